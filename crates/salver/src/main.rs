@@ -1,0 +1,3 @@
+//! The `salver` command.
+
+fn main() {}
