@@ -1,0 +1,39 @@
+//! Images for a cluster's node, made on this machine because the node can pull none.
+
+use std::process::Command;
+
+use super::{Cluster, Run, SALVER, provided, repo};
+
+/// The image of the binary under test. It is also what that binary installs by default.
+pub const SALVER_IMAGE: &str = concat!("localhost/salver:", env!("CARGO_PKG_VERSION"));
+
+/// An image of `tests/runtime-image`, with `python` and busybox.
+#[derive(Clone, Copy)]
+pub enum Runtime {
+    /// Stands in for `docker.io/seldonio/mlserver:1.7.1`, under that name.
+    MlServer,
+    /// `localhost/kserve-python:test`, with the `kserve` package.
+    KServe,
+}
+
+impl Cluster {
+    /// Puts [`SALVER_IMAGE`] on the node.
+    pub fn load_salver(&self) {
+        let archive = self.folder("images").join("salver.tar");
+        let options = ["--binary", SALVER, "--name", SALVER_IMAGE, "--output"];
+        Command::new(repo("deploy/image.sh")).args(options).arg(&archive).run();
+        self.script("load").arg(archive).run();
+    }
+
+    #[must_use]
+    pub fn load_runtime(&self, runtime: Runtime) -> Option<()> {
+        let (name, python) = match runtime {
+            Runtime::MlServer => ("mlserver", "SALVER_TEST_MLSERVER_PYTHON"),
+            Runtime::KServe => ("kserve", "SALVER_TEST_KSERVE_PYTHON"),
+        };
+        provided(python)?;
+        let archive = Command::new(repo("tests/runtime-image")).arg(name).run();
+        self.script("load").arg(archive.trim()).run();
+        Some(())
+    }
+}
