@@ -125,3 +125,38 @@ fn hub(rest: &str) -> Result<Location> {
 fn is_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn whatever_parses_is_safe_to_put_in_a_url(
+            uri in r"(s3://|gs://|hf://|https://a\.blob\.core\.windows\.net/)?(a|b|/|\.|:|@|\?|%2e|%2F|\PC){0,10}",
+        ) {
+            let path = match Location::parse(&uri) {
+                Ok(Location::S3(prefix) | Location::Gcs(prefix) | Location::Azure { prefix, .. }) => {
+                    format!("{}/{}", prefix.bucket, prefix.key)
+                }
+                Ok(Location::Hub { repo, .. }) => repo,
+                _ => return Ok(()),
+            };
+            let url = crate::net::extend(&Url::parse("http://store").unwrap(), path.split('/'), &[]);
+            prop_assert_eq!(percent_decode_str(url.path()).decode_utf8_lossy(), format!("/{path}"));
+        }
+
+        #[test]
+        fn a_key_is_taken_as_written(bucket in "[a-z0-9][a-z0-9.-]{2,9}", key in "([a-zé %+=:]{1,5}/?){0,4}") {
+            let parsed = Location::parse(&format!("s3://{bucket}/{key}"));
+            prop_assert!(matches!(parsed, Ok(Location::S3(prefix)) if prefix.bucket == bucket && prefix.key == key));
+        }
+    }
+}

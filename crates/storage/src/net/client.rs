@@ -1,0 +1,88 @@
+//! The HTTP client: whom it trusts, and through which proxy it goes.
+
+use std::{path::Path, sync::Arc};
+
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, redirect};
+use rustls::{
+    ClientConfig, RootCertStore,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+
+use crate::{Env, Error, Result, settings::Settings};
+
+/// How to judge a server's certificate.
+#[derive(Clone, Copy)]
+pub(crate) enum Trust {
+    /// The system's authorities, and those of the cluster's CA bundle.
+    Default,
+    /// Those, and the ones in the file that this variable names, if it is set.
+    Also(&'static str),
+    Anyone,
+}
+
+pub(crate) fn build(env: &Env, settings: &Settings, trust: Trust) -> Result<Client> {
+    let builder = Client::builder()
+        .user_agent(concat!("salver/", env!("CARGO_PKG_VERSION")))
+        // reqwest would pass custom headers, and so tokens, on to any host.
+        .redirect(redirect::Policy::none())
+        // HTTP/2 would squeeze all parts into one connection, and stores limit the speed of each.
+        .http1_only()
+        .connect_timeout(settings.connect_timeout)
+        .read_timeout(settings.stall_timeout);
+    let builder = match trust {
+        Trust::Default => builder.tls_backend_preconfigured(tls(env, None)?),
+        Trust::Also(variable) => builder.tls_backend_preconfigured(tls(env, Some(variable))?),
+        Trust::Anyone => builder.tls_danger_accept_invalid_certs(true),
+    };
+    with_proxies(builder, env)?.build().map_err(|error| Error::setting("the HTTP configuration", error))
+}
+
+/// An image with no roots at all is fine until a server has to be verified.
+fn tls(env: &Env, extra: Option<&str>) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    if env.get("SSL_CERT_FILE").is_none() {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    }
+    for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"].into_iter().chain(extra) {
+        if let Some(path) = env.get(variable) {
+            add_bundle(&mut roots, Path::new(path), variable)?;
+        }
+    }
+    if env.get("CA_BUNDLE_CONFIGMAP_NAME").is_some() {
+        let folder = env.get("CA_BUNDLE_VOLUME_MOUNT_POINT").unwrap_or("/etc/ssl/custom-certs");
+        let bundle = Path::new(folder).join("cabundle.crt");
+        // The ConfigMap may use another key, which AWS_CA_BUNDLE then names.
+        if bundle.exists() {
+            add_bundle(&mut roots, &bundle, "the CA bundle ConfigMap")?;
+        }
+    }
+    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::setting("the TLS configuration", error))?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+fn add_bundle(roots: &mut RootCertStore, path: &Path, origin: &str) -> Result<()> {
+    let certificates = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .map_err(|error| Error::setting(origin, format!("cannot read {}: {error}", path.display())))?;
+    match roots.add_parsable_certificates(certificates) {
+        (0, _) => Err(Error::setting(origin, format!("{} holds no PEM certificate", path.display()))),
+        _ => Ok(()),
+    }
+}
+
+fn with_proxies(builder: ClientBuilder, env: &Env) -> Result<ClientBuilder> {
+    let bypass = env.first(&["no_proxy", "NO_PROXY"]).and_then(NoProxy::from_string);
+    let proxies = [
+        ("HTTP_PROXY", env.first(&["http_proxy", "HTTP_PROXY"]).map(Proxy::http)),
+        ("HTTPS_PROXY", env.first(&["https_proxy", "HTTPS_PROXY"]).map(Proxy::https)),
+        ("ALL_PROXY", env.first(&["all_proxy", "ALL_PROXY"]).map(Proxy::all)),
+    ];
+    proxies.into_iter().try_fold(builder.no_proxy(), |builder, (name, proxy)| match proxy {
+        Some(Ok(proxy)) => Ok(builder.proxy(proxy.no_proxy(bypass.clone()))),
+        Some(Err(_)) => Err(Error::setting(name, "it is not a URL")),
+        None => Ok(builder),
+    })
+}

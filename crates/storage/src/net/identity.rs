@@ -1,0 +1,76 @@
+//! Cloud identities. object_store obtains and renews the tokens and signs with them; the transfers are ours, since
+//! its client ignores `Retry-After` and cannot name every key.
+
+use std::{sync::Arc, time::Duration};
+
+use http::HeaderMap;
+use object_store::{
+    ClientOptions, CredentialProvider, RetryConfig,
+    client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody},
+};
+use reqwest::Client;
+use url::Url;
+
+use super::retry::root_cause;
+use crate::{Env, Error, Result, net::client, settings::Settings};
+
+/// Makes object_store reach token services with our roots and proxies.
+#[derive(Debug)]
+pub(crate) struct Connector(Client);
+
+impl Connector {
+    pub fn new(client: Client) -> Self {
+        Self(client)
+    }
+
+    /// For a metadata service, which is next door or not there at all: no proxy, and little patience.
+    pub fn nearby(env: &Env, settings: Settings) -> Result<Self> {
+        let timeout = Duration::from_secs(2);
+        let settings = Settings { connect_timeout: timeout, stall_timeout: timeout, ..settings };
+        let env = env.clone().with("no_proxy", "*,0.0.0.0/0,::/0");
+        client::build(&env, &settings, client::Trust::Default).map(Self)
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.0.clone()))
+    }
+}
+
+/// The default keeps trying for three minutes, which is long to wait for "no credentials".
+pub(crate) fn retries() -> RetryConfig {
+    RetryConfig { max_retries: 3, ..RetryConfig::default() }
+}
+
+/// The current credential, which the provider renews before it expires.
+pub(crate) async fn current<T>(
+    provider: &dyn CredentialProvider<Credential = T>,
+    help: &'static str,
+) -> Result<Arc<T>> {
+    provider.get_credential().await.map_err(|error| unusable(&error, help))
+}
+
+pub(crate) fn unusable(error: &object_store::Error, help: &'static str) -> Error {
+    Error::Credentials { reason: root_cause(error), help }
+}
+
+/// Lets one of object_store's authorizers sign a GET. They panic on what a header cannot hold, so whatever
+/// they will put there is passed as `in_headers` and checked first.
+pub(crate) fn sign(
+    url: &Url,
+    headers: &mut HeaderMap,
+    in_headers: &[&str],
+    help: &'static str,
+    authorizer: impl FnOnce(&mut HttpRequest) -> object_store::Result<()>,
+) -> Result<()> {
+    if in_headers.iter().any(|text| text.contains(char::is_control)) {
+        return Err(Error::Credentials { reason: "a key or token has a control character".into(), help });
+    }
+    let mut request = HttpRequest::new(HttpRequestBody::empty());
+    *request.uri_mut() = url.as_str().parse().map_err(|_| Error::InvalidUri("it is too long or malformed"))?;
+    *request.headers_mut() = std::mem::take(headers);
+    authorizer(&mut request).map_err(|error| unusable(&error, help))?;
+    *headers = request.into_parts().0.headers;
+    Ok(())
+}

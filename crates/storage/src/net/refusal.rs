@@ -1,0 +1,69 @@
+//! An HTTP answer other than success.
+
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use http::{HeaderMap, StatusCode, header};
+use reqwest::Response;
+
+use super::{header_text, host};
+use crate::{Error, redact};
+
+/// Of the server's own words it keeps only the error code: messages echo keys, tokens and signatures.
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    /// Such as `NoSuchBucket`, or empty.
+    pub code: String,
+    headers: HeaderMap,
+    pub url: url::Url,
+}
+
+impl Refusal {
+    pub async fn read(mut response: Response) -> Self {
+        let mut body = Vec::new();
+        while body.len() < 4096
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let body = String::from_utf8_lossy(&body);
+        let headers = std::mem::take(response.headers_mut());
+        let code = (header_text(&headers, "x-error-code").or(header_text(&headers, "x-ms-error-code")))
+            .or_else(|| Some(body.split_once("<Code>")?.1.split_once("</Code>")?.0))
+            .filter(|code| code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+            .unwrap_or_default()
+            .to_owned();
+        Self { status: response.status(), code, headers, url: response.url().clone() }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=504 | 520..=524) || self.code == "RequestTimeout"
+    }
+
+    /// `Retry-After`, as seconds or as a date.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let value = header_text(&self.headers, header::RETRY_AFTER)?;
+        match value.parse() {
+            Ok(seconds) => Some(Duration::from_secs(seconds)),
+            Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+        }
+    }
+
+    /// What the status alone says. `help` tells where this store's credentials come from.
+    pub fn by_status(&self, help: &'static str) -> Error {
+        match self.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::Denied { reason: self.to_string(), help },
+            StatusCode::NOT_FOUND | StatusCode::GONE => Error::NotFound(redact(self.url.as_str())),
+            _ => Error::Protocol(self.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} answered {}", host(&self.url), self.status)?;
+        if self.code.is_empty() { Ok(()) } else { write!(f, " ({})", self.code) }
+    }
+}

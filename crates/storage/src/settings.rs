@@ -1,0 +1,37 @@
+//! The engine's limits.
+
+use std::time::Duration;
+
+use crate::{Env, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    /// Requests in flight, over all files. Memory grows with this, and with nothing else.
+    pub connections: usize,
+    /// Files in flight.
+    pub files: usize,
+    /// Tries in a row that may bring no new byte.
+    pub attempts: u32,
+    pub connect_timeout: Duration,
+    /// How long a connection may stay silent. A transfer as a whole has no deadline.
+    pub stall_timeout: Duration,
+    pub unpack_limit: Option<u64>,
+}
+
+impl Settings {
+    pub fn from_env(env: &Env) -> Result<Self> {
+        let connections = env.positive::<u8>("SALVER_PULL_CONNECTIONS")?.map_or(16, usize::from);
+        Ok(Self {
+            connections,
+            files: connections,
+            attempts: env.positive("SALVER_PULL_ATTEMPTS")?.unwrap_or(7),
+            connect_timeout: Duration::from_secs(15),
+            stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?.unwrap_or(Duration::from_secs(30)),
+            unpack_limit: env.positive("SALVER_PULL_UNPACK_LIMIT")?,
+        })
+    }
+}
+
+pub(crate) fn seconds(env: &Env, name: &str) -> Result<Option<Duration>> {
+    Ok(env.positive::<u32>(name)?.map(|seconds| Duration::from_secs(seconds.into())))
+}
