@@ -11,7 +11,7 @@ use object_store::{
 use reqwest::Client;
 use url::Url;
 
-use super::retry::root_cause;
+use super::{refusal::code_in, retry::root_cause};
 use crate::{Env, Error, Result, net::client, settings::Settings};
 
 /// Makes object_store reach token services with our roots and proxies.
@@ -52,7 +52,17 @@ pub(crate) async fn current<T>(
 }
 
 pub(crate) fn unusable(error: &object_store::Error, help: &'static str) -> Error {
-    Error::Credentials { reason: root_cause(error), help }
+    let cause = root_cause(error);
+    // A token service's answer can echo the request, with its token, so only the status and the code are kept.
+    let reason = match cause.split_once("status code: ") {
+        Some((_, answer)) => {
+            let (status, body) = answer.split_once(':').unwrap_or((answer, ""));
+            let code = code_in(body).map(|code| format!(" ({code})")).unwrap_or_default();
+            format!("the token service answered {status}{code}")
+        }
+        None => cause,
+    };
+    Error::Credentials { reason, help }
 }
 
 /// Lets one of object_store's authorizers sign a GET. They panic on what a header cannot hold, so whatever

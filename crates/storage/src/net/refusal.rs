@@ -30,11 +30,8 @@ impl Refusal {
         }
         let body = String::from_utf8_lossy(&body);
         let headers = std::mem::take(response.headers_mut());
-        let code = (header_text(&headers, "x-error-code").or(header_text(&headers, "x-ms-error-code")))
-            .or_else(|| Some(body.split_once("<Code>")?.1.split_once("</Code>")?.0))
-            .filter(|code| code.len() <= 64 && code.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-            .unwrap_or_default()
-            .to_owned();
+        let named = header_text(&headers, "x-error-code").or(header_text(&headers, "x-ms-error-code"));
+        let code = named.filter(|code| is_code(code)).or_else(|| code_in(&body)).unwrap_or_default().to_owned();
         Self { status: response.status(), code, headers, url: response.url().clone() }
     }
 
@@ -66,4 +63,14 @@ impl fmt::Display for Refusal {
         write!(f, "{} answered {}", host(&self.url), self.status)?;
         if self.code.is_empty() { Ok(()) } else { write!(f, " ({})", self.code) }
     }
+}
+
+/// The error code in a body of Amazon's and Azure's XML, or of OAuth's JSON.
+pub(super) fn code_in(body: &str) -> Option<&str> {
+    let between = |start, end| Some(body.split_once(start)?.1.trim_start_matches([' ', '"']).split_once(end)?.0);
+    between("<Code>", '<').or_else(|| between(r#""error":"#, '"')).filter(|code| is_code(code))
+}
+
+fn is_code(text: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
 }

@@ -1,0 +1,92 @@
+use axum::{Json, response::IntoResponse};
+use salver_storage::{Env, Error};
+use serde_json::{Value, json};
+
+use crate::support::{
+    Target, env, failure, leave_out, pulled,
+    server::{Server, file, status},
+};
+
+/// Of `hello\n`, as `sha256sum` and `git hash-object` give them.
+const SHA256: &str = "5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846f6be03";
+const GIT_BLOB: &str = "ce013625030ba8dba906f756967f9e9ca394464a";
+
+/// A Hub, and the other host that serves `weights` as its large file.
+async fn hub(weights: &'static [u8]) -> (Server, Server, Env) {
+    let cdn = Server::start(move |request| file(request, weights, "cdn")).await;
+    let location = cdn.at("blob?signature=SECRET");
+    let hub = Server::start(move |request| match (request.uri.path(), request.query("cursor")) {
+        ("/api/models/o/m/revision/main" | "/api/models/o/m/revision/refs%2Fpr%2F1", _) => {
+            Json(json!({"sha": "c0ffee"})).into_response()
+        }
+        ("/api/models/o/m/tree/c0ffee", None) => {
+            let next = format!("<http://{}{}&cursor=2>; rel=\"next\"", request.header("host").unwrap(), request.uri);
+            let nodes = json!([
+                {"type": "directory", "path": "onnx", "size": 0},
+                {"type": "file", "path": "config.json", "size": 6, "oid": GIT_BLOB},
+            ]);
+            ([("link", next)], Json(nodes)).into_response()
+        }
+        ("/api/models/o/m/tree/c0ffee", Some(_)) => {
+            Json(json!([{"type": "file", "path": "onnx/w.zip", "size": 6, "lfs": {"oid": SHA256}}])).into_response()
+        }
+        ("/o/m/resolve/c0ffee/config.json", _) => file(request, b"hello\n", "hub"),
+        ("/o/m/resolve/c0ffee/onnx/w.zip", _) => status(302, [("location", &location)]),
+        (path, _) if path.contains("/o/gated/") => status(403, [("x-error-code", "GatedRepo")]),
+        (path, _) if path.contains("/o/m/") => status(404, [("x-error-code", "RevisionNotFound")]),
+        _ => status(401, []),
+    })
+    .await;
+    let env = env([("HF_ENDPOINT", &hub.url), ("HF_TOKEN", "hf_SECRET\n")]);
+    (hub, cdn, env)
+}
+
+#[tokio::test]
+async fn the_token_reaches_the_hub_and_not_its_cdn() {
+    let (hub, cdn, env) = hub(b"hello\n").await;
+    assert_eq!(pulled("hf://o/m:refs/pr/1", &env).await.names(), ["config.json", "onnx/w.zip"]);
+    assert!(hub.requests().iter().all(|request| request.header("authorization") == Some("Bearer hf_SECRET")));
+    assert_eq!(cdn.requests()[0].header("authorization"), None);
+}
+
+#[tokio::test]
+async fn patterns_choose_files_and_nothing_is_unpacked() {
+    let (_hub, _cdn, env) = hub(b"hello\n").await;
+    for (allow, ignore, expected) in
+        [("onnx/", "", "onnx/w.zip"), ("*.zip, *.x", "", "onnx/w.zip"), ("", r#"["**/w.[!a]ip"]"#, "config.json")]
+    {
+        let env = env.clone().with("STORAGE_ALLOW_PATTERNS", allow).with("STORAGE_IGNORE_PATTERNS", ignore);
+        assert_eq!(pulled("hf://o/m", &env).await.names(), [expected]);
+    }
+}
+
+#[tokio::test]
+async fn only_files_that_fail_their_checksum_are_fetched_again() {
+    let (_hub, cdn, env) = hub(b"hello\n").await;
+    let model = pulled("hf://o/m", &env).await;
+    std::fs::write(model.path.join("config.json"), "edited").unwrap();
+    model.pull("hf://o/m", &env).await.unwrap();
+    assert_eq!(model.read("config.json"), b"hello\n");
+    assert_eq!(cdn.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn each_failure_has_its_own_message() {
+    let (_hub, _cdn, env) = hub(b"jello\n").await;
+    assert_eq!(failure("hf://o/m", &env).await, r#""onnx/w.zip" does not match its published checksum"#);
+    assert_eq!(failure("hf://o/gated", &env).await, "the model o/gated is gated");
+    assert_eq!(failure("hf://o/m:v9", &env).await, r#"the revision "v9" of o/m does not exist"#);
+    assert_eq!(failure("hf://o/x", &env).await, "access denied: the model o/x does not exist, or is private");
+}
+
+#[tokio::test]
+async fn a_file_of_a_real_model() {
+    let env = Env::from_process().with("STORAGE_ALLOW_PATTERNS", "config.json").with("SALVER_PULL_ATTEMPTS", "3");
+    let model = Target::new();
+    match model.pull("hf://HuggingFaceTB/SmolLM2-135M-Instruct", &env).await {
+        Err(Error::Network(cause)) => return leave_out(&format!("the Hugging Face Hub: {cause}")),
+        result => result.unwrap(),
+    };
+    assert_eq!(model.names(), ["config.json"]);
+    assert_eq!(serde_json::from_slice::<Value>(&model.read("config.json")).unwrap()["model_type"], "llama");
+}

@@ -1,0 +1,103 @@
+//! An HTTP server on loopback whose answers a test scripts.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, stream};
+use http::{HeaderMap, StatusCode, Uri};
+use tokio::{net::TcpListener, task::JoinHandle};
+
+#[derive(Clone)]
+pub struct Request {
+    /// How many requests came before it.
+    pub number: usize,
+    pub uri: Uri,
+    headers: HeaderMap,
+}
+
+impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
+    pub fn query(&self, name: &str) -> Option<String> {
+        url::form_urlencoded::parse(self.uri.query()?.as_bytes()).find(|(key, _)| key == name).map(|(_, v)| v.into())
+    }
+
+    /// The first and last byte asked for.
+    pub fn range(&self) -> Option<(usize, usize)> {
+        let (first, last) = self.header("range")?.strip_prefix("bytes=")?.split_once('-')?;
+        Some((first.parse().unwrap(), last.parse().unwrap()))
+    }
+}
+
+pub struct Server {
+    pub url: String,
+    requests: Arc<Mutex<Vec<Request>>>,
+    task: JoinHandle<()>,
+}
+
+impl Server {
+    pub async fn start(answer: impl Fn(&Request) -> Response + Clone + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::<Mutex<Vec<Request>>>::default();
+        let log = requests.clone();
+        let app = Router::new().fallback(move |uri: Uri, headers: HeaderMap| async move {
+            let mut log = log.lock().unwrap();
+            let request = Request { number: log.len(), uri, headers };
+            log.push(request.clone());
+            answer(&request)
+        });
+        Self { url, requests, task: tokio::spawn(async { axum::serve(listener, app).await.unwrap() }) }
+    }
+
+    pub fn at(&self, path: &str) -> String {
+        format!("{}/{path}", self.url)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Answers as a good file server does, with ranges and a tag.
+pub fn file(request: &Request, content: &[u8], etag: &str) -> Response {
+    let (first, last) = request.range().unwrap_or((0, content.len() - 1));
+    let mut response =
+        Response::builder().header("etag", format!("\"{etag}\"")).header("content-length", last + 1 - first);
+    if request.range().is_some() {
+        response = response.status(206).header("content-range", format!("bytes {first}-{last}/{}", content.len()));
+    }
+    response.body(content[first..=last].to_vec().into()).unwrap()
+}
+
+pub fn status<const N: usize>(code: u16, headers: [(&'static str, &str); N]) -> Response {
+    (StatusCode::from_u16(code).unwrap(), headers).into_response()
+}
+
+/// Sends `bytes` of the body, is silent for `pause`, and then drops the connection.
+pub fn cut(response: Response, bytes: usize, pause: Duration) -> Response {
+    response.map(|body| {
+        let start = body.into_data_stream().take(1).map(move |chunk| Ok(chunk.unwrap().slice(..bytes)));
+        let end = stream::once(async move {
+            tokio::time::sleep(pause).await;
+            Err::<Bytes, _>(io::Error::other("cut"))
+        });
+        Body::from_stream(start.chain(end))
+    })
+}
