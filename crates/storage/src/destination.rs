@@ -11,7 +11,7 @@ use std::{
 use crate::{Error, Progress, Result, error::At};
 
 /// Holds unfinished files. It is inside the destination because a rename cannot cross file systems.
-const STAGING: &str = ".salver-partial";
+pub(crate) const STAGING: &str = ".salver-partial";
 
 /// A path inside a destination: relative, not empty, and free of `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

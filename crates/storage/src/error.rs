@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::destination::STAGING;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed pull. The message is one line that holds the whole cause and no secret; the next step is the
@@ -114,7 +116,10 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull(path.to_owned()),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                // The user knows the destination, not the names of unfinished files in it.
+                Error::DiskFull(path.iter().take_while(|part| *part != STAGING).collect())
+            }
             _ => Error::Io { path: path.to_owned(), cause },
         })
     }

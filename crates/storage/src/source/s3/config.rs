@@ -164,8 +164,8 @@ mod tests {
     fn the_bucket_url_follows_the_variables() {
         let custom = ("AWS_ENDPOINT_URL", "https://store.example/base/");
         let as_host = ("S3_USER_VIRTUAL_BUCKET", "true");
-        let cases: [(&[(&str, &str)], &str, &str); 8] = [
-            (&[], "b", "https://b.s3.eu-west-1.amazonaws.com/"),
+        let cases = [
+            (&[][..], "b", "https://b.s3.eu-west-1.amazonaws.com/"),
             (&[], "b.c", "https://s3.eu-west-1.amazonaws.com/b.c"),
             (&[("AWS_ENDPOINT_URL", "https://s3.amazonaws.com")], "b", "https://b.s3.eu-west-1.amazonaws.com/"),
             (&[("S3_USE_ACCELERATE", "true")], "b", "https://b.s3-accelerate.amazonaws.com/"),
