@@ -1,0 +1,135 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+
+fn tensor(name: &str, datatype: &str, shape: &[usize], data: Value) -> Value {
+    json!({"name": name, "datatype": datatype, "shape": shape, "data": data})
+}
+
+fn read(json: &[u8]) -> Value {
+    serde_json::from_slice(json).unwrap()
+}
+
+fn to_v2(request: &str, declared: &[(&str, &str)]) -> Result<Value, String> {
+    let declare =
+        |(name, datatype): &(&str, &str)| DeclaredInput { name: (*name).into(), datatype: (*datatype).into() };
+    let signature = Signature { inputs: declared.iter().map(declare).collect() };
+    request_to_v2(request.as_bytes(), &signature).map(|json| read(&json))
+}
+
+fn to_v1(inputs: &[Value]) -> Result<Value, String> {
+    request_to_v1(json!({"inputs": inputs}).to_string().as_bytes()).map(|(json, _)| read(&json))
+}
+
+fn predictions(outputs: &[Value]) -> Value {
+    read(&response_to_v1(json!({"outputs": outputs}).to_string().as_bytes()).unwrap())["predictions"].take()
+}
+
+fn outputs(predictions: Value) -> Value {
+    let response = json!({"predictions": predictions}).to_string();
+    read(&response_to_v2(response.as_bytes(), "m".into(), None).unwrap())["outputs"].take()
+}
+
+#[test]
+fn rows_of_numbers_become_one_tensor() {
+    assert_eq!(
+        to_v2(r#"{"instances": [[1, 2.5], [null, 4]], "parameters": {"top": 3}}"#, &[]).unwrap(),
+        json!({"inputs": [tensor("input-0", "FP64", &[2, 2], json!([1, 2.5, null, 4]))], "parameters": {"top": 3}})
+    );
+}
+
+#[test]
+fn rows_of_fields_become_a_table_in_the_order_written() {
+    let request = to_v2(r#"{"instances": [{"z": 1, "a": "x"}, {"a": "y", "z": 2}]}"#, &[]).unwrap();
+    let mut text = tensor("a", "BYTES", &[2], json!(["x", "y"]));
+    text["parameters"] = json!({"content_type": "str"});
+    assert_eq!(
+        request,
+        json!({"inputs": [tensor("z", "INT64", &[2], json!([1, 2])), text], "parameters": {"content_type": "pd"}})
+    );
+    assert_eq!(to_v2(r#"{"inputs": {"z": [1, 2], "a": ["x", "y"]}}"#, &[]).unwrap(), request);
+}
+
+#[test]
+fn a_signature_gives_names_and_datatypes() {
+    assert_eq!(
+        to_v2(r#"{"instances": [[1, 2]]}"#, &[("pixels", "FP32")]).unwrap(),
+        json!({"inputs": [tensor("pixels", "FP32", &[1, 2], json!([1, 2]))]})
+    );
+    assert_eq!(
+        to_v2(r#"{"instances": [[7, "x"]]}"#, &[("age", "INT32"), ("town", "BYTES")]).unwrap(),
+        json!({"inputs": [tensor("age", "INT32", &[1], json!([7])), tensor("town", "BYTES", &[1], json!(["x"]))]})
+    );
+    assert_eq!(to_v2(r#"{"instances": [1.5]}"#, &[("n", "INT32")]).unwrap()["inputs"][0]["datatype"], "FP64");
+}
+
+#[test]
+fn a_bad_v1_request_says_what_is_wrong() {
+    for (request, cause) in [
+        ("", "no JSON object"),
+        ("[[[1]], null]", "no JSON object"),
+        (r#"{"instances": [1"#, "EOF"),
+        (r#"{"rows": []}"#, "missing field `instances`"),
+        (r#"{"instances": 3}"#, "a list of rows"),
+        (r#"{"instances": []}"#, "no values"),
+        (r#"{"instances": [[1, 2], [3]]}"#, "differ in length"),
+        (r#"{"instances": [1, [2]]}"#, "differ in length or depth"),
+        (r#"{"instances": [[1, "a"]]}"#, "all numbers"),
+        (r#"{"instances": [{"a": 1}, {"b": 1}]}"#, "index 1 has other fields"),
+        (r#"{"instances": [{"a": 1}, {"a": "x"}]}"#, r#"field "a""#),
+    ] {
+        let error = to_v2(request, &[]).unwrap_err();
+        assert!(error.contains(cause), "{request}: {error}");
+    }
+}
+
+#[test]
+fn outputs_become_predictions() {
+    let class = tensor("class", "INT64", &[2, 1], json!([1, 0]));
+    let odds = tensor("odds", "FP32", &[2, 2], json!([[0.25, 0.75], [1.0, 0.0]]));
+    assert_eq!(predictions(std::slice::from_ref(&class)), json!([1, 0]));
+    assert_eq!(
+        predictions(&[class.clone(), odds]),
+        json!([{"class": 1, "odds": [0.25, 0.75]}, {"class": 0, "odds": [1.0, 0.0]}])
+    );
+    assert_eq!(predictions(&[class, tensor("ms", "FP32", &[], json!([3]))]), json!({"class": [1, 0], "ms": 3}));
+}
+
+#[test]
+fn a_bad_v2_request_says_what_is_wrong() {
+    let one = tensor("x", "FP32", &[1], json!([1]));
+    for (inputs, cause) in [
+        (vec![], "is empty"),
+        (vec![json!({"name": "x"})], "missing field"),
+        (vec![tensor("x", "FP32", &[2, 2], json!([1]))], "shape [2, 2], but 1 values"),
+        (vec![tensor("x", "FP32", &[usize::MAX, 2], json!([1]))], "but 1 values"),
+        (vec![tensor("x", "FP32", &[1; 65], json!([1]))], "dimensions"),
+        (vec![one.clone(), one], "same name"),
+    ] {
+        let error = to_v1(&inputs).unwrap_err();
+        assert!(error.contains(cause), "{inputs:?}: {error}");
+    }
+}
+
+#[test]
+fn an_empty_tensor_takes_no_memory_whatever_its_shape() {
+    assert_eq!(to_v1(&[tensor("x", "FP32", &[usize::MAX, 0], json!([]))]).unwrap(), json!({"instances": []}));
+}
+
+#[test]
+fn any_predictions_become_outputs() {
+    assert_eq!(outputs(json!([true, false])), json!([tensor("output-0", "BOOL", &[2], json!([true, false]))]));
+    assert_eq!(outputs(json!([{"label": "cat"}])), json!([tensor("label", "BYTES", &[1], json!(["cat"]))]));
+    assert_eq!(outputs(json!([[1], []])), json!([tensor("output-0", "BYTES", &[2], json!(["[1]", "[]"]))]));
+}
+
+proptest! {
+    #[test]
+    fn a_tensor_survives_the_round_trip(shape in prop::collection::vec(1..4_usize, 1..5), first: i32) {
+        let data = (i64::from(first)..).take(shape.iter().product()).collect();
+        let inputs = [tensor("input-0", "INT64", &shape, data)];
+        let there = to_v1(&inputs).unwrap().to_string();
+        prop_assert_eq!(to_v2(&there, &[]).unwrap(), json!({"inputs": inputs}));
+    }
+}
