@@ -5,6 +5,9 @@ apiVersion: serving.kserve.io/v1beta1
 kind: InferenceService
 metadata:
   name: iris
+  annotations:
+    # The body of the curl line that `salver serve` prints.
+    salver.dev/example-request: '{"instances": [[6.8, 2.8, 4.8, 1.4], [5.0, 3.4, 1.5, 0.2]]}'
 spec:
   predictor:
     model:

@@ -11,6 +11,8 @@ pub(crate) enum Error {
     UnknownModel { name: String, known: String },
     #[error("this path names no model; use /v1/models/NAME:predict or /v2/models/NAME/infer, for one of: {known}")]
     UnknownPath { known: String },
+    #[error("{0} has no explainer; add one to its spec")]
+    NoExplainer(String),
     #[error("this path takes {0} requests")]
     WrongMethod(Method),
     #[error("{0}")]
@@ -34,7 +36,7 @@ impl Error {
     /// Both protocols report a failure as `{"error": TEXT}`.
     pub fn into_response(self) -> Response<Body> {
         let status = match self {
-            Self::UnknownModel { .. } | Self::UnknownPath { .. } => StatusCode::NOT_FOUND,
+            Self::UnknownModel { .. } | Self::UnknownPath { .. } | Self::NoExplainer(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod(_) => StatusCode::METHOD_NOT_ALLOWED,
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

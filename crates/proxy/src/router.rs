@@ -114,6 +114,10 @@ async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Incom
         (Action::Infer, asked, spoken) if asked != spoken && request.method() == Method::POST => {
             inference::translated(backend, dialect, request).await
         }
+        (Action::Explain, _, Protocol::V2) if model.explainer.is_none() => Err(Error::NoExplainer(model.name.clone())),
+        (Action::Infer, Protocol::V2, Protocol::V2) => {
+            pass(backend, &backend.path(route.protocol, route.rest), labelled_as_json(request)).await
+        }
         (Action::Metadata, _, Protocol::V2) => pass(backend, &backend.path(Protocol::V2, ""), request).await,
         // V1 does not describe tensors.
         (Action::Metadata, Protocol::V2, Protocol::V1) => {
@@ -126,6 +130,14 @@ async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Incom
 /// Streams the request to the backend, and its answer back.
 async fn pass(backend: &Backend, path: &str, request: Request<Incoming>) -> Result<Response<Body>, Error> {
     Ok(backend.send(path, request.map(body::streamed)).await?.map(body::streamed))
+}
+
+/// V2 has no forms. This is what `curl -d` and urllib call JSON unless told otherwise, and MLServer would refuse it.
+fn labelled_as_json(mut request: Request<Incoming>) -> Request<Incoming> {
+    if request.headers().get(header::CONTENT_TYPE).is_some_and(|label| label == "application/x-www-form-urlencoded") {
+        request.headers_mut().insert(header::CONTENT_TYPE, body::JSON);
+    }
+    request
 }
 
 fn ok(value: Value) -> Response<Body> {

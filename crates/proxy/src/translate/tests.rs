@@ -97,6 +97,12 @@ fn outputs_become_predictions() {
 }
 
 #[test]
+fn numbers_keep_every_digit() {
+    let response = br#"{"outputs": [{"name": "p", "datatype": "FP64", "shape": [1], "data": [0.17251123149181583]}]}"#;
+    assert_eq!(response_to_v1(response).unwrap(), br#"{"predictions":[0.17251123149181583]}"#);
+}
+
+#[test]
 fn a_bad_v2_request_says_what_is_wrong() {
     let one = tensor("x", "FP32", &[1], json!([1]));
     for (inputs, cause) in [

@@ -1,0 +1,59 @@
+//! What is kept between starts, so that a second one needs no network.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{self, Path, PathBuf};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::console::say;
+use crate::error::{Doing, Error, Result};
+
+pub(crate) struct Cache {
+    root: PathBuf,
+}
+
+/// A folder of the cache that no other start can touch until this is dropped. It may not exist yet.
+pub(crate) struct Entry {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Cache {
+    pub fn open(folder: Option<PathBuf>) -> Result<Self> {
+        let standard = || {
+            let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("salver"))
+        };
+        let root = folder.or_else(standard).ok_or(Error::NoCache)?;
+        Ok(Self { root: path::absolute(&root).doing("use the cache folder", &root)? })
+    }
+
+    /// The entry of `section` that `key` identifies. Only a digest of the key reaches the disk.
+    pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
+        let digest = key.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+        let folder = self.root.join(section);
+        fs::create_dir_all(&folder).doing("create", &folder)?;
+        let path = folder.join(&format!("{digest:x}")[..24]);
+
+        let lock_path = path.with_extension("lock");
+        let lock = File::create(&lock_path).doing("create", &lock_path)?;
+        // Polled, so that Ctrl-C still works. A file system with no locks is used without them.
+        let is_busy = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        if is_busy() {
+            say(format_args!("Waiting for another salver to finish with {}", path.display()));
+            while is_busy() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(Entry { path, _lock: lock })
+    }
+}
+
+pub(crate) fn remove_if_present(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.doing("remove", folder),
+    }
+}

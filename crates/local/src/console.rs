@@ -1,0 +1,40 @@
+//! What the user sees. A closed stream is no reason to stop serving, so nothing here uses `println!`.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+/// A process that never ends its line must not fill memory.
+const LONGEST_LINE: u64 = 16 << 10;
+
+/// A message of Salver's own.
+pub(crate) fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Copies a process's output to stderr until it ends, with `label` before each line. It blocks.
+///
+/// Returns the last exception that the process reported, which a server's noise at shutdown tends to bury.
+pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
+    let (mut output, mut line, mut exception) = (BufReader::new(output), Vec::new(), None);
+    while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        let text = String::from_utf8_lossy(&line);
+        say(format_args!("[{label}] {}", text.trim_end()));
+        let kind = text.split_once(": ").map(|(kind, _)| kind).filter(|kind| !kind.contains(' '));
+        if kind.is_some_and(|kind| kind.ends_with("Error") || kind.ends_with("Exception")) {
+            exception = Some(text.trim_end().to_owned());
+        }
+        line.clear();
+    }
+    exception
+}
+
+/// Prints a ready model's URL, and a command that calls it with `example` as the body.
+pub(crate) fn announce(origin: &str, name: &str, example: Option<&str>) {
+    let url = format!("{origin}/v1/models/{name}");
+    let body = match example {
+        Some(json) => format!("'{}'", json.trim().replace(char::is_control, " ").replace('\'', r"'\''")),
+        None => "@input.json".to_owned(),
+    };
+    let curl = format!("curl {url}:predict -H 'Content-Type: application/json' -d {body}");
+    let _ = io::stdout().write_all(format!("{name} is ready at {url}\n  {curl}\n").as_bytes());
+}

@@ -1,0 +1,150 @@
+//! Turns one container into a process of this machine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Container;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use salver_proxy::{Backend, Probe, Protocol};
+
+use crate::error::{Error, Result};
+use crate::launch::{Launch, Ports, Variables, find_program, loopback};
+use crate::mlserver::MlServer;
+use crate::pod::{Context, Mounts, args, expand};
+use crate::python::keep_on_loopback;
+use crate::scratch::Scratch;
+use crate::service::Service;
+use crate::workload::{Runnable, image};
+
+const MODEL_FOLDER: &str = "/mnt/models";
+const DEFAULT_PORT: i32 = 8080;
+
+pub(crate) enum Program {
+    Command(Launch),
+    /// It can be installed only once its model, and so its requirements, are here.
+    MlServer(MlServer),
+}
+
+pub(crate) struct LocalContainer {
+    pub label: String,
+    pub program: Program,
+    pub ports: Ports,
+    pub backend: Arc<Backend>,
+    pub probe: Probe,
+}
+
+/// The ports on which a transformer or an explainer reaches the predictor.
+#[derive(Clone, Copy)]
+pub(crate) struct Predictor {
+    pub http: u16,
+    pub grpc: u16,
+}
+
+/// What a container is run within.
+pub(crate) struct Surroundings<'a> {
+    pub service: &'a Service,
+    pub pod: Context<'a>,
+    pub mounts: Mounts,
+    pub predictor: Option<Predictor>,
+    /// What the manifest says that it speaks.
+    pub protocol: Option<Protocol>,
+    pub scratch: &'a Scratch,
+}
+
+impl Surroundings<'_> {
+    pub fn localize(&self, runnable: &Runnable<'_>) -> Result<LocalContainer> {
+        let (label, container, ports) = (runnable.label.clone(), runnable.container, Ports::find()?);
+        let (args, env) = self.invocation(container, ports)?;
+        let model = self.model_name(&args, &env);
+
+        let (program, protocol, probe) = match runnable.format {
+            Some(format) => {
+                let no_model = || Error::NoModel { label: label.clone(), problem: "it has no storageUri".into() };
+                let folder = self.mounts.locate(MODEL_FOLDER).ok_or_else(no_model)?;
+                let server = MlServer { label: label.clone(), name: model.clone(), format, folder, env };
+                (Program::MlServer(server), Some(Protocol::V2), Probe::Get(format!("/v2/models/{model}/ready")))
+            }
+            None => {
+                let protocol = env.get("PROTOCOL").and_then(|name| protocol_named(name)).or(self.protocol);
+                (Program::Command(self.command(runnable, args, env)?), protocol, readiness(container))
+            }
+        };
+        let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol));
+        Ok(LocalContainer { label, program, ports, backend, probe })
+    }
+
+    /// The container's command line and variables, with local ports and paths in place of the cluster's.
+    fn invocation(&self, container: &Container, ports: Ports) -> Result<(Vec<String>, Variables)> {
+        let mut fixed = ports.variables();
+        fixed.extend(self.predictor.map(|predictor| ("PREDICTOR_HOST".into(), loopback(predictor.http).to_string())));
+        let mut env = self.pod.environment(container, &fixed)?;
+        let words = container.command.iter().chain(&container.args).flatten();
+        let mut args: Vec<_> = words.map(|word| expand(word, &env)).collect();
+        for text in args.iter_mut().chain(env.values_mut()) {
+            *text = self.mounts.rewrite(text);
+        }
+
+        args::replace(&mut args, "--http_port", &ports.http.to_string());
+        args::replace(&mut args, "--grpc_port", &ports.grpc.to_string());
+        if let Some(predictor) = self.predictor {
+            let uses_grpc =
+                ["--predictor_protocol", "--protocol"].map(|flag| args::get(&args, flag)).contains(&Some("grpc-v2"));
+            let port = if uses_grpc { predictor.grpc } else { predictor.http };
+            args::replace(&mut args, "--predictor_host", &loopback(port).to_string());
+        }
+        Ok((args, env))
+    }
+
+    /// The name that the server is told to use. It goes into paths, so it must be a plain one.
+    fn model_name(&self, args: &[String], env: &Variables) -> String {
+        let is_plain = |name: &&str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        let given = args::get(args, "--model_name").or(env.get("MLSERVER_MODEL_NAME").map(String::as_str));
+        given.filter(is_plain).unwrap_or(&self.service.name).to_owned()
+    }
+
+    fn command(&self, runnable: &Runnable<'_>, args: Vec<String>, mut env: Variables) -> Result<Launch> {
+        let folder = self.working_folder(runnable.container);
+        let mut args = args.into_iter();
+        let name = args.next().unwrap_or_default();
+        // A program in a volume may be one that is yet to be downloaded.
+        let in_volume = runnable.container.command.iter().flatten().next().and_then(|name| self.mounts.locate(name));
+        let program = in_volume.or_else(|| find_program(&name, &folder, env.get("PATH").map(String::as_str)));
+        let missing =
+            || Error::NoProgram { label: runnable.label.clone(), image: image(runnable.container), program: name };
+        let program = program.ok_or_else(missing)?;
+        keep_on_loopback(&mut env, self.scratch)?;
+        let hint = "it must stay in the foreground, and listen on the port in $PORT";
+        Ok(Launch { program, args: args.collect(), env, folder, hint })
+    }
+
+    /// A `workingDir` outside the volumes is a folder of the image, for which the manifest's folder stands in.
+    fn working_folder(&self, container: &Container) -> PathBuf {
+        let in_volume = container.working_dir.as_deref().and_then(|path| self.mounts.locate(path));
+        in_volume.unwrap_or_else(|| self.service.folder.clone())
+    }
+}
+
+pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
+    match name {
+        "v1" => Some(Protocol::V1),
+        "v2" => Some(Protocol::V2),
+        _ => None,
+    }
+}
+
+/// The container's own probe, if that is a plain GET of the port that it serves on.
+fn readiness(container: &Container) -> Probe {
+    let port = container.ports.iter().flatten().next();
+    let get = container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref());
+    let get = get.filter(|get| match &get.port {
+        IntOrString::Int(number) => *number == port.map_or(DEFAULT_PORT, |port| port.container_port),
+        IntOrString::String(name) => port.is_some_and(|port| port.name.as_ref() == Some(name)),
+    });
+    match get.filter(|get| get.scheme.as_deref() != Some("HTTPS") && get.http_headers.is_none()) {
+        Some(get) => Probe::Get(format!("/{}", get.path.as_deref().unwrap_or_default().trim_start_matches('/'))),
+        None => Probe::Connect,
+    }
+}

@@ -1,0 +1,91 @@
+//! Why serving failed, and what to do about it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::ExitStatus;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// No message holds a variable's value or an argument, since either can be a secret.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Error {
+    #[error("there is no InferenceService to serve")]
+    #[diagnostic(help("give a manifest that has one which is not stopped, such as examples/iris.yaml"))]
+    NothingToServe,
+
+    #[error("two InferenceServices are named {0}")]
+    #[diagnostic(help("one port has no namespaces; rename one, or serve it on another port"))]
+    SameName(String),
+
+    #[error("cannot listen on {address}: {cause}")]
+    #[diagnostic(help("choose another address, such as --listen 127.0.0.1:8081, or port 0 for any free one"))]
+    Listen { address: SocketAddr, cause: io::Error },
+
+    #[error("{label} cannot run without its image, {image}")]
+    #[diagnostic(help(
+        "sklearn, xgboost, lightgbm and mlflow models run here on the built-in runtimes, and so does a container \
+         with a `command` that this machine has; anything else needs a cluster"
+    ))]
+    NeedsImage { label: String, image: String },
+
+    #[error("{label} cannot run without its image, {image}: this machine has no program {program:?}")]
+    #[diagnostic(help("install it, or correct `command`; a relative path starts at the manifest's folder"))]
+    NoProgram { label: String, image: String, program: String },
+
+    #[error("{label} needs {what}, which only a cluster has")]
+    #[diagnostic(help("to serve it here, leave that out, and give the model as a path or a URI to download"))]
+    NeedsCluster { label: String, what: String },
+
+    #[error("{label} needs {what}, which is not among the inputs")]
+    #[diagnostic(help("add the file that holds it to the command line, or mark the reference `optional`"))]
+    Missing { label: String, what: String },
+
+    #[error("cannot pull {uri}")]
+    Pull {
+        uri: String,
+        #[source]
+        cause: salver_storage::Error,
+        #[help]
+        help: Option<String>,
+    },
+
+    #[error("{label} has no model to load: {problem}")]
+    #[diagnostic(help("set storageUri to the model's file, or to a folder that holds just one model"))]
+    NoModel { label: String, problem: String },
+
+    #[error("found neither uv nor Python, and MLServer needs one of them")]
+    #[diagnostic(help("install uv, which fetches Python by itself, or Python 3.9 to 3.12"))]
+    NoPython,
+
+    #[error("cannot {step} ({status})")]
+    Setup {
+        step: &'static str,
+        status: ExitStatus,
+        #[help]
+        help: &'static str,
+    },
+
+    #[error("{label} ended {attempts} times without becoming ready ({cause})")]
+    #[diagnostic(help("see its log above; {hint}"))]
+    NeverReady { label: String, attempts: u32, cause: String, hint: &'static str },
+
+    #[error("there is no home folder to keep a cache in")]
+    #[diagnostic(help("name a folder with --cache-dir"))]
+    NoCache,
+
+    #[error("cannot {action}: {cause}")]
+    #[diagnostic(help("check the path, its permissions and the free space"))]
+    Io { action: String, cause: io::Error },
+}
+
+pub(crate) trait Doing<T> {
+    /// Says what was being done, and to what, when this failed.
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| Error::Io { action: format!("{verb} {}", path.as_ref().display()), cause })
+    }
+}

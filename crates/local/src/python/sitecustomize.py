@@ -1,0 +1,70 @@
+"""Loaded by each Python that `salver serve` starts: a server that asks for every address gets 127.0.0.1."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import socket
+import sys
+from typing import Any
+
+LOOPBACK = "127.0.0.1"
+
+
+def confine_sockets() -> None:
+    bind = socket.socket.bind
+
+    def bind_to_loopback(self: socket.socket, address: Any) -> None:
+        # Port 0 is left alone: clients bind it before they connect elsewhere.
+        if isinstance(address, tuple) and len(address) > 1 and address[0] in ("", "0.0.0.0", "::") and address[1]:
+            if self.family == socket.AF_INET:
+                address = (LOOPBACK, address[1])
+            elif self.family == socket.AF_INET6:
+                only_v6 = self.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
+                address = ("::1" if only_v6 else f"::ffff:{LOOPBACK}", address[1])
+        bind(self, address)
+
+    socket.socket.bind = bind_to_loopback  # type: ignore[assignment, method-assign]
+
+
+def confine_grpc_server(server: Any) -> None:
+    add_port = server.add_insecure_port
+
+    def add_loopback_port(self: Any, address: str) -> Any:
+        host, _, port = address.rpartition(":")
+        return add_port(self, f"{LOOPBACK}:{port}" if host in ("[::]", "0.0.0.0") else address)
+
+    server.add_insecure_port = add_loopback_port
+
+
+class GrpcFinder:
+    """gRPC binds in C, so its server classes are changed instead, if and when they are imported."""
+
+    SERVERS = {"grpc._server": "_Server", "grpc.aio._server": "Server"}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in self.SERVERS else None
+        if spec is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_confine(module: Any) -> None:
+                execute(module)
+                if hasattr(module, self.SERVERS[name]):
+                    confine_grpc_server(getattr(module, self.SERVERS[name]))
+
+            spec.loader.exec_module = execute_and_confine
+        return spec
+
+
+def run_shadowed_sitecustomize() -> None:
+    """Some Pythons, such as Homebrew's, rely on a module of this name."""
+    elsewhere = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec(__name__, elsewhere)
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+confine_sockets()
+sys.meta_path.insert(0, GrpcFinder())
+run_shadowed_sitecustomize()

@@ -1,0 +1,111 @@
+//! One run of `salver serve`, from the first port to the last process.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use salver_proxy::{Model, Router};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::Cache;
+use crate::console::{announce, say};
+use crate::container::{LocalContainer, Program};
+use crate::error::{Doing, Error, Result};
+use crate::models::{Download, Models};
+use crate::pod::Objects;
+use crate::process::Supervised;
+use crate::python::Environments;
+use crate::scratch::Scratch;
+use crate::service::Service;
+use crate::wiring::Wiring;
+
+pub struct Options {
+    pub listen: SocketAddr,
+    /// By default, `salver` in the user's cache folder.
+    pub cache: Option<PathBuf>,
+    /// Download models again, even if the cache has them.
+    pub refresh: bool,
+    /// The Python for MLServer. By default, the newest on PATH that it supports.
+    pub python: Option<PathBuf>,
+}
+
+/// Serves until `stop`, or until a process proves unable to start. When it returns, no server is left.
+pub async fn serve(services: &[Service], objects: &Objects, options: Options, stop: CancellationToken) -> Result<()> {
+    // First, so that no inner port can take it.
+    let cannot_listen = |cause| Error::Listen { address: options.listen, cause };
+    let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    let scratch = Scratch::new()?;
+    let Wiring { models, inner_ports, downloads, servers, sidecars } = Wiring::new(services, objects, &scratch)?;
+
+    // Requests under way need the processes, so those stop only after the user's port has drained.
+    let (stop, stop_processes) = (stop.child_token(), CancellationToken::new());
+    let _guards = (stop.clone().drop_guard(), stop_processes.clone().drop_guard());
+    let front = tokio::spawn(salver_proxy::serve(listener, Router::new(models.clone()), stop.clone()));
+    for (listener, router) in inner_ports {
+        let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
+        tokio::spawn(salver_proxy::serve(listener.doing("listen on", "127.0.0.1")?, router, stop_processes.clone()));
+    }
+    say(format_args!("Listening on http://{address}"));
+    if !address.ip().is_loopback() {
+        say("This address is open to other machines, and requests are not authenticated");
+    }
+
+    let Some(processes) = stop.run_until_cancelled(prepare(&downloads, servers, sidecars, &options, &scratch)).await
+    else {
+        return Ok(());
+    };
+    let mut processes: JoinSet<_> = processes?.into_iter().map(|process| process.run(stop_processes.clone())).collect();
+    let outcome = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        never = announce_each(services, &models, address) => match never {},
+        Some(ended) = processes.join_next() => ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+    };
+
+    stop.cancel();
+    let _ = front.await;
+    stop_processes.cancel();
+    processes.join_all().await;
+    outcome
+}
+
+/// Fetches the models, and installs what loads them. One at a time, so that progress can be followed.
+async fn prepare(
+    downloads: &[Download],
+    servers: Vec<LocalContainer>,
+    sidecars: Vec<LocalContainer>,
+    options: &Options,
+    scratch: &Scratch,
+) -> Result<Vec<Supervised>> {
+    let cache = Cache::open(options.cache.clone())?;
+    Models { cache: &cache, refresh: options.refresh }.provide(downloads).await?;
+
+    let environments = Environments { cache: &cache, python: options.python.as_deref() };
+    let containers = servers.into_iter().map(|server| (server, true)).chain(sidecars.into_iter().map(|s| (s, false)));
+    let mut processes = Vec::new();
+    for (LocalContainer { label, program, backend, probe, .. }, gets_requests) in containers {
+        let launch = match program {
+            Program::Command(launch) => launch,
+            Program::MlServer(server) => server.launch(&environments, scratch).await?,
+        };
+        processes.push(Supervised { label, launch, backend: gets_requests.then_some((backend, probe)) });
+    }
+    Ok(processes)
+}
+
+/// Prints each service's URL when it first becomes ready.
+async fn announce_each(services: &[Service], models: &[Model], mut address: SocketAddr) -> std::convert::Infallible {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let mut waiting: Vec<_> = services.iter().zip(models).collect();
+    while !waiting.is_empty() {
+        for (service, _) in waiting.extract_if(.., |(_, model)| model.is_ready()) {
+            announce(&format!("http://{address}"), &service.name, service.example_request.as_deref());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    std::future::pending().await
+}
