@@ -1,0 +1,8 @@
+//! The reader and the schemas, against kubectl, a real API server and KServe's CRDs.
+
+mod crds;
+mod limits;
+mod lines;
+mod reader;
+mod support;
+mod writer;
