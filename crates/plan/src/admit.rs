@@ -1,0 +1,127 @@
+//! Admission: what happens to an object between `kubectl apply` and storage.
+
+use k8s_openapi::api::core::v1::Container;
+use regex::Regex;
+use salver_api::Kind;
+use salver_api::field::{FieldError, Path};
+use salver_api::inference_service::InferenceService;
+use salver_api::schema::Schema;
+use salver_api::storage_container::StorageContainer;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::pod::ContainerExt;
+use crate::{View, runtime, service};
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub errors: Vec<FieldError>,
+    pub warnings: Vec<FieldError>,
+}
+
+impl Findings {
+    pub(crate) fn refuse(&mut self, path: &Path, message: impl Into<String>) {
+        self.errors.push(path.error(message));
+    }
+
+    pub(crate) fn warn(&mut self, path: &Path, message: impl Into<String>) {
+        self.warnings.push(path.error(message));
+    }
+
+    pub(crate) fn check(&mut self, path: &Path, result: Result<(), String>) {
+        self.errors.extend(result.err().map(|message| path.error(message)));
+    }
+
+    pub(crate) fn check_env(&mut self, path: &Path, container: &Container) {
+        if container.var("PYTHONPATH").is_some() {
+            self.refuse(
+                &path.key("env"),
+                "PYTHONPATH may not be set, since it would let a model's files replace the server's code",
+            );
+        }
+    }
+
+    pub(crate) fn check_containers(&mut self, path: &Path, containers: &[Container]) {
+        for (index, container) in containers.iter().enumerate() {
+            self.check_env(&path.index(index), container);
+            if container.name.is_empty() {
+                self.refuse(&path.index(index).key("name"), "is required");
+            }
+        }
+    }
+}
+
+/// Checks `object` against its kind's full schema, and fills in its defaults.
+pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
+    let (Some(schema), Some(fields)) = (Schema::of_kind(kind), object.as_object_mut()) else { return Ok(()) };
+    // The status is not the user's to write, and so not theirs to get wrong.
+    let status = fields.remove("status");
+    let mut errors = schema.conform(object);
+    if object.get("spec").is_none() && errors.is_empty() {
+        errors.push(Path::of("spec").error("is required"));
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    if kind == Kind::InferenceService {
+        schema.canonicalize(object);
+        let mut service: InferenceService = typed(object).map_err(|error| vec![error])?;
+        service.status = status.as_ref().and_then(|status| Deserialize::deserialize(status).ok());
+        service::defaults::apply(&mut service, view);
+        object["spec"] = json!(service.spec);
+        drop_empty_containers(&mut object["spec"]);
+        if let Some(annotations) = service.metadata.annotations {
+            object["metadata"]["annotations"] = json!(annotations);
+        }
+    }
+    if let Some(status) = status {
+        object["status"] = status;
+    }
+    Ok(())
+}
+
+/// k8s-openapi always writes a pod's `containers`, even where a runtime supplies them.
+fn drop_empty_containers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_containers),
+        Value::Object(fields) => {
+            fields.retain(|name, field| name != "containers" || *field != json!([]));
+            fields.values_mut().for_each(drop_empty_containers);
+        }
+        _ => {}
+    }
+}
+
+/// Validates a defaulted object. `old` is the one that it replaces.
+pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) -> Findings {
+    let mut findings = Findings::default();
+    let result = match kind {
+        Kind::InferenceService => typed(object).map(|service| {
+            service::validate::validate(&service, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+        }),
+        Kind::ServingRuntime | Kind::ClusterServingRuntime => typed(object).map(|new| {
+            runtime::validate(kind, &new, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+        }),
+        Kind::ClusterStorageContainer => typed(object).map(|container| storage_container(&container, &mut findings)),
+        _ => Ok(()),
+    };
+    findings.errors.extend(result.err());
+    findings
+}
+
+fn storage_container(container: &StorageContainer, findings: &mut Findings) {
+    for (index, format) in container.spec.supported_uri_formats.iter().enumerate() {
+        if let Some(Err(error)) = format.regex.as_deref().map(Regex::new) {
+            let path = Path::of("spec.supportedUriFormats").index(index).key("regex");
+            findings.refuse(
+                &path,
+                format!("is no regular expression: {}", error.to_string().lines().last().unwrap_or_default()),
+            );
+        }
+    }
+}
+
+fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, FieldError> {
+    T::deserialize(object).map_err(|error| Path::default().error(error.to_string()))
+}

@@ -1,0 +1,130 @@
+//! What every step of planning one service needs to know.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::condition::Truth;
+use salver_api::config::{Deploy, ServiceRules};
+use salver_api::inference_service::{InferenceService, Mode, Role, Status};
+use salver_api::{Kind, StringMap, keys};
+use serde::de::DeserializeOwned;
+
+use super::{defaults, names};
+use crate::{Failure, Key, Object, Result, View};
+
+pub(super) const KNATIVE_MISSING: &str = "ServerlessModeRejected";
+
+/// The mode that a service is bound to, once it has run in one.
+pub(super) fn settled_mode(service: &InferenceService) -> Option<Mode> {
+    let status = service.status.as_ref()?;
+    let was_rejected = status.condition("Ready").is_some_and(|ready| ready.reason.as_deref() == Some(KNATIVE_MISSING));
+    Mode::parse(status.deployment_mode.as_deref()?).filter(|_| !(was_rejected && status.url.is_none()))
+}
+
+pub(super) fn mode(service: &InferenceService, view: &View) -> Mode {
+    let annotated = || Mode::parse(service.annotation(keys::DEPLOYMENT_MODE)?);
+    settled_mode(service).or_else(annotated).unwrap_or_else(|| view.config::<Deploy>().default_deployment_mode)
+}
+
+pub(super) struct Context<'a> {
+    /// A working copy: resolving a runtime may add labels to it, which every child then carries.
+    pub service: InferenceService,
+    pub previous: Status,
+    pub mode: Mode,
+    pub view: &'a View<'a>,
+    /// Its children and its pods.
+    labelled: Vec<Arc<Object>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(service: &InferenceService, view: &'a View<'a>) -> Context<'a> {
+        let (mode, labelled) = (mode(service, view), view.labelled(service.namespace(), service.name()));
+        let mut service = service.clone();
+        defaults::modernize(&mut service.spec.predictor);
+        Context { previous: service.status.take().unwrap_or_default(), service, mode, view, labelled }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.service.annotation(keys::STOP).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// A service stays frozen through a spell of unreadiness, or a restarting pod would let every held change through.
+    pub fn is_frozen(&self) -> bool {
+        let has_been_ready = self.previous.truth("Ready") == Truth::True || self.previous.url.is_some();
+        self.service.annotation(keys::DISABLE_AUTO_UPDATE) == Some("true") && has_been_ready
+    }
+
+    /// Whether the previous status describes this same spec.
+    pub fn is_spec_unchanged(&self) -> bool {
+        self.previous.observed_generation == self.service.metadata.generation
+    }
+
+    pub fn key(&self, kind: Kind, name: &str) -> Key {
+        Key::new(kind, self.service.namespace(), name)
+    }
+
+    pub fn name_of(&self, role: Role) -> String {
+        names::component(self.service.name(), role, self.service.spec.predictor.variant())
+    }
+
+    /// A Service's name in the cluster's DNS.
+    pub fn local_host(&self, name: &str) -> String {
+        format!("{name}.{}.svc.{}", self.service.namespace(), self.view.installation().cluster_domain)
+    }
+
+    pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
+        self.labelled
+            .iter()
+            .filter(move |object| object.key.kind == kind && object.controller == self.service.metadata.uid)
+    }
+
+    pub fn owns(&self, key: &Key) -> bool {
+        self.children(key.kind).any(|object| object.key == *key)
+    }
+
+    /// A live child that this service owns.
+    pub fn child<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Option<T> {
+        self.children(kind).find(|object| object.key.name == name && !object.terminating)?.decode().ok()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.labelled.iter().filter(|object| object.key.kind == Kind::Pod)
+    }
+
+    pub fn require(&self, kind: Kind, purpose: &str) -> Result<()> {
+        match kind.add_on().filter(|_| !self.view.serves(kind)) {
+            Some(add_on) => Err(Failure::new(
+                "AddOnMissing",
+                format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Those of `annotations` that may pass on to a child.
+    pub fn allowed_annotations(&self, annotations: &Option<StringMap>) -> StringMap {
+        let mut allowed = without(annotations, &self.view.config::<ServiceRules>().service_annotation_disallowed_list);
+        allowed.retain(|key, _| !key.starts_with(keys::SALVER_PREFIX));
+        allowed
+    }
+
+    pub fn allowed_labels(&self, labels: &Option<StringMap>) -> StringMap {
+        without(labels, &self.view.config::<ServiceRules>().service_label_disallowed_list)
+    }
+
+    /// A child's metadata. Children are watched by the service label, so each one has it.
+    pub fn metadata(&self, name: &str, mut labels: StringMap, annotations: StringMap) -> ObjectMeta {
+        labels.insert(keys::SERVICE_LABEL.to_owned(), self.service.name().to_owned());
+        ObjectMeta {
+            name: Some(name.to_owned()),
+            namespace: Some(self.service.namespace().to_owned()),
+            labels: Some(labels),
+            annotations: Some(annotations).filter(|annotations| !annotations.is_empty()),
+            ..ObjectMeta::default()
+        }
+    }
+}
+
+fn without(map: &Option<StringMap>, disallowed: &[String]) -> StringMap {
+    map.iter().flatten().filter(|(key, _)| !disallowed.contains(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}

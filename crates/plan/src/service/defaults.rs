@@ -1,0 +1,92 @@
+//! What admission fills in.
+
+use k8s_openapi::api::core::v1::Container;
+use salver_api::config::{Explainers, Security, ServiceRules};
+use salver_api::inference_service::{Component, InferenceService, Mode, Model, ModelFormat, Predictor};
+use salver_api::keys;
+
+use super::context;
+use crate::View;
+
+pub(crate) fn apply(service: &mut InferenceService, view: &View) {
+    let annotated = service.annotation(keys::DEPLOYMENT_MODE).map(Mode::parse);
+    // Knative is what a service with no annotation has always meant, and writing it would change its pod template.
+    let mode = annotated.unwrap_or_else(|| Some(context::mode(service, view)).filter(|mode| *mode != Mode::Knative));
+    let (spec, annotations) = (&mut service.spec, &mut service.metadata.annotations);
+    if let Some(mode) = mode {
+        annotations.get_or_insert_default().insert(keys::DEPLOYMENT_MODE.to_owned(), mode.as_str().to_owned());
+    }
+    if annotated != Some(Some(Mode::ModelMesh)) {
+        predictor(&mut spec.predictor, view);
+        if let Some(model) = spec.predictor.model.as_ref().filter(|model| !model.model_format.name.is_empty()) {
+            annotations
+                .get_or_insert_default()
+                .entry(keys::MODEL_FORMAT.to_owned())
+                .or_insert(model.model_format.name.clone());
+        }
+    }
+    if let Some(container) =
+        spec.transformer.as_mut().and_then(|transformer| transformer.component.pod.containers.first_mut())
+    {
+        main_container(container, view);
+    }
+    if let Some(explainer) = &mut spec.explainer {
+        match (&mut explainer.art, explainer.component.pod.containers.first_mut()) {
+            (Some(art), None) => {
+                art.runtime_version
+                    .get_or_insert_with(|| view.config::<Explainers>().art.default_image_version.clone());
+                main_container(&mut art.container, view);
+            }
+            (None, Some(container)) => main_container(container, view),
+            _ => {}
+        }
+    }
+    if !view.config::<Security>().auto_mount_service_account_token {
+        let others = spec
+            .transformer
+            .iter_mut()
+            .map(|t| &mut t.component)
+            .chain(spec.explainer.iter_mut().map(|e| &mut e.component));
+        for Component { pod, .. } in others.chain([&mut spec.predictor.component]) {
+            pod.automount_service_account_token.get_or_insert(false);
+        }
+    }
+}
+
+/// Turns a legacy key such as `sklearn:` into `model`.
+pub(super) fn modernize(predictor: &mut Predictor) {
+    let Some((format, mut server)) = predictor.legacy.take_first() else { return };
+    if matches!(format, "triton" | "onnx" | "huggingface") {
+        server.protocol_version.get_or_insert("v2".to_owned());
+    }
+    let model_format = ModelFormat { name: format.to_owned(), version: None };
+    predictor.model = Some(Box::new(Model { model_format, runtime: None, server }));
+}
+
+fn predictor(predictor: &mut Predictor, view: &View) {
+    modernize(predictor);
+    match (&mut predictor.model, predictor.component.pod.containers.as_mut_slice()) {
+        (Some(model), _) if matches!(model.model_format.name.as_str(), "triton" | "vLLM") => {
+            model.server.protocol_version.get_or_insert("v2".to_owned());
+        }
+        (None, [first]) => main_container(first, view),
+        (None, [first, ..]) if first.name.is_empty() => main_container(first, view),
+        (None, [first, ..]) => resources(first, view),
+        _ => {}
+    }
+}
+
+fn main_container(container: &mut Container, view: &View) {
+    keys::MAIN_CONTAINER.clone_into(&mut container.name);
+    resources(container, view);
+}
+
+fn resources(container: &mut Container, view: &View) {
+    let defaults = view.config::<ServiceRules>().resource.requirements();
+    let resources = container.resources.get_or_insert_default();
+    for (list, defaults) in [(&mut resources.requests, defaults.requests), (&mut resources.limits, defaults.limits)] {
+        for (name, quantity) in defaults.into_iter().flatten() {
+            list.get_or_insert_default().entry(name).or_insert(quantity);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The names of a service's objects.
+
+use salver_api::inference_service::Role;
+
+/// The longest DNS label, and the longest label value.
+pub const MAX_LABEL: usize = 63;
+
+/// `variant` is the predictor's `name`, which only the predictor's objects carry.
+pub fn component(service: &str, role: Role, variant: Option<&str>) -> String {
+    match variant.filter(|_| role == Role::Predictor) {
+        Some(variant) => format!("{service}-{variant}-{role}"),
+        None => format!("{service}-{role}"),
+    }
+}
+
+/// The value of the `app` label, by which a Deployment and its Service select pods.
+pub fn app(component: &str) -> String {
+    format!("isvc.{component}")
+}
+
+pub fn workers(service: &str) -> String {
+    format!("{service}-predictor-worker")
+}
+
+/// A multi-node service's headless Service, where `group` is `head` or `workers`. Each generation has its own, so that
+/// old and new pods never join one cluster.
+pub fn headless(service: &str, variant: Option<&str>, group: &str, generation: i64) -> String {
+    match variant {
+        Some(variant) => format!("{service}-{variant}-{group}-{generation}"),
+        None => format!("{service}-{group}-{generation}"),
+    }
+}
+
+pub fn model_config(service: &str) -> String {
+    format!("modelconfig-{service}-0")
+}
+
+fn is_part(text: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || c == '-')
+}
+
+pub fn is_service_name(name: &str) -> bool {
+    is_part(name) && name.starts_with(|c: char| c.is_ascii_lowercase())
+}
+
+pub fn is_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_part)
+}
+
+pub fn check_host(host: &str) -> Result<(), String> {
+    match host.split('.').find(|label| label.len() > MAX_LABEL) {
+        Some(label) => {
+            Err(format!("the host {host} has a part of {} characters, and DNS allows {MAX_LABEL}", label.len()))
+        }
+        None if is_subdomain(host) && host.contains('.') => Ok(()),
+        None => Err(format!("{host:?} is not a host name")),
+    }
+}

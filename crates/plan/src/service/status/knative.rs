@@ -1,0 +1,109 @@
+//! Knative mode: what a Knative Service says about a component.
+
+use salver_api::condition::{self, Condition, Truth};
+use salver_api::inference_service::{Address, ComponentStatus, Role, Traffic};
+use salver_api::{Kind, keys};
+use serde::Deserialize;
+
+use super::{Observed, pods};
+use crate::conditions::{Conditions, Verdict};
+use crate::pod::given;
+use crate::service::Context;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Live {
+    metadata: Metadata,
+    status: LiveStatus,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    generation: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LiveStatus {
+    observed_generation: Option<i64>,
+    conditions: Vec<Condition>,
+    latest_created_revision_name: Option<String>,
+    latest_ready_revision_name: Option<String>,
+    traffic: Option<Vec<Traffic>>,
+    url: Option<String>,
+    address: Option<Address>,
+}
+
+/// The conditions for a component's route and for its configuration.
+pub(super) fn condition_names(role: Role) -> [String; 2] {
+    let route = if role == Role::Explainer { "Routes" } else { "Route" };
+    [format!("{}{route}Ready", role.title()), format!("{}ConfigurationReady", role.title())]
+}
+
+pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, conditions: &mut Conditions) -> Observed {
+    let name = cx.name_of(role);
+    let Live { metadata, status: live } = cx.child(Kind::KnativeService, &name).unwrap_or_default();
+    let pods = pods::with_label(
+        cx,
+        keys::KNATIVE_REVISION_LABEL,
+        given(&live.latest_created_revision_name).unwrap_or_default(),
+    );
+    let condition = |name| condition::find(&live.conditions, name).map(Verdict::from);
+    let explained = |verdict: Option<Verdict>| {
+        let trouble = pods.first().and_then(|pod| pod.trouble.as_ref()).map(pods::Trouble::verdict);
+        let verdict = verdict.unwrap_or(Verdict::plain(Truth::Unknown));
+        trouble.filter(|_| !verdict.holds()).unwrap_or(verdict)
+    };
+    let [route, configuration] = condition_names(role);
+    conditions.set(&route, condition("RoutesReady"));
+    conditions.set(&configuration, condition("ConfigurationsReady"));
+    let ready = explained(condition("Ready"));
+    let is_current = live.observed_generation.is_none_or(|seen| Some(seen) >= metadata.generation);
+    let latest = match explained(condition("ConfigurationsReady")) {
+        verdict if is_current && !verdict.message.is_empty() && !verdict.holds() => verdict,
+        verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
+        verdict => Verdict::new(verdict.truth.min(Truth::Unknown), format!("{configuration} not ready"), ""),
+    };
+    if is_current {
+        track_rollout(status, &live);
+    }
+    if ready.holds() {
+        status.url = live.url.or(status.url.take());
+        status.address = live.address.or(status.address.take());
+    }
+    status.latest_created_revision = live.latest_created_revision_name;
+    status.latest_ready_revision = live.latest_ready_revision_name;
+    status.traffic = live.traffic;
+    Observed { ready, latest, pods }
+}
+
+/// Remembers which revision last had all the traffic, and the one before it, to roll back to.
+fn track_rollout(status: &mut ComponentStatus, live: &LiveStatus) {
+    let ready = &live.latest_ready_revision_name;
+    let to_ready = || live.traffic.iter().flatten().filter(|target| target.revision_name == *ready);
+    let Some(percent) =
+        to_ready().find(|target| target.latest_revision == Some(true)).and_then(|target| target.percent)
+    else {
+        return;
+    };
+    if status.latest_rolledout_revision != *ready {
+        if percent == 100 {
+            status.previous_rolledout_revision =
+                std::mem::replace(&mut status.latest_rolledout_revision, ready.clone());
+        }
+    } else if percent < 100
+        && live.latest_created_revision_name == *ready
+        && to_ready().filter_map(|target| target.percent).fold(0, i64::saturating_add) == 100
+        && status.previous_rolledout_revision.is_some()
+    {
+        // The percentage was lowered with no new revision, so both targets are the same one: that asks for a rollback.
+        status.latest_rolledout_revision.clone_from(&status.previous_rolledout_revision);
+    }
+}
+
+pub(super) fn routes_ready(cx: &Context, conditions: &Conditions) -> Verdict {
+    Verdict::all(cx.service.components().map(|(role, _)| {
+        let [route, _] = condition_names(role);
+        Verdict::new(conditions.get(&route).truth, format!("{route} not ready"), "")
+    }))
+}

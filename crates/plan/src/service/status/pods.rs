@@ -1,0 +1,103 @@
+//! What a pod shows about why it is not serving.
+
+use std::cmp::Reverse;
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use salver_api::keys;
+
+use crate::conditions::Verdict;
+use crate::pod::given;
+use crate::service::Context;
+
+pub(super) struct Seen {
+    pub is_ready: bool,
+    pub is_downloading: bool,
+    pub trouble: Option<Trouble>,
+}
+
+/// Something that will not pass by waiting. It reads the same through every restart, so that the status stays still.
+pub(super) struct Trouble {
+    reason: String,
+    message: String,
+    /// The exit code and last words of a container that died.
+    pub exit: Option<(i32, String)>,
+}
+
+impl Trouble {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::no(&self.reason, &self.message)
+    }
+}
+
+/// The newest first, and among those of one second any that is in trouble.
+pub(super) fn with_label(cx: &Context, key: &str, value: &str) -> Vec<Seen> {
+    let all = cx.pods().filter(|pod| !pod.terminating).filter_map(|pod| pod.decode::<Pod>().ok());
+    let has_label =
+        |pod: &Pod| pod.metadata.labels.as_ref().and_then(|labels| labels.get(key)).is_some_and(|found| found == value);
+    let mut pods: Vec<_> = all
+        .filter(has_label)
+        .filter_map(|pod| Some((pod.metadata.creation_timestamp, see(&pod.status.unwrap_or_default())?)))
+        .collect();
+    pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.trouble.is_some())));
+    pods.into_iter().map(|(_, seen)| seen).collect()
+}
+
+/// `None` for a pod that has ended, such as an evicted one: its replacement is what counts.
+fn see(status: &PodStatus) -> Option<Seen> {
+    if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
+        return None;
+    }
+    let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
+    let unschedulable = condition("PodScheduled")
+        .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
+        .map(|scheduled| Trouble {
+            reason: "Unschedulable".to_owned(),
+            message: format!("no node can take the pod: {}", given(&scheduled.message).unwrap_or_default()),
+            exit: None,
+        });
+    let init = || status.init_container_statuses.iter().flatten();
+    let trouble =
+        init().chain(status.container_statuses.iter().flatten()).find_map(container_trouble).or(unschedulable);
+    let is_running =
+        |container: &ContainerStatus| container.state.as_ref().is_some_and(|state| state.running.is_some());
+    let is_downloading = init().any(|container| container.name == keys::INITIALIZER_CONTAINER && is_running(container));
+    Some(Seen { is_ready, is_downloading, trouble: trouble.filter(|_| !is_ready) })
+}
+
+fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
+    let (name, state) = (&container.name, container.state.as_ref().filter(|_| !container.ready)?);
+    if let Some(waiting) = &state.waiting {
+        let detail = given(&waiting.message).unwrap_or_default();
+        let (reason, message) = match given(&waiting.reason).unwrap_or_default() {
+            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+                ("ImagePullFailed", format!("the image {} of container {name} cannot be pulled", container.image))
+            }
+            reason @ ("CreateContainerConfigError" | "CreateContainerError") => {
+                (reason, format!("container {name} cannot start: {detail}"))
+            }
+            _ => ("", String::new()),
+        };
+        if !reason.is_empty() {
+            return Some(Trouble { reason: reason.to_owned(), message, exit: None });
+        }
+    }
+    let died = match &state.terminated {
+        Some(ended) if ended.exit_code == 0 && container.restart_count == 0 => return None,
+        Some(ended) => ended,
+        None => container.last_state.as_ref()?.terminated.as_ref()?,
+    };
+    let words = given(&died.message).unwrap_or_default().trim().to_owned();
+    let (reason, what) = match (died.reason.as_deref(), name == keys::INITIALIZER_CONTAINER) {
+        (Some("OOMKilled"), _) => {
+            ("OutOfMemory", format!("container {name} ran out of memory; raise its memory limit"))
+        }
+        (_, true) if died.exit_code == 0 => return None,
+        (_, true) => ("ModelLoadFailed", "the model could not be downloaded".to_owned()),
+        _ => ("ContainerCrashed", format!("container {name} keeps crashing, last with exit code {}", died.exit_code)),
+    };
+    // The end of a log says the most.
+    let tail = &words[words.ceil_char_boundary(words.len().saturating_sub(1000))..];
+    let message = if tail.is_empty() { what } else { format!("{what}: {tail}") };
+    Some(Trouble { reason: reason.to_owned(), message, exit: Some((died.exit_code, words)) })
+}
