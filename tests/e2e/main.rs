@@ -3,4 +3,5 @@
 //! They are one binary because each test binary is linked on its own, which takes longer than most tests.
 
 mod rig;
+mod serve;
 mod support;

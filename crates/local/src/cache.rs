@@ -17,7 +17,7 @@ pub(crate) struct Cache {
 /// A folder of the cache that no other start can touch until this is dropped. It may not exist yet.
 pub(crate) struct Entry {
     pub path: PathBuf,
-    _lock: File,
+    pub lock: File,
 }
 
 impl Cache {
@@ -47,7 +47,7 @@ impl Cache {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        Ok(Entry { path, _lock: lock })
+        Ok(Entry { path, lock })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use salver_api::keys;
 use salver_proxy::{Backend, Probe, Protocol};
 
 use crate::error::{Error, Result};
@@ -15,9 +16,6 @@ use crate::python::keep_on_loopback;
 use crate::scratch::Scratch;
 use crate::service::Service;
 use crate::workload::{Runnable, image};
-
-const MODEL_FOLDER: &str = "/mnt/models";
-const DEFAULT_PORT: i32 = 8080;
 
 pub(crate) enum Program {
     Command(Launch),
@@ -60,13 +58,13 @@ impl Surroundings<'_> {
         let (program, protocol, probe) = match runnable.format {
             Some(format) => {
                 let no_model = || Error::NoModel { label: label.clone(), problem: "it has no storageUri".into() };
-                let folder = self.mounts.locate(MODEL_FOLDER).ok_or_else(no_model)?;
+                let folder = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
                 let server = MlServer { label: label.clone(), name: model.clone(), format, folder, env };
                 (Program::MlServer(server), Some(Protocol::V2), Probe::Get(format!("/v2/models/{model}/ready")))
             }
             None => {
                 let protocol = env.get("PROTOCOL").and_then(|name| protocol_named(name)).or(self.protocol);
-                (Program::Command(self.command(runnable, args, env)?), protocol, readiness(container))
+                (Program::Command(self.command(runnable, args, env, ports)?), protocol, readiness(container))
             }
         };
         let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol));
@@ -105,7 +103,7 @@ impl Surroundings<'_> {
         given.filter(is_plain).unwrap_or(&self.service.name).to_owned()
     }
 
-    fn command(&self, runnable: &Runnable<'_>, args: Vec<String>, mut env: Variables) -> Result<Launch> {
+    fn command(&self, runnable: &Runnable<'_>, args: Vec<String>, mut env: Variables, ports: Ports) -> Result<Launch> {
         let folder = self.working_folder(runnable.container);
         let mut args = args.into_iter();
         let name = args.next().unwrap_or_default();
@@ -115,7 +113,7 @@ impl Surroundings<'_> {
         let missing =
             || Error::NoProgram { label: runnable.label.clone(), image: image(runnable.container), program: name };
         let program = program.ok_or_else(missing)?;
-        keep_on_loopback(&mut env, self.scratch)?;
+        keep_on_loopback(&mut env, serving_port(runnable.container), ports, self.scratch)?;
         let hint = "it must stay in the foreground, and listen on the port in $PORT";
         Ok(Launch { program, args: args.collect(), env, folder, hint })
     }
@@ -135,12 +133,16 @@ pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
     }
 }
 
+fn serving_port(container: &Container) -> i32 {
+    container.ports.iter().flatten().next().map_or(keys::HTTP_PORT, |port| port.container_port)
+}
+
 /// The container's own probe, if that is a plain GET of the port that it serves on.
 fn readiness(container: &Container) -> Probe {
     let port = container.ports.iter().flatten().next();
     let get = container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref());
     let get = get.filter(|get| match &get.port {
-        IntOrString::Int(number) => *number == port.map_or(DEFAULT_PORT, |port| port.container_port),
+        IntOrString::Int(number) => *number == serving_port(container),
         IntOrString::String(name) => port.is_some_and(|port| port.name.as_ref() == Some(name)),
     });
     match get.filter(|get| get.scheme.as_deref() != Some("HTTPS") && get.http_headers.is_none()) {

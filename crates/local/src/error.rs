@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -57,6 +57,10 @@ pub enum Error {
     #[error("found neither uv nor Python, and MLServer needs one of them")]
     #[diagnostic(help("install uv, which fetches Python by itself, or Python 3.9 to 3.12"))]
     NoPython,
+
+    #[error("there is no program {0:?}")]
+    #[diagnostic(help("--python takes a path, or a name on PATH such as python3.12"))]
+    NoSuchPython(PathBuf),
 
     #[error("cannot {step} ({status})")]
     Setup {

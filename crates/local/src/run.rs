@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use salver_plan::offline::World;
 use salver_proxy::{Model, Router};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -14,7 +15,6 @@ use crate::console::{announce, say};
 use crate::container::{LocalContainer, Program};
 use crate::error::{Doing, Error, Result};
 use crate::models::{Download, Models};
-use crate::pod::Objects;
 use crate::process::Supervised;
 use crate::python::Environments;
 use crate::scratch::Scratch;
@@ -32,13 +32,13 @@ pub struct Options {
 }
 
 /// Serves until `stop`, or until a process proves unable to start. When it returns, no server is left.
-pub async fn serve(services: &[Service], objects: &Objects, options: Options, stop: CancellationToken) -> Result<()> {
+pub async fn serve(services: &[Service], world: &World, options: Options, stop: CancellationToken) -> Result<()> {
     // First, so that no inner port can take it.
     let cannot_listen = |cause| Error::Listen { address: options.listen, cause };
     let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let scratch = Scratch::new()?;
-    let Wiring { models, inner_ports, downloads, servers, sidecars } = Wiring::new(services, objects, &scratch)?;
+    let Wiring { models, inner_ports, downloads, servers, sidecars } = Wiring::new(services, world, &scratch)?;
 
     // Requests under way need the processes, so those stop only after the user's port has drained.
     let (stop, stop_processes) = (stop.child_token(), CancellationToken::new());

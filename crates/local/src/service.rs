@@ -1,21 +1,70 @@
 //! What serving needs to know of one InferenceService's plan.
 
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
+use k8s_openapi::api::core::v1::Pod;
+use salver_api::inference_service::{InferenceService, Role};
+use salver_api::keys;
+use salver_plan::offline::World;
 use salver_proxy::Protocol;
 
-use crate::workload::Workload;
+use crate::console::say;
+use crate::container::protocol_named;
+use crate::error::{Doing, Error, Result};
+use crate::mlserver::Format;
+
+/// The body of the curl line that is printed for a service.
+const EXAMPLE_REQUEST: &str = "salver.dev/example-request";
 
 pub struct Service {
-    pub name: String,
+    pub(crate) name: String,
     /// The manifest's folder, where relative paths start.
-    pub folder: PathBuf,
-    /// The model's format, if a runtime of the catalogue serves it.
-    pub built_in_format: Option<String>,
+    pub(crate) folder: PathBuf,
+    /// Set when MLServer can stand in for the predictor's runtime.
+    pub(crate) format: Option<&'static Format>,
     /// What the predictor is declared to speak.
-    pub protocol: Option<Protocol>,
-    pub example_request: Option<String>,
-    pub predictor: Workload,
-    pub transformer: Option<Workload>,
-    pub explainer: Option<Workload>,
+    pub(crate) protocol: Option<Protocol>,
+    pub(crate) example_request: Option<String>,
+    pub(crate) predictor: Pod,
+    pub(crate) transformer: Option<Pod>,
+    pub(crate) explainer: Option<Pod>,
+}
+
+impl Service {
+    /// Takes a rendered service with its pods, and the file that it came from. A stopped one gives nothing.
+    pub fn new(world: &World, rendered: &InferenceService, pods: &[Pod], file: &Path) -> Result<Option<Self>> {
+        let (name, spec) = (rendered.name(), &rendered.spec.predictor);
+        if pods.is_empty() && rendered.annotation(keys::STOP).is_some() {
+            say(format_args!("{name} is stopped; passing over it"));
+            return Ok(None);
+        }
+        let needs_cluster = |what: &str| Error::NeedsCluster { label: name.to_owned(), what: what.to_owned() };
+        if spec.worker_spec.is_some() {
+            return Err(needs_cluster("the nodes of its workerSpec"));
+        }
+        if !rendered.canaries().is_empty() {
+            say(format_args!("{name} has canaries; serving only its stable predictor"));
+        }
+        // A component's own pod comes before those of its canaries.
+        let pod = |role: Role| pods.iter().find(|pod| component(pod) == Some(role.as_str())).cloned();
+
+        let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
+        let built_in = spec.model.as_ref().filter(|_| runtime.is_some_and(|runtime| world.is_built_in(runtime)));
+        let protocol = spec.model.as_ref().and_then(|model| model.server.protocol_version.as_deref());
+        let file = path::absolute(file).doing("find the folder of", file)?;
+        Ok(Some(Self {
+            name: name.to_owned(),
+            folder: file.parent().unwrap_or(&file).to_owned(),
+            format: built_in.and_then(|model| Format::named(&model.model_format.name)),
+            protocol: protocol.and_then(protocol_named),
+            example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
+            predictor: pod(Role::Predictor).ok_or_else(|| needs_cluster("ModelMesh"))?,
+            transformer: pod(Role::Transformer),
+            explainer: pod(Role::Explainer),
+        }))
+    }
+}
+
+fn component(pod: &Pod) -> Option<&str> {
+    pod.metadata.labels.as_ref()?.get(keys::COMPONENT_LABEL).map(String::as_str)
 }

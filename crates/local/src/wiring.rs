@@ -3,6 +3,8 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Pod;
+use salver_plan::{inject, offline::World};
 use salver_proxy::{Backend, Model, Protocol, Router};
 use salver_storage::Env;
 
@@ -11,10 +13,10 @@ use crate::error::{Error, Result};
 use crate::launch::{Variables, bind_free_port};
 use crate::mlserver::Format;
 use crate::models::Download;
-use crate::pod::{Context, Objects, Volumes};
+use crate::pod::{Context, Volumes};
 use crate::scratch::Scratch;
 use crate::service::Service;
-use crate::workload::{Runnable, Workload};
+use crate::workload::{Containers, Runnable};
 
 /// All that has to be done to serve.
 #[derive(Default)]
@@ -29,13 +31,13 @@ pub(crate) struct Wiring {
 }
 
 impl Wiring {
-    pub fn new(services: &[Service], objects: &Objects, scratch: &Scratch) -> Result<Self> {
+    pub fn new(services: &[Service], world: &World, scratch: &Scratch) -> Result<Self> {
         let mut wiring = Self::default();
         for service in services {
             if wiring.models.iter().any(|model| model.name == service.name) {
                 return Err(Error::SameName(service.name.clone()));
             }
-            let model = Builder { wiring: &mut wiring, service, objects, scratch }.model()?;
+            let model = Builder { wiring: &mut wiring, service, world, scratch }.model()?;
             wiring.models.push(model);
         }
         if wiring.models.is_empty() { Err(Error::NothingToServe) } else { Ok(wiring) }
@@ -51,7 +53,7 @@ struct Endpoint {
 struct Builder<'a> {
     wiring: &'a mut Wiring,
     service: &'a Service,
-    objects: &'a Objects,
+    world: &'a World,
     scratch: &'a Scratch,
 }
 
@@ -59,14 +61,13 @@ impl Builder<'_> {
     fn model(mut self) -> Result<Model> {
         let service = self.service;
         let first = self.wiring.servers.len();
-        let format = service.built_in_format.as_deref().and_then(Format::named);
-        let predictor = self.pod("predictor", &service.predictor, format, service.protocol, None)?;
+        let predictor = self.pod("predictor", &service.predictor, service.format, service.protocol, None)?;
         let dependencies = self.wiring.servers[first..].iter().map(|server| Arc::clone(&server.backend)).collect();
 
-        let mut caller = |component, workload: &Option<Workload>| -> Result<_> {
-            let Some(workload) = workload else { return Ok(None) };
+        let mut caller = |component, pod: &Option<Pod>| -> Result<_> {
+            let Some(pod) = pod else { return Ok(None) };
             let address = self.expose(&predictor)?;
-            Ok(Some(self.pod(component, workload, None, None, Some(address))?.backend))
+            Ok(Some(self.pod(component, pod, None, None, Some(address))?.backend))
         };
         let transformer = caller("transformer", &service.transformer)?;
         let explainer = caller("explainer", &service.explainer)?;
@@ -81,25 +82,25 @@ impl Builder<'_> {
     fn pod(
         &mut self,
         component: &str,
-        workload: &Workload,
+        pod: &Pod,
         format: Option<&'static Format>,
         protocol: Option<Protocol>,
         predictor: Option<Predictor>,
     ) -> Result<Endpoint> {
         let (service, scratch) = (self.service, self.scratch);
         let label = format!("{}-{component}", service.name);
-        let containers = workload.containers(&label, format)?;
-        let pod = Context { label: &label, pod: &workload.pod, objects: self.objects };
+        let containers = Containers::of(pod, &label, format)?;
+        let downloads = inject::downloads(pod);
+        let pod = Context { label: &label, pod, world: self.world };
         let volumes = Volumes::create(pod, &containers.all(), scratch)?;
 
         if let Some(initializer) = containers.initializer {
             let mounts = volumes.mounts(initializer);
             let env = storage_env(pod.environment(initializer, &Variables::new())?, |value| mounts.rewrite(value));
-            for (uri, folder) in &workload.downloads {
+            for (uri, folder) in downloads {
                 let outside = || Error::NeedsCluster { label: label.clone(), what: format!("the folder {folder}") };
-                let destination = mounts.locate(folder).ok_or_else(outside)?;
-                let download =
-                    Download { uri: uri.clone(), base: service.folder.clone(), env: env.clone(), destination };
+                let destination = mounts.locate(&folder).ok_or_else(outside)?;
+                let download = Download { uri, base: service.folder.clone(), env: env.clone(), destination };
                 self.wiring.downloads.push(download);
             }
         }

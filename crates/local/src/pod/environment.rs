@@ -81,10 +81,11 @@ pub(crate) fn expand(mut text: &str, env: &Variables) -> String {
 
 #[cfg(test)]
 mod tests {
+    use salver_api::manifest;
+    use salver_plan::offline::World;
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::pod::Objects;
 
     #[test]
     fn references_expand_as_in_kubernetes() {
@@ -101,12 +102,14 @@ mod tests {
     }
 
     fn environment(container: serde_json::Value) -> Result<Variables> {
-        let secret = json!({"metadata": {"name": "keys"}, "data": {"a": "MQ=="}, "stringData": {"b": "$(PORT)"}});
-        let foreign = json!({"metadata": {"name": "keys", "namespace": "other"}, "stringData": {"a": "no"}});
-        let objects = Objects { secrets: from_value(json!([secret, foreign])).unwrap(), config_maps: vec![] };
+        let secrets = "
+{apiVersion: v1, kind: Secret, metadata: {name: keys}, data: {a: MQ==}, stringData: {b: $(PORT)}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: other}, stringData: {a: foreign}}";
+        let world = World::new(manifest::read("test", secrets.as_bytes()).unwrap(), "default", Default::default());
         let pod = from_value(json!({"metadata": {"namespace": "default", "labels": {"x.io/team": "ml"}}})).unwrap();
         let fixed = Variables::from([("PORT".into(), "4000".into())]);
-        Context { label: "iris", pod: &pod, objects: &objects }.environment(&from_value(container).unwrap(), &fixed)
+        Context { label: "iris", pod: &pod, world: &world }.environment(&from_value(container).unwrap(), &fixed)
     }
 
     #[test]

@@ -40,7 +40,7 @@ impl Supervised {
         for attempts in 1.. {
             let started = Instant::now();
             let mut process =
-                Process::spawn(&self.label, self.launch.command()).doing("start", &self.launch.program)?;
+                Process::spawn(&self.label, self.launch.command(), None).doing("start", &self.launch.program)?;
             let watch = async {
                 self.until_ready(was_ready).await;
                 was_ready = true;

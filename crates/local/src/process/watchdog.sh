@@ -1,9 +1,10 @@
 #!/bin/sh
 # Ends a process and all that it started, once standard input closes. Salver holds the other end, which the kernel
-# closes however Salver dies. The first line of input is the process's group; standard output is its log's pipe.
+# closes however Salver dies. The first line of input is the process's group; standard output is its log's pipe;
+# standard error may be a lock, to be held until all have ended.
 
 trap '' HUP INT TERM PIPE
-exec 3>&1 >/dev/null 2>&1
+exec 3>&1 4>&2 >/dev/null 2>&1
 read -r group
 read -r _
 

@@ -3,12 +3,24 @@
 //! In a pod it is right to listen on every address, and the `kserve` package offers nothing else. On a laptop that
 //! would hand the model to the whole network, whatever `--listen` says.
 
+use serde_json::json;
+
 use crate::error::Result;
-use crate::launch::Variables;
+use crate::launch::{Ports, Variables};
 use crate::scratch::{self, Scratch};
 
+/// The `kserve` package listens here too, unless it is told otherwise.
+const KSERVE_GRPC_PORT: &str = "8081";
+
 /// Makes any Python that starts with `env` load `sitecustomize.py` first.
-pub(crate) fn keep_on_loopback(env: &mut Variables, scratch: &Scratch) -> Result<()> {
+pub(crate) fn keep_on_loopback(
+    env: &mut Variables,
+    container_port: i32,
+    ports: Ports,
+    scratch: &Scratch,
+) -> Result<()> {
+    let stand_ins = json!({KSERVE_GRPC_PORT: ports.grpc, container_port.to_string(): ports.http});
+    env.insert("SALVER_PORTS".into(), stand_ins.to_string());
     let folder = scratch.folder()?;
     scratch::write(&folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
     let rest = env.remove("PYTHONPATH").or_else(|| std::env::var("PYTHONPATH").ok()).filter(|path| !path.is_empty());

@@ -1,15 +1,20 @@
-"""Loaded by each Python that `salver serve` starts: a server that asks for every address gets 127.0.0.1."""
+"""Loaded by each Python that `salver serve` starts: a server that asks for every address gets 127.0.0.1.
+
+If it asks for a port that it would have in its container, it also gets the free port that stands in for that one.
+"""
 
 from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
+import json
 import os
 import socket
 import sys
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
+PORTS: dict[str, int] = json.loads(os.environ.get("SALVER_PORTS", "{}"))
 
 
 def confine_sockets() -> None:
@@ -18,11 +23,12 @@ def confine_sockets() -> None:
     def bind_to_loopback(self: socket.socket, address: Any) -> None:
         # Port 0 is left alone: clients bind it before they connect elsewhere.
         if isinstance(address, tuple) and len(address) > 1 and address[0] in ("", "0.0.0.0", "::") and address[1]:
+            port = PORTS.get(str(address[1]), address[1])
             if self.family == socket.AF_INET:
-                address = (LOOPBACK, address[1])
+                address = (LOOPBACK, port)
             elif self.family == socket.AF_INET6:
                 only_v6 = self.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
-                address = ("::1" if only_v6 else f"::ffff:{LOOPBACK}", address[1])
+                address = ("::1" if only_v6 else f"::ffff:{LOOPBACK}", port)
         bind(self, address)
 
     socket.socket.bind = bind_to_loopback  # type: ignore[assignment, method-assign]
@@ -33,7 +39,7 @@ def confine_grpc_server(server: Any) -> None:
 
     def add_loopback_port(self: Any, address: str) -> Any:
         host, _, port = address.rpartition(":")
-        return add_port(self, f"{LOOPBACK}:{port}" if host in ("[::]", "0.0.0.0") else address)
+        return add_port(self, f"{LOOPBACK}:{PORTS.get(port, port)}" if host in ("[::]", "0.0.0.0") else address)
 
     server.add_insecure_port = add_loopback_port
 

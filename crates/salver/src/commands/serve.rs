@@ -1,0 +1,49 @@
+//! `salver serve`: runs manifests on this machine.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use salver_local::{Options, Service};
+use salver_plan::Installation;
+
+use crate::inputs::{self, Inputs};
+use crate::signals::stop_on_signal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
+    #[arg(long, value_name = "ADDR", env = "SALVER_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+    /// Where to keep models and Python environments [default: ~/.cache/salver]
+    #[arg(long, value_name = "DIR", env = "SALVER_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Download models again, even if the cache has them
+    #[arg(long)]
+    refresh: bool,
+    /// The Python for MLServer [default: the newest of 3.9 to 3.12 on PATH]
+    #[arg(long, value_name = "PATH", env = "SALVER_PYTHON")]
+    python: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> miette::Result<()> {
+    let world = args.inputs.load(Installation::default())?;
+    let mut services = Vec::new();
+    for input in &world.services {
+        let rendered = inputs::render(&world, input)?;
+        let pods = world.pods(&rendered).map_err(|failure| inputs::explain(input, &failure))?;
+        services.extend(Service::new(&world, &rendered.service, &pods, Path::new(input.origin.file()))?);
+    }
+    let options = Options { listen: args.listen, cache: args.cache_dir, refresh: args.refresh, python: args.python };
+    Ok(salver_local::serve(&services, &world, options, stop_on_signal()?).await?)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it as 127.0.0.1:8080"))?;
+    // `localhost` often lists ::1 first, which fewer clients try.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
