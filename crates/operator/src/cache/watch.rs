@@ -1,0 +1,143 @@
+//! Keeps the cache current: a watch for each kind, including the kinds that a cluster may gain later.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::PartialObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use salver_api::{Kind, keys};
+use salver_plan::Key;
+use serde_json::json;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tracing::{info, warn};
+
+use super::trimmed;
+use crate::{Operator, backoff};
+
+/// Which of a kind's objects a watch covers.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    All,
+    Labelled,
+    /// ConfigMaps have two watches: all in the operator's namespace, and the labelled ones elsewhere.
+    Home,
+    LabelledAway,
+}
+
+/// Returns once every kind has been listed, or found absent.
+pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>) {
+    let (crds_changed, crds) = watch::channel(());
+    tasks.spawn(watch_crds(operator.clone(), crds_changed));
+    let inputs = Kind::OURS.iter().map(|kind| (*kind, Scope::All));
+    let scope = |kind| if kind == Kind::ConfigMap { Scope::LabelledAway } else { Scope::Labelled };
+    let children = Kind::CHILDREN.iter().chain(&[Kind::Pod]).map(|kind| (*kind, scope(*kind)));
+    let (starting, mut all_started) = mpsc::channel::<()>(1);
+    for (kind, scope) in inputs.chain(children).chain([(Kind::ConfigMap, Scope::Home)]) {
+        tasks.spawn(feed(operator.clone(), kind, scope, crds.clone(), starting.clone()));
+    }
+    drop(starting);
+    all_started.recv().await;
+    // There is no last good value yet, and the defaults could rewrite every service.
+    while let Some(error) = operator.cache.config_errors().first() {
+        warn!(%error, "waiting for a valid configuration");
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+}
+
+async fn watch_crds(operator: Arc<Operator>, changed: watch::Sender<()>) {
+    let api = kube::Api::<PartialObjectMeta<CustomResourceDefinition>>::all(operator.api.client.clone());
+    let mut events = watcher(api, watcher::Config::default().page_size(50)).default_backoff().boxed();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Apply(_) | Event::InitDone) => changed.send_replace(()),
+            Ok(_) => {}
+            Err(error) => warn!(%error, "cannot watch CRDs; new add-ons will be noticed late"),
+        }
+    }
+}
+
+async fn feed(
+    operator: Arc<Operator>,
+    kind: Kind,
+    scope: Scope,
+    mut crds: watch::Receiver<()>,
+    starting: mpsc::Sender<()>,
+) {
+    let home = operator.options.installation.namespace.as_str();
+    let covers = |key: &Key| match scope {
+        Scope::Home | Scope::LabelledAway => (key.namespace == home) == (scope == Scope::Home),
+        _ => true,
+    };
+    let resource = ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk(kind.group(), kind.version(), kind.name()),
+        kind.plural(),
+    );
+    let (client, config) = (operator.api.client.clone(), watcher::Config::default());
+    let (api, config) = match scope {
+        Scope::Home => (kube::Api::<DynamicObject>::namespaced_with(client, home, &resource), config),
+        Scope::All => (kube::Api::all_with(client, &resource), config),
+        Scope::Labelled => (kube::Api::all_with(client, &resource), config.labels(keys::SERVICE_LABEL)),
+        Scope::LabelledAway => (
+            kube::Api::all_with(client, &resource),
+            config.labels(keys::SERVICE_LABEL).fields(&format!("metadata.namespace!={home}")),
+        ),
+    };
+    let object = |object: DynamicObject| trimmed(kind, json!(object));
+    let (mut starting, mut listed, mut failures) = (Some(starting), HashSet::new(), 0);
+    let mut events = watcher(api.clone(), config.clone()).boxed();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(item)) => {
+                let object = object(item);
+                listed.insert(object.key.clone());
+                operator.cache.note_watched(object, true);
+            }
+            Ok(Event::InitDone) => {
+                operator.cache.note_listed(kind, covers, &std::mem::take(&mut listed), true);
+                if starting.take().is_none() && kind.add_on().is_some() {
+                    info!(%kind, "watching");
+                }
+                failures = 0;
+            }
+            Ok(Event::Apply(item)) => {
+                operator.cache.note_watched(object(item), true);
+                failures = 0;
+            }
+            Ok(Event::Delete(item)) => operator.cache.note_watched(object(item), false),
+            Err(error) if is_absent(&error) => {
+                operator.cache.note_listed(kind, covers, &HashSet::new(), false);
+                starting = None;
+                events = watcher(api.clone(), config.clone()).boxed();
+                // A new CRD is served only a moment after it is announced, hence the quick retries after each.
+                let wait = backoff::delay(failures, Duration::from_secs(600));
+                failures = if matches!(tokio::time::timeout(wait, crds.changed()).await, Ok(Ok(()))) {
+                    0
+                } else {
+                    failures + 1
+                };
+            }
+            Err(error) => {
+                warn!(%kind, %error, "the watch failed");
+                tokio::time::sleep(backoff::delay(failures, Duration::from_secs(10))).await;
+                failures += 1;
+            }
+        }
+    }
+}
+
+fn is_absent(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status)) => status.code == 404,
+        _ => false,
+    }
+}

@@ -1,0 +1,128 @@
+//! Everything that an install consists of, in an order that applies in one pass.
+
+use salver_api::{Kind, schema};
+use serde_json::{Value, json};
+
+use super::Options;
+use crate::NAME;
+use crate::webhook::{self, registration};
+
+pub(super) const SELECTOR: (&str, &str) = ("app.kubernetes.io/name", NAME);
+const RBAC: &str = "rbac.authorization.k8s.io";
+const METRICS_PORT: u16 = 8080;
+
+pub fn manifests(options: &Options) -> Vec<Value> {
+    let namespace = options.namespace.as_str();
+    let mut all = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
+    all.extend(Kind::OURS.iter().filter_map(|kind| schema::crd(*kind)));
+    all.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}}));
+    all.extend(role("ClusterRole", json!({"name": NAME}), cluster_rules(), namespace));
+    all.extend(role("Role", json!({"name": NAME, "namespace": namespace}), home_rules(), namespace));
+    if options.operator {
+        all.extend(registration::configurations(namespace, None, None));
+        all.extend([service(namespace), deployment(options)]);
+    }
+    for object in &mut all {
+        object["metadata"]["labels"]["app.kubernetes.io/part-of"] = json!("salver");
+    }
+    all
+}
+
+fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+fn named(name: &str, mut rule: Value) -> Value {
+    rule["resourceNames"] = json!([name]);
+    rule
+}
+
+fn cluster_rules() -> Vec<Value> {
+    let ours: Vec<_> = Kind::OURS.iter().map(|kind| kind.plural()).collect();
+    let webhooks = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    let mut rules = vec![
+        rule(Kind::GROUP, &ours, &["list", "watch"]),
+        rule(Kind::GROUP, &["clusterservingruntimes"], &["create"]),
+        rule(Kind::GROUP, &["inferenceservices"], &["patch"]),
+        rule(Kind::GROUP, &["inferenceservices/status", "inferenceservices/finalizers"], &["update"]),
+        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["secrets", "serviceaccounts"], &["get"]),
+        rule("", &["events"], &["create"]),
+        rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["list", "watch"]),
+        named(registration::NAME, rule("admissionregistration.k8s.io", &webhooks, &["get", "update"])),
+    ];
+    let verbs = ["get", "list", "watch", "create", "patch", "update", "delete"];
+    rules.extend(Kind::CHILDREN.iter().map(|kind| rule(kind.group(), &[kind.plural()], &verbs)));
+    rules
+}
+
+fn home_rules() -> Vec<Value> {
+    vec![
+        rule("", &["secrets"], &["create"]),
+        named(webhook::SECRET, rule("", &["secrets"], &["update"])),
+        rule("coordination.k8s.io", &["leases"], &["create"]),
+        named(NAME, rule("coordination.k8s.io", &["leases"], &["get", "update"])),
+    ]
+}
+
+fn role(kind: &str, metadata: Value, rules: Vec<Value>, namespace: &str) -> [Value; 2] {
+    let binding = json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": NAME},
+        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+    });
+    [json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}), binding]
+}
+
+fn service(namespace: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": webhook::SERVICE, "namespace": namespace},
+        "spec": {"selector": {SELECTOR.0: SELECTOR.1}, "ports": [{"name": "webhook", "port": 443, "targetPort": "webhook"}]},
+    })
+}
+
+fn deployment(options: &Options) -> Value {
+    let labels = json!({SELECTOR.0: SELECTOR.1});
+    let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});
+    let container = json!({
+        "name": "operator",
+        "image": options.image,
+        "imagePullPolicy": "IfNotPresent",
+        "args": [
+            "operator",
+            format!("--namespace={}", options.namespace),
+            format!("--image={}", options.image),
+            format!("--metrics-listen=0.0.0.0:{METRICS_PORT}"),
+        ],
+        "ports": [{"name": "webhook", "containerPort": webhook::PORT}, {"name": "metrics", "containerPort": METRICS_PORT}],
+        "readinessProbe": probe("/readyz", 2),
+        "livenessProbe": probe("/healthz", 20),
+        "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
+        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    });
+    let apart = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": labels}});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": NAME, "namespace": options.namespace, "labels": labels},
+        "spec": {
+            // While no replica answers, no model's pod can be created.
+            "replicas": 2,
+            "selector": {"matchLabels": labels},
+            "template": {
+                "metadata": {"labels": labels},
+                "spec": {
+                    "serviceAccountName": NAME,
+                    "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "topologySpreadConstraints": [apart],
+                    "containers": [container],
+                },
+            },
+        },
+    })
+}

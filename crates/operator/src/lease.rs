@@ -1,0 +1,114 @@
+//! Leader election on a Lease.
+//!
+//! Every write is a compare-and-swap. Expiry is judged by how long the Lease has stood unchanged on our own monotonic
+//! clock, so the replicas' wall clocks need not agree.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::warn;
+
+use crate::api::{self, Api, ApiError};
+use crate::{NAME, backoff};
+
+const DURATION: Duration = Duration::from_secs(15);
+/// A leader that could not renew for this long stops, well before another may start.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Lease {
+    api: Api,
+    collection: String,
+    identity: String,
+    /// The resource version last seen under another holder, and since when.
+    seen: Option<(Value, Instant)>,
+    /// When the last request that renewed it was sent.
+    renewed: Instant,
+}
+
+impl Lease {
+    pub fn new(api: Api, namespace: &str) -> Lease {
+        let identity = format!("{}_{:x}", std::env::var("HOSTNAME").unwrap_or(NAME.to_owned()), backoff::random());
+        let collection = api::resources("coordination.k8s.io/v1", "leases", namespace);
+        Lease { api, collection, identity, seen: None, renewed: Instant::now() }
+    }
+
+    pub async fn acquire(&mut self) {
+        loop {
+            match timeout(RENEW_DEADLINE, self.claim()).await {
+                Ok(Ok(true)) => return,
+                Ok(Err(error)) if !error.is_conflict() => warn!(%error, "cannot take the lease"),
+                _ => {}
+            }
+            sleep(backoff::spread(RETRY)).await;
+        }
+    }
+
+    /// Renews the lease, and returns when it is lost.
+    pub async fn hold(&mut self) {
+        loop {
+            let deadline = self.renewed + RENEW_DEADLINE;
+            let renewal = async {
+                sleep(RETRY).await;
+                self.claim().await
+            };
+            match timeout_at(deadline, renewal).await {
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) => warn!(%error, "cannot renew the lease"),
+                Ok(Ok(false)) | Err(_) => return,
+            }
+        }
+    }
+
+    /// Lets the next leader start at once.
+    pub async fn release(&self) {
+        let release = async {
+            let mut lease = self
+                .api
+                .read(&self.path())
+                .await
+                .ok()?
+                .filter(|lease| lease["spec"]["holderIdentity"] == self.identity)?;
+            lease["spec"]["holderIdentity"] = json!("");
+            self.api.replace(&self.path(), &lease).await.ok()
+        };
+        let _ = timeout(RETRY, release).await;
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{NAME}", self.collection)
+    }
+
+    /// Returns whether we hold it now.
+    async fn claim(&mut self) -> Result<bool, ApiError> {
+        let (sent, now) = (Instant::now(), json!(format!("{:.6}", jiff::Timestamp::now())));
+        let live = self.api.read(&self.path()).await?;
+        let mut lease = live.clone().unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
+        let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
+        if holder != self.identity {
+            if !holder.is_empty() && !self.has_expired(&lease["metadata"]["resourceVersion"]) {
+                return Ok(false);
+            }
+            let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
+            lease["spec"] = json!({
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "acquireTime": now,
+                "leaseTransitions": transitions,
+            });
+        }
+        lease["spec"]["renewTime"] = now;
+        match live {
+            Some(_) => self.api.replace(&self.path(), &lease).await?,
+            None => self.api.create(&self.collection, &lease).await?,
+        };
+        self.renewed = sent;
+        Ok(true)
+    }
+
+    fn has_expired(&mut self, version: &Value) -> bool {
+        self.seen.take_if(|(seen, _)| seen != version);
+        self.seen.get_or_insert_with(|| (version.clone(), Instant::now())).1.elapsed() >= DURATION
+    }
+}

@@ -1,0 +1,114 @@
+//! Prometheus metrics, and the health endpoints beside them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use salver_api::Kind;
+use tokio::net::TcpListener;
+
+use crate::Operator;
+
+type Counters<const N: usize> = Family<[(&'static str, &'static str); N], Counter>;
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub ready: Gauge,
+    pub leader: Gauge,
+    pub certificate_expiry: Gauge,
+    queue_depth: Gauge,
+    services: Gauge,
+    config_errors: Gauge,
+    reconciles: Counters<1>,
+    reconcile_seconds: Histogram,
+    writes: Counters<2>,
+    admissions: Counters<2>,
+    admission_seconds: Histogram,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn new() -> Metrics {
+        let mut registry = Registry::with_prefix("salver");
+        let r = &mut registry;
+        let seconds = || Histogram::new(exponential_buckets(0.0005, 2.0, 16));
+        Metrics {
+            ready: add(r, "ready", "Whether this replica answers webhooks", Gauge::default()),
+            leader: add(r, "leader", "Whether this replica reconciles", Gauge::default()),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the webhook certificate ends",
+                Gauge::default(),
+            ),
+            queue_depth: add(r, "queue_depth", "Services that the leader is reconciling or about to", Gauge::default()),
+            services: add(r, "services", "InferenceServices in the cluster", Gauge::default()),
+            config_errors: add(r, "config_errors", "Invalid keys in inferenceservice-config", Gauge::default()),
+            reconciles: add(r, "reconciles", "Passes over a service", Family::default()),
+            reconcile_seconds: add(r, "reconcile_duration_seconds", "The length of a pass", seconds()),
+            writes: add(r, "writes", "Writes to services and their children", Family::default()),
+            admissions: add(r, "admissions", "Webhook calls", Family::default()),
+            admission_seconds: add(r, "admission_duration_seconds", "The length of a webhook call", seconds()),
+            registry,
+        }
+    }
+
+    pub fn reconciled(&self, result: &'static str, took: Duration) {
+        self.reconciles.get_or_create(&[("result", result)]).inc();
+        self.reconcile_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn wrote(&self, kind: Kind, verb: &'static str) {
+        let kind = if kind == Kind::KnativeService { "KnativeService" } else { kind.name() };
+        self.writes.get_or_create(&[("kind", kind), ("verb", verb)]).inc();
+    }
+
+    pub fn admitted(&self, webhook: &'static str, allowed: bool, took: Duration) {
+        self.admissions
+            .get_or_create(&[("webhook", webhook), ("result", if allowed { "allowed" } else { "refused" })])
+            .inc();
+        self.admission_seconds.observe(took.as_secs_f64());
+    }
+}
+
+pub(crate) async fn serve(listener: TcpListener, operator: Arc<Operator>) {
+    let router = Router::new()
+        .route("/metrics", get(export))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness));
+    if let Err(error) = axum::serve(listener, router.with_state(operator)).await {
+        tracing::error!(%error, "cannot serve metrics");
+    }
+}
+
+async fn readiness(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
+    if operator.metrics.ready.get() == 1 {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n")
+    }
+}
+
+async fn export(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
+    let metrics = &operator.metrics;
+    metrics.queue_depth.set(operator.queue.len() as i64 * metrics.leader.get());
+    metrics.services.set(operator.cache.keys(Kind::InferenceService).len() as i64);
+    metrics.config_errors.set(operator.cache.config_errors().len() as i64);
+    let mut text = String::new();
+    let status = prometheus_client::encoding::text::encode(&mut text, &metrics.registry)
+        .map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
+    (status, [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

@@ -1,0 +1,149 @@
+//! The services that wait to be reconciled. None waits twice, and none is with two workers at once.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use salver_plan::Key;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::backoff;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+
+/// When a service should be looked at again, if nothing that it reads changes first.
+pub(crate) enum Again {
+    Never,
+    After(Duration),
+    /// Later each time in a row.
+    WithBackoff,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<Key, Entry>,
+    ready: VecDeque<Key>,
+    timers: BTreeSet<(Instant, Key)>,
+}
+
+#[derive(Default)]
+struct Entry {
+    wanted: bool,
+    running: bool,
+    failures: u32,
+    timer: Option<Instant>,
+}
+
+impl State {
+    fn add(&mut self, key: &Key) {
+        let entry = self.entries.entry(key.clone()).or_default();
+        if let Some(timer) = entry.timer.take() {
+            self.timers.remove(&(timer, key.clone()));
+        }
+        if !std::mem::replace(&mut entry.wanted, true) && !entry.running {
+            self.ready.push_back(key.clone());
+        }
+    }
+
+    /// The next service, or else when the next timer is due.
+    fn take(&mut self) -> Result<Key, Option<Instant>> {
+        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= Instant::now()).cloned() {
+            self.add(&key);
+        }
+        let key = self.ready.pop_front().ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
+        let entry = self.entries.entry(key.clone()).or_default();
+        (entry.wanted, entry.running) = (false, true);
+        Ok(key)
+    }
+}
+
+impl Queue {
+    pub fn add(&self, key: &Key) {
+        self.state.lock().add(key);
+        self.changed.notify_one();
+    }
+
+    /// Starts over with `keys`, for a new leader.
+    pub fn restart(&self, keys: Vec<Key>) {
+        let mut state = self.state.lock();
+        let known = std::mem::take(&mut *state).entries.into_keys();
+        keys.into_iter().chain(known).for_each(|key| state.add(&key));
+    }
+
+    /// How many are waiting or with a worker.
+    pub fn len(&self) -> usize {
+        self.state.lock().entries.values().filter(|entry| entry.wanted || entry.running).count()
+    }
+
+    /// The caller must call [`Queue::done`] for it.
+    pub async fn next(&self) -> Key {
+        loop {
+            let taken = self.state.lock().take();
+            match taken {
+                Ok(key) => {
+                    // This worker may have been the one that minded the timers.
+                    self.changed.notify_one();
+                    return key;
+                }
+                Err(Some(due)) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
+                Err(None) => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub fn done(&self, key: Key, again: Again) {
+        let mut state = self.state.lock();
+        let mut entry = state.entries.remove(&key).unwrap_or_default();
+        let (delay, failures) = match again {
+            Again::Never => (None, 0),
+            Again::After(delay) => (Some(backoff::spread(delay)), 0),
+            Again::WithBackoff => {
+                (Some(backoff::delay(entry.failures, LONGEST_BACKOFF)), entry.failures.saturating_add(1))
+            }
+        };
+        (entry.running, entry.failures) = (false, failures);
+        match delay {
+            _ if entry.wanted => state.ready.push_back(key.clone()),
+            Some(delay) => drop(state.timers.insert((*entry.timer.insert(Instant::now() + delay), key.clone()))),
+            None => return,
+        }
+        state.entries.insert(key, entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use salver_api::Kind;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_change_during_a_pass_gives_exactly_one_more_pass() {
+        let (queue, key) = (Queue::default(), Key::new(Kind::InferenceService, "team", "iris"));
+        queue.add(&key);
+        queue.add(&key);
+        assert_eq!(queue.next().await, key);
+        queue.add(&key);
+        assert_eq!(queue.next().now_or_never(), None, "it is still with the first worker");
+        queue.done(key.clone(), Again::WithBackoff);
+        assert_eq!(queue.next().now_or_never(), Some(key.clone()));
+        queue.done(key, Again::Never);
+        assert!(queue.state.lock().entries.is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_failed_service_comes_back_by_itself() {
+        let (queue, key) = (Queue::default(), Key::new(Kind::InferenceService, "team", "iris"));
+        queue.add(&key);
+        queue.done(queue.next().await, Again::WithBackoff);
+        assert_eq!(queue.next().await, key);
+    }
+}

@@ -1,0 +1,220 @@
+//! The one routine that writes and prunes children.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use salver_api::{Kind, keys};
+use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::covers;
+use crate::Operator;
+use crate::api::{self, ApiError, MANAGER};
+use crate::cache::{OWNS_REPLICAS, trimmed};
+
+/// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
+const HOLDING_MANAGER: &str = "salver-handover";
+
+/// For each service, how its children looked right after we wrote them, where that was not what we asked for. Without
+/// this, a child that someone's webhook rewrites would be written again on every pass.
+#[derive(Default)]
+pub(crate) struct Memory(Mutex<HashMap<Key, HashMap<Key, String>>>);
+
+impl Memory {
+    pub fn forget(&self, service: &Key) {
+        self.0.lock().remove(service);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Written {
+    pub changed: bool,
+    /// The child at which writing stopped.
+    pub obstacle: Option<Obstacle>,
+}
+
+enum Stop {
+    Obstacle(Failure),
+    Error(ApiError),
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Stop {
+        Stop::Error(error)
+    }
+}
+
+pub(super) async fn write(operator: &Operator, owner: &Object, plan: &Plan) -> Result<Written, ApiError> {
+    let mut written = Written::default();
+    let is_planned =
+        |key: &Key| !plan.prune || plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
+    let mut stale = operator.cache.children(owner);
+    stale.retain(|child| !is_planned(&child.key));
+    for child in &plan.children {
+        // Two scalers must never drive one Deployment, so the old one goes first.
+        for old in
+            stale.extract_if(.., |old| child.key.kind.is_scaler() && old.key.kind.is_scaler()).collect::<Vec<_>>()
+        {
+            written.changed |= prune(operator, owner, &old).await?;
+        }
+        let failure = match apply(operator, owner, child).await {
+            Ok(changed) => {
+                written.changed |= changed;
+                continue;
+            }
+            Err(Stop::Obstacle(failure)) => failure,
+            Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => return Err(error),
+            Err(Stop::Error(error)) => Failure::new("ReconcileFailed", format!("cannot write {}: {error}", child.key)),
+        };
+        return Ok(Written { obstacle: Some(Obstacle { key: child.key.clone(), failure }), ..written });
+    }
+    for old in stale.iter().rev() {
+        written.changed |= prune(operator, owner, old).await?;
+    }
+    Ok(written)
+}
+
+/// Returns whether anything was written.
+async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<bool, Stop> {
+    let (key, path) = (&child.key, api::path(&child.key));
+    // Only labelled objects are cached, and an apply would change whatever has the name.
+    let live = match operator.cache.get(key) {
+        Some(live) => Some(live),
+        None => operator.api.read(&path).await?.map(|value| trimmed(key.kind, value)),
+    };
+    let mut wanted = stamped(child, owner);
+    let mut is_drift = false;
+    if let Some(live) = &live {
+        let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
+        check_owner(child, owner, live, &value)?;
+        if live.terminating {
+            return Ok(false);
+        }
+        is_drift = value["metadata"]["annotations"][keys::APPLIED] == wanted["metadata"]["annotations"][keys::APPLIED];
+        (value["apiVersion"], value["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
+        let is_as_left =
+            || operator.memory.0.lock().get(&owner.key).and_then(|all| all.get(key)) == Some(&fingerprint(&value));
+        if is_drift && (covers(&value, &wanted) || is_as_left()) {
+            return Ok(false);
+        }
+        // With a UID, the request can neither recreate the object nor hit another that took its name.
+        wanted["metadata"]["uid"] = json!(live.uid);
+        if value[OWNS_REPLICAS] == true && wanted["spec"]["replicas"].is_null() {
+            let metadata = json!({"name": key.name, "uid": live.uid, "resourceVersion": live.resource_version});
+            let hold = json!({"apiVersion": wanted["apiVersion"], "kind": wanted["kind"], "metadata": metadata, "spec": {"replicas": value["spec"]["replicas"]}});
+            operator.api.apply(&path, HOLDING_MANAGER, &hold).await?;
+        }
+    }
+    let reply = match operator.api.apply(&path, MANAGER, &wanted).await {
+        Err(error) if error.code == 422 && is_drift => overwrite(operator, &path, &wanted).await?,
+        reply => reply?,
+    };
+    if !covers(&reply, &wanted) {
+        let left = trimmed(key.kind, reply.clone()).decode().unwrap_or_default();
+        operator.memory.0.lock().entry(owner.key.clone()).or_default().insert(key.clone(), fingerprint(&left));
+    }
+    let now = operator.cache.note_written(key.kind, reply);
+    operator.metrics.wrote(key.kind, "apply");
+    match live {
+        None => operator.events.record(owner, Event::normal("Created", format!("Created {key}"))),
+        Some(live) if live.resource_version == now.resource_version => return Ok(false),
+        Some(_) => operator.events.record(owner, Event::normal("Updated", format!("Updated {key}"))),
+    }
+    Ok(true)
+}
+
+/// The child with its owner, and a digest that shows after a restart whether the plan has changed.
+fn stamped(child: &Child, owner: &Object) -> Value {
+    let mut body = child.body.clone();
+    body["metadata"]["annotations"][keys::APPLIED] = json!(digest(&child.body));
+    if !child.shared {
+        let kind = Kind::InferenceService;
+        body["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "name": owner.key.name,
+            "uid": owner.uid,
+            "controller": true,
+            "blockOwnerDeletion": true,
+        }]);
+    }
+    body
+}
+
+fn digest(value: &Value) -> String {
+    format!("{:x}", Sha256::digest(value.to_string()))[..16].to_owned()
+}
+
+fn fingerprint(live: &Value) -> String {
+    let metadata = &live["metadata"];
+    digest(&json!([
+        metadata["labels"],
+        metadata["annotations"],
+        metadata["ownerReferences"],
+        live["spec"],
+        live["data"]
+    ]))
+}
+
+/// Ours are those that we control, and those that we once wrote for a service of this name and that were orphaned.
+fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> Result<(), Stop> {
+    let was_ours = || {
+        live.service.as_ref() == Some(&owner.key.name) && value["metadata"]["annotations"][keys::APPLIED].is_string()
+    };
+    let holder = match &live.controller {
+        Some(uid) if *uid == owner.uid => return Ok(()),
+        None if child.shared || was_ours() => return Ok(()),
+        None => "was not made for this service".to_owned(),
+        Some(uid) => {
+            let other = value["metadata"]["ownerReferences"]
+                .as_array()
+                .and_then(|all| all.iter().find(|other| other["uid"] == *uid));
+            let text = |field| other.and_then(|other| other[field].as_str()).unwrap_or_default();
+            format!("is owned by {} {}", text("kind"), text("name"))
+        }
+    };
+    let message =
+        format!("{} already exists and {holder}; it is left alone, so delete it or rename the service", child.key);
+    Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)))
+}
+
+/// Undoes an edit that an apply cannot merge with, such as a renumbered port or a probe of another type.
+async fn overwrite(operator: &Operator, path: &str, wanted: &Value) -> Result<Value, ApiError> {
+    let mut live = operator.api.read(path).await?.filter(|live| live["metadata"]["uid"] == wanted["metadata"]["uid"]);
+    let live = live.as_mut().ok_or_else(|| ApiError::local("the object was deleted meanwhile"))?;
+    let replicas = live["spec"]["replicas"].clone();
+    live["spec"] = wanted["spec"].clone();
+    if !replicas.is_null() {
+        live["spec"]["replicas"] = replicas;
+    }
+    let mut replaced = operator.api.replace(path, live).await?;
+    // Fields that an update owns would outlive their removal from a later apply.
+    if let Some(managers) = replaced["metadata"]["managedFields"].as_array_mut() {
+        managers.retain(|entry| entry["manager"] != MANAGER || entry["operation"] == "Apply");
+    }
+    operator.api.replace(path, &replaced).await?;
+    operator.api.apply(path, MANAGER, wanted).await
+}
+
+async fn prune(operator: &Operator, owner: &Object, child: &Arc<Object>) -> Result<bool, ApiError> {
+    let deleted = delete(operator, child).await?;
+    if deleted {
+        operator.events.record(owner, Event::normal("Deleted", format!("Deleted {}", child.key)));
+    }
+    Ok(deleted)
+}
+
+/// The preconditions spare an object that was replaced, or given to another owner, since we saw it.
+pub(super) async fn delete(operator: &Operator, child: &Object) -> Result<bool, ApiError> {
+    if child.terminating {
+        return Ok(false);
+    }
+    let preconditions = json!({"uid": child.uid, "resourceVersion": child.resource_version});
+    let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+    let reply = operator.api.delete(&api::path(&child.key), &options).await?;
+    operator.metrics.wrote(child.key.kind, "delete");
+    operator.cache.note_deleted(child);
+    Ok(reply.is_some())
+}

@@ -1,0 +1,47 @@
+//! Whether a live object still holds everything that was applied to it.
+
+use salver_plan::merge::list_key;
+use serde_json::Value;
+
+/// What others have added, and what the API server has filled in, is no drift.
+pub(crate) fn covers(live: &Value, wanted: &Value) -> bool {
+    field_covers("", live, wanted)
+}
+
+fn field_covers(field: &str, live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Object(wanted)) => wanted.iter().all(|(field, wanted)| field_covers(field, &live[field], wanted)),
+        // Others may add items to a list that merges by key.
+        (Value::Array(live), Value::Array(wanted)) if list_key(field).is_some() || field == "ownerReferences" => {
+            wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))
+        }
+        // The API server does not store zero values.
+        (Value::Null, wanted) => {
+            *wanted == ""
+                || *wanted == 0
+                || *wanted == false
+                || wanted.as_array().is_some_and(Vec::is_empty)
+                || wanted.is_null()
+        }
+        _ => live == wanted,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn additions_by_others_are_no_drift_and_edits_are() {
+        let wanted = json!({"env": [{"name": "A", "value": ""}], "args": ["x"], "resources": {}});
+        assert!(covers(&json!({"env": [{"name": "B"}, {"name": "A"}], "args": ["x"], "tty": true}), &wanted));
+        assert!(!covers(&json!({"env": [{"name": "A", "value": "1"}], "args": ["x"]}), &wanted));
+        assert!(!covers(&json!({"env": [{"name": "A"}], "args": ["x", "y"]}), &wanted));
+        assert!(!covers(&json!({"args": ["x"]}), &wanted));
+    }
+}

@@ -1,0 +1,42 @@
+//! Adds the default configuration and the built-in runtimes. It only ever creates, so what a user has edited stays.
+
+use std::sync::Arc;
+
+use salver_api::Kind;
+use salver_api::config::{self, Config};
+use salver_plan::{Key, catalog};
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use crate::api::{self, ApiError};
+use crate::{Operator, backoff};
+
+pub(crate) async fn run(operator: Arc<Operator>) {
+    let namespace = &operator.options.installation.namespace;
+    let metadata = json!({"name": config::NAME, "namespace": namespace});
+    let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
+    let runtimes = if operator.options.catalog { catalog::runtimes() } else { Vec::new() };
+    let runtimes = runtimes.into_iter().map(|runtime| (Kind::ClusterServingRuntime, runtime));
+    for (kind, object) in runtimes.chain([(Kind::ConfigMap, configuration)]) {
+        let key = Key::new(kind, namespace, object["metadata"]["name"].as_str().unwrap_or_default());
+        // Runtimes pass through our own webhooks, which the API server may not be able to reach yet.
+        backoff::persist(&format!("add {key}"), || add(&operator, &key, &object)).await;
+    }
+}
+
+async fn add(operator: &Operator, key: &Key, object: &Value) -> Result<(), ApiError> {
+    if operator.cache.get(key).is_some() {
+        return Ok(());
+    }
+    match operator.api.create(&api::collection(key.kind, &key.namespace), object).await {
+        Ok(created) => {
+            info!("added {key}");
+            operator.cache.note_written(key.kind, created);
+        }
+        Err(error) if error.is_conflict() => {}
+        // One of the user's own runtimes may have taken its priority.
+        Err(error) if error.is_refusal() => warn!(%error, "leaving out {key}"),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The webhook configurations, which tell the API server when and where to call.
+
+use k8s_openapi::ByteString;
+use salver_api::{Kind, keys};
+use serde_json::{Value, json};
+
+use super::{SERVICE, WebhookUrl};
+use crate::Operator;
+use crate::api::{self, ApiError, MANAGER};
+use crate::reconcile::covers;
+
+pub(crate) const NAME: &str = "salver.serving.kserve.io";
+
+/// The mutating and the validating configuration. The operator adds `authority` to what an install made.
+pub(crate) fn configurations(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> [Value; 2] {
+    let webhook = |name: &str, rules: Value| {
+        let mut client = match url {
+            Some(url) => json!({"url": format!("{}/{name}", url.base)}),
+            None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}")}}),
+        };
+        if let Some(authority) = authority {
+            client["caBundle"] = json!(ByteString(authority.to_vec()));
+        }
+        json!({
+            "name": format!("{name}.salver.dev"),
+            "clientConfig": client,
+            "rules": rules,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Fail",
+        })
+    };
+    let rule = |kind: &Kind, operations: &[&str]| json!({"apiGroups": [kind.group()], "apiVersions": [kind.version()], "resources": [kind.plural()], "operations": operations, "scope": "*"});
+    let ours = || Kind::OURS.iter().map(|kind| rule(kind, &["CREATE", "UPDATE"])).collect();
+    let mut inject = webhook("inject", json!([rule(&Kind::Pod, &["CREATE"])]));
+    inject["objectSelector"] = json!({"matchExpressions": [{"key": keys::SERVICE_LABEL, "operator": "Exists"}]});
+    // The initializer's user depends on what Istio's webhook adds, which may run later.
+    inject["reinvocationPolicy"] = json!("IfNeeded");
+    let configuration = |kind: &str, webhooks: Vec<Value>| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+    [
+        configuration("MutatingWebhookConfiguration", vec![webhook("default", ours()), inject]),
+        configuration("ValidatingWebhookConfiguration", vec![webhook("validate", ours())]),
+    ]
+}
+
+/// Only `clientConfig` is written to a configuration that exists, so an administrator's selectors and policies stay.
+pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), ApiError> {
+    let (api, options) = (&operator.api, &operator.options);
+    for wanted in configurations(&options.installation.namespace, options.webhook_url.as_ref(), Some(authority)) {
+        let path = api::path_of(&wanted);
+        let Some(mut live) = api.read(&path).await? else {
+            api.apply(&path, MANAGER, &wanted).await?;
+            continue;
+        };
+        let mut is_stale = false;
+        for hook in live["webhooks"].as_array_mut().into_iter().flatten() {
+            let ours = wanted["webhooks"].as_array().into_iter().flatten().find(|ours| ours["name"] == hook["name"]);
+            if let Some(ours) = ours.filter(|ours| !covers(&hook["clientConfig"], &ours["clientConfig"])) {
+                (hook["clientConfig"], is_stale) = (ours["clientConfig"].clone(), true);
+            }
+        }
+        if is_stale {
+            api.replace(&path, &live).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Answers AdmissionReviews with the planner's own functions.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Pod;
+use salver_api::Kind;
+use salver_api::field::FieldError;
+use salver_plan::{View, admit, inject};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Operator;
+use crate::cache::Fetched;
+
+/// The API server takes objects of up to 3 MiB, and a review holds the old one too.
+const MAX_REVIEW: usize = 8 << 20;
+
+#[derive(Deserialize)]
+struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    #[serde(default)]
+    namespace: String,
+    object: Value,
+    old_object: Option<Value>,
+}
+
+#[derive(Default)]
+struct Allowed {
+    patch: json_patch::Patch,
+    warnings: Vec<FieldError>,
+}
+
+type Webhook = fn(&Request, &View) -> Result<Allowed, String>;
+
+pub(super) fn router(operator: Arc<Operator>) -> Router {
+    let webhooks: [(_, Webhook); 3] = [("default", default), ("validate", validate), ("inject", inject)];
+    let router = webhooks.into_iter().fold(Router::new(), |router, (name, webhook)| {
+        let handler =
+            move |State(operator), Json(review): Json<Review>| answer(operator, name, webhook, review.request);
+        router.route(&format!("/{name}"), post(handler))
+    });
+    router.layer(DefaultBodyLimit::max(MAX_REVIEW)).with_state(operator)
+}
+
+async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, request: Request) -> Json<Value> {
+    let started = Instant::now();
+    let verdict =
+        operator.cache.consult(&operator.api, &mut Fetched::new(), None, |view| webhook(&request, view)).await;
+    let mut response = match verdict {
+        Ok(Ok(Allowed { patch, warnings })) => {
+            let mut response =
+                json!({"allowed": true, "warnings": warnings.iter().map(ToString::to_string).collect::<Vec<_>>()});
+            if !patch.0.is_empty() {
+                response["patchType"] = json!("JSONPatch");
+                response["patch"] = json!(ByteString(json!(patch).to_string().into_bytes()));
+            }
+            response
+        }
+        Ok(Err(message)) => json!({"allowed": false, "status": {"code": 400, "message": message}}),
+        Err(error) => json!({"allowed": false, "status": {"code": 500, "message": error.to_string()}}),
+    };
+    response["uid"] = json!(request.uid);
+    operator.metrics.admitted(name, response["allowed"] == true, started.elapsed());
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+impl Request {
+    /// The kind to check the object as. A deletion or a change of finalizers must pass whatever the rest looks like.
+    fn checked_kind(&self) -> Option<Kind> {
+        let object = &self.object;
+        let parts = ["/spec", "/disabled", "/metadata/labels", "/metadata/annotations"];
+        let is_same = self
+            .old_object
+            .as_ref()
+            .is_some_and(|old| parts.iter().all(|part| old.pointer(part) == object.pointer(part)));
+        let is_exempt = is_same || !object["metadata"]["deletionTimestamp"].is_null();
+        Kind::find(object["apiVersion"].as_str()?, object["kind"].as_str()?).filter(|_| !is_exempt)
+    }
+}
+
+fn joined(errors: &[FieldError]) -> String {
+    errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+}
+
+fn default(request: &Request, view: &View) -> Result<Allowed, String> {
+    let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
+    let mut object = request.object.clone();
+    admit::default(kind, &mut object, view).map_err(|errors| joined(&errors))?;
+    Ok(Allowed { patch: json_patch::diff(&request.object, &object), ..Allowed::default() })
+}
+
+fn validate(request: &Request, view: &View) -> Result<Allowed, String> {
+    let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
+    match admit::validate(kind, &request.object, request.old_object.as_ref(), view) {
+        admit::Findings { errors, warnings } if errors.is_empty() => Ok(Allowed { warnings, ..Allowed::default() }),
+        findings => Err(joined(&findings.errors)),
+    }
+}
+
+fn inject(request: &Request, view: &View) -> Result<Allowed, String> {
+    let mut pod = Pod::deserialize(&request.object).map_err(|error| format!("the pod is malformed: {error}"))?;
+    // Both sides of the diff lack the fields that our types do not know, so the patch leaves those alone.
+    let before = json!(pod);
+    inject::inject(&mut pod, &request.namespace, view).map_err(|failure| failure.message)?;
+    Ok(Allowed { patch: json_patch::diff(&before, &json!(pod)), ..Allowed::default() })
+}

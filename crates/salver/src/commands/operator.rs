@@ -1,0 +1,83 @@
+//! `salver operator`: the controller and its webhooks.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use miette::{Result, miette};
+use salver_operator::{Options, WebhookUrl};
+use salver_plan::Installation;
+use tracing_subscriber::EnvFilter;
+
+use crate::cluster::Connection;
+use crate::signals::stop_on_signal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run outside the cluster, where the API server reaches the webhooks at this https:// URL
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<WebhookUrl>,
+    /// Where the webhooks listen [default: the URL's address, or 0.0.0.0:9443]
+    #[arg(long, value_name = "ADDR")]
+    webhook_listen: Option<SocketAddr>,
+    /// Where to answer /metrics, /healthz and /readyz [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
+    /// The namespace of the configuration, the certificate and the lease
+    #[arg(short, long, env = "POD_NAMESPACE", default_value_t = Installation::default().namespace)]
+    namespace: String,
+    /// Salver's image, which is the storage initializer
+    #[arg(long, value_name = "REF", default_value_t = Installation::default().image)]
+    image: String,
+    /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
+    #[arg(long, value_name = "DOMAIN")]
+    cluster_domain: Option<String>,
+    /// Do not add the built-in runtimes
+    #[arg(long)]
+    no_catalog: bool,
+    /// How many services to reconcile at once
+    #[arg(long, value_name = "N", default_value = "16")]
+    workers: NonZeroUsize,
+    /// How long a webhook certificate lasts; it is renewed after two thirds of that
+    #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600, value_parser = clap::value_parser!(u32).range(10..))]
+    certificate_lifetime: u32,
+    /// Which logs to write: a level, or filters such as info,salver_operator=debug
+    #[arg(long, value_name = "FILTER", env = "SALVER_LOG", default_value = "info,kube_client=off")]
+    log: String,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let filter = EnvFilter::try_new(&args.log).map_err(|error| miette!("--log: {error}"))?;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if std::io::stderr().is_terminal() {
+        logs.init()
+    } else {
+        logs.json().flatten_event(true).init()
+    }
+    let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
+    let options = Options {
+        installation: Installation { namespace: args.namespace, image: args.image, cluster_domain },
+        webhook_url: args.webhook_url,
+        webhook_listen: args.webhook_listen,
+        metrics_listen: args.metrics_listen,
+        catalog: !args.no_catalog,
+        workers: args.workers.get(),
+        certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
+    };
+    salver_operator::run(args.connection.client().await?, options, stop_on_signal()?)
+        .await
+        .map_err(|error| miette!("{error}"))
+}
+
+/// The kubelet puts `svc.DOMAIN` in every pod's search list.
+fn searched_domain() -> Option<String> {
+    let config = std::fs::read_to_string("/etc/resolv.conf").ok()?;
+    let searched = config.lines().filter(|line| line.starts_with("search")).flat_map(str::split_whitespace);
+    searched
+        .filter_map(|domain| domain.strip_prefix("svc."))
+        .map(|domain| domain.trim_end_matches('.').to_owned())
+        .next()
+}

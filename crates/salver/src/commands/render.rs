@@ -1,0 +1,54 @@
+//! `salver render`: prints the objects that the operator would settle on.
+
+use miette::Result;
+use salver_api::manifest;
+use salver_plan::Installation;
+use serde_json::json;
+
+use crate::inputs::{self, Inputs};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// JSON is one List
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Format,
+    /// Add a Pod for each workload, with its storage and sidecars injected
+    #[arg(long)]
+    pods: bool,
+    /// Salver's image, which is the storage initializer
+    #[arg(long, value_name = "REF", default_value_t = Installation::default().image)]
+    image: String,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let world = args.inputs.load(Installation { image: args.image.clone(), ..Installation::default() })?;
+    let mut objects = Vec::new();
+    for input in &world.services {
+        let rendered = inputs::render(&world, input)?;
+        for child in &rendered.children {
+            if !child.shared || !objects.contains(&child.body) {
+                objects.push(child.body.clone());
+            }
+        }
+        if args.pods {
+            let pods = world.pods(&rendered).map_err(|failure| inputs::explain(input, &failure))?;
+            objects.extend(pods.iter().map(|pod| json!(pod)));
+        }
+    }
+    if world.services.is_empty() {
+        eprintln!("warning: there is no InferenceService among the manifests");
+    }
+    output::print(&match args.output {
+        Format::Yaml => manifest::to_yaml(&objects),
+        Format::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+    })
+}

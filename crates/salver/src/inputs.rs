@@ -1,0 +1,98 @@
+//! The manifests that an offline command is given.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result, WrapErr, bail, miette};
+use salver_api::field;
+use salver_api::manifest::{self, Document};
+use salver_plan::offline::{Finding, Input, Rendered, World};
+use salver_plan::{Failure, Installation};
+
+const STDIN: &str = "<stdin>";
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Manifests: files, folders, or - for standard input
+    #[arg(value_name = "PATH", required_unless_present = "filename")]
+    paths: Vec<PathBuf>,
+    /// The same as PATH
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+}
+
+impl Inputs {
+    /// Reads and admits the manifests. Prints what is wrong with them, and fails if any of it is an error.
+    pub fn load(&self, installation: Installation) -> Result<World> {
+        let mut documents = Vec::new();
+        for path in self.paths.iter().chain(&self.filename) {
+            for file in files(path).wrap_err_with(|| format!("cannot read {}", path.display()))? {
+                documents.extend(read(&file)?);
+            }
+        }
+        let world = World::new(documents, &self.namespace, installation);
+        for Finding { is_error, origin, subject, field } in &world.findings {
+            let level = if *is_error { "error" } else { "warning" };
+            eprintln!("{}: {level}: {subject}: {field}", origin.locate(&field.path));
+        }
+        match world.findings.iter().filter(|finding| finding.is_error).count() {
+            0 => Ok(world),
+            1 => bail!("the manifests have 1 error"),
+            count => bail!("the manifests have {count} errors"),
+        }
+    }
+}
+
+/// Plans one service, and says where it was written if that fails.
+pub fn render(world: &World, input: &Input) -> Result<Rendered> {
+    world.render(&input.service).map_err(|failure| explain(input, &failure))
+}
+
+/// The line that a failure is most likely about.
+pub fn place(input: &Input, failure: &Failure) -> String {
+    input.origin.locate(&field::Path::of(if failure.model.is_some() { "spec.predictor.model" } else { "spec" }))
+}
+
+pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
+    let message = format!("{}: InferenceService {}: {failure}", place(input, failure), input.service.name());
+    match failure.reason {
+        "RuntimeNotRecognized" | "SecretNotFound" => {
+            miette!(help = "no cluster is asked: pass its manifest as well", "{message}")
+        }
+        _ => miette!("{message}"),
+    }
+}
+
+/// A folder stands for the manifests directly in it, as with kubectl.
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = fs::read_dir(path)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>())
+        .into_diagnostic()?;
+    files.retain(|file| {
+        file.is_file()
+            && file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
+    });
+    files.sort();
+    if files.is_empty() {
+        bail!("the folder holds no .yaml, .yml or .json file");
+    }
+    Ok(files)
+}
+
+fn read(path: &Path) -> Result<Vec<Document>> {
+    let is_stdin = path == Path::new("-");
+    let name = if is_stdin { STDIN.to_owned() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    // One byte past the limit is enough to be refused.
+    let mut fill = |source: &mut dyn Read| source.take(manifest::MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let filled = if is_stdin { fill(&mut io::stdin()) } else { File::open(path).and_then(|mut file| fill(&mut file)) };
+    filled.into_diagnostic().wrap_err_with(|| format!("cannot read {name}"))?;
+    manifest::read(&name, &bytes).into_diagnostic()
+}
