@@ -1,0 +1,54 @@
+//! What admission refuses, and how it says so.
+
+use super::*;
+
+#[test]
+fn each_refusal_names_its_field_and_cause() {
+    let class = |class: &str, predictor: &str| {
+        service(
+            &format!("name: iris, annotations: {{serving.kserve.io/autoscalerClass: {class}}}"),
+            &format!("predictor: {{{MODEL}, {predictor}}}"),
+        )
+    };
+    let canary = |percent, name| format!("{{trafficPercent: {percent}, predictor: {{name: {name}, {MODEL}}}}}");
+    let canaries = |list: String| service("name: iris", &format!("predictor: {{{MODEL}}}, canary: [{list}]"));
+    let tied = |name| {
+        runtime(
+            name,
+            "protocolVersions: [v1], supportedModelFormats: [{name: f, autoSelect: true, priority: 1}], containers: []",
+        )
+    };
+    let cases = [
+        (service("name: 1ris", &format!("predictor: {{{MODEL}}}")), "metadata.name: must consist of"),
+        (iris("sklearn: {}, xgboost: {}"), "spec.predictor: may have only one of xgboost and model"),
+        (iris("model: {modelFormat: {name: sklearn}, name: mine}"), "spec.predictor.model.name: may not be set"),
+        (
+            iris("containers: [{image: i, env: [{name: PYTHONPATH, value: x}]}]"),
+            "spec.predictor.containers[0].env: PYTHONPATH",
+        ),
+        (iris(&format!("{MODEL}, logger: {{}}")), "spec.predictor.logger.mode: is required"),
+        (iris(&format!("{MODEL}, storageUris: [{{uri: 's3://a'}}]")), "storageUris: cannot be set together"),
+        (
+            iris(
+                "containers: [{image: i}], storageUris: [{uri: 's3://a', mountPath: /a}, {uri: 's3://b', mountPath: /b}]",
+            ),
+            "common parent",
+        ),
+        (
+            iris("containers: [{image: i}], storageUris: [{uri: 's3://a', mountPath: /a/../b}]"),
+            "storageUris[0].mountPath",
+        ),
+        (iris("model: {modelFormat: {name: sklearn}, storageUri: 'ftp://a'}"), "scheme \"ftp\" is not supported"),
+        (class("other", ""), "is no autoscaler class"),
+        (class("hpa", "scaleTarget: 101"), "scaleTarget: the utilization 101"),
+        (class("keda", "scaleMetric: cpu"), "scaleMetric: is not for KEDA"),
+        (class("none", "workerSpec: {}"), "must be pvc:// or oci://"),
+        (canaries(format!("{}, {}", canary(60, "a"), canary(60, "b"))), "take 120%"),
+        (canaries(format!("{}, {}", canary(1, "a"), canary(1, "a"))), "canary[1].predictor.name: is taken"),
+        (tied("a") + &tied("b"), "ServingRuntime a has the same priority"),
+        (iris(MODEL).replace("v1beta1", "v1alpha2"), "apiVersion: must be serving.kserve.io/v1beta1"),
+    ];
+    for (manifests, cause) in cases {
+        assert_fails(&manifests, cause);
+    }
+}
