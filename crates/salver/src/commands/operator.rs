@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<()> {
     if std::io::stderr().is_terminal() {
         logs.init()
     } else {
-        logs.json().flatten_event(true).init()
+        logs.json().flatten_event(true).with_span_list(false).init()
     }
     let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
     let options = Options {

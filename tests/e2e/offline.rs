@@ -1,0 +1,87 @@
+//! `salver check`, `render` and `pull`, as a user calls them.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::operator::service;
+use crate::support::{Run, SALVER, repo};
+
+/// The exit code, standard output and standard error of a command run among these files.
+fn salver(files: &[(&str, &str)], arguments: &[&str]) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let output = Command::new(SALVER).args(arguments).current_dir(&folder).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn render_prints_children_and_passes_over_other_kinds() {
+    let files = [
+        ("a.yaml", &*service("iris", "", "")),
+        ("b.json", r#"{"apiVersion": "v1", "kind": "Namespace"}"#),
+        ("notes.txt", "["),
+    ];
+    let (code, output, errors) = salver(&files, &["render", ".", "-n", "team", "-ojson", "--pods"]);
+    assert_eq!((code, errors.as_str()), (0, ""));
+    let list: Value = serde_json::from_str(&output).unwrap();
+    let items = list["items"].as_array().unwrap();
+    assert_eq!(
+        items.iter().map(|item| &item["kind"]).collect::<Vec<_>>(),
+        ["Service", "Deployment", "Ingress", "HorizontalPodAutoscaler", "Pod"]
+    );
+    assert!(items.iter().all(|item| item["metadata"]["namespace"] == "team"));
+
+    let piped = Command::new(SALVER).args(["render", "-f", "-"]).input(files[0].1).run();
+    assert_eq!(piped, salver(&files, &["render", "a.yaml"]).1);
+}
+
+#[test]
+fn check_names_the_file_line_and_nearest_field() {
+    let example = fs::read_to_string(repo("examples/iris.yaml")).unwrap();
+    assert_eq!(salver(&[("iris.yaml", &example)], &["check", "iris.yaml"]).0, 0);
+
+    let line = example.lines().position(|line| line.contains("storageUri:")).unwrap() + 1;
+    let (code, output, errors) =
+        salver(&[("iris.yaml", &example.replace("storageUri:", "storageURI:"))], &["check", "iris.yaml"]);
+    assert_eq!((code, output.as_str()), (1, ""));
+    let expected = format!(
+        "iris.yaml:{line}: error: InferenceService iris: spec.predictor.model.storageURI: unknown field; did you mean `storageUri`?"
+    );
+    assert!(errors.contains(&expected), "{errors}");
+
+    let (code, _, errors) =
+        salver(&[("iris.yaml", &example.replace("name: sklearn", "name: other"))], &["check", "iris.yaml"]);
+    assert!(code == 1 && errors.contains("no runtime supports the model format \"other\""), "{errors}");
+}
+
+#[test]
+fn a_failure_exits_with_1_and_a_wrong_call_with_2() {
+    let (code, _, errors) = salver(&[], &["check", "absent.yaml"]);
+    assert!(code == 1 && errors.contains("cannot read absent.yaml"), "{errors}");
+    let (code, _, errors) = salver(&[], &["check", "/dev/zero"]);
+    assert!(code == 1 && errors.contains("16 MiB"), "{errors}");
+    for call in [
+        &["check"][..],
+        &["render", "-oxml", "."],
+        &["pull", "a", "b", "c"],
+        &["chek", "."],
+        &["operator", "--webhook-url=http://a"],
+    ] {
+        assert_eq!(salver(&[], call).0, 2, "{call:?}");
+    }
+}
+
+#[test]
+fn bare_pairs_of_uri_and_folder_mean_pull() {
+    let (model, folder) = (repo("examples/iris"), tempfile::tempdir().unwrap());
+    Command::new(SALVER).arg(format!("file://{}", model.display())).arg(folder.path()).run();
+    assert_eq!(fs::read(folder.path().join("model.joblib")).unwrap(), fs::read(model.join("model.joblib")).unwrap());
+}

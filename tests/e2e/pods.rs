@@ -1,0 +1,38 @@
+//! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real runtimes, MinIO and Traefik.
+
+mod gateway;
+mod ingress;
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, Minio, Request, Traefik};
+
+/// Gives the pods of the ServiceAccount `models` the keys to MinIO.
+fn grant_access(cluster: &Cluster, minio: &Minio) {
+    let (endpoint, id, key) = (&minio.endpoint, Minio::ACCESS_KEY, Minio::SECRET_KEY);
+    cluster.apply(&format!(
+        "
+apiVersion: v1
+kind: Secret
+metadata:
+  name: minio
+  annotations: {{serving.kserve.io/s3-endpoint: '{endpoint}', serving.kserve.io/s3-usehttps: '0'}}
+stringData: {{AWS_ACCESS_KEY_ID: {id}, AWS_SECRET_ACCESS_KEY: {key}}}
+---
+{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: models}}, secrets: [{{name: minio}}]}}
+"
+    ));
+}
+
+/// Small requests, so that several models fit on one small node.
+fn small() -> Value {
+    json!({"requests": {"cpu": "10m", "memory": "64Mi"}})
+}
+
+fn post(cluster: &Cluster, traefik: &Traefik, host: &str, path: &str, body: Value) -> Result<Value, String> {
+    Request::post(format!("{}{path}", traefik.url), body).header("Host", host).send_in(cluster)?.json()
+}
+
+fn wait_until_ready(cluster: &Cluster, service: &str) {
+    cluster.kubectl(&["wait", "--for=condition=Ready", &format!("isvc/{service}"), "--timeout=300s"]);
+}
