@@ -2,6 +2,7 @@
 
 mod admission;
 mod children;
+mod lifecycle;
 mod replicas;
 mod waking;
 

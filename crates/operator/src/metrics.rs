@@ -104,7 +104,7 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
 
 async fn export(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
     let metrics = &operator.metrics;
-    metrics.queue_depth.set(operator.queue.len() as i64 * metrics.leader.get());
+    metrics.queue_depth.set(operator.queue.len() as i64);
     metrics.services.set(operator.cache.keys(Kind::InferenceService).len() as i64);
     metrics.config_errors.set(operator.cache.config_errors().len() as i64);
     let mut text = String::new();

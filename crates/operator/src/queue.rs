@@ -11,6 +11,10 @@ use tokio::time::Instant;
 use crate::backoff;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+/// A failure that reads differently each time changes the status, which wakes the service at once. After this many in
+/// a row it has to wait.
+const FAILURES_BEFORE_THROTTLE: u32 = 5;
+const THROTTLE: Duration = Duration::from_secs(3);
 
 /// When a service should be looked at again, if nothing that it reads changes first.
 pub(crate) enum Again {
@@ -28,6 +32,8 @@ pub(crate) struct Queue {
 
 #[derive(Default)]
 struct State {
+    /// A follower queues nothing.
+    is_open: bool,
     entries: HashMap<Key, Entry>,
     ready: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
@@ -39,11 +45,19 @@ struct Entry {
     running: bool,
     failures: u32,
     timer: Option<Instant>,
+    /// The timer stands, whatever changes meanwhile.
+    is_throttled: bool,
 }
 
 impl State {
     fn add(&mut self, key: &Key) {
+        if !self.is_open {
+            return;
+        }
         let entry = self.entries.entry(key.clone()).or_default();
+        if entry.is_throttled {
+            return;
+        }
         if let Some(timer) = entry.timer.take() {
             self.timers.remove(&(timer, key.clone()));
         }
@@ -55,6 +69,7 @@ impl State {
     /// The next service, or else when the next timer is due.
     fn take(&mut self) -> Result<Key, Option<Instant>> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= Instant::now()).cloned() {
+            self.entries.entry(key.clone()).or_default().is_throttled = false;
             self.add(&key);
         }
         let key = self.ready.pop_front().ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
@@ -70,11 +85,9 @@ impl Queue {
         self.changed.notify_one();
     }
 
-    /// Starts over with `keys`, for a new leader.
-    pub fn restart(&self, keys: Vec<Key>) {
-        let mut state = self.state.lock();
-        let known = std::mem::take(&mut *state).entries.into_keys();
-        keys.into_iter().chain(known).for_each(|key| state.add(&key));
+    /// Empties it. It takes services only while it is open.
+    pub fn reset(&self, is_open: bool) {
+        *self.state.lock() = State { is_open, ..State::default() };
     }
 
     /// How many are waiting or with a worker.
@@ -109,7 +122,9 @@ impl Queue {
             }
         };
         (entry.running, entry.failures) = (false, failures);
-        match delay {
+        entry.is_throttled = entry.wanted && failures > FAILURES_BEFORE_THROTTLE;
+        entry.wanted &= !entry.is_throttled;
+        match if entry.is_throttled { Some(THROTTLE) } else { delay } {
             _ if entry.wanted => state.ready.push_back(key.clone()),
             Some(delay) => drop(state.timers.insert((*entry.timer.insert(Instant::now() + delay), key.clone()))),
             None => return,
@@ -125,9 +140,29 @@ mod tests {
 
     use super::*;
 
+    fn open() -> (Queue, Key) {
+        let queue = Queue::default();
+        queue.reset(true);
+        (queue, Key::new(Kind::InferenceService, "team", "iris"))
+    }
+
+    #[tokio::test]
+    async fn a_service_that_keeps_waking_itself_while_failing_has_to_wait() {
+        let (queue, key) = open();
+        queue.add(&key);
+        for _ in 0..=FAILURES_BEFORE_THROTTLE {
+            let taken = queue.next().now_or_never().unwrap();
+            queue.add(&key);
+            queue.done(taken, Again::WithBackoff);
+        }
+        queue.add(&key);
+        assert_eq!(queue.next().now_or_never(), None);
+        assert_eq!(queue.next().await, key);
+    }
+
     #[tokio::test]
     async fn a_change_during_a_pass_gives_exactly_one_more_pass() {
-        let (queue, key) = (Queue::default(), Key::new(Kind::InferenceService, "team", "iris"));
+        let (queue, key) = open();
         queue.add(&key);
         queue.add(&key);
         assert_eq!(queue.next().await, key);
@@ -141,7 +176,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_failed_service_comes_back_by_itself() {
-        let (queue, key) = (Queue::default(), Key::new(Kind::InferenceService, "team", "iris"));
+        let (queue, key) = open();
         queue.add(&key);
         queue.done(queue.next().await, Again::WithBackoff);
         assert_eq!(queue.next().await, key);

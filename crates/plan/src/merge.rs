@@ -72,8 +72,8 @@ fn merge_list(base: &mut Vec<Value>, patch: Vec<Value>, key: &str) {
     base.extend(untouched.map(|(_, old)| old));
 }
 
-/// Drops the values that Kubernetes' Go types cannot tell from absent ones, so that they override nothing.
-fn drop_unset(value: &mut Value) {
+/// Whether Kubernetes' Go types cannot tell this value from an absent one.
+pub fn is_unset(field: &str, value: &Value) -> bool {
     const PLAIN_SCALARS: [&str; 12] = [
         "readOnly",
         "stdin",
@@ -88,6 +88,12 @@ fn drop_unset(value: &mut Value) {
         "successThreshold",
         "failureThreshold",
     ];
+    let is_zero = PLAIN_SCALARS.contains(&field) && (*value == false || *value == 0);
+    is_zero || *value == "" || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// Unset values override nothing.
+fn drop_unset(value: &mut Value) {
     const FREE_FORM: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
@@ -95,8 +101,7 @@ fn drop_unset(value: &mut Value) {
             if !FREE_FORM.contains(&field.as_str()) {
                 drop_unset(entry);
             }
-            let is_zero = PLAIN_SCALARS.contains(&field.as_str()) && (*entry == false || *entry == 0);
-            !(is_zero || *entry == "" || entry.as_array().is_some_and(Vec::is_empty))
+            !is_unset(field, entry)
         }),
         _ => {}
     }

@@ -59,12 +59,12 @@ pub fn place(input: &Input, failure: &Failure) -> String {
 
 pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
     let message = format!("{}: InferenceService {}: {failure}", place(input, failure), input.service.name());
-    match failure.reason {
-        "RuntimeNotRecognized" | "SecretNotFound" => {
-            miette!(help = "no cluster is asked: pass its manifest as well", "{message}")
-        }
-        _ => miette!("{message}"),
-    }
+    help(failure).map_or_else(|| miette!("{message}"), |help| miette!(help = help, "{message}"))
+}
+
+pub fn help(failure: &Failure) -> Option<&'static str> {
+    matches!(failure.reason, "RuntimeNotRecognized" | "SecretNotFound")
+        .then_some("no cluster is asked, so pass its manifest as well")
 }
 
 /// A folder stands for the manifests directly in it, as with kubectl.

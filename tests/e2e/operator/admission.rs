@@ -46,7 +46,7 @@ spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu
     let warned = cluster
         .command("kubectl")
         .args(["apply", "-f-", "--warnings-as-errors"])
-        .input(&service("zero", "", "minReplicas: 0"))
+        .input(service("zero", "", "minReplicas: 0"))
         .try_run();
     assert!(warned.unwrap_err().contains("minReplicas: 0 has no effect"));
 }
@@ -83,7 +83,7 @@ fn certificates_are_renewed_with_no_failed_admission() {
     let mut expiries = std::collections::BTreeSet::new();
     // The third certificate is issued after the first has run out.
     eventually("two renewals", || {
-        cluster.command("kubectl").args(["create", "-f-", "--dry-run=server"]).input(&service("iris", "", "")).run();
+        cluster.command("kubectl").args(["create", "-f-", "--dry-run=server"]).input(service("iris", "", "")).run();
         expiries.insert(operator.metric("salver_certificate_expiry_timestamp_seconds"));
         ensure(expiries.len() > 2, expiries.len())
     });

@@ -118,7 +118,9 @@ fn what_is_no_longer_planned_is_pruned_and_a_failed_plan_prunes_nothing() {
     let backend = "/spec/rules/0/http/paths/0/backend/service/name";
 
     patch(&cluster, "isvc/iris", json!({"spec": {"transformer": {"containers": [{"image": "transformer"}]}}}));
-    await_condition(&cluster, "iris", "Ready", "False", "iris-transformer");
+    for condition in ["TransformerReady", "Ready"] {
+        await_condition(&cluster, "iris", condition, "False", "iris-transformer");
+    }
     await_field(&cluster, "ingress/iris", backend, "iris-predictor");
     mark_available(&cluster, "iris-transformer", true);
     await_field(&cluster, "ingress/iris", backend, "iris-transformer");

@@ -15,7 +15,7 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
     let error = cluster.command(SALVER).arg("install").try_run().expect_err("the node does not have the image yet");
     assert!(error.contains("cannot pull the image localhost/salver"), "{error}");
     cluster.load_salver();
-    cluster.kubectl(&["delete", "pods", "--all", "-n", "kserve"]);
+
     cluster.command(SALVER).arg("install").run();
 
     grant_access(&cluster, &minio);

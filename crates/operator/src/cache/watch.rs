@@ -43,11 +43,6 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
     }
     drop(starting);
     all_started.recv().await;
-    // There is no last good value yet, and the defaults could rewrite every service.
-    while let Some(error) = operator.cache.config_errors().first() {
-        warn!(%error, "waiting for a valid configuration");
-        tokio::time::sleep(Duration::from_secs(2)).await;
-    }
 }
 
 async fn watch_crds(operator: Arc<Operator>, changed: watch::Sender<()>) {
@@ -125,6 +120,8 @@ async fn feed(
             }
             Err(error) => {
                 warn!(%kind, %error, "the watch failed");
+                // A broken add-on must not keep the webhooks, and so every model's pods, from starting.
+                starting.take_if(|_| kind.add_on().is_some() && failures >= 5);
                 tokio::time::sleep(backoff::delay(failures, Duration::from_secs(10))).await;
                 failures += 1;
             }

@@ -49,7 +49,10 @@ fn cluster_rules() -> Vec<Value> {
         rule("", &["secrets", "serviceaccounts"], &["get"]),
         rule("", &["events"], &["create"]),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["list", "watch"]),
-        named(registration::NAME, rule("admissionregistration.k8s.io", &webhooks, &["get", "update"])),
+        named(
+            registration::NAME,
+            rule("admissionregistration.k8s.io", &webhooks, &["get", "create", "patch", "update"]),
+        ),
     ];
     let verbs = ["get", "list", "watch", "create", "patch", "update", "delete"];
     rules.extend(Kind::CHILDREN.iter().map(|kind| rule(kind.group(), &[kind.plural()], &verbs)));

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::covers;
+use super::overwrite::overwrite;
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
 use crate::cache::{OWNS_REPLICAS, trimmed};
@@ -35,6 +36,11 @@ pub(super) struct Written {
     pub obstacle: Option<Obstacle>,
 }
 
+enum Step<'a> {
+    Apply(&'a Child),
+    Prune(&'a Arc<Object>),
+}
+
 enum Stop {
     Obstacle(Failure),
     Error(ApiError),
@@ -47,31 +53,31 @@ impl From<ApiError> for Stop {
 }
 
 pub(super) async fn write(operator: &Operator, owner: &Object, plan: &Plan) -> Result<Written, ApiError> {
-    let mut written = Written::default();
     let is_planned =
         |key: &Key| !plan.prune || plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
     let mut stale = operator.cache.children(owner);
     stale.retain(|child| !is_planned(&child.key));
-    for child in &plan.children {
-        // Two scalers must never drive one Deployment, so the old one goes first.
-        for old in
-            stale.extract_if(.., |old| child.key.kind.is_scaler() && old.key.kind.is_scaler()).collect::<Vec<_>>()
-        {
-            written.changed |= prune(operator, owner, &old).await?;
-        }
-        let failure = match apply(operator, owner, child).await {
+    // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
+    let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
+    let applies = plan.children.iter().map(Step::Apply);
+    let steps: Vec<_> =
+        scalers.into_iter().map(Step::Prune).chain(applies).chain(others.into_iter().map(Step::Prune)).collect();
+    let mut written = Written::default();
+    for step in steps {
+        let (key, verb, outcome) = match step {
+            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child).await),
+            Step::Prune(old) => (&old.key, "delete", prune(operator, owner, old).await.map_err(Stop::Error)),
+        };
+        let failure = match outcome {
             Ok(changed) => {
                 written.changed |= changed;
                 continue;
             }
             Err(Stop::Obstacle(failure)) => failure,
             Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => return Err(error),
-            Err(Stop::Error(error)) => Failure::new("ReconcileFailed", format!("cannot write {}: {error}", child.key)),
+            Err(Stop::Error(error)) => Failure::new("ReconcileFailed", format!("cannot {verb} {key}: {error}")),
         };
-        return Ok(Written { obstacle: Some(Obstacle { key: child.key.clone(), failure }), ..written });
-    }
-    for old in stale.iter().rev() {
-        written.changed |= prune(operator, owner, old).await?;
+        return Ok(Written { obstacle: Some(Obstacle { key: key.clone(), failure }), ..written });
     }
     Ok(written)
 }
@@ -108,7 +114,7 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<boo
         }
     }
     let reply = match operator.api.apply(&path, MANAGER, &wanted).await {
-        Err(error) if error.code == 422 && is_drift => overwrite(operator, &path, &wanted).await?,
+        Err(error) if error.code == 422 && is_drift => overwrite(&operator.api, &path, &wanted).await?,
         reply => reply?,
     };
     if !covers(&reply, &wanted) {
@@ -178,24 +184,6 @@ fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> R
     let message =
         format!("{} already exists and {holder}; it is left alone, so delete it or rename the service", child.key);
     Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)))
-}
-
-/// Undoes an edit that an apply cannot merge with, such as a renumbered port or a probe of another type.
-async fn overwrite(operator: &Operator, path: &str, wanted: &Value) -> Result<Value, ApiError> {
-    let mut live = operator.api.read(path).await?.filter(|live| live["metadata"]["uid"] == wanted["metadata"]["uid"]);
-    let live = live.as_mut().ok_or_else(|| ApiError::local("the object was deleted meanwhile"))?;
-    let replicas = live["spec"]["replicas"].clone();
-    live["spec"] = wanted["spec"].clone();
-    if !replicas.is_null() {
-        live["spec"]["replicas"] = replicas;
-    }
-    let mut replaced = operator.api.replace(path, live).await?;
-    // Fields that an update owns would outlive their removal from a later apply.
-    if let Some(managers) = replaced["metadata"]["managedFields"].as_array_mut() {
-        managers.retain(|entry| entry["manager"] != MANAGER || entry["operation"] == "Apply");
-    }
-    operator.api.replace(path, &replaced).await?;
-    operator.api.apply(path, MANAGER, wanted).await
 }
 
 async fn prune(operator: &Operator, owner: &Object, child: &Arc<Object>) -> Result<bool, ApiError> {

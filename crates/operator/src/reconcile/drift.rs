@@ -1,6 +1,6 @@
 //! Whether a live object still holds everything that was applied to it.
 
-use salver_plan::merge::list_key;
+use salver_plan::merge::{is_unset, list_key};
 use serde_json::Value;
 
 /// What others have added, and what the API server has filled in, is no drift.
@@ -10,6 +10,8 @@ pub(crate) fn covers(live: &Value, wanted: &Value) -> bool {
 
 fn field_covers(field: &str, live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
+        // One more term would select other pods.
+        _ if field == "selector" => live == wanted,
         (_, Value::Object(wanted)) => wanted.iter().all(|(field, wanted)| field_covers(field, &live[field], wanted)),
         // Others may add items to a list that merges by key.
         (Value::Array(live), Value::Array(wanted)) if list_key(field).is_some() || field == "ownerReferences" => {
@@ -18,14 +20,7 @@ fn field_covers(field: &str, live: &Value, wanted: &Value) -> bool {
         (Value::Array(live), Value::Array(wanted)) => {
             live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))
         }
-        // The API server does not store zero values.
-        (Value::Null, wanted) => {
-            *wanted == ""
-                || *wanted == 0
-                || *wanted == false
-                || wanted.as_array().is_some_and(Vec::is_empty)
-                || wanted.is_null()
-        }
+        (Value::Null, wanted) => wanted.is_null() || is_unset(field, wanted),
         _ => live == wanted,
     }
 }
@@ -43,5 +38,7 @@ mod tests {
         assert!(!covers(&json!({"env": [{"name": "A", "value": "1"}], "args": ["x"]}), &wanted));
         assert!(!covers(&json!({"env": [{"name": "A"}], "args": ["x", "y"]}), &wanted));
         assert!(!covers(&json!({"args": ["x"]}), &wanted));
+        assert!(!covers(&json!({}), &json!({"allowPrivilegeEscalation": false})));
+        assert!(!covers(&json!({"selector": {"app": "a", "more": "b"}}), &json!({"selector": {"app": "a"}})));
     }
 }

@@ -49,9 +49,11 @@ impl<'a> Context<'a> {
     }
 
     /// A service stays frozen through a spell of unreadiness, or a restarting pod would let every held change through.
+    /// But one that is down can be mended by editing it.
     pub fn is_frozen(&self) -> bool {
-        let has_been_ready = self.previous.truth("Ready") == Truth::True || self.previous.url.is_some();
-        self.service.annotation(keys::DISABLE_AUTO_UPDATE) == Some("true") && has_been_ready
+        let is_recovering = self.previous.url.is_some() && self.is_spec_unchanged();
+        self.service.annotation(keys::DISABLE_AUTO_UPDATE) == Some("true")
+            && (self.previous.truth("Ready") == Truth::True || is_recovering)
     }
 
     /// Whether the previous status describes this same spec.

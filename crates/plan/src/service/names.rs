@@ -48,12 +48,9 @@ pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_part)
 }
 
-pub fn check_host(host: &str) -> Result<(), String> {
-    match host.split('.').find(|label| label.len() > MAX_LABEL) {
-        Some(label) => {
-            Err(format!("the host {host} has a part of {} characters, and DNS allows {MAX_LABEL}", label.len()))
-        }
-        None if is_subdomain(host) && host.contains('.') => Ok(()),
-        None => Err(format!("{host:?} is not a host name")),
-    }
+pub fn is_label_value(value: &str) -> bool {
+    let is_inner = |c: char| "-_.".contains(c);
+    value.len() <= MAX_LABEL
+        && value.trim_matches(is_inner) == value
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
 }

@@ -20,6 +20,12 @@ fn each_refusal_names_its_field_and_cause() {
     };
     let cases = [
         (service("name: 1ris", &format!("predictor: {{{MODEL}}}")), "metadata.name: must consist of"),
+        (
+            service("name: iris, namespace: Bad_NS", &format!("predictor: {{{MODEL}}}")),
+            "metadata.namespace: must consist of",
+        ),
+        (iris(&format!("{MODEL}, labels: {{a: 'b c'}}")), "spec.predictor.labels.a: must be at most 63"),
+        (iris(MODEL) + &config("ingress", json!({"domainTemplate": "{{ .Name "})), "data.ingress: domainTemplate"),
         (iris("sklearn: {}, xgboost: {}"), "spec.predictor: may have only one of xgboost and model"),
         (iris("model: {modelFormat: {name: sklearn}, name: mine}"), "spec.predictor.model.name: may not be set"),
         (
@@ -51,4 +57,15 @@ fn each_refusal_names_its_field_and_cause() {
     for (manifests, cause) in cases {
         assert_fails(&manifests, cause);
     }
+}
+
+#[test]
+fn an_unsupported_kind_is_passed_over_and_a_frozen_service_still_renders() {
+    let graph = "---\n{apiVersion: serving.kserve.io/v1alpha1, kind: InferenceGraph, metadata: {name: graph}}\n";
+    let frozen = service(
+        "name: iris, annotations: {serving.kserve.io/disable-auto-update: 'true'}",
+        &format!("predictor: {{{MODEL}}}"),
+    );
+    assert_eq!(render(&(frozen + graph)).at("Ingress/iris", "/spec/rules/0/host"), "iris-default.example.com");
+    assert_eq!(findings(graph, false), "kind: is not supported, and is passed over\n");
 }

@@ -23,15 +23,15 @@ pub fn run(args: &Args) -> Result<()> {
         };
         failed += usize::from(level == "error");
         eprintln!("{}: {level}: InferenceService {}: {failure}", inputs::place(input, &failure), input.service.name());
+        if let Some(help) = inputs::help(&failure) {
+            eprintln!("  help: {help}");
+        }
     }
     match (failed, world.services.len()) {
         (0, 0) => eprintln!("No error, and no InferenceService among the manifests."),
         (0, 1) => eprintln!("1 InferenceService is valid."),
         (0, count) => eprintln!("{count} InferenceServices are valid."),
-        (failed, count) => bail!(
-            help = "no cluster is asked: pass any runtimes of your own as well",
-            "{failed} of {count} services would not run"
-        ),
+        (failed, count) => bail!("{failed} of {count} services would not run"),
     }
     Ok(())
 }

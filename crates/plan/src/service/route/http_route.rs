@@ -3,7 +3,7 @@
 use salver_api::Kind;
 use salver_api::condition::{Condition, Truth};
 use salver_api::config::Ingress;
-use salver_api::inference_service::{CanaryStatus, Role};
+use salver_api::inference_service::{CanaryStatus, NameRef, Role};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -11,7 +11,7 @@ use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
 use crate::conditions::Verdict;
 use crate::service::resolve::Workload;
 use crate::service::{Context, build, names};
-use crate::{Child, Result};
+use crate::{Child, Key, Result};
 
 const DEFAULT_TIMEOUT: i64 = 60;
 
@@ -222,7 +222,7 @@ impl Builder<'_> {
             matches,
             filters: vec![Filter::RequestHeaderModifier { request_header_modifier: SetHeaders { set } }],
             backend_refs: [backend(workload.name.clone(), remainder)].into_iter().chain(ready().map(canary)).collect(),
-            timeouts: (!self.config.disable_http_route_timeout).then(|| Timeouts { request: format!("{seconds}s") }),
+            timeouts: (!self.config.disable_http_route_timeout).then(|| Timeouts { request: duration(seconds) }),
         }
     }
 }
@@ -240,25 +240,32 @@ struct LiveStatus {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Parent {
+    parent_ref: Option<NameRef>,
     conditions: Vec<Condition>,
 }
 
 /// Whether the gateway has taken each HTTPRoute among `routes`. An Ingress reports nothing to wait for.
-pub(super) fn verdict(cx: &Context, routes: &[Child]) -> Verdict {
-    let one = |route: &Child| {
-        let parents = cx.child::<Live>(Kind::HttpRoute, &route.key.name).unwrap_or_default().status.parents;
-        if parents.is_empty() {
-            let gateway = &cx.view.config::<Ingress>().kserve_ingress_gateway;
-            return Some(Verdict::no(
-                "ParentStatusNotAvailable",
-                format!("the Gateway {gateway} has not yet accepted {}", route.key),
-            ));
+pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -> Verdict {
+    let one = |route: &Key| {
+        let config = cx.view.config::<Ingress>();
+        let mut parents = cx.child::<Live>(Kind::HttpRoute, &route.name).unwrap_or_default().status.parents;
+        // A Gateway that the route has left may never clear its entry.
+        parents.retain(|parent| parent.parent_ref.as_ref().is_none_or(|gateway| gateway.name == config.gateway().1));
+        let mut conditions = parents.iter().flat_map(|parent| &parent.conditions);
+        if let Some(refusal) = conditions.clone().find(|condition| condition.status == Truth::False).map(Verdict::from)
+        {
+            return Some(Verdict::no(refusal.reason, format!("the Gateway refuses {route}: {}", refusal.message)));
         }
-        let refusal =
-            Verdict::from(parents.iter().flat_map(|parent| &parent.conditions).find(|c| c.status == Truth::False)?);
-        Some(Verdict::no(refusal.reason, format!("the Gateway refuses {}: {}", route.key, refusal.message)))
+        let is_accepted = conditions.any(|condition| condition.r#type == "Accepted" && condition.status == Truth::True);
+        let waiting = format!("the Gateway {} has not yet accepted {route}", config.kserve_ingress_gateway);
+        (!is_accepted).then(|| Verdict::no("ParentStatusNotAvailable", waiting))
     };
-    Verdict::all(routes.iter().filter(|route| route.key.kind == Kind::HttpRoute).filter_map(one))
+    Verdict::all(routes.filter(|route| route.kind == Kind::HttpRoute).filter_map(one))
+}
+
+/// The Gateway API takes at most five digits of a unit.
+fn duration(seconds: i64) -> String {
+    if seconds < 100_000 { format!("{seconds}s") } else { format!("{}h{}s", seconds / 3600, seconds % 3600) }
 }

@@ -110,6 +110,9 @@ pub(super) fn plan(cx: &Context, report: &mut Report, wanted: &mut Wanted) -> Re
         let public = if is_private { Vec::new() } else { super::with_additional_hosts(host.clone(), &domains, config) };
         super::add_routes(cx, vec![build(cx, config, &public, path.as_deref())], report, wanted);
     }
+    if super::waiting_for_backend(cx, report).is_some() {
+        return Ok(());
+    }
     let place = path.map_or(host, |path| format!("{}{path}", config.ingress_domain));
     report.status.url = Some(format!("{}://{place}", config.url_scheme));
     report.status.address =

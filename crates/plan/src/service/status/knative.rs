@@ -64,9 +64,8 @@ pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, co
         verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
         verdict => Verdict::new(verdict.truth.min(Truth::Unknown), format!("{configuration} not ready"), ""),
     };
-    if is_current {
-        track_rollout(status, &live);
-    }
+    // Also from a status that lags the spec: the write that made it lag may have been planned from this very rollout.
+    track_rollout(status, &live);
     if ready.holds() {
         status.url = live.url.or(status.url.take());
         status.address = live.address.or(status.address.take());

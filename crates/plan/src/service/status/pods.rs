@@ -85,6 +85,8 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
     let died = match &state.terminated {
         Some(ended) if ended.exit_code == 0 && container.restart_count == 0 => return None,
         Some(ended) => ended,
+        // One restart may have been a node's reboot.
+        None if state.running.is_some() && container.restart_count < 2 => return None,
         None => container.last_state.as_ref()?.terminated.as_ref()?,
     };
     let words = given(&died.message).unwrap_or_default().trim().to_owned();

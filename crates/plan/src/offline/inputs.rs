@@ -1,0 +1,165 @@
+//! Admits the inputs of an offline command, as an API server with our webhooks would.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use salver_api::config::{self, Config};
+use salver_api::field::{Path, nearest};
+use salver_api::inference_service::{InferenceService, Status};
+use salver_api::manifest::Document;
+use salver_api::{Kind, StringMap};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Finding, Input, World};
+use crate::{Installation, Key, Object, Store, View, admit, catalog};
+
+/// KServe's other kinds.
+const UNSUPPORTED: [&str; 8] = [
+    "InferenceGraph",
+    "LLMInferenceService",
+    "LLMInferenceServiceConfig",
+    "LocalModelCache",
+    "LocalModelNamespaceCache",
+    "LocalModelNode",
+    "LocalModelNodeGroup",
+    "TrainedModel",
+];
+
+impl World {
+    /// Admits `documents` as a cluster would. Kinds that no plan reads are passed over.
+    pub fn new(documents: Vec<Document>, namespace: &str, installation: Installation) -> World {
+        let (store, config) = (Store::default(), Config::default());
+        let mut world = World { store, config, installation, built_in: vec![], services: vec![], findings: vec![] };
+        let mut inputs: Vec<_> =
+            documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
+        // Admitting a service reads the rest. Among equals the order stays, so that the last of a name wins.
+        inputs.sort_by_key(|(key, _)| (key.kind == Kind::InferenceService, key.kind != Kind::ConfigMap));
+        for (key, document) in inputs {
+            world.add(&key, document);
+        }
+        for mut runtime in catalog::runtimes() {
+            // A cluster fills in the same defaults when the operator adds the catalogue.
+            let defaulted = admit::default(Kind::ClusterServingRuntime, &mut runtime, &View::new(&world));
+            let object = Object::new(Kind::ClusterServingRuntime, runtime);
+            if defaulted.is_ok() && world.store.get(&object.key).is_none() {
+                world.built_in.push(object.key.clone());
+                world.store.insert(Arc::new(object));
+            }
+        }
+        world
+    }
+
+    fn identify(&mut self, mut document: Document, namespace: &str) -> Option<(Key, Document)> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (api_version, kind_name) = (text(&document.value["apiVersion"]), text(&document.value["kind"]));
+        let name = text(&document.value["metadata"]["name"]);
+        let mut report = |field: &str, message: String| {
+            let subject = format!("{kind_name} {name}").trim_end().to_owned();
+            self.findings.push(Finding {
+                is_error: !UNSUPPORTED.contains(&kind_name.as_str()),
+                origin: document.origin.clone(),
+                subject,
+                field: Path::of(field).error(message),
+            });
+        };
+        let Some(kind) = Kind::find(&api_version, &kind_name) else {
+            let meant = nearest(&kind_name, Kind::OURS.iter().map(|kind| kind.name()))
+                .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
+            match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
+                _ if UNSUPPORTED.contains(&kind_name.as_str()) => {
+                    report("kind", "is not supported, and is passed over".to_owned())
+                }
+                Some(kind) if kind.name() == kind_name => {
+                    report("apiVersion", format!("must be {}", kind.api_version()))
+                }
+                Some(kind) if api_version.starts_with(Kind::GROUP) => {
+                    report("kind", format!("unknown kind; did you mean `{kind}`?"))
+                }
+                _ => {}
+            }
+            return None;
+        };
+        if !Kind::OURS.contains(&kind) && !matches!(kind, Kind::Secret | Kind::ServiceAccount | Kind::ConfigMap) {
+            return None;
+        }
+        if name.is_empty() {
+            report("metadata.name", "is required, as a string".to_owned());
+            return None;
+        }
+        let namespace = match (kind, name.as_str()) {
+            (Kind::ConfigMap, config::NAME) => &self.installation.namespace,
+            _ => namespace,
+        };
+        let metadata = &mut document.value["metadata"];
+        if kind.is_namespaced() && (metadata["namespace"].is_null() || metadata["namespace"] == "") {
+            metadata["namespace"] = json!(namespace);
+        }
+        Some((Key::new(kind, &text(&metadata["namespace"]), &name), document))
+    }
+
+    fn add(&mut self, key: &Key, Document { mut value, origin }: Document) {
+        // A status from another version of KServe is no fault of the manifest.
+        if let Some(fields) = value.as_object_mut().filter(|_| key.kind == Kind::InferenceService) {
+            fields.retain(|name, field| name != "status" || Status::deserialize(&*field).is_ok());
+        }
+        let view = View::new(self);
+        let mut findings = match admit::default(key.kind, &mut value, &view) {
+            Ok(()) => admit::validate(key.kind, &value, None, &view),
+            Err(errors) => admit::Findings { errors, warnings: Vec::new() },
+        };
+        if key.kind == Kind::Secret {
+            fold_string_data(&mut value);
+        } else if key.kind == Kind::ConfigMap && key.name == config::NAME {
+            self.configure(key, &value["data"], &mut findings);
+        }
+        if findings.errors.is_empty() {
+            let object = Arc::new(Object::new(key.kind, value));
+            if let Some(Ok(service)) = (key.kind == Kind::InferenceService).then(|| object.decode::<InferenceService>())
+            {
+                if self.store.get(key).is_some() {
+                    findings.warn(&Path::of("metadata.name"), "replaces an earlier service of this name");
+                    self.services.retain(|earlier| {
+                        (earlier.service.namespace(), earlier.service.name()) != (&key.namespace, &key.name)
+                    });
+                }
+                self.services.push(Input { service, origin: origin.clone() });
+            }
+            self.store.insert(object);
+        }
+        let all = findings
+            .errors
+            .into_iter()
+            .map(|field| (true, field))
+            .chain(findings.warnings.into_iter().map(|field| (false, field)));
+        self.findings.extend(all.map(|(is_error, field)| Finding {
+            is_error,
+            origin: origin.clone(),
+            subject: key.to_string(),
+            field,
+        }));
+    }
+
+    fn configure(&mut self, key: &Key, data: &Value, findings: &mut admit::Findings) {
+        let Ok(data) = serde_json::from_value::<Option<StringMap>>(data.clone()) else {
+            return findings.refuse(&Path::of("data"), "every value must be a string that holds JSON");
+        };
+        let (config, errors) = Config::default().updated(&data.unwrap_or_default());
+        findings.errors.extend(errors.into_iter().map(|error| Path::of("data").key(error.key).error(error.cause)));
+        self.config = config;
+        self.installation.namespace.clone_from(&key.namespace);
+    }
+}
+
+fn fold_string_data(secret: &mut Value) {
+    let Some(Value::Object(entries)) = secret.as_object_mut().and_then(|fields| fields.remove("stringData")) else {
+        return;
+    };
+    if !secret["data"].is_object() {
+        secret["data"] = json!({});
+    }
+    for (key, value) in entries {
+        secret["data"][key] =
+            json!(BASE64_STANDARD.encode(value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+    }
+}
