@@ -89,6 +89,7 @@ impl Surroundings<'_> {
                 ["--predictor_protocol", "--protocol"].map(|flag| args::get(&args, flag)).contains(&Some("grpc-v2"));
             let port = if uses_grpc { predictor.grpc } else { predictor.http };
             args::replace(&mut args, "--predictor_host", &loopback(port).to_string());
+            bypass_proxy_for_loopback(&mut env);
         }
         Ok((args, env))
     }
@@ -123,6 +124,20 @@ impl Surroundings<'_> {
         let in_volume = container.working_dir.as_deref().and_then(|path| self.mounts.locate(path));
         in_volume.unwrap_or_else(|| self.service.folder.clone())
     }
+}
+
+/// Most HTTP clients would send even a call to 127.0.0.1 to the proxy that the user's shell names.
+fn bypass_proxy_for_loopback(env: &mut Variables) {
+    const NAMES: [&str; 2] = ["no_proxy", "NO_PROXY"];
+    let own = NAMES.iter().filter_map(|name| env.get(*name).cloned());
+    let inherited = NAMES.iter().filter_map(|name| std::env::var(name).ok());
+    let hosts = match own.chain(inherited).find(|hosts| !hosts.is_empty()) {
+        // It means every host only when it stands alone.
+        Some(hosts) if hosts == "*" => hosts,
+        Some(hosts) => format!("{hosts},127.0.0.1"),
+        None => "127.0.0.1".to_owned(),
+    };
+    env.extend(NAMES.map(|name| (name.to_owned(), hosts.clone())));
 }
 
 pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {

@@ -44,7 +44,7 @@ impl Format {
         if self.extensions.is_empty() {
             // MLflow refuses to follow a link to a model.
             let real = folder.canonicalize().ok().filter(|folder| folder.join("MLmodel").is_file());
-            return real.ok_or_else(|| "it has no MLmodel file".into());
+            return real.ok_or_else(|| format!("it has no MLmodel file; {}", contents(folder)));
         }
         let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
         let mut files: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
@@ -61,8 +61,23 @@ impl Format {
             (Some(name), _) => Ok(folder.join(name)),
             (None, Some([name])) => Ok(folder.join(name)),
             (None, Some(names)) => Err(format!("it could be any of {}", names.join(", "))),
-            (None, None) => Err(format!("no file ends in .{}", self.extensions.join(" or ."))),
+            (None, None) => Err(format!("no file ends in .{}; {}", self.extensions.join(" or ."), contents(folder))),
         }
+    }
+}
+
+/// The user never sees this folder, and the model is often one level further down than they think.
+fn contents(folder: &Path) -> String {
+    const MOST: usize = 8;
+    let name = |entry: fs::DirEntry| {
+        format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })
+    };
+    let mut names: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(name).collect();
+    names.sort();
+    match names.len() {
+        0 => "its folder is empty".into(),
+        1..=MOST => format!("its folder holds {}", names.join(", ")),
+        count => format!("its folder holds {} and {} more", names[..MOST].join(", "), count - MOST),
     }
 }
 
@@ -91,7 +106,7 @@ impl MlServer {
             env.entry(name.into()).or_insert(value.into());
         }
 
-        let requirements = Requirements::find(&self.folder)?;
+        let requirements = Requirements::find(&self.home())?;
         let is_chosen = |package: &str| requirements.as_ref().is_some_and(|requirements| requirements.names(package));
         let packages = ["mlserver".to_owned(), format!("mlserver-{}", self.format.name)]
             .map(|package| if is_chosen(&package) { package } else { format!("{package}=={VERSION}") });
@@ -99,6 +114,13 @@ impl MlServer {
 
         let hint = "a requirements.txt beside the model can name the library versions that trained it";
         Ok(Launch { program: bin.join("mlserver"), args: vec!["start".into(), ".".into()], env, folder, hint })
+    }
+
+    /// Where the model's requirements are. A storageUri that names a local file brings a link to that file alone.
+    fn home(&self) -> PathBuf {
+        let entries: Vec<_> = fs::read_dir(&self.folder).into_iter().flatten().flatten().collect();
+        let original = if let [only] = entries.as_slice() { fs::read_link(only.path()).ok() } else { None };
+        self.folder.join(original.as_deref().and_then(Path::parent).unwrap_or(&self.folder))
     }
 
     /// The model's own settings if it has any, with what is missing filled in, under the service's name.
@@ -142,7 +164,7 @@ mod tests {
     fn model_among(format: &str, files: &[&str]) -> Result<String, String> {
         let folder = tempfile::tempdir().unwrap();
         for file in files {
-            fs::write(folder.path().join(file), "").unwrap();
+            scratch::write(&folder.path().join(file), "").unwrap();
         }
         let folder = folder.path().canonicalize().unwrap();
         let model = Format::named(format).unwrap().find_model(&folder)?;
@@ -160,7 +182,12 @@ mod tests {
     #[test]
     fn no_model_is_guessed() {
         assert_eq!(model_among("sklearn", &["b.pkl", "a.pkl"]).unwrap_err(), "it could be any of a.pkl, b.pkl");
-        assert_eq!(model_among("lightgbm", &["requirements.txt"]).unwrap_err(), "no file ends in .bst or .txt");
-        assert_eq!(model_among("mlflow", &["model.pkl"]).unwrap_err(), "it has no MLmodel file");
+        for (format, files, expected) in [
+            ("lightgbm", &["requirements.txt"][..], "no file ends in .bst or .txt; its folder holds requirements.txt"),
+            ("lightgbm", &[], "no file ends in .bst or .txt; its folder is empty"),
+            ("mlflow", &["model.pkl", "run/MLmodel"], "it has no MLmodel file; its folder holds model.pkl, run/"),
+        ] {
+            assert_eq!(model_among(format, files).unwrap_err(), expected);
+        }
     }
 }

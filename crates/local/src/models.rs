@@ -41,15 +41,21 @@ impl Models<'_> {
     /// Makes each model appear in its destination, as links.
     pub async fn provide(&self, downloads: &[Download]) -> Result<()> {
         for Download { uri, base, env, destination } in downloads {
-            let source = match local_path(uri) {
+            let (source, env, is_finished) = match local_path(uri) {
                 // Never cached, so that a model that was trained again is the one served.
-                Some(path) => base.join(path).components().collect(),
-                None => self.download(uri, env).await?,
+                Some(path) => {
+                    let source: PathBuf = base.join(path).components().collect();
+                    // A lone file may be an archive to unpack.
+                    let is_finished = visible_entries(&source) > 1;
+                    (source, env, is_finished)
+                }
+                // Its files have been chosen and unpacked, which must not happen twice.
+                None => (self.download(uri, env).await?, &Env::default(), true),
             };
-            // One link keeps the files together for loaders that check real paths. But a lone file may be an archive
-            // to unpack, and nothing may be put into the source.
+            // One link keeps the files together for loaders that check real paths. But nothing may be put into the
+            // source.
             let is_shared = downloads.iter().filter(|other| other.destination.starts_with(destination)).count() > 1;
-            if !is_shared && fs::read_dir(&source).is_ok_and(|entries| entries.count() > 1) {
+            if is_finished && !is_shared {
                 link_folder(&source, destination).doing("create", destination)?;
             } else {
                 pull(&source.to_string_lossy(), destination, env, &Silent).await?;
@@ -86,6 +92,12 @@ fn local_path(uri: &str) -> Option<&str> {
         Some((scheme, _)) if !scheme.contains('/') => None,
         _ => Some(uri),
     }
+}
+
+/// Counts as a pull does, to which a `.DS_Store` or a `.gitignore` is no part of the model.
+fn visible_entries(folder: &Path) -> usize {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).count()
 }
 
 async fn pull(uri: &str, destination: &Path, env: &Env, progress: &dyn Progress) -> Result<()> {

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use salver_plan::{inject, offline::World};
 use salver_proxy::{Backend, Model, Protocol, Router};
 use salver_storage::Env;
+use serde_json::Value;
 
 use crate::container::{LocalContainer, Predictor, Surroundings};
 use crate::error::{Error, Result};
@@ -96,7 +97,8 @@ impl Builder<'_> {
 
         if let Some(initializer) = containers.initializer {
             let mounts = volumes.mounts(initializer);
-            let env = storage_env(pod.environment(initializer, &Variables::new())?, |value| mounts.rewrite(value));
+            let variables = pod.environment(initializer, &Variables::new())?;
+            let env = storage_env(Env::from_process(), variables, |value| mounts.rewrite(value));
             for (uri, folder) in downloads {
                 let outside = || Error::NeedsCluster { label: label.clone(), what: format!("the folder {folder}") };
                 let destination = mounts.locate(&folder).ok_or_else(outside)?;
@@ -133,12 +135,30 @@ impl Builder<'_> {
 }
 
 /// The initializer's variables over the user's own, so that a model needs no Secret when the shell has credentials.
-fn storage_env(variables: Variables, rewrite: impl Fn(&str) -> String) -> Env {
-    let mut env = Env::from_process();
-    if variables.contains_key("AWS_ACCESS_KEY_ID") {
+fn storage_env(mut env: Env, variables: Variables, rewrite: impl Fn(&str) -> String) -> Env {
+    let entry = variables.get("STORAGE_CONFIG").and_then(|json| serde_json::from_str::<Value>(json).ok());
+    if variables.contains_key("AWS_ACCESS_KEY_ID") || entry.is_some_and(|entry| entry.get("access_key_id").is_some()) {
         // The shell's token belongs to the shell's key.
         env = env.with("AWS_SESSION_TOKEN", "");
     }
     env.extend(variables.into_iter().map(|(name, value)| (name, rewrite(&value))));
     env
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shells_token_goes_only_with_the_shells_key() {
+        for (name, value, expected) in [
+            ("AWS_ACCESS_KEY_ID", "key", None),
+            ("STORAGE_CONFIG", r#"{"type": "s3", "access_key_id": "key"}"#, None),
+            ("STORAGE_CONFIG", r#"{"type": "s3", "region": "eu-west-1"}"#, Some("token")),
+        ] {
+            let shell = Env::default().with("AWS_SESSION_TOKEN", "token");
+            let env = storage_env(shell, Variables::from([(name.into(), value.into())]), str::to_owned);
+            assert_eq!(env.get("AWS_SESSION_TOKEN"), expected, "{value}");
+        }
+    }
 }

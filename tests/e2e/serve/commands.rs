@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Project, Server, custom, model, service};
-use crate::support::{Background, free_port};
+use crate::support::{Background, Run, free_port};
 
 fn with_storage(mut container: Value, uri: &str) -> Value {
     container["env"] = json!([{"name": "STORAGE_URI", "value": uri}]);
@@ -17,6 +17,20 @@ fn with_storage(mut container: Value, uri: &str) -> Value {
 /// A file in the model folder that the server was told of.
 fn model_file(server: &Server, name: &str) -> String {
     fs::read_to_string(format!("{}/{name}", server.get("/self")["env"]["STORAGE_URI"].as_str().unwrap())).unwrap()
+}
+
+/// A web server for the project's folder, and its origin.
+fn serve_files(project: &Project) -> (Background, String) {
+    let port = free_port().to_string();
+    let mut files = Command::new(&project.python);
+    files.args(["-u", "-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(&project.folder);
+    let mut files = Background::start("http.server", &mut files);
+    files.wait_for_log("Serving HTTP");
+    (files, format!("http://127.0.0.1:{port}"))
+}
+
+fn zip(project: &Project, archive: &str, entry: &str) {
+    Command::new(&project.python).args(["-m", "zipfile", "-c", archive, entry]).current_dir(&project.folder).run();
 }
 
 #[test]
@@ -73,12 +87,8 @@ kserve.ModelServer().start([model])";
 #[test]
 fn a_model_is_downloaded_once_unless_refreshed() {
     let Some(project) = Project::new() else { return };
-    let port = free_port().to_string();
-    let mut files = Command::new(&project.python);
-    files.args(["-u", "-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(&project.folder);
-    let mut files = Background::start("http.server", &mut files);
-    files.wait_for_log("Serving HTTP");
-    let sums = [custom("sums", with_storage(project.container("v1"), &format!("http://127.0.0.1:{port}/weights")))];
+    let (files, origin) = serve_files(&project);
+    let sums = [custom("sums", with_storage(project.container("v1"), &format!("{origin}/weights")))];
     let served = |args: &[&str]| model_file(&Server::ready(project.command(&sums).args(args), &["sums"]), "weights");
 
     let message = project.failure(&sums);
@@ -93,12 +103,37 @@ fn a_model_is_downloaded_once_unless_refreshed() {
 }
 
 #[test]
+fn patterns_are_not_applied_again_to_a_download() {
+    let Some(project) = Project::new() else { return };
+    project.write("onnx/weights", "42");
+    zip(&project, "model.zip", "onnx");
+    let (_files, origin) = serve_files(&project);
+    let sums = custom("sums", with_storage(project.container("v1"), &format!("{origin}/model.zip")));
+
+    let server = Server::ready(project.command(&[sums]).env("STORAGE_ALLOW_PATTERNS", "onnx/"), &["sums"]);
+    assert_eq!(model_file(&server, "onnx/weights"), "42");
+}
+
+#[test]
+fn a_local_archive_is_unpacked_despite_hidden_files_beside_it() {
+    let Some(project) = Project::new() else { return };
+    project.write("weights", "42");
+    project.write("model/.DS_Store", "");
+    zip(&project, "model/model.zip", "weights");
+
+    let server = project.serve_container(with_storage(project.container("v1"), "./model"));
+    assert_eq!(model_file(&server, "weights"), "42");
+}
+
+#[test]
 fn what_cannot_run_here_says_why() {
     let Some(project) = Project::new() else { return };
     project.write("empty/notes.md", "");
     let image = json!({"name": "kserve-container", "image": "example.test/sums:1"});
     let mut absent = image.clone();
     absent["command"] = json!(["/opt/in-the-image"]);
+    let mut lost = with_storage(project.container("v1"), "./empty");
+    lost["workingDir"] = json!("/mnt/models/nowhere");
     let sums = custom("sums", project.container("v1"));
     let (mut elsewhere, mut stopped) = (sums.clone(), sums.clone());
     elsewhere["metadata"]["namespace"] = json!("other");
@@ -109,6 +144,7 @@ fn what_cannot_run_here_says_why() {
         (vec![custom("a", image.clone())], "a-predictor cannot run without its image, example.test/sums:1"),
         (vec![service("a", transformed)], "a-transformer cannot run without its image"),
         (vec![custom("a", absent)], r#"this machine has no program "/opt/in-the-image""#),
+        (vec![custom("a", lost)], "/nowhere: No such file or directory"),
         (vec![model("a", "paddle", "./empty")], "cannot run without its image"),
         (vec![model("a", "sklearn", "pvc://models/a")], "needs the PersistentVolumeClaim models"),
         (vec![model("a", "sklearn", "./absent")], "does not exist"),

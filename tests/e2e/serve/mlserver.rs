@@ -115,8 +115,10 @@ fn requirements_that_cannot_be_met_are_reported() {
     project.write("model/model.joblib", "");
     project.write("model/requirements.txt", "fastapi>=0.116\n");
 
-    let message = project.failure(&[model("iris", "sklearn", "./model")]);
-    assert!(message.contains("fastapi") && message.contains("cannot install MLServer"), "{message}");
+    for uri in ["./model", "./model/model.joblib"] {
+        let message = project.failure(&[model("iris", "sklearn", uri)]);
+        assert!(message.contains("fastapi") && message.contains("cannot install MLServer"), "{uri}: {message}");
+    }
 }
 
 #[test]

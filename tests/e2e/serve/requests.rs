@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::{Project, Server, custom, failure, service};
-use crate::support::Request;
+use crate::support::{Request, free_port};
 
 #[test]
 fn both_protocols_answer_whichever_the_server_speaks() {
@@ -104,6 +104,17 @@ fn a_transformer_and_an_explainer_reach_a_predictor_of_the_other_protocol() {
     assert_eq!(server.predict("sums", json!([[1, 2]])), json!([6]));
     let explained = server.post("/v1/models/sums:explain", json!({"instances": [[1, 2]]}));
     assert_eq!(explained, json!({"explanations": ["it sums to 3"]}));
+}
+
+#[test]
+fn a_transformer_reaches_its_predictor_past_the_shells_proxy() {
+    let Some(project) = Project::new() else { return };
+    let pod = |role| json!({"containers": [project.container(role)]});
+    let mut command =
+        project.command(&[service("sums", json!({"predictor": pod("v1"), "transformer": pod("transformer")}))]);
+    command.env("http_proxy", format!("http://127.0.0.1:{}", free_port())).env("no_proxy", "example.test");
+
+    assert_eq!(Server::ready(&mut command, &["sums"]).predict("sums", json!([[1, 2]])), json!([6]));
 }
 
 #[test]

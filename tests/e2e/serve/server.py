@@ -28,7 +28,7 @@ released = threading.Event()
 def predict(rows: list[list[int]]) -> Any:
     body = json.dumps({"instances": rows}).encode()
     request = urllib.request.Request(f"http://{options.predictor_host}{V1}:predict", body)
-    return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))["predictions"]
+    return json.load(urllib.request.urlopen(request))["predictions"]
 
 
 class Handler(BaseHTTPRequestHandler):

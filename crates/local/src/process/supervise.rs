@@ -39,8 +39,9 @@ impl Supervised {
         let mut delay = FIRST_DELAY;
         for attempts in 1.. {
             let started = Instant::now();
-            let mut process =
-                Process::spawn(&self.label, self.launch.command(), None).doing("start", &self.launch.program)?;
+            // The system's error does not say whether the program or the folder is at fault.
+            let mut process = Process::spawn(&self.label, self.launch.command(), None)
+                .doing(&format!("start {} in", self.launch.program.display()), &self.launch.folder)?;
             let watch = async {
                 self.until_ready(was_ready).await;
                 was_ready = true;
