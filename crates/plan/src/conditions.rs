@@ -39,7 +39,8 @@ impl Verdict {
         let failing = verdicts.into_iter().filter(|verdict| !verdict.holds());
         let combined = failing.reduce(|first, next| {
             let truth = first.truth.min(next.truth);
-            let says_more = first.message.is_empty() && (next.truth < first.truth || !next.message.is_empty());
+            let says_more = first.message.is_empty()
+                && (next.truth < first.truth || !next.message.is_empty() || first.reason.is_empty());
             let is_the_cause = next.truth < first.truth && !next.message.is_empty();
             Verdict { truth, ..if says_more || is_the_cause { next } else { first } }
         });

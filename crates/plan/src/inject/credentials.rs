@@ -144,7 +144,9 @@ pub(super) fn from_store(initializer: &mut Container, store: &StoreRef, site: &S
         (None, None) => return Err(missing(name, site)),
     }
     settings.extend(store.parameters.clone());
-    let kind = settings.get("type").map(String::as_str).filter(|kind| ["s3", "hdfs", "webhdfs"].contains(kind));
+    // A type in the parameters is taken as written: the initializer may know more schemes than the Secret can describe.
+    let described = settings.get("type").filter(|kind| ["s3", "hdfs", "webhdfs"].contains(&kind.as_str()));
+    let kind = store.parameters.get("type").or(described).map(String::as_str);
     let needs = |what: &str| {
         Failure::storage(format!(
             "`storage` needs {what}, in its parameters or in the key {key:?} of the Secret {name:?}"

@@ -56,6 +56,12 @@ impl<'a> Context<'a> {
             && (self.previous.truth("Ready") == Truth::True || is_recovering)
     }
 
+    /// A transformer needs the predictor's address, which ModelMesh reports once it has loaded the model.
+    pub fn awaits_model_mesh(&self) -> bool {
+        let has_url = self.previous.component(Role::Predictor).is_some_and(|status| status.url.is_some());
+        self.mode == Mode::ModelMesh && !has_url && !self.is_stopped()
+    }
+
     /// Whether the previous status describes this same spec.
     pub fn is_spec_unchanged(&self) -> bool {
         self.previous.observed_generation == self.service.metadata.generation

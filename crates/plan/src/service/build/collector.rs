@@ -26,6 +26,8 @@ pub(super) fn build(cx: &Context, workload: &Workload) -> Option<Child> {
         .map(|label| format!(r#"set(attributes["{label}"], resource.attributes["k8s.{label}.name"])"#));
     let spec = json!({
         "mode": "sidecar",
+        // Unused by a sidecar. KServe sends it, and so the CRD fills in the same defaults.
+        "targetAllocator": {"prometheusCR": {}},
         "resources": config.resource.requirements(),
         "config": {
             "receivers": {"prometheus": {"config": {"scrape_configs": [scrape]}}},

@@ -28,11 +28,13 @@ pub(super) fn add(cx: &Context, head: &mut Workload, own: &Worker, chosen: &Chos
     let pipeline = own.pipeline_parallel_size.or(runtime.pipeline_parallel_size).unwrap_or(1).max(1);
     let tensor = own.tensor_parallel_size.or(runtime.tensor_parallel_size).unwrap_or(1).max(1);
     let gpus = GpuTypes::new(Some(&head.annotations), cx.view).map_err(Failure::invalid)?;
+    // As in KServe, a type that only the annotation names has no say in the layout.
+    let counted = GpuTypes::new(None, cx.view).map_err(Failure::invalid)?;
     let server = head.pod.container_mut(keys::MAIN_CONTAINER).ok_or_else(|| invalid("the head has no server"))?;
     let backend = chosen.runtime.spec.pod.annotations.as_ref().and_then(|all| all.get("multinode/executor-backend"));
     let layout = match backend.map(String::as_str) {
         Some("mp") => Layout { nodes: pipeline, head_gpus: tensor, worker_gpus: tensor },
-        _ => ray_layout(pipeline.saturating_mul(tensor), gpus.requested(server), gpus.requested(&worker))?,
+        _ => ray_layout(pipeline.saturating_mul(tensor), counted.requested(server), counted.requested(&worker))?,
     };
     let (name, variant) = (cx.service.name(), cx.service.spec.predictor.variant());
     let generation = cx.service.metadata.generation.unwrap_or_default();

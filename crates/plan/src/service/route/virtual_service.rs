@@ -47,10 +47,8 @@ enum Text {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Rewrite {
-    Uri(&'static str),
-    UriRegexRewrite { r#match: String, rewrite: &'static str },
+struct Rewrite {
+    uri: String,
 }
 
 #[derive(Serialize)]
@@ -172,10 +170,11 @@ fn build(cx: &Context, config: &Ingress, public: &[String], path: Option<&str>) 
     let by_path = super::destinations(service).filter_map(|role| {
         let prefix = path?.trim_end_matches('/');
         let (uris, rewrite) = if role == Role::Explainer {
-            let pattern = format!(r"{prefix}(/v1/models/[\w-]+:explain)$");
-            (vec![Text::Regex(pattern.clone())], Rewrite::UriRegexRewrite { r#match: pattern, rewrite: r"\1" })
+            // An exact path, since an older Istio cannot rewrite by a pattern.
+            let uri = format!("/v1/models/{}:explain", service.name());
+            (vec![Text::Exact(format!("{prefix}{uri}"))], Rewrite { uri })
         } else {
-            (vec![Text::Prefix(format!("{prefix}/")), Text::Exact(prefix.to_owned())], Rewrite::Uri("/"))
+            (vec![Text::Prefix(format!("{prefix}/")), Text::Exact(prefix.to_owned())], Rewrite { uri: "/".to_owned() })
         };
         Some(route(
             cx,

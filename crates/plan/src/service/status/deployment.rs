@@ -35,8 +35,12 @@ pub(super) fn observe(cx: &Context, role: Role) -> Observed {
     if role == Role::Predictor && cx.service.spec.predictor.worker_spec.is_some() {
         let workers = one(cx, &names::workers(cx.service.name()), &format!("{name}-worker"));
         let both = |head: Verdict, workers: Verdict| if workers.holds() { head } else { Verdict::all([head, workers]) };
+        let message = (observed.ready.holds() && workers.ready.holds()).then(|| {
+            format!("predictor-container: {}, worker-container: {}", observed.ready.message, workers.ready.message)
+        });
+        let ready = both(observed.ready, workers.ready);
         observed = Observed {
-            ready: both(observed.ready, workers.ready),
+            ready: Verdict { message: message.unwrap_or(ready.message), ..ready },
             latest: both(observed.latest, workers.latest),
             ..observed
         };

@@ -57,7 +57,10 @@ pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, co
     let [route, configuration] = condition_names(role);
     conditions.set(&route, condition("RoutesReady"));
     conditions.set(&configuration, condition("ConfigurationsReady"));
+    // Knative's own `Ready` also falls when a new revision is not ready, though an old one goes on answering.
+    let is_answering = live.latest_ready_revision_name.is_some() && conditions.get(&route).holds();
     let ready = explained(condition("Ready"));
+    let ready = if is_answering && !ready.holds() { Verdict::plain(Truth::True) } else { ready };
     let is_current = live.observed_generation.is_none_or(|seen| Some(seen) >= metadata.generation);
     let latest = match explained(condition("ConfigurationsReady")) {
         verdict if is_current && !verdict.message.is_empty() && !verdict.holds() => verdict,
@@ -101,8 +104,9 @@ fn track_rollout(status: &mut ComponentStatus, live: &LiveStatus) {
 }
 
 pub(super) fn routes_ready(cx: &Context, conditions: &Conditions) -> Verdict {
-    Verdict::all(cx.service.components().map(|(role, _)| {
+    let routes = cx.service.components().map(|(role, _)| {
         let [route, _] = condition_names(role);
         Verdict::new(conditions.get(&route).truth, format!("{route} not ready"), "")
-    }))
+    });
+    routes.filter(|route| !route.holds()).last().unwrap_or(Verdict::plain(Truth::True))
 }

@@ -1,12 +1,14 @@
 //! `modelStatus`, which follows the predictor's newest pod.
 
 use salver_api::condition::Truth;
-use salver_api::inference_service::{FailureInfo, FailureReason, ModelCopies, ModelState, ModelStatus, Transition};
+use salver_api::inference_service::{
+    FailureInfo, FailureReason, Mode, ModelCopies, ModelState, ModelStatus, Transition,
+};
 
 use super::Observed;
 use crate::Failure;
 
-pub(super) fn observe(status: &mut ModelStatus, observed: &Observed) {
+pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode) {
     let count = |test: fn(&super::pods::Seen) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
     let failed_copies = count(|pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.exit.is_some()));
     status.copies =
@@ -22,7 +24,8 @@ pub(super) fn observe(status: &mut ModelStatus, observed: &Observed) {
         }
         None if newest.is_some_and(|pod| pod.is_downloading) => (ModelState::Loading, Transition::InProgress),
         None if observed.ready.holds() && observed.latest.holds() => (ModelState::Loaded, Transition::UpToDate),
-        None if newest.is_none() && observed.latest.truth == Truth::False => {
+        // Knative removes the pods of a revision that has failed.
+        None if mode == Mode::Knative && newest.is_none() && observed.latest.truth == Truth::False => {
             (ModelState::FailedToLoad, Transition::BlockedByFailedLoad)
         }
         None => (ModelState::Pending, Transition::InProgress),
