@@ -4,6 +4,7 @@
 
 mod offline;
 mod operator;
+mod parity;
 mod pods;
 mod rig;
 mod serve;

@@ -1,0 +1,80 @@
+"""What a rule works on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..objects import Object, dig
+
+
+@dataclass
+class Pair:
+    """Both results of one step, each by `Kind/name`."""
+
+    kserve: Object
+    salver: Object
+    config: Object
+    namespace: str
+    # KServe's results of the steps before.
+    earlier: list[Object]
+    # What the step applied.
+    inputs: list[Object]
+    # Of each of Salver's services.
+    generations: dict[str, int]
+
+    def each(self, *kinds: str) -> Iterator[tuple[Object, Object]]:
+        """The objects of these kinds that both have, KServe's first."""
+        for name, theirs in list(self.kserve.items()):
+            if name.partition("/")[0] in kinds and name in self.salver:
+                yield theirs, self.salver[name]
+
+    def service_of(self, child: Object) -> Object:
+        [owner] = child["metadata"]["ownerReferences"]
+        service: Object = self.kserve[f"InferenceService/{owner['name']}"]
+        return service
+
+    def host(self, service: Object, name: str) -> str:
+        """The public host of a component or of the service itself, under the configured template."""
+        metadata = service["metadata"]
+        values = {"Name": name, "Namespace": self.namespace, "IngressDomain": self.config["ingress"]["ingressDomain"]}
+        values.update({f"Labels.{label}": value for label, value in metadata.get("labels", {}).items()})
+        host: str = self.config["ingress"].get("domainTemplate", "{{ .Name }}-{{ .Namespace }}.{{ .IngressDomain }}")
+        for field, value in values.items():
+            host = host.replace(f"{{{{ .{field} }}}}", value)
+        return host
+
+
+RULES: dict[str, Callable[[Pair], None]] = {}
+
+
+def rule(edit: Callable[[Pair], None]) -> Callable[[Pair], None]:
+    RULES[edit.__name__.replace("_", "-")] = edit
+    return edit
+
+
+def name_of(obj: Object) -> str:
+    name: str = obj["metadata"]["name"]
+    return name
+
+
+def annotation(obj: Object, key: str) -> str | None:
+    value: str | None = dig(obj, "metadata", "annotations", f"serving.kserve.io/{key}")
+    return value
+
+
+def conditions(service: Object) -> Object:
+    found: Object = dig(service, "status", "conditions") or {}
+    return found
+
+
+def holds(service: Object, condition: str) -> bool:
+    return bool(dig(conditions(service), condition, "status") == "True")
+
+
+def adopt(theirs: Object, ours: Object, *fields: str) -> None:
+    """Accepts Salver's value, or its absence, for these fields."""
+    for field in fields:
+        theirs.pop(field, None)
+        if field in ours:
+            theirs[field] = ours[field]
