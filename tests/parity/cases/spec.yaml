@@ -56,7 +56,7 @@ cases:
           resources: {requests: {cpu: 0.25}, limits: {memory: 2048Mi}}
           volumeMounts: [{name: cache, mountPath: /cache}]
           readinessProbe: {httpGet: {path: /ready, port: 8080}}
-          livenessProbe: {grpc: {port: 9000}}
+          livenessProbe: {tcpSocket: {port: 8080}}
   ports:
     spec:
       predictor:

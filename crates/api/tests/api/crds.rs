@@ -67,6 +67,9 @@ fn facts(node: &Value, path: &str, into: &mut BTreeSet<String>) {
     }
     into.extend(node["enum"].as_array().into_iter().flatten().map(|choice| format!("{path} enum {choice}")));
     for (name, field) in node["properties"].as_object().into_iter().flatten() {
+        if !node["required"].as_array().is_some_and(|required| required.contains(&json!(name))) {
+            into.insert(format!("{path}.{name} is optional"));
+        }
         // The API server has its own schema for an object's metadata.
         if !(path.is_empty() && name == "metadata") {
             facts(field, &format!("{path}.{name}"), into);
@@ -91,9 +94,13 @@ fn the_schemas_cover_kserves() {
         for field in ["/metadata/name", "/spec/names", "/spec/scope", &version[0], &version[1]] {
             assert_eq!(ours.pointer(field), theirs.pointer(field), "{kind} {field}");
         }
-        let (mut wanted, mut present) = Default::default();
+        let (mut wanted, mut present) = (BTreeSet::new(), BTreeSet::new());
         facts(&theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "", &mut wanted);
         facts(&Schema::of_kind(*kind).unwrap().to_openapi(), "", &mut present);
+        // Optional on paper only: KServe's webhook writes "" there, which its own enum refuses. tests/parity shows it.
+        wanted.retain(|fact| {
+            ![".target.type is optional", ".metric.backend is optional"].iter().any(|end| fact.ends_with(end))
+        });
         assert!(wanted.len() > 100);
         missing.extend(wanted.difference(&present).map(|fact| format!("{kind}{fact}")));
     }
