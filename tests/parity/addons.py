@@ -1,35 +1,42 @@
-"""The CRDs of Knative, Istio, KEDA, OpenTelemetry and the Gateway API."""
+"""The CRDs of add-ons, such as Knative, KEDA and the Gateway API."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from .objects import KINDS, Object, new, plural, read
-
-_ADD_ONS = ["HTTPRoute", "KnativeService", "VirtualService", "ScaledObject", "OpenTelemetryCollector"]
-_NAMES = {f"{plural(KINDS[kind][1])}.{KINDS[kind][0].partition('/')[0]}": KINDS[kind] for kind in _ADD_ONS}
+from .objects import Kind, Object, new, plural, read
 
 
-def real(folder: Path | None) -> dict[str, Object]:
+def _name(kind: Kind) -> str:
+    return f"{plural(kind[1])}.{kind[0].partition('/')[0]}"
+
+
+def real(folder: Path | None, kinds: list[Kind]) -> dict[str, Object]:
     """Those found in `folder`, with the one version that the controllers use, so that none needs a converter."""
-    found = {}
+    found, wanted = {}, {_name(kind): kind for kind in kinds}
     for file in sorted(folder.glob("*.yaml")) if folder else []:
         text = file.read_text()
-        for crd in read(file) if any(f"name: {name}\n" in text for name in _NAMES) else []:
+        for crd in read(file) if any(f"name: {name}\n" in text for name in wanted) else []:
             name = crd["metadata"]["name"]
-            if name in _NAMES:
-                [version] = [v for v in crd["spec"]["versions"] if _NAMES[name][0].endswith(f"/{v['name']}")]
-                found[name] = _crd(name, version["schema"]["openAPIV3Schema"])
+            if name in wanted:
+                [version] = [v for v in crd["spec"]["versions"] if wanted[name][0].endswith(f"/{v['name']}")]
+                found[name] = _crd(wanted[name], crd["spec"]["scope"], version["schema"]["openAPIV3Schema"])
     return found
 
 
-def missing(crds: dict[str, Object]) -> list[str]:
-    return [name for name in _NAMES if name not in crds]
+def missing(crds: dict[str, Object], kinds: list[Kind]) -> list[str]:
+    return [_name(kind) for kind in kinds if _name(kind) not in crds]
+
+
+def kind_of(crd: Object) -> Kind:
+    spec = crd["spec"]
+    return f"{spec['group']}/{spec['versions'][0]['name']}", spec["names"]["kind"]
 
 
 def stand_in(crd: Object) -> Object:
     """A CRD that fills in the same defaults and checks nothing, for machines that lack the real one."""
-    return _crd(crd["metadata"]["name"], _defaults(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]) or _OPEN)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    return _crd(kind_of(crd), crd["spec"]["scope"], _defaults(schema) or _OPEN)
 
 
 _OPEN: Object = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -46,16 +53,16 @@ def _defaults(schema: Object) -> Object | None:
     return {**node, "x-kubernetes-preserve-unknown-fields": True} if node else None
 
 
-def _crd(name: str, schema: Object) -> Object:
-    api_version, kind = _NAMES[name]
+def _crd(of: Kind, scope: str, schema: Object) -> Object:
+    api_version, kind = of
     group, _, version = api_version.partition("/")
     served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
     spec = {
         "group": group,
-        "scope": "Namespaced",
+        "scope": scope,
         "names": {"kind": kind, "plural": plural(kind)},
         "versions": [{**served, "schema": {"openAPIV3Schema": schema}}],
     }
-    crd = new("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+    crd = new("apiextensions.k8s.io/v1", "CustomResourceDefinition", _name(of), spec=spec)
     crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for a test"}
     return crd

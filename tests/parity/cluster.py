@@ -30,7 +30,7 @@ def run(job: Job, logs: Path | None) -> Object:
         subprocess.run(up, check=True, env={**os.environ, "PATH": _with_gates(Path(scratch))})
         log = cluster / "log/controller"
         try:
-            driver = [str(_TESTCLUSTER), "exec", str(cluster), sys.executable, "-m", "parity.driver", str(cluster)]
+            driver = [str(_TESTCLUSTER), "exec", str(cluster), sys.executable, "-m", job.suite.driver, str(cluster)]
             done = subprocess.run(driver, input=pickle.dumps(vars(job)), stdout=subprocess.PIPE)
             name = f"{type(job.controller).__name__}-{job.profile}"
             if logs and log.exists():

@@ -8,10 +8,17 @@ import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 from urllib.request import urlopen
 
 from .api import Api, address, until
 from .objects import HOLD, SERVICE_LABEL, Object, dig, new, read
+
+
+class Controller(Protocol):
+    def install(self, api: Api) -> None: ...
+
+    def start(self, api: Api, cluster: Path) -> subprocess.Popen[bytes]: ...
 
 
 def install_crds(api: Api, crds: list[Object]) -> None:
@@ -50,6 +57,7 @@ def _launch(command: list[str], cluster: Path, health_port: int) -> subprocess.P
 @dataclass
 class Salver:
     binary: Path
+    flags: tuple[str, ...] = ("--no-catalog",)
 
     def install(self, api: Api) -> None:
         done = subprocess.run([self.binary, "install", "--no-operator"], capture_output=True, text=True)
@@ -59,7 +67,7 @@ class Salver:
     def start(self, api: Api, cluster: Path) -> subprocess.Popen[bytes]:
         webhook, health = _free_ports(2)
         url = f"https://{(cluster / 'address').read_text().strip()}:{webhook}"
-        flags = [f"--webhook-url={url}", "--no-catalog", f"--metrics-listen=127.0.0.1:{health}"]
+        flags = [f"--webhook-url={url}", *self.flags, f"--metrics-listen=127.0.0.1:{health}"]
         return _launch([str(self.binary), "operator", *flags], cluster, health)
 
 
@@ -74,18 +82,24 @@ class KServe:
         install_crds(api, crds)
 
     def start(self, api: Api, cluster: Path) -> subprocess.Popen[bytes]:
-        if (cluster / "address").read_text().strip() == "127.0.0.1":
-            raise RuntimeError("KServe's manager listens on every interface; run as root, for a private network")
-        # The API server's own certificate is valid for this address too.
-        certificates = cluster / "k8s-webhook-server/serving-certs"
-        certificates.mkdir(parents=True)
-        for name in ("tls.crt", "tls.key"):
-            (certificates / name).symlink_to(cluster / name)
-        webhook, health = _free_ports(2)
-        flags = [f"--webhook-port={webhook}", f"--health-probe-addr=127.0.0.1:{health}", "--metrics-addr=0"]
-        process = _launch([str(self.binary), *flags], cluster, health)
-        _register(api, f"https://127.0.0.1:{webhook}", base64.b64encode((cluster / "ca.crt").read_bytes()).decode())
+        process, url, ca_bundle = launch_manager(self.binary, cluster)
+        _register(api, url, ca_bundle)
         return process
+
+
+def launch_manager(binary: Path, cluster: Path) -> tuple[subprocess.Popen[bytes], str, str]:
+    """Starts one of KServe's managers. Gives the process, and the URL and CA bundle of its webhooks."""
+    if (cluster / "address").read_text().strip() == "127.0.0.1":
+        raise RuntimeError("KServe's manager listens on every interface; run as root, for a private network")
+    # The API server's own certificate is valid for this address too.
+    certificates = cluster / "k8s-webhook-server/serving-certs"
+    certificates.mkdir(parents=True)
+    for name in ("tls.crt", "tls.key"):
+        (certificates / name).symlink_to(cluster / name)
+    webhook, health = _free_ports(2)
+    flags = [f"--webhook-port={webhook}", f"--health-probe-addr=127.0.0.1:{health}", "--metrics-addr=0"]
+    process = _launch([str(binary), *flags], cluster, health)
+    return process, f"https://127.0.0.1:{webhook}", base64.b64encode((cluster / "ca.crt").read_bytes()).decode()
 
 
 def _hold_workers(api: Api) -> None:

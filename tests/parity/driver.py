@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from .api import Api, Refused, address, until
-from .controllers import KServe, Salver, install_crds
+from .controllers import Controller, Salver, install_crds
 from .mirror import BARRIERS, Mirror
 from .objects import KINDS, Object, dig, key, merged, new
 from .observe import reduce
@@ -30,7 +30,7 @@ _MOST_TURNS = 30
 
 @dataclass
 class Job:
-    controller: KServe | Salver
+    controller: Controller
     profile: str
     suite: Suite
     add_ons: list[Object]
@@ -180,10 +180,6 @@ def drive(job: Job, cluster: Path) -> Object:
         api.put(new("v1", "Namespace", namespace))
     for obj in config_maps(settings(job.profile, {})):
         api.put(obj)
-    groups: dict[str, list[Case]] = {}
-    for case in job.suite.cases:
-        if job.profile in case.profiles:
-            groups.setdefault(json.dumps(case.config, sort_keys=True), []).append(case)
 
     results: Object = {}
     process = job.controller.start(api, cluster)
@@ -197,9 +193,9 @@ def drive(job: Job, cluster: Path) -> Object:
                 shared.append(obj)
             except Refused as refusal:
                 refused[key(obj)] = str(refusal)
-        results[SHARED.name] = {"steps": [{"refused": refused}], "generations": [{}], "problems": [], "offline": []}
+        results[SHARED] = {"steps": [{"refused": refused}], "generations": [{}], "problems": [], "offline": []}
         with ThreadPoolExecutor(4) as pool:
-            for cases in groups.values():
+            for cases in job.suite.groups(job.profile):
                 config = config_maps(settings(job.profile, cases[0].config))
                 for obj in config:
                     api.call("PUT", address(obj), obj)

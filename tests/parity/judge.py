@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 from .compare import differences, without_bookkeeping
 from .objects import SERVICE_LABEL, Object, dig, key
-from .profiles import settings
-from .rules import RULES, Pair
-from .suite import SHARED, Case, Step
+from .rules import Pair
+from .suite import SHARED, Case, Step, Suite
 
 
 @dataclass
 class Tally:
+    suite: Suite
     counts: Counter[str] = field(default_factory=Counter)
     # In how many cases each rule explained something.
     rules: Counter[str] = field(default_factory=Counter)
@@ -28,14 +28,14 @@ class Tally:
             pair = Pair(
                 kserve=_comparable(theirs, theirs),
                 salver=_comparable(ours, theirs),
-                config=settings(profile, case.config),
+                config=self.suite.settings(profile, case.config),
                 namespace=case.namespace,
                 earlier=reference[: number - 1],
                 inputs=step.objects,
                 generations=result["generations"][number - 1],
             )
             before = copy.deepcopy(pair.kserve)
-            for name, rule in RULES.items():
+            for name, rule in self.suite.rules.items():
                 rule(pair)
                 if pair.kserve != before:
                     used.add(name)
@@ -43,9 +43,9 @@ class Tally:
             found += [difference.describe("KServe", "Salver") for difference in differences(pair.kserve, pair.salver)]
             problems += [f"step {number}: {problem}" for problem in found]
             self.counts.update(steps=1, objects=len(ours) - 1, refusals=len(ours["refused"]))
-        if case.must_be_refused and not any(name.startswith("Inference") for name in result["steps"][0]["refused"]):
+        if case.must_be_refused and not any("InferenceService" in name for name in result["steps"][0]["refused"]):
             problems.append("it was admitted")
-        self.counts.update(result["offline"], cases=int(case is not SHARED))
+        self.counts.update(result["offline"], cases=int(case.name != SHARED))
         self.rules.update(used)
         self.unexplained += [f"{profile} {case.name}: {problem}" for problem in problems]
 
@@ -65,7 +65,7 @@ def _comparable(seen: Object, theirs: Object) -> Object:
     for name, obj in copy.deepcopy(seen).items():
         if name == "refused":
             result[name] = dict.fromkeys(obj, True)
-        elif name.startswith(("InferenceService/", "Pod/")):
+        elif name.startswith(("InferenceService/", "LLMInferenceService", "Pod/")):
             result[name] = obj
         else:
             result[name] = without_bookkeeping(obj)

@@ -6,36 +6,47 @@ import itertools
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 
 from .api import PATIENCE, Api, until
-from .objects import KINDS, Object, dig, key, new
+from .objects import KINDS, Kind, Object, dig, key, new
 
 BARRIERS = "barriers"
 QUIET_SECONDS = 0.15
 
 
 class Mirror:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, kinds: Iterable[Kind] = KINDS.values()) -> None:
         self._api = api
         self._lock = threading.Lock()
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self._last_change = (0, "")
         self._serial = itertools.count()
         api.create(new("v1", "Namespace", BARRIERS))
-        self._watches = [threading.Thread(target=self._follow, args=kind, daemon=True) for kind in KINDS.values()]
+        self._watches = [threading.Thread(target=self._follow, args=kind, daemon=True) for kind in kinds]
         for watch in self._watches:
             watch.start()
 
     def _follow(self, api_version: str, kind: str) -> None:
         for event in self._api.watch(api_version, kind):
             obj = event["object"]
-            namespace = obj["metadata"]["namespace"]
+            namespace = self._home(obj)
             with self._lock:
+                is_news = self._is_news(event, self._objects[namespace].get(key(obj)))
                 self._objects[namespace][key(obj)] = obj
                 if event["type"] == "DELETED":
                     del self._objects[namespace][key(obj)]
-                if namespace != BARRIERS:
+                if is_news and namespace != BARRIERS:
                     self._last_change = (self._last_change[0] + 1, f"{key(obj)} in {namespace}")
+
+    def _home(self, obj: Object) -> str:
+        """The namespace under which `obj` is filed."""
+        namespace: str = obj["metadata"]["namespace"]
+        return namespace
+
+    def _is_news(self, event: Object, before: Object | None) -> bool:
+        """Whether `event` shows that the controller has yet to settle."""
+        return True
 
     def objects(self, namespace: str) -> dict[str, Object]:
         with self._lock:

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 Object = dict[str, Any]
+# An apiVersion and a kind.
+Kind = tuple[str, str]
 
 SERVICE_LABEL = "serving.kserve.io/inferenceservice"
 # A finalizer that the comparison itself adds.
@@ -34,17 +36,19 @@ KINDS = {
     "ScaledObject": ("keda.sh/v1alpha1", "ScaledObject"),
     "OpenTelemetryCollector": ("opentelemetry.io/v1beta1", "OpenTelemetryCollector"),
 }
+# By group, what goes before a kind that another group has too.
+_NAMESAKES = {"serving.knative.dev": "Knative", "inference.networking.x-k8s.io": "Alpha"}
 
 
 def plural(kind: str) -> str:
     singular = kind.lower()
-    return f"{singular[:-1]}ies" if singular.endswith("y") else singular + ("es" if singular.endswith("s") else "s")
+    return f"{singular[:-1]}ies" if singular.endswith("cy") else singular + ("es" if singular.endswith("s") else "s")
 
 
 def key(obj: Object) -> str:
     """`Kind/name`, which is unique within a case."""
-    is_knative = obj["apiVersion"].startswith("serving.knative.dev/")
-    return f"{'Knative' if is_knative else ''}{obj['kind']}/{obj['metadata']['name']}"
+    group = obj["apiVersion"].partition("/")[0]
+    return f"{_NAMESAKES.get(group, '')}{obj['kind']}/{obj['metadata']['name']}"
 
 
 def new(api_version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Object:

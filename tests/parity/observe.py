@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from .objects import HOLD, Object
@@ -9,14 +10,15 @@ from .objects import HOLD, Object
 _METADATA = ("name", "labels", "annotations", "ownerReferences", "finalizers")
 
 
-def reduce(obj: Object) -> Object:
-    result: Object = _compact({**obj, "metadata": {part: obj["metadata"].get(part) for part in _METADATA}})
+def reduce(obj: Object, switches: Collection[str] = ("emptyDir",)) -> Object:
+    """`switches` are the fields in which `{}` means something."""
+    result: Object = _compact({**obj, "metadata": {part: obj["metadata"].get(part) for part in _METADATA}}, switches)
     metadata = result["metadata"]
     for owner in metadata.get("ownerReferences", []):
         del owner["uid"]
     if metadata.get("finalizers") == [HOLD]:
         del metadata["finalizers"]
-    if obj["kind"] != "InferenceService":
+    if "InferenceService" not in obj["kind"]:
         result.pop("status", None)
     elif conditions := result.get("status", {}).get("conditions"):
         timeless = [{name: value for name, value in c.items() if name != "lastTransitionTime"} for c in conditions]
@@ -26,12 +28,12 @@ def reduce(obj: Object) -> Object:
     return result
 
 
-def _compact(value: Any, name: str = "") -> Any:
+def _compact(value: Any, switches: Collection[str], name: str = "") -> Any:
     if isinstance(value, list):
-        return [_compact(item) for item in value]
+        return [_compact(item, switches) for item in value]
     if isinstance(value, dict) and name not in ("labels", "annotations"):
-        entries = {key: _compact(inner, key) for key, inner in value.items()}
-        return {k: v for k, v in entries.items() if v not in (None, "", [], {}) or (k == "emptyDir" and v == {})}
+        entries = {key: _compact(inner, switches, key) for key, inner in value.items()}
+        return {k: v for k, v in entries.items() if v not in (None, "", [], {}) or (k in switches and v == {})}
     # The token's volume has a random name.
     if name == "name" and isinstance(value, str) and value.startswith("kube-api-access-"):
         return "kube-api-access"

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .objects import Object
-from .profiles import settings
-from .suite import SHARED, Case, Suite
+from .suite import Case, Suite
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Recording:
         path.write_bytes(lzma.compress(json.dumps(vars(self), sort_keys=True).encode(), preset=9))
 
     def put(self, suite: Suite, profile: str, results: Object) -> None:
-        for case in (case for case in [SHARED, *suite.cases] if case.name in results):
+        for case in suite.cases_in(profile):
             entry = {"digest": _digest(suite, profile, case), "steps": results[case.name]["steps"]}
             self.results.setdefault(profile, {})[case.name] = entry
 
@@ -40,5 +39,5 @@ class Recording:
 
 def _digest(suite: Suite, profile: str, case: Case) -> str:
     steps = [{**vars(step), "objects": [{**obj, "refused": None} for obj in step.objects]} for step in case.steps]
-    inputs = [suite.shared, settings(profile, case.config), steps]
+    inputs = [suite.common(), suite.settings(profile, case.config), steps]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ _THEN = "2026-01-01T00:00:00Z"
 FAILING = ("pull-fails", "crashes", "refused")
 
 
-def _condition(kind: str, holds: bool | None, reason: str = "", message: str = "") -> Object:
+def condition(kind: str, holds: bool | None, reason: str = "", message: str = "") -> Object:
     status = "Unknown" if holds is None else str(holds)
     details = {"reason": reason, "message": message} if reason else {}
     return {"type": kind, "status": status, "lastTransitionTime": _THEN, **details}
@@ -37,7 +37,7 @@ def pod(spec: Object, fate: str) -> Object:
 
     return {
         "phase": "Running" if initial is done else "Pending",
-        "conditions": [_condition("PodScheduled", True), _condition("Ready", fate == "ready")],
+        "conditions": [condition("PodScheduled", True), condition("Ready", fate == "ready")],
         "initContainerStatuses": each(spec.get("initContainers", []), initial),
         "containerStatuses": each(spec["containers"], main),
     }
@@ -51,9 +51,9 @@ def deployment(obj: Object, fate: str, has_old_pods: bool) -> Object:
     progress = ("NewReplicaSetAvailable", "Rolled out.") if is_ready else ("ReplicaSetUpdated", "Rolling out.")
     is_up = is_ready or has_old_pods
     minimum = ("MinimumReplicasAvailable", "Enough pods.") if is_up else ("MinimumReplicasUnavailable", "Too few pods.")
-    conditions = [_condition("Available", is_up, *minimum), _condition("Progressing", True, *progress)]
+    conditions = [condition("Available", is_up, *minimum), condition("Progressing", True, *progress)]
     if fate == "refused":
-        conditions.append(_condition("ReplicaFailure", True, "FailedCreate", "The pod was refused."))
+        conditions.append(condition("ReplicaFailure", True, "FailedCreate", "The pod was refused."))
     counts = {"replicas": total, "updatedReplicas": updated, "readyReplicas": available, "availableReplicas": available}
     counts["unavailableReplicas"] = total - available
     return {
@@ -80,7 +80,7 @@ def knative_service(obj: Object, fate: str, created: str, ready: str | None) -> 
     return {
         "observedGeneration": metadata["generation"],
         "conditions": [
-            merged(_condition(kind, *state), {"lastTransitionTime": None}) for kind, state in conditions.items()
+            merged(condition(kind, *state), {"lastTransitionTime": None}) for kind, state in conditions.items()
         ],
         "latestCreatedRevisionName": created,
         "url": f"http://{host}",
@@ -95,8 +95,8 @@ def knative_service(obj: Object, fate: str, created: str, ready: str | None) -> 
 def http_route(obj: Object, is_accepted: bool) -> Object:
     verdict = ("Accepted", "Accepted.") if is_accepted else ("NotAllowedByListeners", "No listener takes it.")
     conditions = [
-        _condition("Accepted", is_accepted, *verdict),
-        _condition("ResolvedRefs", True, "ResolvedRefs", "Yes."),
+        condition("Accepted", is_accepted, *verdict),
+        condition("ResolvedRefs", True, "ResolvedRefs", "Yes."),
     ]
     common = {
         "controllerName": "salver.dev/parity",

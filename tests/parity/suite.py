@@ -25,11 +25,14 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
-from .objects import CLUSTER_SCOPED, KINDS, Object, new, read
-from .profiles import PROFILES
+from .objects import CLUSTER_SCOPED, KINDS, Kind, Object, new, read
+from .profiles import PROFILES, settings
+from .rules import RULES
+from .rules.pair import Rules
 
 _NAMESPACED_INPUTS = {"InferenceService", "ServingRuntime", "Secret", "ServiceAccount", "ConfigMap"}
 
@@ -57,19 +60,29 @@ class Case:
         return "n" + hashlib.sha256(self.name.encode()).hexdigest()[:6]
 
 
-# Stands for the verdicts on the objects that all cases share.
-SHARED = Case("cluster-wide objects", [Step([])])
+# The name of a case that stands for the verdicts on the objects that all cases share.
+SHARED = "cluster-wide objects"
 
 
 @dataclass
 class Suite:
+    """InferenceService's cases, and what it takes to run and judge them."""
+
+    driver: ClassVar[str] = "parity.driver"
+    profiles: ClassVar[list[str]] = list(PROFILES)
+    rules: ClassVar[Rules] = RULES
+    add_ons: ClassVar[list[Kind]] = [
+        KINDS[kind]
+        for kind in ("HTTPRoute", "KnativeService", "VirtualService", "ScaledObject", "OpenTelemetryCollector")
+    ]
+
     cases: list[Case] = field(default_factory=list)
     shared: list[Object] = field(default_factory=list)
 
     def add(self, path: Path, must_be_refused: bool = False) -> None:
-        for file in sorted(path.rglob("*.y*ml")) if path.is_dir() else [path]:
+        for file in files(path):
             documents = read(file)
-            name = f"{path.name}/{file.relative_to(path)}" if path.is_dir() else file.name
+            name = title_of(file, path)
             for document in documents:
                 for title, body in document.get("cases", {}).items():
                     self.cases.append(
@@ -81,7 +94,33 @@ class Suite:
                 self.cases.append(Case(name, [Step(objects)], must_be_refused=must_be_refused))
 
     def only(self, pattern: str) -> Suite:
-        return Suite([case for case in self.cases if re.search(pattern, case.name)], self.shared)
+        return replace(self, cases=[case for case in self.cases if re.search(pattern, case.name)])
+
+    def cases_in(self, profile: str) -> list[Case]:
+        return [Case(SHARED, [Step([])]), *(case for case in self.cases if profile in case.profiles)]
+
+    def groups(self, profile: str) -> list[list[Case]]:
+        """The cases that can run together, since they have one configuration."""
+        groups: dict[str, list[Case]] = {}
+        for case in self.cases:
+            if profile in case.profiles:
+                groups.setdefault(json.dumps(case.config, sort_keys=True), []).append(case)
+        return list(groups.values())
+
+    def settings(self, profile: str, overrides: Object) -> Object:
+        return settings(profile, overrides)
+
+    def common(self) -> list[Object]:
+        """All that a case finds on its cluster."""
+        return self.shared
+
+
+def files(path: Path) -> list[Path]:
+    return sorted(path.rglob("*.y*ml")) if path.is_dir() else [path]
+
+
+def title_of(file: Path, path: Path) -> str:
+    return f"{path.name}/{file.relative_to(path)}" if path.is_dir() else file.name
 
 
 def _is_shared(obj: Object) -> bool:

@@ -45,12 +45,14 @@ class Pair:
         return host
 
 
-RULES: dict[str, Callable[[Pair], None]] = {}
+class Rules(dict[str, Callable[[Pair], None]]):
+    def add(self, edit: Callable[[Pair], None]) -> Callable[[Pair], None]:
+        self[edit.__name__.replace("_", "-")] = edit
+        return edit
 
 
-def rule(edit: Callable[[Pair], None]) -> Callable[[Pair], None]:
-    RULES[edit.__name__.replace("_", "-")] = edit
-    return edit
+RULES = Rules()
+rule = RULES.add
 
 
 def name_of(obj: Object) -> str:
