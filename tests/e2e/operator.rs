@@ -3,6 +3,7 @@
 mod admission;
 mod children;
 mod lifecycle;
+mod llm;
 mod replicas;
 mod waking;
 
@@ -96,7 +97,23 @@ fn writes(cluster: &Cluster) -> u64 {
             && has(
                 line,
                 ",resource",
-                &["inferenceservices", "deployments", "services", "ingresses", "horizontalpodautoscalers"],
+                &[
+                    "inferenceservices",
+                    "llminferenceservices",
+                    "deployments",
+                    "services",
+                    "ingresses",
+                    "horizontalpodautoscalers",
+                    "secrets",
+                    "serviceaccounts",
+                    "roles",
+                    "rolebindings",
+                    "clusterrolebindings",
+                    "httproutes",
+                    "inferencepools",
+                    "leaderworkersets",
+                    "resourceclaimtemplates",
+                ],
             )
     })
 }
@@ -119,11 +136,12 @@ pub fn await_gone(cluster: &Cluster, object: &str) {
     });
 }
 
-/// Waits for a condition of a service to have this status, and a message that holds `text`.
+/// Waits for a condition of an InferenceService, or of `KIND/NAME`, to have this status, and a message that holds `text`.
 #[track_caller]
 pub fn await_condition(cluster: &Cluster, service: &str, name: &str, status: &str, text: &str) -> Value {
     eventually(&format!("{name} of {service} to be {status} with {text:?}"), || {
-        let conditions = cluster.try_get("isvc", service)?["status"]["conditions"].take();
+        let (kind, service) = service.split_once('/').unwrap_or(("isvc", service));
+        let conditions = cluster.try_get(kind, service)?["status"]["conditions"].take();
         let found = conditions.as_array().into_iter().flatten().find(|condition| condition["type"] == name);
         let matches =
             |found: &&Value| found["status"] == status && found["message"].as_str().unwrap_or_default().contains(text);

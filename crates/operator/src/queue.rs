@@ -20,6 +20,8 @@ const THROTTLE: Duration = Duration::from_secs(3);
 pub(crate) enum Again {
     Never,
     After(Duration),
+    /// After a pause that no change cuts short.
+    AfterPause,
     /// Later each time in a row.
     WithBackoff,
 }
@@ -115,14 +117,15 @@ impl Queue {
         let mut state = self.state.lock();
         let mut entry = state.entries.remove(&key).unwrap_or_default();
         let (delay, failures) = match again {
-            Again::Never => (None, 0),
+            Again::Never | Again::AfterPause => (None, 0),
             Again::After(delay) => (Some(backoff::spread(delay)), 0),
             Again::WithBackoff => {
                 (Some(backoff::delay(entry.failures, LONGEST_BACKOFF)), entry.failures.saturating_add(1))
             }
         };
         (entry.running, entry.failures) = (false, failures);
-        entry.is_throttled = entry.wanted && failures > FAILURES_BEFORE_THROTTLE;
+        entry.is_throttled =
+            matches!(again, Again::AfterPause) || (entry.wanted && failures > FAILURES_BEFORE_THROTTLE);
         entry.wanted &= !entry.is_throttled;
         match if entry.is_throttled { Some(THROTTLE) } else { delay } {
             _ if entry.wanted => state.ready.push_back(key.clone()),

@@ -1,4 +1,4 @@
-//! Adds the default configuration and the built-in runtimes. It only ever creates, so what a user has edited stays.
+//! Adds the default configuration and the built-in catalogue. It only ever creates, so what a user has edited stays.
 
 use std::sync::Arc;
 
@@ -15,11 +15,10 @@ pub(crate) async fn run(operator: Arc<Operator>) {
     let namespace = &operator.options.installation.namespace;
     let metadata = json!({"name": config::NAME, "namespace": namespace});
     let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
-    let runtimes = if operator.options.catalog { catalog::runtimes() } else { Vec::new() };
-    let runtimes = runtimes.into_iter().map(|runtime| (Kind::ClusterServingRuntime, runtime));
-    for (kind, object) in runtimes.chain([(Kind::ConfigMap, configuration)]) {
+    let catalog = catalog::all(&operator.options.installation).filter(|_| operator.options.catalog);
+    for (kind, object) in catalog.chain([(Kind::ConfigMap, configuration)]) {
         let key = Key::new(kind, namespace, object["metadata"]["name"].as_str().unwrap_or_default());
-        // Runtimes pass through our own webhooks, which the API server may not be able to reach yet.
+        // The catalogue passes through our own webhooks, which the API server may not be able to reach yet.
         backoff::persist(&format!("add {key}"), || add(&operator, &key, &object)).await;
     }
 }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::pod::ContainerExt;
-use crate::{View, runtime, service};
+use crate::pod::{ContainerExt, given};
+use crate::{Key, View, llm, runtime, service};
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -42,6 +42,20 @@ impl Findings {
         }
     }
 
+    pub(crate) fn check_confidential(&mut self, path: &Path, uri: &str, resource_id: &Option<String>) {
+        if uri.starts_with("oci://") || uri.starts_with("pvc://") {
+            self.warn(path, "has no effect on an oci:// or pvc:// model, which no initializer downloads");
+        }
+        let is_word =
+            |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        let is_resource = |id: &str| {
+            id.strip_prefix("kbs:///").is_some_and(|rest| rest.split('/').count() == 3 && rest.split('/').all(is_word))
+        };
+        if given(resource_id).is_some_and(|id| !is_resource(id)) {
+            self.refuse(&path.key("resourceId"), "must look like kbs:///REPOSITORY/TYPE/TAG");
+        }
+    }
+
     pub(crate) fn check_containers(&mut self, path: &Path, containers: &[Container]) {
         for (index, container) in containers.iter().enumerate() {
             self.check_env(&path.index(index), container);
@@ -58,7 +72,7 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     // The status is not the user's to write, and so not theirs to get wrong.
     let status = fields.remove("status");
     let mut errors = schema.conform(object);
-    if object.get("spec").is_none() && errors.is_empty() {
+    if object.get("spec").is_none() && !kind.is_converted() && errors.is_empty() {
         errors.push(Path::of("spec").error("is required"));
     }
     if !errors.is_empty() {
@@ -74,6 +88,10 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
         if let Some(annotations) = service.metadata.annotations {
             object["metadata"]["annotations"] = json!(annotations);
         }
+    }
+    if kind == Kind::LlmService {
+        schema.canonicalize(object);
+        llm::defaults::apply(object, view);
     }
     if let Some(status) = status {
         object["status"] = status;
@@ -104,9 +122,24 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
             runtime::validate(kind, &new, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
         }),
         Kind::ClusterStorageContainer => typed(object).map(|container| storage_container(&container, &mut findings)),
+        Kind::LlmService => typed(object).map(|service| {
+            llm::validate::service(&service, old.and_then(|old| typed(old).ok()).as_ref(), &mut findings);
+        }),
+        Kind::LlmConfig => typed(object).map(|config| {
+            llm::config::validate(&config, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+        }),
         _ => Ok(()),
     };
     findings.errors.extend(result.err());
+    findings
+}
+
+/// Validates the deletion of an object.
+pub fn validate_deletion(key: &Key, view: &View) -> Findings {
+    let mut findings = Findings::default();
+    if key.kind == Kind::LlmConfig {
+        llm::config::validate_deletion(key, view, &mut findings);
+    }
     findings
 }
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::condition::{self, Condition, Truth};
 
-use crate::Failure;
+use salver_api::Kind;
+
+use crate::{Event, Failure};
 
 const MAX_MESSAGE: usize = 2000;
 
@@ -96,5 +98,20 @@ impl Conditions {
             }
         };
         self.0.into_iter().map(finish).collect()
+    }
+}
+
+/// The event for a service that has become ready, or has ceased to be.
+pub(crate) fn readiness_event(kind: Kind, name: &str, before: &[Condition], after: &[Condition]) -> Option<Event> {
+    let ready = |conditions| condition::find(conditions, "Ready").map(|ready| ready.status);
+    match (ready(before) == Some(Truth::True), ready(after)?) {
+        (false, Truth::True) => Some(Event::normal(format!("{kind}Ready"), format!("{kind} [{name}] is Ready"))),
+        (true, Truth::False) => {
+            let failed = after.iter().filter(|c| c.status == Truth::False && c.r#type != "Stopped");
+            let failed = failed.map(|c| c.r#type.as_str()).collect::<Vec<_>>().join(", ");
+            let message = format!("{kind} [{name}] is no longer Ready because of: {failed}");
+            Some(Event::warning(format!("{kind}NotReady"), message))
+        }
+        _ => None,
     }
 }

@@ -74,7 +74,8 @@ fn merge_list(base: &mut Vec<Value>, patch: Vec<Value>, key: &str) {
 
 /// Whether Kubernetes' Go types cannot tell this value from an absent one.
 pub fn is_unset(field: &str, value: &Value) -> bool {
-    const PLAIN_SCALARS: [&str; 12] = [
+    const PLAIN_SCALARS: [&str; 13] = [
+        "expert",
         "readOnly",
         "stdin",
         "stdinOnce",
@@ -89,12 +90,14 @@ pub fn is_unset(field: &str, value: &Value) -> bool {
         "failureThreshold",
     ];
     let is_zero = PLAIN_SCALARS.contains(&field) && (*value == false || *value == 0);
-    is_zero || *value == "" || value.as_array().is_some_and(Vec::is_empty)
+    // An empty class asks for no class, which is not the default one.
+    is_zero || (*value == "" && field != "storageClassName") || value.as_array().is_some_and(Vec::is_empty)
 }
 
 /// Unset values override nothing.
 fn drop_unset(value: &mut Value) {
-    const FREE_FORM: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
+    const FREE_FORM: [&str; 7] =
+        ["labels", "annotations", "nodeSelector", "matchLabels", "inline", "rules", "triggers"];
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
         Value::Object(entries) => entries.retain(|field, entry| {
@@ -105,6 +108,12 @@ fn drop_unset(value: &mut Value) {
         }),
         _ => {}
     }
+}
+
+/// A strategic merge in which what `overlay` leaves unset erases nothing.
+pub(crate) fn overlay(base: &mut Value, mut overlay: Value) {
+    drop_unset(&mut overlay);
+    strategic(base, overlay);
 }
 
 fn typed<T: DeserializeOwned>(

@@ -5,13 +5,13 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::Kind;
 use salver_api::schema::Schema;
-use salver_api::{Kind, keys};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Failure, Result};
+use crate::{Failure, Result, Tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
@@ -25,6 +25,11 @@ impl Key {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Key {
         let namespace = if kind.is_namespaced() { namespace } else { "" };
         Key { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// Kubernetes lets a namespaced object own only what is in its namespace.
+    pub fn can_own(&self, child: &Key) -> bool {
+        self.namespace.is_empty() || self.namespace == child.namespace
     }
 }
 
@@ -41,8 +46,7 @@ pub struct Object {
     pub resource_version: String,
     /// The UID of the owner that controls it.
     pub controller: Option<String>,
-    /// The service that its label names.
-    pub service: Option<String>,
+    pub tags: Vec<Tag>,
     pub terminating: bool,
     json: Box<str>,
     shared: OnceLock<Arc<dyn Any + Send + Sync>>,
@@ -59,7 +63,7 @@ impl Object {
             uid: name("uid").to_owned(),
             resource_version: name("resourceVersion").to_owned(),
             controller: owners.filter(|owner| owner["controller"] == true).find_map(|owner| text(&owner["uid"])),
-            service: text(&metadata["labels"][keys::SERVICE_LABEL]),
+            tags: Tag::all(kind, &value),
             terminating: !metadata["deletionTimestamp"].is_null(),
             json: Box::default(),
             shared: OnceLock::new(),
@@ -69,6 +73,16 @@ impl Object {
         }
         object.json = value.to_string().into();
         object
+    }
+
+    /// Whether its labels say that it was made for `owner`.
+    pub fn is_for(&self, owner: &Key) -> bool {
+        self.tags.iter().any(|tag| matches!(tag, Tag::For(key) if key == owner))
+    }
+
+    /// Whether the owner with this key and UID controls it. Where there can be no owner reference, labels decide.
+    pub fn belongs_to(&self, owner: &Key, uid: &str) -> bool {
+        self.controller.as_ref().map_or_else(|| !owner.can_own(&self.key) && self.is_for(owner), |own| own == uid)
     }
 
     /// Everything but the resource version, so that two of these are equal when nothing that we keep has changed.
@@ -108,16 +122,23 @@ pub struct Child {
     pub body: Value,
     /// Used by every service in its namespace, and so owned by none.
     pub shared: bool,
+    /// For a TLS Secret: the hosts that its writer must issue a certificate for, under the key in `body` if it has one.
+    pub certify: Option<Vec<String>>,
 }
 
 impl Child {
     pub(crate) fn new(kind: Kind, metadata: ObjectMeta, field: &str, content: impl Serialize) -> Child {
+        Child::with_fields(kind, metadata, json!({field: content}))
+    }
+
+    pub(crate) fn with_fields(kind: Kind, metadata: ObjectMeta, mut body: Value) -> Child {
         let key = Key::new(
             kind,
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
         );
-        let body = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, field: content});
-        Child { key, body, shared: false }
+        (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
+        body["metadata"] = json!(metadata);
+        Child { key, body, shared: false, certify: None }
     }
 }

@@ -5,24 +5,20 @@ use std::sync::Arc;
 
 use salver_api::Kind;
 
-use crate::{Key, Object};
+use crate::{Key, Object, Tag};
 
 #[derive(Clone, Default)]
 pub struct Store {
     objects: BTreeMap<Key, Arc<Object>>,
-    /// By namespace and service label.
-    labelled: HashMap<(String, String), BTreeSet<Key>>,
+    tagged: HashMap<Tag, BTreeSet<Key>>,
 }
 
 impl Store {
     /// Returns the object that it replaces.
     pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let old = self.remove(&object.key);
-        if let Some(service) = &object.service {
-            self.labelled
-                .entry((object.key.namespace.clone(), service.clone()))
-                .or_default()
-                .insert(object.key.clone());
+        for tag in &object.tags {
+            self.tagged.entry(tag.clone()).or_default().insert(object.key.clone());
         }
         self.objects.insert(object.key.clone(), object);
         old
@@ -30,10 +26,9 @@ impl Store {
 
     pub fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
         let object = self.objects.remove(key)?;
-        if let Some(service) = &object.service {
-            let group = (key.namespace.clone(), service.clone());
-            if self.labelled.get_mut(&group).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.labelled.remove(&group);
+        for tag in &object.tags {
+            if self.tagged.get_mut(tag).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.tagged.remove(tag);
             }
         }
         Some(object)
@@ -54,8 +49,8 @@ impl Store {
         self.objects.range(Key::new(kind, "", "")..).map(|(_, object)| object).take_while(move |o| o.key.kind == kind)
     }
 
-    pub fn labelled(&self, namespace: &str, service: &str) -> Vec<Arc<Object>> {
-        let keys = self.labelled.get(&(namespace.to_owned(), service.to_owned()));
-        keys.into_iter().flatten().filter_map(|key| self.get(key)).collect()
+    /// In order of kind and name.
+    pub fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Object>> {
+        self.tagged.get(tag).into_iter().flatten().filter_map(|key| self.objects.get(key))
     }
 }

@@ -11,11 +11,19 @@ const MAX_OUTPUT: usize = 1 << 20;
 const MAX_ITERATIONS: u64 = 10_000;
 
 /// What a template sees as `.`, under Go's field names.
-pub(crate) struct Data(gotmpl::Value);
+pub(crate) struct Data {
+    root: gotmpl::Value,
+    dialect: fn(Template) -> Template,
+}
 
 impl Data {
     pub fn new(fields: &Value) -> Data {
-        Data(convert(fields))
+        Data::with_dialect(fields, |template| template.missing_key(MissingKey::Invalid))
+    }
+
+    /// `dialect` sets the functions and options that templates run with.
+    pub fn with_dialect(fields: &Value, dialect: fn(Template) -> Template) -> Data {
+        Data { root: convert(fields), dialect }
     }
 
     /// A field or key that is not there is an error, where Go would print `<no value>`.
@@ -23,9 +31,9 @@ impl Data {
         if source.len() > MAX_SOURCE {
             return Err(format!("the template is longer than the limit of {} KiB", MAX_SOURCE >> 10));
         }
-        let template = Template::new("").max_range_iters(MAX_ITERATIONS).missing_key(MissingKey::Invalid);
+        let template = (self.dialect)(Template::new("").max_range_iters(MAX_ITERATIONS));
         let mut output = Capped(String::new());
-        let result = template.parse(source).and_then(|template| template.execute_fmt(&mut output, &self.0));
+        let result = template.parse(source).and_then(|template| template.execute_fmt(&mut output, &self.root));
         match result {
             Err(_) if output.0.len() > MAX_OUTPUT => Err("the template's output passes the limit of 1 MiB".to_owned()),
             Err(error) => Err(error.to_string()),
@@ -51,7 +59,7 @@ impl Data {
 }
 
 /// Enough to find the template by, without the text around it, which may be confidential.
-fn first_action(text: &str) -> String {
+pub(crate) fn first_action(text: &str) -> String {
     let action = text.split_once("{{").and_then(|(_, rest)| rest.split_once("}}")).map_or("", |(action, _)| action);
     format!("{{{{{}}}}}", action.chars().take(80).collect::<String>())
 }

@@ -9,7 +9,7 @@ use salver_api::Kind;
 use salver_api::config::{Config, Section};
 use serde::de::DeserializeOwned;
 
-use crate::{Key, Object, Result, Store};
+use crate::{Failure, Key, Object, Result, Store, Tag};
 
 /// Facts about this installation of Salver.
 #[derive(Clone, Debug)]
@@ -19,6 +19,20 @@ pub struct Installation {
     /// Salver's own image.
     pub image: String,
     pub cluster_domain: String,
+    pub presets: Presets,
+    /// Set by `salver serve`, which reads a model from any URI or path.
+    pub is_local: bool,
+}
+
+/// How the presets of LLMInferenceServices are named and guarded.
+#[derive(Clone, Debug)]
+pub struct Presets {
+    /// What comes before `config-llm-` in their names.
+    pub prefix: String,
+    /// Whether a service stays on the presets that it first had, when the prefix changes.
+    pub are_pinned: bool,
+    /// Whether deleting one from the operator's namespace is refused.
+    pub are_protected: bool,
 }
 
 impl Default for Installation {
@@ -27,6 +41,8 @@ impl Default for Installation {
             namespace: "kserve".to_owned(),
             image: concat!("localhost/salver:", env!("CARGO_PKG_VERSION")).to_owned(),
             cluster_domain: "cluster.local".to_owned(),
+            presets: Presets { prefix: "kserve-".to_owned(), are_pinned: true, are_protected: true },
+            is_local: false,
         }
     }
 }
@@ -57,8 +73,9 @@ pub enum Read {
     Object(Key),
     /// Every object of a kind in a namespace.
     List(Kind, String),
-    /// Every object in a namespace that carries a service's label.
-    Labelled(String, String),
+    Tagged(Tag),
+    /// Which objects of a kind exist, whatever they hold.
+    Names(Kind),
     Config(&'static str),
     Served(Kind),
 }
@@ -67,8 +84,8 @@ impl Read {
     /// The reads whose result `object` is part of.
     pub fn seeing(object: &Object) -> impl Iterator<Item = Read> {
         let key = &object.key;
-        let labelled = object.service.clone().map(|service| Read::Labelled(key.namespace.clone(), service));
-        [Read::Object(key.clone()), Read::List(key.kind, key.namespace.clone())].into_iter().chain(labelled)
+        let tagged = object.tags.iter().cloned().map(Read::Tagged);
+        [Read::Object(key.clone()), Read::List(key.kind, key.namespace.clone())].into_iter().chain(tagged)
     }
 }
 
@@ -96,9 +113,20 @@ impl<'a> View<'a> {
         self.cluster.store().list(kind, namespace)
     }
 
-    pub fn labelled(&self, namespace: &str, service: &str) -> Vec<Arc<Object>> {
-        self.record(Read::Labelled(namespace.to_owned(), service.to_owned()));
-        self.cluster.store().labelled(namespace, service)
+    pub fn tagged(&self, tag: Tag) -> Vec<Arc<Object>> {
+        let found = self.cluster.store().tagged(&tag).cloned().collect();
+        self.record(Read::Tagged(tag));
+        found
+    }
+
+    /// Like [`View::tagged`], for a remark that is not worth being woken for.
+    pub fn glance(&self, tag: &Tag) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.cluster.store().tagged(tag)
+    }
+
+    pub fn names(&self, kind: Kind) -> impl Iterator<Item = &'a Key> {
+        self.record(Read::Names(kind));
+        self.cluster.store().all(kind).map(|object| &object.key)
     }
 
     /// Nothing watches these, so it is the cluster that keeps track of what was asked for.
@@ -113,6 +141,11 @@ impl<'a> View<'a> {
     pub fn serves(&self, kind: Kind) -> bool {
         self.record(Read::Served(kind));
         self.cluster.serves(kind)
+    }
+
+    pub(crate) fn require(&self, kind: Kind, purpose: &str) -> Result<()> {
+        let Some(add_on) = kind.add_on().filter(|_| !self.serves(kind)) else { return Ok(()) };
+        Err(Failure::new("AddOnMissing", format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD")))
     }
 
     pub fn config<S: Section>(&self) -> &'a S {

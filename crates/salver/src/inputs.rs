@@ -47,9 +47,11 @@ impl Inputs {
     }
 }
 
-/// Plans one service, and says where it was written if that fails.
-pub fn render(world: &World, input: &Input) -> Result<Rendered> {
-    world.render(&input.service).map_err(|failure| explain(input, &failure))
+/// Plans the services. For the first that fails, it says where that one was written.
+pub fn render(world: &World) -> Result<Vec<(&Input, Rendered)>> {
+    let explained =
+        |(input, result): (_, Result<_, _>)| Ok((input, result.map_err(|failure| explain(input, &failure))?));
+    world.render().into_iter().map(explained).collect()
 }
 
 /// The line that a failure is most likely about.
@@ -58,12 +60,12 @@ pub fn place(input: &Input, failure: &Failure) -> String {
 }
 
 pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
-    let message = format!("{}: InferenceService {}: {failure}", place(input, failure), input.service.name());
+    let message = format!("{}: {}: {failure}", place(input, failure), input.key);
     help(failure).map_or_else(|| miette!("{message}"), |help| miette!(help = help, "{message}"))
 }
 
 pub fn help(failure: &Failure) -> Option<&'static str> {
-    matches!(failure.reason, "RuntimeNotRecognized" | "SecretNotFound")
+    matches!(failure.reason, "RuntimeNotRecognized" | "SecretNotFound" | "ServiceAccountNotFound" | "ConfigNotFound")
         .then_some("no cluster is asked, so pass its manifest as well")
 }
 

@@ -90,19 +90,25 @@ fn the_schemas_cover_kserves() {
     for (kind, ours) in Kind::OURS.iter().zip(crds()) {
         let file = folder.join(format!("{}_{}.yaml", kind.group(), kind.plural()));
         let theirs = we_read(&std::fs::read(file).unwrap()).unwrap().remove(0);
-        let version = ["name", "additionalPrinterColumns"].map(|field| format!("/spec/versions/0/{field}"));
-        for field in ["/metadata/name", "/spec/names", "/spec/scope", &version[0], &version[1]] {
+        for field in ["/metadata/name", "/spec/names", "/spec/scope"] {
             assert_eq!(ours.pointer(field), theirs.pointer(field), "{kind} {field}");
         }
-        let (mut wanted, mut present) = (BTreeSet::new(), BTreeSet::new());
-        facts(&theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "", &mut wanted);
-        facts(&Schema::of_kind(*kind).unwrap().to_openapi(), "", &mut present);
-        // Optional on paper only: KServe's webhook writes "" there, which its own enum refuses. tests/parity shows it.
-        wanted.retain(|fact| {
-            ![".target.type is optional", ".metric.backend is optional"].iter().any(|end| fact.ends_with(end))
-        });
-        assert!(wanted.len() > 100);
-        missing.extend(wanted.difference(&present).map(|fact| format!("{kind}{fact}")));
+        let schemas = Schema::of_old_version(*kind).into_iter().chain(Schema::of_kind(*kind).cloned());
+        for (index, schema) in schemas.enumerate() {
+            let (ours, theirs) = (&ours["spec"]["versions"][index], &theirs["spec"]["versions"][index]);
+            for field in ["name", "storage", "additionalPrinterColumns"] {
+                assert_eq!(ours[field], theirs[field], "{kind} {field}");
+            }
+            let (mut wanted, mut present) = (BTreeSet::new(), BTreeSet::new());
+            facts(&theirs["schema"]["openAPIV3Schema"], "", &mut wanted);
+            facts(&schema.to_openapi(), "", &mut present);
+            // Optional on paper only: KServe's webhook writes "" there, which its own enum refuses. tests/parity shows it.
+            wanted.retain(|fact| {
+                ![".target.type is optional", ".metric.backend is optional"].iter().any(|end| fact.ends_with(end))
+            });
+            assert!(wanted.len() > 30);
+            missing.extend(wanted.difference(&present).map(|fact| format!("{kind} {}{fact}", ours["name"])));
+        }
     }
     assert!(missing.is_empty(), "{} missing:\n{}", missing.len(), missing.join("\n"));
 }

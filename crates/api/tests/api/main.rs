@@ -1,5 +1,6 @@
 //! The reader and the schemas, against kubectl, a real API server and KServe's CRDs.
 
+mod conversion;
 mod crds;
 mod limits;
 mod lines;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::api::MANAGER;
 
-/// Stands in a trimmed Deployment for the one fact that we need from its managed fields.
+/// Stands in a trimmed workload for the one fact that we need from its managed fields.
 pub(crate) const OWNS_REPLICAS: &str = "salverOwnsReplicas";
 
 pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
@@ -19,18 +19,27 @@ pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
     take(value.pointer_mut("/metadata/annotations"), keys::LAST_APPLIED);
     let owns_replicas =
         |entry: &Value| entry["manager"] == MANAGER && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    let is_llm = value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
     match kind {
-        Kind::Deployment if managers.as_array().is_some_and(|all| all.iter().any(owns_replicas)) => {
-            value[OWNS_REPLICAS] = true.into()
+        Kind::Deployment | Kind::LeaderWorkerSet => {
+            if managers.as_array().is_some_and(|all| all.iter().any(owns_replicas)) {
+                value[OWNS_REPLICAS] = true.into();
+            }
         }
-        Kind::InferenceService | Kind::Deployment | Kind::KnativeService | Kind::HttpRoute => {}
+        Kind::KnativeService | Kind::HttpRoute | Kind::InferencePool | Kind::AlphaInferencePool => {}
+        _ if Kind::OWNERS.contains(&kind) => {}
+        // A listener's status counts its routes, and so changes with every service.
+        Kind::Gateway => keep(value.get_mut("status"), &["addresses", "conditions"]),
+        _ if kind.is_scaler() && is_llm => keep(value.get_mut("status"), &["conditions"]),
         Kind::Pod => {
             keep(Some(&mut value), &["metadata", "status"]);
             keep(
                 value.get_mut("metadata"),
                 &["name", "namespace", "uid", "resourceVersion", "labels", "creationTimestamp", "deletionTimestamp"],
             );
-            keep(value.get_mut("status"), &["phase", "conditions", "initContainerStatuses", "containerStatuses"]);
+            let fields = ["podIPs", "phase", "conditions", "initContainerStatuses", "containerStatuses"];
+            // Only an LLM's certificate names the addresses of its pods.
+            keep(value.get_mut("status"), &fields[usize::from(!is_llm)..]);
         }
         _ => drop(take(Some(&mut value), "status")),
     }

@@ -11,8 +11,8 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use salver_api::{Kind, keys};
-use salver_plan::Key;
-use serde_json::json;
+use salver_plan::Object;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
@@ -24,21 +24,35 @@ use crate::{Operator, backoff};
 #[derive(Clone, Copy, PartialEq)]
 enum Scope {
     All,
-    Labelled,
-    /// ConfigMaps have two watches: all in the operator's namespace, and the labelled ones elsewhere.
+    /// Those with this label, and with this value if one is given.
+    Labelled(&'static str, Option<&'static str>),
+    /// All in the operator's namespace. The other watches of ConfigMaps leave that namespace out.
     Home,
-    LabelledAway,
+}
+
+/// The kinds of which a service may refer to any object.
+const REFERRED_TO: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
+
+/// Every watch that the operator keeps.
+fn watches() -> Vec<(Kind, Scope)> {
+    let mut watches: Vec<_> = Kind::OURS.iter().chain(&REFERRED_TO).map(|kind| (*kind, Scope::All)).collect();
+    for (owner, scope) in [
+        (Kind::InferenceService, Scope::Labelled(keys::SERVICE_LABEL, None)),
+        (Kind::LlmService, Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1))),
+    ] {
+        let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && **kind != Kind::Secret);
+        watches.extend(children.chain(&[Kind::Pod]).map(|kind| (*kind, scope)));
+    }
+    watches.extend([(Kind::Service, Scope::Labelled(keys::GATEWAY_LABEL, None)), (Kind::ConfigMap, Scope::Home)]);
+    watches
 }
 
 /// Returns once every kind has been listed, or found absent.
 pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>) {
     let (crds_changed, crds) = watch::channel(());
     tasks.spawn(watch_crds(operator.clone(), crds_changed));
-    let inputs = Kind::OURS.iter().map(|kind| (*kind, Scope::All));
-    let scope = |kind| if kind == Kind::ConfigMap { Scope::LabelledAway } else { Scope::Labelled };
-    let children = Kind::CHILDREN.iter().chain(&[Kind::Pod]).map(|kind| (*kind, scope(*kind)));
     let (starting, mut all_started) = mpsc::channel::<()>(1);
-    for (kind, scope) in inputs.chain(children).chain([(Kind::ConfigMap, Scope::Home)]) {
+    for (kind, scope) in watches() {
         tasks.spawn(feed(operator.clone(), kind, scope, crds.clone(), starting.clone()));
     }
     drop(starting);
@@ -65,9 +79,16 @@ async fn feed(
     starting: mpsc::Sender<()>,
 ) {
     let home = operator.options.installation.namespace.as_str();
-    let covers = |key: &Key| match scope {
-        Scope::Home | Scope::LabelledAway => (key.namespace == home) == (scope == Scope::Home),
-        _ => true,
+    let covers = |object: &Object| match scope {
+        Scope::All => true,
+        Scope::Home => object.key.namespace == home,
+        Scope::Labelled(..) if kind == Kind::ConfigMap && object.key.namespace == home => false,
+        Scope::Labelled(label, wanted) => {
+            let object: Value = object.decode().unwrap_or_default();
+            object["metadata"]["labels"][label]
+                .as_str()
+                .is_some_and(|value| wanted.is_none_or(|wanted| wanted == value))
+        }
     };
     let resource = ApiResource::from_gvk_with_plural(
         &GroupVersionKind::gvk(kind.group(), kind.version(), kind.name()),
@@ -77,11 +98,12 @@ async fn feed(
     let (api, config) = match scope {
         Scope::Home => (kube::Api::<DynamicObject>::namespaced_with(client, home, &resource), config),
         Scope::All => (kube::Api::all_with(client, &resource), config),
-        Scope::Labelled => (kube::Api::all_with(client, &resource), config.labels(keys::SERVICE_LABEL)),
-        Scope::LabelledAway => (
-            kube::Api::all_with(client, &resource),
-            config.labels(keys::SERVICE_LABEL).fields(&format!("metadata.namespace!={home}")),
-        ),
+        Scope::Labelled(label, value) => {
+            let config = config.labels(&value.map_or(label.to_owned(), |value| format!("{label}={value}")));
+            let config =
+                if kind == Kind::ConfigMap { config.fields(&format!("metadata.namespace!={home}")) } else { config };
+            (kube::Api::all_with(client, &resource), config)
+        }
     };
     let object = |object: DynamicObject| trimmed(kind, json!(object));
     let (mut starting, mut listed, mut failures) = (Some(starting), HashSet::new(), 0);

@@ -1,5 +1,7 @@
 //! Everything that an install consists of, in an order that applies in one pass.
 
+use std::collections::BTreeSet;
+
 use salver_api::{Kind, schema};
 use serde_json::{Value, json};
 
@@ -14,7 +16,12 @@ const METRICS_PORT: u16 = 8080;
 pub fn manifests(options: &Options) -> Vec<Value> {
     let namespace = options.namespace.as_str();
     let mut all = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
-    all.extend(Kind::OURS.iter().filter_map(|kind| schema::crd(*kind)));
+    for (kind, mut crd) in Kind::OURS.iter().filter_map(|kind| Some((kind, schema::crd(*kind)?))) {
+        if kind.is_converted() && options.operator {
+            crd["spec"]["conversion"] = registration::conversion(namespace, None, None);
+        }
+        all.push(crd);
+    }
     all.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}}));
     all.extend(role("ClusterRole", json!({"name": NAME}), cluster_rules(), namespace));
     all.extend(role("Role", json!({"name": NAME, "namespace": namespace}), home_rules(), namespace));
@@ -42,11 +49,10 @@ fn cluster_rules() -> Vec<Value> {
     let webhooks = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
     let mut rules = vec![
         rule(Kind::GROUP, &ours, &["list", "watch"]),
-        rule(Kind::GROUP, &["clusterservingruntimes"], &["create"]),
-        rule(Kind::GROUP, &["inferenceservices"], &["patch"]),
-        rule(Kind::GROUP, &["inferenceservices/status", "inferenceservices/finalizers"], &["update"]),
+        rule(Kind::GROUP, &[Kind::ClusterServingRuntime.plural(), Kind::LlmConfig.plural()], &["create"]),
+        rule(Kind::Gateway.group(), &[Kind::Gateway.plural()], &["list", "watch"]),
         rule("", &["pods"], &["list", "watch"]),
-        rule("", &["secrets", "serviceaccounts"], &["get"]),
+        rule("", &["secrets"], &["get", "create", "patch", "delete"]),
         rule("", &["events"], &["create"]),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["list", "watch"]),
         named(
@@ -54,14 +60,28 @@ fn cluster_rules() -> Vec<Value> {
             rule("admissionregistration.k8s.io", &webhooks, &["get", "create", "patch", "update"]),
         ),
     ];
+    for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
+        rules.push(named(
+            &kind.crd_name(),
+            rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get", "patch"]),
+        ));
+    }
+    for plural in Kind::OWNERS.iter().map(|kind| kind.plural()) {
+        rules.push(rule(Kind::GROUP, &[plural], &["patch"]));
+        rules.push(rule(Kind::GROUP, &[&format!("{plural}/status"), &format!("{plural}/finalizers")], &["update"]));
+    }
     let verbs = ["get", "list", "watch", "create", "patch", "update", "delete"];
-    rules.extend(Kind::CHILDREN.iter().map(|kind| rule(kind.group(), &[kind.plural()], &verbs)));
+    let children = BTreeSet::from_iter(Kind::OWNERS.iter().flat_map(|kind| kind.children()));
+    let watched = children.into_iter().filter(|kind| **kind != Kind::Secret);
+    rules.extend(watched.map(|kind| rule(kind.group(), &[kind.plural()], &verbs)));
+    // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may bind.
+    rules.extend(salver_plan::granted_rules());
+    rules.push(named("system:auth-delegator", rule(RBAC, &["clusterroles"], &["bind"])));
     rules
 }
 
 fn home_rules() -> Vec<Value> {
     vec![
-        rule("", &["secrets"], &["create"]),
         named(webhook::SECRET, rule("", &["secrets"], &["update"])),
         rule("coordination.k8s.io", &["leases"], &["create"]),
         named(NAME, rule("coordination.k8s.io", &["leases"], &["get", "update"])),

@@ -9,11 +9,12 @@ use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::certify::certified;
 use super::covers;
 use super::overwrite::overwrite;
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
-use crate::cache::{OWNS_REPLICAS, trimmed};
+use crate::cache::{Fetched, OWNS_REPLICAS, trimmed};
 
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
 const HOLDING_MANAGER: &str = "salver-handover";
@@ -52,10 +53,15 @@ impl From<ApiError> for Stop {
     }
 }
 
-pub(super) async fn write(operator: &Operator, owner: &Object, plan: &Plan) -> Result<Written, ApiError> {
+pub(super) async fn write(
+    operator: &Operator,
+    owner: &Object,
+    plan: &Plan,
+    fetched: &mut Fetched,
+) -> Result<Written, ApiError> {
     let is_planned =
         |key: &Key| !plan.prune || plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
-    let mut stale = operator.cache.children(owner);
+    let mut stale = operator.cache.children(owner, fetched);
     stale.retain(|child| !is_planned(&child.key));
     // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
     let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
@@ -65,7 +71,7 @@ pub(super) async fn write(operator: &Operator, owner: &Object, plan: &Plan) -> R
     let mut written = Written::default();
     for step in steps {
         let (key, verb, outcome) = match step {
-            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child).await),
+            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child, fetched).await),
             Step::Prune(old) => (&old.key, "delete", prune(operator, owner, old).await.map_err(Stop::Error)),
         };
         let failure = match outcome {
@@ -83,14 +89,14 @@ pub(super) async fn write(operator: &Operator, owner: &Object, plan: &Plan) -> R
 }
 
 /// Returns whether anything was written.
-async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<bool, Stop> {
+async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut Fetched) -> Result<bool, Stop> {
     let (key, path) = (&child.key, api::path(&child.key));
     // Only labelled objects are cached, and an apply would change whatever has the name.
-    let live = match operator.cache.get(key) {
-        Some(live) => Some(live),
+    let mut live = match operator.cache.get(key).map(Some).or_else(|| fetched.get(key).cloned()) {
+        Some(live) => live,
         None => operator.api.read(&path).await?.map(|value| trimmed(key.kind, value)),
     };
-    let mut wanted = stamped(child, owner);
+    let mut wanted = stamped(certified(child)?, child, owner);
     let mut is_drift = false;
     if let Some(live) = &live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
@@ -114,7 +120,15 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<boo
         }
     }
     let reply = match operator.api.apply(&path, MANAGER, &wanted).await {
-        Err(error) if error.code == 422 && is_drift => overwrite(&operator.api, &path, &wanted).await?,
+        // Its spec cannot change, and no pod that exists depends on it.
+        Err(error) if error.code == 422 && key.kind == Kind::ResourceClaimTemplate && live.is_some() => {
+            let old = live.take().ok_or(error)?;
+            delete(operator, &old).await?;
+            operator.api.apply(&path, MANAGER, &stamped(child.body.clone(), child, owner)).await?
+        }
+        Err(error) if error.code == 422 && is_drift && wanted.get("spec").is_some() => {
+            overwrite(&operator.api, &path, &wanted).await?
+        }
         reply => reply?,
     };
     if !covers(&reply, &wanted) {
@@ -122,6 +136,7 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<boo
         operator.memory.0.lock().entry(owner.key.clone()).or_default().insert(key.clone(), fingerprint(&left));
     }
     let now = operator.cache.note_written(key.kind, reply);
+    fetched.entry(key.clone()).and_modify(|stale| *stale = Some(now.clone()));
     operator.metrics.wrote(key.kind, "apply");
     match live {
         None => operator.events.record(owner, Event::normal("Created", format!("Created {key}"))),
@@ -132,11 +147,10 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child) -> Result<boo
 }
 
 /// The child with its owner, and a digest that shows after a restart whether the plan has changed.
-fn stamped(child: &Child, owner: &Object) -> Value {
-    let mut body = child.body.clone();
-    body["metadata"]["annotations"][keys::APPLIED] = json!(digest(&child.body));
-    if !child.shared {
-        let kind = Kind::InferenceService;
+fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
+    body["metadata"]["annotations"][keys::APPLIED] = json!(digest(&body));
+    if !child.shared && owner.key.can_own(&child.key) {
+        let kind = owner.key.kind;
         body["metadata"]["ownerReferences"] = json!([{
             "apiVersion": kind.api_version(),
             "kind": kind.name(),
@@ -154,23 +168,16 @@ fn digest(value: &Value) -> String {
 }
 
 fn fingerprint(live: &Value) -> String {
-    let metadata = &live["metadata"];
-    digest(&json!([
-        metadata["labels"],
-        metadata["annotations"],
-        metadata["ownerReferences"],
-        live["spec"],
-        live["data"]
-    ]))
+    let (metadata, fields) = (&live["metadata"], live.as_object().into_iter().flatten());
+    let content = fields.filter(|(name, _)| !["apiVersion", "kind", "metadata", "status"].contains(&name.as_str()));
+    digest(&json!([metadata["labels"], metadata["annotations"], metadata["ownerReferences"], Vec::from_iter(content)]))
 }
 
 /// Ours are those that we control, and those that we once wrote for a service of this name and that were orphaned.
 fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> Result<(), Stop> {
-    let was_ours = || {
-        live.service.as_ref() == Some(&owner.key.name) && value["metadata"]["annotations"][keys::APPLIED].is_string()
-    };
+    let was_ours = || live.is_for(&owner.key) && value["metadata"]["annotations"][keys::APPLIED].is_string();
     let holder = match &live.controller {
-        Some(uid) if *uid == owner.uid => return Ok(()),
+        _ if live.belongs_to(&owner.key, &owner.uid) => return Ok(()),
         None if child.shared || was_ours() => return Ok(()),
         None => "was not made for this service".to_owned(),
         Some(uid) => {

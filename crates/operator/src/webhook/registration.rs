@@ -11,19 +11,29 @@ use crate::reconcile::covers;
 
 pub(crate) const NAME: &str = "salver.serving.kserve.io";
 
+fn client(name: &str, namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
+    let mut client = match url {
+        Some(url) => json!({"url": format!("{}/{name}", url.base)}),
+        None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}")}}),
+    };
+    if let Some(authority) = authority {
+        client["caBundle"] = json!(ByteString(authority.to_vec()));
+    }
+    client
+}
+
+/// The `conversion` of a CRD with two versions.
+pub(crate) fn conversion(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
+    let client = client("convert", namespace, url, authority);
+    json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}})
+}
+
 /// The mutating and the validating configuration. The operator adds `authority` to what an install made.
 pub(crate) fn configurations(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> [Value; 2] {
     let webhook = |name: &str, rules: Value| {
-        let mut client = match url {
-            Some(url) => json!({"url": format!("{}/{name}", url.base)}),
-            None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}")}}),
-        };
-        if let Some(authority) = authority {
-            client["caBundle"] = json!(ByteString(authority.to_vec()));
-        }
         json!({
             "name": format!("{name}.salver.dev"),
-            "clientConfig": client,
+            "clientConfig": client(name, namespace, url, authority),
             "rules": rules,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -31,15 +41,17 @@ pub(crate) fn configurations(namespace: &str, url: Option<&WebhookUrl>, authorit
         })
     };
     let rule = |kind: &Kind, operations: &[&str]| json!({"apiGroups": [kind.group()], "apiVersions": [kind.version()], "resources": [kind.plural()], "operations": operations, "scope": "*"});
-    let ours = || Kind::OURS.iter().map(|kind| rule(kind, &["CREATE", "UPDATE"])).collect();
+    // The API server converts an object of another version to the one named here.
+    let ours = || Kind::OURS.iter().map(|kind| rule(kind, &["CREATE", "UPDATE"]));
+    let validated = ours().chain([rule(&Kind::LlmConfig, &["DELETE"])]).collect();
     let mut inject = webhook("inject", json!([rule(&Kind::Pod, &["CREATE"])]));
     inject["objectSelector"] = json!({"matchExpressions": [{"key": keys::SERVICE_LABEL, "operator": "Exists"}]});
     // The initializer's user depends on what Istio's webhook adds, which may run later.
     inject["reinvocationPolicy"] = json!("IfNeeded");
     let configuration = |kind: &str, webhooks: Vec<Value>| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "webhooks": webhooks});
     [
-        configuration("MutatingWebhookConfiguration", vec![webhook("default", ours()), inject]),
-        configuration("ValidatingWebhookConfiguration", vec![webhook("validate", ours())]),
+        configuration("MutatingWebhookConfiguration", vec![webhook("default", ours().collect()), inject]),
+        configuration("ValidatingWebhookConfiguration", vec![webhook("validate", validated)]),
     ]
 }
 
@@ -61,6 +73,16 @@ pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), 
         }
         if is_stale {
             api.replace(&path, &live).await?;
+        }
+    }
+    let wanted = conversion(&options.installation.namespace, options.webhook_url.as_ref(), Some(authority));
+    for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
+        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", kind.crd_name());
+        if api.read(&path).await?.is_some_and(|live| !covers(&live["spec"]["conversion"], &wanted)) {
+            // A merge patch removes the other way of addressing us only when told to.
+            let mut patch = json!({"webhook": {"clientConfig": {"url": null, "service": null}}});
+            salver_plan::merge::strategic(&mut patch, wanted.clone());
+            api.merge(&path, &json!({"spec": {"conversion": patch}})).await?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Answers AdmissionReviews with the planner's own functions.
+//! Answers admission and conversion reviews with the planner's own functions.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,9 +8,9 @@ use axum::routing::post;
 use axum::{Json, Router};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Pod;
-use salver_api::Kind;
 use salver_api::field::FieldError;
-use salver_plan::{View, admit, inject};
+use salver_api::{Kind, llm};
+use salver_plan::{Key, View, admit, inject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +19,8 @@ use crate::cache::Fetched;
 
 /// The API server takes objects of up to 3 MiB, and a review holds the old one too.
 const MAX_REVIEW: usize = 8 << 20;
+/// A list is converted in one request.
+const MAX_CONVERSION: usize = 256 << 20;
 
 #[derive(Deserialize)]
 struct Review {
@@ -31,6 +33,8 @@ struct Request {
     uid: String,
     #[serde(default)]
     namespace: String,
+    /// Null for a deletion.
+    #[serde(default)]
     object: Value,
     old_object: Option<Value>,
 }
@@ -50,7 +54,10 @@ pub(super) fn router(operator: Arc<Operator>) -> Router {
             move |State(operator), Json(review): Json<Review>| answer(operator, name, webhook, review.request);
         router.route(&format!("/{name}"), post(handler))
     });
-    router.layer(DefaultBodyLimit::max(MAX_REVIEW)).with_state(operator)
+    router
+        .route("/convert", post(convert).layer(DefaultBodyLimit::max(MAX_CONVERSION)))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW))
+        .with_state(operator)
 }
 
 async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, request: Request) -> Json<Value> {
@@ -75,6 +82,25 @@ async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, r
     Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }
 
+async fn convert(Json(mut review): Json<Value>) -> Json<Value> {
+    let mut request = review.get_mut("request").map(Value::take).unwrap_or_default();
+    let mut objects = request.get_mut("objects").map(Value::take).unwrap_or_default();
+    let version = request["desiredAPIVersion"].as_str().unwrap_or_default();
+    let result = match objects
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .try_for_each(|object| llm::convert::convert(object, version))
+    {
+        Ok(()) => json!({"status": "Success"}),
+        Err(message) => json!({"status": "Failure", "message": message}),
+    };
+    let mut reply = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"});
+    reply["response"] = json!({"uid": request["uid"], "result": result});
+    reply["response"]["convertedObjects"] = objects;
+    Json(reply)
+}
+
 impl Request {
     /// The kind to check the object as. A deletion or a change of finalizers must pass whatever the rest looks like.
     fn checked_kind(&self) -> Option<Kind> {
@@ -86,6 +112,12 @@ impl Request {
             .is_some_and(|old| parts.iter().all(|part| old.pointer(part) == object.pointer(part)));
         let is_exempt = is_same || !object["metadata"]["deletionTimestamp"].is_null();
         Kind::find(object["apiVersion"].as_str()?, object["kind"].as_str()?).filter(|_| !is_exempt)
+    }
+
+    fn deleted(&self) -> Option<Key> {
+        let old = self.old_object.as_ref().filter(|_| self.object.is_null())?;
+        let kind = Kind::find(old["apiVersion"].as_str()?, old["kind"].as_str()?)?;
+        Some(Key::new(kind, &self.namespace, old["metadata"]["name"].as_str()?))
     }
 }
 
@@ -101,8 +133,12 @@ fn default(request: &Request, view: &View) -> Result<Allowed, String> {
 }
 
 fn validate(request: &Request, view: &View) -> Result<Allowed, String> {
-    let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
-    match admit::validate(kind, &request.object, request.old_object.as_ref(), view) {
+    let findings = match (request.checked_kind(), request.deleted()) {
+        (Some(kind), _) => admit::validate(kind, &request.object, request.old_object.as_ref(), view),
+        (_, Some(key)) => admit::validate_deletion(&key, view),
+        _ => return Ok(Allowed::default()),
+    };
+    match findings {
         admit::Findings { errors, warnings } if errors.is_empty() => Ok(Allowed { warnings, ..Allowed::default() }),
         findings => Err(joined(&findings.errors)),
     }

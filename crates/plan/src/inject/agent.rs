@@ -64,10 +64,12 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
         pod.add_volume(pod::config_map_volume("agent-ca-bundle", &logger.ca_bundle, Some(true)));
         agent.mount(pod::mount("agent-ca-bundle", "/etc/tls/logger", true));
     }
-    credentials::from_account(&mut agent, pod.service_account_name.clone(), pod, site)?;
+    let account = credentials::account(given(&pod.service_account_name), site)?.unwrap_or_default();
+    credentials::from_account(&mut agent, &account, pod, site)?;
     if let Some(storage) = logger.and_then(|logger| logger.storage) {
         let account = given(&storage.service_account_name).unwrap_or("logger-sa");
-        credentials::from_account(&mut agent, Some(account.to_owned()), pod, site)?;
+        let account = credentials::account(Some(account), site)?.unwrap_or_default();
+        credentials::from_account(&mut agent, &account, pod, site)?;
     }
     if let Some(config_map) = site.annotation(internal::PULLER_CONFIG_MAP).filter(|_| pulls) {
         pod.add_volume(pod::empty_dir("model-dir"));

@@ -48,21 +48,20 @@ fn missing(name: &str, site: &Site) -> Failure {
     Failure::new("SecretNotFound", format!("the Secret {name:?} does not exist in namespace {}", site.namespace))
 }
 
+/// The ServiceAccount of this name, or else `default`.
+pub(crate) fn account(name: Option<&str>, site: &Site) -> Result<Option<ServiceAccount>> {
+    site.view.fetch(Kind::ServiceAccount, site.namespace, name.unwrap_or("default"))
+}
+
 /// Uses the Secret that the annotation names, or else those of the ServiceAccount.
-pub(super) fn from_account(
+pub(crate) fn from_account(
     container: &mut Container,
-    account: Option<String>,
+    account: &ServiceAccount,
     pod: &mut PodSpec,
     site: &Site,
 ) -> Result<()> {
     let config = site.view.config::<Credentials>();
-    let account = site.view.fetch::<ServiceAccount>(
-        Kind::ServiceAccount,
-        site.namespace,
-        given(&account).unwrap_or("default"),
-    )?;
-    let account = account.unwrap_or_default();
-    let account_annotations = account.metadata.annotations.unwrap_or_default();
+    let account_annotations = account.metadata.annotations.clone().unwrap_or_default();
     if account_annotations.contains_key("eks.amazonaws.com/role-arn") {
         s3::add_settings(container, None, &account_annotations, &config.s3);
     }

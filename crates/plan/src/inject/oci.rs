@@ -8,16 +8,16 @@ use k8s_openapi::api::core::v1::{
 use salver_api::config::{Initializer, OciMode};
 use salver_api::keys;
 
-use super::Site;
 use super::storage::{self, parent, readers, volume_name};
+use super::{Site, ca_bundle};
 use crate::pod::{self, ContainerExt, PodExt};
 use crate::{Failure, Result, View};
 
 const MAX_IMAGES: usize = 10;
 
-pub(super) struct Image {
+pub(crate) struct Image {
     reference: String,
-    mode: OciMode,
+    pub mode: OciMode,
 }
 
 pub(super) fn attach_all(pod: &mut PodSpec, images: &[(Image, &str)], site: &Site) -> Result<()> {
@@ -54,15 +54,15 @@ impl Image {
 
     pub fn attach(&self, pod: &mut PodSpec, path: &str, index: usize, site: &Site) -> Result<()> {
         match self.mode {
-            OciMode::Modelcar => self.as_sidecar(pod, path, index, site.view.config()),
-            OciMode::Native => self.as_volume(pod, path),
+            OciMode::Modelcar => self.as_sidecar(pod, path, index, site),
+            OciMode::Native => self.as_volume(pod, path, site),
             OciMode::Fetch => self.as_download(pod, path, site),
         }
     }
 
-    fn as_volume(&self, pod: &mut PodSpec, path: &str) -> Result<()> {
+    fn as_volume(&self, pod: &mut PodSpec, path: &str, site: &Site) -> Result<()> {
         let name = volume_name(path);
-        for reader in readers(pod)? {
+        for reader in readers(pod, site)? {
             if let Some(other) = reader.volume_mounts.iter().flatten().find(|m| m.mount_path == path && m.name != name)
             {
                 return Err(Failure::storage(format!("the volume {:?} is already mounted on {path}", other.name)));
@@ -75,10 +75,11 @@ impl Image {
         Ok(())
     }
 
-    fn as_sidecar(&self, pod: &mut PodSpec, path: &str, index: usize, config: &Initializer) -> Result<()> {
+    fn as_sidecar(&self, pod: &mut PodSpec, path: &str, index: usize, site: &Site) -> Result<()> {
+        let config = site.view.config::<Initializer>();
         let numbered = |name: &str| if index == 0 { name.to_owned() } else { format!("{name}-{index}") };
         let mount = pod::mount(&numbered(storage::MODEL_VOLUME), parent(path), false);
-        for reader in readers(pod)? {
+        for reader in readers(pod, site)? {
             reader.set_var("MODEL_INIT_MODE", "async");
             reader.mount(mount.clone());
             if config.uid_modelcar.is_some() {
@@ -133,7 +134,7 @@ impl Image {
             }
             initializer.mount(mount.clone());
         }
-        readers(pod)?.for_each(|reader| reader.mount(mount.clone()));
+        readers(pod, site)?.for_each(|reader| reader.mount(mount.clone()));
         pod.add_volume(pod::empty_dir(&mount.name));
         Ok(())
     }
@@ -155,8 +156,8 @@ fn fetcher(pod: &mut PodSpec, site: &Site) -> Container {
         initializer.mount(pod::mount(VOLUME, "/mnt/oci-fetch-auth", true));
         initializer.set_var("KSERVE_OCI_DOCKER_CONFIG", "/mnt/oci-fetch-auth/config.json");
     }
-    let bundle = storage::ca_bundle(&initializer, site);
-    storage::mount_ca_bundle(&mut initializer, pod, bundle);
+    let bundle = ca_bundle::source(&initializer, site);
+    ca_bundle::mount(&mut initializer, pod, bundle);
     if site.view.config::<Initializer>().oci_insecure_registry {
         initializer.set_var("KSERVE_OCI_INSECURE_REGISTRY", true);
     }

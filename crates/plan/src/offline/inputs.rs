@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salver_api::config::{self, Config};
-use salver_api::field::{Path, nearest};
-use salver_api::inference_service::{InferenceService, Status};
+use salver_api::field::{FieldError, Path, nearest};
+use salver_api::inference_service::Status;
+use salver_api::llm::convert::{OLD_API_VERSION, convert};
 use salver_api::manifest::Document;
+use salver_api::schema::Schema;
 use salver_api::{Kind, StringMap};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,16 +17,11 @@ use super::{Finding, Input, World};
 use crate::{Installation, Key, Object, Store, View, admit, catalog};
 
 /// KServe's other kinds.
-const UNSUPPORTED: [&str; 8] = [
-    "InferenceGraph",
-    "LLMInferenceService",
-    "LLMInferenceServiceConfig",
-    "LocalModelCache",
-    "LocalModelNamespaceCache",
-    "LocalModelNode",
-    "LocalModelNodeGroup",
-    "TrainedModel",
-];
+const UNSUPPORTED: [&str; 4] = ["InferenceGraph", "LocalModelNode", "LocalModelNodeGroup", "TrainedModel"];
+const SERVICES: [Kind; 2] = [Kind::InferenceService, Kind::LlmService];
+/// The kinds of other projects that a plan may read.
+const REFERRED_TO: [Kind; 6] =
+    [Kind::Secret, Kind::ServiceAccount, Kind::ConfigMap, Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
 
 impl World {
     /// Admits `documents` as a cluster would. Kinds that no plan reads are passed over.
@@ -34,14 +31,14 @@ impl World {
         let mut inputs: Vec<_> =
             documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
         // Admitting a service reads the rest. Among equals the order stays, so that the last of a name wins.
-        inputs.sort_by_key(|(key, _)| (key.kind == Kind::InferenceService, key.kind != Kind::ConfigMap));
+        inputs.sort_by_key(|(key, _)| (SERVICES.contains(&key.kind), key.kind != Kind::ConfigMap));
         for (key, document) in inputs {
             world.add(&key, document);
         }
-        for mut runtime in catalog::runtimes() {
+        for (kind, mut entry) in catalog::all(&world.installation.clone()) {
             // A cluster fills in the same defaults when the operator adds the catalogue.
-            let defaulted = admit::default(Kind::ClusterServingRuntime, &mut runtime, &View::new(&world));
-            let object = Object::new(Kind::ClusterServingRuntime, runtime);
+            let defaulted = admit::default(kind, &mut entry, &View::new(&world));
+            let object = Object::new(kind, entry);
             if defaulted.is_ok() && world.store.get(&object.key).is_none() {
                 world.built_in.push(object.key.clone());
                 world.store.insert(Arc::new(object));
@@ -63,7 +60,9 @@ impl World {
                 field: Path::of(field).error(message),
             });
         };
-        let Some(kind) = Kind::find(&api_version, &kind_name) else {
+        let converted = Kind::OURS.iter().copied().find(|kind| kind.is_converted() && kind.name() == kind_name);
+        let Some(kind) = Kind::find(&api_version, &kind_name).or(converted.filter(|_| api_version == OLD_API_VERSION))
+        else {
             let meant = nearest(&kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
             match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
@@ -80,7 +79,7 @@ impl World {
             }
             return None;
         };
-        if !Kind::OURS.contains(&kind) && !matches!(kind, Kind::Secret | Kind::ServiceAccount | Kind::ConfigMap) {
+        if !Kind::OURS.contains(&kind) && !REFERRED_TO.contains(&kind) {
             return None;
         }
         if name.is_empty() {
@@ -100,14 +99,18 @@ impl World {
 
     fn add(&mut self, key: &Key, Document { mut value, origin }: Document) {
         // A status from another version of KServe is no fault of the manifest.
-        if let Some(fields) = value.as_object_mut().filter(|_| key.kind == Kind::InferenceService) {
-            fields.retain(|name, field| name != "status" || Status::deserialize(&*field).is_ok());
+        if let Some(fields) = value.as_object_mut() {
+            let is_kept = |status| key.kind == Kind::InferenceService && Status::deserialize(status).is_ok();
+            if !fields.get("status").is_some_and(is_kept) {
+                fields.remove("status");
+            }
         }
         let view = View::new(self);
-        let mut findings = match admit::default(key.kind, &mut value, &view) {
-            Ok(()) => admit::validate(key.kind, &value, None, &view),
-            Err(errors) => admit::Findings { errors, warnings: Vec::new() },
-        };
+        let mut findings =
+            match upgrade(key.kind, &mut value).and_then(|()| admit::default(key.kind, &mut value, &view)) {
+                Ok(()) => admit::validate(key.kind, &value, None, &view),
+                Err(errors) => admit::Findings { errors, warnings: Vec::new() },
+            };
         if key.kind == Kind::Secret {
             fold_string_data(&mut value);
         } else if key.kind == Kind::ConfigMap && key.name == config::NAME {
@@ -115,15 +118,12 @@ impl World {
         }
         if findings.errors.is_empty() {
             let object = Arc::new(Object::new(key.kind, value));
-            if let Some(Ok(service)) = (key.kind == Kind::InferenceService).then(|| object.decode::<InferenceService>())
-            {
+            if SERVICES.contains(&key.kind) {
                 if self.store.get(key).is_some() {
                     findings.warn(&Path::of("metadata.name"), "replaces an earlier service of this name");
-                    self.services.retain(|earlier| {
-                        (earlier.service.namespace(), earlier.service.name()) != (&key.namespace, &key.name)
-                    });
+                    self.services.retain(|earlier| earlier.key != *key);
                 }
-                self.services.push(Input { service, origin: origin.clone() });
+                self.services.push(Input { key: key.clone(), origin: origin.clone() });
             }
             self.store.insert(object);
         }
@@ -148,6 +148,18 @@ impl World {
         findings.errors.extend(errors.into_iter().map(|error| Path::of("data").key(error.key).error(error.cause)));
         self.config = config;
         self.installation.namespace.clone_from(&key.namespace);
+    }
+}
+
+/// Checks an object of an older version against that version's schema, and converts it.
+fn upgrade(kind: Kind, object: &mut Value) -> Result<(), Vec<FieldError>> {
+    let is_old = object["apiVersion"] != kind.api_version();
+    let Some(schema) = is_old.then(|| Schema::of_old_version(kind)).flatten() else { return Ok(()) };
+    match schema.conform(object) {
+        errors if errors.is_empty() => {
+            convert(object, kind.api_version()).map_err(|cause| vec![Path::default().error(cause)])
+        }
+        errors => Err(errors),
     }
 }
 

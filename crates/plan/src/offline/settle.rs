@@ -1,91 +1,51 @@
-//! Plans a service until it settles, playing the controllers of its children.
+//! Plans the services until they settle, playing the controllers of their children.
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::Kind;
 use salver_api::config::{self, Config};
-use salver_api::inference_service::InferenceService;
+use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
-use super::{Rendered, World};
-use crate::{Child, Cluster, Failure, Installation, Key, Object, Store, View, inject, service};
+use super::{Input, Rendered, World};
+use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, service};
 
-/// Enough for workloads, then routes, then the status that follows from both.
-const ROUNDS: usize = 3;
+/// Enough for what is referred to, then workloads, then routes, then the groups that follow from those.
+const ROUNDS: usize = 5;
+/// What a service may refer to that is taken to exist.
+const ASSUMED: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
 
 impl World {
-    pub fn render(&self, service: &InferenceService) -> Result<Rendered, Failure> {
-        let mut service = service.clone();
-        service.metadata.generation.get_or_insert(1);
-        let uid = service.metadata.uid.get_or_insert_default().clone();
-        let mut future = Future { world: self, store: Store::default() };
-        let home = &self.installation.namespace;
-        for kind in [Kind::ServingRuntime, Kind::ClusterServingRuntime, Kind::ClusterStorageContainer, Kind::ConfigMap]
-        {
-            for object in self.store.list(kind, if kind == Kind::ConfigMap { home } else { service.namespace() }) {
-                future.store.insert(object);
-            }
+    /// Each service, with what it settles on.
+    pub fn render(&self) -> Vec<(&Input, Result<Rendered, Failure>)> {
+        let mut future = Future { world: self, store: self.store.clone() };
+        for object in ASSUMED.iter().flat_map(|kind| self.store.all(*kind)) {
+            future.settle(object.key.kind, object.decode().unwrap_or_default());
         }
-        let mut children = Vec::new();
-        for _ in 0..ROUNDS {
-            // With no live children to keep, `disable-auto-update` must not find the service ready.
-            if let Some(status) = &mut service.status {
-                status.url = None;
-                status.conditions.retain(|condition| condition.r#type != "Ready");
-            }
-            let plan = service::plan(&service, &View::new(&future), &Time(Default::default()), None);
-            if let Some(failure) = plan.failure {
-                return Err(failure);
-            }
-            for child in &plan.children {
-                let mut live = child.body.clone();
-                live["metadata"]["ownerReferences"] = json!([{"uid": uid, "controller": true}]);
-                live["status"] = self.ready_status(child, &service);
-                future.store.insert(Arc::new(Object::new(child.key.kind, live)));
-            }
-            (service.status, children) = (Some(plan.status), plan.children);
-        }
-        Ok(Rendered { service, children })
+        let mut round = || self.services.iter().map(|input| (input, future.plan(&input.key))).collect();
+        (1..ROUNDS).fold(round(), |_, _| round())
     }
 
     /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label tells them apart.
     pub fn pods(&self, rendered: &Rendered) -> Result<Vec<Pod>, Failure> {
-        let workloads =
-            rendered.children.iter().filter(|child| matches!(child.key.kind, Kind::Deployment | Kind::KnativeService));
-        let pod = |child: &Child| {
-            let mut pod: Pod = serde_json::from_value(child.body["spec"]["template"].clone()).map_err(|error| {
-                Failure::invalid(format!("the pod template of {} is malformed: {error}", child.key))
-            })?;
-            pod.metadata.namespace = Some(child.key.namespace.clone());
-            inject::inject(&mut pod, &child.key.namespace, &View::new(self))?;
-            pod.metadata.name = Some(child.key.name.clone());
-            Ok(pod)
-        };
-        workloads.map(pod).collect()
-    }
-
-    /// What the child's own controller would report in the end.
-    fn ready_status(&self, child: &Child, service: &InferenceService) -> Value {
-        let holds = |name: &str| json!({"type": name, "status": "True"});
-        let Key { kind, namespace, name } = &child.key;
-        match kind {
-            Kind::Deployment => json!({"availableReplicas": 1, "conditions": [holds("Available")]}),
-            Kind::HttpRoute => json!({"parents": [{"conditions": [holds("Accepted")]}]}),
-            Kind::KnativeService => {
-                let view = View::new(self);
-                let is_private = service.label(salver_api::keys::KNATIVE_VISIBILITY_LABEL) == Some("cluster-local");
-                let public = service::knative_domains(&view).into_iter().next();
-                let domain = match public.unwrap_or_else(|| view.config::<config::Ingress>().ingress_domain.clone()) {
-                    _ if is_private => format!("svc.{}", self.installation.cluster_domain),
-                    domain => domain,
-                };
-                let conditions = ["Ready", "RoutesReady", "ConfigurationsReady"].map(holds);
-                json!({"url": format!("http://{name}.{namespace}.{domain}"), "conditions": conditions})
+        const TEMPLATES: [(&str, &str); 3] = [
+            ("/spec/template", ""),
+            ("/spec/leaderWorkerTemplate/leaderTemplate", "-leader"),
+            ("/spec/leaderWorkerTemplate/workerTemplate", "-worker"),
+        ];
+        let mut pods = Vec::new();
+        for Child { key, body, .. } in &rendered.children {
+            for (template, suffix) in TEMPLATES.iter().filter_map(|(at, suffix)| Some((body.pointer(at)?, suffix))) {
+                let mut pod: Pod = serde_json::from_value(template.clone())
+                    .map_err(|error| Failure::invalid(format!("the pod template of {key} is malformed: {error}")))?;
+                pod.metadata.namespace = Some(key.namespace.clone());
+                inject::inject(&mut pod, &key.namespace, &View::new(self))?;
+                pod.metadata.name = Some(format!("{}{suffix}", key.name));
+                pods.push(pod);
             }
-            _ => Value::Null,
         }
+        Ok(pods)
     }
 }
 
@@ -93,6 +53,81 @@ impl World {
 struct Future<'a> {
     world: &'a World,
     store: Store,
+}
+
+impl Future<'_> {
+    fn plan(&mut self, key: &Key) -> Result<Rendered, Failure> {
+        let mut service: Value = self.store.get(key).map_or(Ok(Value::Null), |service| service.decode())?;
+        let uid = format!("{}/{key}", key.namespace);
+        service["metadata"]["uid"] = json!(uid);
+        service["metadata"]["generation"] = json!(service["metadata"]["generation"].as_i64().unwrap_or(1));
+        // With no live children to keep, `disable-auto-update` must not find the service ready.
+        if let Some(status) = service.get_mut("status").and_then(Value::as_object_mut) {
+            status.retain(|field, _| field != "url" && field != "conditions");
+        }
+        let view = View::new(self);
+        let plan = crate::plan(&Object::new(key.kind, service.clone()), &view, &Time(Default::default()), None)?;
+        for read in view.into_reads() {
+            match read {
+                Read::Object(key) if ASSUMED.contains(&key.kind) => self.assume(&key),
+                _ => {}
+            }
+        }
+        for child in &plan.children {
+            let mut live = child.body.clone();
+            live["metadata"]["ownerReferences"] = json!([{"uid": uid, "controller": true}]);
+            self.settle(child.key.kind, live);
+        }
+        service["status"] = plan.status.unwrap_or_else(|| service["status"].take());
+        let service = Arc::new(Object::new(key.kind, service));
+        self.store.insert(service.clone());
+        plan.failure.map_or(Ok(Rendered { service, children: plan.children }), Err)
+    }
+
+    fn assume(&mut self, key: &Key) {
+        if self.store.get(key).is_none() {
+            let (namespace, name) = View::new(self.world).config::<config::Ingress>().gateway();
+            let spec = json!({"parentRefs": [{"namespace": namespace, "name": name}]});
+            self.settle(key.kind, json!({"metadata": {"namespace": key.namespace, "name": key.name}, "spec": spec}));
+        }
+    }
+
+    /// Stores an object with what its own controller would report in the end.
+    fn settle(&mut self, kind: Kind, mut object: Value) {
+        let holds = |name: &str| json!({"type": name, "status": "True"});
+        let accepted =
+            |parent: &Value| json!({"parentRef": parent, "conditions": [holds("Accepted"), holds("ResolvedRefs")]});
+        object["status"] = match kind {
+            Kind::Deployment => json!({"availableReplicas": 1, "conditions": [holds("Available")]}),
+            Kind::LeaderWorkerSet => json!({"readyReplicas": 1, "conditions": [holds("Available")]}),
+            Kind::Gateway => json!({"conditions": [holds("Programmed")]}),
+            Kind::HttpRoute => {
+                json!({"parents": Vec::from_iter(object["spec"]["parentRefs"].as_array().into_iter().flatten().map(accepted))})
+            }
+            Kind::InferencePool => {
+                let gateways = self.store.all(Kind::Gateway).map(|gateway| &gateway.key);
+                json!({"parents": Vec::from_iter(gateways.map(|key| accepted(&json!({"namespace": key.namespace, "name": key.name}))))})
+            }
+            Kind::KnativeService => {
+                let conditions = ["Ready", "RoutesReady", "ConfigurationsReady"].map(holds);
+                json!({"url": self.knative_url(&object["metadata"]), "conditions": conditions})
+            }
+            _ => Value::Null,
+        };
+        self.store.insert(Arc::new(Object::new(kind, object)));
+    }
+
+    fn knative_url(&self, metadata: &Value) -> String {
+        let view = View::new(self.world);
+        let domain = match service::knative_domains(&view).into_iter().next() {
+            _ if metadata["labels"][keys::KNATIVE_VISIBILITY_LABEL] == "cluster-local" => {
+                format!("svc.{}", view.installation().cluster_domain)
+            }
+            public => public.unwrap_or_else(|| view.config::<config::Ingress>().ingress_domain.clone()),
+        };
+        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
+        format!("http://{}.{}.{domain}", text("name"), text("namespace"))
+    }
 }
 
 impl Cluster for Future<'_> {
@@ -110,5 +145,9 @@ impl Cluster for Future<'_> {
 
     fn installation(&self) -> &Installation {
         &self.world.installation
+    }
+
+    fn serves(&self, kind: Kind) -> bool {
+        kind != Kind::AlphaInferencePool
     }
 }

@@ -1,16 +1,14 @@
 //! What every step of planning one service needs to know.
 
-use std::sync::Arc;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
 use salver_api::config::{Deploy, ServiceRules};
 use salver_api::inference_service::{InferenceService, Mode, Role, Status};
 use salver_api::{Kind, StringMap, keys};
-use serde::de::DeserializeOwned;
 
 use super::{defaults, names};
-use crate::{Failure, Key, Object, Result, View};
+use crate::family::Family;
+use crate::{Key, View};
 
 pub(super) const KNATIVE_MISSING: &str = "ServerlessModeRejected";
 
@@ -32,16 +30,15 @@ pub(super) struct Context<'a> {
     pub previous: Status,
     pub mode: Mode,
     pub view: &'a View<'a>,
-    /// Its children and its pods.
-    labelled: Vec<Arc<Object>>,
+    pub live: Family,
 }
 
 impl<'a> Context<'a> {
     pub fn new(service: &InferenceService, view: &'a View<'a>) -> Context<'a> {
-        let (mode, labelled) = (mode(service, view), view.labelled(service.namespace(), service.name()));
+        let (mode, live) = (mode(service, view), Family::of(Kind::InferenceService, &service.metadata, view));
         let mut service = service.clone();
         defaults::modernize(&mut service.spec.predictor);
-        Context { previous: service.status.take().unwrap_or_default(), service, mode, view, labelled }
+        Context { previous: service.status.take().unwrap_or_default(), service, mode, view, live }
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -78,35 +75,6 @@ impl<'a> Context<'a> {
     /// A Service's name in the cluster's DNS.
     pub fn local_host(&self, name: &str) -> String {
         format!("{name}.{}.svc.{}", self.service.namespace(), self.view.installation().cluster_domain)
-    }
-
-    pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
-        self.labelled
-            .iter()
-            .filter(move |object| object.key.kind == kind && object.controller == self.service.metadata.uid)
-    }
-
-    pub fn owns(&self, key: &Key) -> bool {
-        self.children(key.kind).any(|object| object.key == *key)
-    }
-
-    /// A live child that this service owns.
-    pub fn child<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Option<T> {
-        self.children(kind).find(|object| object.key.name == name && !object.terminating)?.decode().ok()
-    }
-
-    pub fn pods(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.labelled.iter().filter(|object| object.key.kind == Kind::Pod)
-    }
-
-    pub fn require(&self, kind: Kind, purpose: &str) -> Result<()> {
-        match kind.add_on().filter(|_| !self.view.serves(kind)) {
-            Some(add_on) => Err(Failure::new(
-                "AddOnMissing",
-                format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD"),
-            )),
-            None => Ok(()),
-        }
     }
 
     /// Those of `annotations` that may pass on to a child.

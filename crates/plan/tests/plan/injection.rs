@@ -49,7 +49,7 @@ fn an_oci_reference_never_becomes_shell_syntax() {
 fn injecting_twice_changes_nothing() {
     for uri in ["s3://m/a", "pvc://claim/a", "oci://m:1", "oci+native://m:1", "oci+fetch://m:1"] {
         let world = world(&iris(&format!("sklearn: {{storageUri: '{uri}'}}, logger: {{mode: all}}, batcher: {{}}")));
-        let pods = world.pods(&world.render(&world.services[0].service).unwrap()).unwrap();
+        let pods = world.pods(&world.render().remove(0).1.unwrap()).unwrap();
         assert!(
             json!(pods[0].spec.as_ref().unwrap().containers[0].volume_mounts).to_string().contains("/mnt"),
             "{uri}"

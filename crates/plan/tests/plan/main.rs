@@ -3,6 +3,7 @@
 mod admission;
 mod faults;
 mod injection;
+mod llm;
 mod properties;
 mod runtimes;
 
@@ -67,10 +68,10 @@ fn try_render(manifests: &str) -> Result<Objects, String> {
     if let Some(finding) = world.findings.iter().find(|finding| finding.is_error) {
         return Err(finding.field.to_string());
     }
-    let rendered = world.render(&world.services[0].service).map_err(|failure| failure.message)?;
+    let rendered = world.render().remove(0).1.map_err(|failure| failure.message)?;
     let pods = world.pods(&rendered).map_err(|failure| failure.message)?;
     let objects = rendered.children.into_iter().map(|child| child.body).chain(pods.iter().map(|pod| json!(pod)));
-    Ok(Objects(objects.collect(), json!(rendered.service.status)))
+    Ok(Objects(objects.collect(), rendered.service.decode::<Value>().unwrap()["status"].take()))
 }
 
 #[track_caller]

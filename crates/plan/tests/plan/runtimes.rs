@@ -13,7 +13,10 @@ fn offering(name: &str, format: &str, more: &str) -> String {
 
 #[test]
 fn every_runtime_in_the_catalogue_is_valid_pinned_and_renders() {
-    let catalog = salver_plan::catalog::runtimes();
+    let catalog = salver_plan::catalog::all(&Installation::default())
+        .map(|(_, entry)| entry)
+        .filter(|entry| entry["kind"] == "ClusterServingRuntime");
+    let catalog = Vec::from_iter(catalog);
     assert_eq!(findings(&manifest::to_yaml(&catalog), true), "");
     for runtime in catalog {
         let (name, format) = (&runtime["metadata"]["name"], &runtime["spec"]["supportedModelFormats"][0]["name"]);

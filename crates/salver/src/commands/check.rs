@@ -14,23 +14,25 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let world = args.inputs.load(Installation::default())?;
     let mut failed = 0;
-    for input in &world.services {
-        let (level, failure) = match world.render(&input.service).and_then(|rendered| world.pods(&rendered)) {
+    for (input, rendered) in world.render() {
+        let (level, failure) = match rendered.and_then(|rendered| world.pods(&rendered)) {
             Ok(_) => continue,
-            // Secrets are seldom kept beside manifests.
-            Err(failure) if failure.reason == "SecretNotFound" => ("warning", failure),
+            // These are seldom kept beside manifests.
+            Err(failure) if matches!(failure.reason, "SecretNotFound" | "ServiceAccountNotFound") => {
+                ("warning", failure)
+            }
             Err(failure) => ("error", failure),
         };
         failed += usize::from(level == "error");
-        eprintln!("{}: {level}: InferenceService {}: {failure}", inputs::place(input, &failure), input.service.name());
+        eprintln!("{}: {level}: {}: {failure}", inputs::place(input, &failure), input.key);
         if let Some(help) = inputs::help(&failure) {
             eprintln!("  help: {help}");
         }
     }
     match (failed, world.services.len()) {
-        (0, 0) => eprintln!("No error, and no InferenceService among the manifests."),
-        (0, 1) => eprintln!("1 InferenceService is valid."),
-        (0, count) => eprintln!("{count} InferenceServices are valid."),
+        (0, 0) => eprintln!("No error, and no service among the manifests."),
+        (0, 1) => eprintln!("1 service is valid."),
+        (0, count) => eprintln!("{count} services are valid."),
         (failed, count) => bail!("{failed} of {count} services would not run"),
     }
     Ok(())

@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use clap::ArgAction::Set;
+use clap::builder::BoolishValueParser;
 use miette::{Result, miette};
 use salver_operator::{Options, WebhookUrl};
-use salver_plan::Installation;
+use salver_plan::{Installation, Presets};
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster::Connection;
@@ -33,9 +35,18 @@ pub struct Args {
     /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
     #[arg(long, value_name = "DOMAIN")]
     cluster_domain: Option<String>,
-    /// Do not add the built-in runtimes
+    /// Do not add the built-in runtimes and presets
     #[arg(long)]
     no_catalog: bool,
+    /// What the names of LLM presets start with
+    #[arg(long, value_name = "TEXT", env = "LLM_INFERENCE_SERVICE_CONFIG_PREFIX", default_value_t = Installation::default().presets.prefix)]
+    preset_prefix: String,
+    /// Keep each service on the presets that it first had, when the prefix changes
+    #[arg(long, value_name = "BOOL", env = "LLM_INFERENCE_SERVICE_VERSIONED_CONFIG", default_value = "true", action = Set, value_parser = BoolishValueParser::new())]
+    pin_presets: bool,
+    /// Refuse to delete a preset from the operator's namespace
+    #[arg(long, value_name = "BOOL", env = "PREVENT_WELL_KNOWN_CONFIG_DELETION", default_value = "true", action = Set, value_parser = BoolishValueParser::new())]
+    protect_presets: bool,
     /// How many services to reconcile at once
     #[arg(long, value_name = "N", default_value = "16")]
     workers: NonZeroUsize,
@@ -58,8 +69,16 @@ pub async fn run(args: Args) -> Result<()> {
         logs.json().flatten_event(true).with_span_list(false).init()
     }
     let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
+    let presets =
+        Presets { prefix: args.preset_prefix, are_pinned: args.pin_presets, are_protected: args.protect_presets };
     let options = Options {
-        installation: Installation { namespace: args.namespace, image: args.image, cluster_domain },
+        installation: Installation {
+            namespace: args.namespace,
+            image: args.image,
+            cluster_domain,
+            presets,
+            is_local: false,
+        },
         webhook_url: args.webhook_url,
         webhook_listen: args.webhook_listen,
         metrics_listen: args.metrics_listen,

@@ -32,8 +32,7 @@ enum Format {
 pub fn run(args: &Args) -> Result<()> {
     let world = args.inputs.load(Installation { image: args.image.clone(), ..Installation::default() })?;
     let mut objects = Vec::new();
-    for input in &world.services {
-        let rendered = inputs::render(&world, input)?;
+    for (input, rendered) in inputs::render(&world)? {
         for child in &rendered.children {
             if !child.shared || !objects.contains(&child.body) {
                 objects.push(child.body.clone());
@@ -45,7 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     if world.services.is_empty() {
-        eprintln!("warning: there is no InferenceService among the manifests");
+        eprintln!("warning: there is no service among the manifests");
     }
     output::print(&match args.output {
         Format::Yaml => manifest::to_yaml(&objects),

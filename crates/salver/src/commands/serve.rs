@@ -30,10 +30,10 @@ pub struct Args {
 pub async fn run(args: Args) -> miette::Result<()> {
     let world = args.inputs.load(Installation::default())?;
     let mut services = Vec::new();
-    for input in &world.services {
-        let rendered = inputs::render(&world, input)?;
+    for (input, rendered) in inputs::render(&world)? {
+        let service = rendered.service.decode().map_err(|failure| inputs::explain(input, &failure))?;
         let pods = world.pods(&rendered).map_err(|failure| inputs::explain(input, &failure))?;
-        services.extend(Service::new(&world, &rendered.service, &pods, Path::new(input.origin.file()))?);
+        services.extend(Service::new(&world, &service, &pods, Path::new(input.origin.file()))?);
     }
     let options = Options { listen: args.listen, cache: args.cache_dir, refresh: args.refresh, python: args.python };
     Ok(salver_local::serve(&services, &world, options, stop_on_signal()?).await?)

@@ -23,7 +23,7 @@ pub(super) fn build(cx: &Context, workload: &Workload) -> Child {
 
 /// A Service cannot gain or lose its cluster IP, so the configuration counts only for a new one.
 pub(in crate::service) fn is_headless(cx: &Context, workload: &Workload) -> bool {
-    match cx.child::<Service>(Kind::Service, &workload.name) {
+    match cx.live.child::<Service>(Kind::Service, &workload.name) {
         Some(live) => live.spec.and_then(|spec| spec.cluster_ip).is_some_and(|address| address == "None"),
         None => cx.view.config::<ServiceDefaults>().headless,
     }
@@ -69,7 +69,7 @@ pub(super) fn add_headless(cx: &Context, head: &Workload, wanted: &mut Wanted) {
     let name =
         |group, generation| names::headless(cx.service.name(), cx.service.spec.predictor.variant(), group, generation);
     // The pods of an older generation need theirs until the rollout has replaced them.
-    let pods = cx.pods().filter_map(|pod| pod.decode::<Value>().ok());
+    let pods = cx.live.pods().filter_map(|pod| pod.decode::<Value>().ok());
     let running: Vec<i64> =
         pods.filter_map(|pod| pod["metadata"]["labels"][keys::GENERATION_LABEL].as_str()?.parse().ok()).collect();
     for (group, role, app) in

@@ -250,7 +250,7 @@ struct Parent {
 pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -> Verdict {
     let one = |route: &Key| {
         let config = cx.view.config::<Ingress>();
-        let mut parents = cx.child::<Live>(Kind::HttpRoute, &route.name).unwrap_or_default().status.parents;
+        let mut parents = cx.live.child::<Live>(Kind::HttpRoute, &route.name).unwrap_or_default().status.parents;
         // A Gateway that the route has left may never clear its entry.
         parents.retain(|parent| parent.parent_ref.as_ref().is_none_or(|gateway| gateway.name == config.gateway().1));
         let mut conditions = parents.iter().flat_map(|parent| &parent.conditions);

@@ -5,8 +5,8 @@ use salver_api::inference_service::{Address, ComponentStatus, Role, Traffic};
 use salver_api::{Kind, keys};
 use serde::Deserialize;
 
-use super::{Observed, pods};
 use crate::conditions::{Conditions, Verdict};
+use crate::health::{Observed, pods};
 use crate::pod::given;
 use crate::service::Context;
 
@@ -42,9 +42,9 @@ pub(super) fn condition_names(role: Role) -> [String; 2] {
 
 pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, conditions: &mut Conditions) -> Observed {
     let name = cx.name_of(role);
-    let Live { metadata, status: live } = cx.child(Kind::KnativeService, &name).unwrap_or_default();
+    let Live { metadata, status: live } = cx.live.child(Kind::KnativeService, &name).unwrap_or_default();
     let pods = pods::with_label(
-        cx,
+        &cx.live,
         keys::KNATIVE_REVISION_LABEL,
         given(&live.latest_created_revision_name).unwrap_or_default(),
     );

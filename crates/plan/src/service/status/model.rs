@@ -5,11 +5,11 @@ use salver_api::inference_service::{
     FailureInfo, FailureReason, Mode, ModelCopies, ModelState, ModelStatus, Transition,
 };
 
-use super::Observed;
 use crate::Failure;
+use crate::health::{Observed, pods::Seen};
 
 pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode) {
-    let count = |test: fn(&super::pods::Seen) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
+    let count = |test: fn(&Seen) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
     let failed_copies = count(|pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.exit.is_some()));
     status.copies =
         Some(ModelCopies { failed_copies, total_copies: Some(count(|pod| pod.is_ready)).filter(|ready| *ready > 0) });

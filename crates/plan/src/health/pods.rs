@@ -6,17 +6,17 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use salver_api::keys;
 
 use crate::conditions::Verdict;
+use crate::family::Family;
 use crate::pod::given;
-use crate::service::Context;
 
-pub(super) struct Seen {
+pub(crate) struct Seen {
     pub is_ready: bool,
     pub is_downloading: bool,
     pub trouble: Option<Trouble>,
 }
 
 /// Something that will not pass by waiting. It reads the same through every restart, so that the status stays still.
-pub(super) struct Trouble {
+pub(crate) struct Trouble {
     reason: String,
     message: String,
     /// The exit code and last words of a container that died.
@@ -30,8 +30,8 @@ impl Trouble {
 }
 
 /// The newest first, and among those of one second any that is in trouble.
-pub(super) fn with_label(cx: &Context, key: &str, value: &str) -> Vec<Seen> {
-    let all = cx.pods().filter(|pod| !pod.terminating).filter_map(|pod| pod.decode::<Pod>().ok());
+pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
+    let all = live.pods().filter(|pod| !pod.terminating).filter_map(|pod| pod.decode::<Pod>().ok());
     let has_label =
         |pod: &Pod| pod.metadata.labels.as_ref().and_then(|labels| labels.get(key)).is_some_and(|found| found == value);
     let mut pods: Vec<_> = all

@@ -1,0 +1,66 @@
+//! LocalModelCache and LocalModelNamespaceCache, which differ only in scope.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::StringMap;
+use crate::llm::Named;
+use crate::objects::objects;
+
+objects! {
+    /// A model to keep on the disks of some nodes.
+    pub struct ModelCache {
+        #[serde(default)]
+        pub metadata: ObjectMeta,
+        #[serde(default)]
+        pub spec: CacheSpec,
+        pub status: Option<CacheStatus>,
+    }
+
+    pub struct CacheSpec {
+        /// Services whose URI is this, or lies below it, use the cache. It cannot be changed.
+        pub source_model_uri: String,
+        /// The room that the model needs.
+        pub model_size: Quantity,
+        /// The LocalModelNodeGroups that hold it.
+        #[schemars(length(min = 1))]
+        pub node_groups: Vec<String>,
+        /// Whose credentials the download uses.
+        pub service_account_name: Option<String>,
+        /// An entry of the `storage-config` Secret, in place of a ServiceAccount.
+        pub storage: Option<CacheStorage>,
+    }
+
+    pub struct CacheStorage {
+        pub key: Option<String>,
+        pub parameters: Option<StringMap>,
+    }
+
+    pub struct CacheStatus {
+        pub node_status: Option<BTreeMap<String, NodeState>>,
+        pub copies: Option<Copies>,
+        pub inference_services: Option<Vec<Named>>,
+        pub llm_inference_services: Option<Vec<Named>>,
+    }
+
+    pub struct Copies {
+        pub available: Option<i64>,
+        pub total: Option<i64>,
+        pub failed: Option<i64>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum NodeState {
+    #[serde(rename = "")]
+    Unknown,
+    NodeNotReady,
+    NodeDownloadPending,
+    NodeDownloading,
+    NodeDownloaded,
+    NodeDownloadError,
+}

@@ -1,0 +1,39 @@
+//! The live children and pods of one owner.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::Kind;
+use serde::de::DeserializeOwned;
+
+use crate::{Key, Object, Tag, View};
+
+pub(crate) struct Family {
+    owner: Key,
+    uid: String,
+    labelled: Vec<Arc<Object>>,
+}
+
+impl Family {
+    pub fn of(kind: Kind, metadata: &ObjectMeta, view: &View) -> Family {
+        let text = |text: &Option<String>| text.clone().unwrap_or_default();
+        let owner = Key::new(kind, &text(&metadata.namespace), &text(&metadata.name));
+        Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: text(&metadata.uid) }
+    }
+
+    pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
+        self.labelled.iter().filter(move |object| object.key.kind == kind && object.belongs_to(&self.owner, &self.uid))
+    }
+
+    pub fn owns(&self, key: &Key) -> bool {
+        self.children(key.kind).any(|object| object.key == *key)
+    }
+
+    pub fn child<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Option<T> {
+        self.children(kind).find(|object| object.key.name == name && !object.terminating)?.decode().ok()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.labelled.iter().filter(|object| object.key.kind == Kind::Pod)
+    }
+}

@@ -1,0 +1,103 @@
+//! The HTTPRoute that a service makes for itself.
+
+use salver_api::config::Ingress;
+use salver_api::llm::{Match, RouteSpec, Rule, Target, published};
+use salver_api::{Kind, StringMap, keys};
+
+use super::Gateways;
+use super::group::Members;
+use super::live::Route;
+use crate::Child;
+use crate::llm::{Context, names, scheduler};
+
+/// On a route whose gateway has shown that it takes the pool's v1.
+const MIGRATED: (&str, &str) = ("serving.kserve.io/inference-pool-migrated", "v1");
+
+/// The child, and the route as it will be: the wanted spec with the live status.
+pub(super) fn build(named: &Gateways, group: Option<&Members>, cx: &Context) -> Option<(Child, Route)> {
+    let (mut spec, name) = (cx.spec().route_spec()?.clone(), cx.name(names::ROUTE_SUFFIX));
+    let mut live: Route = cx.live.child(Kind::HttpRoute, &name).unwrap_or_default();
+    let mut annotations = StringMap::new();
+    let pool = match (cx.spec().scheduler(), cx.spec().pool_ref()) {
+        (None, _) => Kind::Service,
+        (_, Some(_)) => Kind::InferencePool,
+        _ if cx.view.serves(Kind::AlphaInferencePool) && !takes_v1(&live) => Kind::AlphaInferencePool,
+        _ => {
+            annotations.insert(MIGRATED.0.to_owned(), MIGRATED.1.to_owned());
+            Kind::InferencePool
+        }
+    };
+    match_models(&mut spec, named, cx);
+    for rule in spec.rules.iter_mut().flatten() {
+        aim(rule, pool, cx);
+        group.iter().for_each(|group| group.share(rule, cx));
+        rule.timeouts.take_if(|_| cx.has_preset_rules && cx.view.config::<Ingress>().disable_http_route_timeout);
+    }
+    let mut labels = cx.labels(Some(names::ROUTER));
+    labels.extend(cx.spec().group().map(|group| (keys::GROUP_LABEL.to_owned(), group.to_owned())));
+    let child = Child::new(Kind::HttpRoute, cx.metadata(&name, labels, annotations), "spec", &spec);
+    (live.metadata.name, live.metadata.namespace, live.spec) = (name, cx.namespace().to_owned(), spec);
+    Some((child, live))
+}
+
+/// Presets name the service's own pool. That stands for the user's pool, or with no scheduler for the Service.
+fn aim(rule: &mut Rule, kind: Kind, cx: &Context) {
+    let is_own_pool = |target: &&mut Target| {
+        target.kind() == Kind::InferencePool.name() && target.name == cx.name(names::POOL_SUFFIX)
+    };
+    for target in rule.backend_refs.iter_mut().flatten().map(|backend| &mut backend.target).filter(is_own_pool) {
+        target.name = if kind == Kind::Service { cx.name(names::SERVICE_SUFFIX) } else { scheduler::pool_name(cx) };
+        (target.group, target.kind) = (Some(kind.group().to_owned()), Some(kind.name().to_owned()));
+    }
+}
+
+/// Where the cluster has both groups of pools, a route starts on the older, and moves for good once a gateway refuses it.
+fn takes_v1(live: &Route) -> bool {
+    let uses = |kind: Kind| {
+        live.spec.rules().iter().flat_map(Rule::targets).any(|target| target.group.as_deref() == Some(kind.group()))
+    };
+    let attachments = live.spec.parents().iter().filter_map(|parent| live.attachment(parent));
+    let answers = attachments.filter_map(|attachment| attachment.report("ResolvedRefs"));
+    let refusals = Vec::from_iter(answers.map(|answer| !answer.holds() && answer.reason == "InvalidKind"));
+    live.metadata.annotations.get(MIGRATED.0).is_some_and(|value| value == MIGRATED.1)
+        || (uses(Kind::InferencePool) && refusals.contains(&false))
+        || (uses(Kind::AlphaInferencePool) && !refusals.is_empty() && !refusals.contains(&false))
+}
+
+/// Adds each adapter to the matches on the model's name, or removes those matches where they are switched off.
+fn match_models(spec: &mut RouteSpec, named: &Gateways, cx: &Context) {
+    let ingress = cx.view.config::<Ingress>();
+    let header = &ingress.model_based_routing_header_name;
+    let says =
+        |annotations: &StringMap, value: &str| annotations.get(keys::MODEL_ROUTING).is_some_and(|said| said == value);
+    let is_wanted = cx.spec().workload.annotations.as_ref().is_some_and(|annotations| says(annotations, "true"));
+    let is_allowed = match ingress.model_based_routing_mode.as_str() {
+        "forced" => true,
+        "disabled" => false,
+        _ => !named.values().any(|gateway| says(&gateway.metadata.annotations, "false")),
+    };
+    let mut adapters = Vec::from_iter(cx.service.model_names().skip(1).map(|name| published(cx.namespace(), name)));
+    adapters.sort();
+    let for_adapter = |original: &Match, adapter: &String| {
+        let mut copy = original.clone();
+        copy.headers
+            .iter_mut()
+            .flatten()
+            .filter(|found| found.name == *header)
+            .for_each(|found| found.value.clone_from(adapter));
+        copy
+    };
+    spec.rules.get_or_insert_default().retain_mut(|rule| {
+        let matches = rule.matches.get_or_insert_default();
+        if is_wanted && is_allowed {
+            let by_model = matches.iter().filter(|original| original.has_header(header));
+            matches.extend(Vec::from_iter(
+                by_model.flat_map(|original| adapters.iter().map(|adapter| for_adapter(original, adapter))),
+            ));
+            true
+        } else {
+            matches.retain(|original| !original.has_header(header));
+            !matches.is_empty()
+        }
+    });
+}

@@ -1,0 +1,120 @@
+//! A workload on one node, and the Deployments that the scheduler and the tokenizer share its shape with.
+
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use salver_api::condition::Truth;
+use salver_api::llm::{ObservedWorkload, Rollout};
+use salver_api::{Kind, StringMap, keys};
+
+use super::{Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations, starting_with};
+use crate::conditions::Verdict;
+use crate::health::{deployment, pods};
+use crate::llm::rbac::{self, Account};
+use crate::llm::{Context, Draft, names};
+use crate::pod::given;
+use crate::{Child, Result};
+
+/// A selector cannot change, so it holds only the labels that say what a pod is.
+const IDENTITY: [&str; 5] = [keys::PART_OF_LLM.0, keys::NAME_LABEL, keys::PART_LABEL, SERVING.0, ROLE_LABEL];
+
+pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<ObservedWorkload> {
+    let (name, part) =
+        (cx.name(&format!("-kserve{}", engine.suffix())), format!("{}{}", names::WORKLOAD, engine.suffix()));
+    let live = Live::of(name.clone(), cx);
+    let mut pod = engine.spec.template.clone().unwrap_or_default();
+    let named = given(&pod.service_account_name);
+    let account = if has_sidecar(&engine.spec.template) && !engine.is_prefill {
+        let account = Account::named_or_own(named, name.clone(), Some(&part), None, cx)?;
+        draft.add(engine.condition(), account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx));
+        pod.service_account_name = Some(account.name.clone());
+        account
+    } else {
+        Account::existing(named, cx)?
+    };
+    let annotations = starting_with(&cx.service.metadata.annotations, &PASSED_ANNOTATIONS);
+    let wanted = Wanted {
+        labels: engine.labels(&part, Some(engine.role(cx)), cx),
+        pod_annotations: merged([annotations.clone(), pod_annotations(&engine.spec.annotations)]),
+        annotations,
+        pod: engine.pod(&pod, live.pod(), &account, cx)?,
+        replicas: engine.spec.replicas,
+        strategy: engine.spec.rollout_strategy.clone().and_then(strategy),
+    };
+    draft.add(engine.condition(), account.child.into_iter().chain([live.replaced_by(wanted, cx)]));
+    draft.conditions.set(engine.condition(), live.verdict(&part, cx));
+    Ok(live.observed(cx))
+}
+
+fn strategy(Rollout { max_unavailable, max_surge }: Rollout) -> Option<DeploymentStrategy> {
+    (max_unavailable.is_some() || max_surge.is_some()).then(|| DeploymentStrategy {
+        type_: Some("RollingUpdate".to_owned()),
+        rolling_update: Some(RollingUpdateDeployment { max_surge, max_unavailable }),
+    })
+}
+
+#[derive(Default)]
+pub(in crate::llm) struct Wanted {
+    /// For the Deployment and its pods.
+    pub labels: StringMap,
+    pub annotations: StringMap,
+    pub pod_annotations: StringMap,
+    pub pod: PodSpec,
+    /// With none, the count is left to whoever scales it.
+    pub replicas: Option<i32>,
+    pub strategy: Option<DeploymentStrategy>,
+}
+
+/// A Deployment of the service, which may not exist yet.
+pub(in crate::llm) struct Live {
+    pub name: String,
+    pub object: Option<Deployment>,
+}
+
+impl Live {
+    pub fn of(name: String, cx: &Context) -> Live {
+        Live { object: cx.live.child(Kind::Deployment, &name), name }
+    }
+
+    fn spec(&self) -> Option<&DeploymentSpec> {
+        self.object.as_ref()?.spec.as_ref()
+    }
+
+    pub fn pod(&self) -> Option<&PodSpec> {
+        self.spec()?.template.spec.as_ref()
+    }
+
+    /// A live selector is kept, and so are the labels that it needs.
+    pub fn replaced_by(&self, wanted: Wanted, cx: &Context) -> Child {
+        let selector = self.spec().map(|live| live.selector.clone()).unwrap_or_else(|| {
+            let mut identity = wanted.labels.clone();
+            identity.retain(|key, _| IDENTITY.contains(&key.as_str()));
+            LabelSelector { match_labels: Some(identity), match_expressions: None }
+        });
+        let labels = merged([wanted.labels, selector.match_labels.clone().unwrap_or_default()]);
+        let metadata =
+            ObjectMeta { name: None, namespace: None, ..cx.metadata("", labels.clone(), wanted.pod_annotations) };
+        let template = PodTemplateSpec { metadata: Some(metadata), spec: Some(wanted.pod) };
+        let spec = DeploymentSpec {
+            replicas: wanted.replicas,
+            selector,
+            strategy: wanted.strategy,
+            template,
+            ..Default::default()
+        };
+        Child::new(Kind::Deployment, cx.metadata(&self.name, labels, wanted.annotations), "spec", spec)
+    }
+
+    pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {
+        let pods = pods::with_label(&cx.live, keys::PART_LABEL, part);
+        match deployment::observe(&cx.live, &self.name, pods).ready {
+            ready if ready.holds() => Verdict::plain(Truth::True),
+            waiting if waiting.reason == "Starting" => Verdict::no("Progressing", waiting.message),
+            failed => Verdict { truth: Truth::False, ..failed },
+        }
+    }
+
+    pub fn observed(&self, cx: &Context) -> ObservedWorkload {
+        super::observed(Kind::Deployment, self.name.clone(), Some(deployment::available(&cx.live, &self.name)))
+    }
+}

@@ -1,0 +1,69 @@
+//! Which cache on the nodes holds a service's model. Admission notes the match on the service, and plans read that.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::config::LocalModel;
+use salver_api::keys::{self, internal};
+use salver_api::model_cache::ModelCache;
+use salver_api::{Kind, StringMap};
+use sha2::{Digest, Sha256};
+
+use crate::View;
+
+/// Sets the labels and annotations that name the cache for `uri`, or removes them if there is none.
+pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
+    let found = find(metadata, uri, view);
+    let cache = found.as_ref().map(|(cache, _)| cache);
+    let name = cache.and_then(|cache| cache.metadata.name.clone());
+    let claim = found.as_ref().zip(name.as_ref()).map(|((_, group), name)| format!("{name}-{group}"));
+    set(&mut metadata.labels, internal::CACHE_LABEL, name);
+    set(&mut metadata.labels, internal::CACHE_NAMESPACE_LABEL, cache.and_then(|c| c.metadata.namespace.clone()));
+    set(&mut metadata.annotations, internal::CACHE_URI, cache.map(|cache| cache.spec.source_model_uri.clone()));
+    set(&mut metadata.annotations, internal::CACHE_CLAIM, claim);
+}
+
+/// The `pvc://` URI of the cached copy of `uri`, if admission found one.
+pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
+    metadata.labels.as_ref()?.get(internal::CACHE_LABEL)?;
+    let annotations = metadata.annotations.as_ref()?;
+    let (source, claim) = (annotations.get(internal::CACHE_URI)?, annotations.get(internal::CACHE_CLAIM)?);
+    Some(format!("pvc://{claim}/models/{}/{}", folder(source), below(source, uri)?))
+}
+
+/// The name of the folder that holds a source's files on a node.
+pub(crate) fn folder(source: &str) -> String {
+    format!("{:x}", Sha256::digest(source))[..16].to_owned()
+}
+
+/// The rest of `uri`, if it is `source` or lies below it.
+fn below<'a>(source: &str, uri: &'a str) -> Option<&'a str> {
+    let rest = uri.strip_prefix(source.strip_suffix('/').unwrap_or(source))?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// The cache and its node group: the longest match in the service's namespace, or else in the cluster.
+fn find(metadata: &ObjectMeta, uri: &str, view: &View) -> Option<(Arc<ModelCache>, String)> {
+    let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key));
+    if uri.is_empty() || annotation(keys::DISABLE_CACHE).is_some() || !view.config::<LocalModel>().enabled {
+        return None;
+    }
+    let fit = |cache: Arc<ModelCache>| {
+        below(&cache.spec.source_model_uri, uri)?;
+        let is_wanted = |group: &&String| annotation(keys::NODE_GROUP).is_none_or(|wanted| wanted == *group);
+        let group = cache.spec.node_groups.iter().find(is_wanted)?.clone();
+        Some((cache, group))
+    };
+    [Kind::NamespaceModelCache, Kind::ModelCache].into_iter().find_map(|kind| {
+        let all = view.list(kind, metadata.namespace.as_deref().unwrap_or_default());
+        let fitting = all.iter().filter(|cache| !cache.terminating).filter_map(|cache| fit(cache.shared().ok()?));
+        fitting.rev().max_by_key(|(cache, _)| cache.spec.source_model_uri.trim_end_matches('/').len())
+    })
+}
+
+pub(crate) fn set(map: &mut Option<StringMap>, key: &str, value: Option<String>) {
+    match value {
+        Some(value) => map.get_or_insert_default().insert(key.to_owned(), value),
+        None => map.as_mut().and_then(|map| map.remove(key)),
+    };
+}
