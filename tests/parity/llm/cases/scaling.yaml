@@ -17,7 +17,7 @@ cases:
     spec:
       <<: *group
       model: *model
-      scaling: {minReplicas: 2, maxReplicas: 4, wva: {keda: {pollingInterval: 5, idleReplicaCount: 1, fallback: {failureThreshold: 3, replicas: 2}}}}
+      scaling: {minReplicas: 2, maxReplicas: 4, wva: {keda: {pollingInterval: 5, idleReplicaCount: 1}}}
   keda:
     profiles: [llm, llm-bare]
     spec: {model: *model, scaling: *keda, prefill: {scaling: *keda}}
