@@ -55,7 +55,7 @@ impl Metrics {
                 Gauge::default(),
             ),
             queue_depth: add(r, "queue_depth", "Services that the leader is reconciling or about to", Gauge::default()),
-            services: add(r, "services", "InferenceServices in the cluster", Gauge::default()),
+            services: add(r, "services", "Services of both kinds in the cluster", Gauge::default()),
             config_errors: add(r, "config_errors", "Invalid keys in inferenceservice-config", Gauge::default()),
             reconciles: add(r, "reconciles", "Passes over a service", Family::default()),
             reconcile_seconds: add(r, "reconcile_duration_seconds", "The length of a pass", seconds()),
@@ -105,7 +105,9 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
 async fn export(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
     let metrics = &operator.metrics;
     metrics.queue_depth.set(operator.queue.len() as i64);
-    metrics.services.set(operator.cache.keys(Kind::InferenceService).len() as i64);
+    metrics.services.set(
+        [Kind::InferenceService, Kind::LlmService].iter().map(|kind| operator.cache.keys(*kind).len() as i64).sum(),
+    );
     metrics.config_errors.set(operator.cache.config_errors().len() as i64);
     let mut text = String::new();
     let status = prometheus_client::encoding::text::encode(&mut text, &metrics.registry)

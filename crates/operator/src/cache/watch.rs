@@ -140,6 +140,8 @@ async fn feed(
                     failures + 1
                 };
             }
+            // The server has forgotten where we were, as it does when a CRD changes. The watcher lists again.
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
             Err(error) => {
                 warn!(%kind, %error, "the watch failed");
                 // A broken add-on must not keep the webhooks, and so every model's pods, from starting.

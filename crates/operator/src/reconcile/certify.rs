@@ -29,7 +29,7 @@ pub(super) fn certified(child: &Child) -> Result<Value, ApiError> {
 fn issue(key: Option<String>, hosts: &[String]) -> Result<(String, String), rcgen::Error> {
     let (pem, key) = match key.and_then(|pem| KeyPair::from_pem(&pem).ok().map(|key| (pem, key))) {
         Some(kept) => kept,
-        None => KeyPair::generate().map(|key| (key.serialize_pem(), key))?,
+        None => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map(|key| (key.serialize_pem(), key))?,
     };
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, "Salver self-signed");

@@ -76,7 +76,8 @@ fn a_pending_pod_causes_no_write_and_a_key_is_never_replaced() {
     cluster.apply(&llm("chat", ""));
     await_field(&cluster, "deployment/chat-kserve", "/metadata/name", "chat-kserve");
     operator.settle();
-    assert!(certificate(&cluster).contains("P-256"));
+    let first = certificate(&cluster);
+    assert!(first.contains("P-256"), "{first}");
 
     let before = writes(&cluster);
     let labels = "--labels=app.kubernetes.io/name=chat,app.kubernetes.io/part-of=llminferenceservice";
