@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::Method;
 use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind};
 use salver_api::Kind;
 use salver_plan::Key;
 use serde_json::Value;
@@ -43,6 +44,11 @@ impl From<kube::Error> for ApiError {
         let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
         ApiError::local(root.map_or_else(String::new, ToString::to_string))
     }
+}
+
+/// A kind, as a watcher takes it.
+pub(crate) fn resource(kind: Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), kind.version(), kind.name()), kind.plural())
 }
 
 /// The path of a kind's objects, in every namespace if `namespace` is empty.

@@ -38,8 +38,10 @@ impl Recorder {
             info!(reason, "{message}")
         }
         let (key, now) = (&object.key, jiff::Timestamp::now().strftime("%FT%TZ").to_string());
+        // Where Kubernetes keeps the events of objects that have no namespace.
+        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
         let _ = self.0.lock().try_send(json!({
-            "metadata": {"name": format!("{}.{:x}", key.name, backoff::random()), "namespace": key.namespace},
+            "metadata": {"name": format!("{}.{:x}", key.name, backoff::random()), "namespace": namespace},
             "involvedObject": {
                 "apiVersion": key.kind.api_version(),
                 "kind": key.kind.name(),

@@ -1,6 +1,7 @@
 //! Admission: what happens to an object between `kubectl apply` and storage.
 
 use k8s_openapi::api::core::v1::Container;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use regex::Regex;
 use salver_api::Kind;
 use salver_api::field::{FieldError, Path};
@@ -12,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::pod::{ContainerExt, given};
-use crate::{Key, View, llm, runtime, service};
+use crate::{Key, View, llm, model_cache, runtime, service, trained_model};
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -31,6 +32,12 @@ impl Findings {
 
     pub(crate) fn check(&mut self, path: &Path, result: Result<(), String>) {
         self.errors.extend(result.err().map(|message| path.error(message)));
+    }
+
+    pub(crate) fn check_amount(&mut self, path: &Path, amount: &Quantity) {
+        if amount.0.starts_with('-') {
+            self.refuse(path, "may not be negative");
+        }
     }
 
     pub(crate) fn check_env(&mut self, path: &Path, container: &Container) {
@@ -85,8 +92,10 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
         service::defaults::apply(&mut service, view);
         object["spec"] = json!(service.spec);
         drop_empty_containers(&mut object["spec"]);
-        if let Some(annotations) = service.metadata.annotations {
-            object["metadata"]["annotations"] = json!(annotations);
+        for (field, entries) in [("labels", service.metadata.labels), ("annotations", service.metadata.annotations)] {
+            if let Some(entries) = entries {
+                object["metadata"][field] = json!(entries);
+            }
         }
     }
     if kind == Kind::LlmService {
@@ -128,6 +137,20 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
         Kind::LlmConfig => typed(object).map(|config| {
             llm::config::validate(&config, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
         }),
+        Kind::TrainedModel => canonical(kind, object).map(|model| {
+            trained_model::validate::validate(
+                &model,
+                old.and_then(|old| canonical(kind, old).ok()).as_ref(),
+                &mut findings,
+            );
+        }),
+        Kind::ModelCache | Kind::NamespaceModelCache => canonical(kind, object).map(|cache| {
+            let old = old.and_then(|old| canonical(kind, old).ok());
+            model_cache::validate::cache(kind, &cache, old.as_ref(), view, &mut findings);
+        }),
+        Kind::NodeGroup => {
+            canonical(kind, object).map(|group| model_cache::validate::node_group(&group, &mut findings))
+        }
         _ => Ok(()),
     };
     findings.errors.extend(result.err());
@@ -137,8 +160,10 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
 /// Validates the deletion of an object.
 pub fn validate_deletion(key: &Key, view: &View) -> Findings {
     let mut findings = Findings::default();
-    if key.kind == Kind::LlmConfig {
-        llm::config::validate_deletion(key, view, &mut findings);
+    match key.kind {
+        Kind::LlmConfig => llm::config::validate_deletion(key, view, &mut findings),
+        Kind::ModelCache | Kind::NamespaceModelCache => model_cache::validate::deletion(key, view, &mut findings),
+        _ => {}
     }
     findings
 }
@@ -153,6 +178,15 @@ fn storage_container(container: &StorageContainer, findings: &mut Findings) {
             );
         }
     }
+}
+
+/// For the kinds that are stored as written, where a quantity may be a number.
+fn canonical<T: DeserializeOwned>(kind: Kind, object: &Value) -> Result<T, FieldError> {
+    let mut object = object.clone();
+    if let Some(schema) = Schema::of_kind(kind) {
+        schema.canonicalize(&mut object);
+    }
+    typed(&object)
 }
 
 fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, FieldError> {

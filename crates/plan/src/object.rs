@@ -27,6 +27,10 @@ impl Key {
         Key { kind, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
+    pub(crate) fn of(kind: Kind, metadata: &ObjectMeta) -> Key {
+        Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+    }
+
     /// Kubernetes lets a namespaced object own only what is in its namespace.
     pub fn can_own(&self, child: &Key) -> bool {
         self.namespace.is_empty() || self.namespace == child.namespace
@@ -132,11 +136,7 @@ impl Child {
     }
 
     pub(crate) fn with_fields(kind: Kind, metadata: ObjectMeta, mut body: Value) -> Child {
-        let key = Key::new(
-            kind,
-            metadata.namespace.as_deref().unwrap_or_default(),
-            metadata.name.as_deref().unwrap_or_default(),
-        );
+        let key = Key::of(kind, &metadata);
         (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
         body["metadata"] = json!(metadata);
         Child { key, body, shared: false, certify: None }

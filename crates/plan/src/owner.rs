@@ -4,14 +4,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::Kind;
 use salver_api::inference_service::InferenceService;
 use salver_api::llm::{LlmConfig, LlmService};
+use salver_api::model_cache::ModelCache;
+use salver_api::model_node::{ModelNode, NodeGroup};
+use salver_api::trained_model::TrainedModel;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Failure, Object, Obstacle, Plan, View, llm, service};
+use crate::{Failure, Object, Obstacle, Plan, View, llm, model_cache, service, trained_model};
 
 /// Fails only if `owner` is malformed. With an `obstacle`, the status says what could not be written.
 pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>) -> Result<Plan, Failure> {
-    let plan = match owner.key.kind {
+    let key = &owner.key;
+    let plan = match key.kind {
         Kind::InferenceService if !owner.terminating => owner.decode().map(|service: InferenceService| {
             let plan = service::plan(&service, view, now, obstacle);
             Plan { finalizer: service::is_managed(&service, view), ..plan }.against(service.status)
@@ -22,6 +26,21 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
         Kind::LlmConfig => {
             owner.decode().map(|config: LlmConfig| llm::config::plan(&config, view, now).against(config.status))
         }
+        // None of the rest has anything to wait for.
+        _ if owner.terminating => Ok(Plan::default()),
+        Kind::TrainedModel => owner
+            .shared::<TrainedModel>()
+            .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
+        Kind::ModelCache | Kind::NamespaceModelCache => owner
+            .shared::<ModelCache>()
+            .and_then(|cache| Ok(model_cache::cache::plan(key, &cache, view, obstacle)?.against(cache.status.clone()))),
+        Kind::NodeGroup => owner
+            .shared::<NodeGroup>()
+            .and_then(|group| Ok(model_cache::group::plan(key, &group, view, obstacle)?.against(group.status.clone()))),
+        Kind::ModelNode => owner
+            .shared::<ModelNode>()
+            .map(|node| model_cache::downloads::plan(key, &node, view, obstacle).against(node.status.clone())),
+        Kind::Node => owner.shared().and_then(|node| model_cache::node::plan(key, &node, view, obstacle)),
         _ => Ok(Plan::default()),
     };
     // Being malformed must not keep an object from being deleted.
@@ -30,9 +49,9 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
 
 impl<S: PartialEq + Serialize> Plan<S> {
     fn against(self, live: Option<S>) -> Plan {
-        let Plan { mut children, held, prune, status, finalizer, events, failure } = self;
+        let Plan { mut children, held, prune, status, metadata, finalizer, events, failure } = self;
         children.sort_by_key(|child| child.key.kind);
         let status = (live.as_ref() != Some(&status)).then(|| json!(status));
-        Plan { children, held, prune, status, finalizer, events, failure }
+        Plan { children, held, prune, status, metadata, finalizer, events, failure }
     }
 }

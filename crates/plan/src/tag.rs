@@ -1,6 +1,7 @@
 //! What objects can be looked up by, besides their names.
 
-use salver_api::{Kind, keys};
+use salver_api::Kind;
+use salver_api::keys::{self, internal};
 use serde_json::Value;
 
 use crate::Key;
@@ -15,14 +16,31 @@ pub enum Tag {
     Group(String, String),
     /// An LLMInferenceService in this namespace that serves a model of this name.
     Model(String, String),
+    /// A TrainedModel that names this InferenceService.
+    Parent(Key),
+    /// A service, of either kind, that was matched with this cache.
+    Cache(Key),
+    /// A cache that names this LocalModelNodeGroup.
+    NodeGroup(String),
 }
 
 impl Tag {
     pub(crate) fn all(kind: Kind, object: &Value) -> Vec<Tag> {
         let mut tags = Vec::from_iter(made_for(kind, object).map(Tag::For));
+        let namespace = || object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
+        let (spec, status) = (&object["spec"], &object["status"]);
+        match kind {
+            Kind::InferenceService | Kind::LlmService => tags.extend(cache_of(&object["metadata"]).map(Tag::Cache)),
+            Kind::ModelCache | Kind::NamespaceModelCache => {
+                tags.extend(spec["nodeGroups"].as_array().into_iter().flatten().filter_map(text).map(Tag::NodeGroup));
+            }
+            Kind::TrainedModel => {
+                let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
+                tags.extend(spec["inferenceService"].as_str().map(parent));
+            }
+            _ => {}
+        }
         if kind == Kind::LlmService {
-            let namespace = || object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
-            let (spec, status) = (&object["spec"], &object["status"]);
             tags.extend(names(&spec["baseRefs"]).chain(names(&status["appliedConfigs"])).map(Tag::Config));
             let models = names(&spec["model"]["lora"]["adapters"]).chain(text(&spec["model"]["name"]));
             tags.extend(models.map(|model| Tag::Model(namespace(), model)));
@@ -43,6 +61,20 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
     named(Kind::InferenceService, keys::SERVICE_LABEL)
         .or_else(|| named(Kind::LlmService, keys::NAME_LABEL).filter(|_| is_llm))
         .or_else(|| named(Kind::Gateway, keys::GATEWAY_LABEL))
+        .or_else(|| annotated_owner(&object["metadata"]))
+}
+
+fn annotated_owner(metadata: &Value) -> Option<Key> {
+    let mut parts = metadata["annotations"][keys::MADE_FOR].as_str()?.splitn(3, '/');
+    let kind = parts.next().and_then(|name| Kind::OF_CACHES.iter().find(|kind| kind.name() == name))?;
+    Some(Key::new(*kind, parts.next()?, parts.next()?))
+}
+
+fn cache_of(service: &Value) -> Option<Key> {
+    let labels = &service["labels"];
+    let kind =
+        if labels[internal::CACHE_NAMESPACE_LABEL].is_null() { Kind::ModelCache } else { Kind::NamespaceModelCache };
+    Some(Key::new(kind, service["namespace"].as_str()?, labels[internal::CACHE_LABEL].as_str()?))
 }
 
 fn text(value: &Value) -> Option<String> {

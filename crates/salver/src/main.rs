@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod inputs;
+mod logs;
 mod output;
 mod signals;
 

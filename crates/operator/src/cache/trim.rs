@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use salver_api::{Kind, keys};
 use salver_plan::Object;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::MANAGER;
 
@@ -27,6 +27,18 @@ pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
             }
         }
         Kind::KnativeService | Kind::HttpRoute | Kind::InferencePool | Kind::AlphaInferencePool => {}
+        // The rest changes with every heartbeat.
+        Kind::Node => {
+            let mut conditions = value["status"]["conditions"].as_array().into_iter().flatten();
+            let is_ready = conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
+            keep(Some(&mut value), &["metadata"]);
+            keep(value.get_mut("metadata"), &["name", "uid", "resourceVersion", "labels", "deletionTimestamp"]);
+            if is_ready {
+                value["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            }
+        }
+        Kind::Job => keep(value.get_mut("status"), &["succeeded", "failed", "ready"]),
+        Kind::PersistentVolume => keep(value.get_mut("status"), &["phase"]),
         _ if Kind::OWNERS.contains(&kind) => {}
         // A listener's status counts its routes, and so changes with every service.
         Kind::Gateway => keep(value.get_mut("status"), &["addresses", "conditions"]),

@@ -1,12 +1,12 @@
 //! Keeps the cache current: a watch for each kind, including the kinds that a cluster may gain later.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::DynamicObject;
 use kube::core::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -35,7 +35,8 @@ const REFERRED_TO: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferenceP
 
 /// Every watch that the operator keeps.
 fn watches() -> Vec<(Kind, Scope)> {
-    let mut watches: Vec<_> = Kind::OURS.iter().chain(&REFERRED_TO).map(|kind| (*kind, Scope::All)).collect();
+    let mut watches: Vec<_> =
+        Kind::OURS.iter().chain(&REFERRED_TO).chain(&[Kind::Node]).map(|kind| (*kind, Scope::All)).collect();
     for (owner, scope) in [
         (Kind::InferenceService, Scope::Labelled(keys::SERVICE_LABEL, None)),
         (Kind::LlmService, Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1))),
@@ -43,6 +44,9 @@ fn watches() -> Vec<(Kind, Scope)> {
         let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && **kind != Kind::Secret);
         watches.extend(children.chain(&[Kind::Pod]).map(|kind| (*kind, scope)));
     }
+    let of_caches = BTreeSet::from_iter(Kind::OF_CACHES.iter().flat_map(|owner| owner.children()));
+    let scope = Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1));
+    watches.extend(of_caches.into_iter().filter(|kind| !Kind::OURS.contains(kind)).map(|kind| (*kind, scope)));
     watches.extend([(Kind::Service, Scope::Labelled(keys::GATEWAY_LABEL, None)), (Kind::ConfigMap, Scope::Home)]);
     watches
 }
@@ -90,10 +94,7 @@ async fn feed(
                 .is_some_and(|value| wanted.is_none_or(|wanted| wanted == value))
         }
     };
-    let resource = ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(kind.group(), kind.version(), kind.name()),
-        kind.plural(),
-    );
+    let resource = crate::api::resource(kind);
     let (client, config) = (operator.api.client.clone(), watcher::Config::default());
     let (api, config) = match scope {
         Scope::Home => (kube::Api::<DynamicObject>::namespaced_with(client, home, &resource), config),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::{Kind, schema};
+use salver_api::{Kind, keys, schema};
 use serde_json::{Value, json};
 
 use super::Options;
@@ -22,8 +22,12 @@ pub fn manifests(options: &Options) -> Vec<Value> {
         }
         all.push(crd);
     }
-    all.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": NAME, "namespace": namespace}}));
-    all.extend(role("ClusterRole", json!({"name": NAME}), cluster_rules(), namespace));
+    for (name, rules) in [(NAME, cluster_rules()), (keys::NODE_AGENT, node_agent_rules())] {
+        all.push(
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}),
+        );
+        all.extend(role("ClusterRole", json!({"name": name}), rules, namespace));
+    }
     all.extend(role("Role", json!({"name": NAME, "namespace": namespace}), home_rules(), namespace));
     if options.operator {
         all.extend(registration::configurations(namespace, None, None));
@@ -51,7 +55,10 @@ fn cluster_rules() -> Vec<Value> {
         rule(Kind::GROUP, &ours, &["list", "watch"]),
         rule(Kind::GROUP, &[Kind::ClusterServingRuntime.plural(), Kind::LlmConfig.plural()], &["create"]),
         rule(Kind::Gateway.group(), &[Kind::Gateway.plural()], &["list", "watch"]),
-        rule("", &["pods"], &["list", "watch"]),
+        rule("", &["pods", "nodes"], &["list", "watch"]),
+        // Some clusters ask for these two of whoever sets an owner reference.
+        rule("", &["nodes/finalizers"], &["update"]),
+        rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
         rule("", &["secrets"], &["get", "create", "patch", "delete"]),
         rule("", &["events"], &["create"]),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["list", "watch"]),
@@ -66,7 +73,7 @@ fn cluster_rules() -> Vec<Value> {
             rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get", "patch"]),
         ));
     }
-    for plural in Kind::OWNERS.iter().map(|kind| kind.plural()) {
+    for plural in Kind::OWNERS.iter().filter(|kind| Kind::OURS.contains(kind)).map(|kind| kind.plural()) {
         rules.push(rule(Kind::GROUP, &[plural], &["patch"]));
         rules.push(rule(Kind::GROUP, &[&format!("{plural}/status"), &format!("{plural}/finalizers")], &["update"]));
     }
@@ -78,6 +85,15 @@ fn cluster_rules() -> Vec<Value> {
     rules.extend(salver_plan::granted_rules());
     rules.push(named("system:auth-delegator", rule(RBAC, &["clusterroles"], &["bind"])));
     rules
+}
+
+/// An agent runs on every node of a group, so it may do next to nothing.
+fn node_agent_rules() -> Vec<Value> {
+    let plural = Kind::ModelNode.plural();
+    vec![
+        rule(Kind::GROUP, &[plural], &["get", "list", "watch"]),
+        rule(Kind::GROUP, &[&format!("{plural}/status")], &["patch"]),
+    ]
 }
 
 fn home_rules() -> Vec<Value> {
@@ -93,8 +109,8 @@ fn role(kind: &str, metadata: Value, rules: Vec<Value>, namespace: &str) -> [Val
         "apiVersion": format!("{RBAC}/v1"),
         "kind": format!("{kind}Binding"),
         "metadata": metadata,
-        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": NAME},
-        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": metadata["name"]},
+        "subjects": [{"kind": "ServiceAccount", "name": metadata["name"], "namespace": namespace}],
     });
     [json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}), binding]
 }

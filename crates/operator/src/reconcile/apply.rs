@@ -19,14 +19,29 @@ use crate::cache::{Fetched, OWNS_REPLICAS, trimmed};
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
 const HOLDING_MANAGER: &str = "salver-handover";
 
-/// For each service, how its children looked right after we wrote them, where that was not what we asked for. Without
-/// this, a child that someone's webhook rewrites would be written again on every pass.
+/// What is remembered of each owner between passes.
 #[derive(Default)]
-pub(crate) struct Memory(Mutex<HashMap<Key, HashMap<Key, String>>>);
+pub(crate) struct Memory {
+    /// How its children looked right after we wrote them, where that was not what we asked for. Without this, a child
+    /// that someone's webhook rewrites would be written again on every pass.
+    rewritten: Mutex<HashMap<Key, HashMap<Key, String>>>,
+    /// The failure that it was last given an event for.
+    reported: Mutex<HashMap<Key, Failure>>,
+}
 
 impl Memory {
-    pub fn forget(&self, service: &Key) {
-        self.0.lock().remove(service);
+    pub fn forget(&self, owner: &Key) {
+        self.rewritten.lock().remove(owner);
+        self.reported.lock().remove(owner);
+    }
+
+    /// Returns `failure` unless the last pass ended with the same.
+    pub(super) fn if_new<'a>(&self, owner: &Key, failure: Option<&'a Failure>) -> Option<&'a Failure> {
+        let last = match failure {
+            Some(failure) => self.reported.lock().insert(owner.clone(), failure.clone()),
+            None => self.reported.lock().remove(owner),
+        };
+        failure.filter(|_| last.as_ref() != failure)
     }
 }
 
@@ -106,8 +121,9 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
         }
         is_drift = value["metadata"]["annotations"][keys::APPLIED] == wanted["metadata"]["annotations"][keys::APPLIED];
         (value["apiVersion"], value["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
-        let is_as_left =
-            || operator.memory.0.lock().get(&owner.key).and_then(|all| all.get(key)) == Some(&fingerprint(&value));
+        let is_as_left = || {
+            operator.memory.rewritten.lock().get(&owner.key).and_then(|all| all.get(key)) == Some(&fingerprint(&value))
+        };
         if is_drift && (covers(&value, &wanted) || is_as_left()) {
             return Ok(false);
         }
@@ -133,7 +149,7 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
     };
     if !covers(&reply, &wanted) {
         let left = trimmed(key.kind, reply.clone()).decode().unwrap_or_default();
-        operator.memory.0.lock().entry(owner.key.clone()).or_default().insert(key.clone(), fingerprint(&left));
+        operator.memory.rewritten.lock().entry(owner.key.clone()).or_default().insert(key.clone(), fingerprint(&left));
     }
     let now = operator.cache.note_written(key.kind, reply);
     fetched.entry(key.clone()).and_modify(|stale| *stale = Some(now.clone()));
@@ -176,10 +192,11 @@ fn fingerprint(live: &Value) -> String {
 /// Ours are those that we control, and those that we once wrote for a service of this name and that were orphaned.
 fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> Result<(), Stop> {
     let was_ours = || live.is_for(&owner.key) && value["metadata"]["annotations"][keys::APPLIED].is_string();
+    let noun = if Kind::OF_CACHES.contains(&owner.key.kind) { "cache" } else { "service" };
     let holder = match &live.controller {
         _ if live.belongs_to(&owner.key, &owner.uid) => return Ok(()),
         None if child.shared || was_ours() => return Ok(()),
-        None => "was not made for this service".to_owned(),
+        None => format!("was not made for this {noun}"),
         Some(uid) => {
             let other = value["metadata"]["ownerReferences"]
                 .as_array()
@@ -189,7 +206,7 @@ fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> R
         }
     };
     let message =
-        format!("{} already exists and {holder}; it is left alone, so delete it or rename the service", child.key);
+        format!("{} already exists and {holder}; it is left alone, so delete it or rename the {noun}", child.key);
     Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)))
 }
 

@@ -1,6 +1,8 @@
 //! The sidecar that logs requests, batches them and pulls models.
 
-use k8s_openapi::api::core::v1::{Container, ContainerPort, HTTPGetAction, HTTPHeader, PodSpec, Probe};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, HTTPGetAction, HTTPHeader, PodSpec, Probe, TCPSocketAction,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::Kind;
@@ -47,18 +49,11 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     flags.add("--component-port", Some(front.first_port().unwrap_or(keys::HTTP_PORT)));
 
     let mut agent = container(flags.0, first, site.view.config());
-    let probe = pod.container(keys::TRANSFORMER_CONTAINER).unwrap_or(first).readiness_probe.clone();
-    let mut probe_path = None;
-    if let Some(proxy) = pod.container_mut("queue-proxy") {
-        agent.env = proxy.env.clone();
-        if proxy.var("USER_PORT").is_some() {
-            proxy.set_var("USER_PORT", keys::AGENT_PORT);
-        }
-    } else if let Some(probe) = probe.filter(|probe| probe.http_get.is_some() || probe.tcp_socket.is_some()) {
-        agent.set_var("SERVING_READINESS_PROBE", json!(probe));
-        probe_path = probe.http_get.and_then(|get| get.path);
+    if logs || batches || !site.view.config::<Agent>().image.is_empty() {
+        put_in_request_path(&mut agent, pod);
+    } else {
+        use_own_puller(&mut agent, site);
     }
-    agent.readiness_probe = Some(readiness_probe(given(&probe_path).unwrap_or("/")));
 
     if let Some(logger) = logger.as_ref().filter(|logger| !logger.ca_bundle.is_empty()) {
         pod.add_volume(pod::config_map_volume("agent-ca-bundle", &logger.ca_bundle, Some(true)));
@@ -83,6 +78,31 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     Ok(())
 }
 
+/// KServe's agent is a proxy, whose readiness stands for the server's.
+fn put_in_request_path(agent: &mut Container, pod: &mut PodSpec) {
+    let probe =
+        pod.container(keys::TRANSFORMER_CONTAINER).or(pod.containers.first()).and_then(|c| c.readiness_probe.clone());
+    let mut probe_path = None;
+    if let Some(proxy) = pod.container_mut("queue-proxy") {
+        agent.env = proxy.env.clone();
+        if proxy.var("USER_PORT").is_some() {
+            proxy.set_var("USER_PORT", keys::AGENT_PORT);
+        }
+    } else if let Some(probe) = probe.filter(|probe| probe.http_get.is_some() || probe.tcp_socket.is_some()) {
+        agent.set_var("SERVING_READINESS_PROBE", json!(probe));
+        probe_path = probe.http_get.and_then(|get| get.path);
+    }
+    agent.readiness_probe = Some(readiness_probe(given(&probe_path).unwrap_or("/")));
+}
+
+/// Salver's puller sees no requests. It opens its port once it has tried every model that it started with.
+fn use_own_puller(agent: &mut Container, site: &Site) {
+    agent.image = Some(site.view.installation().image.clone());
+    agent.args.get_or_insert_default().insert(0, "agent".to_owned());
+    let port = TCPSocketAction { port: IntOrString::Int(keys::AGENT_PORT), host: None };
+    agent.readiness_probe = Some(Probe { tcp_socket: Some(port), period_seconds: Some(2), ..Probe::default() });
+}
+
 fn container(args: Vec<String>, first: &Container, config: &Agent) -> Container {
     let port = ContainerPort {
         name: Some("agent-port".to_owned()),
@@ -92,7 +112,7 @@ fn container(args: Vec<String>, first: &Container, config: &Agent) -> Container 
     };
     Container {
         name: "agent".to_owned(),
-        image: Some(config.image.clone()),
+        image: Some(config.full_image()),
         args: Some(args),
         ports: Some(vec![port]),
         resources: Some(config.resources.requirements()),

@@ -117,7 +117,7 @@ pub(crate) struct StoreRef {
 }
 
 /// Uses the `storage-config` Secret, which also says what a model's `storage.path` is a path in.
-pub(super) fn from_store(initializer: &mut Container, store: &StoreRef, site: &Site) -> Result<()> {
+pub(crate) fn from_store(initializer: &mut Container, store: &StoreRef, site: &Site) -> Result<()> {
     let config = site.view.config::<Credentials>();
     let name = site.annotation(&config.storage_secret_name_annotation).unwrap_or(&config.storage_spec_secret_name);
     let key = match (store.key.as_str(), store.parameters.get("type")) {

@@ -17,7 +17,7 @@ use super::{Finding, Input, World};
 use crate::{Installation, Key, Object, Store, View, admit, catalog};
 
 /// KServe's other kinds.
-const UNSUPPORTED: [&str; 4] = ["InferenceGraph", "LocalModelNode", "LocalModelNodeGroup", "TrainedModel"];
+const UNSUPPORTED: [&str; 1] = ["InferenceGraph"];
 const SERVICES: [Kind; 2] = [Kind::InferenceService, Kind::LlmService];
 /// The kinds of other projects that a plan may read.
 const REFERRED_TO: [Kind; 6] =
@@ -30,8 +30,10 @@ impl World {
         let mut world = World { store, config, installation, built_in: vec![], services: vec![], findings: vec![] };
         let mut inputs: Vec<_> =
             documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
-        // Admitting a service reads the rest. Among equals the order stays, so that the last of a name wins.
-        inputs.sort_by_key(|(key, _)| (SERVICES.contains(&key.kind), key.kind != Kind::ConfigMap));
+        // Admitting a service reads the rest, and a cache its groups. Among equals the order stays, so that the last of a name wins.
+        inputs.sort_by_key(|(key, _)| {
+            (SERVICES.contains(&key.kind), key.kind != Kind::ConfigMap, key.kind != Kind::NodeGroup)
+        });
         for (key, document) in inputs {
             world.add(&key, document);
         }

@@ -9,7 +9,7 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
-use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, service};
+use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, merge, service};
 
 /// Enough for what is referred to, then workloads, then routes, then the groups that follow from those.
 const ROUNDS: usize = 5;
@@ -23,7 +23,11 @@ impl World {
         for object in ASSUMED.iter().flat_map(|kind| self.store.all(*kind)) {
             future.settle(object.key.kind, object.decode().unwrap_or_default());
         }
-        let mut round = || self.services.iter().map(|input| (input, future.plan(&input.key))).collect();
+        let mut round = || {
+            // Their services list them.
+            self.store.all(Kind::TrainedModel).for_each(|model| drop(future.plan(&model.key)));
+            self.services.iter().map(|input| (input, future.plan(&input.key))).collect()
+        };
         (1..ROUNDS).fold(round(), |_, _| round())
     }
 
@@ -77,6 +81,9 @@ impl Future<'_> {
             let mut live = child.body.clone();
             live["metadata"]["ownerReferences"] = json!([{"uid": uid, "controller": true}]);
             self.settle(child.key.kind, live);
+        }
+        if let Some(patch) = plan.metadata {
+            merge::strategic(&mut service["metadata"], patch);
         }
         service["status"] = plan.status.unwrap_or_else(|| service["status"].take());
         let service = Arc::new(Object::new(key.kind, service));

@@ -5,8 +5,8 @@ use salver_api::config::{Explainers, Security, ServiceRules};
 use salver_api::inference_service::{Component, InferenceService, Mode, Model, ModelFormat, Predictor};
 use salver_api::keys;
 
-use super::context;
-use crate::View;
+use super::{context, resolve};
+use crate::{View, model_cache};
 
 pub(crate) fn apply(service: &mut InferenceService, view: &View) {
     let annotated = service.annotation(keys::DEPLOYMENT_MODE).map(Mode::parse);
@@ -51,6 +51,11 @@ pub(crate) fn apply(service: &mut InferenceService, view: &View) {
             pod.automount_service_account_token.get_or_insert(false);
         }
     }
+    // A cache holds a confidential model as it is stored, and only the initializer decrypts.
+    let is_confidential =
+        spec.predictor.servers().any(|(_, server)| server.confidential.as_ref().is_some_and(|c| c.enabled));
+    let uri = resolve::storage_uri(&spec.predictor).filter(|_| !is_confidential);
+    model_cache::note_match(&mut service.metadata, uri.unwrap_or_default(), view);
 }
 
 /// Turns a legacy key such as `sklearn:` into `model`.

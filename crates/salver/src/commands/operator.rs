@@ -1,6 +1,5 @@
 //! `salver operator`: the controller and its webhooks.
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -10,9 +9,9 @@ use clap::builder::BoolishValueParser;
 use miette::{Result, miette};
 use salver_operator::{Options, WebhookUrl};
 use salver_plan::{Installation, Presets};
-use tracing_subscriber::EnvFilter;
 
 use crate::cluster::Connection;
+use crate::logs::Logs;
 use crate::signals::stop_on_signal;
 
 #[derive(clap::Args)]
@@ -53,21 +52,14 @@ pub struct Args {
     /// How long a webhook certificate lasts; it is renewed after two thirds of that
     #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600, value_parser = clap::value_parser!(u32).range(10..))]
     certificate_lifetime: u32,
-    /// Which logs to write: a level, or filters such as info,salver_operator=debug
-    #[arg(long, value_name = "FILTER", env = "SALVER_LOG", default_value = "info,kube_client=off")]
-    log: String,
+    #[command(flatten)]
+    logs: Logs,
     #[command(flatten)]
     connection: Connection,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let filter = EnvFilter::try_new(&args.log).map_err(|error| miette!("--log: {error}"))?;
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if std::io::stderr().is_terminal() {
-        logs.init()
-    } else {
-        logs.json().flatten_event(true).with_span_list(false).init()
-    }
+    args.logs.start()?;
     let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
     let presets =
         Presets { prefix: args.preset_prefix, are_pinned: args.pin_presets, are_protected: args.protect_presets };

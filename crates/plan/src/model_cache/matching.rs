@@ -7,8 +7,9 @@ use salver_api::config::LocalModel;
 use salver_api::keys::{self, internal};
 use salver_api::model_cache::ModelCache;
 use salver_api::{Kind, StringMap};
-use sha2::{Digest, Sha256};
 
+use super::folder;
+use super::volumes::serving_claim;
 use crate::View;
 
 /// Sets the labels and annotations that name the cache for `uri`, or removes them if there is none.
@@ -16,7 +17,7 @@ pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
     let found = find(metadata, uri, view);
     let cache = found.as_ref().map(|(cache, _)| cache);
     let name = cache.and_then(|cache| cache.metadata.name.clone());
-    let claim = found.as_ref().zip(name.as_ref()).map(|((_, group), name)| format!("{name}-{group}"));
+    let claim = found.as_ref().zip(name.as_ref()).map(|((_, group), name)| serving_claim(name, group));
     set(&mut metadata.labels, internal::CACHE_LABEL, name);
     set(&mut metadata.labels, internal::CACHE_NAMESPACE_LABEL, cache.and_then(|c| c.metadata.namespace.clone()));
     set(&mut metadata.annotations, internal::CACHE_URI, cache.map(|cache| cache.spec.source_model_uri.clone()));
@@ -29,11 +30,6 @@ pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
     let annotations = metadata.annotations.as_ref()?;
     let (source, claim) = (annotations.get(internal::CACHE_URI)?, annotations.get(internal::CACHE_CLAIM)?);
     Some(format!("pvc://{claim}/models/{}/{}", folder(source), below(source, uri)?))
-}
-
-/// The name of the folder that holds a source's files on a node.
-pub(crate) fn folder(source: &str) -> String {
-    format!("{:x}", Sha256::digest(source))[..16].to_owned()
 }
 
 /// The rest of `uri`, if it is `source` or lies below it.

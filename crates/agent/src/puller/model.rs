@@ -1,0 +1,110 @@
+//! The life of one model. Each step is repeated until it succeeds, or until the list says something else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use salver_storage::{Env, Silent, redact};
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::Hold;
+use super::repository::Repository;
+use super::server::{Failure, Server};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+
+pub(super) struct Shared {
+    pub repository: Repository,
+    pub server: Server,
+    pub downloads: Semaphore,
+}
+
+/// Its methods return `None` when superseded. That cuts short a download or a pause, but never a request to the server,
+/// or a load could overtake the unload that follows it.
+pub(super) struct Model {
+    pub name: String,
+    pub shared: Arc<Shared>,
+    pub superseded: CancellationToken,
+}
+
+impl Model {
+    pub async fn keep_loaded(&self, uri: &str, mut hold: Option<Hold>) -> Option<()> {
+        let (name, server) = (&self.name, &self.shared.server);
+        self.persist("download", &mut hold, || self.download(uri)).await?;
+        loop {
+            self.persist("load", &mut hold, || server.load(name)).await?;
+            hold = None;
+            info!("loaded");
+            // A server that restarts comes back empty. One that never called the model ready cannot be asked.
+            let mut was_ready = false;
+            loop {
+                match server.has(name).await {
+                    Some(false) if was_ready => break,
+                    answer => was_ready |= answer == Some(true),
+                }
+                self.pause(CHECK_EVERY).await?;
+            }
+            warn!("the server has lost the model");
+        }
+    }
+
+    pub async fn remove(&self) -> Option<()> {
+        let Shared { repository, server, .. } = &*self.shared;
+        self.persist("unload", &mut None, || server.unload(&self.name)).await?;
+        self.persist("delete", &mut None, || async { Ok(block_in_place(|| repository.remove(&self.name))?) }).await?;
+        info!("unloaded");
+        Some(())
+    }
+
+    /// An older version keeps its place, and keeps answering, until the new one is whole.
+    async fn download(&self, uri: &str) -> Result<(), Failure> {
+        let Shared { repository, downloads, .. } = &*self.shared;
+        if repository.holds(&self.name, uri) {
+            return Ok(());
+        }
+        let staging = block_in_place(|| repository.stage(&self.name, uri))?;
+        let pull = async {
+            let _turn = downloads.acquire().await;
+            salver_storage::pull(uri, &staging, &Env::from_process(), &Silent).await
+        };
+        let Some(pulled) = self.superseded.run_until_cancelled(pull).await else { return Ok(()) };
+        let summary = pulled.map_err(|error| Failure::Other(format!("{}: {error}", redact(uri))))?;
+        block_in_place(|| repository.publish(&self.name))?;
+        info!(uri = %redact(uri), files = summary.files, bytes = summary.bytes, "downloaded");
+        Ok(())
+    }
+
+    /// A failure releases `hold`, so that one broken model does not keep the pod from serving the others.
+    async fn persist<F>(&self, step: &str, hold: &mut Option<Hold>, attempt: impl Fn() -> F) -> Option<()>
+    where
+        F: Future<Output = Result<(), Failure>>,
+    {
+        let (mut pause, mut was_down) = (FIRST_PAUSE, false);
+        while !self.superseded.is_cancelled() {
+            match attempt().await {
+                Ok(()) => return (!self.superseded.is_cancelled()).then_some(()),
+                Err(Failure::ServerDown) => {
+                    if !std::mem::replace(&mut was_down, true) {
+                        info!("waiting for the server, to {step} the model");
+                    }
+                    self.pause(FIRST_PAUSE).await?;
+                }
+                Err(Failure::Other(error)) => {
+                    warn!(%error, "cannot {step} the model; trying again in {} s", pause.as_secs());
+                    *hold = None;
+                    self.pause(pause).await?;
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
+            }
+        }
+        None
+    }
+
+    async fn pause(&self, length: Duration) -> Option<()> {
+        self.superseded.run_until_cancelled(tokio::time::sleep(length)).await
+    }
+}

@@ -1,0 +1,51 @@
+//! TrainedModel: one of many models on a server that starts empty.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::StringMap;
+use crate::condition::Condition;
+use crate::inference_service::Address;
+use crate::objects::objects;
+
+objects! {
+    /// A model for a multi-model InferenceService to load.
+    pub struct TrainedModel {
+        #[serde(default)]
+        pub metadata: ObjectMeta,
+        #[serde(default)]
+        pub spec: TrainedModelSpec,
+        pub status: Option<TrainedModelStatus>,
+    }
+
+    pub struct TrainedModelSpec {
+        /// The service, in this namespace, that serves the model.
+        pub inference_service: String,
+        pub model: ModelSpec,
+    }
+
+    pub struct ModelSpec {
+        /// Where the model is, such as `s3://bucket/path`.
+        pub storage_uri: String,
+        pub framework: String,
+        /// What the model takes of the server's memory limit. It cannot be changed.
+        pub memory: Quantity,
+    }
+
+    pub struct TrainedModelStatus {
+        pub observed_generation: Option<i64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub conditions: Vec<Condition>,
+        pub annotations: Option<StringMap>,
+        /// Where callers outside the cluster reach the model.
+        pub url: Option<String>,
+        /// Where callers inside the cluster reach it.
+        pub address: Option<Address>,
+    }
+
+    /// An entry of `models.json`, which tells a server's puller what to load.
+    pub struct ListedModel {
+        pub model_name: String,
+        pub model_spec: ModelSpec,
+    }
+}

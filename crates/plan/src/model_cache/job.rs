@@ -1,0 +1,119 @@
+//! The Job that downloads one model onto one node.
+
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, SeccompProfile,
+    SecurityContext, Toleration, Volume, VolumeMount,
+};
+use salver_api::config::LocalModel;
+use salver_api::model_node::NodeModel;
+use salver_api::storage_container::DOWNLOAD_JOB;
+use salver_api::{Kind, StringMap, keys};
+use serde_json::json;
+
+use super::{folder, label_value, metadata, volumes, with_digest};
+use crate::inject::storage::{self, StoreRef};
+use crate::inject::{Site, ca_bundle, credentials};
+use crate::pod::{self, ContainerExt, given};
+use crate::{Child, Failure, Key, Result, View, merge};
+
+const VOLUME: &str = "kserve-pvc-source";
+const HOSTNAME: &str = "kubernetes.io/hostname";
+/// A finished Job must last until the operator has seen it.
+const SHORTEST_TTL: i32 = 60;
+
+/// A Job's pod cannot be edited, so its name holds a digest of it: mended credentials make a new Job.
+pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> Result<Child> {
+    let config = view.config::<LocalModel>();
+    let site = Site { view, namespace: &config.job_namespace, annotations: &StringMap::new(), reader: None };
+    let mut pod = pod(&node.name, model, group, view);
+    let container = container(model, &mut pod, &site)?;
+    pod.containers.push(container);
+
+    let ttl = config.job_ttl_seconds.unwrap_or(3600).max(SHORTEST_TTL);
+    let spec = json!({"ttlSecondsAfterFinished": ttl, "template": {"spec": pod}});
+    let name = with_digest(&format!("{}-{}", model.model_name, node.name), &spec["template"].to_string());
+    let mut metadata = metadata(node, Some(site.namespace), &name);
+    let labels =
+        [("model", Some(&*model.model_name)), ("node", Some(&node.name)), ("modelNamespace", given(&model.namespace))];
+    let labels = labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
+    metadata.labels.get_or_insert_default().extend(labels);
+    Ok(Child::new(Kind::Job, metadata, "spec", spec))
+}
+
+fn pod(node: &str, model: &NodeModel, group: &str, view: &View) -> PodSpec {
+    // On some clouds a node's name is not its hostname.
+    let live = view.get(&Key::new(Kind::Node, "", node)).and_then(|node| node.shared::<Node>().ok());
+    let hostname = live.and_then(|node| node.metadata.labels.as_ref()?.get(HOSTNAME).cloned());
+    let claim_name = volumes::download_claim(&model.model_name, given(&model.namespace), group);
+    let claim = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+    // The nodes that models are cached on are mostly tainted, for their GPUs.
+    let any_taint = Toleration {
+        operator: Some("Exists".to_owned()),
+        effect: Some("NoSchedule".to_owned()),
+        ..Toleration::default()
+    };
+    PodSpec {
+        node_selector: Some(StringMap::from([(HOSTNAME.to_owned(), hostname.unwrap_or_else(|| node.to_owned()))])),
+        tolerations: Some(vec![any_taint]),
+        restart_policy: Some("Never".to_owned()),
+        // Workload identity goes by the pod's own account.
+        service_account_name: given(&model.service_account_name).map(str::to_owned),
+        security_context: Some(PodSecurityContext {
+            fs_group: Some(view.config::<LocalModel>().fs_group.unwrap_or(1000)),
+            ..PodSecurityContext::default()
+        }),
+        volumes: Some(vec![Volume { persistent_volume_claim: Some(claim), ..pod::volume(VOLUME) }]),
+        ..PodSpec::default()
+    }
+}
+
+fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Container> {
+    let uri = &model.source_model_uri;
+    // The kubelet would put the value of a variable, such as a key, in place of `$(NAME)`.
+    let arguments = pod::strings([&uri.replace('$', "$$"), keys::MODEL_DIR]);
+    let mut container = Container {
+        name: "kserve-localmodel-download".to_owned(),
+        resources: None,
+        ..storage::initializer(arguments.clone(), site.view)
+    };
+    let sub_path = Some(format!("models/{}", folder(uri)));
+    container.mount(VolumeMount { sub_path, ..pod::mount(VOLUME, keys::MODEL_DIR, false) });
+    add_credentials(&mut container, model, pod, site)?;
+    let bundle = ca_bundle::source(&container, site);
+    if let Some(custom) = storage::first_container(uri, DOWNLOAD_JOB, site.view) {
+        container = Container { args: Some(arguments), ..merge::container(&container, &custom.spec.container)? };
+    }
+    ca_bundle::mount(&mut container, pod, bundle);
+    if container.image.as_ref() == Some(&site.view.installation().image) {
+        container.security_context.get_or_insert_with(restricted);
+    }
+    Ok(container)
+}
+
+/// A cache that names no credentials gets none, not those of the `default` account.
+fn add_credentials(container: &mut Container, model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<()> {
+    let (storage, name) = (model.storage.clone(), given(&model.service_account_name));
+    if storage.is_none() && name.is_none() {
+        return Ok(());
+    }
+    if let Some((key, parameters)) = storage.and_then(|storage| Some((storage.key?, storage.parameters))) {
+        return credentials::from_store(container, &StoreRef { key, parameters: parameters.unwrap_or_default() }, site);
+    }
+    let account = credentials::account(name, site)?.ok_or_else(|| {
+        let name = name.unwrap_or("default");
+        let message = format!("the ServiceAccount {name:?} does not exist in namespace {}", site.namespace);
+        Failure::new("ServiceAccountNotFound", message)
+    })?;
+    credentials::from_account(container, &account, pod, site)
+}
+
+/// What the `restricted` Pod Security level asks for.
+fn restricted() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        run_as_non_root: Some(true),
+        capabilities: Some(Capabilities { drop: Some(pod::strings(["ALL"])), add: None }),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+        ..SecurityContext::default()
+    }
+}

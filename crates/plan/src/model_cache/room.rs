@@ -1,0 +1,37 @@
+//! What a group's `storageLimit` has room for, going by the sizes that its caches declare.
+
+use std::collections::BTreeSet;
+
+use salver_api::model_node::NodeGroup;
+use salver_api::quantity::Amount;
+
+use super::caches_of;
+use crate::{Key, Result, View};
+
+pub(super) struct Room {
+    pub used: Amount,
+    pub available: Amount,
+    /// The URIs that fit. Caches of one URI share a folder, and so count once.
+    sources: BTreeSet<String>,
+}
+
+impl Room {
+    /// Older caches come first. `without` leaves one out.
+    pub fn of(group: &NodeGroup, without: Option<&Key>, view: &View) -> Result<Room> {
+        let mut caches = caches_of(group.metadata.name.as_deref().unwrap_or_default(), view)?;
+        caches.sort_by_key(|(_, cache)| cache.metadata.creation_timestamp.clone());
+        let mut room =
+            Room { used: Amount::ZERO, available: Amount::of(&group.spec.storage_limit), sources: BTreeSet::new() };
+        for (_, cache) in caches.iter().filter(|(key, _)| Some(key) != without) {
+            let size = Amount::of(&cache.spec.model_size);
+            if size.fits(room.available) && room.sources.insert(cache.spec.source_model_uri.clone()) {
+                (room.used, room.available) = (room.used.plus(size), room.available.minus(size));
+            }
+        }
+        Ok(room)
+    }
+
+    pub fn holds(&self, source: &str) -> bool {
+        self.sources.contains(source)
+    }
+}

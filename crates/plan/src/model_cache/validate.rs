@@ -1,0 +1,95 @@
+//! Admission of caches and node groups.
+
+use salver_api::Kind;
+use salver_api::config::LocalModel;
+use salver_api::field::Path;
+use salver_api::model_cache::ModelCache;
+use salver_api::model_node::NodeGroup;
+use salver_api::quantity::Amount;
+
+use super::cache::Consumer;
+use super::room::Room;
+use super::{affinity, find_group, group};
+use crate::admit::Findings;
+use crate::service::names::{MAX_LABEL, is_subdomain};
+use crate::{Key, View};
+
+pub(crate) fn cache(kind: Kind, cache: &ModelCache, old: Option<&ModelCache>, view: &View, findings: &mut Findings) {
+    let key = Key::of(kind, &cache.metadata);
+    if key.name.len() > MAX_LABEL {
+        let message = format!("may have at most {MAX_LABEL} characters, since services carry it in a label");
+        findings.refuse(&Path::of("metadata.name"), message);
+    }
+    findings.check(&Path::of("spec.sourceModelUri"), source(&key, cache, old, view));
+    findings.check_amount(&Path::of("spec.modelSize"), &cache.spec.model_size);
+    let path = Path::of("spec.nodeGroups");
+    for (index, name) in cache.spec.node_groups.iter().enumerate() {
+        let is_as_before =
+            old.is_some_and(|old| old.spec.node_groups.contains(name) && old.spec.model_size == cache.spec.model_size);
+        match find_group(name, view) {
+            _ if !is_subdomain(name) => findings.refuse(&path.index(index), "is not the name of an object"),
+            // It may come later in the same `kubectl apply`.
+            Ok(None) => findings.warn(&path.index(index), format!("there is no LocalModelNodeGroup {name:?} yet")),
+            Ok(Some(group)) if !is_as_before => findings.check(&path.index(index), fit(&key, cache, &group, view)),
+            _ => {}
+        }
+    }
+    let old_groups = old.iter().flat_map(|old| &old.spec.node_groups);
+    for dropped in old_groups.filter(|name| !cache.spec.node_groups.contains(name)) {
+        if let Some(user) = Consumer::all(&key, view).iter().find(|consumer| consumer.uses(&key, dropped)) {
+            findings.refuse(&path, format!("the group {dropped} is {}", used_by(user)));
+        }
+    }
+    if !view.config::<LocalModel>().enabled {
+        findings.warn(&Path::default(), "no service uses a cache until the configuration sets localModel.enabled");
+    }
+}
+
+fn source(key: &Key, cache: &ModelCache, old: Option<&ModelCache>, view: &View) -> Result<(), String> {
+    let uri = &cache.spec.source_model_uri;
+    if let Some(old) = old {
+        return if old.spec.source_model_uri == *uri { Ok(()) } else { Err("cannot be changed".to_owned()) };
+    }
+    let scheme = uri.split_once("://").map_or("", |(scheme, _)| scheme);
+    if !scheme.starts_with(|c: char| c.is_ascii_alphabetic()) || ["pvc", "file"].contains(&scheme) {
+        return Err("must be a URI that can be downloaded, such as s3://bucket/path or hf://org/model".to_owned());
+    }
+    let rivals = if key.kind == Kind::ModelCache { view.list(Kind::ModelCache, "") } else { Vec::new() };
+    let mut rivals = rivals.iter().filter(|other| other.key != *key && !other.terminating);
+    let same = rivals.find(|other| other.shared::<ModelCache>().is_ok_and(|other| other.spec.source_model_uri == *uri));
+    same.map_or(Ok(()), |other| Err(format!("{} has this URI already", other.key)))
+}
+
+fn fit(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Result<(), String> {
+    let room = Room::of(group, Some(key), view).map_err(|failure| failure.message)?;
+    let size = Amount::of(&cache.spec.model_size);
+    if size.fits(room.available) || room.holds(&cache.spec.source_model_uri) {
+        return Ok(());
+    }
+    Err(format!("the model needs {size}, and the group's storageLimit leaves {}", room.available))
+}
+
+pub(crate) fn deletion(cache: &Key, view: &View, findings: &mut Findings) {
+    if let Some(user) = Consumer::all(cache, view).first() {
+        findings.refuse(&Path::default(), format!("{cache} is {}", used_by(user)));
+    }
+}
+
+fn used_by(Consumer { key, .. }: &Consumer) -> String {
+    format!(
+        "in use by {key} in namespace {}; delete that service, or annotate it with {}",
+        key.namespace,
+        salver_api::keys::DISABLE_CACHE
+    )
+}
+
+pub(crate) fn node_group(group: &NodeGroup, findings: &mut Findings) {
+    findings.check_amount(&Path::of("spec.storageLimit"), &group.spec.storage_limit);
+    let path = Path::of("spec.persistentVolumeSpec");
+    if affinity::selector(group).is_none() {
+        findings.warn(&path.key("nodeAffinity"), "has no `required` terms, so the group has no nodes");
+    }
+    if group::host_path(group).is_none() {
+        findings.warn(&path, "is neither `local` nor `hostPath`, so nothing will delete the files of a deleted cache");
+    }
+}
