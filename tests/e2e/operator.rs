@@ -2,6 +2,7 @@
 
 mod admission;
 mod children;
+pub mod delivery;
 mod lifecycle;
 mod llm;
 mod replicas;

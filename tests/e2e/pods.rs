@@ -1,5 +1,6 @@
 //! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real runtimes, MinIO and Traefik.
 
+mod delivery;
 mod gateway;
 mod ingress;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{Cluster, Minio, Request, Traefik};
 
 /// Gives the pods of the ServiceAccount `models` the keys to MinIO.
-fn grant_access(cluster: &Cluster, minio: &Minio) {
+fn grant_access(cluster: &Cluster, namespace: &str, minio: &Minio) {
     let (endpoint, id, key) = (&minio.endpoint, Minio::ACCESS_KEY, Minio::SECRET_KEY);
     cluster.apply(&format!(
         "
@@ -16,10 +17,11 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: minio
+  namespace: {namespace}
   annotations: {{serving.kserve.io/s3-endpoint: '{endpoint}', serving.kserve.io/s3-usehttps: '0'}}
 stringData: {{AWS_ACCESS_KEY_ID: {id}, AWS_SECRET_ACCESS_KEY: {key}}}
 ---
-{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: models}}, secrets: [{{name: minio}}]}}
+{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: models, namespace: {namespace}}}, secrets: [{{name: minio}}]}}
 "
     ));
 }

@@ -157,7 +157,7 @@ def _run_together(runs: list[_Run], mirror: Mirror, offline: Offline | None, poo
     mirror.settle()
 
 
-def _await_webhooks(api: Api) -> None:
+def await_webhooks(api: Api) -> None:
     """The API server learns of a webhook some time after its configuration is written."""
     model = {"sklearn": {"env": [{"name": "PYTHONPATH", "value": "/"}]}}
 
@@ -185,7 +185,7 @@ def drive(job: Job, cluster: Path) -> Object:
     process = job.controller.start(api, cluster)
     try:
         mirror = Mirror(api)
-        _await_webhooks(api)
+        await_webhooks(api)
         shared, refused = [], {}
         for obj in job.suite.shared:
             try:

@@ -18,8 +18,12 @@ CLUSTER_SCOPED = {
     "ClusterServingRuntime",
     "ClusterStorageContainer",
     "CustomResourceDefinition",
+    "LocalModelCache",
+    "LocalModelNode",
+    "LocalModelNodeGroup",
     "MutatingWebhookConfiguration",
     "Namespace",
+    "Node",
     "ValidatingWebhookConfiguration",
 }
 # What is watched and compared. Knative's Service has a name of its own here, to keep it apart from the core one.

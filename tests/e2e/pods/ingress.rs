@@ -18,7 +18,7 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
 
     cluster.command(SALVER).arg("install").run();
 
-    grant_access(&cluster, &minio);
+    grant_access(&cluster, "default", &minio);
     for folder in ["first", "second"] {
         minio.put(&format!("{folder}/model.joblib"), &repo("examples/iris/model.joblib"));
     }

@@ -1,11 +1,14 @@
 //! The planner: manifests in, objects out.
 
 mod admission;
+mod caches;
 mod faults;
 mod injection;
+mod live;
 mod llm;
 mod properties;
 mod runtimes;
+mod trained_models;
 
 use salver_api::manifest;
 use salver_plan::Installation;
