@@ -26,10 +26,30 @@ def _runs_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
         pair.kserve = copy.deepcopy(pair.salver)
 
 
+def _adopt_launch(pair: Pair, pattern: str) -> None:
+    """Accepts those of Salver's commands and variables that say `pattern`."""
+    for theirs, ours in pair.each("Deployment"):
+        their_main, our_main = (obj["spec"]["template"]["spec"]["containers"][0] for obj in (theirs, ours))
+        if re.search(pattern, str(our_main.get("command"))):
+            adopt(their_main, our_main, "command")
+        for their_variable, our_variable in zip(their_main.get("env", []), our_main.get("env", [])):
+            if re.search(pattern, our_variable.get("value", "")):
+                adopt(their_variable, our_variable, "value")
+
+
+def _reason(service: Object) -> str:
+    return str(dig(conditions(service), "Ready", "reason"))
+
+
 @rule
 def merged_values(pair: Pair) -> None:
-    """Templates see the merged spec. KServe's fail on parallelism that only a baseRef gives."""
+    """Templates see the merged spec. KServe's fail on parallelism that only a baseRef gives, or ignore it."""
     _runs_if(pair, lambda service: "baseRefs" in service["spec"] and _failed_with(service, "nil pointer.*Parallelism"))
+    configs = [theirs for theirs, _ in pair.each(CONFIG)]
+    for service, _ in pair.each(SERVICE):
+        tensor = next((size for config in configs if (size := dig(config, "spec", "parallelism", "tensor"))), None)
+        if tensor and not dig(service, "spec", "parallelism"):
+            _adopt_launch(pair, f"--tensor-parallel-size[ =]{tensor}")
 
 
 @rule
@@ -40,8 +60,12 @@ def own_text_is_no_template(pair: Pair) -> None:
 
 @rule
 def pipeline_presets(pair: Pair) -> None:
-    """Pipeline parallelism has presets. KServe selects them, and ships none."""
+    """Pipeline parallelism has presets, which are pinned like the rest. KServe selects them, and ships none."""
     _runs_if(pair, lambda service: _failed_with(service, "ConfigNotFound: .*worker-pipeline-parallel"))
+    for theirs, _ in pair.each(SERVICE):
+        for role in ("", "prefill-", "decode-") if dig(theirs, "status", "annotations") else ():
+            preset = f"config-llm-{role}worker-pipeline-parallel"
+            theirs["status"]["annotations"][f"serving.kserve.io/{preset}"] = f"kserve-{preset}"
 
 
 @rule
@@ -67,7 +91,7 @@ def identity_selectors(pair: Pair) -> None:
     for theirs, _ in pair.each("Deployment"):
         selector = theirs["spec"]["selector"]
         if identity[1] in selector["matchLabels"]:
-            kept = (*identity, "kserve.io/component")
+            kept = (*identity, "kserve.io/component", "llm-d.ai/role")
             selector["matchLabels"] = {name: value for name, value in selector["matchLabels"].items() if name in kept}
 
 
@@ -117,15 +141,17 @@ def last_rule_removed(pair: Pair) -> None:
 
 
 @rule
-def scheduler_access_removed(pair: Pair) -> None:
-    """A scheduler's roles and bindings go when it is removed. KServe leaves them."""
+def access_removed(pair: Pair) -> None:
+    """Roles and bindings go with the scheduler, and when the service stops. KServe leaves them."""
     for theirs, _ in pair.each(SERVICE):
         name = name_of(theirs)
+        is_stopped = _reason(theirs) == "Stopped"
         had_one = any(dig(step, key(theirs), "spec", "router", "scheduler") is not None for step in pair.earlier)
-        if had_one and dig(theirs, "spec", "router", "scheduler") is None:
-            pair.kserve.pop(f"Role/{name}-epp-role", None)
-            pair.kserve.pop(f"RoleBinding/{name}-epp-rb", None)
+        if is_stopped or (had_one and dig(theirs, "spec", "router", "scheduler") is None):
             pair.kserve.pop(f"ClusterRoleBinding/{pair.namespace}-{name}-epp-auth-rb", None)
+            for stem in ("epp", "kserve", "kserve-mn") if is_stopped else ("epp",):
+                pair.kserve.pop(f"Role/{name}-{stem}-role", None)
+                pair.kserve.pop(f"RoleBinding/{name}-{stem}-rb", None)
 
 
 @rule
@@ -148,3 +174,147 @@ def unused_config_goes(pair: Pair) -> None:
     for name, theirs in list(pair.kserve.items()):
         if name.startswith(f"{CONFIG}/") and dig(theirs, "metadata", "deleting") and name_of(theirs) not in named:
             del pair.kserve[name]
+
+
+@rule
+def no_unused_access(pair: Pair) -> None:
+    """A routing sidecar's account and role are made for the workload that there is. KServe makes them for both kinds."""
+    for theirs, _ in pair.each(SERVICE):
+        name = name_of(theirs)
+        for stem, workload in ("kserve", "Deployment"), ("kserve-mn", "LeaderWorkerSet"):
+            if f"{workload}/{name}-{stem}" not in pair.kserve:
+                for unused in "ServiceAccount/{}", "Role/{}-role", "RoleBinding/{}-rb":
+                    pair.kserve.pop(unused.format(f"{name}-{stem}"), None)
+
+
+@rule
+def written_name_wins(pair: Pair) -> None:
+    """A model name that the user wrote on the service beats a baseRef's."""
+    for service, _ in pair.each(SERVICE):
+        name = service["spec"]["model"]["name"]
+        if name != name_of(service) and any(dig(config, "spec", "model", "name") for config, _ in pair.each(CONFIG)):
+            _adopt_launch(pair, rf"(^|[/\"]){re.escape(name)}($|\")")
+
+
+@rule
+def value_stays_a_value(pair: Pair) -> None:
+    """A model name never becomes JSON or shell syntax: it is passed whole, or refused where a preset would not."""
+    for name, theirs in list(pair.kserve.items()):
+        ours = pair.salver.get(name)
+        if name.startswith(f"{SERVICE}/") and ours and re.search('["$]', theirs["spec"]["model"]["name"]):
+            is_refused = _failed_with(ours, r"CombineBaseError: .*\.Spec\.Model\.Name into a shell script")
+            if is_refused or (holds(ours, "Ready") and _failed_with(theirs, "failed to unmarshal config")):
+                pair.kserve = copy.deepcopy(pair.salver)
+
+
+@rule
+def storage_container(pair: Pair) -> None:
+    """A ClusterStorageContainer that matches is merged into the initializer. KServe ignores it here."""
+    for theirs, ours in pair.each("Deployment"):
+        both = [dig(obj, "spec", "template", "spec", "initContainers") or [{}] for obj in (theirs, ours)]
+        if both[1][-1].get("image") == "parity/vault:1" and both[0][-1]["args"][0].startswith("s3://vault"):
+            both[0][-1].update(image="parity/vault:1", env=[{"name": "VAULT", "value": "1"}])
+
+
+@rule
+def scheduler_follows_prefill(pair: Pair) -> None:
+    """The default scheduler configuration changes when prefill is added. KServe keeps the one that runs."""
+    for service, _ in pair.each(SERVICE):
+        name = f"Deployment/{name_of(service)}-kserve-router-scheduler"
+        was_plain = any("prefill" not in (dig(step, key(service), "spec") or {"prefill": 0}) for step in pair.earlier)
+        if was_plain and "prefill" in service["spec"] and name in pair.kserve and name in pair.salver:
+            theirs, ours = (side[name]["spec"]["template"]["spec"]["containers"][0] for side in (pair.kserve, pair.salver))
+            if "prefill-filter" in ours["args"][-1]:
+                theirs["args"][-1] = ours["args"][-1]
+
+
+@rule
+def marks(pair: Pair) -> None:
+    """A claim template has the service's labels, and a scheduler's Deployment notes whether its user wrote its config."""
+    for theirs, _ in pair.each("ResourceClaimTemplate"):
+        owner = theirs["metadata"]["ownerReferences"][0]["name"]
+        theirs["metadata"]["labels"] = {"app.kubernetes.io/name": owner, "app.kubernetes.io/part-of": "llminferenceservice"}
+    for theirs, ours in pair.each("Deployment"):
+        adopt(theirs["metadata"]["annotations"], ours["metadata"]["annotations"], "salver.dev/scheduler-config-written")
+
+
+@rule
+def older_version_shows_all(pair: Pair) -> None:
+    """v1alpha1 has the whole status, and an annotation for the fields that it lacks."""
+    for name, theirs in pair.kserve.items():
+        stored, ours = pair.kserve.get(name.removesuffix(f"@{OLDER}")), pair.salver.get(name)
+        if name.endswith(f"@{OLDER}") and stored and ours:
+            adopt(theirs, stored, "status")
+            if newer := dig(ours, "metadata", "annotations", "salver.dev/v1alpha2-fields"):
+                theirs["metadata"].setdefault("annotations", {})["salver.dev/v1alpha2-fields"] = newer
+
+
+@rule
+def no_route_no_url(pair: Pair) -> None:
+    """A service whose route is removed has no URL. KServe keeps the last one."""
+    for theirs, _ in pair.each(SERVICE):
+        addresses = dig(theirs, "status", "addresses") or []
+        if len(addresses) == 1 and "name" not in addresses[0]:
+            theirs["status"].pop("url", None)
+
+
+@rule
+def referenced_picker(pair: Pair) -> None:
+    """With a pool of the user's, the status names that pool's scheduler. KServe names a Service that it never makes."""
+    for theirs, _ in pair.each(SERVICE):
+        pool = pair.kserve.get(f"InferencePool/{dig(theirs, 'spec', 'router', 'scheduler', 'pool', 'ref', 'name')}")
+        if pool and (service := dig(theirs, "status", "router", "scheduler", "service")):
+            service["name"] = pool["spec"]["endpointPickerRef"]["name"]
+
+
+@rule
+def route_needs_gateway_api(pair: Pair) -> None:
+    """A route on a cluster with no Gateway API is a false condition. KServe calls the service Ready, with no route."""
+    for theirs, ours in pair.each(SERVICE):
+        is_unrouted = dig(theirs, "spec", "router", "route") is not None and "HTTPRoutesReady" not in conditions(theirs)
+        if is_unrouted and holds(theirs, "Ready") and _failed_with(ours, "AddOnMissing: .*needs the Gateway API"):
+            adopt(theirs["status"], ours["status"], "workloads")
+            adopt(conditions(theirs), conditions(ours), "Ready", "RouterReady", "HTTPRoutesReady")
+
+
+_CAUSES = {
+    "InvalidStorage": "unsupported schema|OCI modelcars|invalid model URI",
+    "ServiceAccountNotFound": "ServiceAccount .* not found",
+    "SecretNotFound": "[Ss]ecrets? .* not found",
+    "OwnershipConflict": "not controlled by",
+    "AddOnMissing": "no matches for kind",
+}
+
+
+@rule
+def workload_cause(pair: Pair) -> None:
+    """A workload that cannot be made has its cause as the reason, and the Service is made all the same."""
+    for theirs, ours in pair.each(SERVICE):
+        gave_up = re.fullmatch("Reconcile.*WorkloadError|ScalingCRDNotFound", _reason(theirs))
+        if gave_up and _failed_with(theirs, _CAUSES.get(_reason(ours), "^$")):
+            name = name_of(theirs)
+            adopt(theirs["status"], ours["status"], "conditions", "workloads", "addresses")
+            made = "Service/{}-kserve-workload-svc", "Secret/{}-kserve-self-signed-certs", "ServiceAccount/{}-kserve-mn"
+            adopt(pair.kserve, pair.salver, *(child.format(name) for child in made))
+
+
+@rule
+def whole_status(pair: Pair) -> None:
+    """Every pass reports all that it has seen. Where a reference is missing, KServe leaves out the rest."""
+    for theirs, ours in pair.each(SERVICE):
+        if _reason(theirs) in ("RefsInvalid", "InferencePoolFetchError"):
+            adopt(theirs["status"], ours["status"], "workloads", "router")
+            conditions(theirs).update({name: c for name, c in conditions(ours).items() if name not in conditions(theirs)})
+    for theirs, _ in pair.each(CONFIG):
+        if dig(theirs, "metadata", "deleting"):
+            theirs["status"]["observedGeneration"] = "current"
+
+
+@rule
+def own_words(pair: Pair) -> None:
+    """A condition with the same status and reason has a message in Salver's words, also where KServe has none."""
+    for theirs, ours in pair.each(SERVICE):
+        for name, condition in conditions(theirs).items():
+            own = conditions(ours).get(name, {})
+            if own.get("message") and all(own.get(field) == condition.get(field) for field in ("status", "reason")):
+                condition["message"] = own["message"]

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::certify::certified;
 use super::covers;
 use super::overwrite::overwrite;
+use super::undeclared::apply_declared;
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
 use crate::cache::{Fetched, OWNS_REPLICAS, trimmed};
@@ -119,7 +120,7 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
             operator.api.apply(&path, HOLDING_MANAGER, &hold).await?;
         }
     }
-    let reply = match operator.api.apply(&path, MANAGER, &wanted).await {
+    let reply = match apply_declared(&operator.api, &path, &mut wanted.clone()).await {
         // Its spec cannot change, and no pod that exists depends on it.
         Err(error) if error.code == 422 && key.kind == Kind::ResourceClaimTemplate && live.is_some() => {
             let old = live.take().ok_or(error)?;

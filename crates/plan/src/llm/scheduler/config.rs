@@ -51,13 +51,11 @@ pub fn written(spec: &Spec) -> Option<String> {
     inline.or_else(|| text_in(scheduler.template.as_ref()?.container(keys::ENGINE_CONTAINER)?).cloned())
 }
 
-fn referenced(spec: &Spec, cx: &Context) -> Result<Option<String>> {
+pub fn referenced(spec: &Spec, cx: &Context) -> Result<Option<String>> {
     let reference = spec.scheduler().and_then(|scheduler| scheduler.config.as_ref()?.r#ref.as_ref());
     let Some(ConfigMapKeySelector { name, key, .. }) = reference else { return Ok(None) };
     let key = if key.is_empty() { "epp" } else { key };
-    let missing = |what: String| {
-        Failure::new("SchedulerConfigNotFound", format!("the scheduler's configuration is missing: {what}"))
-    };
+    let missing = |what: String| Failure::invalid(format!("the scheduler's configuration is missing: {what}"));
     // Only a ConfigMap with our label is watched, or one in the operator's namespace.
     let watched = |namespace: &str| {
         cx.view.get(&Key::new(Kind::ConfigMap, namespace, name)).map(|map| map.decode::<ConfigMap>()).transpose()

@@ -13,13 +13,13 @@ use crate::{Failure, Result};
 
 const FLAG: &str = "--lora-modules";
 
-pub(super) struct Placed<'a> {
+pub struct Placed<'a> {
     adapter: &'a Adapter,
     folder: String,
 }
 
 /// In order of name, so that reordering them restarts nothing.
-pub(super) fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
+pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
     let mut placed = Vec::<Placed>::new();
     for adapter in cx.spec().model.adapters() {
         let safe = adapter.name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-");
