@@ -2,6 +2,7 @@
 
 mod gateway;
 mod ingress;
+mod llm;
 
 use serde_json::{Value, json};
 
@@ -21,6 +22,23 @@ stringData: {{AWS_ACCESS_KEY_ID: {id}, AWS_SECRET_ACCESS_KEY: {key}}}
 ---
 {{apiVersion: v1, kind: ServiceAccount, metadata: {{name: models}}, secrets: [{{name: minio}}]}}
 "
+    ));
+}
+
+/// The Gateway that routes attach to by default.
+fn add_gateway(cluster: &Cluster, traefik: &Traefik) {
+    cluster.apply(&format!(
+        "---
+{{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {{name: traefik}}, spec: {{controllerName: traefik.io/gateway-controller}}}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {{name: kserve-ingress-gateway, namespace: kserve}}
+spec:
+  gatewayClassName: traefik
+  listeners: [{{name: web, protocol: HTTP, port: {}, allowedRoutes: {{namespaces: {{from: All}}}}}}]
+",
+        traefik.port
     ));
 }
 

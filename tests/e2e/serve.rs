@@ -2,6 +2,7 @@
 
 mod commands;
 mod lifetime;
+mod llm;
 mod mlserver;
 mod requests;
 

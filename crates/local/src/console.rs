@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Write};
 
+use salver_proxy::Llm;
+use serde_json::json;
+
 /// A process that never ends its line must not fill memory.
 const LONGEST_LINE: u64 = 16 << 10;
 
@@ -31,10 +34,24 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
 /// Prints a ready model's URL, and a command that calls it with `example` as the body.
 pub(crate) fn announce(origin: &str, name: &str, example: Option<&str>) {
     let url = format!("{origin}/v1/models/{name}");
-    let body = match example {
-        Some(json) => format!("'{}'", json.trim().replace(char::is_control, " ").replace('\'', r"'\''")),
-        None => "@input.json".to_owned(),
-    };
-    let curl = format!("curl {url}:predict -H 'Content-Type: application/json' -d {body}");
+    ready(name, &url, ":predict", &example.map_or("@input.json".to_owned(), quoted));
+}
+
+pub(crate) fn announce_llm(origin: &str, llm: &Llm) {
+    let question = json!({"model": llm.models.first(), "messages": [{"role": "user", "content": "Hello!"}]});
+    ready(
+        &llm.name,
+        &format!("{origin}/{}/{}/v1", llm.namespace, llm.name),
+        "/chat/completions",
+        &quoted(&question.to_string()),
+    );
+}
+
+fn quoted(json: &str) -> String {
+    format!("'{}'", json.trim().replace(char::is_control, " ").replace('\'', r"'\''"))
+}
+
+fn ready(name: &str, url: &str, route: &str, body: &str) {
+    let curl = format!("curl {url}{route} -H 'Content-Type: application/json' -d {body}");
     let _ = io::stdout().write_all(format!("{name} is ready at {url}\n  {curl}\n").as_bytes());
 }

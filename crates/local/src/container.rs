@@ -1,26 +1,30 @@
 //! Turns one container into a process of this machine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::keys;
+use salver_api::llm::LlmService;
 use salver_proxy::{Backend, Probe, Protocol};
 
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::launch::{Launch, Ports, Variables, find_program, loopback};
 use crate::mlserver::MlServer;
 use crate::pod::{Context, Mounts, args, expand};
 use crate::python::keep_on_loopback;
 use crate::scratch::Scratch;
-use crate::service::Service;
+
 use crate::workload::{Runnable, image};
 
 pub(crate) enum Program {
     Command(Launch),
     /// It can be installed only once its model, and so its requirements, are here.
     MlServer(MlServer),
+    /// Which engine it is depends on the model's files.
+    Engine(Engine),
 }
 
 pub(crate) struct LocalContainer {
@@ -40,7 +44,9 @@ pub(crate) struct Predictor {
 
 /// What a container is run within.
 pub(crate) struct Surroundings<'a> {
-    pub service: &'a Service,
+    /// The service's name, and its manifest's folder.
+    pub name: &'a str,
+    pub folder: &'a Path,
     pub pod: Context<'a>,
     pub mounts: Mounts,
     pub predictor: Option<Predictor>,
@@ -69,6 +75,50 @@ impl Surroundings<'_> {
         };
         let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol));
         Ok(LocalContainer { label, program, ports, backend, probe })
+    }
+
+    /// An LLM's main container. A preset's script, which needs its image, gives way to an engine of this machine.
+    pub fn localize_engine(&self, container: &Container, llm: &LlmService) -> Result<LocalContainer> {
+        let (label, ports) = (self.name.to_owned(), Ports::find()?);
+        let backend = Arc::new(Backend::new(&label, loopback(ports.http), self.name, Some(Protocol::V1)));
+        if !container.command.iter().flatten().skip(2).any(|script| script.contains("exec vllm serve")) {
+            let (mut args, env) = self.invocation(container, ports)?;
+            args::replace(&mut args, "--host", "127.0.0.1");
+            args::replace(&mut args, "--port", &ports.http.to_string());
+            let launch = self.command(&Runnable { label: label.clone(), container, format: None }, args, env, ports)?;
+            return Ok(LocalContainer {
+                label,
+                program: Program::Command(launch),
+                ports,
+                backend,
+                probe: readiness(container),
+            });
+        }
+        let mut env = self.pod.environment(container, &Variables::new())?;
+        let written = env
+            .remove("VLLM_ADDITIONAL_ARGS")
+            .into_iter()
+            .chain(container.args.iter().flatten().map(|word| expand(word, &env)));
+        let written =
+            shlex::split(&Vec::from_iter(written).join(" ")).ok_or_else(|| Error::UnclosedQuote(label.clone()))?;
+        let tensor = llm.spec.workload.parallelism.as_ref().and_then(|parallelism| parallelism.tensor);
+        let flags = tensor.map(|size| format!("--tensor-parallel-size={size}")).into_iter().chain(written);
+        let flags = flags.map(|flag| self.mounts.rewrite(&flag)).collect();
+        // An engine's own caches are worth keeping between starts.
+        env.retain(|name, _| name != "HOME" && name != "HF_HUB_CACHE");
+        env.values_mut().for_each(|value| *value = self.mounts.rewrite(value));
+        let no_model =
+            || Error::NoLlm { label: label.clone(), problem: "its storageInitializer is not enabled".into() };
+        let (folder, model) = (self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?, llm.model_name().to_owned());
+        let engine =
+            Engine { label: label.clone(), model, folder, port: ports.http, flags, env, backend: backend.clone() };
+        Ok(LocalContainer {
+            label,
+            program: Program::Engine(engine),
+            ports,
+            backend,
+            probe: Probe::Get("/health".into()),
+        })
     }
 
     /// The container's command line and variables, with local ports and paths in place of the cluster's.
@@ -101,7 +151,7 @@ impl Surroundings<'_> {
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
         let given = args::get(args, "--model_name").or(env.get("MLSERVER_MODEL_NAME").map(String::as_str));
-        given.filter(is_plain).unwrap_or(&self.service.name).to_owned()
+        given.filter(is_plain).unwrap_or(self.name).to_owned()
     }
 
     fn command(&self, runnable: &Runnable<'_>, args: Vec<String>, mut env: Variables, ports: Ports) -> Result<Launch> {
@@ -122,7 +172,7 @@ impl Surroundings<'_> {
     /// A `workingDir` outside the volumes is a folder of the image, for which the manifest's folder stands in.
     fn working_folder(&self, container: &Container) -> PathBuf {
         let in_volume = container.working_dir.as_deref().and_then(|path| self.mounts.locate(path));
-        in_volume.unwrap_or_else(|| self.service.folder.clone())
+        in_volume.unwrap_or_else(|| self.folder.to_owned())
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 /// No message holds a variable's value or an argument, since either can be a secret.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
-    #[error("there is no InferenceService to serve")]
+    #[error("there is no service to serve")]
     #[diagnostic(help("give a manifest that has one which is not stopped, such as examples/iris.yaml"))]
     NothingToServe,
 
@@ -54,7 +54,19 @@ pub enum Error {
     #[diagnostic(help("set storageUri to the model's file, or to a folder that holds just one model"))]
     NoModel { label: String, problem: String },
 
-    #[error("found neither uv nor Python, and MLServer needs one of them")]
+    #[error("{label} has no model to load: {problem}")]
+    #[diagnostic(help("set model.uri to a model in the Hub's format, or to one GGUF file"))]
+    NoLlm { label: String, problem: String },
+
+    #[error("{0} is a GGUF model, and this machine has no llama-server")]
+    #[diagnostic(help("install llama.cpp, and put its llama-server on PATH"))]
+    NoLlamaServer(String),
+
+    #[error("the arguments of {0} have a quote that is not closed")]
+    #[diagnostic(help("as on a cluster, `args` and VLLM_ADDITIONAL_ARGS are read as a shell would"))]
+    UnclosedQuote(String),
+
+    #[error("found neither uv nor Python, and the model's server needs one of them")]
     #[diagnostic(help("install uv, which fetches Python by itself, or Python 3.9 to 3.12"))]
     NoPython,
 

@@ -11,9 +11,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
-use crate::console::{announce, say};
+use crate::console::{announce, announce_llm, say};
 use crate::container::{LocalContainer, Program};
 use crate::error::{Doing, Error, Result};
+use crate::llm::Llm;
 use crate::models::{Download, Models};
 use crate::process::Supervised;
 use crate::python::Environments;
@@ -27,23 +28,30 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// Download models again, even if the cache has them.
     pub refresh: bool,
-    /// The Python for MLServer. By default, the newest on PATH that it supports.
+    /// The Python for the servers that Salver installs. By default, the newest on PATH that MLServer supports.
     pub python: Option<PathBuf>,
 }
 
 /// Serves until `stop`, or until a process proves unable to start. When it returns, no server is left.
-pub async fn serve(services: &[Service], world: &World, options: Options, stop: CancellationToken) -> Result<()> {
+pub async fn serve(
+    services: &[Service],
+    llms: &[Llm],
+    world: &World,
+    options: Options,
+    stop: CancellationToken,
+) -> Result<()> {
     // First, so that no inner port can take it.
     let cannot_listen = |cause| Error::Listen { address: options.listen, cause };
     let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let scratch = Scratch::new()?;
-    let Wiring { models, inner_ports, downloads, servers, sidecars } = Wiring::new(services, world, &scratch)?;
+    let Wiring { models, llms, inner_ports, downloads, servers, sidecars } =
+        Wiring::new(services, llms, world, &scratch)?;
 
     // Requests under way need the processes, so those stop only after the user's port has drained.
     let (stop, stop_processes) = (stop.child_token(), CancellationToken::new());
     let _guards = (stop.clone().drop_guard(), stop_processes.clone().drop_guard());
-    let front = tokio::spawn(salver_proxy::serve(listener, Router::new(models.clone()), stop.clone()));
+    let front = tokio::spawn(salver_proxy::serve(listener, Router::new(models.clone(), llms.clone()), stop.clone()));
     for (listener, router) in inner_ports {
         let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
         tokio::spawn(salver_proxy::serve(listener.doing("listen on", "127.0.0.1")?, router, stop_processes.clone()));
@@ -60,7 +68,7 @@ pub async fn serve(services: &[Service], world: &World, options: Options, stop: 
     let mut processes: JoinSet<_> = processes?.into_iter().map(|process| process.run(stop_processes.clone())).collect();
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        never = announce_each(services, &models, address) => match never {},
+        never = announce_each(services, &models, llms, address) => match never {},
         Some(ended) = processes.join_next() => ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
     };
 
@@ -89,6 +97,7 @@ async fn prepare(
         let launch = match program {
             Program::Command(launch) => launch,
             Program::MlServer(server) => server.launch(&environments, scratch).await?,
+            Program::Engine(engine) => engine.launch(&environments, scratch).await?,
         };
         processes.push(Supervised { label, launch, backend: gets_requests.then_some((backend, probe)) });
     }
@@ -96,12 +105,18 @@ async fn prepare(
 }
 
 /// Prints each service's URL when it first becomes ready.
-async fn announce_each(services: &[Service], models: &[Model], mut address: SocketAddr) -> std::convert::Infallible {
+async fn announce_each(
+    services: &[Service],
+    models: &[Model],
+    mut llms: Vec<salver_proxy::Llm>,
+    mut address: SocketAddr,
+) -> std::convert::Infallible {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let mut waiting: Vec<_> = services.iter().zip(models).collect();
-    while !waiting.is_empty() {
+    while !waiting.is_empty() || !llms.is_empty() {
+        llms.extract_if(.., |llm| llm.is_ready()).for_each(|llm| announce_llm(&format!("http://{address}"), &llm));
         for (service, _) in waiting.extract_if(.., |(_, model)| model.is_ready()) {
             announce(&format!("http://{address}"), &service.name, service.example_request.as_deref());
         }

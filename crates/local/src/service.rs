@@ -51,10 +51,10 @@ impl Service {
         let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
         let built_in = spec.model.as_ref().filter(|_| runtime.is_some_and(|runtime| world.is_built_in(runtime)));
         let protocol = spec.model.as_ref().and_then(|model| model.server.protocol_version.as_deref());
-        let file = path::absolute(file).doing("find the folder of", file)?;
+
         Ok(Some(Self {
             name: name.to_owned(),
-            folder: file.parent().unwrap_or(&file).to_owned(),
+            folder: folder_of(file)?,
             format: built_in.and_then(|model| Format::named(&model.model_format.name)),
             protocol: protocol.and_then(protocol_named),
             example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
@@ -63,6 +63,11 @@ impl Service {
             explainer: pod(Role::Explainer),
         }))
     }
+}
+
+pub(crate) fn folder_of(file: &Path) -> Result<PathBuf> {
+    let file = path::absolute(file).doing("find the folder of", file)?;
+    Ok(file.parent().unwrap_or(&file).to_owned())
 }
 
 fn component(pod: &Pod) -> Option<&str> {

@@ -1,9 +1,11 @@
 //! Connects a service's components as a cluster's Services and routes would. Nothing is fetched or started yet.
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
+use salver_api::keys;
 use salver_plan::{inject, offline::World};
 use salver_proxy::{Backend, Model, Protocol, Router};
 use salver_storage::Env;
@@ -12,18 +14,20 @@ use serde_json::Value;
 use crate::container::{LocalContainer, Predictor, Surroundings};
 use crate::error::{Error, Result};
 use crate::launch::{Variables, bind_free_port};
+use crate::llm::Llm;
 use crate::mlserver::Format;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
 use crate::scratch::Scratch;
 use crate::service::Service;
-use crate::workload::{Containers, Runnable};
+use crate::workload::{Containers, Runnable, named};
 
 /// All that has to be done to serve.
 #[derive(Default)]
 pub(crate) struct Wiring {
     /// What the user's port serves, in the order of the services.
     pub models: Vec<Model>,
+    pub llms: Vec<salver_proxy::Llm>,
     /// Ports on which components call predictors. They translate too, so that each end can keep its protocol.
     pub inner_ports: Vec<(TcpListener, Router)>,
     pub downloads: Vec<Download>,
@@ -32,7 +36,7 @@ pub(crate) struct Wiring {
 }
 
 impl Wiring {
-    pub fn new(services: &[Service], world: &World, scratch: &Scratch) -> Result<Self> {
+    pub fn new(services: &[Service], llms: &[Llm], world: &World, scratch: &Scratch) -> Result<Self> {
         let mut wiring = Self::default();
         for service in services {
             if wiring.models.iter().any(|model| model.name == service.name) {
@@ -41,7 +45,59 @@ impl Wiring {
             let model = Builder { wiring: &mut wiring, service, world, scratch }.model()?;
             wiring.models.push(model);
         }
-        if wiring.models.is_empty() { Err(Error::NothingToServe) } else { Ok(wiring) }
+        llms.iter().try_for_each(|llm| wiring.add_llm(llm, world, scratch))?;
+        if wiring.servers.is_empty() { Err(Error::NothingToServe) } else { Ok(wiring) }
+    }
+
+    fn add_llm(&mut self, Llm { service, folder, pod }: &Llm, world: &World, scratch: &Scratch) -> Result<()> {
+        let (name, spec) = (service.name(), pod.spec.clone().unwrap_or_default());
+        let needs_cluster = |what: &str| Error::NeedsCluster { label: name.to_owned(), what: what.to_owned() };
+        if spec.share_process_namespace == Some(true) && service.spec.model.uri.starts_with("oci") {
+            return Err(needs_cluster("a model in an OCI image"));
+        }
+        let engine = named(&spec.containers, keys::ENGINE_CONTAINER).ok_or_else(|| needs_cluster("a container"))?;
+        let initializer = named(spec.init_containers.as_deref().unwrap_or_default(), keys::INITIALIZER_CONTAINER);
+        let pod = Context { label: name, pod, world };
+        let volumes = Volumes::create(pod, &Vec::from_iter([engine].into_iter().chain(initializer)), scratch)?;
+        initializer.into_iter().try_for_each(|initializer| self.add_downloads(pod, initializer, &volumes, folder))?;
+        let surroundings = Surroundings {
+            name,
+            folder,
+            pod,
+            mounts: volumes.mounts(engine),
+            predictor: None,
+            protocol: None,
+            scratch,
+        };
+        let server = surroundings.localize_engine(engine, service)?;
+        let (namespace, models) = (service.namespace().to_owned(), service.model_names().map(str::to_owned).collect());
+        self.llms.push(salver_proxy::Llm {
+            namespace,
+            name: name.to_owned(),
+            models,
+            backend: Arc::clone(&server.backend),
+        });
+        self.servers.push(server);
+        Ok(())
+    }
+
+    /// `base` is where a relative path starts.
+    fn add_downloads(
+        &mut self,
+        pod: Context<'_>,
+        initializer: &Container,
+        volumes: &Volumes,
+        base: &Path,
+    ) -> Result<()> {
+        let mounts = volumes.mounts(initializer);
+        let variables = pod.environment(initializer, &Variables::new())?;
+        let env = storage_env(Env::from_process(), variables, |value| mounts.rewrite(value));
+        for (uri, folder) in inject::downloads(pod.pod) {
+            let outside = || Error::NeedsCluster { label: pod.label.to_owned(), what: format!("the folder {folder}") };
+            let destination = mounts.locate(&folder).ok_or_else(outside)?;
+            self.downloads.push(Download { uri, base: base.to_owned(), env: env.clone(), destination });
+        }
+        Ok(())
     }
 }
 
@@ -91,25 +147,18 @@ impl Builder<'_> {
         let (service, scratch) = (self.service, self.scratch);
         let label = format!("{}-{component}", service.name);
         let containers = Containers::of(pod, &label, format)?;
-        let downloads = inject::downloads(pod);
+
         let pod = Context { label: &label, pod, world: self.world };
         let volumes = Volumes::create(pod, &containers.all(), scratch)?;
 
         if let Some(initializer) = containers.initializer {
-            let mounts = volumes.mounts(initializer);
-            let variables = pod.environment(initializer, &Variables::new())?;
-            let env = storage_env(Env::from_process(), variables, |value| mounts.rewrite(value));
-            for (uri, folder) in downloads {
-                let outside = || Error::NeedsCluster { label: label.clone(), what: format!("the folder {folder}") };
-                let destination = mounts.locate(&folder).ok_or_else(outside)?;
-                let download = Download { uri, base: service.folder.clone(), env: env.clone(), destination };
-                self.wiring.downloads.push(download);
-            }
+            self.wiring.add_downloads(pod, initializer, &volumes, &service.folder)?;
         }
 
         let localize = |runnable: &Runnable<'_>, protocol, predictor| {
             let mounts = volumes.mounts(runnable.container);
-            Surroundings { service, pod, mounts, predictor, protocol, scratch }.localize(runnable)
+            Surroundings { name: &service.name, folder: &service.folder, pod, mounts, predictor, protocol, scratch }
+                .localize(runnable)
         };
         for sidecar in &containers.sidecars {
             self.wiring.sidecars.push(localize(sidecar, None, predictor)?);
@@ -129,7 +178,7 @@ impl Builder<'_> {
     fn expose(&mut self, endpoint: &Endpoint) -> Result<Predictor> {
         let (listener, http) = bind_free_port()?;
         let model = Model::new(&self.service.name, Arc::clone(&endpoint.backend));
-        self.wiring.inner_ports.push((listener, Router::new(vec![model])));
+        self.wiring.inner_ports.push((listener, Router::new(vec![model], Vec::new())));
         Ok(Predictor { http, grpc: endpoint.grpc_port })
     }
 }

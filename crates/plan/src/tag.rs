@@ -38,11 +38,15 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
         _ => &object["metadata"]["namespace"],
     };
     let labels = &object["metadata"]["labels"];
-    let named = |kind, label: &str| Some(Key::new(kind, namespace.as_str()?, labels[label].as_str()?));
+    let named = |kind, name: &Value| Some(Key::new(kind, namespace.as_str()?, name.as_str()?));
+    // An LLM's children may bear another service's name, which is how its pods join that one's pool.
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let owner = owners.find(|owner| owner["kind"] == Kind::LlmService.name()).map(|owner| &owner["name"]);
+    let llm = owner.unwrap_or(&labels[keys::NAME_LABEL]);
     let is_llm = labels[keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
-    named(Kind::InferenceService, keys::SERVICE_LABEL)
-        .or_else(|| named(Kind::LlmService, keys::NAME_LABEL).filter(|_| is_llm))
-        .or_else(|| named(Kind::Gateway, keys::GATEWAY_LABEL))
+    named(Kind::InferenceService, &labels[keys::SERVICE_LABEL])
+        .or_else(|| named(Kind::LlmService, llm).filter(|_| is_llm))
+        .or_else(|| named(Kind::Gateway, &labels[keys::GATEWAY_LABEL]))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -1,7 +1,7 @@
 //! One model server: whether it is ready, what it speaks, and how to reach it.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, Request, Response, Version, header};
@@ -43,6 +43,7 @@ pub struct Backend {
     pub(crate) model: String,
     address: SocketAddr,
     declared: Option<Protocol>,
+    alias: OnceLock<&'static str>,
     client: Client<HttpConnector, Body>,
     state: RwLock<Result<Arc<Dialect>, String>>,
 }
@@ -63,7 +64,15 @@ impl Backend {
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build(connector);
         let state = RwLock::new(Err("it is starting".to_owned()));
-        Self { label: label.to_owned(), model: model.to_owned(), address, declared: protocol, client, state }
+        Self {
+            label: label.to_owned(),
+            model: model.to_owned(),
+            address,
+            declared: protocol,
+            alias: OnceLock::new(),
+            client,
+            state,
+        }
     }
 
     /// Asks the server once, and starts to send it requests if it is ready.
@@ -82,6 +91,15 @@ impl Backend {
     /// Answers its requests with 503 and this reason.
     pub fn set_unready(&self, reason: String) {
         *self.state.write().unwrap_or_else(PoisonError::into_inner) = Err(reason);
+    }
+
+    /// For an engine that cannot be told its model's name: the one that it goes by.
+    pub fn set_alias(&self, alias: &'static str) {
+        self.alias.get_or_init(|| alias);
+    }
+
+    pub(crate) fn alias(&self) -> Option<&'static str> {
+        self.alias.get().copied()
     }
 
     pub(crate) fn dialect(&self) -> Result<Arc<Dialect>, Error> {

@@ -7,16 +7,21 @@ use hyper::body::{Body as _, Incoming};
 use serde_json::Value;
 
 use crate::error::root_cause;
+use crate::rename::Renamed;
 
 /// The most that is read into memory of one request or answer.
 pub(crate) const LIMIT: usize = 64 << 20;
 
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
-pub(crate) type Body = Either<Incoming, Full<Bytes>>;
+pub(crate) type Body = Either<Either<Incoming, Renamed<Incoming>>, Full<Bytes>>;
 
 pub(crate) fn streamed(body: Incoming) -> Body {
-    Either::Left(body)
+    Either::Left(Either::Left(body))
+}
+
+pub(crate) fn renamed(body: Renamed<Incoming>) -> Body {
+    Either::Left(Either::Right(body))
 }
 
 pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {

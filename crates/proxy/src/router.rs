@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::body::{self, Body};
 use crate::error::Error;
+use crate::openai::Target;
 use crate::route::{Action, ModelRoute, Route};
-use crate::{Backend, Protocol, inference};
+use crate::{Backend, Llm, Protocol, inference};
 
 /// A name, and the servers behind it.
 #[derive(Clone)]
@@ -41,15 +42,20 @@ impl Model {
 /// The models on one port.
 pub struct Router {
     models: Vec<Model>,
+    llms: Vec<Llm>,
 }
 
 impl Router {
-    pub fn new(models: Vec<Model>) -> Self {
-        Self { models }
+    pub fn new(models: Vec<Model>, llms: Vec<Llm>) -> Self {
+        Self { models, llms }
     }
 
     pub(crate) async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
-        self.dispatch(request).await.unwrap_or_else(Error::into_response)
+        let uri = request.uri().clone();
+        match Target::find(&self.llms, uri.path()) {
+            Some(target) => target.answer(request).await,
+            None => self.dispatch(request).await.unwrap_or_else(Error::into_response),
+        }
     }
 
     async fn dispatch(&self, request: Request<Incoming>) -> Result<Response<Body>, Error> {
@@ -58,11 +64,15 @@ impl Router {
         match Route::parse(uri.path()) {
             Route::Live if is_read => Ok(ok(json!({"live": true, "status": "alive"}))),
             Route::Ready if is_read => {
-                let ready = self.models.iter().all(Model::is_ready);
+                let ready = self.models.iter().all(Model::is_ready) && self.llms.iter().all(Llm::is_ready);
                 Ok(readiness(ready, json!({"ready": ready})))
             }
             Route::ServerMetadata if is_read => {
                 Ok(ok(json!({"name": "salver", "version": env!("CARGO_PKG_VERSION"), "extensions": []})))
+            }
+            Route::ModelList if is_read && !self.llms.is_empty() => {
+                let cards = Vec::from_iter(self.llms.iter().flat_map(Llm::cards));
+                Ok(ok(json!({"models": self.names(), "object": "list", "data": cards})))
             }
             Route::ModelList if is_read => Ok(ok(json!({"models": self.names()}))),
             Route::Model(route) => answer_for(self.by_name(route.name)?, route, request).await,
@@ -85,8 +95,12 @@ impl Router {
     fn by_host(&self, request: &Request<Incoming>) -> Result<&Model, Error> {
         let host = request.uri().host().or_else(|| request.headers().get(header::HOST)?.to_str().ok());
         let name = host.and_then(|host| host.split(['.', ':']).next());
-        (self.models.iter().find(|model| self.models.len() == 1 || Some(model.name.as_str()) == name))
-            .ok_or_else(|| Error::UnknownPath { known: self.names().join(", ") })
+        (self.models.iter().find(|model| self.models.len() == 1 || Some(model.name.as_str()) == name)).ok_or_else(
+            || match self.llms.first().filter(|_| self.models.is_empty()) {
+                Some(llm) => Error::NoOpenAiPath { own: format!("/{}/{}", llm.namespace, llm.name) },
+                None => Error::UnknownPath { known: self.names().join(", ") },
+            },
+        )
     }
 
     fn names(&self) -> Vec<&str> {

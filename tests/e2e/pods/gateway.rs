@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{post, small, wait_until_ready};
+use super::{add_gateway, post, small, wait_until_ready};
 use crate::operator::{await_condition, await_gone, configure, patch};
 use crate::support::{Cluster, Run, Runtime, SALVER, ensure, eventually, provided, repo};
 
@@ -31,19 +31,7 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
         "ingress",
         r#"{"enableGatewayApi": true, "pathTemplate": "/serving/{{.Namespace}}/{{.Name}}"}"#,
     );
-    cluster.apply(&format!(
-        "---
-{{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {{name: traefik}}, spec: {{controllerName: traefik.io/gateway-controller}}}}
----
-apiVersion: gateway.networking.k8s.io/v1
-kind: Gateway
-metadata: {{name: kserve-ingress-gateway, namespace: kserve}}
-spec:
-  gatewayClassName: traefik
-  listeners: [{{name: web, protocol: HTTP, port: {}, allowedRoutes: {{namespaces: {{from: All}}}}}}]
-",
-        traefik.port
-    ));
+    add_gateway(&cluster, &traefik);
     let mut predictor = server("predictor", "stable");
     predictor["args"] = json!(["--model_name={{.Name}}"]);
     let runtime = json!({"supportedModelFormats": [{"name": "double", "autoSelect": true}], "containers": [predictor]});

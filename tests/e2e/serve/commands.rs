@@ -150,7 +150,7 @@ fn what_cannot_run_here_says_why() {
         (vec![model("a", "sklearn", "./absent")], "does not exist"),
         (vec![model("a", "sklearn", "./empty")], "no file ends in .joblib"),
         (vec![sums, elsewhere], "two InferenceServices are named sums"),
-        (vec![stopped], "there is no InferenceService to serve"),
+        (vec![stopped], "there is no service to serve"),
     ] {
         let message = project.failure(&objects);
         assert!(message.contains(cause) && !message.contains("starting as"), "{cause}: {message}");

@@ -117,7 +117,10 @@ fn requirements_that_cannot_be_met_are_reported() {
 
     for uri in ["./model", "./model/model.joblib"] {
         let message = project.failure(&[model("iris", "sklearn", uri)]);
-        assert!(message.contains("fastapi") && message.contains("cannot install MLServer"), "{uri}: {message}");
+        assert!(
+            message.contains("fastapi") && message.contains("cannot install the model's server"),
+            "{uri}: {message}"
+        );
     }
 }
 

@@ -76,10 +76,10 @@ def labels_editable(pair: Pair) -> None:
 
 @rule
 def pool_without_route(pair: Pair) -> None:
-    """With gateway refs and no route, no gateway need accept the pool. KServe waits for one for ever."""
+    """With no route, no gateway need accept the pool. KServe waits for one for ever."""
     for theirs, ours in pair.each(SERVICE):
         router = dig(theirs, "spec", "router") or {}
-        if dig(router, "gateway", "refs") and "route" not in router and _failed_with(theirs, "WaitingForGateway"):
+        if "route" not in router and _failed_with(theirs, "WaitingForGateway"):
             conditions(theirs).update({"Ready": {"status": "True"}, "RouterReady": {"status": "True"}})
             adopt(conditions(theirs), conditions(ours), "InferencePoolReady")
 
@@ -90,7 +90,11 @@ def identity_selectors(pair: Pair) -> None:
     identity = ("app.kubernetes.io/name", "app.kubernetes.io/part-of", "app.kubernetes.io/component")
     for theirs, _ in pair.each("Deployment"):
         selector = theirs["spec"]["selector"]
-        if identity[1] in selector["matchLabels"]:
+        is_own = any(
+            owner["name"] == selector["matchLabels"].get(identity[0])
+            for owner in theirs["metadata"].get("ownerReferences", [])
+        )
+        if is_own:
             kept = (*identity, "kserve.io/component", "llm-d.ai/role")
             selector["matchLabels"] = {name: value for name, value in selector["matchLabels"].items() if name in kept}
 
@@ -178,7 +182,7 @@ def unused_config_goes(pair: Pair) -> None:
 
 @rule
 def no_unused_access(pair: Pair) -> None:
-    """A routing sidecar's account and role are made for the workload that there is. KServe makes them for both kinds."""
+    """A routing sidecar's account and role are made for the workload in use. KServe makes them for both kinds."""
     for theirs, _ in pair.each(SERVICE):
         name = name_of(theirs)
         for stem, workload in ("kserve", "Deployment"), ("kserve-mn", "LeaderWorkerSet"):
@@ -223,17 +227,22 @@ def scheduler_follows_prefill(pair: Pair) -> None:
         name = f"Deployment/{name_of(service)}-kserve-router-scheduler"
         was_plain = any("prefill" not in (dig(step, key(service), "spec") or {"prefill": 0}) for step in pair.earlier)
         if was_plain and "prefill" in service["spec"] and name in pair.kserve and name in pair.salver:
-            theirs, ours = (side[name]["spec"]["template"]["spec"]["containers"][0] for side in (pair.kserve, pair.salver))
+            theirs, ours = (
+                side[name]["spec"]["template"]["spec"]["containers"][0] for side in (pair.kserve, pair.salver)
+            )
             if "prefill-filter" in ours["args"][-1]:
                 theirs["args"][-1] = ours["args"][-1]
 
 
 @rule
 def marks(pair: Pair) -> None:
-    """A claim template has the service's labels, and a scheduler's Deployment notes whether its user wrote its config."""
+    """A claim template has the service's labels, and a scheduler's Deployment notes if its user wrote its config."""
     for theirs, _ in pair.each("ResourceClaimTemplate"):
         owner = theirs["metadata"]["ownerReferences"][0]["name"]
-        theirs["metadata"]["labels"] = {"app.kubernetes.io/name": owner, "app.kubernetes.io/part-of": "llminferenceservice"}
+        theirs["metadata"]["labels"] = {
+            "app.kubernetes.io/name": owner,
+            "app.kubernetes.io/part-of": "llminferenceservice",
+        }
     for theirs, ours in pair.each("Deployment"):
         adopt(theirs["metadata"]["annotations"], ours["metadata"]["annotations"], "salver.dev/scheduler-config-written")
 
@@ -281,7 +290,7 @@ _CAUSES = {
     "InvalidStorage": "unsupported schema|OCI modelcars|invalid model URI",
     "ServiceAccountNotFound": "ServiceAccount .* not found",
     "SecretNotFound": "[Ss]ecrets? .* not found",
-    "OwnershipConflict": "not controlled by",
+    "OwnershipConflict": "not controlled by|already exists",
     "AddOnMissing": "no matches for kind",
 }
 
@@ -304,7 +313,9 @@ def whole_status(pair: Pair) -> None:
     for theirs, ours in pair.each(SERVICE):
         if _reason(theirs) in ("RefsInvalid", "InferencePoolFetchError"):
             adopt(theirs["status"], ours["status"], "workloads", "router")
-            conditions(theirs).update({name: c for name, c in conditions(ours).items() if name not in conditions(theirs)})
+            conditions(theirs).update(
+                {name: c for name, c in conditions(ours).items() if name not in conditions(theirs)}
+            )
     for theirs, _ in pair.each(CONFIG):
         if dig(theirs, "metadata", "deleting"):
             theirs["status"]["observedGeneration"] = "current"

@@ -75,7 +75,8 @@ impl Future<'_> {
         }
         for child in &plan.children {
             let mut live = child.body.clone();
-            live["metadata"]["ownerReferences"] = json!([{"uid": uid, "controller": true}]);
+            live["metadata"]["ownerReferences"] =
+                json!([{"kind": key.kind.name(), "name": key.name, "uid": uid, "controller": true}]);
             self.settle(child.key.kind, live);
         }
         service["status"] = plan.status.unwrap_or_else(|| service["status"].take());

@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use salver_local::{Options, Service};
+use salver_api::Kind;
+use salver_local::{Llm, Options, Service};
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
@@ -22,21 +23,25 @@ pub struct Args {
     /// Download models again, even if the cache has them
     #[arg(long)]
     refresh: bool,
-    /// The Python for MLServer [default: the newest of 3.9 to 3.12 on PATH]
+    /// The Python for MLServer and transformers [default: the newest of 3.9 to 3.12 on PATH]
     #[arg(long, value_name = "PATH", env = "SALVER_PYTHON")]
     python: Option<PathBuf>,
 }
 
 pub async fn run(args: Args) -> miette::Result<()> {
-    let world = args.inputs.load(Installation::default())?;
-    let mut services = Vec::new();
+    let world = args.inputs.load(Installation { is_local: true, ..Installation::default() })?;
+    let (mut services, mut llms) = (Vec::new(), Vec::new());
     for (input, rendered) in inputs::render(&world)? {
-        let service = rendered.service.decode().map_err(|failure| inputs::explain(input, &failure))?;
-        let pods = world.pods(&rendered).map_err(|failure| inputs::explain(input, &failure))?;
-        services.extend(Service::new(&world, &service, &pods, Path::new(input.origin.file()))?);
+        let (explain, file) = (|failure| inputs::explain(input, &failure), Path::new(input.origin.file()));
+        let pods = world.pods(&rendered).map_err(explain)?;
+        if input.key.kind == Kind::LlmService {
+            llms.extend(Llm::new(world.merged(&rendered).map_err(explain)?, &pods, file)?);
+        } else {
+            services.extend(Service::new(&world, &rendered.service.decode().map_err(explain)?, &pods, file)?);
+        }
     }
     let options = Options { listen: args.listen, cache: args.cache_dir, refresh: args.refresh, python: args.python };
-    Ok(salver_local::serve(&services, &world, options, stop_on_signal()?).await?)
+    Ok(salver_local::serve(&services, &llms, &world, options, stop_on_signal()?).await?)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

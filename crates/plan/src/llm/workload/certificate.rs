@@ -54,7 +54,8 @@ fn hosts(cx: &Context) -> BTreeSet<String> {
     for object in
         cx.live.pods().chain(cx.live.children(Kind::Service)).filter_map(|object| object.decode::<Value>().ok())
     {
-        if object["metadata"]["labels"][keys::PART_LABEL] != names::SCHEDULER {
+        let labels = &object["metadata"]["labels"];
+        if labels[keys::NAME_LABEL] == cx.service.name() && labels[keys::PART_LABEL] != names::SCHEDULER {
             let of_pod = object["status"]["podIPs"].as_array().into_iter().flatten().map(|entry| &entry["ip"]);
             let all = of_pod.chain(object["spec"]["clusterIPs"].as_array().into_iter().flatten());
             hosts.extend(all.filter_map(|address| Some(address.as_str()?.parse::<IpAddr>().ok()?.to_string())));

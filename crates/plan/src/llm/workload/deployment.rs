@@ -88,7 +88,9 @@ impl Live {
     pub fn replaced_by(&self, wanted: Wanted, cx: &Context) -> Child {
         let selector = self.spec().map(|live| live.selector.clone()).unwrap_or_else(|| {
             let mut identity = wanted.labels.clone();
-            identity.retain(|key, _| IDENTITY.contains(&key.as_str()));
+            // Pods that bear another service's name are told from that one's only by the rest.
+            let is_guest = identity.get(keys::NAME_LABEL).is_some_and(|name| name != cx.service.name());
+            identity.retain(|key, _| is_guest || IDENTITY.contains(&key.as_str()));
             LabelSelector { match_labels: Some(identity), match_expressions: None }
         });
         let labels = merged([wanted.labels, selector.match_labels.clone().unwrap_or_default()]);
