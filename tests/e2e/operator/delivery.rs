@@ -133,10 +133,10 @@ fn trained_models_share_their_services_memory_and_stay_listed_while_it_is_down()
             ensure(list.iter().map(|model| &model["modelName"]).eq(wanted), text)
         });
     };
-    cluster.apply(&trained_model("a", "many", "768Mi"));
+    cluster.apply(&trained_model("a", "many", "1792Mi"));
     await_condition(&cluster, "tm/a", "Ready", "False", "there is no InferenceService many");
     let many = service("many", "serving.kserve.io/disable-auto-update: 'true'", "");
-    deploy(&cluster, "many", &many.replace("storageUri: 's3://models/many'", "resources: {limits: {memory: 1Gi}}"));
+    deploy(&cluster, "many", &many.replace("storageUri: 's3://models/many'", "resources: {limits: {memory: 2Gi}}"));
     await_listed(&["a"]);
 
     cluster.apply(&trained_model("b", "many", "512Mi"));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{grant_access, small, wait_until_ready};
 use crate::operator::delivery::{alpha, await_made, node_group, trained_model};
-use crate::operator::{await_field, await_gone, configure};
+use crate::operator::{await_field, await_gone, configure, patch};
 use crate::support::{Cluster, Minio, Request, Run, Runtime, SALVER, ensure, eventually, repo};
 
 #[test]
@@ -58,6 +58,8 @@ fn many_models(cluster: &Cluster) {
     eventually("the cause in the log", || ensure(agent_log().contains("cannot download the model"), agent_log()));
 
     cluster.kubectl(&["delete", "tm/one"]);
+    patch(cluster, "tm/absent", json!({"spec": {"model": {"storageUri": "s3://models/two"}}}));
+    await_answer("absent", 200);
     await_answer("one", 404);
     assert_eq!(classify(cluster, "many", "two"), Ok((200, json!([1, 0]))));
 

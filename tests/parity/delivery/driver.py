@@ -17,6 +17,7 @@ from typing import ClassVar
 from ..api import Api, Refused, address, collection, until
 from ..compare import differences
 from ..driver import Job, await_webhooks
+from ..mirror import BARRIERS
 from ..objects import Object, dig, key, new
 from ..profiles import config_maps, settings
 from ..rules.pair import Pair
@@ -107,7 +108,8 @@ def drive(job: Job, cluster: Path) -> Object:
     story, api = job.suite, Api()
     assert isinstance(story, Story)
     job.controller.install(api)
-    api.put(new("v1", "Namespace", "kserve"))
+    for namespace in ("kserve", BARRIERS):
+        api.put(new("v1", "Namespace", namespace))
     api.put(config_maps(settings(job.profile, CONFIG))[0])
     process = job.controller.start(api, cluster)
     results = []

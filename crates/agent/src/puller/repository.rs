@@ -72,3 +72,29 @@ fn remove(folder: &Path) -> Result<()> {
 fn unless_absent(result: Result<()>) -> Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_is_replaced_only_when_its_successor_is_whole_and_is_found_after_a_restart() {
+        let root = tempfile::tempdir().unwrap();
+        let repository = Repository(root.path().to_owned());
+        let has = |file: &str| root.path().join("iris").join(file).exists();
+        fs::create_dir(root.path().join("not-ours")).unwrap();
+        fs::write(repository.stage("iris", "s3://first").unwrap().join("first"), "").unwrap();
+        repository.publish("iris").unwrap();
+        assert_eq!(repository.open().unwrap(), ["iris"]);
+
+        fs::write(repository.stage("iris", "s3://abandoned").unwrap().join("abandoned"), "").unwrap();
+        fs::write(repository.stage("iris", "s3://second").unwrap().join("second"), "").unwrap();
+        assert!(repository.holds("iris", "s3://first") && has("first"));
+        repository.stage("iris", "s3://second").unwrap();
+        repository.publish("iris").unwrap();
+        assert_eq!(["first", "abandoned", "second"].map(has), [false, false, true]);
+
+        repository.remove("iris").unwrap();
+        assert!(repository.open().unwrap().is_empty() && root.path().join("not-ours").exists());
+    }
+}

@@ -85,12 +85,13 @@ fn a_uri_stays_text_and_long_names_fit() {
 
 #[test]
 fn the_storage_limit_holds_back_a_download_and_evicts_nothing() {
-    let mut live = one_node(&["x", "y", "z"].map(|name| cache(name, &format!("s3://m/{name}"), "gpu", "")).concat());
+    let mut live =
+        one_node(&["old", "recent", "z"].map(|name| cache(name, &format!("s3://m/{name}"), "gpu", "")).concat());
     let (plan, states) = pass(&mut live);
     assert_eq!((plan.children.len(), &states["z"]), (2, &json!("ModelDownloadError")));
     assert_eq!(plan.failure.unwrap().message, "z: it does not fit in the storageLimit of LocalModelNodeGroup gpu");
 
-    live.patch(&key(Kind::ModelNode, "a"), json!({"status": {"modelStatus": {"y": "ModelDownloaded"}}}));
+    live.patch(&key(Kind::ModelNode, "a"), json!({"status": {"modelStatus": {"recent": "ModelDownloaded"}}}));
     live.add(&group("gpu", "1Gi"));
-    assert_eq!(pass(&mut live).1["y"], "ModelDownloaded");
+    assert_eq!(pass(&mut live).1["recent"], "ModelDownloaded");
 }
