@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::{add_gateway, grant_access};
 use crate::support::{
-    Background, Cluster, Run, Runtime, SALVER, chat_cache, ensure, eventually, provided, repo, stream_an_answer,
+    Background, Cluster, ONE_THREAD, Request, Run, Runtime, SALVER, chat_cache, ensure, eventually, provided, repo,
+    stream_an_answer,
 };
 
 /// The one folder in `section` of the cache.
@@ -41,14 +42,17 @@ fn openais_client_streams_from_the_status_url() {
     grant_access(&cluster, &minio);
     add_gateway(&cluster, &traefik);
 
+    let libraries = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let mounted = [("engine", packages.trim()), ("libraries", &libraries)];
+    let env = [("PYTHONPATH", "/engine"), ("LD_LIBRARY_PATH", "/libraries"), ("HF_HUB_OFFLINE", "1"), ONE_THREAD];
     let main = json!({
         "name": "main",
         "image": "localhost/kserve-python:test",
         "command": ["python", "-m", "transformers.cli.transformers", "serve", "/mnt/models", "--host=0.0.0.0"],
-        "env": [{"name": "PYTHONPATH", "value": "/engine"}, {"name": "HF_HUB_OFFLINE", "value": "1"}],
-        "volumeMounts": [{"name": "engine", "mountPath": "/engine", "readOnly": true}],
+        "env": env.map(|(name, value)| json!({"name": name, "value": value})),
+        "volumeMounts": mounted.map(|(name, _)| json!({"name": name, "mountPath": format!("/{name}"), "readOnly": true})),
     });
-    let volumes = json!([{"name": "engine", "hostPath": {"path": packages.trim()}}]);
+    let volumes = mounted.map(|(name, path)| json!({"name": name, "hostPath": {"path": path}}));
     let template = json!({"serviceAccountName": "models", "containers": [main], "volumes": volumes});
     // The scheduler cannot run here, but making its RBAC shows that the operator may.
     for (name, replicas, router) in [("chat", 1, json!({"route": {}})), ("scheduled", 0, json!({"scheduler": {}}))] {
@@ -62,7 +66,7 @@ fn openais_client_streams_from_the_status_url() {
     assert_eq!(url, format!("{}/default/chat", traefik.url));
     let url = url.as_str().unwrap();
     eventually("the route", || {
-        let health = crate::support::Request::get(format!("{url}/health")).send_in(&cluster)?;
+        let health = Request::get(format!("{url}/health")).send_in(&cluster)?;
         ensure(health.status == 200, health.status)
     });
     stream_an_answer(&mut cluster.command(python), &format!("{url}/v1"), "/mnt/models");

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
-use crate::support::{chat_cache, stream_an_answer};
+use crate::support::{ONE_THREAD, chat_cache, stream_an_answer};
 
 fn llm(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "serving.kserve.io/v1alpha2", "kind": "LLMInferenceService", "metadata": {"name": name}, "spec": spec})
@@ -20,7 +20,7 @@ fn ready(command: &mut Command, names: &[&str]) -> Server {
 #[test]
 fn openais_client_streams_from_the_example() {
     let (Some(cache), Some(python)) = (chat_cache(), provided("SALVER_TEST_KSERVE_PYTHON")) else { return };
-    let server = ready(&mut serve_command(&repo("examples/chat.yaml"), &cache), &["chat"]);
+    let server = ready(serve_command(&repo("examples/chat.yaml"), &cache).envs([ONE_THREAD]), &["chat"]);
     for base in ["/v1", "/default/chat/v1"] {
         let names = stream_an_answer(&mut Command::new(&python), &server.url(base), "smollm");
         assert_eq!(names, (json!(["smollm"]), json!(["smollm"])));

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{Run, provided, repo};
 
+/// PyTorch's threads spin while they wait for each other, which on a busy machine is nearly always.
+pub const ONE_THREAD: (&str, &str) = ("OMP_NUM_THREADS", "1");
+
 /// A cache of `salver serve` that outlives a test, since its engine is gigabytes.
 pub fn chat_cache() -> Option<PathBuf> {
     Some(provided("SALVER_TEST_CACHE")?.join("chat"))
