@@ -74,13 +74,34 @@ impl Destination {
         self.root.join(STAGING)
     }
 
+    /// Whether it holds nothing but the staging folder.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(fs::read_dir(&self.root).at(&self.root)?.flatten().all(|entry| entry.file_name() == STAGING))
+    }
+
+    /// Clears the staging folder of all but the names to `keep`.
+    pub fn sweep(&self, keep: impl Fn(&str) -> bool) -> Result<()> {
+        let staging = self.staging();
+        for entry in fs::read_dir(&staging).at(&staging)? {
+            let entry = entry.at(&staging)?;
+            if !entry.file_name().to_str().is_some_and(&keep) {
+                remove(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
     /// A free path in the staging folder, for one file at a time.
     pub fn scratch(&self) -> Result<PathBuf> {
         let path = self.staging().join("scratch");
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).at(&path),
-            _ => Ok(path),
-        }
+        remove(&path).map(|()| path)
+    }
+
+    /// An empty folder in the staging folder, for a source that has work of its own to do on the disk.
+    pub fn workshop(&self, name: &str) -> Result<PathBuf> {
+        let path = self.staging().join(name);
+        remove(&path)?;
+        fs::create_dir(&path).at(&path).map(|()| path)
     }
 
     /// Where `path` belongs, with the folders above it made, and none of them a link.
@@ -106,15 +127,28 @@ impl Destination {
     /// Removes the staging folder, though after a failure only when it holds nothing to resume from.
     pub fn close(self, succeeded: bool) -> Result<()> {
         let staging = self.staging();
-        if succeeded {
-            return fs::remove_dir_all(&staging).at(&staging);
+        let holds_data = |entry: fs::DirEntry| entry.metadata().is_ok_and(|data| data.is_file() && data.len() > 0);
+        if !succeeded && fs::read_dir(&staging).into_iter().flatten().flatten().any(holds_data) {
+            return Ok(());
         }
-        let _ = fs::remove_dir(&staging);
-        Ok(())
+        fs::remove_dir_all(&staging).at(&staging)
+    }
+}
+
+/// Removes whatever is at `path`, without following a link.
+fn remove(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path),
+        Ok(_) => fs::remove_file(path).at(path),
+        Err(_) => Ok(()),
     }
 }
 
 fn ensure_folder(folder: &Path, wanted_by: &str) -> Result<()> {
+    // Looking is cheaper than trying, which locks the parent.
+    if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return Ok(());
+    }
     match fs::create_dir(folder) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             if folder.symlink_metadata().at(folder)?.is_dir() {

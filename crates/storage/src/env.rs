@@ -47,6 +47,13 @@ impl Env {
         }
     }
 
+    /// The entry of `storage-config` that the pod was given, if it is for one of these types of store.
+    pub(crate) fn storage_config(&self, types: &[&str]) -> Result<Option<BTreeMap<String, String>>> {
+        let mut entry = self.object("STORAGE_CONFIG")?;
+        entry.extend(self.object("STORAGE_OVERRIDE_CONFIG")?);
+        Ok(entry.get("type").is_some_and(|kind| types.contains(&kind.as_str())).then_some(entry))
+    }
+
     /// A variable that holds a JSON object, with its scalars as text.
     pub(crate) fn object(&self, name: &str) -> Result<BTreeMap<String, String>> {
         use serde_json::Value;

@@ -15,13 +15,16 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("the storage URI is not valid: {0}")]
     #[diagnostic(help(
-        "use s3://BUCKET/PATH, gs://BUCKET/PATH, hf://OWNER/MODEL[:REVISION], an http(s) URL, or a local path"
+        "use an s3://, gs://, hf://, modelscope://, oci://, hdfs:// or http(s):// URI, or a local path"
     ))]
     InvalidUri(&'static str),
 
-    #[error("{0} are not supported yet")]
-    #[diagnostic(help("in a cluster, a ClusterStorageContainer can send this URI to KServe's storage initializer"))]
-    Unsupported(&'static str),
+    #[error("{what} is not supported")]
+    Unsupported {
+        what: &'static str,
+        #[help]
+        help: &'static str,
+    },
 
     #[error("{name} is not valid: {reason}")]
     #[diagnostic(help("correct the variable, or the Secret or annotation that it comes from"))]
@@ -57,6 +60,14 @@ pub enum Error {
     #[diagnostic(help("the path must be a whole file or folder name, and is case-sensitive"))]
     Empty,
 
+    #[error("the image has no files under /models")]
+    #[diagnostic(help("a model's image must hold it in that folder, as a modelcar does"))]
+    NoModelInImage,
+
+    #[error("cannot decrypt {name:?}: {reason}")]
+    #[diagnostic(help("check that CONFIDENTIAL_RESOURCE_ID names the key that the file was encrypted with"))]
+    Decrypt { name: String, reason: &'static str },
+
     #[error("none of the {0} files passes the allow and ignore patterns")]
     #[diagnostic(help("check STORAGE_ALLOW_PATTERNS and STORAGE_IGNORE_PATTERNS"))]
     AllFiltered(usize),
@@ -78,7 +89,9 @@ pub enum Error {
     Changed(String),
 
     #[error("{0:?} does not match its published checksum")]
-    #[diagnostic(help("pull again; if it recurs, a mirror or proxy holds a damaged copy"))]
+    #[diagnostic(help(
+        "pull again; if it recurs, the source holds a damaged copy, or gives false checksums, which SALVER_PULL_VERIFY=false ignores"
+    ))]
     Checksum(String),
 
     #[error("refusing to write {name:?}: {reason}")]
@@ -94,7 +107,7 @@ pub enum Error {
     UnpackLimit(u64),
 
     #[error("the disk is full at {}", .0.display())]
-    #[diagnostic(help("free some space or use a larger volume; an archive needs room for itself and its contents"))]
+    #[diagnostic(help("free some space or use a larger volume; a zip archive needs room for itself and its contents"))]
     DiskFull(PathBuf),
 
     #[error("cannot use {}: {cause}", path.display())]
@@ -106,6 +119,16 @@ impl Error {
     pub(crate) fn setting(name: &str, reason: impl ToString) -> Self {
         Self::Setting { name: name.to_owned(), reason: reason.to_string() }
     }
+
+    pub(crate) fn at(path: &Path, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                // The user knows the destination, not the names of unfinished files in it.
+                Self::DiskFull(path.iter().take_while(|part| *part != STAGING).collect())
+            }
+            _ => Self::Io { path: path.to_owned(), cause },
+        }
+    }
 }
 
 /// Ties an I/O error to its path.
@@ -115,13 +138,7 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                // The user knows the destination, not the names of unfinished files in it.
-                Error::DiskFull(path.iter().take_while(|part| *part != STAGING).collect())
-            }
-            _ => Error::Io { path: path.to_owned(), cause },
-        })
+        self.map_err(|cause| Error::at(path, cause))
     }
 }
 

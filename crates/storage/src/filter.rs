@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::{Env, Error, Result};
 
 /// Chooses files by their path in the model, with shell patterns in which `*` also matches `/`.
+#[derive(Clone)]
 pub(crate) struct Filter {
     allow: Vec<Pattern>,
     ignore: Vec<Pattern>,
@@ -27,7 +28,7 @@ impl Filter {
         }
     }
 
-    fn passes(&self, path: &str) -> bool {
+    pub fn passes(&self, path: &str) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(path));
         (self.allow.is_empty() || any(&self.allow)) && !any(&self.ignore)
     }

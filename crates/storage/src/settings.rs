@@ -16,11 +16,13 @@ pub(crate) struct Settings {
     /// How long a connection may stay silent. A transfer as a whole has no deadline.
     pub stall_timeout: Duration,
     pub unpack_limit: Option<u64>,
+    /// Whether content is compared with its published checksum.
+    pub verify: bool,
 }
 
 impl Settings {
     pub fn from_env(env: &Env) -> Result<Self> {
-        let connections = env.positive::<u8>("SALVER_PULL_CONNECTIONS")?.map_or(16, usize::from);
+        let connections = env.positive::<u8>("SALVER_PULL_CONNECTIONS")?.map_or(32, usize::from);
         Ok(Self {
             connections,
             files: connections,
@@ -28,6 +30,7 @@ impl Settings {
             connect_timeout: Duration::from_secs(15),
             stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?.unwrap_or(Duration::from_secs(30)),
             unpack_limit: env.positive("SALVER_PULL_UNPACK_LIMIT")?,
+            verify: !env.is_false("SALVER_PULL_VERIFY"),
         })
     }
 }

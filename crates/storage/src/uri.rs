@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{Error, Result};
+use crate::{Error, Result, source::oci::Reference};
 
 /// A parsed storage URI. It can hold secrets, so it cannot be printed.
 pub(crate) enum Location {
@@ -13,15 +13,20 @@ pub(crate) enum Location {
     Http(Url),
     S3(Prefix),
     Gcs(Prefix),
-    /// `account` keeps the URI's query, which is a shared access signature.
-    Azure {
-        account: Url,
-        prefix: Prefix,
-    },
-    Hub {
-        repo: String,
-        revision: String,
-    },
+    /// The URL is the account's. It keeps the URI's query, which is a shared access signature.
+    AzureBlob(Url, Prefix),
+    AzureFiles(Url, Prefix),
+    Hub(Repo),
+    ModelScope(Repo),
+    Hdfs(String),
+    Oci(Reference),
+    Git(Url),
+}
+
+/// A model on a hub.
+pub(crate) struct Repo {
+    pub name: String,
+    pub revision: String,
 }
 
 /// An object, or a folder of objects, in a bucket.
@@ -39,10 +44,10 @@ impl Location {
             "http" | "https" => web(uri),
             "s3" => prefix(rest).map(Self::S3),
             "gs" => prefix(rest).map(Self::Gcs),
-            "hf" => hub(rest),
-            "hdfs" | "webhdfs" => Err(Error::Unsupported("HDFS and WebHDFS sources")),
-            "modelscope" => Err(Error::Unsupported("ModelScope sources")),
-            "oci" | "oci+fetch" | "oci+native" => Err(Error::Unsupported("downloads from OCI registries")),
+            "hf" => repo(rest, "main").map(Self::Hub),
+            "modelscope" => repo(rest, "master").map(Self::ModelScope),
+            "hdfs" | "webhdfs" => without_dots(rest.trim_end_matches('/')).map(|path| Self::Hdfs(path.to_owned())),
+            "oci" | "oci+fetch" | "oci+native" => Reference::parse(rest).map(Self::Oci),
             "pvc" => Err(Error::InvalidUri("a pvc:// volume is mounted into a pod, and cannot be downloaded")),
             _ => Err(Error::InvalidUri("its scheme is unknown")),
         }
@@ -78,16 +83,16 @@ fn local(path: &str) -> Result<Location> {
 fn web(uri: &str) -> Result<Location> {
     let mut url = Url::parse(uri).map_err(|_| Error::InvalidUri("it is not a well-formed URL"))?;
     match azure_service(&url) {
-        Some("blob") => {
+        Some(service @ ("blob" | "file")) => {
+            let location = if service == "blob" { Location::AzureBlob } else { Location::AzureFiles };
             let path = percent_decode_str(url.path().trim_matches('/'))
                 .decode_utf8()
                 .map_err(|_| Error::InvalidUri("its path is not UTF-8"))?;
             let prefix = prefix(&path)?;
             url.set_path("");
-            Ok(Location::Azure { account: url, prefix })
+            Ok(location(url, prefix))
         }
-        Some("file") => Err(Error::Unsupported("Azure Files shares")),
-        _ if url.path().split('/').any(|part| part.ends_with(".git")) => Err(Error::Unsupported("git repositories")),
+        _ if url.path().trim_end_matches('/').ends_with(".git") => Ok(Location::Git(url)),
         _ if url.path().ends_with('/') => Err(Error::InvalidUri("an http(s) URL must end in a file name")),
         _ => Ok(Location::Http(url)),
     }
@@ -105,24 +110,28 @@ fn prefix(path: &str) -> Result<Prefix> {
     if !is_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
         return Err(Error::InvalidUri("a bucket or container name has only letters, digits, '.', '-' and '_'"));
     }
-    // A URL cannot carry these segments: the request would silently go to another key.
-    if key.split('/').any(|part| part == "." || part == "..") {
+    Ok(Prefix { bucket: bucket.to_owned(), key: without_dots(key)?.trim_start_matches('/').to_owned() })
+}
+
+/// A URL cannot carry these segments: the request would silently go to another path.
+fn without_dots(path: &str) -> Result<&str> {
+    if path.split('/').any(|part| part == "." || part == "..") {
         return Err(Error::InvalidUri("its path has a '.' or '..' segment"));
     }
-    Ok(Prefix { bucket: bucket.to_owned(), key: key.trim_start_matches('/').to_owned() })
+    Ok(path)
 }
 
-fn hub(rest: &str) -> Result<Location> {
-    let (repo, revision) = rest.split_once(':').unwrap_or((rest, ""));
-    let revision = if revision.is_empty() { "main" } else { revision };
-    let is_repo = repo.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model));
+fn repo(rest: &str, default_revision: &str) -> Result<Repo> {
+    let (name, revision) = rest.split_once(':').unwrap_or((rest, ""));
+    let revision = if revision.is_empty() { default_revision } else { revision };
+    let is_repo = name.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model));
     if !is_repo || revision.starts_with('.') || revision.contains(['?', '#', '@']) {
-        return Err(Error::InvalidUri("a Hub model is written hf://OWNER/MODEL or hf://OWNER/MODEL:REVISION"));
+        return Err(Error::InvalidUri("a model on a hub is written OWNER/MODEL or OWNER/MODEL:REVISION"));
     }
-    Ok(Location::Hub { repo: repo.to_owned(), revision: revision.to_owned() })
+    Ok(Repo { name: name.to_owned(), revision: revision.to_owned() })
 }
 
-fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('.') && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
@@ -143,10 +152,10 @@ mod tests {
             uri in r"(s3://|gs://|hf://|https://a\.blob\.core\.windows\.net/)?(a|b|/|\.|:|@|\?|%2e|%2F|\PC){0,10}",
         ) {
             let path = match Location::parse(&uri) {
-                Ok(Location::S3(prefix) | Location::Gcs(prefix) | Location::Azure { prefix, .. }) => {
+                Ok(Location::S3(prefix) | Location::Gcs(prefix) | Location::AzureBlob(_, prefix)) => {
                     format!("{}/{}", prefix.bucket, prefix.key)
                 }
-                Ok(Location::Hub { repo, .. }) => repo,
+                Ok(Location::Hub(repo)) => repo.name,
                 _ => return Ok(()),
             };
             let url = crate::net::extend(&Url::parse("http://store").unwrap(), path.split('/'), &[]);

@@ -11,7 +11,7 @@ const TERMINATION_LOG: &str = "/dev/termination-log";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model's URI (s3://, gs://, hf://, http(s)://, file:// or a path), then the folder for it; repeat for more
+    /// A model's URI (such as s3://, gs://, hf://, oci://, https:// or a path), then the folder for it; repeat for more
     #[arg(required = true, num_args = 2.., value_names = ["URI", "DIR"])]
     pub pairs: Vec<String>,
 }

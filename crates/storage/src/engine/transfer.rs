@@ -1,18 +1,18 @@
 //! Moves bytes from a connection to their place in a file.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use http::{StatusCode, header};
 use reqwest::Response;
 
-use super::{Download, Engine, Object, Version};
+use super::{Checksum, Download, Engine, answer};
 use crate::{
     Error, Result, blocking,
-    net::{Backoff, Failure, header_text, host},
+    net::{Backoff, Failure, host},
 };
 
 /// Bytes gathered for one write. With the number of connections, it bounds the memory of a pull.
-const BATCH: usize = 1 << 20;
+pub(super) const BATCH: usize = 512 << 10;
 
 /// Why the parts of a file were given up.
 pub(super) enum Stop {
@@ -27,131 +27,115 @@ impl From<Error> for Stop {
     }
 }
 
+/// The bytes that have arrived and are not yet written.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+    /// The object's checksum, if an answer gave it.
+    pub checksum: Option<Checksum>,
+}
+
+impl Batch {
+    fn end(&self) -> u64 {
+        self.offset + self.bytes.len() as u64
+    }
+}
+
 impl Engine<'_> {
-    /// Fetches one part. A retry goes on from the last byte that arrived.
-    pub(super) async fn part(&self, download: &Download, index: u64, range: Range<u64>) -> Result<(), Stop> {
-        if download.partial.has_part(index) {
+    /// Fetches one part, unless an earlier pull did.
+    pub(super) async fn part(&self, download: &Download, range: Range<u64>) -> Result<(), Stop> {
+        if download.partial.has_part(&range) {
             self.count(download, range.end - range.start);
             return Ok(());
         }
         let _connection = self.connections.acquire().await;
+        let Batch { offset, bytes, .. } = self.range(download, range.clone()).await?;
+        let partial = download.partial.clone();
+        let finish = move |_: &_| partial.write(&bytes, offset).and_then(|()| partial.mark_part(&range));
+        Ok(blocking(self.destination, finish).await?)
+    }
+
+    /// Fetches a range, and returns its last batch unwritten. A retry goes on from the last byte that arrived.
+    pub(super) async fn range(&self, download: &Download, range: Range<u64>) -> Result<Batch, Stop> {
         let object = &*download.object;
         let mut backoff = Backoff::new(self.remote.settings.attempts, self.progress);
-        let mut position = range.start;
-        while position < range.end {
-            let start = position;
-            let is_whole = start == 0 && Some(range.end) == object.size;
-            let header = (!is_whole).then(|| format!("bytes={start}-{}", range.end - 1));
-            let outcome = match self.remote.get(&object.url, header.as_deref()).await {
-                Ok(response) if !is_whole && response.status() == StatusCode::OK => return Err(Stop::NoRanges),
-                Ok(response) => self.receive(download, response, &mut position, Some(range.end)).await,
+        let bytes = Vec::with_capacity((range.end - range.start).min(BATCH as u64) as usize);
+        let mut batch = Batch { offset: range.start, bytes, checksum: None };
+        while batch.end() < range.end {
+            let rest = batch.end()..range.end;
+            let mut request = object.request();
+            let is_whole = rest.start == 0 && Some(rest.end) == object.size;
+            if !is_whole {
+                self.remote.service.narrow(&mut request, &rest);
+            }
+            let in_header = request.headers.contains_key(header::RANGE);
+            let outcome = match self.remote.send(&request).await {
+                Ok(response) if in_header && response.status() == StatusCode::OK => return Err(Stop::NoRanges),
+                Ok(response) => {
+                    answer::check(object, &response, rest.start, (!is_whole && !in_header).then_some(&rest))?;
+                    if is_whole {
+                        batch.checksum = self.remote.service.checksum(response.headers());
+                    }
+                    self.receive(download, response, &mut batch, Some(range.end)).await
+                }
                 Err(failure) => Err(failure),
             };
-            if position > start {
+            if batch.end() > rest.start {
                 backoff.reset();
             }
             match outcome {
-                Err(Failure::Transient { .. }) if position == range.end => {}
+                Err(Failure::Transient { .. }) if batch.end() == range.end => {}
                 Err(failure) => backoff.wait(failure).await?,
                 Ok(()) => {}
             }
         }
-        let partial = download.partial.clone();
-        Ok(blocking(self.destination, move |_| partial.mark_part(index)).await?)
+        Ok(batch)
     }
 
-    /// Fetches a file that cannot be split. A retry starts again from its first byte.
-    pub(super) async fn stream(&self, download: &Download) -> Result<()> {
+    /// Fetches a file that cannot be split, and returns its size. A retry starts again from its first byte.
+    pub(super) async fn stream(&self, download: &Download) -> Result<u64> {
         let _connection = self.connections.acquire().await;
-        let mut backoff = Backoff::new(self.remote.settings.attempts, self.progress);
-        loop {
-            let mut position = 0;
-            let outcome = match self.remote.get(&download.object.url, None).await {
-                Ok(response) => self.receive(download, response, &mut position, download.object.size).await,
-                Err(failure) => Err(failure),
-            };
-            let Err(failure) = outcome else {
-                let partial = download.partial.clone();
-                return blocking(self.destination, move |_| partial.truncate(position)).await;
-            };
+        let attempt = || async {
             self.uncount(download);
-            backoff.wait(failure).await?;
-        }
+            let response = self.remote.send(&download.object.request()).await?;
+            answer::check(&download.object, &response, 0, None)?;
+            let mut batch = Batch::default();
+            self.receive(download, response, &mut batch, download.object.size).await?;
+            Ok(batch)
+        };
+        let last = self.remote.persist(self.progress, attempt).await?;
+        let (partial, size) = (download.partial.clone(), last.end());
+        let finish = move |_: &_| partial.write(&last.bytes, last.offset).and_then(|()| partial.truncate(size));
+        blocking(self.destination, finish).await.map(|()| size)
     }
 
-    /// Writes a body from `position`, which advances even if the body then fails, up to `end`.
+    /// Adds a body to `batch`, up to `end`, and writes the batch whenever it is full.
     async fn receive(
         &self,
         download: &Download,
         mut response: Response,
-        position: &mut u64,
+        batch: &mut Batch,
         end: Option<u64>,
     ) -> Result<(), Failure> {
-        let object = &*download.object;
-        check_headers(object, &response, *position)?;
-        let url = response.url().clone();
-        let mut batch = Vec::new();
-        loop {
-            let next = response.chunk().await;
-            let chunk = next.as_ref().ok().and_then(Option::as_deref);
-            let is_full = chunk.is_none_or(|chunk| batch.len() + chunk.len() > BATCH);
-            if is_full && !batch.is_empty() {
-                let (partial, offset, length) = (download.partial.clone(), *position, batch.len() as u64);
-                if end.is_some_and(|end| length > end - offset) {
-                    return Err(changed(object).into());
-                }
-                batch = blocking(self.destination, move |_| partial.write(&batch, offset).map(|()| batch)).await?;
-                batch.clear();
-                *position += length;
-                self.count(download, length);
+        while let Some(chunk) = response.chunk().await.map_err(|error| Failure::transport(response.url(), error))? {
+            let length = chunk.len() as u64;
+            if end.is_some_and(|end| length > end - batch.end()) {
+                return Err(answer::changed(&download.object).into());
             }
-            match next {
-                Ok(Some(chunk)) => batch.extend_from_slice(&chunk),
-                Ok(None) if end.is_none_or(|end| end == *position) => return Ok(()),
-                Ok(None) => return Err(Failure::transient(format!("{} sent too few bytes", host(&url)))),
-                Err(error) => return Err(Failure::transport(&url, error)),
+            if batch.bytes.len() + chunk.len() > BATCH {
+                let (partial, offset, bytes) = (download.partial.clone(), batch.offset, mem::take(&mut batch.bytes));
+                batch.bytes =
+                    blocking(self.destination, move |_| partial.write(&bytes, offset).map(|()| bytes)).await?;
+                batch.offset = batch.end();
+                batch.bytes.clear();
             }
+            batch.bytes.extend_from_slice(&chunk);
+            self.count(download, length);
         }
+        if end.is_some_and(|end| end != batch.end()) {
+            return Err(Failure::transient(format!("{} sent too few bytes", host(response.url()))));
+        }
+        Ok(())
     }
-}
-
-/// Makes sure that an answer is about the listed content, and starts at `start`.
-fn check_headers(object: &Object, response: &Response, start: u64) -> Result<()> {
-    let header = |name| header_text(response.headers(), name);
-    let (first, size) = match response.status() {
-        StatusCode::OK => (Some(0), response.content_length()),
-        StatusCode::PARTIAL_CONTENT => header(header::CONTENT_RANGE).map_or((None, None), content_range),
-        _ => (None, None),
-    };
-    let same_version = match &object.version {
-        Some(Version::ETag(listed)) => header(header::ETAG).is_none_or(|etag| bare(etag) == bare(listed)),
-        Some(Version::LastModified(listed)) => header(header::LAST_MODIFIED).is_none_or(|date| date == listed),
-        Some(Version::Pinned) | None => true,
-    };
-    if !same_version || object.size.zip(size).is_some_and(|(listed, size)| listed != size) {
-        return Err(changed(object));
-    }
-    if first != Some(start) {
-        let (host, path) = (host(response.url()), object.path.as_str());
-        return Err(Error::Protocol(format!(
-            "{host} answered {} without the wanted bytes of {path:?}",
-            response.status()
-        )));
-    }
-    Ok(())
-}
-
-/// The first byte and the total size in `bytes FIRST-LAST/SIZE`.
-pub(crate) fn content_range(value: &str) -> (Option<u64>, Option<u64>) {
-    let first = value.strip_prefix("bytes ").and_then(|range| range.split_once('-')?.0.parse().ok());
-    (first, value.rsplit_once('/').and_then(|(_, size)| size.parse().ok()))
-}
-
-/// Listings and headers differ on quotes, and proxies weaken tags.
-fn bare(etag: &str) -> &str {
-    etag.trim_start_matches("W/").trim_matches('"')
-}
-
-fn changed(object: &Object) -> Error {
-    Error::Changed(object.path.as_str().to_owned())
 }

@@ -3,15 +3,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::HeaderMap;
 use object_store::{
     ClientOptions, CredentialProvider, RetryConfig,
     client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody},
 };
 use reqwest::Client;
-use url::Url;
 
-use super::{refusal::code_in, retry::root_cause};
+use super::{Request, refusal::code_in, retry::root_cause};
 use crate::{Env, Error, Result, net::client, settings::Settings};
 
 /// Makes object_store reach token services with our roots and proxies.
@@ -27,8 +25,7 @@ impl Connector {
     pub fn nearby(env: &Env, settings: Settings) -> Result<Self> {
         let timeout = Duration::from_secs(2);
         let settings = Settings { connect_timeout: timeout, stall_timeout: timeout, ..settings };
-        let env = env.clone().with("no_proxy", "*,0.0.0.0/0,::/0");
-        client::build(&env, &settings, client::Trust::Default).map(Self)
+        client::direct(env, &settings).map(Self)
     }
 }
 
@@ -65,11 +62,10 @@ pub(crate) fn unusable(error: &object_store::Error, help: &'static str) -> Error
     Error::Credentials { reason, help }
 }
 
-/// Lets one of object_store's authorizers sign a GET. They panic on what a header cannot hold, so whatever
+/// Lets one of object_store's authorizers sign a request. They panic on what a header cannot hold, so whatever
 /// they will put there is passed as `in_headers` and checked first.
 pub(crate) fn sign(
-    url: &Url,
-    headers: &mut HeaderMap,
+    request: &mut Request,
     in_headers: &[&str],
     help: &'static str,
     authorizer: impl FnOnce(&mut HttpRequest) -> object_store::Result<()>,
@@ -77,10 +73,11 @@ pub(crate) fn sign(
     if in_headers.iter().any(|text| text.contains(char::is_control)) {
         return Err(Error::Credentials { reason: "a key or token has a control character".into(), help });
     }
-    let mut request = HttpRequest::new(HttpRequestBody::empty());
-    *request.uri_mut() = url.as_str().parse().map_err(|_| Error::InvalidUri("it is too long or malformed"))?;
-    *request.headers_mut() = std::mem::take(headers);
-    authorizer(&mut request).map_err(|error| unusable(&error, help))?;
-    *headers = request.into_parts().0.headers;
+    let mut signed = HttpRequest::new(HttpRequestBody::empty());
+    *signed.method_mut() = request.method.clone();
+    *signed.uri_mut() = request.url.as_str().parse().map_err(|_| Error::InvalidUri("it is too long or malformed"))?;
+    *signed.headers_mut() = std::mem::take(&mut request.headers);
+    authorizer(&mut signed).map_err(|error| unusable(&error, help))?;
+    request.headers = signed.into_parts().0.headers;
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(crate) struct Refusal {
     pub status: StatusCode,
     /// Such as `NoSuchBucket`, or empty.
     pub code: String,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
     pub url: url::Url,
 }
 
@@ -36,7 +36,8 @@ impl Refusal {
     }
 
     pub fn is_transient(&self) -> bool {
-        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=504 | 520..=524) || self.code == "RequestTimeout"
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..=504 | 520..=524)
+            || matches!(self.code.as_str(), "RequestTimeout" | "RetriableException")
     }
 
     /// `Retry-After`, as seconds or as a date.
@@ -65,10 +66,11 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// The error code in a body of Amazon's and Azure's XML, or of OAuth's JSON.
+/// The error code in a body of Amazon's and Azure's XML, or of the JSON of OAuth, registries and Hadoop.
 pub(super) fn code_in(body: &str) -> Option<&str> {
     let between = |start, end| Some(body.split_once(start)?.1.trim_start_matches([' ', '"']).split_once(end)?.0);
-    between("<Code>", '<').or_else(|| between(r#""error":"#, '"')).filter(|code| is_code(code))
+    let in_json = [r#""error":"#, r#""code":"#, r#""exception":"#].map(|key| between(key, '"'));
+    [between("<Code>", '<')].into_iter().chain(in_json).flatten().find(|code| is_code(code))
 }
 
 fn is_code(text: &str) -> bool {

@@ -48,7 +48,7 @@ impl From<Error> for Failure {
 }
 
 /// The innermost cause, on one line. The outer ones add little but URLs, with their secrets.
-pub(super) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
     let words = innermost.split_whitespace().map(|word| if word.contains("://") { redact(word) } else { word.into() });
     words.collect::<Vec<_>>().join(" ").chars().take(400).collect()

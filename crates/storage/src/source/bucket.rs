@@ -7,17 +7,12 @@ use url::Url;
 use super::Context;
 use crate::{
     Result,
-    archive::Format,
-    destination::RelativePath,
-    engine::{Listing, Object, Version},
+    engine::{Checksum, Listing, Object, Version},
     net::{Document, Remote, not_a_listing},
 };
 
 /// A store's listing API.
 pub(super) trait Bucket: Sync {
-    /// KServe keeps empty objects from GCS only. Elsewhere they are how many tools mark a folder.
-    const KEEPS_EMPTY: bool;
-
     /// The request for one page of the keys that start with `prefix`.
     fn page_url(&self, prefix: &str, token: Option<&str>) -> Url;
 
@@ -35,41 +30,68 @@ pub(super) struct Entry {
     pub url: Url,
     pub size: Option<u64>,
     pub version: Option<Version>,
+    pub checksum: Option<Checksum>,
 }
 
 /// Lists the object `key` or, failing that, the folder `key/`, but never a sibling such as `key-2`.
-pub(super) async fn list<B: Bucket>(bucket: &B, remote: Remote, key: &str, context: &Context<'_>) -> Result<Listing> {
-    let is_file = |entry: &Entry| !entry.key.ends_with('/') && (B::KEEPS_EMPTY || entry.size != Some(0));
+pub(super) async fn list(bucket: &impl Bucket, remote: Remote, key: &str, context: &Context<'_>) -> Result<Listing> {
     let folder = if key.is_empty() || key.ends_with('/') { key.to_owned() } else { format!("{key}/") };
 
     // Keys come in order, so the object of exactly this name is on the first page if it exists.
     let mut page = read_page(bucket, &remote, key, None, context).await?;
-    let exact = page.entries.iter().position(|entry| entry.key == key && is_file(entry) && entry.size != Some(0));
-    let named = if let Some(index) = exact {
-        vec![(key.rsplit('/').next().unwrap_or(key).to_owned(), page.entries.swap_remove(index))]
-    } else {
-        if page.next.is_some() && folder != key {
-            // Siblings can outnumber the model without bound.
-            page = read_page(bucket, &remote, &folder, None, context).await?;
-        }
-        let mut tokens = HashSet::new();
-        let mut entries = page.entries;
-        while let Some(token) = page.next {
-            if !tokens.insert(token.clone()) {
-                return Err(not_a_listing(&bucket.page_url(&folder, None)));
-            }
-            page = read_page(bucket, &remote, &folder, Some(&token), context).await?;
-            entries.append(&mut page.entries);
-        }
-        let inside = |entry: Entry| Some((entry.key.strip_prefix(&folder)?.trim_start_matches('/').to_owned(), entry));
-        context.filter.select(entries.into_iter().filter(is_file).filter_map(inside).collect(), |(name, _)| name)?
+    let exact = page.entries.iter().position(|entry| entry.key == key && folder != key);
+    let exact = exact.map(|index| (key.rsplit('/').next().unwrap_or(key).to_owned(), page.entries.remove(index)));
+    let named = match exact {
+        Some(object) if object.1.size != Some(0) => vec![object],
+        // An empty object may only mark the folder of that name.
+        empty => match (files(read_folder(bucket, &remote, key, &folder, page, context).await?, &folder), empty) {
+            (files, Some(object)) if files.is_empty() => vec![object],
+            (files, _) => context.filter.select(files, |(name, _)| name)?,
+        },
     };
-
-    let archive = if let [(name, _)] = named.as_slice() { Format::of(name) } else { None };
-    let objects = named.into_iter().map(|(name, Entry { url, size, version, .. })| {
-        Ok(Object { path: RelativePath::new(&name)?, url, size, version, checksum: None })
+    let objects = named.into_iter().map(|(name, Entry { url, size, version, checksum, .. })| {
+        Ok(Object { checksum, ..Object::new(&name, url, size, version)? })
     });
-    Ok(Listing { remote, objects: objects.collect::<Result<_>>()?, archive })
+    Ok(Listing::unpacking_a_lone_archive(remote, objects.collect::<Result<_>>()?))
+}
+
+/// Goes on from the first page of the keys that start with `key`, to the end of `folder`.
+async fn read_folder(
+    bucket: &impl Bucket,
+    remote: &Remote,
+    key: &str,
+    folder: &str,
+    mut page: Page,
+    context: &Context<'_>,
+) -> Result<Vec<Entry>> {
+    let ends_inside = |page: &Page| page.entries.last().map(|entry| entry.key.starts_with(folder));
+    let (mut prefix, mut tokens, mut entries) = (key, HashSet::new(), Vec::new());
+    while let Some(token) = page.next.take() {
+        // Siblings can outnumber the model without bound, so at the first sign of them only the folder is listed.
+        if prefix != folder && ends_inside(&page) == Some(false) {
+            (prefix, tokens, entries) = (folder, HashSet::new(), Vec::new());
+            page = read_page(bucket, remote, prefix, None, context).await?;
+            continue;
+        }
+        if !tokens.insert(token.clone()) {
+            return Err(not_a_listing(&bucket.page_url(prefix, None)));
+        }
+        entries.append(&mut page.entries);
+        page = read_page(bucket, remote, prefix, Some(&token), context).await?;
+    }
+    entries.append(&mut page.entries);
+    Ok(entries)
+}
+
+/// The entries in `folder` by their path there, less the empty objects with which tools mark a folder.
+fn files(entries: Vec<Entry>, folder: &str) -> Vec<(String, Entry)> {
+    let parents = entries.iter().flat_map(|entry| entry.key.match_indices('/').map(|(end, _)| &entry.key[..end]));
+    let parents: HashSet<_> = parents.collect::<HashSet<_>>().into_iter().map(str::to_owned).collect();
+    let is_marker = |Entry { key, size, .. }: &Entry| {
+        key.ends_with('/') || *size == Some(0) && (parents.contains(key) || key.ends_with("_$folder$"))
+    };
+    let inside = |entry: Entry| Some((entry.key.strip_prefix(folder)?.trim_start_matches('/').to_owned(), entry));
+    entries.into_iter().filter(|entry| !is_marker(entry)).filter_map(inside).collect()
 }
 
 async fn read_page(

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder};
 use serde::Deserialize;
 use url::Url;
@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     Env, Error, Result,
-    engine::{Listing, Version},
+    engine::{Algorithm, Checksum, Listing, Version},
     net::{
-        Document, Refusal, Remote, Service,
+        Document, Refusal, Remote, Request, Service,
         client::{self, Trust},
         endpoint, extend,
         identity::{self, Connector},
@@ -80,10 +80,14 @@ struct Gcs {
 
 #[async_trait]
 impl Service for Gcs {
-    async fn authorize(&self, _: &Url, headers: &mut HeaderMap) -> Result<()> {
+    async fn authorize(&self, request: &mut Request) -> Result<()> {
         if let Some(provider) = &self.credentials {
             let token = &identity::current(&**provider, HELP).await?.bearer;
-            headers.extend([secret_header("authorization", &format!("Bearer {token}"), "Google's access token")?]);
+            request.headers.extend([secret_header(
+                "authorization",
+                &format!("Bearer {token}"),
+                "Google's access token",
+            )?]);
         }
         Ok(())
     }
@@ -102,8 +106,6 @@ impl Service for Gcs {
 }
 
 impl Bucket for Gcs {
-    const KEEPS_EMPTY: bool = true;
-
     fn page_url(&self, prefix: &str, token: Option<&str>) -> Url {
         let mut query = vec![("prefix", prefix)];
         query.extend(token.map(|token| ("pageToken", token)));
@@ -112,12 +114,13 @@ impl Bucket for Gcs {
 
     fn parse(&self, page: &Document) -> Result<Page> {
         let page: Objects = page.json()?;
-        let entries = page.items.into_iter().map(|Item { name, size, generation, content_encoding }| {
+        let entries = page.items.into_iter().map(|Item { name, size, generation, content_encoding, crc32c }| {
             let path = ["download", "storage", "v1", "b", &self.bucket, "o", &name];
             let url = extend(&self.api, path, &[("alt", "media"), ("generation", &generation)]);
-            // Google unzips such an object on the way, so its stored size says nothing.
+            // Google unzips such an object on the way, so its stored size and checksum say nothing.
             let size = size.parse().ok().filter(|_| content_encoding.as_deref() != Some("gzip"));
-            Entry { key: name, url, size, version: Some(Version::Pinned) }
+            let checksum = size.and(crc32c).and_then(|crc| Checksum::from_base64(Algorithm::Crc32c, &crc));
+            Entry { key: name, url, size, version: Some(Version::Pinned), checksum }
         });
         Ok(Page { entries: entries.collect(), next: page.next_page_token })
     }
@@ -138,4 +141,5 @@ struct Item {
     size: String,
     generation: String,
     content_encoding: Option<String>,
+    crc32c: Option<String>,
 }

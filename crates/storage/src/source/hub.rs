@@ -5,15 +5,13 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use serde::Deserialize;
-use url::Url;
 
 use super::Context;
 use crate::{
     Error, Result,
-    destination::RelativePath,
-    engine::{Checksum, Listing, Object, Version},
+    engine::{Algorithm, Checksum, Listing, Object, Version},
     net::{
-        Refusal, Remote, Service,
+        Refusal, Remote, Request, Service,
         client::{self, Trust},
         endpoint, extend, header_text, not_a_listing, secret_header,
     },
@@ -48,15 +46,10 @@ pub(crate) async fn list(repo: &str, revision: &str, context: &Context<'_>) -> R
 
     let base = extend(&hub, repo.split('/').chain(["resolve", &sha]), &[]);
     let objects = context.filter.select(files, |file| &file.path)?.into_iter().map(|file| {
-        Ok(Object {
-            path: RelativePath::new(&file.path)?,
-            url: extend(&base, file.path.split('/'), &[]),
-            size: file.size,
-            version: Some(Version::Pinned),
-            checksum: file.checksum(),
-        })
+        let url = extend(&base, file.path.split('/'), &[]);
+        Ok(Object { checksum: file.checksum(), ..Object::new(&file.path, url, file.size, Some(Version::Pinned))? })
     });
-    Ok(Listing { remote, objects: objects.collect::<Result<_>>()?, archive: None })
+    Ok(Listing { remote, objects: objects.collect::<Result<_>>()? })
 }
 
 /// The target of `Link: <URL>; rel="next"`.
@@ -73,8 +66,8 @@ struct Hub {
 
 #[async_trait]
 impl Service for Hub {
-    async fn authorize(&self, _: &Url, headers: &mut HeaderMap) -> Result<()> {
-        headers.extend(self.token.clone());
+    async fn authorize(&self, request: &mut Request) -> Result<()> {
+        request.headers.extend(self.token.clone());
         Ok(())
     }
 
@@ -114,10 +107,9 @@ struct Lfs {
 impl Node {
     /// A gated model's listing has asterisks in place of its digests.
     fn checksum(&self) -> Option<Checksum> {
-        let is_digest = |oid: &String, length| oid.len() == length && oid.bytes().all(|byte| byte.is_ascii_hexdigit());
         match &self.lfs {
-            Some(Lfs { oid }) => is_digest(oid, 64).then(|| Checksum::Sha256(oid.clone())),
-            None => self.oid.clone().filter(|oid| is_digest(oid, 40)).map(Checksum::GitBlob),
+            Some(Lfs { oid }) => Checksum::from_hex(Algorithm::Sha256, oid),
+            None => Checksum::from_hex(Algorithm::GitBlob, self.oid.as_ref()?),
         }
     }
 }

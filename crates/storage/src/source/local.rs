@@ -8,28 +8,28 @@ use std::{
 };
 
 use crate::{
-    Error, Result,
-    archive::{self, Format},
+    Error, Result, Totals,
+    archive::{self, Format, Packed},
     destination::{Destination, RelativePath},
     error::At,
     filter::Filter,
     redact,
 };
 
-/// Links or unpacks the model, and returns how many files it has and their size. It blocks.
+/// Links or unpacks the model. It blocks.
 pub(crate) fn link(
     source: &Path,
     destination: &Destination,
     filter: &Filter,
     unpack_limit: Option<u64>,
-) -> Result<(usize, u64)> {
+) -> Result<Totals> {
     let entries = filter.select(list(source)?, |(name, _)| name)?;
     let totals = measure(entries.iter().map(|(_, path)| path.clone()).collect());
     if let [(name, path)] = entries.as_slice()
         && let Some(format) = Format::of(name)
         && path.is_file()
     {
-        return archive::unpack(path, format, destination, unpack_limit).map(|()| totals);
+        return archive::unpack(Packed::Local(path), format, destination, unpack_limit).map(|()| totals);
     }
     for (name, path) in &entries {
         let name = RelativePath::new(name)?;
@@ -62,7 +62,7 @@ fn list(source: &Path) -> Result<Vec<(String, PathBuf)>> {
 }
 
 /// Counts files and bytes for the summary, passing over what cannot be read and links to folders.
-fn measure(mut pending: Vec<PathBuf>) -> (usize, u64) {
+fn measure(mut pending: Vec<PathBuf>) -> Totals {
     let (mut files, mut bytes) = (0, 0u64);
     while let Some(path) = pending.pop() {
         match path.metadata() {
@@ -73,5 +73,5 @@ fn measure(mut pending: Vec<PathBuf>) -> (usize, u64) {
             _ => {}
         }
     }
-    (files, bytes)
+    Totals { files, bytes }
 }

@@ -1,7 +1,6 @@
 //! `http://` and `https://`: one file, or one archive.
 
-use async_trait::async_trait;
-use http::{HeaderMap, StatusCode, header};
+use http::{StatusCode, header};
 use reqwest::Response;
 use url::Url;
 
@@ -9,12 +8,11 @@ use super::Context;
 use crate::{
     Error, Result,
     archive::Format,
-    destination::RelativePath,
-    engine::{Listing, Object, Version, content_range},
+    engine::{Content, Listing, Object, Version, content_range},
     net::{
-        Backoff, Refusal, Remote, Service,
+        Plain, Remote, Request,
         client::{self, Trust},
-        header_text, host, secret_header,
+        header_text, host, secret_headers,
     },
 };
 
@@ -22,11 +20,9 @@ const HELP: &str = "give the server's headers as a JSON object in the variable H
     with the keys https-host and headers";
 
 pub(crate) async fn list(url: &Url, context: &Context<'_>) -> Result<Listing> {
-    let variable = format!("{}-headers", url.host_str().unwrap_or_default());
-    let headers = context.env.object(&variable)?;
-    let headers = headers.iter().map(|(name, value)| secret_header(name, value, &variable)).collect::<Result<_>>()?;
+    let headers = secret_headers(context.env, &format!("{}-headers", url.host_str().unwrap_or_default()))?;
     let client = client::build(context.env, &context.settings, Trust::Default)?;
-    let remote = Remote::new(client, url, Web { headers }, context.settings);
+    let remote = Remote::new(client, url, Plain { headers, help: HELP }, context.settings);
 
     let name = url.path().rsplit('/').next().unwrap_or_default();
     let response = probe(&remote, url, context).await?;
@@ -39,44 +35,22 @@ pub(crate) async fn list(url: &Url, context: &Context<'_>) -> Result<Listing> {
     let etag = header(header::ETAG).filter(|etag| !etag.starts_with("W/")).map(|etag| Version::ETag(etag.into()));
     let version = etag.or_else(|| header(header::LAST_MODIFIED).map(|date| Version::LastModified(date.into())));
     let (size, version) = match response.status() {
-        StatusCode::PARTIAL_CONTENT => {
-            (header(header::CONTENT_RANGE).and_then(|range| content_range(range).1), version)
-        }
+        StatusCode::PARTIAL_CONTENT => (content_range(response.headers()).1, version),
         _ => (response.content_length(), None),
     };
 
-    let object = Object { path: RelativePath::new(name)?, url: url.clone(), size, version, checksum: None };
     // Download links often carry the real name at the end of their query.
-    let archive = Format::of(name).or_else(|| Format::of(url.query()?));
-    Ok(Listing { remote, objects: vec![object], archive })
+    let content = Format::of(name).or_else(|| Format::of(url.query()?)).map_or(Content::File, Content::Archive);
+    Ok(Listing { remote, objects: vec![Object { content, ..Object::new(name, url.clone(), size, version)? }] })
 }
 
 /// Asks for the first byte, which shows the size and whether ranges work. A signed URL would refuse a HEAD.
 async fn probe(remote: &Remote, url: &Url, context: &Context<'_>) -> Result<Response> {
-    let mut backoff = Backoff::new(remote.settings.attempts, context.progress);
-    loop {
-        match remote.get(url, Some("bytes=0-0")).await {
-            Ok(response) => return Ok(response),
-            Err(failure) => backoff.wait(failure).await?,
-        }
-    }
-}
-
-struct Web {
-    headers: HeaderMap,
-}
-
-#[async_trait]
-impl Service for Web {
-    async fn authorize(&self, _: &Url, headers: &mut HeaderMap) -> Result<()> {
-        headers.extend(self.headers.clone());
-        Ok(())
-    }
-
-    fn explain(&self, refusal: &Refusal) -> Error {
-        match refusal.status {
-            StatusCode::RANGE_NOT_SATISFIABLE => Error::Protocol("the file is empty, or has shrunk".into()),
-            _ => refusal.by_status(HELP),
-        }
+    let whole = Request::get(url.clone());
+    let first_byte = whole.clone().with(header::RANGE, "bytes=0-0");
+    match remote.persist(context.progress, || remote.send(&first_byte)).await {
+        // An empty file has no first byte.
+        Err(Error::Protocol(_)) => remote.persist(context.progress, || remote.send(&whole)).await,
+        answer => answer,
     }
 }

@@ -1,4 +1,4 @@
-//! GCS and Azure Blob, against servers of our own that speak their listing formats.
+//! What the emulators of GCS and Azure lack, against servers of our own that speak their listing formats.
 
 use axum::{Json, response::IntoResponse};
 use serde_json::json;
@@ -79,4 +79,37 @@ async fn azure_takes_a_signature_or_a_key() {
 
     assert_eq!(pulled(uri, &env.with("AZURE_STORAGE_ACCESS_KEY", "a2V5")).await.names(), ["a", "sub/b"]);
     assert!(server.requests().pop().unwrap().header("authorization").unwrap().starts_with("SharedKey account:"));
+}
+
+#[tokio::test]
+async fn a_share_is_walked_and_its_files_keep_their_whole_path() {
+    let server = Server::start(|request| {
+        let file_entry = |name, size| {
+            format!("<File><FileId>1</FileId><Name>{name}</Name><Properties><Content-Length>{size}</Content-Length><Etag>\"0x1\"</Etag></Properties></File>")
+        };
+        let folder = |name| format!("<Directory><Name>{name}</Name><Properties /></Directory>");
+        let page = |entries: String, next| {
+            format!("<EnumerationResults><Entries>{entries}</Entries><NextMarker>{next}</NextMarker></EnumerationResults>")
+                .into_response()
+        };
+        match (request.uri.path(), request.query("marker")) {
+            ("/share/m", None) => page(file_entry("a", 5) + &folder("sub") + &file_entry("empty", 0), "2"),
+            ("/share/m", Some(_)) => page(folder("void"), ""),
+            ("/share/m/sub", _) => page(file_entry("b c", 5), ""),
+            ("/share/m/void", _) => page(String::new(), ""),
+            ("/share/m/a" | "/share/m/sub/b%20c", _) => file(request, b"model", "0x1"),
+            ("/share/up", _) => page(folder(".."), ""),
+            ("/share/x", _) => status(404, [("x-ms-error-code", "ResourceNotFound")]),
+            _ => status(404, [("x-ms-error-code", "ShareNotFound")]),
+        }
+    })
+    .await;
+    let env = env([("AZURE_SERVICE_URL", &server.url), ("AZURE_STORAGE_ACCESS_KEY", "a2V5")]);
+    let uri = |path| format!("https://account.file.core.windows.net/{path}");
+
+    assert_eq!(pulled(&uri("share/m"), &env).await.names(), ["m/a", "m/empty", "m/sub/b c"]);
+    assert!(server.requests().iter().all(|request| request.header("authorization").unwrap().starts_with("SharedKey")));
+    assert_eq!(failure(&uri("share/x"), &env).await, "there are no files at this location");
+    assert_eq!(failure(&uri("other/m"), &env).await, r#"the share "other" does not exist"#);
+    assert!(failure(&uri("share/up"), &env).await.starts_with("refusing to write"));
 }

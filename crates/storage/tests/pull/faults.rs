@@ -15,7 +15,7 @@ use axum::{
 use salver_storage::Error;
 
 use crate::support::{
-    MIB, Target, env, noise, pulled,
+    MIB, Target, env, failure, noise, pulled,
     server::{Request, Server, cut, file, status},
 };
 
@@ -76,6 +76,14 @@ async fn a_stall_is_retried() {
     let model = pulled(&server.at("m"), &env([("SALVER_PULL_STALL_SECONDS", "1")])).await;
     assert_eq!(model.read("m"), *content);
     assert!(model.log().contains("stalled"), "{}", model.log());
+}
+
+#[tokio::test]
+async fn a_server_that_always_stalls_fails_the_pull() {
+    let (server, _) = serve(4000, |request, content| cut(file(request, content, "1"), 0, NEVER)).await;
+    let env = env([("SALVER_PULL_STALL_SECONDS", "1"), ("SALVER_PULL_ATTEMPTS", "2")]);
+    let message = failure(&server.at("m"), &env).await;
+    assert!(message.ends_with("stalled (attempt 2 of 2)"), "{message}");
 }
 
 #[tokio::test]

@@ -3,7 +3,9 @@ use salver_storage::{Env, Error};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Target, env, failure, leave_out, pulled,
+    MIB, Target, env, failure, leave_out,
+    peer::Peer,
+    pulled,
     server::{Server, file, status},
 };
 
@@ -79,14 +81,47 @@ async fn each_failure_has_its_own_message() {
     assert_eq!(failure("hf://o/x", &env).await, "access denied: the model o/x does not exist, or is private");
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_file_of_a_real_model() {
-    let env = Env::from_process().with("STORAGE_ALLOW_PATTERNS", "config.json").with("SALVER_PULL_ATTEMPTS", "3");
+async fn memory_does_not_grow_with_the_model() {
+    const SIZE: usize = 1024 * MIB;
+    let block = axum::body::Bytes::from(vec![7; MIB]);
+    let hub = Server::start(move |request| match request.range() {
+        Some((first, last)) => {
+            let blocks = std::iter::repeat_n(block.clone(), (last + 1 - first) / MIB).map(Ok::<_, std::io::Error>);
+            let head = status(206, [("content-range", &format!("bytes {first}-{last}/{SIZE}"))]);
+            head.map(|_| axum::body::Body::from_stream(futures::stream::iter(blocks)))
+        }
+        None if request.uri.path().contains("/tree/") => {
+            Json(json!([{"type": "file", "path": "weights", "size": SIZE}])).into_response()
+        }
+        None => Json(json!({"sha": "c0ffee"})).into_response(),
+    })
+    .await;
     let model = Target::new();
-    match model.pull("hf://HuggingFaceTB/SmolLM2-135M-Instruct", &env).await {
+    let output = crate::support::child::pull("hf://o/m", &model.path).env("HF_ENDPOINT", &hub.url).output().await;
+    let log = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert_eq!(model.path.join("weights").metadata().expect(&log).len(), SIZE as u64);
+    let peak = log.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    // The benchmark holds the release build to 64 MiB. This one carries the tests' code too.
+    assert!(peak.parse::<usize>().unwrap() < 96 << 10, "{peak} KiB");
+}
+
+#[tokio::test]
+async fn a_real_model_gives_kserves_tree() {
+    let (uri, allowed) = ("hf://sentence-transformers/all-MiniLM-L6-v2", "*.json,vocab.txt,model.safetensors");
+    let env = Env::from_process().with("STORAGE_ALLOW_PATTERNS", allowed).with("SALVER_PULL_ATTEMPTS", "3");
+    let model = Target::new();
+    match model.pull(uri, &env).await {
         Err(Error::Network(cause)) => return leave_out(&format!("the Hugging Face Hub: {cause}")),
         result => result.unwrap(),
     };
-    assert_eq!(model.names(), ["config.json"]);
-    assert_eq!(serde_json::from_slice::<Value>(&model.read("config.json")).unwrap()["model_type"], "llama");
+    assert_eq!(serde_json::from_slice::<Value>(&model.read("config.json")).unwrap()["model_type"], "bert");
+    assert!(model.read("model.safetensors").len() > 80 * MIB);
+
+    let Some(peer) = Peer::find() else { return };
+    let mut theirs = peer.pull(&[uri], &[("STORAGE_ALLOW_PATTERNS", allowed)]).await[0].tree();
+    theirs.retain(|name, _| !name.starts_with(".cache/huggingface/"));
+    assert_eq!(model.names(), Vec::from_iter(theirs.keys().cloned()));
+    assert!(model.tree() == theirs);
 }

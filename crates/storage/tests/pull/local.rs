@@ -26,28 +26,21 @@ async fn a_folder_is_linked_entry_by_entry() {
 }
 
 #[tokio::test]
-async fn what_is_not_supported_says_so() {
-    for uri in [
-        "hdfs://models/m",
-        "webhdfs://models/m",
-        "modelscope://owner/model",
-        "oci://127.0.0.1/model:1",
-        "oci+fetch://127.0.0.1/model:1",
-        "https://127.0.0.1/owner/model.git",
-        "https://account.file.core.windows.net/share/m",
-    ] {
-        assert!(failure(uri, &env([])).await.ends_with("are not supported yet"), "{uri}");
-    }
-    let confidential = env([("CONFIDENTIAL_ENABLED", "true")]);
-    assert_eq!(failure("model", &confidential).await, "confidential models are not supported yet");
-}
-
-#[tokio::test]
 async fn a_malformed_uri_is_refused_before_any_request() {
     let env = env([("awsAnonymousCredential", "true")]);
-    for uri in
-        ["", "ftp://h/m", "s3://", "s3://k:SECRET@b/m", "gs://b/../c", "hf://gpt2", "hf://a/b/c", "http://127.0.0.1/"]
-    {
+    for uri in [
+        "",
+        "ftp://h/m",
+        "s3://",
+        "s3://k:SECRET@b/m",
+        "gs://b/../c",
+        "hf://gpt2",
+        "hf://a/b/c",
+        "modelscope://m",
+        "oci://",
+        "hdfs://a/../b",
+        "http://127.0.0.1/",
+    ] {
         assert!(failure(uri, &env).await.starts_with("the storage URI is not valid"), "{uri}");
     }
 }

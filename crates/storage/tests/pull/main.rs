@@ -1,10 +1,18 @@
 //! Pulls from real servers where they can be had, and from servers of our own that misbehave on cue.
 
 mod archives;
+mod chaos;
+mod checksums;
 mod clouds;
+mod confidential;
+mod emulators;
 mod faults;
+mod git;
+mod hdfs;
 mod hub;
 mod local;
+mod modelscope;
+mod oci;
 mod properties;
 mod s3;
 mod support;

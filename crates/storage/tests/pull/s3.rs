@@ -7,7 +7,9 @@ use serde_json::json;
 use crate::support::{
     MIB, env, failure, gzip,
     minio::{Minio, PASSWORD, REGION, USER},
-    noise, pulled,
+    noise,
+    peer::Peer,
+    pulled,
     server::{Server, file},
     tar,
 };
@@ -22,21 +24,40 @@ async fn a_path_picks_an_object_or_a_folder_but_no_sibling() {
     }
     minio.put("m/folder/", "").await;
     minio.put("m/empty", "").await;
+    minio.put("m/old_$folder$", "").await;
+    minio.put("packed/_SUCCESS", "").await;
     minio.put("packed/model.tar.gz", gzip(&tar(&[("1/model.onnx", b"onnx")]))).await;
     let env = minio.env();
 
     for uri in ["s3://models/m", "s3://models/m/"] {
         let model = pulled(uri, &env).await;
-        assert_eq!(model.names(), ["config.json", "sub/a b+c%20é&.txt", "weights.bin"]);
+        assert_eq!(model.names(), ["config.json", "empty", "sub/a b+c%20é&.txt", "weights.bin"]);
         assert_eq!(model.read("sub/a b+c%20é&.txt"), "m/sub/a b+c%20é&.txt".as_bytes());
         assert!(model.read("weights.bin") == weights);
     }
     assert_eq!(pulled("s3://models/m/config.json", &env).await.names(), ["config.json"]);
-    assert_eq!(pulled("s3://models/packed", &env).await.names(), ["1/model.onnx"]);
+    assert_eq!(pulled("s3://models/packed", &env).await.names(), ["1/model.onnx", "_SUCCESS"]);
+    assert_eq!(pulled("s3://models/m/empty", &env).await.read("empty"), b"");
 
     let filtered = env.with("STORAGE_ALLOW_PATTERNS", r#"["*.txt", "*.json"]"#).with("STORAGE_IGNORE_PATTERNS", "m.*");
     assert_eq!(pulled("s3://models", &filtered).await.names(), ["m/config.json", "m/sub/a b+c%20é&.txt"]);
     assert!(failure("s3://models/m-hf", &filtered).await.contains("patterns"));
+}
+
+#[tokio::test]
+async fn the_tree_is_kserves_but_for_siblings_and_empty_objects() {
+    let (Some(minio), Some(peer)) = (Minio::start(false).await, Peer::find()) else { return };
+    for key in ["m/config.json", "m/1/a b+c%20é&.txt", "m/.hidden", "faults/a", "faults-hf/b"] {
+        minio.put(key, key).await;
+    }
+    minio.put("m/weights.bin", noise(9 * MIB)).await;
+    minio.put("packed/model.tar.gz", gzip(&tar(&[("1/model.onnx", b"onnx")]))).await;
+    minio.put("faults/__init__.py", "").await;
+
+    let uris = ["s3://models/m", "s3://models/m/", "s3://models/m/config.json", "s3://models/packed"];
+    peer.assert_same_trees(&uris, &minio.variables()).await;
+    assert_eq!(peer.pull(&["s3://models/faults"], &minio.variables()).await[0].names(), ["-hf/b", "a"]);
+    assert_eq!(pulled("s3://models/faults", &minio.env()).await.names(), ["__init__.py", "a"]);
 }
 
 #[tokio::test]

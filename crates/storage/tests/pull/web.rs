@@ -1,7 +1,9 @@
 use axum::response::{Html, IntoResponse};
 
 use crate::support::{
-    env, failure, gzip, pulled,
+    env, failure, gzip,
+    peer::Peer,
+    pulled,
     server::{Server, file, status},
     tar,
 };
@@ -14,6 +16,30 @@ async fn an_archive_is_known_by_its_path_or_its_query() {
     {
         assert_eq!(pulled(&server.at(path), &env([])).await.names(), [expected]);
     }
+}
+
+#[tokio::test]
+async fn the_tree_is_kserves() {
+    let Some(peer) = Peer::find() else { return };
+    let archive = gzip(&tar(&[("1/model.onnx", b"onnx"), ("config.pbtxt", b"name")]));
+    let server = Server::start(move |request| match request.uri.path() {
+        "/m.tar.gz" => ([("content-type", "application/gzip")], file(request, &archive, "1")).into_response(),
+        "/empty.bin" if request.range().is_some() => status(416, []),
+        "/empty.bin" => Vec::new().into_response(),
+        _ => ([("content-type", "application/octet-stream")], file(request, b"model", "1")).into_response(),
+    })
+    .await;
+    peer.assert_same_trees(&[&server.at("m.tar.gz"), &server.at("v1/model.joblib?a=b"), &server.at("empty.bin")], &[])
+        .await;
+}
+
+#[tokio::test]
+async fn an_archive_served_as_an_octet_stream_is_unpacked() {
+    let archive = gzip(&tar(&[("model.joblib", b"model")]));
+    let server =
+        Server::start(move |_| ([("content-type", "application/octet-stream")], archive.clone()).into_response());
+    let server = server.await;
+    assert_eq!(pulled(&server.at("m.tar.gz"), &env([])).await.read("model.joblib"), b"model");
 }
 
 #[tokio::test]

@@ -44,10 +44,8 @@ pub(super) struct Config(Env);
 
 impl Config {
     pub fn new(env: &Env) -> Result<Self> {
-        let mut entry = env.object("STORAGE_CONFIG")?;
-        entry.extend(env.object("STORAGE_OVERRIDE_CONFIG")?);
         let mut env = env.clone();
-        if entry.get("type").is_some_and(|kind| kind == "s3") {
+        if let Some(mut entry) = env.storage_config(&["s3"])? {
             env.extend(STORAGE_CONFIG.iter().filter_map(|(key, variable)| Some((*variable, entry.remove(*key)?))));
         }
         Ok(Self(env))

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -10,16 +11,24 @@ use axum::{
     Router,
     body::{Body, Bytes},
     response::{IntoResponse, Response},
+    serve::Listener,
 };
 use futures::{StreamExt, stream};
-use http::{HeaderMap, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri};
 use tokio::{net::TcpListener, task::JoinHandle};
+
+use super::tls::{Certificate, TlsListener};
+
+pub trait Answer: Fn(&Request) -> Response + Clone + Send + Sync + 'static {}
+impl<F: Fn(&Request) -> Response + Clone + Send + Sync + 'static> Answer for F {}
 
 #[derive(Clone)]
 pub struct Request {
     /// How many requests came before it.
     pub number: usize,
+    pub method: Method,
     pub uri: Uri,
+    pub body: Bytes,
     headers: HeaderMap,
 }
 
@@ -46,14 +55,22 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(answer: impl Fn(&Request) -> Response + Clone + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+    pub async fn start(answer: impl Answer) -> Self {
+        Self::serve("http", TcpListener::bind("127.0.0.1:0").await.unwrap(), answer)
+    }
+
+    /// With `client`, only a client that shows that certificate is let in.
+    pub async fn start_tls(own: &Certificate, client: Option<&Certificate>, answer: impl Answer) -> Self {
+        Self::serve("https", TlsListener::bind(own, client).await, answer)
+    }
+
+    fn serve(scheme: &str, listener: impl Listener<Addr = SocketAddr>, answer: impl Answer) -> Self {
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<Vec<Request>>>::default();
         let log = requests.clone();
-        let app = Router::new().fallback(move |uri: Uri, headers: HeaderMap| async move {
+        let app = Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let mut log = log.lock().unwrap();
-            let request = Request { number: log.len(), uri, headers };
+            let request = Request { number: log.len(), method, uri, body, headers };
             log.push(request.clone());
             answer(&request)
         });

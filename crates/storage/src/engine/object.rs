@@ -1,0 +1,80 @@
+//! What a source tells the engine.
+
+use http::HeaderMap;
+use url::Url;
+
+use super::Checksum;
+use crate::{
+    Result,
+    archive::Format,
+    destination::RelativePath,
+    net::{Remote, Request},
+};
+
+/// A model at its source.
+pub(crate) struct Listing {
+    pub remote: Remote,
+    pub objects: Vec<Object>,
+}
+
+impl Listing {
+    /// A model whose only content is an archive means what is in that archive. Empty files beside it, such as
+    /// `_SUCCESS`, do not change that.
+    pub fn unpacking_a_lone_archive(remote: Remote, mut objects: Vec<Object>) -> Self {
+        let mut filled = objects.iter_mut().filter(|object| object.size != Some(0));
+        if let (Some(only), None) = (filled.next(), filled.next())
+            && let Some(format) = Format::of(only.path.as_str())
+        {
+            only.content = Content::Archive(format);
+        }
+        Self { remote, objects }
+    }
+}
+
+/// A file at its source.
+pub(crate) struct Object {
+    pub path: RelativePath,
+    pub url: Url,
+    /// Headers for this object alone.
+    pub headers: HeaderMap,
+    pub size: Option<u64>,
+    pub version: Option<Version>,
+    pub checksum: Option<Checksum>,
+    pub content: Content,
+}
+
+/// What shows that two answers are about the same content.
+#[derive(Clone, Debug)]
+pub(crate) enum Version {
+    ETag(String),
+    LastModified(String),
+    /// The URL or the checksum names content that never changes: a commit, a generation or a digest.
+    Pinned,
+    /// Answers do not show it, so the service is asked for it again after the last byte.
+    Stamp(String),
+}
+
+/// What becomes of an object once it is whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Content {
+    File,
+    Archive(Format),
+    /// A layer of an image. They are listed from the bottom up.
+    Layer,
+}
+
+impl Object {
+    pub fn new(path: &str, url: Url, size: Option<u64>, version: Option<Version>) -> Result<Self> {
+        let path = RelativePath::new(path)?;
+        Ok(Self { path, url, headers: HeaderMap::new(), size, version, checksum: None, content: Content::File })
+    }
+
+    /// The size, if bytes from several requests can safely be joined.
+    pub(super) fn splittable_size(&self) -> Option<u64> {
+        self.size.filter(|_| self.version.is_some())
+    }
+
+    pub(super) fn request(&self) -> Request {
+        Request { headers: self.headers.clone(), ..Request::get(self.url.clone()) }
+    }
+}

@@ -1,0 +1,143 @@
+//! A store, and the means to talk to it.
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use reqwest::{Client, Response};
+use url::{Origin, Url};
+
+use super::{Backoff, Failure, Refusal, Service, header_text, host, not_a_listing};
+use crate::{Error, Progress, Result, settings::Settings};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_DOCUMENT: usize = 32 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub method: Method,
+    pub url: Url,
+    /// Those that are marked as sensitive do not follow a redirect to another origin.
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+}
+
+impl Request {
+    pub fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, headers: HeaderMap::new(), body: None }
+    }
+
+    pub fn post(url: Url, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { method: Method::POST, body: Some(body.into()), ..Self::get(url) }
+            .with(header::CONTENT_TYPE, content_type)
+    }
+
+    pub fn with(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
+    }
+}
+
+pub(crate) struct Remote {
+    client: Client,
+    home: Origin,
+    pub service: Box<dyn Service>,
+    pub settings: Settings,
+}
+
+impl Remote {
+    /// The service's credentials go only to the scheme, host and port of `home`.
+    pub fn new(client: Client, home: &Url, service: impl Service + 'static, settings: Settings) -> Self {
+        Self { client, home: home.origin(), service: Box::new(service), settings }
+    }
+
+    /// One try at a request, through any redirects, up to the headers of a successful answer.
+    pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let mut url = request.url.clone();
+        let mut has_left = false;
+        for _ in 0..=MAX_REDIRECTS {
+            // Ranges, sizes and checksums all refer to the stored bytes.
+            let mut hop = Request { url: url.clone(), ..request.clone() }.with(header::ACCEPT_ENCODING, "identity");
+            // Once away, always away: another host must not choose what we ask for with our credentials.
+            has_left |= url.origin() != request.url.origin();
+            if has_left {
+                let secrets = request.headers.iter().filter(|(_, value)| value.is_sensitive());
+                secrets.for_each(|(name, _)| drop(hop.headers.remove(name)));
+            } else if url.origin() == self.home {
+                self.service.authorize(&mut hop).await?;
+            }
+            let mut outgoing = self.client.request(hop.method, hop.url).headers(hop.headers);
+            if let Some(body) = hop.body {
+                outgoing = outgoing.body(body);
+            }
+            let response = outgoing.send().await.map_err(|error| Failure::transport(&url, error))?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            match header_text(response.headers(), header::LOCATION).and_then(|location| url.join(location).ok()) {
+                Some(next) if response.status().is_redirection() => url = next,
+                _ => return Err(self.refused(Refusal::read(response).await)),
+            }
+        }
+        Err(Error::Protocol(format!("{} redirects more than {MAX_REDIRECTS} times", host(&url))).into())
+    }
+
+    /// Repeats `attempt`, with backoff, for as long as it is worth it.
+    pub async fn persist<T, F>(&self, progress: &dyn Progress, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut backoff = Backoff::new(self.settings.attempts, progress);
+        loop {
+            match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(failure) => backoff.wait(failure).await?,
+            }
+        }
+    }
+
+    /// Gets a small document, such as a page of a listing, with retries.
+    pub async fn document(&self, url: &Url, progress: &dyn Progress) -> Result<Document> {
+        self.exchange(&Request::get(url.clone()), progress).await
+    }
+
+    /// The same, for any request.
+    pub async fn exchange(&self, request: &Request, progress: &dyn Progress) -> Result<Document> {
+        self.persist(progress, || async {
+            let mut response = self.send(request).await?;
+            let url = response.url().clone();
+            let mut body = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(|error| Failure::transport(&url, error))? {
+                body.extend_from_slice(&chunk);
+                if body.len() > MAX_DOCUMENT {
+                    return Err(not_a_listing(&url).into());
+                }
+            }
+            Ok(Document { url, headers: std::mem::take(response.headers_mut()), body })
+        })
+        .await
+    }
+
+    fn refused(&self, refusal: Refusal) -> Failure {
+        if refusal.is_transient() {
+            return Failure::Transient { reason: refusal.to_string(), retry_after: refusal.retry_after() };
+        }
+        self.service.explain(&refusal).into()
+    }
+}
+
+pub(crate) struct Document {
+    /// Where the redirects led.
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+// A parser's message could quote a secret that the server echoed, so it is left out.
+impl Document {
+    pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|_| not_a_listing(&self.url))
+    }
+
+    pub fn xml<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        quick_xml::de::from_reader(self.body.as_slice()).map_err(|_| not_a_listing(&self.url))
+    }
+}
