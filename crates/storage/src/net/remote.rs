@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use reqwest::{Client, Response};
 use url::{Origin, Url};
 
-use super::{Backoff, Failure, Refusal, Service, header_text, host, not_a_listing};
+use super::{Backoff, Failure, Refusal, Service, header_text, host, not_a_listing, threads};
 use crate::{Error, Progress, Result, settings::Settings};
 
 const MAX_REDIRECTS: usize = 10;
@@ -68,7 +68,9 @@ impl Remote {
             if let Some(body) = hop.body {
                 outgoing = outgoing.body(body);
             }
-            let response = outgoing.send().await.map_err(|error| Failure::transport(&url, error))?;
+            let response = threads::run(async { outgoing.send().await })
+                .await?
+                .map_err(|error| Failure::transport(&url, error))?;
             if response.status().is_success() {
                 return Ok(response);
             }
