@@ -42,8 +42,8 @@ impl Engine<'_> {
                 Ok(self.remote.service.checksum(response.headers()))
             }
             Ok(_) => Err(answer::changed(object)),
-            // A policy can allow an object to be read, but not its checksum.
-            Err(Error::Denied { reason, .. }) => {
+            // A policy can allow an object to be read but not its checksum, and a gateway can lack HEAD.
+            Err(Error::Denied { reason, .. } | Error::Protocol(reason)) => {
                 self.progress.note(&format!("Cannot get the checksum of {:?}: {reason}", object.path.as_str()));
                 Ok(None)
             }
