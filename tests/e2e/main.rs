@@ -6,6 +6,7 @@ mod offline;
 mod operator;
 mod parity;
 mod pods;
+mod pull;
 mod rig;
 mod serve;
 mod support;
