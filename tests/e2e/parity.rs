@@ -6,17 +6,22 @@ use crate::support::{SALVER, program, provided, repo};
 
 #[test]
 fn the_recorded_inference_services_show_no_unexplained_difference() {
-    replay("inference");
+    replay("tests/parity/run", &["--suite=inference"]);
 }
 
 #[test]
 fn the_recorded_llm_services_show_no_unexplained_difference() {
-    replay("llm");
+    replay("tests/parity/run", &["--suite=llm"]);
 }
 
-fn replay(suite: &str) {
+#[test]
+fn the_recorded_caches_and_trained_models_show_no_unexplained_difference() {
+    replay("tests/parity/delivery/run", &[]);
+}
+
+fn replay(script: &str, options: &[&str]) {
     let (Some(_), Some(_)) = (provided("SALVER_TEST_KSERVE_PYTHON"), program("kube-apiserver")) else { return };
-    let output = Command::new(repo("tests/parity/run")).args(["--salver", SALVER, "--suite", suite]).output().unwrap();
+    let output = Command::new(repo(script)).args(["--salver", SALVER]).args(options).output().unwrap();
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{stdout}\n{stderr}");
 }

@@ -39,7 +39,7 @@ fn openais_client_streams_from_the_status_url() {
     }
     cluster.load_salver();
     cluster.command(SALVER).arg("install").run();
-    grant_access(&cluster, &minio);
+    grant_access(&cluster, "default", &minio);
     add_gateway(&cluster, &traefik);
 
     let libraries = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
