@@ -70,7 +70,9 @@ def job_pod(pair: Pair) -> None:
         labels, pod = theirs["metadata"]["labels"], theirs["pod"]
         pod["tolerations"] = [{"effect": "NoSchedule", "operator": "Exists"}]
         pod["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError"
-        if account := pair.kserve[f"LocalModelNode/{labels['node']}"]["spec"][labels["model"]].get("serviceAccountName"):
+        if account := pair.kserve[f"LocalModelNode/{labels['node']}"]["spec"][labels["model"]].get(
+            "serviceAccountName"
+        ):
             pod |= {"serviceAccount": account, "serviceAccountName": account}
 
 
