@@ -26,7 +26,13 @@ fn openais_client_streams_from_the_status_url() {
     let Some(cluster) = Cluster::with_node() else { return };
     // `serve` fetches the model and the engine. The engine is too large for an image, so the pod mounts it.
     let mut serve = Command::new(SALVER);
-    serve.arg("serve").arg(repo("examples/chat.yaml")).args(["--listen=0", "--cache-dir"]).arg(&cache);
+    serve
+        .arg("serve")
+        .arg(repo("examples/chat.yaml"))
+        .args(["--listen=0", "--cache-dir"])
+        .arg(&cache)
+        .arg("--python")
+        .arg(&python);
     Background::start("salver serve", &mut serve).wait_for_log("runs on");
     let engine = entry(&cache, "python");
     let packages =
@@ -42,8 +48,11 @@ fn openais_client_streams_from_the_status_url() {
     grant_access(&cluster, "default", &minio);
     add_gateway(&cluster, &traefik);
 
-    let libraries = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    let mounted = [("engine", packages.trim()), ("libraries", &libraries)];
+    let libraries = cluster.folder("libraries");
+    for name in ["libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"] {
+        std::fs::copy(format!("/usr/lib/{}-linux-gnu/{name}", std::env::consts::ARCH), libraries.join(name)).unwrap();
+    }
+    let mounted = [("engine", packages.trim()), ("libraries", libraries.to_str().unwrap())];
     let env = [("PYTHONPATH", "/engine"), ("LD_LIBRARY_PATH", "/libraries"), ("HF_HUB_OFFLINE", "1"), ONE_THREAD];
     let main = json!({
         "name": "main",

@@ -20,7 +20,10 @@ fn ready(command: &mut Command, names: &[&str]) -> Server {
 #[test]
 fn openais_client_streams_from_the_example() {
     let (Some(cache), Some(python)) = (chat_cache(), provided("SALVER_TEST_KSERVE_PYTHON")) else { return };
-    let server = ready(serve_command(&repo("examples/chat.yaml"), &cache).envs([ONE_THREAD]), &["chat"]);
+    let server = ready(
+        serve_command(&repo("examples/chat.yaml"), &cache).envs([ONE_THREAD]).arg("--python").arg(&python),
+        &["chat"],
+    );
     for base in ["/v1", "/default/chat/v1"] {
         let names = stream_an_answer(&mut Command::new(&python), &server.url(base), "smollm");
         assert_eq!(names, (json!(["smollm"]), json!(["smollm"])));
