@@ -1,6 +1,10 @@
 //! The HTTP client: whom it trusts, and through which proxy it goes.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use reqwest::{Client, ClientBuilder, Identity, NoProxy, Proxy, redirect};
 use rustls::{
@@ -58,12 +62,16 @@ pub(crate) fn build_as(env: &Env, settings: &Settings, trust: Trust, identity: O
     with_proxies(builder, env)?.build().map_err(|error| Error::setting("the HTTP configuration", error))
 }
 
+/// Read once, since that takes longer than fetching a small model.
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+});
+
 /// An image with no roots at all is fine until a server has to be verified.
 fn roots(env: &Env, extra: Option<&str>) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    if env.get("SSL_CERT_FILE").is_none() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
+    let mut roots = if env.get("SSL_CERT_FILE").is_none() { SYSTEM_ROOTS.clone() } else { RootCertStore::empty() };
     for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"].into_iter().chain(extra) {
         if let Some(path) = env.get(variable) {
             add_bundle(&mut roots, Path::new(path), variable)?;

@@ -128,7 +128,7 @@ fn writing_a_service_back_as_v1alpha1_loses_nothing() {
     assert_eq!(old["spec"]["kvCacheOffloading"], Value::Null);
     (old["spec"]["replicas"], old["spec"]["model"]["criticality"], spec["replicas"]) =
         (json!(2), json!("Critical"), json!(2));
-    old["metadata"]["resourceVersion"].take();
+    old["metadata"].as_object_mut().unwrap().remove("resourceVersion");
     cluster.apply(&old.to_string());
     let new = cluster.get("llmisvc", "chat");
     assert_eq!(new["spec"], spec);
