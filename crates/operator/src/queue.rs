@@ -92,9 +92,9 @@ impl Queue {
         *self.state.lock() = State { is_open, ..State::default() };
     }
 
-    /// How many are waiting or with a worker.
+    /// How many are waiting, pausing before a pass, or with a worker.
     pub fn len(&self) -> usize {
-        self.state.lock().entries.values().filter(|entry| entry.wanted || entry.running).count()
+        self.state.lock().entries.values().filter(|entry| entry.wanted || entry.running || entry.is_throttled).count()
     }
 
     /// The caller must call [`Queue::done`] for it.
