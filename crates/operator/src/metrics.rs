@@ -28,7 +28,7 @@ pub(crate) struct Metrics {
     queue_depth: Gauge,
     services: Gauge,
     config_errors: Gauge,
-    reconciles: Counters<1>,
+    reconciles: Counters<2>,
     reconcile_seconds: Histogram,
     writes: Counters<2>,
     admissions: Counters<2>,
@@ -57,7 +57,7 @@ impl Metrics {
             queue_depth: add(r, "queue_depth", "Services that the leader is reconciling or about to", Gauge::default()),
             services: add(r, "services", "Services of both kinds in the cluster", Gauge::default()),
             config_errors: add(r, "config_errors", "Invalid keys in inferenceservice-config", Gauge::default()),
-            reconciles: add(r, "reconciles", "Passes over a service", Family::default()),
+            reconciles: add(r, "reconciles", "Passes over an object", Family::default()),
             reconcile_seconds: add(r, "reconcile_duration_seconds", "The length of a pass", seconds()),
             writes: add(r, "writes", "Writes to services and their children", Family::default()),
             admissions: add(r, "admissions", "Webhook calls", Family::default()),
@@ -66,8 +66,8 @@ impl Metrics {
         }
     }
 
-    pub fn reconciled(&self, result: &'static str, took: Duration) {
-        self.reconciles.get_or_create(&[("result", result)]).inc();
+    pub fn reconciled(&self, kind: Kind, result: &'static str, took: Duration) {
+        self.reconciles.get_or_create(&[("kind", kind.name()), ("result", result)]).inc();
         self.reconcile_seconds.observe(took.as_secs_f64());
     }
 

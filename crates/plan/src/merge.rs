@@ -116,6 +116,40 @@ pub(crate) fn overlay(base: &mut Value, mut overlay: Value) {
     strategic(base, overlay);
 }
 
+/// Where `overlay` gives a variable another source, or a probe or hook another action, takes the old one from `base`.
+/// Kubernetes refuses a pod that has both.
+pub(crate) fn drop_displaced(base: &mut Value, overlay: &Value) {
+    const ACTIONS: &[&str] = &["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
+    for (field, base) in base.as_object_mut().into_iter().flatten() {
+        let alternatives = match field.as_str() {
+            "env" => &["value", "valueFrom"],
+            "livenessProbe" | "readinessProbe" | "startupProbe" | "postStart" | "preStop" => ACTIONS,
+            _ => &[],
+        };
+        let visit = |base: &mut Value, overlay: &Value| {
+            let is_set =
+                |field: &str| overlay.get(field).is_some_and(|value| !value.is_null() && !is_unset(field, value));
+            if let Some(base) = base.as_object_mut().filter(|_| alternatives.iter().any(|field| is_set(field))) {
+                base.retain(|field, _| !alternatives.contains(&field.as_str()) || is_set(field));
+            }
+            drop_displaced(base, overlay);
+        };
+        match (list_key(field), base, &overlay[field]) {
+            (Some(key), Value::Array(items), Value::Array(patches)) => {
+                for item in items {
+                    patches
+                        .iter()
+                        .find(|patch| patch[key] == item[key])
+                        .into_iter()
+                        .for_each(|patch| visit(item, patch));
+                }
+            }
+            (_, base, overlay @ Value::Object(_)) => visit(base, overlay),
+            _ => {}
+        }
+    }
+}
+
 fn typed<T: DeserializeOwned>(
     base: &impl Serialize,
     overlay: &impl Serialize,

@@ -1,19 +1,32 @@
-//! Go templates, with caps on their work and output.
+//! Go templates, with caps on their work and output. Anyone who may write a service can write one.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
-use gotmpl::{MissingKey, Template};
+use gotmpl::{MissingKey, Template, TemplateError};
+use regex::Regex;
 use serde_json::Value;
 
 const MAX_SOURCE: usize = 256 << 10;
-const MAX_OUTPUT: usize = 1 << 20;
-const MAX_ITERATIONS: u64 = 10_000;
+/// The parser recurses on each `else if`, and its own limit on depth does not count those.
+const MAX_ELSES: usize = 64;
+const MAX_ITERATIONS: u64 = 1000;
+/// For all the templates that one `Data` renders: the text that they make, and the source of those that loop.
+const MAX_OUTPUT: usize = 4 << 20;
+const MAX_LOOPING_SOURCE: usize = 64 << 10;
+/// The built-in functions that can return more text than they are given, and what one call may be given.
+const PRINTERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
+const MAX_PRINTED: usize = 64 << 10;
+const MAX_VERBS: usize = 64;
 
 /// What a template sees as `.`, under Go's field names.
 pub(crate) struct Data {
     root: gotmpl::Value,
     dialect: fn(Template) -> Template,
+    output: Budget,
+    looping_source: Budget,
 }
 
 impl Data {
@@ -23,24 +36,48 @@ impl Data {
 
     /// `dialect` sets the functions and options that templates run with.
     pub fn with_dialect(fields: &Value, dialect: fn(Template) -> Template) -> Data {
-        Data { root: convert(fields), dialect }
+        let (output, looping_source) = (Budget::new(MAX_OUTPUT), Budget::new(MAX_LOOPING_SOURCE));
+        Data { root: convert(fields), dialect, output, looping_source }
     }
 
     /// A field or key that is not there is an error, where Go would print `<no value>`.
     pub fn render(&self, source: &str) -> Result<String, String> {
-        if source.len() > MAX_SOURCE {
-            return Err(format!("the template is longer than the limit of {} KiB", MAX_SOURCE >> 10));
-        }
-        let template = (self.dialect)(Template::new("").max_range_iters(MAX_ITERATIONS));
-        let mut output = Capped(String::new());
-        let result = template.parse(source).and_then(|template| template.execute_fmt(&mut output, &self.root));
-        match result {
-            Err(_) if output.0.len() > MAX_OUTPUT => Err("the template's output passes the limit of 1 MiB".to_owned()),
+        let mut output = Capped(String::new(), &self.output);
+        match self.parse(source)?.execute_fmt(&mut output, &self.root) {
+            Err(_) if self.output.is_spent() => {
+                Err(format!("the templates' output passes the limit of {} MiB", MAX_OUTPUT >> 20))
+            }
             Err(error) => Err(error.to_string()),
             Ok(()) if output.0.contains("<no value>") => {
                 Err("it refers to a field, label or annotation that is not set".to_owned())
             }
             Ok(()) => Ok(output.0),
+        }
+    }
+
+    fn parse(&self, source: &str) -> Result<Template, String> {
+        static KEYWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{[-\s]*(else|range)").expect("it is valid"));
+        let count = |keyword: &str| KEYWORD.find_iter(source).filter(|found| found.as_str().ends_with(keyword)).count();
+        if source.len() > MAX_SOURCE {
+            return Err(format!("the template is longer than the limit of {} KiB", MAX_SOURCE >> 10));
+        }
+        if count("else") > MAX_ELSES {
+            return Err(format!("the template passes the limit of {MAX_ELSES} else branches"));
+        }
+        if count("range") > 0 && !self.looping_source.spend(source.len()) {
+            return Err(format!("the templates with a range pass the limit of {} KiB", MAX_LOOPING_SOURCE >> 10));
+        }
+        let mut template = (self.dialect)(Template::new("").max_range_iters(MAX_ITERATIONS));
+        for name in PRINTERS {
+            let budget = self.output.clone();
+            template = template.func(name, move |arguments| print(name, arguments, &budget));
+        }
+        let template = template.parse(source).map_err(|error| error.to_string())?;
+        // Templates that call each other can double their work with each line.
+        if template.templates().is_empty() {
+            Ok(template)
+        } else {
+            Err("define and block are not supported".to_owned())
         }
     }
 
@@ -77,11 +114,45 @@ fn convert(value: &Value) -> gotmpl::Value {
     }
 }
 
-struct Capped(String);
+/// Calls the built-in function `name`, which only a template can reach, and charges for its result.
+fn print(name: &str, arguments: &[gotmpl::Value], budget: &Budget) -> gotmpl::Result<gotmpl::Value> {
+    let (allowance, format) = (Budget::new(MAX_PRINTED), arguments.first().filter(|_| name == "printf"));
+    if !arguments.iter().all(|argument| allowance.spend(argument.to_string().len()))
+        || format.is_some_and(|format| format.to_string().matches('%').count() > MAX_VERBS)
+    {
+        let limit = format!("{} KiB and {MAX_VERBS} verbs", MAX_PRINTED >> 10);
+        return Err(TemplateError::Exec(format!("the arguments of {name} pass the limit of {limit}")));
+    }
+    let call = (0..arguments.len()).fold(name.to_owned(), |call, index| format!("{call} (index . {index})"));
+    let mut output = Capped(String::new(), budget);
+    Template::new("").parse(&format!("{{{{{call}}}}}"))?.execute_fmt(&mut output, &arguments.to_vec().into())?;
+    Ok(output.0.into())
+}
 
-impl fmt::Write for Capped {
+/// The bytes that are left.
+#[derive(Clone)]
+struct Budget(Arc<AtomicUsize>);
+
+impl Budget {
+    fn new(bytes: usize) -> Budget {
+        Budget(Arc::new(AtomicUsize::new(bytes + 1)))
+    }
+
+    /// Returns whether there were that many.
+    fn spend(&self, bytes: usize) -> bool {
+        self.0.store(self.0.load(Relaxed).saturating_sub(bytes), Relaxed);
+        !self.is_spent()
+    }
+
+    fn is_spent(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+}
+
+struct Capped<'a>(String, &'a Budget);
+
+impl fmt::Write for Capped<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > MAX_OUTPUT { Err(fmt::Error) } else { Ok(()) }
+        self.1.spend(text.len()).then(|| self.0.push_str(text)).ok_or(fmt::Error)
     }
 }

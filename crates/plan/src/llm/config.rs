@@ -65,6 +65,10 @@ pub(crate) fn validate(config: &LlmConfig, old: Option<&LlmConfig>, view: &View,
     if config.spec.base_refs().next().is_some() {
         findings.refuse(&path.key("baseRefs"), "a config cannot refer to other configs; list them all in the service");
     }
+    if config.spec.group().is_some() {
+        let message = "the other members do not see a group that is set in a config; set it on each service";
+        findings.warn(&path.then("router.route.group"), message);
+    }
     validate::scheduler_replicas(&config.spec, findings);
     findings.check(&path, presets::try_templates(json!(config.spec), view));
     if old.is_some_and(|old| old.spec != config.spec) && presets::is_preset(&key(config).name, view) {

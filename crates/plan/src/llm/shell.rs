@@ -7,8 +7,16 @@ pub fn script<'a>(words: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let is_shell =
         |word: &str| ["sh", "bash", "dash", "ash", "ksh", "zsh"].contains(&word.rsplit('/').next().unwrap_or(word));
     let takes_script = |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-    let words = words.into_iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word));
-    words.into_iter().find(|word| !word.starts_with('-'))
+    let mut words = words.into_iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word));
+    while let Some(word) = words.next() {
+        if !word.starts_with(['-', '+']) {
+            return Some(word);
+        }
+        // Each `o` takes the name of an option, as in `-ceo pipefail`.
+        let names = if word.starts_with("--") { 0 } else { word.matches(['o', 'O']).count() };
+        words.by_ref().take(names).for_each(drop);
+    }
+    None
 }
 
 /// Whether a script reads its arguments as shell syntax once more, as the presets' do.

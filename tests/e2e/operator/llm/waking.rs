@@ -4,6 +4,16 @@ use super::*;
 
 const POOL: &str = "inferencepool.inference.networking.k8s.io";
 
+impl Operator<'_> {
+    /// The passes over services alone, since a config's status follows them at its own pace.
+    fn settle_services(&self) -> u64 {
+        self.settle();
+        let passes = self.metric(r#"salver_reconciles_total{kind="LLMInferenceService""#);
+        assert!(passes > 0);
+        passes
+    }
+}
+
 fn route(name: &str, namespace: &str) -> String {
     format!(
         "{{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {{name: {name}, namespace: {namespace}}},
@@ -20,12 +30,12 @@ fn gateways_routes_and_pools_wake_their_users_by_name_and_namespace() {
     await_condition(&cluster, "llmisvc/chosen", "GatewaysReady", "False", "Gateway default/mine does not exist");
     await_condition(&cluster, "llmisvc/routed", "HTTPRoutesReady", "False", "HTTPRoute default/mine does not exist");
 
-    let passes = operator.settle();
+    let passes = operator.settle_services();
     add_gateway(&cluster, "kserve", "mine", "192.0.2.2");
     add_gateway(&cluster, "default", "other", "192.0.2.3");
     cluster.apply(&route("mine", "kserve"));
     cluster.apply(&route("other", "default"));
-    assert_eq!(operator.settle(), passes, "those have the name or the namespace, and not both");
+    assert_eq!(operator.settle_services(), passes, "those have the name or the namespace, and not both");
 
     add_gateway(&cluster, "default", "mine", "192.0.2.4");
     await_field(&cluster, "llmisvc/chosen", "/status/url", "http://192.0.2.4/default/chosen");
@@ -45,6 +55,14 @@ fn gateways_routes_and_pools_wake_their_users_by_name_and_namespace() {
     );
     patch(&cluster, "llmisvc/owner", json!({"spec": {"router": {"route": {}}}}));
     await_field(&cluster, "llmisvc/owner", "/status/router/scheduler/inferencePool/name", "owner-inference-pool");
+
+    let passes = operator.settle_services();
+    for (namespace, name) in [("kserve", "owner-inference-pool"), ("default", "other")] {
+        let mut pool = cluster.get(POOL, "owner-inference-pool");
+        pool["metadata"] = json!({"name": name, "namespace": namespace});
+        cluster.apply(&pool.to_string());
+    }
+    assert_eq!(operator.settle_services(), passes, "no service refers to those pools");
     for verdict in ["True", "False"] {
         accept(&cluster, &format!("{POOL}/owner-inference-pool"), verdict);
         for service in ["llmisvc/owner", "llmisvc/guest"] {
@@ -61,11 +79,11 @@ fn only_the_configuration_keys_that_a_service_reads_wake_it() {
     cluster.apply(&llm("chat", "").replace("{name: chat}", "{name: chat, annotations: {example.com/secret: hub}}"));
     await_field(&cluster, "service/chat-kserve-workload-svc", "/spec/ports/0/name", "http");
 
-    let passes = operator.settle();
+    let passes = operator.settle_services();
     cluster.kubectl(&["annotate", "-n", "kserve", "cm/inferenceservice-config", "note=1"]);
     configure(&cluster, "logger", r#"{"defaultUrl": "http://elsewhere"}"#);
     configure(&cluster, "unknown", "{}");
-    assert_eq!(operator.settle(), passes);
+    assert_eq!(operator.settle_services(), passes);
 
     let initializer = "/spec/template/spec/initContainers/0";
     configure(&cluster, "ingress", r#"{"enableLLMInferenceServiceTLS": true}"#);

@@ -100,27 +100,31 @@ impl<'a> Expander<'a> {
             return Ok(());
         }
         let source = trimmed(text);
+        let blame = |cause: String| format!("in the text with {}: {cause}", first_action(text));
+        let expanded = match self.data.render(&source) {
+            Err(cause)
+                if self.is_trial
+                    && !cause.contains("parse")
+                    && ["Labels", "Annotations"].iter().any(|map| text.contains(map)) =>
+            {
+                return Ok(());
+            }
+            result => result.map_err(blame)?,
+        };
         let (mark, language) = match (self.scripts.contains(text), text.contains("\":")) {
             (true, _) => (Some(SHELL_MARK), "a shell script"),
             (_, is_json) => (is_json.then_some(JSON_MARK), "JSON"),
         };
         if let Some(mark) = mark {
             let marked = self.marked.get_or_init(|| Data::with_dialect(&marked(&self.fields, ""), dialect));
-            if let Some(field) = marked.render(&source).unwrap_or_default().split(mark).nth(1) {
+            if let Some(field) = marked.render(&source).map_err(blame)?.split(mark).nth(1) {
                 return Err(format!(
                     "a template puts {field} into {language}, where its value would be read as syntax; \
                      use only letters, digits and -_./:@ in it, or have the config pass it in a variable"
                 ));
             }
         }
-        match self.data.render(&source) {
-            Ok(expanded) => *text = expanded,
-            Err(cause)
-                if self.is_trial
-                    && !cause.contains("parse")
-                    && ["Labels", "Annotations"].iter().any(|map| text.contains(map)) => {}
-            Err(cause) => return Err(format!("in the text with {}: {cause}", first_action(text))),
-        }
+        *text = expanded;
         Ok(())
     }
 }

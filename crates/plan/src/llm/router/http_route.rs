@@ -7,11 +7,13 @@ use salver_api::{Kind, StringMap, keys};
 use super::Gateways;
 use super::group::Members;
 use super::live::Route;
-use crate::Child;
 use crate::llm::{Context, names, scheduler};
+use crate::{Child, Failure, Result};
 
 /// On a route whose gateway has shown that it takes the pool's v1.
 const MIGRATED: (&str, &str) = ("serving.kserve.io/inference-pool-migrated", "v1");
+const MAX_MATCHES: usize = 64;
+const MAX_PATH: usize = 1024;
 
 /// The child, and the route as it will be: the wanted spec with the live status.
 pub(super) fn build(named: &Gateways, group: Option<&Members>, cx: &Context) -> Option<(Child, Route)> {
@@ -38,6 +40,31 @@ pub(super) fn build(named: &Gateways, group: Option<&Members>, cx: &Context) -> 
     let child = Child::new(Kind::HttpRoute, cx.metadata(&name, labels, annotations), "spec", &spec);
     (live.metadata.name, live.metadata.namespace, live.spec) = (name, cx.namespace().to_owned(), spec);
     Some((child, live))
+}
+
+/// Names what the Gateway API would refuse of the matches that come from a model's name and its adapters.
+pub(super) fn check(spec: &RouteSpec) -> Result<()> {
+    let refuse = |message: String| Err(Failure::new("ReconcileFailed", message));
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-/._~!$&'()*+,;=:@%".contains(c);
+    for matches in spec.rules().iter().filter_map(|rule| rule.matches.as_ref()) {
+        if matches.len() > MAX_MATCHES {
+            return refuse(format!(
+                "with each adapter's name, a rule of the route has {} matches, and may have {MAX_MATCHES}; \
+                 set {} to \"false\" in spec.annotations to route by path alone",
+                matches.len(),
+                keys::MODEL_ROUTING
+            ));
+        }
+        let paths = matches.iter().filter_map(|found| found.path.as_ref());
+        let literal = paths.filter(|path| path.r#type.as_deref() != Some("RegularExpression"));
+        let mut paths = literal.filter_map(|path| path.value.as_deref());
+        if let Some(path) = paths.find(|path| path.len() > MAX_PATH || !path.chars().all(is_allowed)) {
+            return refuse(format!(
+                "a route cannot have the path {path:.100}; if it holds model.name, keep that to what a URL may have"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Presets name the service's own pool. That stands for the user's pool, or with no scheduler for the Service.

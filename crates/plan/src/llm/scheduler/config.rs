@@ -34,21 +34,26 @@ pub(super) fn version(scheduler: &Scheduler) -> Result<Version> {
     version.ok_or_else(|| Failure::invalid(format!("the scheduler's annotation {KEY} is not a version such as 0.10.0")))
 }
 
-/// The position of the value that follows one of `flags`.
-fn value_of(flags: &[&str], container: &Container) -> Option<usize> {
-    let is_flag = |word: &String| word.starts_with('-') && flags.contains(&word.trim_start_matches('-'));
-    container.args.as_ref()?.split_last()?.1.iter().position(is_flag).map(|flag| flag + 1)
+/// Where the value of one of `flags` starts: in which argument, and at which of its bytes.
+fn value_of(flags: &[&str], container: &Container) -> Option<(usize, usize)> {
+    let is_flag = |word: &str| word.starts_with('-') && flags.contains(&word.trim_start_matches('-'));
+    let arguments = container.args.as_ref()?;
+    arguments.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
+        Some((flag, _)) => is_flag(flag).then_some((index, flag.len() + 1)),
+        None => (is_flag(word) && index + 1 < arguments.len()).then_some((index + 1, 0)),
+    })
 }
 
-fn text_in(container: &Container) -> Option<&String> {
-    container.args.as_ref()?.get(value_of(&TEXT_FLAGS, container)?)
+fn text_in(container: &Container) -> Option<String> {
+    let (index, start) = value_of(&TEXT_FLAGS, container)?;
+    Some(container.args.as_ref()?[index][start..].to_owned())
 }
 
 /// The configuration that stands in the spec itself, inline or as a flag.
 pub fn written(spec: &Spec) -> Option<String> {
     let scheduler = spec.scheduler()?;
     let inline = scheduler.config.as_ref().and_then(|config| config.inline.as_ref()).map(Value::to_string);
-    inline.or_else(|| text_in(scheduler.template.as_ref()?.container(keys::ENGINE_CONTAINER)?).cloned())
+    inline.or_else(|| text_in(scheduler.template.as_ref()?.container(keys::ENGINE_CONTAINER)?))
 }
 
 pub fn referenced(spec: &Spec, cx: &Context) -> Result<Option<String>> {
@@ -131,18 +136,19 @@ pub(super) fn configure(
         (METRICS_PLUGIN, !metrics.is_empty()),
     ];
     let kept = running
+        .clone()
         .filter(|text| !was_written && needs.iter().all(|(plugin, is_needed)| text.contains(plugin) == *is_needed));
-    let mut text = given.or(kept.cloned()).unwrap_or_else(|| manifest::to_yaml([&default(cx.spec())]));
+    let mut text = given.or(kept).unwrap_or_else(|| manifest::to_yaml([&default(cx.spec())]));
     if version >= (0, 7) {
         let mut config = parse(&text)?;
         outdated::check_config(&config, version)?;
         complete(&mut config, metrics, version, cx);
         // The same meaning in other words would restart the scheduler.
         let same = running.filter(|running| parse(running).is_ok_and(|running| running == config));
-        text = same.cloned().unwrap_or_else(|| manifest::to_yaml([&config]));
+        text = same.unwrap_or_else(|| manifest::to_yaml([&config]));
     }
     match (value_of(&TEXT_FLAGS, main), main.args.get_or_insert_default()) {
-        (Some(position), arguments) => arguments[position] = text,
+        (Some((index, start)), arguments) => arguments[index].replace_range(start.., &text),
         (None, arguments) => arguments.extend(["--config-text".to_owned(), text]),
     }
     Ok(())

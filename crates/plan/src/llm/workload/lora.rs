@@ -30,6 +30,10 @@ pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
             "needs a uri that starts with hf://, s3:// or pvc://".to_owned()
         } else if let Some(other) = placed.iter().find(|other| other.folder == folder) {
             format!("would share the folder {folder} with {:?}; rename one", other.adapter.name)
+        } else if let Some(other) =
+            placed.iter().find(|other| volume(adapter).is_some_and(|own| volume(other.adapter) == Some(own)))
+        {
+            format!("would share a volume's name with {:?}; rename one", other.adapter.name)
         } else {
             placed.push(Placed { adapter, folder });
             continue;
@@ -38,6 +42,11 @@ pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
     }
     placed.sort_by_key(|placed| &placed.adapter.name);
     Ok(placed)
+}
+
+/// The name of its volume, if it is on a claim.
+fn volume(adapter: &Adapter) -> Option<String> {
+    adapter.uri.starts_with("pvc://").then(|| volume_name(&child_name("lora-pvc-", &adapter.name)))
 }
 
 pub(super) fn downloads<'a>(adapters: &'a [Placed]) -> Vec<Download<'a>> {
@@ -50,8 +59,8 @@ pub(super) fn attach(pod: &mut PodSpec, adapters: &[Placed], cx: &Context) -> Re
         return Ok(());
     };
     for Placed { adapter, folder } in adapters {
-        if let Some(claim) = adapter.uri.strip_prefix("pvc://") {
-            mount_claim(pod, claim, &volume_name(&child_name("lora-pvc-", &adapter.name)), folder, &site)?;
+        if let Some((claim, volume)) = adapter.uri.strip_prefix("pvc://").zip(volume(adapter)) {
+            mount_claim(pod, claim, &volume, folder, &site)?;
         }
     }
     let Some(engine) = readers(pod, &site)?.next() else { return Ok(()) };

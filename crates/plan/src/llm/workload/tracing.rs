@@ -27,7 +27,8 @@ pub fn scheduler(container: &mut Container, cx: &Context) {
 }
 
 fn has_flag(container: &Container, flag: &str) -> bool {
-    container.args.iter().flatten().any(|argument| argument.split('=').next() == Some(flag))
+    let arguments = container.args.iter().flatten().map(String::as_str).chain(container.var("VLLM_ADDITIONAL_ARGS"));
+    arguments.flat_map(str::split_whitespace).any(|word| word.split('=').next() == Some(flag))
 }
 
 fn variables(container: &mut Container, name: &str, tracing: &Tracing, cx: &Context) {

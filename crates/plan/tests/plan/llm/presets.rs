@@ -44,6 +44,39 @@ fn a_config_with_a_broken_template_is_refused_with_the_cause() {
 }
 
 #[test]
+fn no_template_takes_the_stack_the_memory_or_all_the_time() {
+    let branches = |count| format!("{{{{if 0}}}}{}{{{{end}}}}x", "{{else if 0}}".repeat(count));
+    assert_eq!(expanded(&branches(64), ""), "x");
+    assert_eq!(
+        expanded(r#"{{ printf "%s-%03d" .Name 7 | urlquery }}{{ range 2 }}{{ print . }}{{ end }}"#, ""),
+        "chat-00701"
+    );
+    for (template, limit) in [
+        (branches(3000), "64 else branches"),
+        ("{{ $x := .Name }}{{ range 40 }}{{ $x = print $x $x }}{{ end }}".to_owned(), "arguments of print"),
+        (r#"{{ range 999 }}{{ $x := printf "%60000d" 1 }}{{ end }}"#.to_owned(), "4 MiB"),
+        (format!("{{{{ printf `{}` 1 }}}}", "%60000[1]d".repeat(9000)), "arguments of printf"),
+        (format!("{{{{ range 999 }}}}{}{{{{ end }}}}", "{{ $x := 1 }}".repeat(9000)), "with a range"),
+        (r#"{{ define "a" }}x{{ end }}{{ template "a" }}"#.to_owned(), "define and block"),
+    ] {
+        assert_fails(&with_command(&template, ""), limit);
+    }
+    let large = json!(format!("{{{{ range 999 }}}}{}{{{{ end }}}}", "x".repeat(1000)));
+    let many = format!("template: {{containers: [{{name: main, args: {}}}]}}", json!(vec![large; 5]));
+    assert_fails(&(chat(MODEL) + &llm_config("many", &many)), "4 MiB");
+}
+
+#[test]
+fn a_script_is_found_behind_the_shells_options() {
+    for options in ["-ceuo, pipefail", "-c, -o, pipefail", "-o, pipefail, -c", "-c, +x, --"] {
+        let command = format!("[bash, {options}, 'serve {{{{ .Spec.Model.Name }}}}']");
+        let config = llm_config("mine", &format!("template: {{containers: [{{name: main, command: {command}}}]}}"));
+        let service = chat("model: {uri: 'hf://org/model', name: 'x;id'}, baseRefs: [{name: mine}]");
+        assert_fails(&(service + &config), "into a shell script");
+    }
+}
+
+#[test]
 fn the_merged_spec_must_be_valid() {
     let scaled = llm_config("scaled", "scaling: {maxReplicas: 3, wva: {hpa: {}}}");
     assert_fails(
