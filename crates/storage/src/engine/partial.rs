@@ -5,7 +5,7 @@ use std::{
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use super::{
@@ -22,11 +22,13 @@ pub(super) struct Partial {
     journal: Arc<Journal>,
     /// Opened at the first write, so that a small file costs one trip to a blocking thread.
     file: OnceLock<File>,
+    /// The kernel lets one thread at a time write to a file, and has the others spin. Here they sleep.
+    writing: Mutex<()>,
 }
 
 impl Partial {
     pub fn new(destination: &Destination, journal: Arc<Journal>, name: String) -> Self {
-        Self { path: destination.staging().join(&name), name, journal, file: OnceLock::new() }
+        Self { path: destination.staging().join(&name), name, journal, file: OnceLock::new(), writing: Mutex::new(()) }
     }
 
     /// Starts again in another file, which writes still in flight cannot reach.
@@ -57,6 +59,7 @@ impl Partial {
     }
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        let _turn = self.writing.lock();
         self.file()?.write_all_at(bytes, offset).at(&self.path)
     }
 

@@ -83,6 +83,7 @@ fn only_the_configuration_keys_that_a_service_reads_wake_it() {
     cluster.kubectl(&["annotate", "-n", "kserve", "cm/inferenceservice-config", "note=1"]);
     configure(&cluster, "logger", r#"{"defaultUrl": "http://elsewhere"}"#);
     configure(&cluster, "unknown", "{}");
+    cluster.kubectl(&["annotate", "-n", "kserve", "llminferenceserviceconfig/kserve-config-llm-template", "note=1"]);
     assert_eq!(operator.settle_services(), passes);
 
     let initializer = "/spec/template/spec/initContainers/0";
