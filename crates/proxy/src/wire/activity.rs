@@ -1,0 +1,182 @@
+//! Finds the connections that are slow or idle. One sweep a second judges them all, so a request sets no timer.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+/// Seconds in which a request's head must arrive.
+const HEAD: u32 = 10;
+/// Seconds for which a client may read nothing of an answer.
+const UNREAD: u32 = 60;
+/// Longer than load balancers keep a connection, so that they are the ones to close it.
+const IDLE: u32 = 620;
+/// Seconds for which the rest of a refused request is swallowed. Closing at once would destroy the answer.
+const CLOSING: u32 = 2;
+
+const TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
+    {\"error\":\"the head of the request did not arrive within 10 seconds\"}";
+
+/// What one connection is doing, and what it has been told to do.
+#[derive(Default)]
+pub(super) struct Activity {
+    /// Requests that are not yet answered in full.
+    open: AtomicU32,
+    /// Counts whatever shows that the client is alive.
+    progress: AtomicU32,
+    is_blocked: AtomicBool,
+    is_closing: AtomicBool,
+    /// Bytes have come that are not yet a request.
+    has_begun: AtomicBool,
+    pub is_http2: AtomicBool,
+    pub is_tunnel: AtomicBool,
+    pub must_finish: AtomicBool,
+    pub must_abort: AtomicBool,
+    pub waker: OnceLock<Waker>,
+}
+
+impl Activity {
+    pub fn open(self: &Arc<Self>) -> Open {
+        self.open.fetch_add(1, Relaxed);
+        self.has_begun.store(false, Relaxed);
+        self.advance();
+        Open(Arc::clone(self))
+    }
+
+    fn advance(&self) {
+        self.progress.store(self.progress.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    pub fn order(&self, order: &AtomicBool) {
+        order.store(true, Relaxed);
+        self.waker.get().into_iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+/// One request, until its answer has been sent.
+pub(super) struct Open(Arc<Activity>);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.open.fetch_sub(1, Relaxed);
+        self.0.advance();
+    }
+}
+
+/// The sweep's memory of a connection.
+pub(super) struct Watch {
+    pub activity: Weak<Activity>,
+    progress: u32,
+    quiet: u32,
+}
+
+impl Watch {
+    pub fn new(activity: &Arc<Activity>) -> Self {
+        Self { activity: Arc::downgrade(activity), progress: 0, quiet: 0 }
+    }
+
+    /// Called once a second. False when the connection has ended.
+    pub fn judge(&mut self) -> bool {
+        let Some(activity) = self.activity.upgrade() else { return false };
+        let progress = activity.progress.load(Relaxed);
+        self.quiet = if progress == self.progress { self.quiet.saturating_add(1) } else { 0 };
+        self.progress = progress;
+        let is_between = activity.open.load(Relaxed) == 0;
+        let awaits_head = is_between && (progress == 0 || activity.has_begun.load(Relaxed));
+        if (activity.is_closing.load(Relaxed) && self.quiet >= CLOSING)
+            || (activity.is_blocked.load(Relaxed) && self.quiet >= UNREAD)
+            || (awaits_head && self.quiet >= HEAD)
+            || (is_between && self.quiet >= IDLE + HEAD)
+        {
+            activity.order(&activity.must_abort);
+        } else if is_between && self.quiet >= IDLE {
+            activity.order(&activity.must_finish);
+        }
+        true
+    }
+}
+
+/// A client's connection, which notes what the sweep needs.
+pub(super) struct Watched {
+    pub stream: TcpStream,
+    pub activity: Arc<Activity>,
+}
+
+impl Watched {
+    fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if result.is_ready() || !self.activity.is_blocked.load(Relaxed) {
+            self.activity.advance();
+        }
+        self.activity.is_blocked.store(result.is_pending(), Relaxed);
+        result
+    }
+}
+
+impl AsyncRead for Watched {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        let activity = &self.activity;
+        // HTTP/2 also reads pings.
+        if activity.open.load(Relaxed) == 0 && !activity.is_http2.load(Relaxed) && !activity.has_begun.load(Relaxed) {
+            activity.has_begun.store(true, Relaxed);
+            activity.advance();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Watched {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.stream).poll_write(cx, data);
+        self.wrote(result)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.stream).poll_write_vectored(cx, data);
+        self.wrote(result)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.activity.is_tunnel.load(Relaxed) {
+            return Pin::new(&mut self.stream).poll_shutdown(cx);
+        }
+        if !self.activity.is_closing.swap(true, Relaxed) {
+            self.activity.advance();
+            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
+        }
+        let mut unwanted = [0; 16 << 10];
+        loop {
+            let mut unwanted = ReadBuf::new(&mut unwanted);
+            ready!(Pin::new(&mut self.stream).poll_read(cx, &mut unwanted))?;
+            if unwanted.filled().is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        let Activity { must_abort, has_begun, is_closing, .. } = &*self.activity;
+        if must_abort.load(Relaxed) && has_begun.load(Relaxed) && !is_closing.load(Relaxed) {
+            let _ = self.stream.try_write(TOO_SLOW);
+        }
+    }
+}
