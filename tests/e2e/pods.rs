@@ -4,6 +4,7 @@ mod delivery;
 mod gateway;
 mod ingress;
 mod llm;
+mod traffic;
 
 use serde_json::{Value, json};
 

@@ -34,7 +34,7 @@ class Offline:
 
     def render(self, inputs: list[Object], children: dict[str, Object]) -> list[str]:
         """`inputs` became ready, with `children`."""
-        done = self._run(["render", "-o", "json"], inputs)
+        done = self._run(["render", "--no-gateway", "-o", "json"], inputs)
         if done.returncode:
             return [f"salver render failed: {done.stderr}"]
         rendered = {key(obj): obj for obj in json.loads(done.stdout)["items"]}

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::keys;
 use salver_api::llm::LlmService;
-use salver_proxy::{Backend, Probe, Protocol};
+use salver_proxy::{Backend, Limits, Probe, Protocol};
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -52,6 +52,7 @@ pub(crate) struct Surroundings<'a> {
     pub predictor: Option<Predictor>,
     /// What the manifest says that it speaks.
     pub protocol: Option<Protocol>,
+    pub limits: Limits,
     pub scratch: &'a Scratch,
 }
 
@@ -73,14 +74,14 @@ impl Surroundings<'_> {
                 (Program::Command(self.command(runnable, args, env, ports)?), protocol, readiness(container))
             }
         };
-        let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol));
+        let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol, self.limits));
         Ok(LocalContainer { label, program, ports, backend, probe })
     }
 
     /// An LLM's main container. A preset's script, which needs its image, gives way to an engine of this machine.
     pub fn localize_engine(&self, container: &Container, llm: &LlmService) -> Result<LocalContainer> {
         let (label, ports) = (self.name.to_owned(), Ports::find()?);
-        let backend = Arc::new(Backend::new(&label, loopback(ports.http), self.name, Some(Protocol::V1)));
+        let backend = Arc::new(Backend::new(&label, loopback(ports.http), self.name, Some(Protocol::V1), self.limits));
         if !container.command.iter().flatten().skip(2).any(|script| script.contains("exec vllm serve")) {
             let (mut args, env) = self.invocation(container, ports)?;
             args::replace(&mut args, "--host", "127.0.0.1");

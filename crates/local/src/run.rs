@@ -16,7 +16,7 @@ use crate::container::{LocalContainer, Program};
 use crate::error::{Doing, Error, Result};
 use crate::llm::Llm;
 use crate::models::{Download, Models};
-use crate::process::Supervised;
+use crate::process::{Duty, Supervised};
 use crate::python::Environments;
 use crate::scratch::Scratch;
 use crate::service::Service;
@@ -45,7 +45,7 @@ pub async fn serve(
     let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let scratch = Scratch::new()?;
-    let Wiring { models, llms, inner_ports, downloads, servers, sidecars } =
+    let Wiring { models, llms, inner_ports, downloads, servers, canaries, sidecars } =
         Wiring::new(services, llms, world, &scratch)?;
 
     // Requests under way need the processes, so those stop only after the user's port has drained.
@@ -61,8 +61,8 @@ pub async fn serve(
         say("This address is open to other machines, and requests are not authenticated");
     }
 
-    let Some(processes) = stop.run_until_cancelled(prepare(&downloads, servers, sidecars, &options, &scratch)).await
-    else {
+    let containers = [(servers, Duty::Server), (canaries, Duty::Canary), (sidecars, Duty::Sidecar)];
+    let Some(processes) = stop.run_until_cancelled(prepare(&downloads, containers, &options, &scratch)).await else {
         return Ok(());
     };
     let mut processes: JoinSet<_> = processes?.into_iter().map(|process| process.run(stop_processes.clone())).collect();
@@ -82,8 +82,7 @@ pub async fn serve(
 /// Fetches the models, and installs what loads them. One at a time, so that progress can be followed.
 async fn prepare(
     downloads: &[Download],
-    servers: Vec<LocalContainer>,
-    sidecars: Vec<LocalContainer>,
+    containers: [(Vec<LocalContainer>, Duty); 3],
     options: &Options,
     scratch: &Scratch,
 ) -> Result<Vec<Supervised>> {
@@ -91,15 +90,16 @@ async fn prepare(
     Models { cache: &cache, refresh: options.refresh }.provide(downloads).await?;
 
     let environments = Environments { cache: &cache, python: options.python.as_deref() };
-    let containers = servers.into_iter().map(|server| (server, true)).chain(sidecars.into_iter().map(|s| (s, false)));
+    let containers =
+        containers.into_iter().flat_map(|(all, duty)| all.into_iter().map(move |container| (container, duty)));
     let mut processes = Vec::new();
-    for (LocalContainer { label, program, backend, probe, .. }, gets_requests) in containers {
+    for (LocalContainer { label, program, backend, probe, .. }, duty) in containers {
         let launch = match program {
             Program::Command(launch) => launch,
             Program::MlServer(server) => server.launch(&environments, scratch).await?,
             Program::Engine(engine) => engine.launch(&environments, scratch).await?,
         };
-        processes.push(Supervised { label, launch, backend: gets_requests.then_some((backend, probe)) });
+        processes.push(Supervised { label, launch, duty, backend, probe });
     }
     Ok(processes)
 }

@@ -1,12 +1,14 @@
 //! What serving needs to know of one InferenceService's plan.
 
 use std::path::{self, Path, PathBuf};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::{InferenceService, Role};
-use salver_api::keys;
+use salver_api::{gateway, keys};
 use salver_plan::offline::World;
-use salver_proxy::Protocol;
+use salver_proxy::{Limits, Protocol};
 
 use crate::console::say;
 use crate::container::protocol_named;
@@ -26,8 +28,12 @@ pub struct Service {
     pub(crate) protocol: Option<Protocol>,
     pub(crate) example_request: Option<String>,
     pub(crate) predictor: Pod,
+    /// Each with its percent of the requests.
+    pub(crate) canaries: Vec<(u32, Pod, Option<&'static Format>)>,
     pub(crate) transformer: Option<Pod>,
     pub(crate) explainer: Option<Pod>,
+    /// For each role.
+    pub(crate) limits: [Limits; 3],
 }
 
 impl Service {
@@ -42,26 +48,50 @@ impl Service {
         if spec.worker_spec.is_some() {
             return Err(needs_cluster("the nodes of its workerSpec"));
         }
-        if !rendered.canaries().is_empty() {
-            say(format_args!("{name} has canaries; serving only its stable predictor"));
-        }
         // A component's own pod comes before those of its canaries.
         let pod = |role: Role| pods.iter().find(|pod| component(pod) == Some(role.as_str())).cloned();
 
         let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
         let built_in = spec.model.as_ref().filter(|_| runtime.is_some_and(|runtime| world.is_built_in(runtime)));
         let protocol = spec.model.as_ref().and_then(|model| model.server.protocol_version.as_deref());
+        let format = built_in.and_then(|model| Format::named(&model.model_format.name));
+        let predictors = pods.iter().filter(|pod| component(pod) == Some(Role::Predictor.as_str()));
+        let canaries = rendered.canaries().iter().zip(predictors.skip(1)).map(|(canary, pod)| {
+            let own = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::MODEL_FORMAT));
+            (
+                canary.traffic_percent.clamp(0, 100) as u32,
+                pod.clone(),
+                format.and(own.map_or(format, |own| Format::named(own))),
+            )
+        });
+        let limits = Role::ALL.map(|role| {
+            let spec = rendered.component(role);
+            let sleeps = spec.is_some_and(|spec| spec.minimum() == 0);
+            limits(&rendered.metadata, sleeps, spec.and_then(|spec| spec.container_concurrency))
+        });
 
         Ok(Some(Self {
             name: name.to_owned(),
             folder: folder_of(file)?,
-            format: built_in.and_then(|model| Format::named(&model.model_format.name)),
+            format,
+            canaries: canaries.collect(),
+            limits,
             protocol: protocol.and_then(protocol_named),
             example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
             predictor: pod(Role::Predictor).ok_or_else(|| needs_cluster("ModelMesh"))?,
             transformer: pod(Role::Transformer),
             explainer: pod(Role::Explainer),
         }))
+    }
+}
+
+pub(crate) fn limits(service: &ObjectMeta, sleeps: bool, concurrency: Option<i64>) -> Limits {
+    let seconds =
+        |key, default| Duration::from_secs(salver_plan::gateway::number(service, key).unwrap_or(default).into());
+    Limits {
+        concurrency: concurrency.and_then(|limit| limit.try_into().ok()).filter(|limit| *limit > 0),
+        wait: seconds(gateway::WAIT_SECONDS, gateway::DEFAULT_WAIT),
+        idle: sleeps.then(|| seconds(gateway::IDLE_SECONDS, gateway::DEFAULT_IDLE)),
     }
 }
 

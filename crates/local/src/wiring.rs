@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
-use salver_api::keys;
+use salver_api::inference_service::Role;
+use salver_api::{gateway, keys};
 use salver_plan::{inject, offline::World};
 use salver_proxy::{Backend, Model, Protocol, Router};
 use salver_storage::Env;
@@ -19,7 +20,7 @@ use crate::mlserver::Format;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
 use crate::scratch::Scratch;
-use crate::service::Service;
+use crate::service::{Service, limits};
 use crate::workload::{Containers, Runnable, named};
 
 /// All that has to be done to serve.
@@ -32,6 +33,8 @@ pub(crate) struct Wiring {
     pub inner_ports: Vec<(TcpListener, Router)>,
     pub downloads: Vec<Download>,
     pub servers: Vec<LocalContainer>,
+    /// Servers whose failure to start ends nothing.
+    pub canaries: Vec<LocalContainer>,
     pub sidecars: Vec<LocalContainer>,
 }
 
@@ -67,6 +70,7 @@ impl Wiring {
             mounts: volumes.mounts(engine),
             predictor: None,
             protocol: None,
+            limits: limits(&service.metadata, service.annotation(gateway::SCALE_TO_ZERO) == Some("true"), None),
             scratch,
         };
         let server = surroundings.localize_engine(engine, service)?;
@@ -105,6 +109,13 @@ impl Wiring {
 struct Endpoint {
     backend: Arc<Backend>,
     grpc_port: u16,
+    canaries: Vec<(u32, Arc<Backend>)>,
+}
+
+impl Endpoint {
+    fn model(&self, name: &str) -> Model {
+        Model { canaries: self.canaries.clone(), ..Model::new(name, Arc::clone(&self.backend)) }
+    }
 }
 
 struct Builder<'a> {
@@ -118,34 +129,38 @@ impl Builder<'_> {
     fn model(mut self) -> Result<Model> {
         let service = self.service;
         let first = self.wiring.servers.len();
-        let predictor = self.pod("predictor", &service.predictor, service.format, service.protocol, None)?;
+        let mut predictor = self.pod(Role::Predictor, &service.predictor, service.format, service.protocol, None)?;
         let dependencies = self.wiring.servers[first..].iter().map(|server| Arc::clone(&server.backend)).collect();
+        let first = self.wiring.servers.len();
+        for (percent, pod, format) in &service.canaries {
+            predictor
+                .canaries
+                .push((*percent, self.pod(Role::Predictor, pod, *format, service.protocol, None)?.backend));
+        }
+        self.wiring.canaries.extend(self.wiring.servers.drain(first..));
 
         let mut caller = |component, pod: &Option<Pod>| -> Result<_> {
             let Some(pod) = pod else { return Ok(None) };
             let address = self.expose(&predictor)?;
             Ok(Some(self.pod(component, pod, None, None, Some(address))?.backend))
         };
-        let transformer = caller("transformer", &service.transformer)?;
-        let explainer = caller("explainer", &service.explainer)?;
-        Ok(Model {
-            name: service.name.clone(),
-            entry: transformer.unwrap_or(predictor.backend),
-            explainer,
-            dependencies,
-        })
+        let transformer = caller(Role::Transformer, &service.transformer)?;
+        let explainer = caller(Role::Explainer, &service.explainer)?;
+        let entry =
+            transformer.map_or_else(|| predictor.model(&service.name), |entry| Model::new(&service.name, entry));
+        Ok(Model { explainer, dependencies, ..entry })
     }
 
     fn pod(
         &mut self,
-        component: &str,
+        role: Role,
         pod: &Pod,
         format: Option<&'static Format>,
         protocol: Option<Protocol>,
         predictor: Option<Predictor>,
     ) -> Result<Endpoint> {
         let (service, scratch) = (self.service, self.scratch);
-        let label = format!("{}-{component}", service.name);
+        let (label, limits) = (pod.metadata.name.clone().unwrap_or_default(), service.limits[role as usize]);
         let containers = Containers::of(pod, &label, format)?;
 
         let pod = Context { label: &label, pod, world: self.world };
@@ -157,8 +172,17 @@ impl Builder<'_> {
 
         let localize = |runnable: &Runnable<'_>, protocol, predictor| {
             let mounts = volumes.mounts(runnable.container);
-            Surroundings { name: &service.name, folder: &service.folder, pod, mounts, predictor, protocol, scratch }
-                .localize(runnable)
+            Surroundings {
+                name: &service.name,
+                folder: &service.folder,
+                pod,
+                mounts,
+                predictor,
+                protocol,
+                limits,
+                scratch,
+            }
+            .localize(runnable)
         };
         for sidecar in &containers.sidecars {
             self.wiring.sidecars.push(localize(sidecar, None, predictor)?);
@@ -170,14 +194,15 @@ impl Builder<'_> {
     }
 
     fn add(&mut self, server: LocalContainer) -> Endpoint {
-        let endpoint = Endpoint { backend: Arc::clone(&server.backend), grpc_port: server.ports.grpc };
+        let endpoint =
+            Endpoint { backend: Arc::clone(&server.backend), grpc_port: server.ports.grpc, canaries: Vec::new() };
         self.wiring.servers.push(server);
         endpoint
     }
 
     fn expose(&mut self, endpoint: &Endpoint) -> Result<Predictor> {
         let (listener, http) = bind_free_port()?;
-        let model = Model::new(&self.service.name, Arc::clone(&endpoint.backend));
+        let model = endpoint.model(&self.service.name);
         self.wiring.inner_ports.push((listener, Router::new(vec![model], Vec::new())));
         Ok(Predictor { http, grpc: endpoint.grpc_port })
     }

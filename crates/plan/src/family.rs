@@ -21,6 +21,13 @@ impl Family {
         Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: text(&metadata.uid) }
     }
 
+    /// The family that `child` is in.
+    pub fn around(child: &Object, view: &View) -> Option<Family> {
+        let owner =
+            child.tags.iter().find_map(|tag| if let Tag::For(owner) = tag { Some(owner.clone()) } else { None })?;
+        Some(Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: child.controller.clone()? })
+    }
+
     pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         self.labelled.iter().filter(move |object| object.key.kind == kind && object.belongs_to(&self.owner, &self.uid))
     }

@@ -49,9 +49,9 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
 
 impl<S: PartialEq + Serialize> Plan<S> {
     fn against(self, live: Option<S>) -> Plan {
-        let Plan { mut children, held, prune, status, metadata, finalizer, events, failure } = self;
+        let Plan { mut children, held, prune, status, metadata, finalizer, events, failure, again } = self;
         children.sort_by_key(|child| child.key.kind);
         let status = (live.as_ref() != Some(&status)).then(|| json!(status));
-        Plan { children, held, prune, status, metadata, finalizer, events, failure }
+        Plan { children, held, prune, status, metadata, finalizer, events, failure, again }
     }
 }

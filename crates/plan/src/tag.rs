@@ -1,7 +1,7 @@
 //! What objects can be looked up by, besides their names.
 
-use salver_api::Kind;
 use salver_api::keys::{self, internal};
+use salver_api::{Kind, gateway};
 use serde_json::Value;
 
 use crate::Key;
@@ -22,6 +22,14 @@ pub enum Tag {
     Cache(Key),
     /// A cache that names this LocalModelNodeGroup.
     NodeGroup(String),
+    /// An EndpointSlice of the gateway in this namespace.
+    Gateways(String),
+    /// A service that holds this port of the gateway.
+    Door(u16),
+    /// A Deployment that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
+    Follows(String),
+    /// Such a Deployment, and whether it is awake.
+    Scaled(bool),
 }
 
 impl Tag {
@@ -38,8 +46,14 @@ impl Tag {
                 let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
                 tags.extend(spec["inferenceService"].as_str().map(parent));
             }
+            Kind::Deployment => tags.extend(crate::gateway::scale_tags(object)),
+            Kind::EndpointSlice if object["metadata"]["labels"][gateway::SLICE_OF] == gateway::NAME => {
+                tags.push(Tag::Gateways(namespace()));
+            }
             _ => {}
         }
+        let route = status["annotations"][gateway::ROUTE].as_str().and_then(|route| serde_json::from_str(route).ok());
+        tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
         if kind == Kind::LlmService {
             tags.extend(names(&spec["baseRefs"]).chain(names(&status["appliedConfigs"])).map(Tag::Config));
             let models = names(&spec["model"]["lora"]["adapters"]).chain(text(&spec["model"]["name"]));

@@ -22,6 +22,8 @@ pub struct Installation {
     pub presets: Presets,
     /// Set by `salver serve`, which reads a model from any URI or path.
     pub is_local: bool,
+    /// Whether Salver's gateway runs in `namespace`.
+    pub has_gateway: bool,
 }
 
 /// How the presets of LLMInferenceServices are named and guarded.
@@ -43,6 +45,7 @@ impl Default for Installation {
             cluster_domain: "cluster.local".to_owned(),
             presets: Presets { prefix: "kserve-".to_owned(), are_pinned: true, are_protected: true },
             is_local: false,
+            has_gateway: true,
         }
     }
 }

@@ -4,20 +4,18 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, Request, Response, Version, header};
-use hyper::body::Incoming;
-use hyper_util::client::legacy::{Client, connect::HttpConnector};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tokio::{net::TcpStream, time::timeout};
+use http::{Request, Response, Uri};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
-use crate::body::{self, Body};
-use crate::error::{Error, root_cause};
+use crate::LIMIT;
+use crate::error::Error;
+use crate::pool::{Budget, Group, Pool, Settings, Via};
 use crate::translate::Signature;
+use crate::wire::{Body, Upstream};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Shorter than any common server's, so that a request is never sent on a connection that the server is closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
@@ -36,6 +34,28 @@ pub enum Probe {
     Get(String),
 }
 
+/// What a manifest says of a server's requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub concurrency: Option<u32>,
+    /// How long a request may wait for the server to wake, or for its turn.
+    pub wait: Duration,
+    /// The time without a request after which the server may be stopped.
+    pub idle: Option<Duration>,
+}
+
+impl Limits {
+    fn settings(self, fault: Option<String>) -> Settings {
+        Settings {
+            wakes: self.idle.is_some(),
+            fault,
+            concurrency: self.concurrency,
+            wait: self.wait,
+            timeout: Duration::MAX,
+        }
+    }
+}
+
 /// A model server. It gets requests from a successful [`Self::probe`] until [`Self::set_unready`].
 pub struct Backend {
     pub(crate) label: String,
@@ -44,7 +64,9 @@ pub struct Backend {
     address: SocketAddr,
     declared: Option<Protocol>,
     alias: OnceLock<&'static str>,
-    client: Client<HttpConnector, Body>,
+    limits: Limits,
+    pool: Arc<Pool>,
+    demand: watch::Sender<()>,
     state: RwLock<Result<Arc<Dialect>, String>>,
 }
 
@@ -56,13 +78,8 @@ pub(crate) struct Dialect {
 
 impl Backend {
     /// `label` names it in errors. With no `protocol`, the server's own health routes decide.
-    pub fn new(label: &str, address: SocketAddr, model: &str, protocol: Option<Protocol>) -> Self {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector);
+    pub fn new(label: &str, address: SocketAddr, model: &str, protocol: Option<Protocol>, limits: Limits) -> Self {
+        let (demand, budget) = (watch::Sender::default(), Budget::new(usize::MAX));
         let state = RwLock::new(Err("it is starting".to_owned()));
         Self {
             label: label.to_owned(),
@@ -70,7 +87,9 @@ impl Backend {
             address,
             declared: protocol,
             alias: OnceLock::new(),
-            client,
+            limits,
+            pool: Pool::new(limits.settings(None), &budget, demand.clone()),
+            demand,
             state,
         }
     }
@@ -83,6 +102,8 @@ impl Backend {
         };
         if ready {
             let dialect = self.learn_dialect().await;
+            let server = Group { percent: 100, replicas: vec![self.address.ip()], ports: vec![self.address.port()] };
+            self.pool.configure(self.limits.settings(None), &[server]);
             *self.state.write().unwrap_or_else(PoisonError::into_inner) = Ok(Arc::new(dialect));
         }
         ready
@@ -90,7 +111,26 @@ impl Backend {
 
     /// Answers its requests with 503 and this reason.
     pub fn set_unready(&self, reason: String) {
-        *self.state.write().unwrap_or_else(PoisonError::into_inner) = Err(reason);
+        *self.state.write().unwrap_or_else(PoisonError::into_inner) = Err(reason.clone());
+        self.pool.configure(self.limits.settings(Some(reason)), &[]);
+    }
+
+    /// Returns when the server may be stopped. It still counts as ready, and its requests wait for the next probe.
+    pub async fn until_idle(&self) {
+        let Some(idle) = self.limits.idle else { return std::future::pending().await };
+        let mut left = idle;
+        loop {
+            sleep(left).await;
+            if self.pool.hold(idle) {
+                return self.pool.configure(self.limits.settings(None), &[]);
+            }
+            left = idle.saturating_sub(self.pool.meter().idle_time().unwrap_or_default());
+        }
+    }
+
+    pub async fn until_wanted(&self) {
+        let mut demand = self.demand.subscribe();
+        while self.pool.meter().waiting == 0 && demand.changed().await.is_ok() {}
     }
 
     /// For an engine that cannot be told its model's name: the one that it goes by.
@@ -125,9 +165,9 @@ impl Backend {
     /// The body of a successful GET.
     async fn get(&self, path: &str) -> Option<bytes::Bytes> {
         let exchange = async {
-            let response = self.send(path, Request::new(body::whole(""))).await.ok()?;
+            let response = Upstream::at(self.address).send(Request::get(path).body(Body::empty()).ok()?).await.ok()?;
             let succeeded = response.status().is_success() || response.status().is_redirection();
-            body::read(response.into_body()).await.ok().filter(|_| succeeded)
+            response.into_body().read(LIMIT).await.ok().filter(|_| succeeded)
         };
         timeout(PROBE_TIMEOUT, exchange).await.ok()?
     }
@@ -138,30 +178,11 @@ impl Backend {
     }
 
     /// Sends the request to `path`, with its own query.
-    pub(crate) async fn send(&self, path: &str, mut request: Request<Body>) -> Result<Response<Incoming>, Error> {
-        let failed = |cause: String| Error::NoAnswer { backend: self.label.clone(), cause };
+    pub(crate) async fn send(&self, path: &str, mut request: Request<Body>) -> Result<Response<Body>, Error> {
         let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-        let uri = http::Uri::builder().scheme("http").authority(self.address.to_string());
-        *request.uri_mut() = uri.path_and_query(format!("{path}{query}")).build().map_err(|e| failed(e.to_string()))?;
-        *request.version_mut() = Version::HTTP_11;
-        drop_hop_headers(request.headers_mut());
-
-        let mut response = self.client.request(request).await.map_err(|error| failed(root_cause(&error)))?;
-        // An HTTP/1.0 server must not cost the client its keep-alive.
-        *response.version_mut() = Version::HTTP_11;
-        drop_hop_headers(response.headers_mut());
-        Ok(response)
-    }
-}
-
-/// Removes the headers that describe one connection (RFC 9110, section 7.6.1), and `Expect`, which hyper has met.
-fn drop_hop_headers(headers: &mut HeaderMap) {
-    let listed: Vec<HeaderName> = (headers.get_all(header::CONNECTION).iter())
-        .flat_map(|value| value.to_str().unwrap_or_default().split(','))
-        .filter_map(|name| name.trim().parse().ok())
-        .collect();
-    let always = ["connection", "expect", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
-    for name in listed.iter().map(HeaderName::as_str).chain(always) {
-        headers.remove(name);
+        *request.uri_mut() =
+            Uri::try_from(format!("{path}{query}")).map_err(|error| Error::BadRequest(error.to_string()))?;
+        let refused = |refusal| Error::Refused { backend: self.label.clone(), refusal };
+        self.pool.send(request, Via::default()).await.map_err(refused)
     }
 }

@@ -1,9 +1,9 @@
 //! What the proxy answers when it cannot pass a request on.
 
 use http::{HeaderValue, Method, Response, StatusCode, header};
-use serde_json::{Value, json};
 
-use crate::body::{self, Body};
+use crate::pool::Refusal;
+use crate::wire::{Body, BodyError, Style};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -21,27 +21,24 @@ pub(crate) enum Error {
     BadRequest(String),
     #[error(
         "a request that is translated may have at most {} MiB; send a smaller batch, or use the model's own protocol",
-        body::LIMIT >> 20
+        crate::LIMIT >> 20
     )]
     TooLarge,
-    #[error("a request may have at most {} MiB", body::LIMIT >> 20)]
+    #[error("a request may have at most {} MiB", crate::LIMIT >> 20)]
     PromptTooLarge,
     #[error("a request that is translated must be plain JSON, with no {0} header; or use the model's own protocol")]
     NotPlainJson(&'static str),
     #[error("{backend} is not ready: {reason}")]
     NotReady { backend: String, reason: String },
-    #[error("{backend} did not answer: {cause}; see its log")]
-    NoAnswer { backend: String, cause: String },
+    #[error("cannot read the request: {0}")]
+    Unread(BodyError),
+    #[error("{backend} {refusal}; see its log")]
+    Refused { backend: String, refusal: Refusal },
     #[error("the answer of {backend} cannot be translated: {cause}; use the model's own protocol")]
     BadAnswer { backend: String, cause: String },
 }
 
 impl Error {
-    /// Both protocols report a failure as `{"error": TEXT}`.
-    pub fn into_response(self) -> Response<Body> {
-        self.respond(|message| json!({"error": message}))
-    }
-
     pub fn status(&self) -> StatusCode {
         match self {
             Self::UnknownModel { .. } | Self::UnknownPath { .. } | Self::NoOpenAiPath { .. } | Self::NoExplainer(_) => {
@@ -52,28 +49,24 @@ impl Error {
             Self::TooLarge | Self::PromptTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::NotPlainJson(_) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::NotReady { .. } => StatusCode::SERVICE_UNAVAILABLE,
-            Self::NoAnswer { .. } | Self::BadAnswer { .. } => StatusCode::BAD_GATEWAY,
+            Self::Unread(error) => error.status(),
+            Self::Refused { refusal, .. } => refusal.status(),
+            Self::BadAnswer { .. } => StatusCode::BAD_GATEWAY,
         }
     }
 
-    /// `form` puts the message into the protocol's JSON.
-    pub fn respond(self, form: impl Fn(String) -> Value) -> Response<Body> {
-        let mut response = body::json(self.status(), &form(self.to_string()));
-        if let Self::NotReady { .. } = self {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
-        } else if let Self::WrongMethod(allowed) = &self
+    pub fn respond(self, style: Style) -> Response<Body> {
+        let mut response = style.refuse(self.status(), &self);
+        if let Self::WrongMethod(allowed) = &self
             && let Ok(allowed) = HeaderValue::from_str(allowed.as_str())
         {
             response.headers_mut().insert(header::ALLOW, allowed);
         }
         response
     }
-}
 
-/// The innermost cause. The outer ones say only "client error".
-pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
+    /// `too_large` says what the limit is for.
+    pub fn unread(error: BodyError, too_large: Self) -> Self {
+        if let BodyError::TooLarge(_) = error { too_large } else { Self::Unread(error) }
     }
-    error.to_string()
 }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, header};
-use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use crate::backend::Dialect;
-use crate::body::{self, Body, ReadError};
 use crate::error::Error;
-use crate::{Backend, Protocol, translate};
+use crate::wire::{self, Body};
+use crate::{Backend, LIMIT, Protocol, translate};
 
 /// Headers that say a body is compressed, or holds V2's binary tensors.
 const NOT_PLAIN: [&str; 2] = ["Content-Encoding", "Inference-Header-Content-Length"];
@@ -18,17 +17,14 @@ const NOT_PLAIN: [&str; 2] = ["Content-Encoding", "Inference-Header-Content-Leng
 pub(crate) async fn translated(
     backend: &Backend,
     dialect: Arc<Dialect>,
-    request: Request<Incoming>,
+    request: Request<Body>,
 ) -> Result<Response<Body>, Error> {
     let spoken = dialect.protocol;
     let (mut head, question) = request.into_parts();
     if let Some(name) = NOT_PLAIN.into_iter().find(|name| head.headers.contains_key(*name)) {
         return Err(Error::NotPlainJson(name));
     }
-    let question = body::read(question).await.map_err(|error| match error {
-        ReadError::TooLarge => Error::TooLarge,
-        ReadError::Broken(_) => Error::BadRequest(format!("cannot read the request: {error}")),
-    })?;
+    let question = question.read(LIMIT).await.map_err(|error| Error::unread(error, Error::TooLarge))?;
     let (question, id) = off_thread(move || match spoken {
         Protocol::V1 => translate::request_to_v1(&question),
         Protocol::V2 => Ok((translate::request_to_v2(&question, &dialect.signature)?, None)),
@@ -39,10 +35,10 @@ pub(crate) async fn translated(
     describe_new_json(&mut head.headers);
     head.headers.remove(header::ACCEPT_ENCODING);
     let path = backend.path(spoken, spoken.infer_suffix());
-    let (mut head, answer) = backend.send(&path, Request::from_parts(head, body::whole(question))).await?.into_parts();
+    let (mut head, answer) = backend.send(&path, Request::from_parts(head, Body::whole(question))).await?.into_parts();
 
     let bad_answer = |cause: String| Error::BadAnswer { backend: backend.label.clone(), cause };
-    let answer = body::read(answer).await.map_err(|error| bad_answer(error.to_string()))?;
+    let answer = answer.read(LIMIT).await.map_err(|error| bad_answer(error.to_string()))?;
     let model = backend.model.clone();
     let answer = if head.status.is_success() {
         let translation = off_thread(move || match spoken {
@@ -54,7 +50,7 @@ pub(crate) async fn translated(
         as_error(answer, head.status.canonical_reason().unwrap_or_default())
     };
     describe_new_json(&mut head.headers);
-    Ok(Response::from_parts(head, body::whole(answer)))
+    Ok(Response::from_parts(head, Body::whole(answer)))
 }
 
 /// A large body takes long enough to hold up other requests.
@@ -64,7 +60,7 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> 
 
 fn describe_new_json(headers: &mut HeaderMap) {
     headers.remove(header::CONTENT_LENGTH);
-    headers.insert(header::CONTENT_TYPE, body::JSON);
+    headers.insert(header::CONTENT_TYPE, wire::JSON);
 }
 
 /// The protocols share one form of error, but servers also send plain text.

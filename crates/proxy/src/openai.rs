@@ -3,20 +3,14 @@
 use std::sync::Arc;
 
 use http::{Method, Request, Response, StatusCode, header};
-use hyper::body::Incoming;
-use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::Backend;
-use crate::body::{self, Body, ReadError};
 use crate::error::Error;
+use crate::question::{Question, card, names_a_model};
 use crate::rename::Renamed;
-
-/// The routes whose JSON body names a model.
-const BY_MODEL: [&str; 5] =
-    ["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/messages", "/v1/responses"];
+use crate::wire::{self, Body, Style};
+use crate::{Backend, LIMIT};
 
 /// An LLMInferenceService, and its engine.
 #[derive(Clone)]
@@ -58,9 +52,7 @@ impl Llm {
     }
 
     pub(crate) fn cards(&self) -> impl Iterator<Item = Value> {
-        self.served()
-            .iter()
-            .map(|model| json!({"id": model, "object": "model", "created": 0, "owned_by": self.namespace}))
+        self.served().iter().map(|model| card(model, &self.namespace))
     }
 }
 
@@ -83,70 +75,51 @@ impl<'a> Target<'a> {
             ("/v1/models", _) if own.is_some() => {
                 Some(Self::Description(json!({"object": "list", "data": Vec::from_iter(cards())})))
             }
-            (route, _) if own.is_some() || (BY_MODEL.contains(&route) && !all.is_empty()) => {
-                Some(Self::Engines(llms, path))
-            }
+            (route, _) if own.is_some() || (names_a_model(route) && !all.is_empty()) => Some(Self::Engines(llms, path)),
             _ => None,
         }
     }
 
-    pub async fn answer(self, request: Request<Incoming>) -> Response<Body> {
+    pub async fn answer(self, request: Request<Body>) -> Response<Body> {
         let answer = match self {
-            Self::Description(value) if request.method() == Method::GET => Ok(body::json(StatusCode::OK, &value)),
+            Self::Description(value) if request.method() == Method::GET => Ok(wire::json(StatusCode::OK, &value)),
             Self::Description(_) => Err(Error::WrongMethod(Method::GET)),
-            Self::Engines(llms, path)
-                if request.method() == Method::POST && BY_MODEL.contains(&path.trim_end_matches('/')) =>
-            {
+            Self::Engines(llms, path) if request.method() == Method::POST && names_a_model(path) => {
                 generate(llms, path, request).await
             }
-            Self::Engines([only], path) => {
-                send(only, path, request.map(body::streamed)).await.map(|answer| answer.map(body::streamed))
-            }
+            Self::Engines([only], path) => send(only, path, request).await,
             Self::Engines(..) => Err(Error::WrongMethod(Method::POST)),
         };
-        answer.unwrap_or_else(|error| {
-            let kind = if error.status().is_client_error() { "invalid_request_error" } else { "server_error" };
-            error.respond(|message| json!({"error": {"message": message, "type": kind}}))
-        })
+        answer.unwrap_or_else(|error| error.respond(Style::OpenAi))
     }
 }
 
-async fn send(llm: &Llm, path: &str, request: Request<Body>) -> Result<Response<Incoming>, Error> {
+async fn send(llm: &Llm, path: &str, request: Request<Body>) -> Result<Response<Body>, Error> {
     llm.backend.dialect()?;
     llm.backend.send(path, request).await
 }
 
 /// The request is read whole, since its `model` may come last. The answer is passed on as it arrives.
-async fn generate(llms: &[Llm], path: &str, request: Request<Incoming>) -> Result<Response<Body>, Error> {
+async fn generate(llms: &[Llm], path: &str, request: Request<Body>) -> Result<Response<Body>, Error> {
     let (mut head, question) = request.into_parts();
-    let question = body::read(question).await.map_err(|error| match error {
-        ReadError::TooLarge => Error::PromptTooLarge,
-        ReadError::Broken(_) => Error::BadRequest(format!("cannot read the request: {error}")),
-    })?;
-    let malformed = |error: serde_json::Error| {
-        Error::BadRequest(format!("the request must be a JSON object with a `model`: {error}"))
-    };
-    let mut fields: IndexMap<String, &RawValue> = serde_json::from_slice(&question).map_err(malformed)?;
-    let asked: Option<String> =
-        fields.get("model").map(|model| serde_json::from_str(model.get())).transpose().map_err(malformed)?.flatten();
-    let found = match (&asked, llms) {
+    let question = question.read(LIMIT).await.map_err(|error| Error::unread(error, Error::PromptTooLarge))?;
+    let question = Question::parse(question).map_err(|malformed| Error::BadRequest(malformed.to_string()))?;
+    let found = match (&question.model, llms) {
         (None, [only]) => only.models.first().map(|model| (only, model)),
-        _ => llms.iter().find_map(|llm| Some((llm, llm.model(asked.as_ref()?)?))),
+        (asked, _) => llms.iter().find_map(|llm| Some((llm, llm.model(asked.as_ref()?)?))),
     };
     let (llm, model) = found.ok_or_else(|| {
         let known = Vec::from_iter(llms.iter().flat_map(Llm::served).map(String::as_str)).join(", ");
-        Error::UnknownModel { name: asked.clone().unwrap_or_default(), known }
+        Error::UnknownModel { name: question.model.clone().unwrap_or_default(), known }
     })?;
 
     let alias = llm.backend.alias();
-    let name = to_raw_value(alias.unwrap_or(model)).map_err(malformed)?;
-    fields.insert("model".to_owned(), &name);
     head.headers.remove(header::CONTENT_LENGTH);
     head.headers.remove(header::ACCEPT_ENCODING);
-    head.headers.insert(header::CONTENT_TYPE, body::JSON);
-    let question = body::whole(serde_json::to_vec(&fields).map_err(malformed)?);
+    head.headers.insert(header::CONTENT_TYPE, wire::JSON);
+    let question = Body::whole(question.asking(alias.unwrap_or(model)));
     let mut answer = send(llm, path, Request::from_parts(head, question)).await?;
-    let Some(alias) = alias else { return Ok(answer.map(body::streamed)) };
+    let Some(alias) = alias else { return Ok(answer) };
     answer.headers_mut().remove(header::CONTENT_LENGTH);
-    Ok(answer.map(|tokens| body::renamed(Renamed::new(tokens, alias, model))))
+    Ok(answer.map(|tokens| Body::new(Renamed::new(tokens, alias, model))))
 }

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use hyper::body::{Body, Frame};
 use serde_json::json;
 
-use crate::body::LIMIT;
+use crate::LIMIT;
 
 pub(crate) struct Renamed<B> {
     /// `None` once it has ended.

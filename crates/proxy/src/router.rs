@@ -1,16 +1,19 @@
 //! Decides who answers a request.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use http::{Method, Request, Response, StatusCode, header};
-use hyper::body::Incoming;
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
-use crate::body::{self, Body};
 use crate::error::Error;
 use crate::openai::Target;
 use crate::route::{Action, ModelRoute, Route};
-use crate::{Backend, Llm, Protocol, inference};
+use crate::wire::{self, Body, Server, Style};
+use crate::{Backend, Llm, Protocol, inference, pool};
 
 /// A name, and the servers behind it.
 #[derive(Clone)]
@@ -18,6 +21,9 @@ pub struct Model {
     pub name: String,
     /// Gets the requests: the predictor, or a transformer in front of it.
     pub entry: Arc<Backend>,
+    /// Each gets its percent of those requests, while it is ready.
+    pub canaries: Vec<(u32, Arc<Backend>)>,
+    pub turn: Arc<AtomicU32>,
     /// Gets `:explain` instead.
     pub explainer: Option<Arc<Backend>>,
     /// What those two call. The model is ready only while these are.
@@ -26,7 +32,20 @@ pub struct Model {
 
 impl Model {
     pub fn new(name: &str, entry: Arc<Backend>) -> Self {
-        Self { name: name.to_owned(), entry, explainer: None, dependencies: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            entry,
+            canaries: Vec::new(),
+            turn: Arc::default(),
+            explainer: None,
+            dependencies: Vec::new(),
+        }
+    }
+
+    fn choose(&self) -> &Arc<Backend> {
+        let drawn =
+            pool::draw(self.turn.fetch_add(1, Ordering::Relaxed), self.canaries.iter().map(|(percent, _)| *percent));
+        drawn.map(|index| &self.canaries[index].1).filter(|canary| canary.dialect().is_ok()).unwrap_or(&self.entry)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -37,6 +56,16 @@ impl Model {
     fn check(&self, backend: &Arc<Backend>) -> Result<(), Error> {
         self.dependencies.iter().chain([backend]).try_for_each(|backend| backend.dialect().map(drop))
     }
+}
+
+/// Serves until `stop`, then gives the requests under way a few seconds to finish.
+pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) {
+    let (router, server) = (Arc::new(router), Server { drain: Duration::from_secs(5), ..Server::default() });
+    let handler = move |request, _| {
+        let router = Arc::clone(&router);
+        async move { router.handle(request).await }
+    };
+    server.serve(listener, stop, handler).await;
 }
 
 /// The models on one port.
@@ -50,15 +79,16 @@ impl Router {
         Self { models, llms }
     }
 
-    pub(crate) async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
+    pub(crate) async fn handle(&self, request: Request<Body>) -> Response<Body> {
         let uri = request.uri().clone();
+        let style = Style::of(&request);
         match Target::find(&self.llms, uri.path()) {
             Some(target) => target.answer(request).await,
-            None => self.dispatch(request).await.unwrap_or_else(Error::into_response),
+            None => self.dispatch(request).await.unwrap_or_else(|error| error.respond(style)),
         }
     }
 
-    async fn dispatch(&self, request: Request<Incoming>) -> Result<Response<Body>, Error> {
+    async fn dispatch(&self, request: Request<Body>) -> Result<Response<Body>, Error> {
         let uri = request.uri().clone();
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
         match Route::parse(uri.path()) {
@@ -78,8 +108,9 @@ impl Router {
             Route::Model(route) => answer_for(self.by_name(route.name)?, route, request).await,
             _ => {
                 let model = self.by_host(&request)?;
-                model.check(&model.entry)?;
-                pass(&model.entry, uri.path(), request).await
+                let backend = model.choose();
+                model.check(backend)?;
+                backend.send(uri.path(), request).await
             }
         }
     }
@@ -92,7 +123,7 @@ impl Router {
     }
 
     /// For a path that names no model: the only one, or the one in a host such as `NAME.localhost`.
-    fn by_host(&self, request: &Request<Incoming>) -> Result<&Model, Error> {
+    fn by_host(&self, request: &Request<Body>) -> Result<&Model, Error> {
         let host = request.uri().host().or_else(|| request.headers().get(header::HOST)?.to_str().ok());
         let name = host.and_then(|host| host.split(['.', ':']).next());
         (self.models.iter().find(|model| self.models.len() == 1 || Some(model.name.as_str()) == name)).ok_or_else(
@@ -108,7 +139,7 @@ impl Router {
     }
 }
 
-async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Incoming>) -> Result<Response<Body>, Error> {
+async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Body>) -> Result<Response<Body>, Error> {
     match (route.action, request.method()) {
         (Action::Other, _) | (_, &Method::OPTIONS) => {}
         (Action::Infer | Action::Explain, &Method::POST) => {}
@@ -121,7 +152,8 @@ async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Incom
         (Action::Ready | Action::Metadata, _) => return Err(Error::WrongMethod(Method::GET)),
     }
 
-    let backend = model.explainer.as_ref().filter(|_| route.action == Action::Explain).unwrap_or(&model.entry);
+    let backend =
+        model.explainer.as_ref().filter(|_| route.action == Action::Explain).unwrap_or_else(|| model.choose());
     model.check(backend)?;
     let dialect = backend.dialect()?;
     match (route.action, route.protocol, dialect.protocol) {
@@ -130,34 +162,29 @@ async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Incom
         }
         (Action::Explain, _, Protocol::V2) if model.explainer.is_none() => Err(Error::NoExplainer(model.name.clone())),
         (Action::Infer, Protocol::V2, Protocol::V2) => {
-            pass(backend, &backend.path(route.protocol, route.rest), labelled_as_json(request)).await
+            backend.send(&backend.path(route.protocol, route.rest), labelled_as_json(request)).await
         }
-        (Action::Metadata, _, Protocol::V2) => pass(backend, &backend.path(Protocol::V2, ""), request).await,
+        (Action::Metadata, _, Protocol::V2) => backend.send(&backend.path(Protocol::V2, ""), request).await,
         // V1 does not describe tensors.
         (Action::Metadata, Protocol::V2, Protocol::V1) => {
             Ok(ok(json!({"name": model.name, "versions": [], "platform": "", "inputs": [], "outputs": []})))
         }
-        _ => pass(backend, &backend.path(route.protocol, route.rest), request).await,
+        _ => backend.send(&backend.path(route.protocol, route.rest), request).await,
     }
 }
 
-/// Streams the request to the backend, and its answer back.
-async fn pass(backend: &Backend, path: &str, request: Request<Incoming>) -> Result<Response<Body>, Error> {
-    Ok(backend.send(path, request.map(body::streamed)).await?.map(body::streamed))
-}
-
 /// V2 has no forms. This is what `curl -d` and urllib call JSON unless told otherwise, and MLServer would refuse it.
-fn labelled_as_json(mut request: Request<Incoming>) -> Request<Incoming> {
+fn labelled_as_json(mut request: Request<Body>) -> Request<Body> {
     if request.headers().get(header::CONTENT_TYPE).is_some_and(|label| label == "application/x-www-form-urlencoded") {
-        request.headers_mut().insert(header::CONTENT_TYPE, body::JSON);
+        request.headers_mut().insert(header::CONTENT_TYPE, wire::JSON);
     }
     request
 }
 
 fn ok(value: Value) -> Response<Body> {
-    body::json(StatusCode::OK, &value)
+    wire::json(StatusCode::OK, &value)
 }
 
 fn readiness(ready: bool, value: Value) -> Response<Body> {
-    body::json(if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, &value)
+    wire::json(if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, &value)
 }

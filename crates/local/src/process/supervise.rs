@@ -1,6 +1,7 @@
-//! Keeps a server running, and tells its backend when it is ready.
+//! Keeps a server running while it is wanted, and tells its backend when it is ready.
 
-use std::future::pending;
+use std::io;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,41 +26,67 @@ const FIRST_ATTEMPTS: u32 = 5;
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 const SLOW_START: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Duty {
+    Server,
+    /// The stable version serves without it, so it is never given up.
+    Canary,
+    /// It gets no requests, and nothing waits for it.
+    Sidecar,
+}
+
 pub(crate) struct Supervised {
     pub label: String,
     pub launch: Launch,
-    /// A sidecar has none: nothing waits for it.
-    pub backend: Option<(Arc<Backend>, Probe)>,
+    pub duty: Duty,
+    pub backend: Arc<Backend>,
+    pub probe: Probe,
+}
+
+enum End {
+    Exited(io::Result<ExitStatus>),
+    Idle,
+    Stopped,
 }
 
 impl Supervised {
     /// Runs until `stop`, and returns when no process is left.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let mut was_ready = self.backend.is_none();
-        let mut delay = FIRST_DELAY;
+        let (mut was_ready, mut delay) = (false, FIRST_DELAY);
         for attempts in 1.. {
             let started = Instant::now();
             // The system's error does not say whether the program or the folder is at fault.
             let mut process = Process::spawn(&self.label, self.launch.command(), None)
                 .doing(&format!("start {} in", self.launch.program.display()), &self.launch.folder)?;
-            let watch = async {
+            let until_idle = async {
                 self.until_ready(was_ready).await;
                 was_ready = true;
-                pending().await
+                self.backend.until_idle().await
             };
-            let status = tokio::select! {
-                status = process.wait() => Some(status),
-                () = stop.cancelled() => None,
-                never = watch => never,
+            let end = tokio::select! {
+                status = process.wait() => End::Exited(status),
+                () = stop.cancelled() => End::Stopped,
+                () = until_idle, if self.duty != Duty::Sidecar => End::Idle,
             };
-            if let Some((backend, _)) = &self.backend {
-                backend
-                    .set_unready(if status.is_some() { "it ended, and will restart" } else { "it is stopping" }.into());
+            match end {
+                End::Exited(_) => self.backend.set_unready("it ended, and will restart".into()),
+                End::Stopped => self.backend.set_unready("it is stopping".into()),
+                End::Idle => {}
             }
             let exception = process.stop().await;
-            let Some(status) = status.transpose().doing("wait for", &self.launch.program)? else { break };
+            let status = match end {
+                End::Exited(status) => status.doing("wait for", &self.launch.program)?,
+                End::Stopped => break,
+                End::Idle => {
+                    say(format_args!("{} is asleep until the next request", self.label));
+                    match stop.run_until_cancelled(self.backend.until_wanted()).await {
+                        Some(()) => continue,
+                        None => break,
+                    }
+                }
+            };
 
-            if !was_ready && attempts == FIRST_ATTEMPTS {
+            if !was_ready && attempts == FIRST_ATTEMPTS && self.duty == Duty::Server {
                 let cause = exception.unwrap_or_else(|| status.to_string());
                 return Err(Error::NeverReady { label: self.label, attempts, cause, hint: self.launch.hint });
             }
@@ -76,7 +103,7 @@ impl Supervised {
     }
 
     async fn until_ready(&self, was_ready: bool) {
-        let Some((backend, probe)) = &self.backend else { return };
+        let Self { backend, probe, .. } = self;
         let probing = async {
             while !backend.probe(probe).await {
                 sleep(PROBE_INTERVAL).await;
@@ -92,6 +119,8 @@ impl Supervised {
         }
         if was_ready {
             say(format_args!("{} is ready again", self.label));
+        } else if self.duty == Duty::Canary {
+            say(format_args!("{} is ready, and gets its share", self.label));
         }
     }
 }

@@ -10,7 +10,7 @@ use kube::api::DynamicObject;
 use kube::core::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, gateway, keys};
 use salver_plan::Object;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -33,6 +33,9 @@ enum Scope {
 /// The kinds of which a service may refer to any object.
 const REFERRED_TO: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
 
+/// Secrets are not watched. Kubernetes makes an EndpointSlice with the labels of each Service, which no plan reads.
+const APART: [Kind; 2] = [Kind::Secret, Kind::EndpointSlice];
+
 /// Every watch that the operator keeps.
 fn watches() -> Vec<(Kind, Scope)> {
     let mut watches: Vec<_> =
@@ -41,13 +44,15 @@ fn watches() -> Vec<(Kind, Scope)> {
         (Kind::InferenceService, Scope::Labelled(keys::SERVICE_LABEL, None)),
         (Kind::LlmService, Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1))),
     ] {
-        let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && **kind != Kind::Secret);
+        let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && !APART.contains(kind));
         watches.extend(children.chain(&[Kind::Pod]).map(|kind| (*kind, scope)));
     }
     let of_caches = BTreeSet::from_iter(Kind::OF_CACHES.iter().flat_map(|owner| owner.children()));
     let scope = Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1));
     watches.extend(of_caches.into_iter().filter(|kind| !Kind::OURS.contains(kind)).map(|kind| (*kind, scope)));
     watches.extend([(Kind::Service, Scope::Labelled(keys::GATEWAY_LABEL, None)), (Kind::ConfigMap, Scope::Home)]);
+    let slices = [gateway::OUR_SLICE, (gateway::SLICE_OF, gateway::NAME)];
+    watches.extend(slices.map(|(label, value)| (Kind::EndpointSlice, Scope::Labelled(label, Some(value)))));
     watches
 }
 

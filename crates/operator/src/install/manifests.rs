@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::{Kind, keys, schema};
+use salver_api::{Kind, gateway, keys, schema};
 use serde_json::{Value, json};
 
 use super::Options;
 use crate::NAME;
 use crate::webhook::{self, registration};
 
-pub(super) const SELECTOR: (&str, &str) = ("app.kubernetes.io/name", NAME);
 const RBAC: &str = "rbac.authorization.k8s.io";
 const METRICS_PORT: u16 = 8080;
 
@@ -23,9 +22,7 @@ pub fn manifests(options: &Options) -> Vec<Value> {
         all.push(crd);
     }
     for (name, rules) in [(NAME, cluster_rules()), (keys::NODE_AGENT, node_agent_rules())] {
-        all.push(
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}}),
-        );
+        all.push(account(name, namespace));
         all.extend(role("ClusterRole", json!({"name": name}), rules, namespace));
     }
     all.extend(role("Role", json!({"name": NAME, "namespace": namespace}), home_rules(), namespace));
@@ -33,13 +30,22 @@ pub fn manifests(options: &Options) -> Vec<Value> {
         all.extend(registration::configurations(namespace, None, None));
         all.extend([service(namespace), deployment(options)]);
     }
+    if options.operator && options.gateway {
+        all.push(account(gateway::NAME, namespace));
+        all.extend(role("ClusterRole", json!({"name": gateway::NAME}), super::gateway::rules(), namespace));
+        all.extend(super::gateway::manifests(options));
+    }
     for object in &mut all {
         object["metadata"]["labels"]["app.kubernetes.io/part-of"] = json!("salver");
     }
     all
 }
 
-fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+fn account(name: &str, namespace: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": namespace}})
+}
+
+pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
@@ -120,43 +126,52 @@ fn service(namespace: &str) -> Value {
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {"name": webhook::SERVICE, "namespace": namespace},
-        "spec": {"selector": {SELECTOR.0: SELECTOR.1}, "ports": [{"name": "webhook", "port": 443, "targetPort": "webhook"}]},
+        "spec": {"selector": {keys::NAME_LABEL: NAME}, "ports": [{"name": "webhook", "port": 443, "targetPort": "webhook"}]},
     })
 }
 
 fn deployment(options: &Options) -> Value {
-    let labels = json!({SELECTOR.0: SELECTOR.1});
-    let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});
+    let mut args = vec![
+        "operator".to_owned(),
+        format!("--namespace={}", options.namespace),
+        format!("--image={}", options.image),
+        format!("--metrics-listen=0.0.0.0:{METRICS_PORT}"),
+    ];
+    args.extend(options.gateway.then(|| "--gateway".to_owned()));
     let container = json!({
         "name": "operator",
+        "args": args,
+        "ports": [{"name": "webhook", "containerPort": webhook::PORT}, {"name": "metrics", "containerPort": METRICS_PORT}],
+    });
+    workload(NAME, container, options)
+}
+
+/// Two replicas: with no operator no model's pod can be created, and with no gateway no sleeping model answers.
+pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> Value {
+    let labels = json!({keys::NAME_LABEL: name});
+    let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});
+    let common = json!({
         "image": options.image,
         "imagePullPolicy": "IfNotPresent",
-        "args": [
-            "operator",
-            format!("--namespace={}", options.namespace),
-            format!("--image={}", options.image),
-            format!("--metrics-listen=0.0.0.0:{METRICS_PORT}"),
-        ],
-        "ports": [{"name": "webhook", "containerPort": webhook::PORT}, {"name": "metrics", "containerPort": METRICS_PORT}],
         "readinessProbe": probe("/readyz", 2),
         "livenessProbe": probe("/healthz", 20),
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     });
+    json_patch::merge(&mut container, &common);
     let apart = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": labels}});
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": {"name": NAME, "namespace": options.namespace, "labels": labels},
+        "metadata": {"name": name, "namespace": options.namespace, "labels": labels},
         "spec": {
-            // While no replica answers, no model's pod can be created.
             "replicas": 2,
             "selector": {"matchLabels": labels},
             "template": {
                 "metadata": {"labels": labels},
                 "spec": {
-                    "serviceAccountName": NAME,
+                    "serviceAccountName": name,
                     "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                     "topologySpreadConstraints": [apart],
                     "containers": [container],

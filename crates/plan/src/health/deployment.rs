@@ -1,8 +1,8 @@
 //! What a Deployment says about its rollout.
 
 use k8s_openapi::api::apps::v1::DeploymentStatus;
-use salver_api::Kind;
 use salver_api::condition::Truth;
+use salver_api::{Kind, StringMap, gateway};
 use serde::Deserialize;
 
 use super::{Observed, pods};
@@ -21,6 +21,8 @@ struct Live {
 #[derive(Default, Deserialize)]
 struct Metadata {
     generation: Option<i64>,
+    #[serde(default)]
+    annotations: StringMap,
 }
 
 #[derive(Default, Deserialize)]
@@ -30,6 +32,12 @@ struct Spec {
 
 pub(crate) fn available(live: &Family, name: &str) -> i32 {
     live.child::<Live>(Kind::Deployment, name).and_then(|live| live.status.available_replicas).unwrap_or(0)
+}
+
+/// Whether the gateway would have a pod started for it.
+pub(crate) fn wakes(live: &Family, name: &str) -> bool {
+    live.child::<Live>(Kind::Deployment, name)
+        .is_some_and(|live| live.metadata.annotations.contains_key(gateway::SCALING))
 }
 
 pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Observed {
@@ -55,8 +63,10 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
     let all_down =
         wanted > 0 && status.available_replicas.unwrap_or(0) == 0 && status.unavailable_replicas.unwrap_or(0) >= wanted;
     let starting = || Verdict::no("Starting", format!("Deployment {name} has no available pod yet"));
+    // Requests wait in the gateway while a model wakes.
+    let wakes = cause.is_none() && rolled_out.is_some() && metadata.annotations.contains_key(gateway::SCALING);
     let ready = match available.clone().or(rolled_out.clone()) {
-        Some(available) if available.holds() && !all_down => rolled_out.clone().unwrap_or(available),
+        Some(available) if wakes || (available.holds() && !all_down) => rolled_out.clone().unwrap_or(available),
         Some(available) if !available.holds() => cause.clone().unwrap_or(available),
         _ => cause.clone().unwrap_or_else(starting),
     };

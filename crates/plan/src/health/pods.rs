@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
-use salver_api::keys;
+use salver_api::{gateway, keys};
 
+use crate::Object;
 use crate::conditions::Verdict;
 use crate::family::Family;
 use crate::pod::given;
@@ -40,6 +41,13 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
         .collect();
     pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.trouble.is_some())));
     pods.into_iter().map(|(_, seen)| seen).collect()
+}
+
+/// Whether `pod` is a ready one of a route's pod group.
+pub(crate) fn answers_for(pod: &Object, group: &str) -> bool {
+    let Ok(Pod { metadata, status, .. }) = pod.decode() else { return false };
+    gateway::pod_group(&metadata.labels.unwrap_or_default()).is_some_and(|found| found == group)
+        && see(&status.unwrap_or_default()).is_some_and(|seen| seen.is_ready && !pod.terminating)
 }
 
 /// `None` for a pod that has ended, such as an evicted one: its replacement is what counts.

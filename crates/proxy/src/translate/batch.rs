@@ -55,7 +55,7 @@ impl Batch {
             return Ok(Self::Columns(columns));
         };
         // Every row repeats every name, so a small message could otherwise ask for a huge one.
-        if columns.keys().map(String::len).sum::<usize>().saturating_mul(length) > crate::body::LIMIT {
+        if columns.keys().map(String::len).sum::<usize>().saturating_mul(length) > crate::LIMIT {
             return Err("as rows of named fields it would be too large".to_owned());
         }
         let mut row = |index| columns.iter_mut().map(|(name, column)| (name.clone(), column[index].take())).collect();

@@ -6,12 +6,14 @@ use serde_json::{Value, json};
 
 use super::{Body, BodyError, is_grpc};
 
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
 const GRPC_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
 
 pub fn json(status: StatusCode, value: &Value) -> Response<Body> {
     let mut response = Response::new(Body::whole(value.to_string()));
     *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(header::CONTENT_TYPE, JSON);
     response
 }
 

@@ -21,6 +21,9 @@ pub struct Args {
     /// Install the CRDs and permissions only, to run `salver operator --webhook-url` yourself
     #[arg(long)]
     no_operator: bool,
+    /// Leave out the gateway, and with it scaling from zero
+    #[arg(long)]
+    no_gateway: bool,
     /// The namespace of the operator and its configuration
     #[arg(short, long, default_value_t = Installation::default().namespace)]
     namespace: String,
@@ -32,7 +35,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let options = Options { namespace: args.namespace, image: args.image, operator: !args.no_operator };
+    let options = Options {
+        namespace: args.namespace,
+        image: args.image,
+        operator: !args.no_operator,
+        gateway: !args.no_gateway,
+    };
     if args.print {
         return output::print(&manifest::to_yaml(&install::manifests(&options)));
     }

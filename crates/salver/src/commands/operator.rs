@@ -34,6 +34,9 @@ pub struct Args {
     /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
     #[arg(long, value_name = "DOMAIN")]
     cluster_domain: Option<String>,
+    /// Use the gateway in the same namespace
+    #[arg(long)]
+    gateway: bool,
     /// Do not add the built-in runtimes and presets
     #[arg(long)]
     no_catalog: bool,
@@ -70,6 +73,7 @@ pub async fn run(args: Args) -> Result<()> {
             cluster_domain,
             presets,
             is_local: false,
+            has_gateway: args.gateway,
         },
         webhook_url: args.webhook_url,
         webhook_listen: args.webhook_listen,

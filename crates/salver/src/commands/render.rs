@@ -21,6 +21,9 @@ pub struct Args {
     /// Salver's image, which is the storage initializer
     #[arg(long, value_name = "REF", default_value_t = Installation::default().image)]
     image: String,
+    /// As on a cluster that has no Salver gateway
+    #[arg(long)]
+    no_gateway: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,7 +33,11 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let world = args.inputs.load(Installation { image: args.image.clone(), ..Installation::default() })?;
+    let world = args.inputs.load(Installation {
+        image: args.image.clone(),
+        has_gateway: !args.no_gateway,
+        ..Installation::default()
+    })?;
     let mut objects = Vec::new();
     for (input, rendered) in inputs::render(&world)? {
         for child in &rendered.children {

@@ -6,6 +6,7 @@ use salver_api::keys;
 
 use crate::conditions::Verdict;
 use crate::health::{Observed, deployment, pods};
+use crate::service::build::revision;
 use crate::service::{Context, names};
 
 pub(super) fn observe(cx: &Context, role: Role) -> Observed {
@@ -24,6 +25,12 @@ pub(super) fn observe(cx: &Context, role: Role) -> Observed {
             ..observed
         };
     }
+    if revision::is_live(cx, role) {
+        let next = revision::name(&name);
+        let next = one(cx, &next, &next);
+        observed.latest = Verdict::all([next.latest, observed.latest]);
+        observed.pods.splice(..0, next.pods);
+    }
     observed
 }
 
@@ -36,7 +43,8 @@ pub(super) fn observe_canaries(cx: &Context) -> (Vec<CanaryStatus>, Option<Verdi
     for canary in cx.service.canaries() {
         let variant = canary.predictor.variant();
         let name = names::component(cx.service.name(), Role::Predictor, variant);
-        let ready = deployment::available(&cx.live, &name) > 0;
+        let is_asleep = || deployment::wakes(&cx.live, &name) && one(cx, &name, &name).ready.holds();
+        let ready = deployment::available(&cx.live, &name) > 0 || is_asleep();
         if !ready {
             waiting.get_or_insert_with(|| Verdict::no("CanariesNotReady", one(cx, &name, &name).ready.message));
         }

@@ -11,7 +11,13 @@ use crate::View;
 use crate::admit::Findings;
 use crate::service::resolve;
 
-pub(super) fn validate(service: &InferenceService, mode: Mode, view: &View, findings: &mut Findings) {
+pub(super) fn validate(
+    service: &InferenceService,
+    mode: Mode,
+    has_gateway: bool,
+    view: &View,
+    findings: &mut Findings,
+) {
     let (all, stable) = (Path::of("spec.canary"), &service.spec.predictor);
     if service.canaries().is_empty() {
         return;
@@ -56,8 +62,11 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, view: &View, find
     if total > 100 {
         findings.refuse(&all, format!("the canaries take {total}% of the traffic, and there is only 100%"));
     }
+    if has_gateway {
+        return;
+    }
     if !view.config::<Ingress>().enable_gateway_api {
-        findings.warn(&all, "trafficPercent splits no traffic without the Gateway API (ingress.enableGatewayApi)");
+        findings.warn(&all, "trafficPercent splits no traffic without Salver's gateway or the Gateway API");
     } else if service.spec.transformer.is_some() {
         findings.warn(
             &all,

@@ -10,8 +10,11 @@ use salver_api::quantity::Amount;
 use crate::admit::Findings;
 use crate::pod::given;
 use crate::service::build::Scaler;
+use crate::service::front;
 
-pub(super) fn validate(service: &InferenceService, mode: Mode, findings: &mut Findings) {
+const NO_GATEWAY: &str = "has no effect in Standard mode, since Salver's gateway is not in this service's path";
+
+pub(super) fn validate(service: &InferenceService, mode: Mode, has_gateway: bool, findings: &mut Findings) {
     let class = service.annotation(keys::AUTOSCALER_CLASS);
     findings.check(&Path::annotation(keys::AUTOSCALER_CLASS), Scaler::parse(class).map(drop));
     for (role, component) in service.components() {
@@ -23,7 +26,9 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, findings: &mut Fi
         }
         let own_class = component.annotations.as_ref().and_then(|all| all.get(keys::AUTOSCALER_CLASS));
         let Ok(scaler) = Scaler::parse(own_class.map(String::as_str).or(class)) else { continue };
+        let is_scaled = has_gateway && scaler == Scaler::Hpa && front::follows_load(component);
         match scaler {
+            Scaler::Hpa if is_scaled && class.is_none() => {}
             // KServe checks nothing under the default class, so manifests that it took must still pass.
             Scaler::Hpa if class.is_none() => {
                 let mut unchecked = Findings::default();
@@ -34,14 +39,16 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, findings: &mut Fi
             Scaler::Keda => keda(component, &path, findings),
             Scaler::External | Scaler::None => {}
         }
-        if scaler == Scaler::Hpa && component.min_replicas == Some(0) {
-            findings.warn(
-                &path.key("minReplicas"),
-                "0 has no effect under a HorizontalPodAutoscaler, which keeps one replica",
-            );
+        if is_scaled
+            && (component.scale_metric.is_some_and(ScaleMetric::is_resource) || component.auto_scaling.is_some())
+        {
+            let field = if component.auto_scaling.is_some() { "autoScaling" } else { "scaleMetric" };
+            findings.warn(&path.key(field), "has no effect: this component is scaled on its requests");
+        } else if !is_scaled && scaler == Scaler::Hpa && component.min_replicas == Some(0) {
+            findings.warn(&path.key("minReplicas"), format!("0 {NO_GATEWAY}"));
         }
-        if component.canary_traffic_percent.is_some() {
-            findings.warn(&path.key("canaryTrafficPercent"), "has no effect in Standard mode; use spec.canary");
+        if !has_gateway && component.canary_traffic_percent.is_some() {
+            findings.warn(&path.key("canaryTrafficPercent"), NO_GATEWAY);
         }
     }
 }

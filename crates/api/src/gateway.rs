@@ -1,0 +1,186 @@
+//! What the operator and the gateway tell each other.
+//!
+//! A service's [`Route`] stands in its status, which only the operator writes. So the gateway needs no configuration,
+//! and a tenant cannot forge a claim. Readers ignore fields that they do not know, since the two are upgraded in turn.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{StringMap, keys};
+
+/// The name of the gateway's Deployment, public Service and permissions.
+pub const NAME: &str = "salver-gateway";
+pub const PUBLIC_PORT: u16 = 8080;
+pub const INTERNAL_PORT: u16 = 8081;
+pub const ADMIN_PORT: u16 = 9090;
+/// Below the ports that Linux gives to outgoing connections.
+pub const DOOR_PORTS: Range<u16> = 10_000..30_000;
+
+/// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was adopted.
+pub const ENABLED: &str = "salver.dev/gateway";
+pub const IDLE_SECONDS: &str = "salver.dev/idle-seconds";
+pub const WAIT_SECONDS: &str = "salver.dev/wait-seconds";
+/// On an LLMInferenceService, which has no fields for these.
+pub const SCALE_TO_ZERO: &str = "salver.dev/scale-to-zero";
+pub const MAX_REPLICAS: &str = "salver.dev/max-replicas";
+pub const TARGET_CONCURRENCY: &str = "salver.dev/target-concurrency";
+
+/// In a service's `status.annotations`: its [`Route`].
+pub const ROUTE: &str = "salver.dev/route";
+/// On a Deployment whose replica count follows the gateway's load: its [`Scaling`].
+pub const SCALING: &str = "salver.dev/scaling";
+/// On a Deployment: a digest of its pod template, which tells a new revision from the one that runs.
+pub const REVISION: &str = "salver.dev/revision";
+
+/// On an EndpointSlice: its Service, and that it is Salver's.
+pub const SLICE_OF: &str = "kubernetes.io/service-name";
+pub const OUR_SLICE: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "salver.dev");
+
+pub const DEFAULT_IDLE: u32 = 300;
+pub const DEFAULT_WAIT: u32 = 300;
+pub const DEFAULT_TIMEOUT: u32 = 600;
+
+/// Names, each with the second at which the service first asked for it. The oldest claim wins.
+pub type Claims = BTreeMap<String, i64>;
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Route {
+    #[serde(skip_serializing_if = "is_false")]
+    pub is_private: bool,
+    #[serde(skip_serializing_if = "Claims::is_empty")]
+    pub models: Claims,
+    /// The first gets the requests for the service as a whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Component>,
+}
+
+impl Route {
+    pub fn of(status_annotations: Option<&StringMap>) -> Option<Route> {
+        serde_json::from_str(status_annotations?.get(ROUTE)?).ok()
+    }
+
+    pub fn component(&self, name: &str) -> Option<&Component> {
+        self.components.iter().find(|component| component.name == name)
+    }
+
+    pub fn doors(&self) -> impl Iterator<Item = u16> {
+        self.components.iter().flat_map(|component| &component.ports).filter_map(|port| port.door)
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Component {
+    pub name: String,
+    /// Its Kubernetes Service.
+    pub service: String,
+    #[serde(skip_serializing_if = "Claims::is_empty")]
+    pub hosts: Claims,
+    pub ports: Vec<Port>,
+    /// The stable version first. A stopped service has none.
+    pub versions: Vec<Version>,
+    pub path: Option<Path>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub is_scaled: bool,
+    /// Why a pod that is asked for would not come up.
+    pub fault: Option<String>,
+    pub concurrency: Option<u32>,
+    pub wait: Option<u32>,
+    pub timeout: Option<u32>,
+}
+
+/// Set while a component's Service leads to the gateway, or is about to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Path {
+    /// The gateways open its doors. Nothing leads there yet.
+    Opening,
+    Through,
+    /// Since this second it leads both to the pods and to the gateway.
+    Leaving(i64),
+}
+
+/// A port of a component's Service.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub is_grpc: bool,
+    /// A port of the gateway that means this one. A `Host` would not do: a short name is the same in every namespace.
+    pub door: Option<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Version {
+    /// The [`pod_group`] of its pods.
+    pub pods: String,
+    pub percent: u32,
+    /// Where its pods listen, for each of the component's ports.
+    pub ports: Vec<u16>,
+}
+
+/// The name by which a route finds a pod with these labels, if the pod is one that answers requests.
+pub fn pod_group(labels: &StringMap) -> Option<String> {
+    let label = |key: &str| labels.get(key).map(String::as_str);
+    if label(keys::PART_OF_LLM.0) != Some(keys::PART_OF_LLM.1) {
+        return label(keys::APP_LABEL).map(str::to_owned);
+    }
+    let answers = label(keys::SERVING.0) == Some(keys::SERVING.1) && label(keys::ROLE_LABEL) != Some("prefill");
+    label(keys::NAME_LABEL).filter(|_| answers).map(engines)
+}
+
+/// The pod group of an LLMInferenceService. No label's value holds a slash.
+pub fn engines(service: &str) -> String {
+    format!("llm/{service}")
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scaling {
+    /// `SERVICE/COMPONENT`, whose load it follows.
+    pub of: String,
+    /// Its share of that load.
+    pub percent: u32,
+    pub min: i32,
+    pub max: i32,
+    pub target: Target,
+    /// The seconds without a request after which it goes to `min`.
+    pub idle: u32,
+}
+
+/// What one replica should have.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Target {
+    Concurrency(u32),
+    Rps(u32),
+}
+
+/// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no pod.
+pub const LOAD_PATH: &str = "/internal/load";
+/// A POST below this, to a key of a [`Report`], succeeds if that component is idle and may be stopped.
+pub const HOLD_PATH: &str = "/internal/hold/";
+
+/// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
+pub type Report = BTreeMap<String, Load>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    /// Requests that began since the last report.
+    pub begun: u64,
+    /// The seconds that requests spent since then.
+    pub busy: f64,
+}

@@ -1,0 +1,68 @@
+//! The EndpointSlice that leads a Service to the gateway's pods.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::gateway::{self, Component, Path};
+use salver_api::{Kind, StringMap};
+use serde_json::json;
+
+use crate::{Child, Key, Tag, View};
+
+/// One pod of the gateway.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gateway {
+    pub address: IpAddr,
+    pub is_ready: bool,
+    /// It takes no new connections, but may still carry streams.
+    pub is_draining: bool,
+}
+
+/// In order, and of one family of addresses: IPv4, if they have it.
+pub fn gateways(view: &View) -> Vec<Gateway> {
+    let slices = view.tagged(Tag::Gateways(view.installation().namespace.clone()));
+    let endpoints =
+        slices.iter().filter_map(|slice| slice.decode::<EndpointSlice>().ok()).flat_map(|slice| slice.endpoints);
+    let mut gateways = Vec::from_iter(endpoints.filter_map(|endpoint| {
+        let conditions = endpoint.conditions.unwrap_or_default();
+        let (is_ready, is_draining) = (conditions.ready != Some(false), conditions.terminating == Some(true));
+        Some(Gateway { address: endpoint.addresses.first()?.parse().ok()?, is_ready, is_draining })
+    }));
+    gateways.sort();
+    gateways.dedup_by_key(|gateway| gateway.address);
+    let is_ipv4 = gateways.first().map(|first| first.address.is_ipv4());
+    gateways.retain(|gateway| Some(gateway.address.is_ipv4()) == is_ipv4);
+    gateways
+}
+
+pub(super) fn build(component: &Component, owner: &Key, labels: &StringMap, view: &View) -> Option<Child> {
+    component.path.filter(|path| *path != Path::Opening)?;
+    let gateways = gateways(view);
+    let family = if gateways.first().is_some_and(|first| first.address.is_ipv6()) { "IPv6" } else { "IPv4" };
+    let endpoints = (gateways.iter().filter(|gateway| gateway.is_ready))
+        .map(|gateway| json!({"addresses": [gateway.address], "conditions": {"ready": true}}));
+    let ports = component.ports.iter().map(|port| {
+        let mut entry = json!({"name": port.name.as_deref().unwrap_or_default(), "port": port.door, "protocol": "TCP"});
+        if port.is_grpc {
+            entry["appProtocol"] = json!("kubernetes.io/h2c");
+        }
+        entry
+    });
+    let mut labels = labels.clone();
+    labels.insert(gateway::SLICE_OF.to_owned(), component.service.clone());
+    labels.insert(gateway::OUR_SLICE.0.to_owned(), gateway::OUR_SLICE.1.to_owned());
+    let metadata = ObjectMeta {
+        // The family of a slice cannot change.
+        name: Some(format!("{}-gateway-{}", component.service, family.to_lowercase())),
+        namespace: Some(owner.namespace.clone()),
+        labels: Some(labels),
+        ..ObjectMeta::default()
+    };
+    let mut fields = json!({"addressType": family, "ports": Vec::from_iter(ports)});
+    // The API server stores an empty list as none.
+    if gateways.iter().any(|gateway| gateway.is_ready) {
+        fields["endpoints"] = endpoints.collect();
+    }
+    Some(Child::with_fields(Kind::EndpointSlice, metadata, fields))
+}

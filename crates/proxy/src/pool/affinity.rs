@@ -1,0 +1,109 @@
+//! Keeps prompts that begin alike on one replica, whose engine has that beginning cached.
+//!
+//! A prompt is hashed at marks along its length, and a table remembers who last got each. A request goes to whoever
+//! has its longest beginning, unless that replica is loaded past a bound.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+
+use super::balance::Member;
+
+/// Besides the end of each message, there is a mark after this many bytes and at each doubling.
+const FIRST_MARK: usize = 256;
+const MOST_MARKS: usize = 128;
+const MOST_BYTES: usize = 1 << 20;
+
+/// 512 KiB for each service that has several replicas.
+const SLOTS: usize = 1 << 16;
+
+/// How far above the mean load a replica may be, and still get a conversation that it has.
+const BOUND: f64 = 1.2;
+/// An engine hardly notices this many requests at once, however idle the others are.
+const LIGHT_LOAD: u32 = 4;
+
+/// The hashes of a prompt's beginnings, shortest first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prefix {
+    marks: Arc<[u64]>,
+    /// The first mark that is one conversation's own. Those before it cover what many share, such as a system prompt.
+    own: usize,
+}
+
+impl Prefix {
+    /// Each part comes with whether the user wrote it.
+    pub fn of<'a>(parts: impl IntoIterator<Item = (&'a [u8], bool)>) -> Option<Self> {
+        let (mut hasher, mut marks, mut own) = (DefaultHasher::new(), Vec::new(), None);
+        let (mut length, mut next_mark) = (0, FIRST_MARK);
+        for (mut part, is_users) in parts {
+            while length + part.len() > next_mark && length < MOST_BYTES {
+                let (piece, rest) = part.split_at(next_mark - length);
+                hasher.write(piece);
+                marks.push(hasher.finish());
+                (part, length, next_mark) = (rest, next_mark, next_mark * 2);
+            }
+            if length >= MOST_BYTES || marks.len() >= MOST_MARKS {
+                break;
+            }
+            hasher.write(part);
+            length += part.len();
+            own = own.or(is_users.then_some(marks.len()));
+            marks.push(hasher.finish());
+        }
+        Some(Self { own: own.unwrap_or(marks.len().checked_sub(1)?), marks: marks.into() })
+    }
+}
+
+/// A slot holds the upper half of a mark, and the lower half of a replica's id. A newer mark takes an older one's.
+#[derive(Default)]
+pub(super) struct Memory(Vec<u64>);
+
+const LOWER: u64 = u32::MAX as u64;
+
+impl Memory {
+    pub fn choose<'a>(&self, prefix: &Prefix, members: &[&'a Arc<Member>]) -> Option<&'a Arc<Member>> {
+        let mean = f64::from(members.iter().map(|member| member.load()).sum::<u32>() + 1) / members.len() as f64;
+        let is_within =
+            |member: &&Arc<Member>, bound: f64| member.load() < LIGHT_LOAD || f64::from(member.load()) < mean * bound;
+        let remembered = prefix.marks.iter().enumerate().rev().find_map(|(index, mark)| {
+            let slot = self.0.get(*mark as usize % SLOTS).filter(|slot| *slot & !LOWER == mark & !LOWER)?;
+            let member = *members.iter().find(|member| member.id & LOWER == slot & LOWER)?;
+            // A shared beginning must leave room for the conversations that a replica has.
+            Some(member).filter(|member| is_within(member, if index >= prefix.own { BOUND } else { 1.0 }))
+        });
+        // By rendezvous, so that gateways that share no memory still agree.
+        let rank = |member: &&Arc<Member>| {
+            let mut hasher = DefaultHasher::new();
+            hasher.write_u128(u128::from(member.id) << 64 | u128::from(prefix.marks[prefix.own]));
+            hasher.finish()
+        };
+        remembered.or_else(|| members.iter().copied().filter(|member| is_within(member, 1.0)).max_by_key(rank))
+    }
+
+    pub fn note(&mut self, prefix: &Prefix, member: &Member) {
+        self.0.resize(SLOTS, 0);
+        for mark in prefix.marks.iter() {
+            self.0[*mark as usize % SLOTS] = mark & !LOWER | member.id & LOWER;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), cases: 64, failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_later_turn_has_the_marks_of_an_earlier_one(lengths in prop::collection::vec(0..3000usize, 2..12)) {
+            let messages = Vec::from_iter(lengths.iter().map(|length| vec![*length as u8; *length]));
+            let turn = |count| Prefix::of(messages[..count].iter().map(|text| (text.as_slice(), true))).unwrap();
+            let (earlier, later) = (turn(messages.len() - 1), turn(messages.len()));
+            prop_assert!(later.marks.starts_with(&earlier.marks));
+            prop_assert_eq!(earlier.own, later.own);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+"""What users do with the gateway. Arguments: the URL of an ingress controller, and any of the steps by name."""
+
+import asyncio
+import collections
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import kserve
+import numpy
+import openai
+from rig import SLEEPY, Load, address, apply, ask, container, get, kubectl, pods, predict, settle, until
+
+INGRESS = sys.argv[1]
+GATEWAY, INTERNAL = address("salver-gateway", "kserve"), address("salver-gateway-internal", "kserve")
+
+
+def each(work, items):
+    with ThreadPoolExecutor(len(items)) as threads:
+        return list(threads.map(work, items))
+
+
+def fall_asleep(name, namespace="default"):
+    until(f"{name} to sleep", lambda: not pods(f"serving.kserve.io/inferenceservice={name}", namespace))
+
+
+def sleeper(name, mark, namespace="default", **predictor):
+    spec = {"minReplicas": 0, "containers": [container(mark, ABRUPT="1")], **predictor}
+    apply(name, {"predictor": spec}, namespace, annotations=SLEEPY)
+    settle(name, namespace)
+
+
+def a_burst_wakes_a_model_with_one_write():
+    sleeper("burst", "burst", containerConcurrency=8)
+    fall_asleep("burst")
+    url, before = address("burst-predictor"), get("deployment", "burst-predictor")["metadata"]["generation"]
+    for path in ["/", "/v1/models/burst", "/v2/health/ready", "/metrics"]:
+        until("a health check to pass", lambda path=path: ask(url + path)[0] == 200)
+    assert get("deployment", "burst-predictor")["metadata"]["generation"] == before, "a health check woke it"
+
+    answers = each(lambda number: predict(url, number, seconds=0.02), range(500))
+    assert 1 < max(answer["most"] for answer in answers) <= 2 * 8, "each of the two gateways keeps to the limit"
+    fall_asleep("burst")
+    assert get("deployment", "burst-predictor")["metadata"]["generation"] == before + 2
+    events = kubectl("get", "events", "--field-selector=involvedObject.name=burst", "-ojsonpath={.items[*].reason}")
+    assert events.split().count("InferenceServiceReady") == 1, "it stays Ready while it sleeps and wakes"
+    trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+    assert predict(INGRESS, Host="burst-default.example.com", traceparent=trace)["trace"] == trace
+
+
+def every_name_wakes_the_right_namespace():
+    def within(namespace):
+        kubectl("create", "namespace", namespace)
+        apply("caller", {"predictor": {"containers": [container("caller")]}}, namespace)
+        sleeper("same", namespace, namespace)
+        settle("caller", namespace)
+        full = f"http://same-predictor.{namespace}.svc.cluster.local"
+        for url in [full, "http://same-predictor", address("same-predictor", namespace)]:
+            fall_asleep("same", namespace)
+            status, answer = ask(f"{GATEWAY}/{namespace}/caller/", {"url": url})
+            assert (status, answer["mark"]) == (200, namespace), url
+        assert predict(GATEWAY, Host=f"same-{namespace}.example.com")["mark"] == namespace
+        assert get("service", "caller-predictor", namespace)["spec"]["selector"] == {"app": "isvc.caller-predictor"}
+
+    each(within, ["red", "blue"])
+
+
+def no_request_is_lost_at_the_edge_of_sleep():
+    def cycles(index):
+        name, dice = f"edge{index}", random.Random(index)
+        sleeper(name, name)
+        url, seen = address(f"{name}-predictor"), []
+        while len(set(seen)) <= 5:
+            assert len(seen) < 100, "it never sleeps"
+            seen.append(predict(url, len(seen))["pod"])
+            if len(seen) % 2:
+                kubectl("wait", f"deployment/{name}-predictor", "--for=jsonpath={.spec.replicas}=0", "--timeout=200s")
+            else:
+                time.sleep(dice.uniform(2, 4.5))
+        return len(seen)
+
+    print(f"  20 cycles, {sum(each(cycles, range(4)))} requests")
+
+
+def it_scales_up_on_concurrency_and_back():
+    sleeper("grow", "grow", maxReplicas=3, scaleMetric="concurrency", scaleTarget=2)
+    url, seen = address("grow-predictor"), set()
+    until("three pods", lambda: seen.update(each(lambda _: predict(url, seconds=0.5)["pod"], range(12))) or len(seen) >= 3)
+    assert get("deployment", "grow-predictor")["spec"]["replicas"] == 3
+    fall_asleep("grow")
+
+
+def canaries_and_rollouts_drop_nothing():
+    def version(mark, canary=None, **predictor):
+        stable = {"containers": [container(mark)], **predictor}
+        apply("roll", {"predictor": stable, **({"canary": [canary]} if canary else {})})
+        settle("roll")
+
+    def split(**wanted):
+        def holds():
+            seen = collections.Counter(predict(url)["mark"] for _ in range(200))
+            return seen.keys() == wanted.keys() and all(abs(seen[mark] - 2 * wanted[mark]) <= 20 for mark in seen)
+
+        until(f"a split of {wanted}", holds)
+
+    version("one")
+    url = address("roll-predictor")
+    with Load(url, f"{GATEWAY}/default/roll") as load:
+        version("two", canaryTrafficPercent=30)
+        split(one=70, two=30)
+        version("two", canaryTrafficPercent=0)
+        split(one=100)
+        version("three", canaryTrafficPercent=50)
+        split(one=50, three=50)
+        version("three", canaryTrafficPercent=100)
+        split(three=100)
+        until("the candidate to go", lambda: not pods("app=isvc.roll-predictor-next"))
+        version("four", canaryTrafficPercent=100)
+        split(four=100)
+
+        kubectl("rollout", "restart", "deployment/salver-gateway", "-n", "kserve")
+        kubectl("rollout", "status", "deployment/salver-gateway", "-n", "kserve", "--timeout=200s")
+        until("the old gateways to end", lambda: len(pods("app.kubernetes.io/name=salver-gateway", "kserve")) == 2)
+
+        version("four", {"trafficPercent": 25, "predictor": {"name": "try", "containers": [container("five")]}})
+        split(four=75, five=25)
+        version("four")
+        split(four=100)
+        until("the direct path", lambda: "gateway" not in kubectl("get", "endpointslices", "-oname", "-lkubernetes.io/service-name=roll-predictor"))
+        split(four=100)
+    print(f"  {sum(load.marks.values())} requests")
+
+
+def cluster_local_services_stay_inside():
+    labels = {"networking.kserve.io/visibility": "cluster-local"}
+    apply("secret", {"predictor": {"containers": [container("secret")]}}, labels=labels)
+    settle("secret")
+    assert predict(f"{INTERNAL}/default/secret")["mark"] == "secret"
+    for path, host in [("/default/secret/", "x"), ("/", "secret-default.example.com")]:
+        assert ask(GATEWAY + path, {"instances": [1]}, Host=host) == ask(f"{GATEWAY}/default/absent/", {"a": 1})
+
+
+def kserves_clients_work():
+    ports = [{"name": "http", "containerPort": 8080}, {"name": "grpc", "containerPort": 8081}]
+    probe = {"tcpSocket": {"port": 8081}, "periodSeconds": 1}
+    sleeper("real", "", containers=[{**container("", "kserve_model.py"), "ports": ports, "readinessProbe": probe}])
+    fall_asleep("real")
+    tensor = kserve.InferInput("x", [1, 2], "INT32")
+    tensor.set_data_from_numpy(numpy.array([[3, 4]], dtype=numpy.int32), binary_data=False)
+
+    async def call():
+        request = kserve.InferRequest("real", [tensor])
+        own = kserve.InferenceGRPCClient(address("real-predictor").removeprefix("http://") + ":8081", timeout=200)
+        assert await own.is_model_ready("real") and not pods("app=isvc.real-predictor")
+        authority = [("grpc.default_authority", "real-default.example.com")]
+        shared = kserve.InferenceGRPCClient(GATEWAY.removeprefix("http://") + ":80", channel_args=authority, timeout=200)
+        rest = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2", timeout=200))
+        answers = [await own.infer(request), await shared.infer(request)]
+        answers.append(await rest.infer(f"{GATEWAY}/default/real", request, model_name="real"))
+        assert [answer.outputs[0].as_numpy().tolist() for answer in answers] == [[[6, 8]]] * 3
+
+    asyncio.run(call())
+
+
+def openais_client_chooses_by_model():
+    def engine(name, namespace, model):
+        main = {**container(namespace, ABRUPT="1"), "name": "main", "livenessProbe": None}
+        main["startupProbe"] = main["readinessProbe"] = {"httpGet": {"path": "/health", "port": 8000}, "periodSeconds": 1}
+        spec = {"model": {"uri": "hf://none/none", **model}, "storageInitializer": {"enabled": False}}
+        annotations = {**SLEEPY, "salver.dev/scale-to-zero": "true"}
+        apply(name, {**spec, "template": {"containers": [main]}}, namespace, "LLMInferenceService", annotations=annotations)
+        settle(name, namespace, "llmisvc")
+
+    def chat(model, base=GATEWAY, **extra):
+        client = openai.OpenAI(base_url=f"{base}/v1", api_key="unused", max_retries=0)
+        question = [{"role": "user", "content": "Hello"}]
+        chunks = client.chat.completions.create(model=model, messages=question, stream=True, extra_body=extra)
+        return [chunk.choices[0].delta.content for chunk in chunks]
+
+    kubectl("create", "namespace", "early")
+    engine("chat", "early", {"name": "other"})
+    engine("chat", "default", {"name": "org/small"})
+    # An older service does not win a name by asking for it later.
+    engine("chat", "early", {"name": "org/small"})
+    until("both to sleep", lambda: not kubectl("get", "pods", "-A", "-lapp.kubernetes.io/name=chat", "-oname"))
+    listed = [model.id for model in openai.OpenAI(base_url=f"{GATEWAY}/v1", api_key="unused").models.list()]
+    assert listed == ["org/small", "publishers/early/models/org/small"]
+    # The stream outlasts the idle time, on an engine that would cut it if it were stopped.
+    assert chat("org/small", pause=4) == ["default", "org/small"]
+    assert chat("publishers/early/models/org/small") == ["early", "org/small"]
+    assert chat("org/small", address("chat-kserve-workload-svc", "early") + ":8000") == ["early", "org/small"]
+    assert chat("org/small", f"{GATEWAY}/publishers/early/models/org/small") == ["early", "org/small"]
+    status, answer = ask(f"{GATEWAY}/v1/completions", {"model": "absent"})
+    assert status == 404 and "absent" in answer["error"]["message"]
+
+
+def metrics_count_each_service():
+    sleeper("counted", "counted")
+    for _ in range(7):
+        predict(f"{GATEWAY}/default/counted")
+    addresses = kubectl("get", "pods", "-nkserve", "-lapp.kubernetes.io/name=salver-gateway", "-ojsonpath={..podIP}")
+    lines = b"".join(ask(f"http://{ip}:9090/metrics")[1] for ip in addresses.split()).decode().splitlines()
+
+    def total(start):
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(start) and '"counted"' in line)
+
+    assert total("salver_gateway_requests_total{") == total("salver_gateway_request_duration_seconds_count{") == 7
+    assert any(line.startswith("salver_gateway_waiting_requests{") for line in lines)
+
+
+def run(step):
+    started = time.monotonic()
+    step()
+    print(f"{step.__name__}: {time.monotonic() - started:.0f} s", flush=True)
+
+
+# The steps of one list run side by side. The gateway is restarted in the last.
+for steps in [
+    [a_burst_wakes_a_model_with_one_write, every_name_wakes_the_right_namespace, cluster_local_services_stay_inside],
+    [no_request_is_lost_at_the_edge_of_sleep, openais_client_chooses_by_model, metrics_count_each_service],
+    [it_scales_up_on_concurrency_and_back, kserves_clients_work],
+    [canaries_and_rollouts_drop_nothing],
+]:
+    if chosen := [step for step in steps if step.__name__ in sys.argv[2:] or not sys.argv[2:]]:
+        each(run, chosen)
