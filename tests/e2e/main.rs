@@ -8,5 +8,6 @@ mod parity;
 mod pods;
 mod pull;
 mod rig;
+mod router;
 mod serve;
 mod support;

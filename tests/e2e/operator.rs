@@ -3,6 +3,7 @@
 mod admission;
 mod children;
 pub mod delivery;
+mod graphs;
 mod lifecycle;
 mod llm;
 mod replicas;

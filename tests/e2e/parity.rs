@@ -19,6 +19,16 @@ fn the_recorded_caches_and_trained_models_show_no_unexplained_difference() {
     replay("tests/parity/delivery/run", &[]);
 }
 
+#[test]
+fn the_recorded_graphs_show_no_unexplained_difference() {
+    replay("tests/parity/run", &["--suite=graph"]);
+}
+
+#[test]
+fn the_router_answers_as_kserves_was_recorded_doing() {
+    replay("tests/parity/router/run", &[]);
+}
+
 fn replay(script: &str, options: &[&str]) {
     let (Some(_), Some(_)) = (provided("SALVER_TEST_KSERVE_PYTHON"), program("kube-apiserver")) else { return };
     let output = Command::new(repo(script)).args(["--salver", SALVER]).args(options).output().unwrap();

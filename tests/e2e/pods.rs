@@ -2,6 +2,7 @@
 
 mod delivery;
 mod gateway;
+mod graph;
 mod ingress;
 mod llm;
 

@@ -1,6 +1,7 @@
 //! `salver serve`, with real processes and no cluster.
 
 mod commands;
+mod graphs;
 mod lifetime;
 mod llm;
 mod mlserver;

@@ -1,7 +1,7 @@
 """Runs manifests through Salver and KServe's controller, and fails on any difference that no rule explains.
 
-With no arguments, it compares Salver with the recording of tests/parity/cases, or with `--suite llm` of
-tests/parity/llm/cases. docs/compatibility.md has more.
+With no arguments, it compares Salver with the recording of tests/parity/cases, or with `--suite llm` or
+`--suite graph` of the cases in that folder. docs/compatibility.md has more.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from pathlib import Path
 from . import addons, cluster, keep
 from .controllers import Controller, KServe, Salver
 from .driver import Job
+from .graph.suite import GraphSuite
 from .judge import Tally
 from .llm.controllers import KServeLlm
 from .llm.suite import LlmSuite
@@ -25,6 +26,7 @@ from .suite import Suite
 
 _HERE = Path(__file__).parent
 _PRESETS = _HERE.parent.parent / "catalog/llm-presets.yaml"
+_SUITES: dict[str, type[Suite]] = {"inference": Suite, "llm": LlmSuite, "graph": GraphSuite}
 
 
 def _path(text: str) -> Path:
@@ -35,7 +37,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tests/parity/run", description=__doc__)
     add = parser.add_argument
     add("paths", nargs="*", type=_path, metavar="PATH", help="files or folders of manifests, runtimes and cases")
-    add("--suite", choices=["inference", "llm"], default="inference", help="InferenceService or LLMInferenceService")
+    add("--suite", choices=_SUITES, default="inference", help="which kind to compare")
     add("--presets", type=_path, default=_PRESETS, metavar="FILE", help="the LLM presets that both sides get")
     add("--refused", action="append", default=[], type=_path, metavar="PATH", help="manifests that must be refused")
     add("--salver", type=_path, default=_HERE.parent.parent / "target/debug/salver", metavar="BINARY")
@@ -53,7 +55,7 @@ def _arguments() -> argparse.Namespace:
     is_llm = arguments.suite == "llm"
     if is_llm:
         arguments.kserve = arguments.kserve_llm
-    if unknown := set(arguments.profile or []) - set(known := (LlmSuite if is_llm else Suite).profiles):
+    if unknown := set(arguments.profile or []) - set(known := _SUITES[arguments.suite].profiles):
         parser.error(f"no profile {', '.join(unknown)}; there are {', '.join(known)}")
     if arguments.record and not arguments.recording and (arguments.paths or arguments.presets != _PRESETS):
         parser.error("the suite's own recording is for its own cases and presets; give another with --recording")
@@ -68,7 +70,8 @@ def main() -> int:
         home, suite = _HERE / "llm", LlmSuite(presets=read(arguments.presets))
         # With its catalogue, Salver adds the presets that the file lacks.
         return _compare(arguments, home, suite, KServeLlm, Salver(arguments.salver, flags=()))
-    return _compare(arguments, _HERE, Suite(), KServe, Salver(arguments.salver))
+    home = _HERE / "graph" if arguments.suite == "graph" else _HERE
+    return _compare(arguments, home, _SUITES[arguments.suite](), KServe, Salver(arguments.salver))
 
 
 def _compare(

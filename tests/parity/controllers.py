@@ -139,9 +139,9 @@ def _register(api: Api, url: str, ca_bundle: str) -> None:
     pods = hook("/mutate-pods", "", "v1", "pod", ["CREATE"])
     pods["reinvocationPolicy"] = "IfNeeded"
     pods["objectSelector"] = {"matchExpressions": [{"key": SERVICE_LABEL, "operator": "Exists"}]}
-    runtimes = [own("validate", "v1alpha1", kind) for kind in ("servingruntime", "clusterservingruntime")]
+    others = ("servingruntime", "clusterservingruntime", "inferencegraph")
     for stage, hooks in {
         "Mutating": [own("mutate", "v1beta1", "inferenceservice"), pods],
-        "Validating": [own("validate", "v1beta1", "inferenceservice"), *runtimes],
+        "Validating": [own("validate", "v1beta1", "inferenceservice"), *(own("validate", "v1alpha1", k) for k in others)],
     }.items():
         api.create(new("admissionregistration.k8s.io/v1", f"{stage}WebhookConfiguration", "kserve", webhooks=hooks))

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from .api import Api, Refused, address, until
 from .controllers import Controller, Salver, install_crds
@@ -22,7 +23,7 @@ from .objects import KINDS, Object, dig, key, merged, new
 from .observe import reduce
 from .offline import Offline
 from .players import Players
-from .profiles import config_maps, settings
+from .profiles import config_maps
 from .suite import SHARED, Case, Step, Suite
 
 _MOST_TURNS = 30
@@ -37,8 +38,11 @@ class Job:
 
 
 @dataclass
-class _Run:
+class Run:
     """One case on its way."""
+
+    # The kinds under test, each with the turn in which a step submits it. Other objects come in turn 0.
+    owners: ClassVar[dict[str, int]] = {"InferenceService": 1}
 
     api: Api
     mirror: Mirror
@@ -65,7 +69,7 @@ class _Run:
         return {name: obj for name, obj in self.mirror.objects(self.case.namespace).items() if name not in given}
 
     def services(self) -> list[Object]:
-        return [obj for obj in self.live().values() if obj["kind"] == "InferenceService"]
+        return [obj for obj in self.live().values() if obj["kind"] in self.owners]
 
     def begin(self) -> None:
         self.api.create(new("v1", "Namespace", self.case.namespace))
@@ -73,7 +77,7 @@ class _Run:
 
     def prepare(self) -> None:
         self._refused = {}
-        self._submit(services=False)
+        self.submit(0)
         if self.step.replicas is not None:
             for name, obj in self.live().items():
                 if re.fullmatch("Deployment/.*-predictor", name):
@@ -83,12 +87,12 @@ class _Run:
             self.api.patch(service, {"status": self.step.status}, "/status")
 
     def apply(self) -> None:
-        self._submit(services=True)
+        self.submit(1)
 
-    def _submit(self, services: bool) -> None:
+    def submit(self, turn: int) -> None:
         live = self.live()
         for obj in self.inputs(self.step):
-            if (obj["kind"] == "InferenceService") == services:
+            if self.owners.get(obj["kind"], 0) == turn:
                 try:
                     self.api.patch(obj, obj) if key(obj) in live else self.api.put(obj)
                 except Refused as refusal:
@@ -135,25 +139,25 @@ class _Run:
         }
 
 
-def _run_together(runs: list[_Run], mirror: Mirror, offline: Offline | None, pool: ThreadPoolExecutor) -> None:
-    def each(which: list[_Run], action: Callable[[_Run], object]) -> bool:
+def _run_together(runs: list[Run], mirror: Mirror, offline: Offline | None, pool: ThreadPoolExecutor) -> None:
+    def each(which: list[Run], action: Callable[[Run], object]) -> bool:
         return any(list(pool.map(action, which)))
 
-    each(runs, _Run.begin)
+    each(runs, Run.begin)
     while active := [run for run in runs if len(run.seen) < len(run.case.steps)]:
-        for action in (_Run.prepare, _Run.apply):
+        for action in (Run.prepare, Run.apply):
             each(active, action)
             mirror.settle()
         for _ in range(_MOST_TURNS):
-            if not each(active, _Run.play):
+            if not each(active, Run.play):
                 break
             mirror.settle()
         else:
             raise TimeoutError("the controller and the players keep answering each other")
         if offline and not active[0].seen:
-            each(active, partial(_Run.check_offline, offline=offline))
-        each(active, _Run.observe)
-    each(runs, _Run.delete)
+            each(active, partial(Run.check_offline, offline=offline))
+        each(active, Run.observe)
+    each(runs, Run.delete)
     mirror.settle()
 
 
@@ -172,19 +176,19 @@ def await_webhooks(api: Api) -> None:
     until("validation", lambda: dry_run(model) is None)
 
 
-def drive(job: Job, cluster: Path) -> Object:
+def drive(job: Job, cluster: Path, run_of: type[Run] = Run, mirror_of: Callable[[Api], Mirror] = Mirror) -> Object:
     api = Api()
     install_crds(api, job.add_ons)
     job.controller.install(api)
     for namespace in ("kserve", "knative-serving"):
         api.put(new("v1", "Namespace", namespace))
-    for obj in config_maps(settings(job.profile, {})):
+    for obj in config_maps(job.suite.settings(job.profile, {})):
         api.put(obj)
 
     results: Object = {}
     process = job.controller.start(api, cluster)
     try:
-        mirror = Mirror(api)
+        mirror = mirror_of(api)
         await_webhooks(api)
         shared, refused = [], {}
         for obj in job.suite.shared:
@@ -196,13 +200,13 @@ def drive(job: Job, cluster: Path) -> Object:
         results[SHARED] = {"steps": [{"refused": refused}], "generations": [{}], "problems": [], "offline": []}
         with ThreadPoolExecutor(4) as pool:
             for cases in job.suite.groups(job.profile):
-                config = config_maps(settings(job.profile, cases[0].config))
+                config = config_maps(job.suite.settings(job.profile, cases[0].config))
                 for obj in config:
                     api.call("PUT", address(obj), obj)
                 offline = None
                 if isinstance(job.controller, Salver):
                     offline = Offline(api, job.controller.binary, config + shared)
-                runs = [_Run(api, mirror, case, Players(api, case.namespace)) for case in cases]
+                runs = [run_of(api, mirror, case, Players(api, case.namespace)) for case in cases]
                 _run_together(runs, mirror, offline, pool)
                 results.update({run.case.name: run.result() for run in runs})
     finally:

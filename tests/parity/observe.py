@@ -18,7 +18,7 @@ def reduce(obj: Object, switches: Collection[str] = ("emptyDir",)) -> Object:
         del owner["uid"]
     if metadata.get("finalizers") == [HOLD]:
         del metadata["finalizers"]
-    if "InferenceService" not in obj["kind"]:
+    if "InferenceService" not in obj["kind"] and obj["kind"] != "InferenceGraph":
         result.pop("status", None)
     elif conditions := result.get("status", {}).get("conditions"):
         timeless = [{name: value for name, value in c.items() if name != "lastTransitionTime"} for c in conditions]

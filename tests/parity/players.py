@@ -106,6 +106,7 @@ def _as_knative_would(pod: Object, service: str, revision: str) -> None:
     names = {"service": service, "configuration": service, "revision": revision}
     pod["metadata"]["labels"].update({f"serving.knative.dev/{name}": value for name, value in names.items()})
     spec = pod["spec"]
+    spec["containers"][0]["name"] = spec["containers"][0].get("name") or "user-container"
     for own in ("containerConcurrency", "timeoutSeconds", "responseStartTimeoutSeconds"):
         spec.pop(own, None)
     port = next((c["ports"][0]["containerPort"] for c in spec["containers"] if c.get("ports")), 8080)

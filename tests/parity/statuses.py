@@ -74,7 +74,7 @@ def knative_service(obj: Object, fate: str, created: str, ready: str | None) -> 
     routed = (True, "", "") if ready else built
     traffic = [
         {"revisionName": ready, **target, **({"url": f"http://{target['tag']}-{host}"} if "tag" in target else {})}
-        for target in obj["spec"]["traffic"]
+        for target in obj["spec"].get("traffic", [{"latestRevision": True, "percent": 100}])
     ]
     conditions = {"ConfigurationsReady": built, "Ready": built, "RoutesReady": routed}
     return {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Write};
 
-use salver_proxy::Llm;
+use salver_proxy::{Llm, Protocol};
 use serde_json::json;
 
 /// A process that never ends its line must not fill memory.
@@ -32,9 +32,10 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
 }
 
 /// Prints a ready model's URL, and a command that calls it with `example` as the body.
-pub(crate) fn announce(origin: &str, name: &str, example: Option<&str>) {
-    let url = format!("{origin}/v1/models/{name}");
-    ready(name, &url, ":predict", &example.map_or("@input.json".to_owned(), quoted));
+pub(crate) fn announce(origin: &str, name: &str, protocol: Protocol, example: Option<&str>) {
+    let (version, route) = if protocol == Protocol::V1 { ("v1", ":predict") } else { ("v2", "/infer") };
+    let url = format!("{origin}/{version}/models/{name}");
+    ready(name, &url, route, &example.map_or("@input.json".to_owned(), quoted));
 }
 
 pub(crate) fn announce_llm(origin: &str, llm: &Llm) {

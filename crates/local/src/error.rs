@@ -18,6 +18,9 @@ pub enum Error {
     #[diagnostic(help("one port has no namespaces; rename one, or serve it on another port"))]
     SameName(String),
 
+    #[error("the graph {name} cannot run: {cause}")]
+    Graph { name: String, cause: String },
+
     #[error("cannot listen on {address}: {cause}")]
     #[diagnostic(help("choose another address, such as --listen 127.0.0.1:8081, or port 0 for any free one"))]
     Listen { address: SocketAddr, cause: io::Error },

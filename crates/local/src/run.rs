@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use salver_plan::offline::World;
-use salver_proxy::{Model, Router};
+use salver_proxy::{Model, Protocol, Router};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use crate::cache::Cache;
 use crate::console::{announce, announce_llm, say};
 use crate::container::{LocalContainer, Program};
 use crate::error::{Doing, Error, Result};
+use crate::graph::{self, Graph};
 use crate::llm::Llm;
 use crate::models::{Download, Models};
 use crate::process::Supervised;
@@ -36,6 +37,7 @@ pub struct Options {
 pub async fn serve(
     services: &[Service],
     llms: &[Llm],
+    graphs: &[Graph],
     world: &World,
     options: Options,
     stop: CancellationToken,
@@ -45,12 +47,16 @@ pub async fn serve(
     let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
     let scratch = Scratch::new()?;
-    let Wiring { models, llms, inner_ports, downloads, servers, sidecars } =
+    let Wiring { mut models, llms, inner_ports, downloads, servers, sidecars } =
         Wiring::new(services, llms, world, &scratch)?;
+    if servers.is_empty() && graphs.is_empty() {
+        return Err(Error::NothingToServe);
+    }
 
     // Requests under way need the processes, so those stop only after the user's port has drained.
     let (stop, stop_processes) = (stop.child_token(), CancellationToken::new());
     let _guards = (stop.clone().drop_guard(), stop_processes.clone().drop_guard());
+    models.extend(graph::start_all(graphs, &models, &stop_processes)?);
     let front = tokio::spawn(salver_proxy::serve(listener, Router::new(models.clone(), llms.clone()), stop.clone()));
     for (listener, router) in inner_ports {
         let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
@@ -68,7 +74,7 @@ pub async fn serve(
     let mut processes: JoinSet<_> = processes?.into_iter().map(|process| process.run(stop_processes.clone())).collect();
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        never = announce_each(services, &models, llms, address) => match never {},
+        never = announce_each(services, graphs, &models, llms, address) => match never {},
         Some(ended) = processes.join_next() => ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
     };
 
@@ -107,6 +113,7 @@ async fn prepare(
 /// Prints each service's URL when it first becomes ready.
 async fn announce_each(
     services: &[Service],
+    graphs: &[Graph],
     models: &[Model],
     mut llms: Vec<salver_proxy::Llm>,
     mut address: SocketAddr,
@@ -114,11 +121,13 @@ async fn announce_each(
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let mut waiting: Vec<_> = services.iter().zip(models).collect();
+    let examples = services.iter().map(|service| (&service.example_request, Protocol::V1));
+    let examples = examples.chain(graphs.iter().map(|graph| (&graph.example_request, graph.protocol())));
+    let mut waiting: Vec<_> = examples.zip(models).collect();
     while !waiting.is_empty() || !llms.is_empty() {
         llms.extract_if(.., |llm| llm.is_ready()).for_each(|llm| announce_llm(&format!("http://{address}"), &llm));
-        for (service, _) in waiting.extract_if(.., |(_, model)| model.is_ready()) {
-            announce(&format!("http://{address}"), &service.name, service.example_request.as_deref());
+        for ((example, protocol), model) in waiting.extract_if(.., |(_, model)| model.is_ready()) {
+            announce(&format!("http://{address}"), &model.name, protocol, example.as_deref());
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }

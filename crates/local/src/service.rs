@@ -14,7 +14,7 @@ use crate::error::{Doing, Error, Result};
 use crate::mlserver::Format;
 
 /// The body of the curl line that is printed for a service.
-const EXAMPLE_REQUEST: &str = "salver.dev/example-request";
+pub(crate) const EXAMPLE_REQUEST: &str = "salver.dev/example-request";
 
 pub struct Service {
     pub(crate) name: String,

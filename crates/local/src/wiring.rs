@@ -46,7 +46,7 @@ impl Wiring {
             wiring.models.push(model);
         }
         llms.iter().try_for_each(|llm| wiring.add_llm(llm, world, scratch))?;
-        if wiring.servers.is_empty() { Err(Error::NothingToServe) } else { Ok(wiring) }
+        Ok(wiring)
     }
 
     fn add_llm(&mut self, Llm { service, folder, pod }: &Llm, world: &World, scratch: &Scratch) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::Kind;
+use salver_api::{Kind, keys};
 use serde::de::DeserializeOwned;
 
 use crate::{Key, Object, Tag, View};
@@ -19,6 +19,11 @@ impl Family {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
         let owner = Key::new(kind, &text(&metadata.namespace), &text(&metadata.name));
         Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: text(&metadata.uid) }
+    }
+
+    /// The label by which the children of an InferenceService or an InferenceGraph name it.
+    pub fn label(&self) -> &'static str {
+        if self.owner.kind == Kind::Graph { keys::GRAPH_LABEL } else { keys::SERVICE_LABEL }
     }
 
     pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {

@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::Kind;
+use salver_api::graph::Graph;
 use salver_api::inference_service::InferenceService;
 use salver_api::llm::{LlmConfig, LlmService};
 use salver_api::model_cache::ModelCache;
@@ -10,7 +11,7 @@ use salver_api::trained_model::TrainedModel;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Failure, Object, Obstacle, Plan, View, llm, model_cache, service, trained_model};
+use crate::{Failure, Object, Obstacle, Plan, View, graph, llm, model_cache, service, trained_model};
 
 /// Fails only if `owner` is malformed. With an `obstacle`, the status says what could not be written.
 pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>) -> Result<Plan, Failure> {
@@ -31,6 +32,7 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
         Kind::TrainedModel => owner
             .shared::<TrainedModel>()
             .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
+        Kind::Graph => owner.shared::<Graph>().map(|it| graph::plan(&it, view, now, obstacle).against(it.status.clone())),
         Kind::ModelCache | Kind::NamespaceModelCache => owner
             .shared::<ModelCache>()
             .and_then(|cache| Ok(model_cache::cache::plan(key, &cache, view, obstacle)?.against(cache.status.clone()))),

@@ -63,6 +63,7 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
     let llm = owner.unwrap_or(&labels[keys::NAME_LABEL]);
     let is_llm = labels[keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
     named(Kind::InferenceService, &labels[keys::SERVICE_LABEL])
+        .or_else(|| named(Kind::Graph, &labels[keys::GRAPH_LABEL]))
         .or_else(|| named(Kind::LlmService, llm).filter(|_| is_llm))
         .or_else(|| named(Kind::Gateway, &labels[keys::GATEWAY_LABEL]))
         .or_else(|| annotated_owner(&object["metadata"]))

@@ -44,6 +44,8 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
     };
     assert_eq!(eventually("a prediction", classify), json!([1, 0]));
 
+    super::graph::passes_requests_to_iris(&cluster);
+
     let pulled = || {
         cluster.kubectl(&[
             "get",

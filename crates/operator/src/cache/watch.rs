@@ -39,6 +39,7 @@ fn watches() -> Vec<(Kind, Scope)> {
         Kind::OURS.iter().chain(&REFERRED_TO).chain(&[Kind::Node]).map(|kind| (*kind, Scope::All)).collect();
     for (owner, scope) in [
         (Kind::InferenceService, Scope::Labelled(keys::SERVICE_LABEL, None)),
+        (Kind::Graph, Scope::Labelled(keys::GRAPH_LABEL, None)),
         (Kind::LlmService, Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1))),
     ] {
         let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && **kind != Kind::Secret);

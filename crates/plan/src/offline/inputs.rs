@@ -16,9 +16,7 @@ use serde_json::{Value, json};
 use super::{Finding, Input, World};
 use crate::{Installation, Key, Object, Store, View, admit, catalog};
 
-/// KServe's other kinds.
-const UNSUPPORTED: [&str; 1] = ["InferenceGraph"];
-const SERVICES: [Kind; 2] = [Kind::InferenceService, Kind::LlmService];
+const SERVICES: [Kind; 3] = [Kind::InferenceService, Kind::LlmService, Kind::Graph];
 /// The kinds of other projects that a plan may read.
 const REFERRED_TO: [Kind; 6] =
     [Kind::Secret, Kind::ServiceAccount, Kind::ConfigMap, Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
@@ -32,7 +30,7 @@ impl World {
             documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
         // Admitting a service reads the rest, and a cache its groups. Among equals the order stays, so that the last of a name wins.
         inputs.sort_by_key(|(key, _)| {
-            (SERVICES.contains(&key.kind), key.kind != Kind::ConfigMap, key.kind != Kind::NodeGroup)
+            (SERVICES.contains(&key.kind), key.kind == Kind::Graph, key.kind != Kind::ConfigMap, key.kind != Kind::NodeGroup)
         });
         for (key, document) in inputs {
             world.add(&key, document);
@@ -56,7 +54,7 @@ impl World {
         let mut report = |field: &str, message: String| {
             let subject = format!("{kind_name} {name}").trim_end().to_owned();
             self.findings.push(Finding {
-                is_error: !UNSUPPORTED.contains(&kind_name.as_str()),
+                is_error: true,
                 origin: document.origin.clone(),
                 subject,
                 field: Path::of(field).error(message),
@@ -68,9 +66,6 @@ impl World {
             let meant = nearest(&kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
             match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
-                _ if UNSUPPORTED.contains(&kind_name.as_str()) => {
-                    report("kind", "is not supported, and is passed over".to_owned())
-                }
                 Some(kind) if kind.name() == kind_name => {
                     report("apiVersion", format!("must be {}", kind.api_version()))
                 }

@@ -90,7 +90,7 @@ impl<'a> Context<'a> {
 
     /// A child's metadata. Children are watched by the service label, so each one has it.
     pub fn metadata(&self, name: &str, mut labels: StringMap, annotations: StringMap) -> ObjectMeta {
-        labels.insert(keys::SERVICE_LABEL.to_owned(), self.service.name().to_owned());
+        labels.insert(self.live.label().to_owned(), self.service.name().to_owned());
         ObjectMeta {
             name: Some(name.to_owned()),
             namespace: Some(self.service.namespace().to_owned()),

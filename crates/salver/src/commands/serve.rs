@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use salver_api::Kind;
-use salver_local::{Llm, Options, Service};
+use salver_local::{Graph, Llm, Options, Service};
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
@@ -30,18 +30,20 @@ pub struct Args {
 
 pub async fn run(args: Args) -> miette::Result<()> {
     let world = args.inputs.load(Installation { is_local: true, ..Installation::default() })?;
-    let (mut services, mut llms) = (Vec::new(), Vec::new());
+    let (mut services, mut llms, mut graphs) = (Vec::new(), Vec::new(), Vec::new());
     for (input, rendered) in inputs::render(&world)? {
         let (explain, file) = (|failure| inputs::explain(input, &failure), Path::new(input.origin.file()));
         let pods = world.pods(&rendered).map_err(explain)?;
         if input.key.kind == Kind::LlmService {
             llms.extend(Llm::new(world.merged(&rendered).map_err(explain)?, &pods, file)?);
+        } else if input.key.kind == Kind::Graph {
+            graphs.extend(Graph::new(&rendered.service.decode().map_err(explain)?, &pods)?);
         } else {
             services.extend(Service::new(&world, &rendered.service.decode().map_err(explain)?, &pods, file)?);
         }
     }
     let options = Options { listen: args.listen, cache: args.cache_dir, refresh: args.refresh, python: args.python };
-    Ok(salver_local::serve(&services, &llms, &world, options, stop_on_signal()?).await?)
+    Ok(salver_local::serve(&services, &llms, &graphs, &world, options, stop_on_signal()?).await?)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

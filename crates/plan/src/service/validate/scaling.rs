@@ -46,7 +46,7 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, findings: &mut Fi
     }
 }
 
-pub(super) fn counts(component: &Component, path: &Path, findings: &mut Findings) {
+pub(crate) fn counts(component: &Component, path: &Path, findings: &mut Findings) {
     let counts = [
         ("minReplicas", component.min_replicas.map(i64::from)),
         ("maxReplicas", component.max_replicas.map(i64::from)),

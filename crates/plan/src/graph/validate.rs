@@ -1,0 +1,91 @@
+//! What an InferenceGraph must satisfy, and what is worth a warning.
+
+use std::collections::BTreeSet;
+
+use salver_api::field::Path;
+use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step};
+use salver_api::inference_service::Mode;
+use salver_api::{Kind, keys};
+
+use super::{argument, router};
+use crate::View;
+use crate::admit::Findings;
+use crate::family::Family;
+use crate::service::{self, lend, names};
+
+pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
+    let mode = super::mode(graph, &Family::of(Kind::Graph, &graph.metadata, view), view);
+    // In Standard mode it is part of a label's value.
+    let limit = names::MAX_LABEL - if mode == Mode::Standard { names::app("").len() } else { 0 };
+    if !names::is_service_name(graph.name()) {
+        let rule = "must consist of lowercase letters, digits and `-`, start with a letter, and not end with `-`";
+        findings.refuse(&Path::of("metadata.name"), rule);
+    } else if is_new && graph.name().len() > limit {
+        findings.refuse(&Path::of("metadata.name"), format!("is too long; the limit here is {limit} characters"));
+    }
+    if let Some(Err(message)) = graph.annotation(keys::DEPLOYMENT_MODE).map(|mode| Mode::try_from(mode.to_owned())) {
+        findings.warn(&Path::annotation(keys::DEPLOYMENT_MODE), format!("has no effect: {message}"));
+    }
+    let spec = Path::of("spec");
+    if mode == Mode::Standard {
+        let class = graph.annotation(keys::AUTOSCALER_CLASS);
+        findings.check(&Path::annotation(keys::AUTOSCALER_CLASS), lend::check_scaler(class));
+        if graph.spec.timeout.is_some() {
+            findings.warn(&spec.key("timeout"), "has no effect in Standard mode; use routerTimeouts");
+        }
+    }
+    // KServe takes any counts, and so must we.
+    let mut unchecked = Findings::default();
+    service::validate::counts(&router::scaling(&graph.spec), &spec, &mut unchecked);
+    findings.warnings.append(&mut unchecked.errors);
+
+    if let Err(too_large) = argument::encode(&graph.spec) {
+        return findings.refuse(&spec, too_large);
+    }
+    findings.errors.extend(graph::faults(&graph.spec.nodes));
+    for (name, node) in &graph.spec.nodes {
+        steps(node, &spec.key("nodes").key(name).key("steps"), findings);
+    }
+}
+
+fn steps(node: &Node, path: &Path, findings: &mut Findings) {
+    if node.steps.is_empty() && matches!(node.router_type, RouterType::Sequence | RouterType::Switch) {
+        findings.warn(path, "is empty, so a request that reaches this node fails");
+    }
+    let mut names = BTreeSet::new();
+    for (index, step) in node.steps.iter().enumerate() {
+        let path = path.index(index);
+        if !step.name.is_empty() && !names.insert(&step.name) {
+            findings.refuse(&path.key("name"), format!("an earlier step of this node is also named {:?}", step.name));
+        }
+        match [&step.node_name, &step.service_name, &step.service_url].iter().filter(|it| !it.is_empty()).count() {
+            0 => findings.refuse(&path, "needs one of nodeName, serviceName and serviceUrl"),
+            1 => {}
+            _ => findings.refuse(&path, "may have only one of nodeName, serviceName and serviceUrl"),
+        }
+        for (field, remark) in remarks(step, node.router_type, index == 0) {
+            findings.warn(&path.key(field), remark);
+        }
+    }
+}
+
+/// What a router takes, and which is unlikely to do what was meant. None quotes a URL, which may hold a password.
+fn remarks(step: &Step, node: RouterType, is_first: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let (is_sequence, is_switch) = (node == RouterType::Sequence, node == RouterType::Switch);
+    let (has_condition, url) = (!step.condition.is_empty(), step.service_url.to_ascii_lowercase());
+    let is_http = url.is_empty() || url.starts_with("http://") || url.starts_with("https://");
+    let is_known_data = ["", "$request", RESPONSE].contains(&step.data.as_str());
+    let only_in_sequence = "has no effect outside a Sequence";
+    [
+        (!is_http, "serviceUrl", "starts with neither http:// nor https://, so this step fails"),
+        (is_switch && !has_condition, "condition", "is missing, so this step is never chosen; `@this` always holds"),
+        (is_sequence && is_first && has_condition, "condition", "has no previous answer to test, so this step fails"),
+        (!is_sequence && !is_switch && has_condition, "condition", "has no effect outside a Sequence or a Switch"),
+        (node != RouterType::Splitter && step.weight.is_some(), "weight", "has no effect outside a Splitter"),
+        (!is_known_data, "data", "is neither $request nor $response, so this step gets the request"),
+        (!is_sequence && step.data == RESPONSE, "data", only_in_sequence),
+        (!is_sequence && step.map_predictions_to_instances == Some(true), "mapPredictionsToInstances", only_in_sequence),
+    ]
+    .into_iter()
+    .filter_map(|(applies, field, remark)| applies.then_some((field, remark)))
+}

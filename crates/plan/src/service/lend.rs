@@ -1,0 +1,63 @@
+//! Lends the builders of a service's workloads to another kind that runs one plain workload.
+
+use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::inference_service::{Component, InferenceService, Mode, Role};
+use salver_api::{Kind, StringMap};
+
+use super::resolve::{self, Workload};
+use super::{Context, Report, Wanted, build, context, route};
+use crate::family::Family;
+use crate::{Child, Failure, Result, View};
+
+/// A Deployment with its Service and scaler, or a Knative Service, that has the name, labels and annotations of `metadata`.
+pub(crate) struct Plain {
+    pub owner: Kind,
+    pub metadata: ObjectMeta,
+    pub mode: Mode,
+    pub pod: PodSpec,
+    /// Only what it says of scaling counts.
+    pub scaling: Component,
+}
+
+impl Plain {
+    pub fn build(self, view: &View) -> Result<Vec<Child>> {
+        let Plain { owner, metadata, mode, pod, scaling } = self;
+        let live = Family::of(owner, &metadata, view);
+        let stand_in = InferenceService { metadata, ..InferenceService::default() };
+        let mut cx = Context { live, mode, ..Context::new(&stand_in, view) };
+        if mode == Mode::Knative {
+            require_knative(view)?;
+            resolve::drop_refused_initial_scale(&mut cx)?;
+        }
+        let own = |map: &Option<StringMap>| map.clone().unwrap_or_default();
+        let workload = Workload {
+            // Any but the predictor, which has canaries and workers.
+            role: Role::Transformer,
+            name: stand_in.name().to_owned(),
+            labels: own(&cx.service.metadata.labels),
+            annotations: own(&cx.service.metadata.annotations),
+            pod,
+            spec: scaling,
+            is_canary: false,
+            workers: None,
+        };
+        let mut wanted = Wanted::default();
+        build::workload(&cx, &workload, &Report::new(&cx), &mut wanted)?;
+        Ok(wanted.children)
+    }
+}
+
+pub(super) fn require_knative(view: &View) -> Result<()> {
+    let message = "Knative mode needs Knative Serving, which this cluster lacks; install it, or use Standard mode";
+    if view.serves(Kind::KnativeService) { Ok(()) } else { Err(Failure::new(context::KNATIVE_MISSING, message)) }
+}
+
+/// The host that the configuration gives the object with this metadata.
+pub(crate) fn host(metadata: &ObjectMeta, view: &View) -> Result<String> {
+    route::host(metadata.name.as_deref().unwrap_or_default(), metadata, view.config())
+}
+
+pub(crate) fn check_scaler(class: Option<&str>) -> Result<(), String> {
+    build::Scaler::parse(class).map(drop)
+}

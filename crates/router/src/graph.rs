@@ -1,0 +1,90 @@
+//! A graph in the form that requests run: whatever can be worked out once has been.
+
+use std::time::Duration;
+
+use salver_api::graph::{self, Dependency, Nodes, RESPONSE, ROOT, RouterType};
+
+use crate::Options;
+use crate::condition::Condition;
+use crate::failure::Failure;
+use crate::origin::Origins;
+use crate::service::Service;
+
+/// Why a router cannot start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub(crate) String);
+
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub root: usize,
+}
+
+pub(crate) struct Node {
+    pub name: String,
+    pub kind: RouterType,
+    pub steps: Vec<Step>,
+}
+
+pub(crate) struct Step {
+    /// What errors call it.
+    label: String,
+    /// Its key in an Ensemble's answer, as JSON.
+    pub key: String,
+    pub target: Target,
+    pub takes_response: bool,
+    pub maps_predictions: bool,
+    pub weight: i64,
+    pub condition: Option<Condition>,
+    pub is_hard: bool,
+}
+
+pub(crate) enum Target {
+    Node(usize),
+    Service(Service),
+    /// The other steps must still work, so a URL that cannot be called fails only the requests that reach it.
+    Unusable(String),
+}
+
+impl Graph {
+    pub fn new(nodes: &Nodes, call_timeout: Option<Duration>, options: &Options) -> Result<Graph, Invalid> {
+        if let Some(fault) = graph::faults(nodes).first() {
+            return Err(Invalid(fault.to_string()));
+        }
+        let names = Vec::from_iter(nodes.keys().map(String::as_str));
+        let position = |name: &str| names.binary_search(&name).ok();
+        let mut origins = Origins::new(options.sidecar);
+        let mut step = |node: &str, index: usize, step: &graph::Step| {
+            let key = if step.name.is_empty() { index.to_string() } else { step.name.clone() };
+            let label = format!("step {key:?} of node {node:?}");
+            let target = match position(&step.node_name).filter(|_| !step.node_name.is_empty()) {
+                Some(inner) => Target::Node(inner),
+                None => Service::new(&step.service_url, call_timeout, &mut origins)
+                    .inspect_err(|cause| tracing::warn!("{label} will fail: {cause}"))
+                    .map_or_else(Target::Unusable, Target::Service),
+            };
+            Step {
+                label,
+                key: serde_json::Value::from(key).to_string(),
+                target,
+                takes_response: step.data == RESPONSE,
+                maps_predictions: step.map_predictions_to_instances == Some(true),
+                weight: step.weight.unwrap_or_default(),
+                condition: (!step.condition.is_empty()).then(|| Condition::new(&step.condition)),
+                is_hard: step.dependency == Some(Dependency::Hard),
+            }
+        };
+        let nodes = nodes.iter().map(|(name, node)| Node {
+            name: name.clone(),
+            kind: node.router_type,
+            steps: node.steps.iter().enumerate().map(|(index, spec)| step(name, index, spec)).collect(),
+        });
+        Ok(Graph { nodes: nodes.collect(), root: position(ROOT).unwrap_or_default() })
+    }
+}
+
+impl Step {
+    pub fn failure(&self, cause: impl ToString) -> Failure {
+        Failure::Step { step: self.label.clone(), cause: cause.to_string() }
+    }
+}

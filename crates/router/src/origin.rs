@@ -1,0 +1,86 @@
+//! The servers that steps call. Steps with one scheme, host and port share their connections.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::{Request, StatusCode};
+use rustls::{ClientConfig, RootCertStore};
+use salver_proxy::wire::{Body, Upstream};
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+use url::Url;
+
+const SIDECAR_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Origins {
+    known: HashMap<url::Origin, Arc<Origin>>,
+    sidecar: Option<Arc<Sidecar>>,
+}
+
+pub(crate) struct Origin {
+    direct: Upstream,
+    /// For https: the same server in plain HTTP, which is the way to call it from behind a sidecar.
+    meshed: Option<(Arc<Sidecar>, Upstream)>,
+}
+
+struct Sidecar {
+    admin: SocketAddr,
+    is_there: OnceCell<bool>,
+}
+
+impl Origins {
+    pub fn new(sidecar: Option<SocketAddr>) -> Origins {
+        let sidecar = sidecar.map(|admin| Arc::new(Sidecar { admin, is_there: OnceCell::new() }));
+        Origins { known: HashMap::new(), sidecar }
+    }
+
+    pub fn of(&mut self, url: &Url) -> Result<Arc<Origin>, String> {
+        if let Some(known) = self.known.get(&url.origin()) {
+            return Ok(Arc::clone(known));
+        }
+        let at = |default| Upstream::new(url.host_str().unwrap_or_default(), url.port().unwrap_or(default));
+        let origin = match url.scheme() {
+            "http" => Origin { direct: at(80), meshed: None },
+            "https" => {
+                Origin { direct: at(443).with_tls(tls()?), meshed: self.sidecar.clone().map(|sidecar| (sidecar, at(80))) }
+            }
+            _ => return Err("its serviceUrl starts with neither http:// nor https://".to_owned()),
+        };
+        Ok(Arc::clone(self.known.entry(url.origin()).or_insert(Arc::new(origin))))
+    }
+}
+
+impl Origin {
+    pub async fn upstream(&self) -> &Upstream {
+        match &self.meshed {
+            Some((sidecar, plain)) if Box::pin(sidecar.is_there()).await => plain,
+            _ => &self.direct,
+        }
+    }
+}
+
+impl Sidecar {
+    /// Asked at the first request and not at the start, when a sidecar may not be listening yet.
+    async fn is_there(&self) -> bool {
+        let ask = async || {
+            let answer = timeout(SIDECAR_TIMEOUT, Upstream::at(self.admin).send(Request::new(Body::empty()))).await;
+            matches!(answer, Ok(Ok(answer)) if answer.status() == StatusCode::OK)
+        };
+        *self.is_there.get_or_init(ask).await
+    }
+}
+
+/// Trusts the system's authorities, or those in `SSL_CERT_FILE`. A graph with no https step never loads them.
+fn tls() -> Result<Arc<ClientConfig>, String> {
+    static CONFIG: OnceLock<Result<Arc<ClientConfig>, String>> = OnceLock::new();
+    let load = || {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    };
+    CONFIG.get_or_init(load).clone()
+}

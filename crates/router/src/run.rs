@@ -1,0 +1,143 @@
+//! One request's way through the four kinds of node.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use http::{HeaderMap, StatusCode};
+use salver_api::graph::RouterType;
+
+use crate::failure::Failure;
+use crate::graph::{Graph, Node, Step, Target};
+use crate::service::Answer;
+use crate::{BODY_LIMIT, json};
+
+type Outcome = Result<Answer, Failure>;
+
+pub(crate) struct Run<'a> {
+    pub graph: &'a Graph,
+    /// What every service is sent.
+    pub headers: &'a HeaderMap,
+}
+
+impl Run<'_> {
+    pub fn node(&self, index: usize, input: Bytes) -> BoxFuture<'_, Outcome> {
+        let node = &self.graph.nodes[index];
+        match node.kind {
+            RouterType::Sequence => Box::pin(self.sequence(node, input)),
+            RouterType::Ensemble => Box::pin(self.ensemble(node, input)),
+            RouterType::Switch => Box::pin(async move { self.step(switch(node, &input)?, input).await }),
+            RouterType::Splitter => Box::pin(async move { self.step(split(node, fastrand::i64(0..100))?, input).await }),
+        }
+    }
+
+    async fn step(&self, step: &Step, input: Bytes) -> Outcome {
+        match &step.target {
+            Target::Service(service) => service.call(self.headers, input).await.map_err(|cause| step.failure(cause)),
+            Target::Unusable(cause) => Err(step.failure(cause)),
+            // Only the root's Switch can say that the caller's own request fits nothing.
+            Target::Node(index) => self.node(*index, input).await.map_err(|failure| match failure {
+                Failure::NoMatch => step.failure(failure),
+                other => other,
+            }),
+        }
+    }
+
+    async fn sequence(&self, node: &Node, input: Bytes) -> Outcome {
+        let mut last: Option<Answer> = None;
+        for step in &node.steps {
+            if let Some(condition) = &step.condition {
+                let text = last.as_ref().and_then(|last| json::text(&last.body));
+                let text = text.ok_or_else(|| step.failure("its condition needs a previous answer that is JSON"))?;
+                if !condition.holds(&text).map_err(|cause| step.failure(cause))? {
+                    return Ok(Answer::json(StatusCode::OK, last.map(|last| last.body).unwrap_or_default()));
+                }
+            }
+            let data = last.take().filter(|_| step.takes_response).map_or_else(|| input.clone(), |last| last.body);
+            let mapped = step.maps_predictions.then(|| json::predictions_as_instances(&data)).flatten();
+            let answer = self.step(step, mapped.unwrap_or(data)).await?;
+            if ends_its_node(step, &answer) {
+                return Ok(answer);
+            }
+            last = Some(answer);
+        }
+        last.ok_or_else(|| Failure::Empty(node.name.clone()))
+    }
+
+    /// Returning drops the calls that are still under way.
+    async fn ensemble(&self, node: &Node, input: Bytes) -> Outcome {
+        let call = |(index, step)| {
+            let answer = self.step(step, input.clone());
+            async move { (index, step, answer.await) }
+        };
+        let mut calls: FuturesUnordered<_> = node.steps.iter().enumerate().map(call).collect();
+        let mut answers = Vec::from_iter(node.steps.iter().map(|_| None));
+        let (mut judged, mut size) = (0, 0);
+        while let Some((index, step, answer)) = calls.next().await {
+            let answer = answer?;
+            size += answer.body.len();
+            if size > BODY_LIMIT {
+                return Err(Failure::TooLarge(node.name.clone()));
+            }
+            if !json::is_object_or_null(&answer.body) {
+                return Err(step.failure(format!("its answer, with status {}, is no JSON object", answer.status)));
+            }
+            answers[index] = Some(answer);
+            // Of several hard steps that fail, the first in the list decides, however late it answers.
+            while let Some(Some(answer)) = answers.get(judged) {
+                if ends_its_node(&node.steps[judged], answer) {
+                    return Ok(Answer::json(answer.status, answer.body.clone()));
+                }
+                judged += 1;
+            }
+        }
+        let keys = node.steps.iter().map(|step| step.key.as_str());
+        let fields = BTreeMap::from_iter(keys.zip(answers.iter().flatten().map(|answer| &answer.body[..])));
+        Ok(Answer::json(StatusCode::OK, json::object(&fields)))
+    }
+}
+
+fn ends_its_node(step: &Step, answer: &Answer) -> bool {
+    step.is_hard && !answer.status.is_success()
+}
+
+fn switch<'a>(node: &'a Node, input: &[u8]) -> Result<&'a Step, Failure> {
+    let text = json::text(input).ok_or(Failure::NoMatch)?;
+    for step in &node.steps {
+        if let Some(condition) = &step.condition
+            && condition.holds(&text).map_err(|cause| step.failure(cause))?
+        {
+            return Ok(step);
+        }
+    }
+    Err(Failure::NoMatch)
+}
+
+/// The step whose share of 0 to 99 has `point`.
+fn split(node: &Node, mut point: i64) -> Result<&Step, Failure> {
+    let chosen = node.steps.iter().find(|step| {
+        point -= step.weight;
+        point < 0
+    });
+    chosen.ok_or_else(|| Failure::Empty(node.name.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Options;
+
+    #[test]
+    fn a_splitter_gives_each_step_exactly_its_weight() {
+        let steps = [0, 1, 69, 0, 30].map(|weight| json!({"serviceUrl": "http://127.0.0.1", "weight": weight}));
+        let nodes = serde_json::from_value(json!({"root": {"routerType": "Splitter", "steps": steps}})).unwrap();
+        let graph = Graph::new(&nodes, None, &Options::default()).unwrap();
+        let root = &graph.nodes[0];
+        let share = |step: &Step| (0..100).filter(|point| split(root, *point).unwrap().key == step.key).count();
+        assert_eq!(Vec::from_iter(root.steps.iter().map(share)), [0, 1, 69, 0, 30]);
+    }
+}

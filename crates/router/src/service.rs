@@ -1,0 +1,121 @@
+//! A step's call of its `serviceUrl`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use salver_proxy::wire::{Body, Failure};
+use tokio::time::timeout;
+use url::{Position, Url};
+
+use crate::BODY_LIMIT;
+use crate::headers::JSON;
+use crate::origin::{Origin, Origins};
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(crate) struct Answer {
+    pub status: StatusCode,
+    pub content_type: Option<HeaderValue>,
+    pub body: Bytes,
+}
+
+impl Answer {
+    pub fn json(status: StatusCode, body: Bytes) -> Answer {
+        Answer { status, content_type: Some(JSON), body }
+    }
+}
+
+pub(crate) struct Service {
+    /// It may hold a password or a token, so errors show only its origin.
+    url: Url,
+    path: Uri,
+    host: HeaderValue,
+    /// From the user and password in the URL.
+    authorization: Option<HeaderValue>,
+    origin: Arc<Origin>,
+    timeout: Option<Duration>,
+}
+
+impl Service {
+    pub fn new(url: &str, timeout: Option<Duration>, origins: &mut Origins) -> Result<Service, String> {
+        if url.is_empty() {
+            return Err("it has no serviceUrl".to_owned());
+        }
+        let invalid = |cause: &dyn ToString| format!("its serviceUrl is invalid: {}", cause.to_string());
+        let url = Url::parse(url).map_err(|cause| invalid(&cause))?;
+        let origin = origins.of(&url)?;
+        let path = path_of(&url).map_err(|cause| invalid(&cause))?;
+        let host = url[Position::BeforeHost..Position::AfterPort].parse::<HeaderValue>();
+        let host = host.map_err(|cause| invalid(&cause))?;
+        Ok(Service { authorization: basic_authorization(&url), url, path, host, origin, timeout })
+    }
+
+    /// Any status is an answer. It fails only if there is none.
+    pub async fn call(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
+        let exchange = self.exchange(headers, body);
+        let outcome = match self.timeout {
+            Some(limit) => timeout(limit, exchange).await.unwrap_or_else(|_| {
+                Err(format!("no answer within {} seconds, which is routerTimeouts.serviceClient", limit.as_secs()))
+            }),
+            None => exchange.await,
+        };
+        outcome.map_err(|cause| format!("the call of {} failed: {cause}", self.url.origin().ascii_serialization()))
+    }
+
+    async fn exchange(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
+        let (mut moved_to, mut body) = (None, Some(body));
+        for _ in 0..MAX_REDIRECTS {
+            let path = moved_to.as_ref().map_or(Ok(self.path.clone()), path_of).map_err(|cause| cause.to_string())?;
+            let (mut head, rest) = self.send(path, headers, body.clone()).await?.into_parts();
+            let read = rest.read(BODY_LIMIT).await.map_err(|cause| format!("cannot read the answer: {cause}"))?;
+            let is_redirect = matches!(head.status.as_u16(), 301..=303 | 307 | 308);
+            let Some(location) = head.headers.get(LOCATION).filter(|_| is_redirect) else {
+                return Ok(Answer { status: head.status, content_type: head.headers.remove(CONTENT_TYPE), body: read });
+            };
+            // Another server is not to get the caller's headers and data on this one's word.
+            let next = location.to_str().ok().and_then(|to| moved_to.as_ref().unwrap_or(&self.url).join(to).ok());
+            let next = next.filter(|next| next.origin() == self.url.origin());
+            moved_to = Some(next.ok_or("it redirects to another server; put that one in serviceUrl")?);
+            body.take_if(|_| head.status.as_u16() <= 303);
+        }
+        Err(format!("it redirected {MAX_REDIRECTS} times"))
+    }
+
+    /// A POST, or with no body a GET.
+    async fn send(&self, path: Uri, headers: &HeaderMap, body: Option<Bytes>) -> Result<Response<Body>, String> {
+        let mut request = Request::new(Body::empty());
+        (*request.uri_mut(), *request.headers_mut()) = (path, headers.clone());
+        request.headers_mut().insert(HOST, self.host.clone());
+        if let Some(own) = &self.authorization {
+            request.headers_mut().entry(AUTHORIZATION).or_insert_with(|| own.clone());
+        }
+        if let Some(body) = body {
+            if body.is_empty() {
+                request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+            }
+            (*request.method_mut(), *request.body_mut()) = (Method::POST, Body::whole(body));
+        }
+        let upstream = self.origin.upstream().await;
+        let outcome = match upstream.send(request).await {
+            // A kept connection may have been closed just as it was taken.
+            Err(Failure::Unsent { request, .. }) => Box::pin(upstream.send(*request)).await,
+            outcome => outcome,
+        };
+        outcome.map_err(|failure| failure.to_string())
+    }
+}
+
+fn path_of(url: &Url) -> Result<Uri, http::uri::InvalidUri> {
+    url[Position::BeforePath..Position::AfterQuery].parse()
+}
+
+fn basic_authorization(url: &Url) -> Option<HeaderValue> {
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let encoded = (pair != ":").then(|| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair))))?;
+    format!("Basic {encoded}").parse().ok()
+}

@@ -1,0 +1,44 @@
+//! Graphs among the services.
+
+use super::*;
+
+fn graph(name: &str, kind: &str, steps: Value) -> Value {
+    let spec = json!({"nodes": {"root": {"routerType": kind, "steps": steps}}});
+    json!({"apiVersion": "serving.kserve.io/v1alpha1", "kind": "InferenceGraph", "metadata": {"name": name}, "spec": spec})
+}
+
+#[test]
+fn a_graph_is_one_more_model_and_calls_the_local_services() {
+    let Some(project) = Project::new() else { return };
+    let mut tensors = project.container("v2");
+    tensors["env"] = json!([{"name": "PROTOCOL", "value": "v2"}]);
+    let objects = [
+        graph("both", "Ensemble", json!([{"name": "old", "serviceName": "lists"}, {"serviceName": "translated"}])),
+        graph("picky", "Switch", json!([{"serviceName": "tensors", "condition": "inputs.#(name==x)"}])),
+        custom("lists", project.container("v1")),
+        custom("translated", project.container("v2")),
+        custom("tensors", tensors),
+    ];
+    let mut server = Server::ready(&mut project.command(&objects), &["both"]);
+    let answer = server.post("/v1/models/both:predict", json!({"instances": [[1, 2], [3, 4]]}));
+    assert_eq!([&answer["old"]["predictions"], &answer["1"]["predictions"]], [&json!([3, 7]); 2]);
+
+    server.process.wait_for_log(&format!("picky is ready at {}", server.url("/v2/models/picky")));
+    let tensor = |name| json!({"inputs": [{"name": name, "datatype": "INT64", "shape": [1, 2], "data": [5, 6]}]});
+    assert_eq!(server.post("/v2/models/picky/infer", tensor("x"))["outputs"][0]["data"], json!([11]));
+    assert_eq!(server.ask(Request::post(server.url("/v2/models/picky/infer"), tensor("y"))).0, 404);
+    assert_eq!(server.get("/v1/models/picky")["ready"], true);
+}
+
+#[test]
+fn a_graph_that_cannot_run_says_why() {
+    let Some(project) = Project::new() else { return };
+    let calls_sums = graph("sums", "Sequence", json!([{"serviceName": "sums"}]));
+    for (objects, cause) in [
+        (vec![calls_sums.clone()], "a step names InferenceService sums, which does not exist"),
+        (vec![calls_sums, custom("sums", project.container("v1"))], "a service or another graph has its name"),
+    ] {
+        let message = project.failure(&objects);
+        assert!(message.contains(cause), "{message}");
+    }
+}
