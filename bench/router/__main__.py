@@ -109,7 +109,8 @@ def main() -> None:
             ]
             print(f"| {work.title} | {connections} |", " | ".join(cells), "|", flush=True)
     for name, worst in ("CPU", worst_cpu), ("Memory", worst_memory):
-        print(f"\n{name}: at most {worst:.2f} of KServe's. The target of a third is {'met' if worst <= TARGET else 'missed'}.")
+        verdict = "met" if worst <= TARGET else "missed"
+        print(f"\n{name}: at most {worst:.2f} of KServe's. The target of a third is {verdict}.")
 
 
 if __name__ == "__main__":

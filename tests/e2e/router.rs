@@ -74,6 +74,9 @@ fn a_graph_that_cannot_run_is_refused_at_the_start() {
     let cycle = r#"{"nodes": {"root": {"routerType": "Sequence", "steps": [{"nodeName": "root"}]}}}"#;
     for (graph, cause) in [("{", "EOF"), (r#"{"nodes": {}}"#, "`root`"), (cycle, "cycle")] {
         let error = Command::new(SALVER).args(["router", "--listen=127.0.0.1:0", "--graph-json", graph]).try_run();
-        assert!(error.as_ref().is_err_and(|said| said.contains("--graph-json is invalid") && said.contains(cause)), "{error:?}");
+        assert!(
+            error.as_ref().is_err_and(|said| said.contains("--graph-json is invalid") && said.contains(cause)),
+            "{error:?}"
+        );
     }
 }

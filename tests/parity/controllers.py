@@ -142,6 +142,9 @@ def _register(api: Api, url: str, ca_bundle: str) -> None:
     others = ("servingruntime", "clusterservingruntime", "inferencegraph")
     for stage, hooks in {
         "Mutating": [own("mutate", "v1beta1", "inferenceservice"), pods],
-        "Validating": [own("validate", "v1beta1", "inferenceservice"), *(own("validate", "v1alpha1", k) for k in others)],
+        "Validating": [
+            own("validate", "v1beta1", "inferenceservice"),
+            *(own("validate", "v1alpha1", k) for k in others),
+        ],
     }.items():
         api.create(new("admissionregistration.k8s.io/v1", f"{stage}WebhookConfiguration", "kserve", webhooks=hooks))

@@ -55,7 +55,11 @@ impl Graph {
         for step in spec.steps_mut().filter(|step| !step.service_name.is_empty()) {
             let name = &step.service_name;
             awaited.extend(models.iter().find(|model| model.name == *name).cloned());
-            let path = if is_v2(&step.service_url) { format!("v2/models/{name}/infer") } else { format!("v1/models/{name}:predict") };
+            let path = if is_v2(&step.service_url) {
+                format!("v2/models/{name}/infer")
+            } else {
+                format!("v1/models/{name}:predict")
+            };
             step.service_url = format!("http://127.0.0.1:{port}/{path}");
         }
         let options = Options { propagate: self.propagate.clone(), sidecar: None, is_post_only: true };
@@ -87,7 +91,10 @@ pub(crate) fn start_all(graphs: &[Graph], models: &[Model], stop: &CancellationT
     tokio::spawn(salver_proxy::serve(listener, salver_proxy::Router::new(models.to_vec(), Vec::new()), stop.clone()));
     for graph in graphs {
         if models.iter().chain(&started).any(|model| model.name == graph.name) {
-            return Err(invalid(&graph.name, "a service or another graph has its name, and one port cannot tell them apart"));
+            return Err(invalid(
+                &graph.name,
+                "a service or another graph has its name, and one port cannot tell them apart",
+            ));
         }
         started.push(graph.start(models, port, stop.clone())?);
     }

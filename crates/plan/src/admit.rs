@@ -148,7 +148,9 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
             let old = old.and_then(|old| canonical(kind, old).ok());
             model_cache::validate::cache(kind, &cache, old.as_ref(), view, &mut findings);
         }),
-        Kind::Graph => canonical(kind, object).map(|new| graph::validate::validate(&new, old.is_none(), view, &mut findings)),
+        Kind::Graph => {
+            canonical(kind, object).map(|new| graph::validate::validate(&new, old.is_none(), view, &mut findings))
+        }
         Kind::NodeGroup => {
             canonical(kind, object).map(|group| model_cache::validate::node_group(&group, &mut findings))
         }

@@ -32,7 +32,9 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
         Kind::TrainedModel => owner
             .shared::<TrainedModel>()
             .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
-        Kind::Graph => owner.shared::<Graph>().map(|it| graph::plan(&it, view, now, obstacle).against(it.status.clone())),
+        Kind::Graph => {
+            owner.shared::<Graph>().map(|it| graph::plan(&it, view, now, obstacle).against(it.status.clone()))
+        }
         Kind::ModelCache | Kind::NamespaceModelCache => owner
             .shared::<ModelCache>()
             .and_then(|cache| Ok(model_cache::cache::plan(key, &cache, view, obstacle)?.against(cache.status.clone()))),

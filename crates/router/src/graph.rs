@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use salver_api::graph::condition::Path;
 use salver_api::graph::{self, Dependency, Nodes, RESPONSE, ROOT, RouterType};
 
-use crate::Options;
-use crate::condition::Condition;
 use crate::failure::Failure;
 use crate::origin::Origins;
 use crate::service::Service;
+use crate::{Options, condition};
 
 /// Why a router cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -35,13 +35,14 @@ pub(crate) struct Step {
     pub takes_response: bool,
     pub maps_predictions: bool,
     pub weight: i64,
-    pub condition: Option<Condition>,
+    /// One that is malformed is `Some(None)`, and never holds.
+    condition: Option<Option<Path>>,
     pub is_hard: bool,
 }
 
 pub(crate) enum Target {
     Node(usize),
-    Service(Service),
+    Service(Box<Service>),
     /// The other steps must still work, so a URL that cannot be called fails only the requests that reach it.
     Unusable(String),
 }
@@ -61,16 +62,20 @@ impl Graph {
                 Some(inner) => Target::Node(inner),
                 None => Service::new(&step.service_url, call_timeout, &mut origins)
                     .inspect_err(|cause| tracing::warn!("{label} will fail: {cause}"))
-                    .map_or_else(Target::Unusable, Target::Service),
+                    .map_or_else(Target::Unusable, |service| Target::Service(Box::new(service))),
+            };
+            let parse = || {
+                Path::parse(&step.condition)
+                    .inspect_err(|cause| tracing::warn!("the condition of {label} never holds: {cause}"))
             };
             Step {
+                condition: (!step.condition.is_empty()).then(|| parse().ok()),
                 label,
                 key: serde_json::Value::from(key).to_string(),
                 target,
                 takes_response: step.data == RESPONSE,
                 maps_predictions: step.map_predictions_to_instances == Some(true),
                 weight: step.weight.unwrap_or_default(),
-                condition: (!step.condition.is_empty()).then(|| Condition::new(&step.condition)),
                 is_hard: step.dependency == Some(Dependency::Hard),
             }
         };
@@ -84,6 +89,16 @@ impl Graph {
 }
 
 impl Step {
+    pub fn has_condition(&self) -> bool {
+        self.condition.is_some()
+    }
+
+    /// Whether it has a condition that holds for this JSON.
+    pub fn is_met_by(&self, document: &str) -> Result<bool, Failure> {
+        let Some(Some(path)) = &self.condition else { return Ok(false) };
+        condition::holds(path, document).map_err(|cause| self.failure(cause))
+    }
+
     pub fn failure(&self, cause: impl ToString) -> Failure {
         Failure::Step { step: self.label.clone(), cause: cause.to_string() }
     }

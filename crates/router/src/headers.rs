@@ -18,7 +18,9 @@ impl Propagation {
             };
             Regex::new(pattern).inspect_err(report).ok()
         };
-        Propagation(patterns.into_iter().flat_map(|all| all.split(',')).filter_map(compile).collect())
+        // An empty list in the configuration gives one empty pattern, which would hand on every credential.
+        let patterns = patterns.into_iter().flat_map(|all| all.split(',')).filter(|pattern| !pattern.is_empty());
+        Propagation(patterns.filter_map(compile).collect())
     }
 
     pub fn select(&self, given: &HeaderMap) -> HeaderMap {

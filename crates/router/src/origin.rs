@@ -43,9 +43,10 @@ impl Origins {
         let at = |default| Upstream::new(url.host_str().unwrap_or_default(), url.port().unwrap_or(default));
         let origin = match url.scheme() {
             "http" => Origin { direct: at(80), meshed: None },
-            "https" => {
-                Origin { direct: at(443).with_tls(tls()?), meshed: self.sidecar.clone().map(|sidecar| (sidecar, at(80))) }
-            }
+            "https" => Origin {
+                direct: at(443).with_tls(tls()?),
+                meshed: self.sidecar.clone().map(|sidecar| (sidecar, at(80))),
+            },
             _ => return Err("its serviceUrl starts with neither http:// nor https://".to_owned()),
         };
         Ok(Arc::clone(self.known.entry(url.origin()).or_insert(Arc::new(origin))))

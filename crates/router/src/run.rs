@@ -29,7 +29,9 @@ impl Run<'_> {
             RouterType::Sequence => Box::pin(self.sequence(node, input)),
             RouterType::Ensemble => Box::pin(self.ensemble(node, input)),
             RouterType::Switch => Box::pin(async move { self.step(switch(node, &input)?, input).await }),
-            RouterType::Splitter => Box::pin(async move { self.step(split(node, fastrand::i64(0..100))?, input).await }),
+            RouterType::Splitter => {
+                Box::pin(async move { self.step(split(node, fastrand::i64(0..100))?, input).await })
+            }
         }
     }
 
@@ -48,10 +50,10 @@ impl Run<'_> {
     async fn sequence(&self, node: &Node, input: Bytes) -> Outcome {
         let mut last: Option<Answer> = None;
         for step in &node.steps {
-            if let Some(condition) = &step.condition {
+            if step.has_condition() {
                 let text = last.as_ref().and_then(|last| json::text(&last.body));
                 let text = text.ok_or_else(|| step.failure("its condition needs a previous answer that is JSON"))?;
-                if !condition.holds(&text).map_err(|cause| step.failure(cause))? {
+                if !step.is_met_by(&text)? {
                     return Ok(Answer::json(StatusCode::OK, last.map(|last| last.body).unwrap_or_default()));
                 }
             }
@@ -106,9 +108,7 @@ fn ends_its_node(step: &Step, answer: &Answer) -> bool {
 fn switch<'a>(node: &'a Node, input: &[u8]) -> Result<&'a Step, Failure> {
     let text = json::text(input).ok_or(Failure::NoMatch)?;
     for step in &node.steps {
-        if let Some(condition) = &step.condition
-            && condition.holds(&text).map_err(|cause| step.failure(cause))?
-        {
+        if step.is_met_by(&text)? {
             return Ok(step);
         }
     }

@@ -127,7 +127,9 @@ fn readiness(stop: &CancellationToken) -> Response<Body> {
 
 /// JSON is labelled so whatever the step called it. A step that says it sent JSON is believed, which saves a scan.
 fn respond(Answer { status, content_type, body }: Answer) -> Response<Body> {
-    let is_labelled = content_type.as_ref().is_some_and(|label| label.as_bytes().split(|byte| *byte == b';').next() == Some(b"application/json"));
+    let is_labelled = content_type
+        .as_ref()
+        .is_some_and(|label| label.as_bytes().split(|byte| *byte == b';').next() == Some(b"application/json"));
     let content_type = if is_labelled || json::is_valid(&body) { Some(JSON) } else { content_type };
     let mut response = Response::new(Body::whole(body));
     *response.status_mut() = status;

@@ -65,8 +65,15 @@ pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
 }
 
 pub fn help(failure: &Failure) -> Option<&'static str> {
-    matches!(failure.reason, "RuntimeNotRecognized" | "SecretNotFound" | "ServiceAccountNotFound" | "ConfigNotFound" | "InferenceServiceNotFound")
-        .then_some("no cluster is asked, so pass its manifest as well")
+    matches!(
+        failure.reason,
+        "RuntimeNotRecognized"
+            | "SecretNotFound"
+            | "ServiceAccountNotFound"
+            | "ConfigNotFound"
+            | "InferenceServiceNotFound"
+    )
+    .then_some("no cluster is asked, so pass its manifest as well")
 }
 
 /// A folder stands for the manifests directly in it, as with kubectl.

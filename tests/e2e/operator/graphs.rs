@@ -22,10 +22,15 @@ fn a_graph_follows_its_services_and_its_router_and_outlasts_an_upgrade() {
     await_condition(&cluster, "ig/chain", "Ready", "False", "InferenceService iris, which does not exist");
     deploy(&cluster, "iris", &service("iris", "", ""));
     let argument = |path: &str| {
-        let step = format!(r#"{{"serviceName":"iris","serviceUrl":"http://iris-predictor.default.svc.cluster.local{path}"}}"#);
-        json!(["--graph-json", format!(r#"{{"nodes":{{"root":{{"routerType":"Sequence","steps":[{step}]}}}},"resources":{{}}}}"#)])
+        let step =
+            format!(r#"{{"serviceName":"iris","serviceUrl":"http://iris-predictor.default.svc.cluster.local{path}"}}"#);
+        json!([
+            "--graph-json",
+            format!(r#"{{"nodes":{{"root":{{"routerType":"Sequence","steps":[{step}]}}}},"resources":{{}}}}"#)
+        ])
     };
-    let router = |field: &str, wanted: Value| await_field(&cluster, "deployment/chain", &format!("{ROUTER}/{field}"), wanted);
+    let router =
+        |field: &str, wanted: Value| await_field(&cluster, "deployment/chain", &format!("{ROUTER}/{field}"), wanted);
     router("args", argument("/v1/models/iris:predict"));
     patch(&cluster, "isvc/iris", json!({"spec": {"predictor": {"model": {"protocolVersion": "v2"}}}}));
     router("args", argument("/v2/models/iris/infer"));

@@ -33,7 +33,9 @@ class _GraphRun(Run):
 
     def observe(self) -> None:
         super().observe()
-        graphs = {obj["metadata"]["name"] for step in self.case.steps for obj in step.objects if obj["kind"] == GRAPH[1]}
+        graphs = {
+            obj["metadata"]["name"] for step in self.case.steps for obj in step.objects if obj["kind"] == GRAPH[1]
+        }
         self.seen[-1] = {k: v for k, v in self.seen[-1].items() if k == "refused" or k.partition("/")[2] in graphs}
 
 

@@ -52,7 +52,9 @@ def _case(title: str, first: Object) -> Case:
 
 
 def _step(name: str, step: Object) -> Step:
-    objects = [new(*KINDS["InferenceService"], service, spec=spec) for service, spec in step.pop("services", {}).items()]
+    objects = [
+        new(*KINDS["InferenceService"], service, spec=spec) for service, spec in step.pop("services", {}).items()
+    ]
     metadata = {part: step.pop(part) for part in ("labels", "annotations") if part in step}
     body = {part: step.pop(part) for part in ("spec", "refused") if part in step}
     if metadata or body:

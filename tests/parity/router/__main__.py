@@ -121,7 +121,9 @@ def main() -> int:
     arguments, cases = parser.parse_args(), _cases()
     if arguments.kserve:
         _leave_the_network()
-        recording = Recording({_digest(case): {"results": _run(arguments.kserve, True, case)} for case in cases.values()})
+        recording = Recording(
+            {_digest(case): {"results": _run(arguments.kserve, True, case)} for case in cases.values()}
+        )
     elif arguments.record:
         parser.error("--record needs --kserve")
     else:

@@ -94,6 +94,16 @@ cases:
       - {body: {z: 1}}
       - {body: '{"a": 1'}
       - {body: ""}
+  malformed-condition:
+    nodes: {root: {routerType: Switch, steps: [{<<: *a, condition: "#(a"}]}}
+    requests:
+      - body: [1]
+        differs: malformed-never-holds
+        salver:
+          calls: []
+          answer:
+            status: 404
+            json: {predictions: null, error: Failed to process request, cause: None of the routes matched with the switch condition}
   splitter:
     nodes:
       root: {routerType: Splitter, steps: [{<<: *a, weight: 0}, {nodeName: inner, weight: 100}, {<<: *a, weight: 0}]}
@@ -136,6 +146,13 @@ cases:
     nodes: {root: {routerType: Sequence, steps: [*a, {nodeName: inner}]}, inner: {routerType: Ensemble, steps: [*b]}}
     requests: [{headers: *headers}]
   all-headers: {propagate: ".*", nodes: *one, requests: [{headers: *headers}]}
+  empty-list-of-headers:
+    propagate: ""
+    nodes: *one
+    requests:
+      - headers: [[Authorization, secret]]
+        differs: empty-pattern
+        salver: {calls: [{call: POST /echo/e, headers: {content-type: [application/json]}, json: {instances: [1]}}]}
   password-in-url:
     propagate: Authorization
     nodes: {root: {routerType: Sequence, steps: [{serviceUrl: "http://me:p%40ss@STEPS/echo/e?key=a%20b"}]}}
@@ -271,4 +288,38 @@ conditions:
   - 'source.'
   - '.source'
   - '\'
-  - '#(é'
+  - '[@this].#(source=="")'
+  - '[@this].#(source!="")'
+  - '[@this].#(source==~what)'
+  - '[@this].#(ok>false)'
+  - '[@this].#(off<=x)'
+  - '[@this].#(n!=x)'
+  - '[@this].#(name==x)'
+  - '[@this].#(source%"c\\l*")'
+  - 'instances.#(intval>99)#.strval|0'
+  - 'instances.#(intval>1)#.strval|1'
+  - 'instances.#(intval>99)|[a]'
+  - 'instances.#.[intval,strval]|0.1'
+  - 'instances.#.#(>6)|0'
+  - 'instances.#(==~*)'
+  - 'absent|[a]'
+  - 'absent.deeper|[a]'
+  - 'absent.@keys'
+  - 'source.@keys.0'
+  - 'source.@values.#(==client)'
+  - '{name.first,instances.#}.first'
+  - '{instances.#}._'
+  - '[name].#(first==Ann).last'
+  - '[!1.5].#(>1)'
+  - '!{"a":[1]}.a.0'
+  - '@reverse.@keys.[0].#(==n)'
+  - '@flatten:{"deep":true}.#(==1)'
+  - 'predictions.@join.[label].#(==cat)'
+  - 'predictions.@join:{"preserve":true}.[label].#(==dog)'
+  - '@group.#(instances.intval==11)'
+  - '@dig:data|0.#(==2)'
+  - 'n.@tostr.[@this].#(=="3")'
+  - 'n.@fromstr'
+  - 'source.@fromstr'
+  - 'so\urce'
+  - '+1'

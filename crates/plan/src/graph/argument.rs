@@ -52,7 +52,8 @@ fn write(value: &Value, is_map: bool) -> String {
             let mut fields = Vec::from_iter(fields.iter().filter(|(name, value)| is_map || !is_empty(name, value)));
             let rank = |name: &str| if is_map { None } else { ORDER.split(' ').position(|known| known == name) };
             fields.sort_by_cached_key(|(name, _)| (rank(name), *name));
-            let fields = fields.iter().map(|(name, value)| format!("{}:{}", json!(name), write(value, holds_map(name))));
+            let fields =
+                fields.iter().map(|(name, value)| format!("{}:{}", json!(name), write(value, holds_map(name))));
             format!("{{{}}}", Vec::from_iter(fields).join(","))
         }
         scalar => scalar.to_string(),

@@ -31,7 +31,8 @@ fn transformer(service: &InferenceService) -> Option<&Container> {
 
 /// What the first container on a request's way speaks. Empty for a server of many models, which has no one path.
 fn protocol(service: &InferenceService, view: &View) -> Result<String> {
-    let of_container = |container: Option<&Container>| container.and_then(|it| it.var("PROTOCOL")).unwrap_or("v1").into();
+    let of_container =
+        |container: Option<&Container>| container.and_then(|it| it.var("PROTOCOL")).unwrap_or("v1").into();
     let predictor = &service.spec.predictor;
     if service.spec.transformer.is_some() {
         return Ok(of_container(transformer(service)));

@@ -58,7 +58,8 @@ pub(super) fn scaling(spec: &GraphSpec) -> Component {
 
 /// Upgrading Salver changes its image, and must not restart a router whose graph has not changed.
 fn live_image(name: &str, argument: &str, live: &Family) -> Option<String> {
-    let workload = [Kind::Deployment, Kind::KnativeService].into_iter().find_map(|kind| live.child::<Value>(kind, name))?;
+    let workload =
+        [Kind::Deployment, Kind::KnativeService].into_iter().find_map(|kind| live.child::<Value>(kind, name))?;
     let containers = workload.pointer("/spec/template/spec/containers")?.as_array()?;
     let router = containers.iter().find(|container| container["args"][1] == argument)?;
     router["image"].as_str().map(str::to_owned)
@@ -78,7 +79,10 @@ fn container(graph: &Graph, image: String, argument: String, config: &Router) ->
         image: Some(image),
         image_pull_policy: Some(config.image_pull_policy.clone()).filter(|policy| !policy.is_empty()),
         args: Some(vec![GRAPH_FLAG.to_owned(), argument]),
-        resources: Some(ResourceRequirements { claims: None, ..own.unwrap_or_else(|| config.resources.requirements()) }),
+        resources: Some(ResourceRequirements {
+            claims: None,
+            ..own.unwrap_or_else(|| config.resources.requirements())
+        }),
         readiness_probe: Some(Probe {
             http_get: Some(check),
             initial_delay_seconds: Some(5),

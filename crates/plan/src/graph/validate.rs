@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use salver_api::field::Path;
-use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step};
+use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step, condition};
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys};
 
@@ -63,6 +63,9 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
             1 => {}
             _ => findings.refuse(&path, "may have only one of nodeName, serviceName and serviceUrl"),
         }
+        if let Err(cause) = condition::Path::parse(&step.condition) {
+            findings.warn(&path.key("condition"), format!("is no GJSON path, and never holds: {cause}"));
+        }
         for (field, remark) in remarks(step, node.router_type, index == 0) {
             findings.warn(&path.key(field), remark);
         }
@@ -84,7 +87,11 @@ fn remarks(step: &Step, node: RouterType, is_first: bool) -> impl Iterator<Item 
         (node != RouterType::Splitter && step.weight.is_some(), "weight", "has no effect outside a Splitter"),
         (!is_known_data, "data", "is neither $request nor $response, so this step gets the request"),
         (!is_sequence && step.data == RESPONSE, "data", only_in_sequence),
-        (!is_sequence && step.map_predictions_to_instances == Some(true), "mapPredictionsToInstances", only_in_sequence),
+        (
+            !is_sequence && step.map_predictions_to_instances == Some(true),
+            "mapPredictionsToInstances",
+            only_in_sequence,
+        ),
     ]
     .into_iter()
     .filter_map(|(applies, field, remark)| applies.then_some((field, remark)))

@@ -30,7 +30,12 @@ impl World {
             documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
         // Admitting a service reads the rest, and a cache its groups. Among equals the order stays, so that the last of a name wins.
         inputs.sort_by_key(|(key, _)| {
-            (SERVICES.contains(&key.kind), key.kind == Kind::Graph, key.kind != Kind::ConfigMap, key.kind != Kind::NodeGroup)
+            (
+                SERVICES.contains(&key.kind),
+                key.kind == Kind::Graph,
+                key.kind != Kind::ConfigMap,
+                key.kind != Kind::NodeGroup,
+            )
         });
         for (key, document) in inputs {
             world.add(&key, document);

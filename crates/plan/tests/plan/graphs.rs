@@ -24,8 +24,12 @@ fn name(index: usize) -> String {
 
 /// Each node names the next `width` times.
 fn ladder(kind: &str, depth: usize, width: usize) -> String {
-    let steps = |index: usize| if index + 1 == depth { FAR.to_owned() } else { format!("{{nodeName: {}}}", name(index + 1)) };
-    graph("", &String::from_iter((0..depth).map(|index| node(&name(index), kind, &vec![steps(index); width].join(",")))))
+    let steps =
+        |index: usize| if index + 1 == depth { FAR.to_owned() } else { format!("{{nodeName: {}}}", name(index + 1)) };
+    graph(
+        "",
+        &String::from_iter((0..depth).map(|index| node(&name(index), kind, &vec![steps(index); width].join(",")))),
+    )
 }
 
 #[test]
@@ -42,11 +46,15 @@ fn depth_fan_out_and_size_are_limited() {
 #[test]
 fn a_mistake_is_named_and_a_url_is_not_quoted() {
     let misspelt = node("root", "Sequence", "{nodeName: clasify}") + &node("classify", "Sequence", FAR);
-    assert_fails(&graph("", &misspelt), r#"root.steps[0].nodeName: there is no node "clasify"; did you mean `classify`?"#);
-    let steps = "{serviceUrl: 'me:hunter2@far.test', condition: a}, {nodeName: pick, data: $response.a, weight: 1}";
+    assert_fails(
+        &graph("", &misspelt),
+        r#"root.steps[0].nodeName: there is no node "clasify"; did you mean `classify`?"#,
+    );
+    let steps = "{serviceUrl: 'me:hunter2@far.test', condition: a}, {condition: 'a.#(b', nodeName: pick, data: $response.a, weight: 1}";
     let warnings = findings(&graph("", &(node("root", "Sequence", steps) + &node("pick", "Switch", FAR))), false);
     let fields = Vec::from_iter(warnings.lines().map(|line| &line["spec.nodes.".len()..line.find(':').unwrap()]));
-    let root = ["[0].serviceUrl", "[0].condition", "[1].weight", "[1].data"].map(|field| format!("root.steps{field}"));
+    let root = ["[0].serviceUrl", "[0].condition", "[1].condition", "[1].weight", "[1].data"]
+        .map(|field| format!("root.steps{field}"));
     assert_eq!((fields[0], &fields[1..]), ("pick.steps[0].condition", &root.each_ref().map(String::as_str)[..]));
     assert!(!warnings.contains("hunter2"));
 }

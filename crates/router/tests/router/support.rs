@@ -67,7 +67,8 @@ where
 /// Answers with the path that was called.
 pub async fn echo() -> SocketAddr {
     let (listener, address) = listen().await;
-    let answer = |request: Request<Body>, _| async move { wire::json(StatusCode::OK, &json!({"path": request.uri().path()})) };
+    let answer =
+        |request: Request<Body>, _| async move { wire::json(StatusCode::OK, &json!({"path": request.uri().path()})) };
     tokio::spawn(Server::default().serve(listener, CancellationToken::new(), answer));
     address
 }

@@ -18,7 +18,12 @@ pub fn run(args: &Args) -> Result<()> {
         let (level, failure) = match rendered.and_then(|rendered| world.pods(&rendered)) {
             Ok(_) => continue,
             // These are seldom kept beside manifests.
-            Err(failure) if matches!(failure.reason, "SecretNotFound" | "ServiceAccountNotFound" | "InferenceServiceNotFound") => {
+            Err(failure)
+                if matches!(
+                    failure.reason,
+                    "SecretNotFound" | "ServiceAccountNotFound" | "InferenceServiceNotFound"
+                ) =>
+            {
                 ("warning", failure)
             }
             Err(failure) => ("error", failure),
