@@ -53,7 +53,7 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, has_gateway: bool
     }
 }
 
-pub(super) fn counts(component: &Component, path: &Path, findings: &mut Findings) {
+pub(crate) fn counts(component: &Component, path: &Path, findings: &mut Findings) {
     let counts = [
         ("minReplicas", component.min_replicas.map(i64::from)),
         ("maxReplicas", component.max_replicas.map(i64::from)),
