@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{Env, Error, Result};
 
 /// Chooses files by their path in the model, with shell patterns in which `*` also matches `/`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter {
     allow: Vec<Pattern>,
     ignore: Vec<Pattern>,

@@ -105,7 +105,7 @@ fn azure_service(url: &Url) -> Option<&str> {
     start.rsplit_once('.').map(|(_, service)| service)
 }
 
-fn prefix(path: &str) -> Result<Prefix> {
+pub(crate) fn prefix(path: &str) -> Result<Prefix> {
     let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
     if !is_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
         return Err(Error::InvalidUri("a bucket or container name has only letters, digits, '.', '-' and '_'"));

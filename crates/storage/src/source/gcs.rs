@@ -29,8 +29,7 @@ const HELP: &str = "set GOOGLE_APPLICATION_CREDENTIALS to the key file of an acc
 
 pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listing> {
     let Context { env, settings, .. } = *context;
-    let emulator = env.get("STORAGE_EMULATOR_HOST");
-    let api = endpoint("STORAGE_EMULATOR_HOST", emulator.unwrap_or("https://storage.googleapis.com"))?;
+    let api = api(env)?;
     let client = client::build(env, &settings, Trust::Default)?;
     let list_as = |credentials| {
         let gcs = Gcs { api: api.clone(), bucket: prefix.bucket.clone(), credentials };
@@ -44,7 +43,7 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
     }
     // Asking anonymously first spares a public model the wait for a metadata server that most clusters lack.
     match list_as(None).await {
-        Err(denied @ Error::Denied { .. }) if emulator.is_none() && env.get("KUBERNETES_SERVICE_HOST").is_some() => {
+        Err(denied @ Error::Denied { .. }) if may_have_identity(env) => {
             let workload = provider(GoogleCloudStorageBuilder::new(), Connector::nearby(env, settings)?)?;
             match list_as(Some(workload)).await {
                 Err(Error::Credentials { .. }) => Err(denied),
@@ -53,6 +52,30 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
         }
         listing => listing,
     }
+}
+
+/// The means to write to a bucket, and the URL that takes an object's name and content.
+pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote, Url)> {
+    let Context { env, settings, .. } = *context;
+    let (api, client) = (api(env)?, client::build(env, &settings, Trust::Default)?);
+    let builder = GoogleCloudStorageBuilder::new();
+    let credentials = match key_file(env) {
+        Some(file) => {
+            Some(provider(builder.with_application_credentials(file.to_string_lossy()), Connector::new(client.clone()))?)
+        }
+        None if may_have_identity(env) => Some(provider(builder, Connector::nearby(env, settings)?)?),
+        None => None,
+    };
+    let url = extend(&api, ["upload", "storage", "v1", "b", bucket, "o"], &[("uploadType", "media")]);
+    Ok((Remote::new(client, &url, Gcs { api, bucket: bucket.to_owned(), credentials }, settings), url))
+}
+
+fn api(env: &Env) -> Result<Url> {
+    endpoint("STORAGE_EMULATOR_HOST", env.get("STORAGE_EMULATOR_HOST").unwrap_or("https://storage.googleapis.com"))
+}
+
+fn may_have_identity(env: &Env) -> bool {
+    env.get("STORAGE_EMULATOR_HOST").is_none() && env.get("KUBERNETES_SERVICE_HOST").is_some()
 }
 
 /// The named key file, or the one that `gcloud auth application-default login` leaves.
