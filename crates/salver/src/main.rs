@@ -8,9 +8,14 @@ mod output;
 mod signals;
 
 use clap::Parser;
+use miette::IntoDiagnostic;
 
-#[tokio::main]
-async fn main() -> miette::Result<()> {
+fn main() -> miette::Result<()> {
     output::install_error_style();
-    commands::Cli::parse_from(commands::arguments()).run().await
+    let cli = commands::Cli::parse_from(commands::arguments());
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if cli.wants_one_thread() {
+        runtime.worker_threads(1);
+    }
+    runtime.enable_all().build().into_diagnostic()?.block_on(cli.run())
 }

@@ -48,11 +48,13 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     let front = pod.container(keys::TRANSFORMER_CONTAINER).or(pod.container(keys::MAIN_CONTAINER)).unwrap_or(first);
     flags.add("--component-port", Some(front.first_port().unwrap_or(keys::HTTP_PORT)));
 
-    let mut agent = container(flags.0, first, site.view.config());
-    if logs || batches || !site.view.config::<Agent>().image.is_empty() {
+    let config = site.view.config::<Agent>();
+    let mut agent = container(flags.0, first, config);
+    if logs || batches || !config.image.is_empty() {
         put_in_request_path(&mut agent, pod);
-    } else {
-        use_own_puller(&mut agent, site);
+    }
+    if config.image.is_empty() {
+        use_own_image(&mut agent, site);
     }
 
     if let Some(logger) = logger.as_ref().filter(|logger| !logger.ca_bundle.is_empty()) {
@@ -78,7 +80,7 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     Ok(())
 }
 
-/// KServe's agent is a proxy, whose readiness stands for the server's.
+/// The agent is then a proxy, whose readiness stands for the server's. KServe's is one even when it only pulls.
 fn put_in_request_path(agent: &mut Container, pod: &mut PodSpec) {
     let probe =
         pod.container(keys::TRANSFORMER_CONTAINER).or(pod.containers.first()).and_then(|c| c.readiness_probe.clone());
@@ -95,26 +97,29 @@ fn put_in_request_path(agent: &mut Container, pod: &mut PodSpec) {
     agent.readiness_probe = Some(readiness_probe(given(&probe_path).unwrap_or("/")));
 }
 
-/// Salver's puller sees no requests. It opens its port once it has tried every model that it started with.
-fn use_own_puller(agent: &mut Container, site: &Site) {
+fn use_own_image(agent: &mut Container, site: &Site) {
     agent.image = Some(site.view.installation().image.clone());
     agent.args.get_or_insert_default().insert(0, "agent".to_owned());
-    let port = TCPSocketAction { port: IntOrString::Int(keys::AGENT_PORT), host: None };
-    agent.readiness_probe = Some(Probe { tcp_socket: Some(port), period_seconds: Some(2), ..Probe::default() });
+    agent.ports.get_or_insert_default().push(port("agent-metrics", keys::AGENT_METRICS_PORT));
+    // A puller alone sees no requests. It opens its port once it has tried every model that it started with.
+    let is_open = || {
+        let port = TCPSocketAction { port: IntOrString::Int(keys::AGENT_PORT), host: None };
+        Probe { tcp_socket: Some(port), ..Probe::default() }
+    };
+    agent.readiness_probe.get_or_insert_with(is_open).period_seconds = Some(2);
+}
+
+fn port(name: &str, number: i32) -> ContainerPort {
+    let (name, protocol) = (Some(name.to_owned()), Some("TCP".to_owned()));
+    ContainerPort { name, container_port: number, protocol, ..ContainerPort::default() }
 }
 
 fn container(args: Vec<String>, first: &Container, config: &Agent) -> Container {
-    let port = ContainerPort {
-        name: Some("agent-port".to_owned()),
-        container_port: keys::AGENT_PORT,
-        protocol: Some("TCP".to_owned()),
-        ..ContainerPort::default()
-    };
     Container {
         name: "agent".to_owned(),
-        image: Some(config.full_image()),
+        image: Some(config.image.clone()),
         args: Some(args),
-        ports: Some(vec![port]),
+        ports: Some(vec![port("agent-port", keys::AGENT_PORT)]),
         resources: Some(config.resources.requirements()),
         security_context: first.security_context.clone(),
         ..Container::default()

@@ -85,13 +85,13 @@ fn a_model_is_refused_with_the_cause() {
 }
 
 #[test]
-fn salver_is_the_sidecar_where_only_the_puller_is_needed() {
+fn salver_is_the_sidecar_unless_an_image_is_configured() {
     let sidecar = |manifests: &str| {
         let objects = render(manifests);
         assert!(!objects.at("Deployment/iris-predictor", "/spec").to_string().contains("salver"));
         json!(["image", "args/0"].map(|field| objects.at("Pod/iris-predictor", &format!("/spec/containers/1/{field}"))))
     };
     assert_eq!(sidecar(&iris(EMPTY)), json!([Installation::default().image, "agent"]));
-    assert_eq!(sidecar(&iris(&format!("{EMPTY}, batcher: {{}}"))), json!(["kserve/agent:v0.20.0", "--enable-puller"]));
+    assert_eq!(sidecar(&iris(&format!("{EMPTY}, batcher: {{}}"))), json!([Installation::default().image, "agent"]));
     assert_eq!(sidecar(&(iris(EMPTY) + &config("agent", json!({"image": "own"})))), json!(["own", "--enable-puller"]));
 }

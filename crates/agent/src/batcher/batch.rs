@@ -1,0 +1,113 @@
+//! Sends one batch to the model server, and answers each of its callers.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, StatusCode, header};
+use salver_proxy::wire::Body;
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::rows::{self, Rows};
+use crate::metrics::Metrics;
+use crate::model_server::ModelServer;
+
+const LARGEST_ANSWER: usize = 256 << 20;
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+pub(super) struct Caller {
+    pub rows: Rows,
+    pub answer: oneshot::Sender<Response<Body>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Sender {
+    pub server: Arc<ModelServer>,
+    pub metrics: Arc<Metrics>,
+}
+
+enum Fault {
+    /// Some caller's rows may be the cause, and the message may quote them.
+    Rows(StatusCode, String),
+    /// It would be the same for any rows.
+    Server(StatusCode, String),
+}
+
+impl Sender {
+    /// One caller's bad rows must neither fail the others nor show them anything, so each then gets a call of its own.
+    pub async fn send(&self, path: &str, callers: Vec<Caller>) {
+        let suspects = self.attempt(path, callers).await;
+        self.metrics.batches_split.inc_by(u64::from(!suspects.is_empty()));
+        for caller in suspects {
+            let (sender, path) = (self.clone(), path.to_owned());
+            tokio::spawn(async move { sender.attempt(&path, vec![caller]).await });
+        }
+    }
+
+    /// Returns the callers if they are several, and one of them may be to blame for a failure.
+    async fn attempt(&self, path: &str, mut callers: Vec<Caller>) -> Vec<Caller> {
+        callers.retain(|caller| !caller.answer.is_closed());
+        if callers.is_empty() {
+            return callers;
+        }
+        let counts = Vec::from_iter(callers.iter().map(|caller| caller.rows.count));
+        self.metrics.batches.inc();
+        self.metrics.batch_instances.inc_by(counts.iter().sum::<usize>() as u64);
+        let body = rows::join(callers.iter().map(|caller| &caller.rows));
+        let all_have_left = poll_fn(|cx| match callers.iter_mut().all(|caller| caller.answer.poll_closed(cx).is_ready()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        });
+        let outcome = tokio::select! {
+            outcome = self.call(path, body, counts.len() == 1) => outcome,
+            () = all_have_left => return Vec::new(),
+        };
+        let fault = match outcome {
+            Ok(body) => match rows::divide(&body, counts.into_iter()) {
+                Ok(parts) => {
+                    let id = Uuid::new_v4().to_string();
+                    for (caller, part) in callers.into_iter().zip(parts) {
+                        caller.reply(StatusCode::OK, rows::success(&id, part));
+                    }
+                    return Vec::new();
+                }
+                Err(message) => Fault::Rows(StatusCode::BAD_GATEWAY, message),
+            },
+            Err(fault) => fault,
+        };
+        match fault {
+            Fault::Rows(..) if callers.len() > 1 => return callers,
+            Fault::Rows(status, message) | Fault::Server(status, message) => {
+                callers.into_iter().for_each(|caller| caller.reply(status, rows::failure(&message)));
+            }
+        }
+        Vec::new()
+    }
+
+    async fn call(&self, path: &str, body: Vec<u8>, is_alone: bool) -> Result<Bytes, Fault> {
+        let request = Request::post(path).header(header::CONTENT_TYPE, JSON).body(Body::whole(body));
+        let request = request.map_err(|error| Fault::Server(StatusCode::BAD_REQUEST, error.to_string()))?;
+        let response = self.server.send(request).await.map_err(|(status, message)| Fault::Server(status, message))?;
+        let status = response.status();
+        let unreadable = |error| Fault::Rows(StatusCode::BAD_GATEWAY, format!("cannot read the model's answer: {error}"));
+        let body = response.into_body().read(LARGEST_ANSWER).await.map_err(unreadable)?;
+        match status.as_u16() {
+            200 => Ok(body),
+            // More calls would only add to an overload.
+            429 | 502..=504 if !is_alone => Err(Fault::Server(status, format!("the model server answered {status}"))),
+            400.. => Err(Fault::Rows(status, String::from_utf8_lossy(&body).into_owned())),
+            _ => Err(Fault::Server(StatusCode::BAD_GATEWAY, format!("the model server answered {status}"))),
+        }
+    }
+}
+
+impl Caller {
+    fn reply(self, status: StatusCode, body: Vec<u8>) {
+        let mut response = Response::new(Body::whole(body));
+        *response.status_mut() = status;
+        response.headers_mut().insert(header::CONTENT_TYPE, JSON);
+        let _ = self.answer.send(response);
+    }
+}

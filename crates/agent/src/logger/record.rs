@@ -1,0 +1,126 @@
+//! What is logged of one request or response.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::budget::Share;
+
+const ID: HeaderName = HeaderName::from_static("ce-id");
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Request,
+    Response,
+}
+
+impl Kind {
+    pub fn event_type(self) -> &'static str {
+        match self {
+            Self::Request => "org.kubeflow.serving.inference.request",
+            Self::Response => "org.kubeflow.serving.inference.response",
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Request => "request",
+            Self::Response => "response",
+        }
+    }
+}
+
+/// What a request and its response have in common.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub(super) id: HeaderValue,
+    /// The caller chose the ID, so it may not be the only one.
+    pub(super) is_named: bool,
+    /// The chosen headers of the request, as [`ascii_json`].
+    pub(super) metadata: HeaderValue,
+    pub(super) content_type: Option<HeaderValue>,
+}
+
+impl Call {
+    pub(super) fn of(headers: &HeaderMap, chosen: &[(HeaderName, String)]) -> Self {
+        let named = headers.get(ID).filter(|id| !id.is_empty()).map(detached);
+        let values = |name| Vec::from_iter(headers.get_all(name).iter().map(text));
+        let present = chosen.iter().filter(|(name, _)| headers.contains_key(name));
+        let metadata: BTreeMap<_, _> = present.map(|(name, key)| (key, values(name))).collect();
+        let fresh = || header(Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()));
+        Self {
+            is_named: named.is_some(),
+            id: named.unwrap_or_else(fresh),
+            metadata: if metadata.is_empty() { HeaderValue::from_static("{}") } else { ascii_json(&metadata) },
+            content_type: headers.get(http::header::CONTENT_TYPE).map(detached),
+        }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.id.len() + self.metadata.len() + self.content_type.as_ref().map_or(0, HeaderValue::len)
+    }
+}
+
+pub(super) struct Record {
+    pub kind: Kind,
+    pub call: Call,
+    pub time: Timestamp,
+    pub body: Bytes,
+    /// Its place in the queue, which it keeps until it is delivered.
+    pub share: Share,
+}
+
+/// A copy. A clone would keep the connection's whole read buffer alive for as long as the record waits.
+pub(super) fn detached(value: &HeaderValue) -> HeaderValue {
+    HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone())
+}
+
+pub(super) fn text(value: &HeaderValue) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(value.as_bytes())
+}
+
+/// For text of our own making, which has no control characters.
+pub(super) fn header(text: &str) -> HeaderValue {
+    HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""))
+}
+
+/// JSON that every HTTP server reads alike, whichever encoding it assumes for headers.
+pub(super) fn ascii_json(value: &impl serde::Serialize) -> HeaderValue {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    let mut ascii = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') => ascii.push(byte.into()),
+            _ => drop(write!(ascii, "\\u{unit:04x}")),
+        }
+    }
+    header(&ascii)
+}
+
+/// `X-Request-Id` for `x-request-id`: the spelling under which KServe logs a header.
+pub(super) fn capitalized(name: &HeaderName) -> String {
+    let words = name.as_str().split_inclusive('-').map(|word| word[..1].to_ascii_uppercase() + &word[1..]);
+    words.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_survives_a_header(text in any::<String>(), controls in r#"[\x00-\x1f\x7f"\\]{0,3}"#) {
+            let value = [text, controls];
+            let json = ascii_json(&value);
+            prop_assert_eq!(serde_json::from_str::<[String; 2]>(json.to_str().unwrap()).unwrap(), value);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The way of a request: past the logger, then to the batcher or straight to the model server.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use salver_proxy::wire::{Body, Peer, Style};
+use tokio_util::sync::CancellationToken;
+
+use crate::batcher::Batcher;
+use crate::logger::Logger;
+use crate::metrics::{self, Metrics};
+use crate::model_server::ModelServer;
+use crate::probe::Readiness;
+
+const PROBE: HeaderName = HeaderName::from_static("k-network-probe");
+const HASH: HeaderName = HeaderName::from_static("k-network-hash");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+pub(crate) struct Proxy {
+    pub server: Arc<ModelServer>,
+    pub readiness: Readiness,
+    pub logger: Option<Logger>,
+    pub batcher: Option<Arc<Batcher>>,
+    pub metrics: Arc<Metrics>,
+    pub stop: CancellationToken,
+}
+
+impl Proxy {
+    pub async fn answer(self: Arc<Self>, mut request: Request<Body>, peer: Peer) -> Response<Body> {
+        if request.headers().get(PROBE).is_some_and(|kind| kind == "queue" || kind == "probe") {
+            // Boxed, so that other requests do not carry its size.
+            return Box::pin(self.probe(request.headers())).await;
+        }
+        self.metrics.requests.inc();
+        let style = Style::of(&request);
+        let mut logged = None;
+        if let Some(logger) = &self.logger {
+            match logger.request(&mut request).await {
+                Ok(call) => logged = Some((logger, call)),
+                Err(error) => return style.refuse_body(&error),
+            }
+        }
+        let response = match self.batcher.as_ref().filter(|_| Batcher::takes(&request)) {
+            Some(batcher) => batcher.answer(request).await,
+            None => {
+                add_caller(request.headers_mut(), peer);
+                self.server.send(request).await.unwrap_or_else(|(status, message)| style.refuse(status, message))
+            }
+        };
+        match logged {
+            Some((logger, call)) => logger.response(call, response),
+            None => response,
+        }
+    }
+
+    /// The kubelet asks whether the server is ready. Knative's networking asks only that its hash be echoed.
+    async fn probe(&self, headers: &HeaderMap) -> Response<Body> {
+        let refuse = |status, message: &str| Style::Inference.refuse(status, message);
+        if self.stop.is_cancelled() {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE, "shutting down");
+        }
+        if headers[PROBE] == "queue" {
+            return match self.readiness.check().await {
+                Ok(()) => Response::new(Body::whole("queue")),
+                Err(cause) => refuse(StatusCode::SERVICE_UNAVAILABLE, &format!("the server is not ready: {cause}")),
+            };
+        }
+        let Some(hash) = headers.get(HASH) else {
+            return refuse(StatusCode::BAD_REQUEST, "this probe needs a K-Network-Hash header");
+        };
+        let mut response = Response::new(Body::empty());
+        response.headers_mut().insert(HASH, hash.clone());
+        response
+    }
+
+    pub fn metrics(&self, request: &Request<Body>) -> Response<Body> {
+        if request.uri().path() != "/metrics" {
+            return Style::Inference.refuse(StatusCode::NOT_FOUND, "this port has only /metrics");
+        }
+        self.metrics.log_queue_bytes.set(self.logger.as_ref().map_or(0, Logger::queued_bytes) as i64);
+        let mut response = Response::new(Body::whole(self.metrics.text()));
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(metrics::CONTENT_TYPE));
+        response
+    }
+}
+
+/// The server sees every request come from loopback.
+fn add_caller(headers: &mut HeaderMap, Peer(address): Peer) {
+    let mut callers = Vec::with_capacity(64);
+    for earlier in headers.get_all(FORWARDED_FOR) {
+        callers.extend(earlier.as_bytes().iter().chain(b", "));
+    }
+    let _ = write!(callers, "{address}");
+    if let Ok(callers) = HeaderValue::from_bytes(&callers) {
+        headers.insert(FORWARDED_FOR, callers);
+    }
+}
