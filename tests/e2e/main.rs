@@ -9,4 +9,5 @@ mod pods;
 mod pull;
 mod rig;
 mod serve;
+mod sidecar;
 mod support;

@@ -4,6 +4,7 @@ mod delivery;
 mod gateway;
 mod ingress;
 mod llm;
+mod sidecar;
 
 use serde_json::{Value, json};
 

@@ -61,7 +61,10 @@ impl Readiness {
         let probes: Vec<Probe> = probes.map_err(|_| "SERVING_READINESS_PROBE is not a Kubernetes probe in JSON")?;
         let checks = probes.into_iter().map(|probe| {
             let patience = Duration::from_secs(probe.timeout_seconds.max(1).into());
-            Ok((Check::of(probe, component_port).map_err(|cause| format!("SERVING_READINESS_PROBE: {cause}"))?, patience))
+            Ok((
+                Check::of(probe, component_port).map_err(|cause| format!("SERVING_READINESS_PROBE: {cause}"))?,
+                patience,
+            ))
         });
         checks.collect::<Result<_, _>>().map(Self)
     }

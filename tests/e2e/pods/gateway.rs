@@ -90,5 +90,8 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
     wait_until_ready(&cluster, "math");
     assert_eq!(eventually("a prediction", predict)["predictions"], json!([40]));
 
+    super::sidecar::log_and_batch(&cluster, &python, |body| {
+        post(&cluster, &traefik, "math-default.example.com", "/v1/models/math:predict", body)
+    });
     cluster.command(python).arg(repo("tests/e2e/pods/client.py")).run();
 }

@@ -56,10 +56,11 @@ impl Sender {
         self.metrics.batches.inc();
         self.metrics.batch_instances.inc_by(counts.iter().sum::<usize>() as u64);
         let body = rows::join(callers.iter().map(|caller| &caller.rows));
-        let all_have_left = poll_fn(|cx| match callers.iter_mut().all(|caller| caller.answer.poll_closed(cx).is_ready()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
-        });
+        let all_have_left =
+            poll_fn(|cx| match callers.iter_mut().all(|caller| caller.answer.poll_closed(cx).is_ready()) {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            });
         let outcome = tokio::select! {
             outcome = self.call(path, body, counts.len() == 1) => outcome,
             () = all_have_left => return Vec::new(),
@@ -91,7 +92,8 @@ impl Sender {
         let request = request.map_err(|error| Fault::Server(StatusCode::BAD_REQUEST, error.to_string()))?;
         let response = self.server.send(request).await.map_err(|(status, message)| Fault::Server(status, message))?;
         let status = response.status();
-        let unreadable = |error| Fault::Rows(StatusCode::BAD_GATEWAY, format!("cannot read the model's answer: {error}"));
+        let unreadable =
+            |error| Fault::Rows(StatusCode::BAD_GATEWAY, format!("cannot read the model's answer: {error}"));
         let body = response.into_body().read(LARGEST_ANSWER).await.map_err(unreadable)?;
         match status.as_u16() {
             200 => Ok(body),

@@ -38,7 +38,12 @@ impl Delivery {
             Some("s3" | "gs" | "abfs" | "abfss") => Sink::Store(Arc::new(Store::new(options)?)),
             _ => return Err("--log-url must start with http://, https://, s3://, gs:// or abfs://".to_owned()),
         };
-        Ok(Arc::new(Self { sink, options: options.clone(), metrics: metrics.clone(), last_complaint: Mutex::default() }))
+        Ok(Arc::new(Self {
+            sink,
+            options: options.clone(),
+            metrics: metrics.clone(),
+            last_complaint: Mutex::default(),
+        }))
     }
 
     pub async fn run(self: Arc<Self>, mut records: mpsc::UnboundedReceiver<Record>, stop: CancellationToken) {
@@ -78,7 +83,9 @@ impl Delivery {
         while batch.len() < self.options.batch_size && bytes < self.options.queue_bytes / 4 {
             let next = match records.try_recv() {
                 Ok(record) => Some(record),
-                Err(_) => stop.run_until_cancelled(timeout_at(deadline, records.recv())).await.and_then(|next| next.ok()?),
+                Err(_) => {
+                    stop.run_until_cancelled(timeout_at(deadline, records.recv())).await.and_then(|next| next.ok()?)
+                }
             };
             let Some(record) = next else { break };
             bytes += record.share.bytes();

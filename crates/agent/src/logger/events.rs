@@ -133,7 +133,8 @@ impl Events {
             headers.insert(header::CONTENT_TYPE, content_type.clone());
         }
         let mut request = Request::new(Body::whole(body.clone()));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, self.path.clone(), headers);
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (Method::POST, self.path.clone(), headers);
         request
     }
 
@@ -158,9 +159,8 @@ impl Origin {
         Ok(Arc::new(match (self.is_https, self.skip_verify) {
             (false, _) => plain,
             (true, true) => plain.with_tls(tls::trusting_anyone()?),
-            (true, false) => {
-                plain.with_tls(tls::trusting(authority).map_err(|cause| format!("{}: {cause}", self.ca_file.display()))?)
-            }
+            (true, false) => plain
+                .with_tls(tls::trusting(authority).map_err(|cause| format!("{}: {cause}", self.ca_file.display()))?),
         }))
     }
 }

@@ -141,7 +141,8 @@ struct LoggerArgs {
 /// Whether an argument is one of these flags.
 pub fn has_flag(argument: &str) -> bool {
     let name = argument.strip_prefix("--").and_then(|flag| flag.split('=').next());
-    name.is_some() && Args::augment_args("agent".into()).get_arguments().any(|flag| flag.get_long() == name)
+    name.is_some()
+        && Args::augment_args(clap::Command::new("agent")).get_arguments().any(|flag| flag.get_long() == name)
 }
 
 /// KServe's pod webhook gives a switch a value.
@@ -173,7 +174,8 @@ impl LoggerArgs {
             tracing::warn!("--log-store-format {:?} is not json, csv or parquet; writing JSON", self.log_store_format);
         }
         let built_in = ["localhost", "127.0.0.1"].map(|host| format!("http://{host}:{}/", self.log_marshaller_port));
-        let is_foreign = |url: &String| !url.is_empty() && !built_in.iter().any(|own| format!("{url}/").starts_with(own));
+        let is_foreign =
+            |url: &String| !url.is_empty() && !built_in.iter().any(|own| format!("{url}/").starts_with(own));
         let source = self.source_uri.filter(|uri| !uri.is_empty());
         LoggerOptions {
             url: self.log_url,

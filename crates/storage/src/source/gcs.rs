@@ -60,9 +60,10 @@ pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote
     let (api, client) = (api(env)?, client::build(env, &settings, Trust::Default)?);
     let builder = GoogleCloudStorageBuilder::new();
     let credentials = match key_file(env) {
-        Some(file) => {
-            Some(provider(builder.with_application_credentials(file.to_string_lossy()), Connector::new(client.clone()))?)
-        }
+        Some(file) => Some(provider(
+            builder.with_application_credentials(file.to_string_lossy()),
+            Connector::new(client.clone()),
+        )?),
         None if may_have_identity(env) => Some(provider(builder, Connector::nearby(env, settings)?)?),
         None => None,
     };
