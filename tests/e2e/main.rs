@@ -10,4 +10,5 @@ mod pull;
 mod rig;
 mod router;
 mod serve;
+mod sidecar;
 mod support;

@@ -5,6 +5,7 @@ mod gateway;
 mod graph;
 mod ingress;
 mod llm;
+mod sidecar;
 mod traffic;
 
 use serde_json::{Value, json};
