@@ -56,7 +56,8 @@ struct Feed {
 
 /// `synced` is told once everything has been listed. While the API server is away, the table stays as it was.
 pub(crate) async fn run(client: Client, gateway: Arc<Gateway>, doors: Doors, synced: oneshot::Sender<()>) {
-    let pods = [keys::SERVICE_LABEL.to_owned(), format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1)];
+    let of_llms = format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1);
+    let pods = [keys::SERVICE_LABEL.to_owned(), keys::GRAPH_LABEL.to_owned(), of_llms];
     let watches = Kind::ROUTED.iter().map(|kind| (*kind, String::new())).chain(pods.map(|labels| (Kind::Pod, labels)));
     let (mut sources, streams): (Vec<_>, Vec<_>) = (watches.enumerate())
         .map(|(index, (kind, labels))| {

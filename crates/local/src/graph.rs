@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::graph::{GraphSpec, HEADERS_VARIABLE, READY_PATH};
-use salver_proxy::{Backend, Model, Probe, Protocol};
+use salver_proxy::{Backend, Limits, Model, Probe, Protocol};
 use salver_router::{Options, Router};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -69,7 +69,7 @@ impl Graph {
         tokio::spawn(router.serve(listener, Duration::ZERO, stop.clone()));
 
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, own_port));
-        let backend = Arc::new(Backend::new(&self.name, address, &self.name, Some(self.protocol())));
+        let backend = Arc::new(Backend::new(&self.name, address, &self.name, Some(self.protocol()), Limits::default()));
         let model = Model::new(&self.name, Arc::clone(&backend));
         // Only at the start. Later, it is for each step's `dependency` to say what a service that is down means.
         tokio::spawn(stop.run_until_cancelled_owned(async move {

@@ -30,7 +30,11 @@ impl Family {
 
     /// The label by which the children of an InferenceService or an InferenceGraph name it.
     pub fn label(&self) -> &'static str {
-        if self.owner.kind == Kind::Graph { keys::GRAPH_LABEL } else { keys::SERVICE_LABEL }
+        if self.is_graphs() { keys::GRAPH_LABEL } else { keys::SERVICE_LABEL }
+    }
+
+    pub fn is_graphs(&self) -> bool {
+        self.owner.kind == Kind::Graph
     }
 
     pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {

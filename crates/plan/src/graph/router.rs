@@ -11,6 +11,7 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use crate::family::Family;
+use crate::gateway::Front;
 use crate::pod::{ContainerExt, given, strings};
 use crate::service::lend::Plain;
 use crate::{Child, Result, View};
@@ -18,14 +19,19 @@ use crate::{Child, Result, View};
 const KIND_LABEL: &str = "serving.kserve.io/kind";
 
 /// `argument` is the spec, with the URLs of its services.
-pub(super) fn build(graph: &Graph, argument: String, mode: Mode, live: &Family, view: &View) -> Result<Vec<Child>> {
+pub(super) fn build(
+    graph: &Graph,
+    argument: String,
+    mode: Mode,
+    live: &Family,
+    front: &mut Front,
+    view: &View,
+) -> Result<Vec<Child>> {
     let mut metadata = graph.metadata.clone();
     let labels = metadata.labels.get_or_insert_default();
     labels.insert(keys::GRAPH_LABEL.to_owned(), graph.name().to_owned());
     // With it, the children would pass for that service's.
     labels.remove(keys::SERVICE_LABEL);
-    let annotations = metadata.annotations.get_or_insert_default();
-    annotations.retain(|key, _| key != keys::LAST_APPLIED && !key.starts_with(keys::SALVER_PREFIX));
 
     let (config, spec) = (view.config::<Router>(), &graph.spec);
     let image = match config.image.as_str() {
@@ -44,7 +50,7 @@ pub(super) fn build(graph: &Graph, argument: String, mode: Mode, live: &Family, 
         tolerations: spec.tolerations.clone(),
         ..PodSpec::default()
     };
-    let mut children = Plain { owner: Kind::Graph, metadata, mode, pod, scaling: scaling(spec) }.build(view)?;
+    let mut children = Plain { owner: Kind::Graph, metadata, mode, pod, scaling: scaling(spec) }.build(front, view)?;
     for child in children.iter_mut().filter(|child| child.key.kind == Kind::KnativeService) {
         adapt_knative(&mut child.body["spec"], spec);
     }

@@ -26,6 +26,7 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
     if let Some(Err(message)) = graph.annotation(keys::DEPLOYMENT_MODE).map(|mode| Mode::try_from(mode.to_owned())) {
         findings.warn(&Path::annotation(keys::DEPLOYMENT_MODE), format!("has no effect: {message}"));
     }
+    crate::gateway::check_annotations(&graph.metadata, findings);
     let spec = Path::of("spec");
     if mode == Mode::Standard {
         let class = graph.annotation(keys::AUTOSCALER_CLASS);

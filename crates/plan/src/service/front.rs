@@ -94,6 +94,10 @@ pub(super) fn add_canary(cx: &Context, workload: &Workload, may_scale: bool, own
     sleeps
 }
 
+fn name(cx: &Context, role: Role) -> &'static str {
+    if cx.live.is_graphs() { "router" } else { role.as_str() }
+}
+
 fn percent_of(canary: &Canary) -> u32 {
     canary.traffic_percent.clamp(0, 100) as u32
 }
@@ -114,7 +118,7 @@ fn scaling(cx: &Context, Workload { spec, role, .. }: &Workload) -> Scaling {
         Target::Concurrency(target.into_iter().chain(limit).min().unwrap_or(DEFAULT_CONCURRENCY))
     };
     Scaling {
-        of: format!("{}/{role}", cx.service.name()),
+        of: format!("{}/{}", cx.service.name(), name(cx, *role)),
         percent: 100,
         min: spec.minimum(),
         max: spec.maximum().unwrap_or_default().max(spec.minimum()).max(1),
@@ -141,7 +145,7 @@ fn component(cx: &Context, stable: &Workload, others: Vec<Version>) -> gateway::
     let left = others.iter().fold(100, |left: u32, other| left.saturating_sub(other.percent));
     let port = |port| Port { is_grpc: build::is_grpc(&port), name: port.name, door: None };
     gateway::Component {
-        name: stable.role.as_str().to_owned(),
+        name: name(cx, stable.role).to_owned(),
         service: stable.name.clone(),
         hosts: claims(hosts(cx, stable.role)),
         ports: build::ports(stable).into_iter().map(port).collect(),
@@ -156,6 +160,9 @@ fn component(cx: &Context, stable: &Workload, others: Vec<Version>) -> gateway::
 fn hosts(cx: &Context, role: Role) -> Vec<String> {
     let (service, config) = (&cx.service, cx.view.config::<Ingress>());
     let host = |name: &str| route::host(name, &service.metadata, config).ok();
+    if cx.live.is_graphs() {
+        return Vec::from_iter(host(service.name()));
+    }
     let whole = host(service.name()).filter(|_| role == service.entry());
     let whole =
         whole.map(|host| route::with_additional_hosts(host, std::slice::from_ref(&config.ingress_domain), config));

@@ -2,12 +2,14 @@
 
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::gateway::Route;
 use salver_api::inference_service::{Component, InferenceService, Mode, Role};
-use salver_api::{Kind, StringMap};
+use salver_api::{Kind, StringMap, keys};
 
 use super::resolve::{self, Workload};
 use super::{Context, Report, Wanted, build, context, route};
 use crate::family::Family;
+use crate::gateway::Front;
 use crate::{Child, Failure, Result, View};
 
 /// A Deployment with its Service and scaler, or a Knative Service, that has the name, labels and annotations of `metadata`.
@@ -21,7 +23,7 @@ pub(crate) struct Plain {
 }
 
 impl Plain {
-    pub fn build(self, view: &View) -> Result<Vec<Child>> {
+    pub fn build(self, front: &mut Front, view: &View) -> Result<Vec<Child>> {
         let Plain { owner, metadata, mode, pod, scaling } = self;
         let live = Family::of(owner, &metadata, view);
         let stand_in = InferenceService { metadata, ..InferenceService::default() };
@@ -31,19 +33,22 @@ impl Plain {
             resolve::drop_refused_initial_scale(&mut cx)?;
         }
         let own = |map: &Option<StringMap>| map.clone().unwrap_or_default();
+        let mut annotations = own(&cx.service.metadata.annotations);
+        annotations.retain(|key, _| key != keys::LAST_APPLIED && !key.starts_with(keys::SALVER_PREFIX));
         let workload = Workload {
             // Any but the predictor, which has canaries and workers.
             role: Role::Transformer,
             name: stand_in.name().to_owned(),
             labels: own(&cx.service.metadata.labels),
-            annotations: own(&cx.service.metadata.annotations),
+            annotations,
             pod,
             spec: scaling,
             is_canary: false,
             workers: None,
         };
         let mut wanted = Wanted::default();
-        build::workload(&cx, &workload, &Report::new(&cx), &mut wanted)?;
+        front.route = Route { is_private: route::is_private(&stand_in, view.config()), ..Route::default() };
+        build::workload(&cx, &workload, &[], front, &mut Report::new(&cx), &mut wanted)?;
         Ok(wanted.children)
     }
 }
