@@ -6,6 +6,7 @@ mod lifetime;
 mod llm;
 mod mlserver;
 mod requests;
+mod traffic;
 
 use std::fs;
 use std::path::{Path, PathBuf};

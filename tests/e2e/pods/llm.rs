@@ -78,7 +78,9 @@ fn openais_client_streams_from_the_status_url() {
         let health = Request::get(format!("{url}/health")).send_in(&cluster)?;
         ensure(health.status == 200, health.status)
     });
-    stream_an_answer(&mut cluster.command(python), &format!("{url}/v1"), "/mnt/models");
+    stream_an_answer(&mut cluster.command(&python), &format!("{url}/v1"), "/mnt/models");
+    let own = cluster.kubectl(&["get", "-nkserve", "service/salver-gateway", "-ojsonpath={.spec.clusterIP}"]);
+    stream_an_answer(&mut cluster.command(&python), &format!("http://{own}/default/chat/v1"), "/mnt/models");
 
     let Some(()) = cluster.install_crds("inference-pool") else { return };
     for made in ["clusterrolebinding/default-scheduled-epp-auth-rb", "deployment/scheduled-kserve-router-scheduler"] {

@@ -58,7 +58,8 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         route = (options.role, self.path)
         if route == ("v1", f"{V1}:predict"):
-            self.answer({"predictions": [sum(row) for row in body["instances"]]})
+            mark = {"mark": os.environ["MY_MARK"]} if "MY_MARK" in os.environ else {}
+            self.answer({"predictions": [sum(row) for row in body["instances"]], **mark})
         elif route == ("v2", f"{V2}/infer"):
             (count, width), data = body["inputs"][0]["shape"], body["inputs"][0]["data"]
             sums = [sum(data[row * width : (row + 1) * width]) for row in range(count)]

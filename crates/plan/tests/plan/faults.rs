@@ -91,11 +91,15 @@ fn each_ingress_host_reaches_its_component() {
 fn canary_weights_apply_to_predictors_only_and_a_canary_gets_storage() {
     let model = |uri| format!("model: {{modelFormat: {{name: sklearn}}}}, storageUris: [{{uri: '{uri}'}}]");
     let canary = format!("canary: [{{trafficPercent: 20, predictor: {{name: next, {}}}}}]", model("s3://models/next"));
-    let objects = render(
-        &(service("name: iris", &format!("predictor: {{{}}}, {canary}, {COMPANIONS}", model("s3://models/iris")))
-            + &gateway()),
-    );
-    assert_eq!(each(objects.at("HTTPRoute/iris-predictor", "/spec/rules/0/backendRefs"), "/weight"), [80, 20]);
+    let spec = format!("predictor: {{{}}}, {canary}, {COMPANIONS}", model("s3://models/iris"));
+    let manifests = |metadata: &str| service(&format!("name: iris, {metadata}"), &spec) + &gateway();
+    let objects = render(&manifests(""));
+    // The transformer calls the predictor's Service, so the split is made there, and not a second time in the route.
+    assert_eq!(each(objects.at("HTTPRoute/iris-predictor", "/spec/rules/0/backendRefs"), "/name"), ["iris-predictor"]);
+    let versions = objects.route().unwrap().component("predictor").unwrap().versions.clone();
+    assert_eq!(Vec::from_iter(versions.iter().map(|version| version.percent)), [80, 20]);
+    let direct = render(&manifests("annotations: {salver.dev/gateway: 'false'}"));
+    assert_eq!(each(direct.at("HTTPRoute/iris-predictor", "/spec/rules/0/backendRefs"), "/weight"), [80, 20]);
     assert_eq!(each(objects.at("HTTPRoute/iris", "/spec/rules/0/backendRefs"), "/name"), ["iris-explainer"]);
     assert_eq!(each(objects.at("HTTPRoute/iris", "/spec/rules/1/backendRefs"), "/name"), ["iris-transformer"]);
     assert_eq!(
@@ -140,7 +144,9 @@ fn hpa_behavior_host_ipc_and_a_claims_subpath_are_honoured() {
 fn a_field_with_no_effect_gets_a_warning() {
     assert_eq!(findings(&iris(MODEL), false), "");
     for field in ["minReplicas: 0", "canaryTrafficPercent: 10", "scaleMetric: rps"] {
-        let warnings = findings(&iris(&format!("{MODEL}, {field}")), false);
+        let spec = format!("predictor: {{{MODEL}, {field}}}");
+        assert_eq!(findings(&service("name: iris", &spec), false), "", "the gateway honours it");
+        let warnings = findings(&service("name: iris, annotations: {salver.dev/gateway: 'false'}", &spec), false);
         assert!(warnings.contains(field.split(':').next().unwrap()), "{field}: {warnings}");
     }
 }

@@ -20,6 +20,7 @@ pub struct Live {
     store: Store,
     config: Config,
     installation: Installation,
+    pub second: i64,
 }
 
 fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
@@ -76,7 +77,8 @@ impl Live {
 
     pub fn plan(&self, key: &Key) -> Result<Plan, String> {
         let owner = self.store.get(key).unwrap();
-        salver_plan::plan(&owner, &View::new(self), &Time(Default::default()), None).map_err(|failure| failure.message)
+        let now = Time(k8s_openapi::jiff::Timestamp::from_second(self.second).unwrap());
+        salver_plan::plan(&owner, &View::new(self), &now, None).map_err(|failure| failure.message)
     }
 
     /// Plans an owner, and stores its new children, metadata and status. Nothing is pruned.

@@ -3,6 +3,7 @@
 mod admission;
 mod caches;
 mod faults;
+mod gateway;
 mod graphs;
 mod injection;
 mod live;

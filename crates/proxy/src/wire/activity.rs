@@ -180,3 +180,24 @@ impl Drop for Watched {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sweeps after which a connection that stays as it is gets cut, if within an hour.
+    fn lifetime(activity: &Arc<Activity>) -> Option<u32> {
+        let mut watch = Watch::new(activity);
+        (1..3600).find(|_| watch.judge() && activity.must_abort.load(Relaxed))
+    }
+
+    #[test]
+    fn a_client_may_wait_for_its_answer_but_not_keep_it_waiting() {
+        assert_eq!(lifetime(&Arc::default()), Some(HEAD));
+        let activity = Arc::<Activity>::default();
+        let _request = activity.open();
+        assert_eq!(lifetime(&activity), None);
+        activity.is_blocked.store(true, Relaxed);
+        assert_eq!(lifetime(&activity), Some(UNREAD + 1));
+    }
+}

@@ -1,4 +1,4 @@
-"""Manifests, kubectl and HTTP for the story and for the gateway's benchmark. Both run on the cluster's network."""
+"""Manifests, kubectl and HTTP for the story, which runs on the cluster's network."""
 
 import collections
 import http.client

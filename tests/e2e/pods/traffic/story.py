@@ -2,7 +2,9 @@
 
 import asyncio
 import collections
+import json
 import random
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -86,14 +88,16 @@ def no_request_is_lost_at_the_edge_of_sleep():
 def it_scales_up_on_concurrency_and_back():
     sleeper("grow", "grow", maxReplicas=3, scaleMetric="concurrency", scaleTarget=2)
     url, seen = address("grow-predictor"), set()
-    until("three pods", lambda: seen.update(each(lambda _: predict(url, seconds=0.5)["pod"], range(12))) or len(seen) >= 3)
+    until(
+        "three pods", lambda: seen.update(each(lambda _: predict(url, seconds=0.5)["pod"], range(12))) or len(seen) >= 3
+    )
     assert get("deployment", "grow-predictor")["spec"]["replicas"] == 3
     fall_asleep("grow")
 
 
 def canaries_and_rollouts_drop_nothing():
     def version(mark, canary=None, **predictor):
-        stable = {"containers": [container(mark)], **predictor}
+        stable = {"containers": [container(mark, STORAGE_URI="pvc://empty")], **predictor}
         apply("roll", {"predictor": stable, **({"canary": [canary]} if canary else {})})
         settle("roll")
 
@@ -104,6 +108,13 @@ def canaries_and_rollouts_drop_nothing():
 
         until(f"a split of {wanted}", holds)
 
+    # `spec.canary` is only for a predictor that has storage.
+    size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
+    volume = {**size, "hostPath": {"path": "/usr/share/misc"}}
+    claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
+    for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
+        manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "empty"}, "spec": spec}
+        kubectl("apply", "-f-", text=json.dumps(manifest))
     version("one")
     url = address("roll-predictor")
     with Load(url, f"{GATEWAY}/default/roll") as load:
@@ -127,7 +138,13 @@ def canaries_and_rollouts_drop_nothing():
         split(four=75, five=25)
         version("four")
         split(four=100)
-        until("the direct path", lambda: "gateway" not in kubectl("get", "endpointslices", "-oname", "-lkubernetes.io/service-name=roll-predictor"))
+        until(
+            "the direct path",
+            lambda: (
+                "gateway"
+                not in kubectl("get", "endpointslices", "-oname", "-lkubernetes.io/service-name=roll-predictor")
+            ),
+        )
         split(four=100)
     print(f"  {sum(load.marks.values())} requests")
 
@@ -154,7 +171,9 @@ def kserves_clients_work():
         own = kserve.InferenceGRPCClient(address("real-predictor").removeprefix("http://") + ":8081", timeout=200)
         assert await own.is_model_ready("real") and not pods("app=isvc.real-predictor")
         authority = [("grpc.default_authority", "real-default.example.com")]
-        shared = kserve.InferenceGRPCClient(GATEWAY.removeprefix("http://") + ":80", channel_args=authority, timeout=200)
+        shared = kserve.InferenceGRPCClient(
+            GATEWAY.removeprefix("http://") + ":80", channel_args=authority, timeout=200
+        )
         rest = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2", timeout=200))
         answers = [await own.infer(request), await shared.infer(request)]
         answers.append(await rest.infer(f"{GATEWAY}/default/real", request, model_name="real"))
@@ -166,10 +185,19 @@ def kserves_clients_work():
 def openais_client_chooses_by_model():
     def engine(name, namespace, model):
         main = {**container(namespace, ABRUPT="1"), "name": "main", "livenessProbe": None}
-        main["startupProbe"] = main["readinessProbe"] = {"httpGet": {"path": "/health", "port": 8000}, "periodSeconds": 1}
+        main["startupProbe"] = main["readinessProbe"] = {
+            "httpGet": {"path": "/health", "port": 8000},
+            "periodSeconds": 1,
+        }
         spec = {"model": {"uri": "hf://none/none", **model}, "storageInitializer": {"enabled": False}}
         annotations = {**SLEEPY, "salver.dev/scale-to-zero": "true"}
-        apply(name, {**spec, "template": {"containers": [main]}}, namespace, "LLMInferenceService", annotations=annotations)
+        apply(
+            name,
+            {**spec, "template": {"containers": [main]}},
+            namespace,
+            "LLMInferenceService",
+            annotations=annotations,
+        )
         settle(name, namespace, "llmisvc")
 
     def chat(model, base=GATEWAY, **extra):
@@ -193,6 +221,30 @@ def openais_client_chooses_by_model():
     assert chat("org/small", f"{GATEWAY}/publishers/early/models/org/small") == ["early", "org/small"]
     status, answer = ask(f"{GATEWAY}/v1/completions", {"model": "absent"})
     assert status == 404 and "absent" in answer["error"]["message"]
+
+
+def bad_clients_and_dead_backends_hurt_nobody_else():
+    def say(text):
+        with socket.create_connection((GATEWAY.removeprefix("http://"), 80), timeout=200) as line:
+            line.sendall(f"POST /default/calm/ HTTP/1.1\r\nhost: h\r\n{text}".encode())
+            return line.makefile().read()
+
+    deaf = {**container("deaf"), "ports": [{"containerPort": 8001}]}
+    for name, server in [("calm", container("calm")), ("deaf", deaf)]:
+        apply(name, {"predictor": {"containers": [server]}})
+        settle(name)
+        until("a route", lambda name=name: ask(f"{GATEWAY}/default/{name}/health")[0] in (200, 502))
+    cases = [
+        (f"x: {'x' * 70_000}\r\n\r\n", 431, ""),
+        ("content-length: 2000000000\r\n\r\n", 413, "over the limit of 1024 MiB"),
+        *[("x: unfinished", 408, "did not arrive within 10 seconds")] * 200,
+        ("content-length: 9\r\n\r\n{", 408, "nothing of it came for 30 seconds"),
+    ]
+    with Load(f"{GATEWAY}/default/calm"):
+        status, answer = ask(f"{GATEWAY}/default/deaf/", {"instances": [1]})
+        assert status == 502 and "default/deaf did not answer: Connection refused" in answer["error"], answer
+        for (_, status, cause), answer in zip(cases, each(say, [text for text, _, _ in cases])):
+            assert answer.startswith(f"HTTP/1.1 {status}") and cause in answer, answer
 
 
 def metrics_count_each_service():
@@ -219,7 +271,7 @@ def run(step):
 for steps in [
     [a_burst_wakes_a_model_with_one_write, every_name_wakes_the_right_namespace, cluster_local_services_stay_inside],
     [no_request_is_lost_at_the_edge_of_sleep, openais_client_chooses_by_model, metrics_count_each_service],
-    [it_scales_up_on_concurrency_and_back, kserves_clients_work],
+    [it_scales_up_on_concurrency_and_back, kserves_clients_work, bad_clients_and_dead_backends_hurt_nobody_else],
     [canaries_and_rollouts_drop_nothing],
 ]:
     if chosen := [step for step in steps if step.__name__ in sys.argv[2:] or not sys.argv[2:]]:

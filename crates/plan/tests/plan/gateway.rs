@@ -1,0 +1,204 @@
+//! What services ask of the gateway.
+
+use salver_api::Kind;
+use salver_api::gateway::{Path, Route, SCALING};
+use salver_plan::{Key, Plan};
+
+use super::live::{Live, key};
+use super::*;
+
+const GATEWAY: &str = "---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+ metadata: {name: g, namespace: kserve, labels: {kubernetes.io/service-name: salver-gateway}},
+ endpoints: [{addresses: [10.0.0.1]}, {addresses: [10.0.0.2], conditions: {ready: false}}]}
+";
+const POD: &str = "---
+{apiVersion: v1, kind: Pod, metadata: {name: p, labels: {app: isvc.m-predictor, serving.kserve.io/inferenceservice: m}},
+ spec: {containers: []}, status: {conditions: [{type: Ready, status: 'True'}]}}
+";
+const SLICE: &str = "EndpointSlice/m-predictor-gateway-ipv4";
+const DEPLOYMENT: &str = "Deployment/m-predictor";
+
+/// The service `m`, on a cluster with a gateway.
+struct Story {
+    live: Live,
+    key: Key,
+}
+
+impl Story {
+    fn new(metadata: &str, predictor: &str) -> Story {
+        let spec = format!("predictor: {{containers: [{{name: kserve-container, image: one}}], {predictor}}}");
+        let live = Live::new(&(service(&format!("name: m, {metadata}"), &spec) + GATEWAY + POD));
+        Story { live, key: key(Kind::InferenceService, "m") }
+    }
+
+    fn pass(&mut self) -> Objects {
+        let Plan { children, status, failure, .. } = self.live.pass(&self.key);
+        assert_eq!(failure.map(|failure| failure.message), None);
+        Objects(children.into_iter().map(|child| child.body).collect(), status.unwrap_or_default())
+    }
+
+    fn edit(&mut self, predictor: Value) -> Objects {
+        self.live.patch(&self.key, json!({"spec": {"predictor": predictor}}));
+        self.pass()
+    }
+
+    fn roll_out(&mut self, name: &str, is_done: bool) {
+        let reason = if is_done { "NewReplicaSetAvailable" } else { "ReplicaSetUpdated" };
+        let conditions = ["Available", "Progressing"].map(|it| json!({"type": it, "status": "True", "reason": reason}));
+        let status = json!({"availableReplicas": 1, "conditions": conditions});
+        self.live.patch(&key(Kind::Deployment, name), json!({"status": status}));
+    }
+}
+
+impl Objects {
+    pub fn route(&self) -> Option<Route> {
+        Route::of(serde_json::from_value(self.1["annotations"].clone()).ok().as_ref())
+    }
+
+    fn has(&self, kind: &str) -> bool {
+        self.0.iter().any(|object| object["kind"] == kind)
+    }
+
+    /// The path, whether the Service leads to its pods, and whether to the gateway.
+    fn ways(&self) -> (Option<Path>, bool, bool) {
+        let is_direct = self.at("Service/m-predictor", "/spec/selector/app") == "isvc.m-predictor";
+        (self.route().and_then(|route| route.components.first()?.path), is_direct, self.has("EndpointSlice"))
+    }
+
+    /// Each version's share and image.
+    fn split(&self) -> Vec<(u32, &str)> {
+        let image = |pods: &str| self.at(&pods.replace("isvc.", "Deployment/"), &format!("{CONTAINER}/image"));
+        let versions = self.route().unwrap().components.remove(0).versions;
+        versions.iter().map(|version| (version.percent, image(&version.pods).as_str().unwrap())).collect()
+    }
+}
+
+#[test]
+fn a_service_that_sleeps_leads_to_the_ready_gateways_and_has_one_scaler() {
+    let objects = Story::new("", "minReplicas: 0, maxReplicas: 4, containerConcurrency: 8").pass();
+    assert_eq!(objects.ways(), (Some(Path::Through), false, true));
+    assert_eq!(each(objects.at(SLICE, "/endpoints"), "/addresses/0"), ["10.0.0.1"]);
+    assert_eq!(objects.at(SLICE, "/ports/0/port"), &json!(objects.route().unwrap().doors().next().unwrap()));
+    assert!(!objects.has("HorizontalPodAutoscaler") && objects.at(DEPLOYMENT, "/spec/replicas").is_null());
+    let scaling = objects.at(DEPLOYMENT, "/metadata/annotations")[SCALING].as_str().unwrap();
+    assert_eq!(
+        serde_json::from_str::<Value>(scaling).unwrap(),
+        json!({"of": "m/predictor", "percent": 100, "min": 0, "max": 4, "target": {"concurrency": 8}, "idle": 300})
+    );
+}
+
+#[test]
+fn each_change_of_path_takes_two_steps_and_leaves_the_pods_alone() {
+    let mut story = Story::new("annotations: {salver.dev/idle-seconds: '5'}", "");
+    let direct = story.pass();
+    assert_eq!(direct.ways(), (None, true, false));
+    assert_eq!(story.edit(json!({"minReplicas": 0})).ways(), (Some(Path::Opening), true, false));
+    let through = story.pass();
+    assert_eq!(through.ways(), (Some(Path::Through), false, true));
+    assert_eq!(through.at(DEPLOYMENT, "/spec/template"), direct.at(DEPLOYMENT, "/spec/template"));
+    assert!(!through.at(DEPLOYMENT, "/spec/template").to_string().contains("salver.dev"));
+
+    story.live.patch(&key(Kind::Deployment, "m-predictor"), json!({"spec": {"replicas": 0}}));
+    let leaving = story.edit(json!({"minReplicas": 1}));
+    assert_eq!(leaving.ways(), (Some(Path::Leaving(0)), true, true));
+    assert_eq!(leaving.at(DEPLOYMENT, "/spec/replicas"), 1, "an HPA would leave it at zero");
+    story.live.second = 9;
+    assert_eq!(story.pass().ways(), leaving.ways());
+    story.live.second = 10;
+    assert_eq!(story.pass().ways(), direct.ways());
+}
+
+#[test]
+fn a_running_service_is_not_moved_behind_a_gateway_that_is_down() {
+    let mut story = Story::new("", "");
+    story.pass();
+    story.live.remove(&key(Kind::EndpointSlice, "kserve/g"));
+    story.edit(json!({"minReplicas": 0}));
+    let objects = story.pass();
+    assert_eq!(objects.ways(), (Some(Path::Opening), true, false));
+    assert!(objects.has("HorizontalPodAutoscaler"));
+}
+
+#[test]
+fn an_adopted_service_is_reached_only_on_request() {
+    let mut story = Story::new("", "minReplicas: 0");
+    story.live.patch(&story.key, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+    for objects in [story.pass(), story.pass()] {
+        assert_eq!((objects.route(), objects.ways()), (None, (None, true, false)));
+    }
+    story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": "true"}}}));
+    assert!(story.pass().route().unwrap().components[0].hosts.contains_key("m-default.example.com"));
+    story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": "false"}}}));
+    assert_eq!(story.pass().route(), Some(Route::default()));
+}
+
+#[test]
+fn a_cluster_local_service_is_private_at_once_even_if_its_plan_fails() {
+    let mut story = Story::new("", "");
+    assert!(!story.pass().route().unwrap().is_private);
+    let labels = json!({"networking.kserve.io/visibility": "cluster-local"});
+    let annotations = json!({"serving.kserve.io/autoscalerClass": "unknown"});
+    story.live.patch(&story.key, json!({"metadata": {"labels": labels, "annotations": annotations}}));
+    let plan = story.live.pass(&story.key);
+    assert!(plan.failure.is_some() && Objects(Vec::new(), plan.status.unwrap()).route().unwrap().is_private);
+}
+
+#[test]
+fn a_claim_keeps_its_date_and_a_door_that_two_chose_goes_to_one() {
+    let mut story = Story::new("", "minReplicas: 0");
+    story.live.second = 7;
+    let first = story.pass();
+    story.live.second = 99;
+    assert_eq!(story.pass().route(), first.route());
+    assert_eq!(first.route().unwrap().components[0].hosts["m-default.example.com"], 7);
+
+    story.live.add(&service("name: a", &format!("predictor: {{{MODEL}}}")));
+    story.live.patch(&key(Kind::InferenceService, "a"), json!({"status": first.1}));
+    assert_ne!(story.pass().at(SLICE, "/ports/0/port"), first.at(SLICE, "/ports/0/port"));
+}
+
+#[test]
+fn a_new_revision_gets_its_percent_until_it_is_rolled_back_or_promoted() {
+    let mut story = Story::new("", "");
+    story.pass();
+    story.roll_out("m-predictor", true);
+    let version = |image: &str, percent: u32| json!({"containers": [{"name": "kserve-container", "image": image}], "canaryTrafficPercent": percent});
+    assert_eq!(story.edit(version("two", 30)).split(), [(70, "one"), (30, "two")]);
+    assert_eq!(story.edit(version("two", 0)).split(), [(100, "one"), (0, "two")]);
+    assert_eq!(story.edit(version("three", 10)).split(), [(90, "one"), (10, "three")]);
+
+    assert_eq!(story.edit(version("three", 100)).split(), [(90, "three"), (10, "three")]);
+    story.roll_out("m-predictor", false);
+    assert_eq!(story.pass().split(), [(90, "three"), (10, "three")]);
+    story.roll_out("m-predictor", true);
+    assert_eq!(story.pass().split(), [(100, "three")]);
+}
+
+#[test]
+fn a_language_model_and_a_graph_sleep_too() {
+    let llm = |spec: &str| {
+        let metadata = "name: m, annotations: {salver.dev/scale-to-zero: 'true'}";
+        let model = "uri: 'hf://a/b', name: big, lora: {adapters: [{name: tuned, uri: 'hf://a/c'}]}";
+        format!("{{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, metadata: {{{metadata}}}, spec: {{model: {{{model}}}, {spec}}}}}")
+    };
+    let objects = render(&llm("router: {scheduler: {}}"));
+    assert_eq!(Vec::from_iter(objects.route().unwrap().models.into_keys()), ["big", "tuned"]);
+    assert!(objects.has("EndpointSlice") && !objects.has("InferencePool"));
+    assert!(objects.at("Deployment/m-kserve", "/metadata/annotations")[SCALING].is_string());
+    assert_fails(&llm("prefill: {}"), "spec.prefill");
+
+    let spec = "minReplicas: 0, nodes: {root: {routerType: Sequence, steps: [{serviceUrl: 'http://a'}]}}";
+    let objects = render(&live::alpha("InferenceGraph", "name: g", spec));
+    let router = objects.route().unwrap().components.remove(0);
+    assert_eq!(Vec::from_iter(router.hosts.into_keys()), ["g-default.example.com"]);
+    assert!(router.is_scaled && objects.has("EndpointSlice") && !objects.has("HorizontalPodAutoscaler"));
+}
+
+#[test]
+fn a_malformed_annotation_is_named() {
+    for (name, value) in [("idle-seconds", "0"), ("wait-seconds", "1m"), ("gateway", "yes")] {
+        let metadata = format!("name: m, annotations: {{salver.dev/{name}: '{value}'}}");
+        assert_fails(&service(&metadata, &format!("predictor: {{{MODEL}}}")), name);
+    }
+}
