@@ -43,7 +43,7 @@ class Tally:
             found += [difference.describe("KServe", "Salver") for difference in differences(pair.kserve, pair.salver)]
             problems += [f"step {number}: {problem}" for problem in found]
             self.counts.update(steps=1, objects=len(ours) - 1, refusals=len(ours["refused"]))
-        if case.must_be_refused and not any("InferenceService" in name for name in result["steps"][0]["refused"]):
+        if case.must_be_refused and not any("Inference" in name for name in result["steps"][0]["refused"]):
             problems.append("it was admitted")
         self.counts.update(result["offline"], cases=int(case.name != SHARED))
         self.rules.update(used)

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::tls;
+use salver_proxy::wire::tls;
 
 const LOOPBACK: &str = "127.0.0.1";
 /// A gRPC message that holds a HealthCheckResponse of SERVING.

@@ -35,7 +35,10 @@ impl Proxy {
         self.metrics.requests.inc();
         let style = Style::of(&request);
         let mut logged = None;
-        if let Some(logger) = &self.logger {
+        let is_kubelets = |agent: &HeaderValue| agent.as_bytes().starts_with(b"kube-probe/");
+        if let Some(logger) =
+            self.logger.as_ref().filter(|_| !request.headers().get(header::USER_AGENT).is_some_and(is_kubelets))
+        {
             match logger.request(&mut request).await {
                 Ok(call) => logged = Some((logger, call)),
                 Err(error) => return style.refuse_body(&error),

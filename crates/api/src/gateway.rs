@@ -53,6 +53,9 @@ fn is_false(value: &bool) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Route {
+    /// The gateway was there before the service was, and so serves it unless told not to.
+    #[serde(skip_serializing_if = "is_false")]
+    pub is_native: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub is_private: bool,
     #[serde(skip_serializing_if = "Claims::is_empty")]
@@ -88,11 +91,15 @@ pub struct Component {
     pub ports: Vec<Port>,
     /// The stable version first. A stopped service has none.
     pub versions: Vec<Version>,
+    /// Pod groups that a promotion or a rollback has left behind. Each is kept for a while from the second given.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retiring: BTreeMap<String, Option<i64>>,
     pub path: Option<Path>,
     #[serde(skip_serializing_if = "is_false")]
     pub is_scaled: bool,
     /// Why a pod that is asked for would not come up.
     pub fault: Option<String>,
+    /// One gateway's share of what a pod may have at once.
     pub concurrency: Option<u32>,
     pub wait: Option<u32>,
     pub timeout: Option<u32>,
@@ -102,11 +109,11 @@ pub struct Component {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Path {
-    /// The gateways open its doors. Nothing leads there yet.
-    Opening,
+    /// Since this second the gateways open its doors. Nothing leads there yet.
+    Opening(i64),
     Through,
-    /// Since this second it leads both to the pods and to the gateway.
-    Leaving(i64),
+    /// It leads both to the pods and to the gateway. There have been pods since this second.
+    Leaving(Option<i64>),
 }
 
 /// A port of a component's Service.

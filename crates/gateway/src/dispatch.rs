@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header};
 use salver_api::Kind;
 use salver_api::inference_service::Role;
-use salver_proxy::pool::{Prefix, Refusal, Via};
+use salver_proxy::pool::{Refusal, Via};
 use salver_proxy::wire::{Body, Peer, Style, is_grpc};
 
 use crate::table::{Name, Table, Target};
@@ -104,13 +104,13 @@ pub(crate) async fn forward(
     if target.service.id.kind == Kind::LlmService && openai::is_shared(request.uri().path()) {
         return Box::pin(openai::to_service(gateway, target, request, peer)).await;
     }
-    send(target, port, None, request, peer).await
+    send(target, port, Via::default(), request, peer).await
 }
 
 pub(crate) async fn send(
     Target { service, index }: &Target,
     port: Option<usize>,
-    prefix: Option<Prefix>,
+    via: Via,
     mut request: Request<Body>,
     Peer(peer): Peer,
 ) -> Response<Body> {
@@ -119,7 +119,7 @@ pub(crate) async fn send(
     if let Ok(peer) = HeaderValue::try_from(peer.to_string()) {
         request.headers_mut().append(FORWARDED_FOR, peer);
     }
-    service.pools[*index].send(request, Via { port, prefix }).await.unwrap_or_else(|refusal| {
+    service.pools[*index].send(request, Via { port, ..via }).await.unwrap_or_else(|refusal| {
         let style = match service.id.kind {
             _ if is_grpc => Style::Grpc,
             Kind::LlmService => Style::OpenAi,

@@ -1,20 +1,24 @@
 //! The OpenAI routes: the `model` of a request chooses the service, and its prompt the pod.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use percent_encoding::percent_decode_str;
 use salver_api::llm::published;
 use salver_proxy::LIMIT;
-use salver_proxy::pool::Refusal;
+use salver_proxy::pool::Via;
 use salver_proxy::question::{Question, card, names_a_model};
 use salver_proxy::wire::{self, Body, Peer, Style};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::Gateway;
 use crate::dispatch::{Audience, send};
 use crate::table::{Name, Service, Table, Target};
 
 const MODELS: &str = "/v1/models";
+const READ_WITHIN: Duration = Duration::from_secs(60);
 
 /// Whether the gateway takes this path for itself, where no host names a service.
 pub(crate) fn is_shared(path: &str) -> bool {
@@ -43,9 +47,9 @@ pub(crate) async fn by_model(
         return Style::OpenAi.refuse(StatusCode::METHOD_NOT_ALLOWED, "this path takes POST requests");
     }
     let (head, body) = request.into_parts();
-    let (json, _memory) = match gateway.reading.read(body, LIMIT).await {
+    let json = match read(gateway, body).await {
         Ok(read) => read,
-        Err(refusal) => return unread(&refusal),
+        Err(refusal) => return refusal,
     };
     let question = match Question::parse(json) {
         Ok(question) => question,
@@ -62,7 +66,8 @@ pub(crate) async fn by_model(
         return Style::OpenAi.refuse(StatusCode::NOT_FOUND, message);
     };
     let json = question.asking(plain(&target.service, asked).unwrap_or(asked));
-    send(&target, None, question.prefix, with_body(head, json), peer).await
+    let via = Via { prefix: question.into_prefix(), ..Via::default() };
+    send(&target, None, via, with_body(head, json), peer).await
 }
 
 /// A request whose path or port has named the service. What the gateway cannot read is the engine's to judge.
@@ -80,18 +85,20 @@ pub(crate) async fn to_service(
             service.route.models.keys().map(|model| card(model, &service.id.namespace)).collect(),
         );
     } else if !generates || request.method() != Method::POST {
-        return send(target, None, None, request, peer).await;
+        let is_poll = request.method() == Method::GET;
+        return send(target, None, Via { is_poll, ..Via::default() }, request, peer).await;
     }
     let (head, body) = request.into_parts();
-    let (mut json, _memory) = match gateway.reading.read(body, LIMIT).await {
+    let mut json = match read(gateway, body).await {
         Ok(read) => read,
-        Err(refusal) => return unread(&refusal),
+        Err(refusal) => return refusal,
     };
     let question = Question::parse(json.clone()).ok();
     if let Some((question, model)) = question.as_ref().and_then(|it| Some((it, plain(service, it.model.as_ref()?)?))) {
         json = question.asking(model);
     }
-    send(target, None, question.and_then(|question| question.prefix), with_body(head, json), peer).await
+    let via = Via { prefix: question.and_then(Question::into_prefix), ..Via::default() };
+    send(target, None, via, with_body(head, json), peer).await
 }
 
 fn with_body(mut head: http::request::Parts, json: Bytes) -> Request<Body> {
@@ -99,11 +106,14 @@ fn with_body(mut head: http::request::Parts, json: Bytes) -> Request<Body> {
     Request::from_parts(head, Body::whole(json))
 }
 
-fn unread(refusal: &Refusal) -> Response<Body> {
-    match refusal {
-        Refusal::Request(error) => Style::OpenAi.refuse_body(error),
-        _ => Style::OpenAi.refuse(refusal.status(), "the gateway has no memory free for another prompt"),
-    }
+/// The deadline keeps a few slow uploads from holding all the memory that there is for this.
+async fn read(gateway: &Gateway, body: Body) -> Result<Bytes, Response<Body>> {
+    let late = |_| {
+        let message = format!("the request did not arrive within {} seconds", READ_WITHIN.as_secs());
+        Style::OpenAi.refuse(StatusCode::REQUEST_TIMEOUT, message)
+    };
+    let read = timeout(READ_WITHIN, gateway.reading.read(body, LIMIT)).await.map_err(late)?;
+    read.map_err(|error| Style::OpenAi.refuse_body(&error))
 }
 
 /// Each model under the shortest name that reaches it.

@@ -9,7 +9,8 @@ use std::time::Duration;
 use salver_api::Kind;
 use salver_api::gateway::{Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, Route};
 use salver_api::llm::published;
-use salver_proxy::pool::{Budget, Group, Pool, Settings};
+use salver_proxy::pool::{Group, Pool, Settings};
+use salver_proxy::wire::Budget;
 use tokio::sync::watch;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

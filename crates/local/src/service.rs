@@ -66,7 +66,9 @@ impl Service {
         });
         let limits = Role::ALL.map(|role| {
             let spec = rendered.component(role);
-            let sleeps = spec.is_some_and(|spec| spec.minimum() == 0);
+            // gRPC goes straight to the server's own port, so its calls would not keep it awake.
+            let is_unseen = role == Role::Predictor && protocol.is_some_and(|protocol| protocol.starts_with("grpc"));
+            let sleeps = spec.is_some_and(|spec| spec.minimum() == 0) && !is_unseen;
             limits(&rendered.metadata, sleeps, spec.and_then(|spec| spec.container_concurrency))
         });
 

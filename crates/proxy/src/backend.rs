@@ -11,9 +11,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::LIMIT;
 use crate::error::Error;
-use crate::pool::{Budget, Group, Pool, Settings, Via};
+use crate::pool::{Group, Pool, Settings, Via};
 use crate::translate::Signature;
-use crate::wire::{Body, Upstream};
+use crate::wire::{Body, Budget, Upstream};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::pool::Prefix;
+use crate::pool::{MOST_MARKS, Prefix};
 
 /// The routes whose JSON body names a model.
 const BY_MODEL: [&str; 5] =
@@ -29,7 +30,7 @@ pub struct Malformed(String);
 
 pub struct Question {
     pub model: Option<String>,
-    pub prefix: Option<Prefix>,
+    prefix: Option<Prefix>,
     json: Bytes,
     /// Where the value of `model` stands.
     span: Option<Range<usize>>,
@@ -46,7 +47,7 @@ struct Fields<'a> {
     input: Option<&'a RawValue>,
 }
 
-fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
 
@@ -54,6 +55,24 @@ fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
 struct Message<'a> {
     #[serde(borrow)]
     role: Cow<'a, str>,
+}
+
+/// As many items of a list as a prefix can use. The list may have millions.
+struct FirstItems;
+
+impl<'de> Visitor<'de> for FirstItems {
+    type Value = Vec<&'de RawValue>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let items =
+            std::iter::from_fn(|| list.next_element().transpose()).take(MOST_MARKS).collect::<Result<Vec<_>, _>>()?;
+        while items.len() == MOST_MARKS && list.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(items)
+    }
 }
 
 impl Question {
@@ -70,6 +89,11 @@ impl Question {
             start..start + model.get().len()
         });
         Ok(Self { model: model.flatten(), prefix: fields.prefix(), span, json })
+    }
+
+    /// It lets go of the request, whose memory is counted for as long as it is held.
+    pub fn into_prefix(self) -> Option<Prefix> {
+        self.prefix
     }
 
     /// The request, with this for its `model`.
@@ -89,8 +113,8 @@ impl Question {
 impl Fields<'_> {
     fn prefix(&self) -> Option<Prefix> {
         let said = self.messages.or(self.prompt).or(self.input)?;
-        let messages: Vec<&RawValue> =
-            serde_json::from_str(self.messages.or(self.input).map_or("", RawValue::get)).unwrap_or_else(|_| vec![said]);
+        let mut list = serde_json::Deserializer::from_str(self.messages.or(self.input).map_or("", RawValue::get));
+        let messages = list.deserialize_seq(FirstItems).unwrap_or_else(|_| vec![said]);
         let is_users =
             |message: &&RawValue| serde_json::from_str(message.get()).is_ok_and(|m: Message| m.role == "user");
         let first = messages.iter().position(is_users).unwrap_or(0);

@@ -3,6 +3,7 @@
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRAILER, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use regex::Regex;
+use salver_proxy::wire::capitalized;
 
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -25,9 +26,9 @@ impl Propagation {
 
     pub fn select(&self, given: &HeaderMap) -> HeaderMap {
         // With room for `Host` and the length, which each call adds.
-        let (mut selected, mut spelling) = (HeaderMap::with_capacity(6), String::new());
+        let mut selected = HeaderMap::with_capacity(6);
         for (name, value) in given.iter().filter(|(name, _)| !self.0.is_empty() && !is_of_one_call(name)) {
-            capitalize(name, &mut spelling);
+            let spelling = capitalized(name);
             if self.0.iter().any(|pattern| pattern.is_match(&spelling)) {
                 selected.append(name, value.clone());
             }
@@ -41,12 +42,4 @@ impl Propagation {
 /// A step gets another body, and its answer must be readable. `Upstream` drops the headers of a connection.
 fn is_of_one_call(name: &HeaderName) -> bool {
     matches!(*name, HOST | CONTENT_LENGTH | TRAILER | ACCEPT_ENCODING)
-}
-
-/// Patterns are written for Go's spelling, as in `X-Request-Id`.
-fn capitalize(name: &HeaderName, into: &mut String) {
-    into.clear();
-    for letter in name.as_str().chars() {
-        into.push(if into.is_empty() || into.ends_with('-') { letter.to_ascii_uppercase() } else { letter });
-    }
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::{Request, StatusCode};
-use rustls::{ClientConfig, RootCertStore};
-use salver_proxy::wire::{Body, Upstream};
+use salver_proxy::wire::tls::ClientConfig;
+use salver_proxy::wire::{self, Body, Upstream};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
@@ -76,12 +76,5 @@ impl Sidecar {
 /// Trusts the system's authorities, or those in `SSL_CERT_FILE`. A graph with no https step never loads them.
 fn tls() -> Result<Arc<ClientConfig>, String> {
     static CONFIG: OnceLock<Result<Arc<ClientConfig>, String>> = OnceLock::new();
-    let load = || {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
-    };
-    CONFIG.get_or_init(load).clone()
+    CONFIG.get_or_init(|| wire::tls::trusting(None)).clone()
 }

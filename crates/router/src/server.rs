@@ -63,7 +63,7 @@ impl Router {
         if let Ok(address) = listener.local_addr() {
             tracing::info!(%address, "listening");
         }
-        let server = Server { body_limit: BODY_LIMIT as u64, linger, drain: self.write_timeout };
+        let server = Server { body_limit: BODY_LIMIT as u64, linger, drain: self.write_timeout, ..Server::default() };
         let shared = Arc::new((self, stop.clone()));
         let handler = move |request: Request<Body>, _| {
             let shared = Arc::clone(&shared);
@@ -99,7 +99,7 @@ impl Router {
             return Err(Refusal(StatusCode::NOT_FOUND, "a graph has no metadata, and takes only POST".to_owned()));
         }
         let headers = self.propagation.select(request.headers());
-        let input = timeout(self.read_timeout, request.into_body().read(BODY_LIMIT))
+        let input = timeout(self.read_timeout, crate::read(request.into_body()))
             .await
             .map_err(|_| too_slow(StatusCode::REQUEST_TIMEOUT, "no whole request", self.read_timeout, "serverRead"))?
             .map_err(|error| Refusal(error.status(), format!("cannot read the request: {error}")))?;

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use percent_encoding::percent_decode_str;
-use salver_proxy::wire::{Body, Failure};
+use salver_proxy::wire::{Body, basic_authorization};
 use tokio::time::timeout;
 use url::{Position, Url};
 
-use crate::BODY_LIMIT;
 use crate::headers::JSON;
 use crate::origin::{Origin, Origins};
 
@@ -52,7 +49,14 @@ impl Service {
         let path = path_of(&url).map_err(|cause| invalid(&cause))?;
         let host = url[Position::BeforeHost..Position::AfterPort].parse::<HeaderValue>();
         let host = host.map_err(|cause| invalid(&cause))?;
-        Ok(Service { authorization: basic_authorization(&url), url, path, host, origin, timeout })
+        Ok(Service {
+            authorization: basic_authorization(url.username(), url.password()),
+            url,
+            path,
+            host,
+            origin,
+            timeout,
+        })
     }
 
     /// Any status is an answer. It fails only if there is none.
@@ -69,10 +73,10 @@ impl Service {
 
     async fn exchange(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
         let (mut moved_to, mut body) = (None, Some(body));
-        for _ in 0..MAX_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let path = moved_to.as_ref().map_or(Ok(self.path.clone()), path_of).map_err(|cause| cause.to_string())?;
             let (mut head, rest) = self.send(path, headers, body.clone()).await?.into_parts();
-            let read = rest.read(BODY_LIMIT).await.map_err(|cause| format!("cannot read the answer: {cause}"))?;
+            let read = crate::read(rest).await.map_err(|cause| format!("cannot read the answer: {cause}"))?;
             let is_redirect = matches!(head.status.as_u16(), 301..=303 | 307 | 308);
             let Some(location) = head.headers.get(LOCATION).filter(|_| is_redirect) else {
                 return Ok(Answer { status: head.status, content_type: head.headers.remove(CONTENT_TYPE), body: read });
@@ -83,7 +87,7 @@ impl Service {
             moved_to = Some(next.ok_or("it redirects to another server; put that one in serviceUrl")?);
             body.take_if(|_| head.status.as_u16() <= 303);
         }
-        Err(format!("it redirected {MAX_REDIRECTS} times"))
+        Err(format!("it redirected more than {MAX_REDIRECTS} times"))
     }
 
     /// A POST, or with no body a GET.
@@ -100,22 +104,10 @@ impl Service {
             }
             (*request.method_mut(), *request.body_mut()) = (Method::POST, Body::whole(body));
         }
-        let upstream = self.origin.upstream().await;
-        let outcome = match upstream.send(request).await {
-            // A kept connection may have been closed just as it was taken.
-            Err(Failure::Unsent { request, .. }) => Box::pin(upstream.send(*request)).await,
-            outcome => outcome,
-        };
-        outcome.map_err(|failure| failure.to_string())
+        self.origin.upstream().await.send(request).await.map_err(|failure| failure.to_string())
     }
 }
 
 fn path_of(url: &Url) -> Result<Uri, http::uri::InvalidUri> {
     url[Position::BeforePath..Position::AfterQuery].parse()
-}
-
-fn basic_authorization(url: &Url) -> Option<HeaderValue> {
-    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    let encoded = (pair != ":").then(|| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair))))?;
-    format!("Basic {encoded}").parse().ok()
 }

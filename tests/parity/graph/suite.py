@@ -25,7 +25,7 @@ _SIZES = {"cpuRequest": "180m", "cpuLimit": "2", "memoryRequest": "180Mi", "memo
 @dataclass
 class GraphSuite(Suite):
     driver: ClassVar[str] = "parity.graph.driver"
-    # No route leads to a graph, so the Gateway API would show nothing new.
+    # No HTTPRoute leads to a graph, so the Gateway API would show nothing new.
     profiles: ClassVar[list[str]] = ["ingress", "knative"]
     rules: ClassVar[Rules] = RULES
 

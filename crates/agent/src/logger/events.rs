@@ -4,20 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
 use reqwest::Url;
-use salver_proxy::wire::{Body, Upstream};
+use salver_proxy::wire::{Body, Upstream, basic_authorization, tls};
 use tokio::time::{sleep, timeout};
 
 use super::record::{self, Record};
 
 use crate::options::LoggerOptions;
-use crate::tls;
 
 const CA_FOLDER: &str = "/etc/tls/logger";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -76,11 +72,7 @@ impl Events {
         if !options.annotations.is_empty() {
             headers.insert("ce-annotations", record::ascii_json(&options.annotations));
         }
-        if !url.username().is_empty() || url.password().is_some() {
-            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let encoded = STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
-            headers.insert(header::AUTHORIZATION, record::header(&format!("Basic {encoded}")));
-        }
+        headers.extend(basic_authorization(url.username(), url.password()).map(|own| (header::AUTHORIZATION, own)));
         let authority = origin.authority();
         Ok(Self {
             sink: Mutex::new((origin.upstream(authority.as_deref())?, authority)),

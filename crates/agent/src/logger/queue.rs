@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::record::{Call, Kind, Record};
-use crate::budget::{Budget, Share};
 use crate::metrics::{Loss, Metrics};
+use salver_proxy::wire::{Budget, Share};
 
 /// What a record holds besides its body and headers.
 const RECORD_BYTES: usize = 512;

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::budget::Share;
+use salver_proxy::wire::Share;
 
 const ID: HeaderName = HeaderName::from_static("ce-id");
 
@@ -99,12 +99,6 @@ pub(super) fn ascii_json(value: &impl serde::Serialize) -> HeaderValue {
         }
     }
     header(&ascii)
-}
-
-/// `X-Request-Id` for `x-request-id`: the spelling under which KServe logs a header.
-pub(super) fn capitalized(name: &HeaderName) -> String {
-    let words = name.as_str().split_inclusive('-').map(|word| word[..1].to_ascii_uppercase() + &word[1..]);
-    words.collect()
 }
 
 #[cfg(test)]

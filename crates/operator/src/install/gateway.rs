@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::Options;
 use super::manifests::{rule, workload};
 
-/// Somewhat more than the gateway's own limit on draining.
-const GRACE_SECONDS: u32 = 330;
+/// Somewhat more than the gateway's own limits on lingering and draining.
+const GRACE_SECONDS: u32 = 430;
 
 /// It is open to the network, so it writes nothing and reads no Secret.
 pub(super) fn rules() -> Vec<Value> {

@@ -56,13 +56,13 @@ pub(crate) fn put_scaling(deployment: &mut Child, scaling: Option<Scaling>, live
     }
 }
 
-/// For a Deployment: whose load it follows, and whether it is awake.
+/// For a Deployment: whose load it follows, and whether it is awake or should be.
 pub(crate) fn scale_tags(deployment: &Value) -> Vec<Tag> {
     let metadata = &deployment["metadata"];
     let scaling = metadata["annotations"][gateway::SCALING].as_str().and_then(|text| serde_json::from_str(text).ok());
     scaling.map_or(Vec::new(), |scaling: Scaling| {
         let load = format!("{}/{}", metadata["namespace"].as_str().unwrap_or_default(), scaling.of);
-        vec![Tag::Follows(load), Tag::Scaled(deployment["spec"]["replicas"] != 0)]
+        vec![Tag::Follows(load), Tag::Scaled(deployment["spec"]["replicas"] != 0 || scaling.min > 0)]
     })
 }
 

@@ -37,7 +37,7 @@ pub fn gateways(view: &View) -> Vec<Gateway> {
 }
 
 pub(super) fn build(component: &Component, owner: &Key, labels: &StringMap, view: &View) -> Option<Child> {
-    component.path.filter(|path| *path != Path::Opening)?;
+    component.path.filter(|path| !matches!(path, Path::Opening(_)))?;
     let gateways = gateways(view);
     let family = if gateways.first().is_some_and(|first| first.address.is_ipv6()) { "IPv6" } else { "IPv4" };
     let endpoints = (gateways.iter().filter(|gateway| gateway.is_ready))

@@ -8,10 +8,10 @@ use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys};
 
 use super::{argument, router};
-use crate::View;
 use crate::admit::Findings;
 use crate::family::Family;
 use crate::service::{self, lend, names};
+use crate::{Key, View};
 
 pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
     let mode = super::mode(graph, &Family::of(Kind::Graph, &graph.metadata, view), view);
@@ -34,6 +34,12 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
         if graph.spec.timeout.is_some() {
             findings.warn(&spec.key("timeout"), "has no effect in Standard mode; use routerTimeouts");
         }
+    }
+    if graph.spec.router_timeouts.as_ref().is_some_and(|timeouts| timeouts.server_idle.is_some()) {
+        findings.warn(&spec.then("routerTimeouts.serverIdle"), "has no effect");
+    }
+    if view.get(&Key::new(Kind::InferenceService, graph.namespace(), graph.name())).is_some() {
+        findings.warn(&Path::of("metadata.name"), "is also a service's, and the older one gets the host and the path");
     }
     // KServe takes any counts, and so must we.
     let mut unchecked = Findings::default();

@@ -11,6 +11,7 @@ use super::resolve::Workload;
 use super::status::Report;
 use super::{Context, build, context, names, route};
 use crate::gateway::{Front, claims, fault, number, put_scaling};
+use crate::health::deployment;
 use crate::{Child, Result, View};
 
 /// Knative's, so that a manifest that was written for it scales alike.
@@ -67,7 +68,15 @@ pub(super) fn add_stable(
         || candidate.is_some()
         || (role == Role::Predictor && splits_canaries(&cx.service, cx.view.config()));
     let fault = fault(&report.is_ready(role)).filter(|_| is_scaled);
-    let component = gateway::Component { is_scaled, fault, ..component(cx, workload, others) };
+    let mut component = gateway::Component { is_scaled, fault, ..component(cx, workload, others) };
+    let old_stable = front.old(&component.name).and_then(|old| old.versions.first());
+    if let Some(old) = old_stable.filter(|_| candidate.is_some() && revision::is_held_back(&workload.spec)) {
+        component.versions[0].ports.clone_from(&old.ports);
+    }
+    // A caller's pods have the old predictor's address until the rollout that this spec begins has ended.
+    let has_moved = |caller: &Workload| deployment::observe(&cx.live, &caller.name, Vec::new()).latest.holds();
+    let callers_moved = all.iter().filter(|it| it.role != role).all(|it| cx.is_spec_unchanged() && has_moved(it));
+    front.retire(&mut component, &names::app(&revision::name(&workload.name)), callers_moved, &cx.live);
     let left = component.versions[0].percent;
     let is_through = front.add(component, is_scaled || (is_usable && splits), &mut own.service, &cx.live)?;
 

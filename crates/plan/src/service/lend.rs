@@ -47,7 +47,7 @@ impl Plain {
             workers: None,
         };
         let mut wanted = Wanted::default();
-        front.route = Route { is_private: route::is_private(&stand_in, view.config()), ..Route::default() };
+        front.route = Route::default();
         build::workload(&cx, &workload, &[], front, &mut Report::new(&cx), &mut wanted)?;
         Ok(wanted.children)
     }

@@ -12,12 +12,18 @@ const GATEWAY: &str = "---
  metadata: {name: g, namespace: kserve, labels: {kubernetes.io/service-name: salver-gateway}},
  endpoints: [{addresses: [10.0.0.1]}, {addresses: [10.0.0.2], conditions: {ready: false}}]}
 ";
-const POD: &str = "---
-{apiVersion: v1, kind: Pod, metadata: {name: p, labels: {app: isvc.m-predictor, serving.kserve.io/inferenceservice: m}},
- spec: {containers: []}, status: {conditions: [{type: Ready, status: 'True'}]}}
-";
 const SLICE: &str = "EndpointSlice/m-predictor-gateway-ipv4";
 const DEPLOYMENT: &str = "Deployment/m-predictor";
+
+fn pod(deployment: &str) -> String {
+    let labels = json!({"app": format!("isvc.{deployment}"), "serving.kserve.io/inferenceservice": "m"});
+    let (metadata, status) =
+        (json!({"name": deployment, "labels": labels}), json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": []}, "status": status})
+    )
+}
 
 /// The service `m`, on a cluster with a gateway.
 struct Story {
@@ -28,7 +34,7 @@ struct Story {
 impl Story {
     fn new(metadata: &str, predictor: &str) -> Story {
         let spec = format!("predictor: {{containers: [{{name: kserve-container, image: one}}], {predictor}}}");
-        let live = Live::new(&(service(&format!("name: m, {metadata}"), &spec) + GATEWAY + POD));
+        let live = Live::new(&(service(&format!("name: m, {metadata}"), &spec) + GATEWAY + &pod("m-predictor")));
         Story { live, key: key(Kind::InferenceService, "m") }
     }
 
@@ -78,6 +84,7 @@ impl Objects {
 fn a_service_that_sleeps_leads_to_the_ready_gateways_and_has_one_scaler() {
     let objects = Story::new("", "minReplicas: 0, maxReplicas: 4, containerConcurrency: 8").pass();
     assert_eq!(objects.ways(), (Some(Path::Through), false, true));
+    assert_eq!(objects.0[0]["kind"], "EndpointSlice", "no refused child may keep it from being written");
     assert_eq!(each(objects.at(SLICE, "/endpoints"), "/addresses/0"), ["10.0.0.1"]);
     assert_eq!(objects.at(SLICE, "/ports/0/port"), &json!(objects.route().unwrap().doors().next().unwrap()));
     assert!(!objects.has("HorizontalPodAutoscaler") && objects.at(DEPLOYMENT, "/spec/replicas").is_null());
@@ -93,19 +100,25 @@ fn each_change_of_path_takes_two_steps_and_leaves_the_pods_alone() {
     let mut story = Story::new("annotations: {salver.dev/idle-seconds: '5'}", "");
     let direct = story.pass();
     assert_eq!(direct.ways(), (None, true, false));
-    assert_eq!(story.edit(json!({"minReplicas": 0})).ways(), (Some(Path::Opening), true, false));
+    assert_eq!(story.edit(json!({"minReplicas": 0})).ways(), (Some(Path::Opening(0)), true, false));
+    assert_eq!(story.pass().ways(), (Some(Path::Opening(0)), true, false));
+    story.live.second = 3;
     let through = story.pass();
     assert_eq!(through.ways(), (Some(Path::Through), false, true));
     assert_eq!(through.at(DEPLOYMENT, "/spec/template"), direct.at(DEPLOYMENT, "/spec/template"));
     assert!(!through.at(DEPLOYMENT, "/spec/template").to_string().contains("salver.dev"));
 
     story.live.patch(&key(Kind::Deployment, "m-predictor"), json!({"spec": {"replicas": 0}}));
+    story.live.remove(&key(Kind::Pod, "m-predictor"));
     let leaving = story.edit(json!({"minReplicas": 1}));
-    assert_eq!(leaving.ways(), (Some(Path::Leaving(0)), true, true));
+    assert_eq!(leaving.ways(), (Some(Path::Leaving(None)), true, true));
     assert_eq!(leaving.at(DEPLOYMENT, "/spec/replicas"), 1, "an HPA would leave it at zero");
-    story.live.second = 9;
-    assert_eq!(story.pass().ways(), leaving.ways());
-    story.live.second = 10;
+    story.live.add(&pod("m-predictor"));
+    for second in [100, 109] {
+        story.live.second = second;
+        assert_eq!(story.pass().ways(), (Some(Path::Leaving(Some(100))), true, true));
+    }
+    story.live.second = 110;
     assert_eq!(story.pass().ways(), direct.ways());
 }
 
@@ -115,8 +128,9 @@ fn a_running_service_is_not_moved_behind_a_gateway_that_is_down() {
     story.pass();
     story.live.remove(&key(Kind::EndpointSlice, "kserve/g"));
     story.edit(json!({"minReplicas": 0}));
+    story.live.second = 100;
     let objects = story.pass();
-    assert_eq!(objects.ways(), (Some(Path::Opening), true, false));
+    assert_eq!(objects.ways(), (Some(Path::Opening(0)), true, false));
     assert!(objects.has("HorizontalPodAutoscaler"));
 }
 
@@ -129,8 +143,8 @@ fn an_adopted_service_is_reached_only_on_request() {
     }
     story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": "true"}}}));
     assert!(story.pass().route().unwrap().components[0].hosts.contains_key("m-default.example.com"));
-    story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": "false"}}}));
-    assert_eq!(story.pass().route(), Some(Route::default()));
+    story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": null}}}));
+    assert_eq!(story.pass().route(), None);
 }
 
 #[test]
@@ -163,9 +177,15 @@ fn a_new_revision_gets_its_percent_until_it_is_rolled_back_or_promoted() {
     let mut story = Story::new("", "");
     story.pass();
     story.roll_out("m-predictor", true);
+    story.pass();
+    // A pod that restarts must not let the new revision through.
+    let unavailable = json!([{"type": "Available", "status": "False"}]);
+    story.live.patch(&key(Kind::Deployment, "m-predictor"), json!({"status": {"conditions": unavailable}}));
     let version = |image: &str, percent: u32| json!({"containers": [{"name": "kserve-container", "image": image}], "canaryTrafficPercent": percent});
     assert_eq!(story.edit(version("two", 30)).split(), [(70, "one"), (30, "two")]);
     assert_eq!(story.edit(version("two", 0)).split(), [(100, "one"), (0, "two")]);
+    let versions = story.edit(json!({"logger": {"mode": "all"}})).route().unwrap().components.remove(0).versions;
+    assert_eq!([&versions[0].ports, &versions[1].ports], [&[8080], &[9081]]);
     assert_eq!(story.edit(version("three", 10)).split(), [(90, "one"), (10, "three")]);
 
     assert_eq!(story.edit(version("three", 100)).split(), [(90, "three"), (10, "three")]);
@@ -176,11 +196,38 @@ fn a_new_revision_gets_its_percent_until_it_is_rolled_back_or_promoted() {
 }
 
 #[test]
+fn gateways_share_a_pods_concurrency() {
+    let mut story = Story::new("", "minReplicas: 0, containerConcurrency: 9");
+    story.live.add(&GATEWAY.replace("false", "true"));
+    assert_eq!(story.pass().route().unwrap().components[0].concurrency, Some(4));
+}
+
+#[test]
+fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that() {
+    let mut story = Story::new("", "");
+    story.pass();
+    story.live.patch(&story.key, json!({"spec": {"predictor": {"name": "new"}}}));
+    let mut at = |second, has_pod| {
+        story.live.second = second;
+        story.live.add(&pod(if has_pod { "m-new-predictor" } else { "m-predictor" }));
+        let plan = story.live.pass(&story.key);
+        let is_held =
+            [Kind::Service, Kind::Deployment].iter().all(|kind| plan.held.contains(&key(*kind, "m-predictor")));
+        (Objects(Vec::new(), plan.status.unwrap()).route().unwrap().components[0].versions[0].pods.clone(), is_held)
+    };
+    let (old, new) = ("isvc.m-predictor".to_owned(), "isvc.m-new-predictor".to_owned());
+    assert_eq!([at(0, false), at(50, false)], [(old.clone(), true), (old, true)]);
+    assert_eq!([at(60, true), at(69, true), at(70, true)], [(new.clone(), true), (new.clone(), true), (new, false)]);
+}
+
+#[test]
 fn a_language_model_and_a_graph_sleep_too() {
     let llm = |spec: &str| {
         let metadata = "name: m, annotations: {salver.dev/scale-to-zero: 'true'}";
         let model = "uri: 'hf://a/b', name: big, lora: {adapters: [{name: tuned, uri: 'hf://a/c'}]}";
-        format!("{{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, metadata: {{{metadata}}}, spec: {{model: {{{model}}}, {spec}}}}}")
+        format!(
+            "{{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, metadata: {{{metadata}}}, spec: {{model: {{{model}}}, {spec}}}}}"
+        )
     };
     let objects = render(&llm("router: {scheduler: {}}"));
     assert_eq!(Vec::from_iter(objects.route().unwrap().models.into_keys()), ["big", "tuned"]);

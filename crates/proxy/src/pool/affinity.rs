@@ -1,6 +1,6 @@
 //! Keeps prompts that begin alike on one replica, whose engine has that beginning cached.
 //!
-//! A prompt is hashed at marks along its length, and a table remembers who last got each. A request goes to whoever
+//! A prompt is hashed at marks along its length, and a table remembers who has had each. A request goes to whoever
 //! has its longest beginning, unless that replica is loaded past a bound.
 
 use std::hash::{DefaultHasher, Hasher};
@@ -10,14 +10,15 @@ use super::balance::Member;
 
 /// Besides the end of each message, there is a mark after this many bytes and at each doubling.
 const FIRST_MARK: usize = 256;
-const MOST_MARKS: usize = 128;
+pub(crate) const MOST_MARKS: usize = 128;
 const MOST_BYTES: usize = 1 << 20;
 
 /// 512 KiB for each service that has several replicas.
-const SLOTS: usize = 1 << 16;
+const SLOTS: usize = 1 << 17;
 
-/// How far above the mean load a replica may be, and still get a conversation that it has.
-const BOUND: f64 = 1.2;
+/// How far above the mean load a replica may be and still get a conversation, and one that it has had.
+const BOUND: f64 = 1.15;
+const OWN_BOUND: f64 = 1.25;
 /// An engine hardly notices this many requests at once, however idle the others are.
 const LIGHT_LOAD: u32 = 4;
 
@@ -53,36 +54,38 @@ impl Prefix {
     }
 }
 
-/// A slot holds the upper half of a mark, and the lower half of a replica's id. A newer mark takes an older one's.
+/// Which replica has had which beginning. A slot holds a digest of the two, and a newer pair takes an older one's.
 #[derive(Default)]
-pub(super) struct Memory(Vec<u64>);
+pub(super) struct Memory(Vec<u32>);
 
-const LOWER: u64 = u32::MAX as u64;
+/// Marks and ids are hashes already, so one round of multiplying mixes them.
+fn pair(mark: u64, member: &Member) -> u64 {
+    let product = u128::from(mark ^ member.id) * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}
 
 impl Memory {
     pub fn choose<'a>(&self, prefix: &Prefix, members: &[&'a Arc<Member>]) -> Option<&'a Arc<Member>> {
         let mean = f64::from(members.iter().map(|member| member.load()).sum::<u32>() + 1) / members.len() as f64;
-        let is_within =
-            |member: &&Arc<Member>, bound: f64| member.load() < LIGHT_LOAD || f64::from(member.load()) < mean * bound;
-        let remembered = prefix.marks.iter().enumerate().rev().find_map(|(index, mark)| {
-            let slot = self.0.get(*mark as usize % SLOTS).filter(|slot| *slot & !LOWER == mark & !LOWER)?;
-            let member = *members.iter().find(|member| member.id & LOWER == slot & LOWER)?;
-            // A shared beginning must leave room for the conversations that a replica has.
-            Some(member).filter(|member| is_within(member, if index >= prefix.own { BOUND } else { 1.0 }))
-        });
-        // By rendezvous, so that gateways that share no memory still agree.
-        let rank = |member: &&Arc<Member>| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write_u128(u128::from(member.id) << 64 | u128::from(prefix.marks[prefix.own]));
-            hasher.finish()
+        let merit = |member: &'a Arc<Member>| {
+            let known = prefix.marks.iter().rposition(|mark| self.has(pair(*mark, member)));
+            // A new conversation must leave room for those that a replica has.
+            let bound = if known >= Some(prefix.own) { OWN_BOUND } else { BOUND };
+            let is_within = member.load() < LIGHT_LOAD || f64::from(member.load()) < mean * bound;
+            // Ties go by rendezvous, so that gateways that share no memory still agree.
+            (is_within, known, pair(prefix.marks[prefix.own], member))
         };
-        remembered.or_else(|| members.iter().copied().filter(|member| is_within(member, 1.0)).max_by_key(rank))
+        members.iter().copied().max_by_key(|member| merit(member))
+    }
+
+    fn has(&self, pair: u64) -> bool {
+        self.0.get(pair as usize % SLOTS) == Some(&((pair >> 32) as u32))
     }
 
     pub fn note(&mut self, prefix: &Prefix, member: &Member) {
         self.0.resize(SLOTS, 0);
-        for mark in prefix.marks.iter() {
-            self.0[*mark as usize % SLOTS] = mark & !LOWER | member.id & LOWER;
+        for pair in prefix.marks.iter().map(|mark| pair(*mark, member)) {
+            self.0[pair as usize % SLOTS] = (pair >> 32) as u32;
         }
     }
 }

@@ -20,12 +20,13 @@ const CALLS: [&str; 4] = [
 /// A gRPC message whose first field is 1. For each of the calls above, that means yes.
 const YES: &[u8] = &[0, 0, 0, 0, 2, 0x08, 1];
 
-pub fn is_health_check(request: &Request<Body>) -> bool {
+pub(super) fn is_health_check(request: &Request<Body>) -> bool {
     let path = request.uri().path();
     match *request.method() {
         Method::GET | Method::HEAD if request.headers().contains_key(header::UPGRADE) => false,
         Method::GET | Method::HEAD => match Route::parse(path) {
             Route::Live | Route::Ready | Route::Model(ModelRoute { action: Action::Ready, .. }) => true,
+            Route::Model(ModelRoute { rest, .. }) => rest.starts_with("/versions/") && rest.ends_with("/ready"),
             _ => PATHS.contains(&path),
         },
         _ => is_grpc(request) && CALLS.contains(&path),

@@ -7,8 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
+use bytes::Bytes;
+use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+
+use super::{Body, BodyError};
 
 /// Seconds in which a request's head must arrive.
 const HEAD: u32 = 10;
@@ -30,11 +35,15 @@ pub(super) struct Activity {
     /// Counts whatever shows that the client is alive.
     progress: AtomicU32,
     is_blocked: AtomicBool,
+    /// Frames that wait for an HTTP/2 client to open its window, which blocks no write.
+    untaken: AtomicU32,
     is_closing: AtomicBool,
     /// Bytes have come that are not yet a request.
     has_begun: AtomicBool,
     pub is_http2: AtomicBool,
     pub is_tunnel: AtomicBool,
+    /// What the connection becomes once HTTP has ended on it.
+    pub tunnel: Mutex<Option<Body>>,
     pub must_finish: AtomicBool,
     pub must_abort: AtomicBool,
     pub waker: OnceLock<Waker>,
@@ -60,6 +69,61 @@ impl Activity {
 
 /// One request, until its answer has been sent.
 pub(super) struct Open(Arc<Activity>);
+
+impl Open {
+    pub fn until_sent(self, body: Body) -> Body {
+        if self.0.is_http2.load(Relaxed) {
+            Body::new(Offered { body, open: self, is_untaken: false })
+        } else {
+            body.holding(self)
+        }
+    }
+}
+
+/// An answer over HTTP/2. It is asked for a frame only when the one before has been taken.
+struct Offered {
+    body: Body,
+    open: Open,
+    is_untaken: bool,
+}
+
+impl Offered {
+    fn set_untaken(&mut self, is_untaken: bool) {
+        match (std::mem::replace(&mut self.is_untaken, is_untaken), is_untaken) {
+            (false, true) => drop(self.open.0.untaken.fetch_add(1, Relaxed)),
+            (true, false) => drop(self.open.0.untaken.fetch_sub(1, Relaxed)),
+            _ => {}
+        }
+    }
+}
+
+impl HttpBody for Offered {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if frame.is_ready() {
+            self.open.0.advance();
+        }
+        self.set_untaken(frame.is_ready());
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Offered {
+    fn drop(&mut self) {
+        self.set_untaken(false);
+    }
+}
 
 impl Drop for Open {
     fn drop(&mut self) {
@@ -89,7 +153,7 @@ impl Watch {
         let is_between = activity.open.load(Relaxed) == 0;
         let awaits_head = is_between && (progress == 0 || activity.has_begun.load(Relaxed));
         if (activity.is_closing.load(Relaxed) && self.quiet >= CLOSING)
-            || (activity.is_blocked.load(Relaxed) && self.quiet >= UNREAD)
+            || ((activity.is_blocked.load(Relaxed) || activity.untaken.load(Relaxed) > 0) && self.quiet >= UNREAD)
             || (awaits_head && self.quiet >= HEAD)
             || (is_between && self.quiet >= IDLE + HEAD)
         {
@@ -198,6 +262,12 @@ mod tests {
         let _request = activity.open();
         assert_eq!(lifetime(&activity), None);
         activity.is_blocked.store(true, Relaxed);
+        assert_eq!(lifetime(&activity), Some(UNREAD + 1));
+
+        let activity = Arc::new(Activity { is_http2: true.into(), ..Activity::default() });
+        let mut answer = activity.open().until_sent(Body::whole("never taken"));
+        assert_eq!(lifetime(&activity), None);
+        assert!(Pin::new(&mut answer).poll_frame(&mut Context::from_waker(Waker::noop())).is_ready());
         assert_eq!(lifetime(&activity), Some(UNREAD + 1));
     }
 }

@@ -22,6 +22,8 @@ pub enum BodyError {
     TooLarge(u64),
     #[error("nothing of it came for {} seconds", STALL.as_secs())]
     Stalled,
+    #[error("the memory for bodies is all in use")]
+    NoRoom,
     #[error("it broke off: {0}")]
     Broken(String),
 }
@@ -32,6 +34,7 @@ impl BodyError {
         match self {
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
             Self::Broken(_) => StatusCode::BAD_REQUEST,
         }
     }
@@ -90,7 +93,15 @@ impl Body {
     }
 
     /// All its data. A body that came in one piece is not copied.
-    pub async fn read(mut self, limit: usize) -> Result<Bytes, BodyError> {
+    pub async fn read(self, limit: usize) -> Result<Bytes, BodyError> {
+        self.read_while(limit, |_| true).await
+    }
+
+    pub(super) async fn read_while(
+        mut self,
+        limit: usize,
+        mut has_room: impl FnMut(usize) -> bool,
+    ) -> Result<Bytes, BodyError> {
         let too_large = BodyError::TooLarge(limit as u64);
         if self.size_hint().lower() > limit as u64 {
             return Err(too_large);
@@ -100,6 +111,8 @@ impl Body {
             let Ok(data) = frame?.into_data() else { continue };
             if first.len() + joined.len() + data.len() > limit {
                 return Err(too_large);
+            } else if !has_room(data.len()) {
+                return Err(BodyError::NoRoom);
             } else if first.is_empty() && joined.is_empty() {
                 first = data;
             } else {

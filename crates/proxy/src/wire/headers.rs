@@ -1,7 +1,29 @@
-//! What a request's headers say of its connection.
+//! Headers that every proxy reads or writes.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{CONNECTION, CONTENT_TYPE, EXPECT, TE, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderName, Request, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Version};
+use percent_encoding::percent_decode_str;
+
+/// From the user and password of a URL, if it has either.
+pub fn basic_authorization(user: &str, password: Option<&str>) -> Option<HeaderValue> {
+    let pair = format!("{user}:{}", password.unwrap_or_default());
+    let encoded = (pair != ":").then(|| BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair))))?;
+    format!("Basic {encoded}").parse().ok()
+}
+
+/// `X-Request-Id` for `x-request-id`. This is Go's spelling, and so that of KServe's logs and of its users' patterns.
+pub fn capitalized(name: &HeaderName) -> String {
+    let mut spelling = String::with_capacity(name.as_str().len());
+    for letter in name.as_str().chars() {
+        spelling.push(if spelling.is_empty() || spelling.ends_with('-') {
+            letter.to_ascii_uppercase()
+        } else {
+            letter
+        });
+    }
+    spelling
+}
 
 pub fn is_grpc<B>(request: &Request<B>) -> bool {
     request.version() == Version::HTTP_2

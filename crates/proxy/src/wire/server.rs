@@ -18,8 +18,10 @@ use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Watch, Watched};
@@ -30,11 +32,16 @@ const HEAD_LIMIT: u32 = 64 << 10;
 /// A burst that wakes a service arrives all at once.
 const BACKLOG: u32 = 4096;
 
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
 /// Listens on `address`. The unspecified address of IPv6 means both families, or IPv4 on a machine that has no other.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
+        // Connections inherit it. A client that vanished would otherwise keep its place, and its model awake.
+        SockRef::from(&socket)
+            .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 6))?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
@@ -54,13 +61,20 @@ pub struct Server {
     pub body_limit: u64,
     /// How long it still takes requests after `stop`, while routes to it are withdrawn. It asks each client to leave.
     pub linger: Duration,
+    /// Up to this long after `stop`, each new connection starts `linger` anew, since some route still leads here.
+    pub longest_linger: Duration,
     /// How long the requests under way then have to finish.
     pub drain: Duration,
 }
 
 impl Default for Server {
     fn default() -> Self {
-        Self { body_limit: 1 << 30, linger: Duration::ZERO, drain: Duration::from_secs(30) }
+        Self {
+            body_limit: 1 << 30,
+            linger: Duration::ZERO,
+            longest_linger: Duration::ZERO,
+            drain: Duration::from_secs(30),
+        }
     }
 }
 
@@ -81,10 +95,16 @@ impl Server {
         let mut watches = Vec::new();
         let mut sweeps = interval(Duration::from_secs(1));
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let last_came = Mutex::new(Instant::now());
         let mut lingered = pin!(async {
             stop.cancelled().await;
             shared.is_leaving.store(true, Relaxed);
-            sleep(self.linger).await;
+            let latest = Instant::now() + self.longest_linger;
+            let mut end = Instant::now() + self.linger;
+            while Instant::now() < end {
+                sleep_until(end).await;
+                end = latest.min(*last_came.lock() + self.linger);
+            }
         });
         loop {
             tokio::select! {
@@ -93,6 +113,7 @@ impl Server {
                 () = &mut lingered => break,
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
+                        *last_came.lock() = Instant::now();
                         let activity = Arc::default();
                         watches.push(Watch::new(&activity));
                         let peer = Peer(peer.ip().to_canonical());
@@ -139,6 +160,10 @@ where
         http.header_read_timeout(None).max_header_size(HEAD_LIMIT as usize);
         let connection = pin!(http.serve_connection(TokioIo::new(io), service).with_upgrades());
         obey(&activity, connection, |connection| connection.graceful_shutdown()).await;
+    }
+    let tunnel = activity.tunnel.lock().take();
+    if let Some(tunnel) = tunnel {
+        obey(&activity, Box::pin(tunnel.collect()).as_mut(), |_| ()).await;
     }
 }
 
@@ -203,13 +228,12 @@ where
         if let Some(activity) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             // hyper drops the body of a 101, and this one is the tunnel.
             activity.is_tunnel.store(true, Relaxed);
-            let tunnel = mem::take(response.body_mut()).holding(open);
-            tokio::spawn(tunnel.collect());
+            *activity.tunnel.lock() = Some(mem::take(response.body_mut()).holding(open));
             return Ok(response);
         }
         if must_leave {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        Ok(response.map(|body| body.holding(open)))
+        Ok(response.map(|body| open.until_sent(body)))
     }
 }

@@ -107,11 +107,24 @@ impl Upstream {
     /// Sends a request with its own path, query and `Host`: gRPC over HTTP/2, and all else over HTTP/1.1. Dropping the
     /// future or the answer's body cancels it.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
-        if is_grpc(&request) { Box::pin(self.send_grpc(request)).await } else { self.send_plain(request).await }
+        if is_grpc(&request) {
+            return Box::pin(self.send_grpc(request)).await;
+        }
+        let kept = self.reuse();
+        let was_kept = kept.is_some();
+        match self.send_plain(kept, request).await {
+            // It was closed just as it was taken.
+            Err(Failure::Unsent { request, .. }) if was_kept => Box::pin(self.send_plain(None, *request)).await,
+            outcome => outcome,
+        }
     }
 
-    async fn send_plain(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
-        let mut sender = match self.reuse() {
+    async fn send_plain(
+        &self,
+        kept: Option<http1::SendRequest<Body>>,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, Failure> {
+        let mut sender = match kept {
             Some(sender) => sender,
             None => match Box::pin(self.connect_plain()).await {
                 Ok(sender) => sender,

@@ -25,7 +25,8 @@ async fn what_is_too_large_or_malformed_is_refused() {
 
 #[tokio::test]
 async fn a_length_beside_chunks_never_reaches_the_backend() {
-    let both = "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 3\r\ntransfer-encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n";
+    let both =
+        "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 3\r\ntransfer-encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n";
     let (_proxy, _client, mut server, head) = begun(both).await;
     assert!(head.contains("transfer-encoding: chunked") && !head.contains("content-length"), "{head}");
     assert_eq!(server.hear("0\r\n\r\n").await, "5\r\nhello\r\n0\r\n\r\n");
@@ -83,7 +84,8 @@ async fn a_broken_answer_never_passes_for_a_whole_one() {
 
 #[tokio::test]
 async fn an_early_refusal_reaches_a_client_that_is_still_sending() {
-    let (_proxy, mut client, mut server, _) = begun("POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 9\r\n\r\nhalf").await;
+    let (_proxy, mut client, mut server, _) =
+        begun("POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 9\r\n\r\nhalf").await;
     server.say("HTTP/1.1 401 No\r\ncontent-length: 3\r\n\r\nwho").await;
     assert!(client.hear("who").await.starts_with("HTTP/1.1 401"));
 }

@@ -28,7 +28,8 @@ async fn a_backlog_asks_for_a_replica_and_is_released_under_the_limit() {
 async fn a_client_that_leaves_loses_its_place_however_much_it_had_sent() {
     let proxy = Proxy::start();
     for length in [1, 900_000] {
-        let client = proxy.dial(&format!("POST / HTTP/1.1\r\ncontent-length: {length}\r\n\r\n{}", "x".repeat(length))).await;
+        let client =
+            proxy.dial(&format!("POST / HTTP/1.1\r\ncontent-length: {length}\r\n\r\n{}", "x".repeat(length))).await;
         proxy.until(1, 1).await;
         drop(client);
         proxy.until(0, 0).await;
@@ -81,7 +82,7 @@ async fn a_replica_that_may_be_stopped_gets_nothing_more() {
 #[tokio::test]
 async fn health_checks_wake_nothing() {
     let proxy = Proxy::start();
-    for path in ["/", "/health", "/v1/models/m", "/v2/health/ready", "/v2/models/m/ready", "/metrics"] {
+    for path in ["/", "/health", "/v1/models/m", "/v2/health/ready", "/v2/models/m/versions/1/ready", "/metrics"] {
         assert_eq!(proxy.ask(Request::get(path).body(Body::empty()).unwrap()).await.unwrap().0, 200);
     }
     assert!(!proxy.demand.has_changed().unwrap() && proxy.pool.meter().begun == 0);

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response};
-use salver_proxy::pool::{Budget, Group, Pool, Settings, Via};
-use salver_proxy::wire::{self, Body, Server, Style, Upstream};
+use salver_proxy::pool::{Group, Pool, Settings, Via};
+use salver_proxy::wire::{self, Body, Budget, Server, Style, Upstream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -54,10 +54,15 @@ impl Proxy {
         let ((listener, address), (wanted, demand)) = (listen(), watch::channel(()));
         let (pool, stop) = (Pool::new(SETTINGS, &Budget::new(4 << 20), wanted), CancellationToken::new());
         let (server, shared) = (Server { body_limit: 1 << 20, drain: PATIENCE, ..Server::default() }, pool.clone());
-        let task = tokio::spawn(server.serve(listener, stop.clone(), move |request, _| {
-            let (pool, style) = (shared.clone(), Style::of(&request));
-            async move { pool.send(request, Via::default()).await.unwrap_or_else(|why| style.refuse(why.status(), why)) }
-        }));
+        let task =
+            tokio::spawn(
+                server.serve(listener, stop.clone(), move |request, _| {
+                    let (pool, style) = (shared.clone(), Style::of(&request));
+                    async move {
+                        pool.send(request, Via::default()).await.unwrap_or_else(|why| style.refuse(why.status(), why))
+                    }
+                }),
+            );
         Proxy { address, pool, demand, stop, task }
     }
 

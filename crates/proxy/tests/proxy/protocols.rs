@@ -23,7 +23,8 @@ async fn an_event_arrives_before_the_next_is_written_and_a_stream_counts_to_its_
 
 #[tokio::test]
 async fn headers_pass_but_for_those_of_one_connection() {
-    let request = "GET /a?b=%20 HTTP/1.1\r\nhost: h\r\ntraceparent: t\r\nconnection: x-own\r\nx-own: 1\r\nupgrade: h2c\r\n\r\n";
+    let request =
+        "GET /a?b=%20 HTTP/1.1\r\nhost: h\r\ntraceparent: t\r\nconnection: x-own\r\nx-own: 1\r\nupgrade: h2c\r\n\r\n";
     let (_proxy, mut client, mut server, head) = begun(request).await;
     let mut lines = Vec::from_iter(head.trim().lines());
     lines.sort();
@@ -39,7 +40,11 @@ async fn both_connections_are_kept_whatever_frames_the_answer() {
     let exchanges = [
         (GET, "HTTP/1.1 204 No Content\r\n\r\n", END_OF_HEAD),
         (GET, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", "\r\n\r\nok"),
-        ("HEAD /a HTTP/1.1\r\nhost: h\r\n\r\n", "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1;a=b\r\n!\r\n0\r\nx: y\r\n\r\n", "0\r\n\r\n"),
+        (
+            "HEAD /a HTTP/1.1\r\nhost: h\r\n\r\n",
+            "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1;a=b\r\n!\r\n0\r\nx: y\r\n\r\n",
+            "0\r\n\r\n",
+        ),
         (GET, "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n", END_OF_HEAD),
     ];
     for (next, answer, end) in exchanges {
@@ -94,7 +99,8 @@ async fn grpc_keeps_its_trailers_and_other_http2_reaches_an_http1_server() {
     let stream = TokioIo::new(TcpStream::connect(proxy.address).await.unwrap());
     let (mut client, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
     tokio::spawn(connection);
-    for (label, seen, trailers) in [("application/grpc", "HTTP/2.0", Some(&trailers)), ("text/plain", "HTTP/1.1", None)] {
+    for (label, seen, trailers) in [("application/grpc", "HTTP/2.0", Some(&trailers)), ("text/plain", "HTTP/1.1", None)]
+    {
         let request = Request::post("http://h/a").version(Version::HTTP_2).header("content-type", label);
         let answer = client.send_request(request.body(Body::whole("question")).unwrap()).await.unwrap();
         let answer = answer.collect().await.unwrap();

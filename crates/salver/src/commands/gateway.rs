@@ -22,7 +22,7 @@ pub struct Args {
     /// Where to answer /metrics, /healthz, /readyz and the operator
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(ADMIN_PORT))]
     metrics_listen: SocketAddr,
-    /// How long to take requests after being told to stop, while routes to this pod are withdrawn
+    /// Once told to stop, take requests until no new connection has come for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     linger: u32,
     /// How long the requests under way then have to finish

@@ -42,7 +42,7 @@ def a_burst_wakes_a_model_with_one_write():
     assert get("deployment", "burst-predictor")["metadata"]["generation"] == before, "a health check woke it"
 
     answers = each(lambda number: predict(url, number, seconds=0.02), range(500))
-    assert 1 < max(answer["most"] for answer in answers) <= 2 * 8, "each of the two gateways keeps to the limit"
+    assert 1 < max(answer["most"] for answer in answers) <= 8
     fall_asleep("burst")
     assert get("deployment", "burst-predictor")["metadata"]["generation"] == before + 2
     events = kubectl("get", "events", "--field-selector=involvedObject.name=burst", "-ojsonpath={.items[*].reason}")

@@ -2,7 +2,7 @@
 //! and a second one runs the newest.
 
 use md5::{Digest, Md5};
-use salver_api::inference_service::Role;
+use salver_api::inference_service::{Component, Role};
 use salver_api::{Kind, gateway, keys};
 use serde_json::{Value, json};
 
@@ -21,6 +21,10 @@ pub(in crate::service) fn is_live(cx: &Context, role: Role) -> bool {
     cx.live.owns(&cx.key(Kind::Deployment, &name(&cx.name_of(role))))
 }
 
+pub(in crate::service) fn is_held_back(spec: &Component) -> bool {
+    spec.canary_traffic_percent.is_some_and(|percent| percent < 100)
+}
+
 /// Takes the Deployment of the newest spec. If that is to get only a share, it is moved to a candidate, which
 /// is returned with that share.
 pub(in crate::service) fn split(
@@ -33,19 +37,22 @@ pub(in crate::service) fn split(
     let newest = json!(digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect::<String>());
     stable.body["metadata"]["annotations"][gateway::REVISION] = newest.clone();
 
-    let percent = workload.spec.canary_traffic_percent.filter(|percent| *percent < 100);
+    let percent = workload.spec.canary_traffic_percent.filter(|_| is_held_back(&workload.spec));
     let (name, has_candidate) = (name(&workload.name), is_live(cx, workload.role));
     if workload.workers.is_some() || (percent.is_none() && !has_candidate) {
         return None;
     }
-    let revision = |live: &Value| live["metadata"]["annotations"][gateway::REVISION].clone();
+    // One that ran before the gateway came has no digest.
+    let revision =
+        |live: &Value| json!(live["metadata"]["annotations"][gateway::REVISION].as_str().unwrap_or("unknown"));
     let live: Value = cx.live.child(Kind::Deployment, &workload.name)?;
     let observed = deployment::observe(&cx.live, &workload.name, Vec::new());
-    let is_behind = revision(&live).is_string() && revision(&live) != newest;
+    let is_behind = revision(&live) != newest;
+    let has_worked = observed.ready.holds() || cx.previous.component(workload.role).is_some_and(|it| it.url.is_some());
     let mut deployment = renamed(stable, &name);
     let percent = match percent {
         // A first revision that never worked has no traffic to protect.
-        Some(percent) if is_behind && (has_candidate || observed.ready.holds()) => {
+        Some(percent) if is_behind && (has_candidate || has_worked) => {
             stable.body["spec"]["template"] = live["spec"]["template"].clone();
             stable.body["metadata"]["annotations"][gateway::REVISION] = revision(&live);
             percent.max(0) as u32

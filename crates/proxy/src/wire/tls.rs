@@ -1,17 +1,16 @@
-//! Whom the sidecar trusts when it calls over TLS.
+//! Whom an [`Upstream`](super::Upstream) trusts when it calls over TLS.
 
 use std::sync::Arc;
 
+pub use rustls::ClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, WantsVerifier,
-};
+use rustls::{ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, WantsVerifier};
 
 /// The authorities in this PEM file alone or, with none, the system's.
-pub(crate) fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> {
+pub fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match pem {
         Some(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
@@ -23,7 +22,7 @@ pub(crate) fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> 
     Ok(Arc::new(builder()?.with_root_certificates(roots).with_no_client_auth()))
 }
 
-pub(crate) fn trusting_anyone() -> Result<Arc<ClientConfig>, String> {
+pub fn trusting_anyone() -> Result<Arc<ClientConfig>, String> {
     let anyone = Anyone(aws_lc_rs::default_provider().signature_verification_algorithms);
     Ok(Arc::new(builder()?.dangerous().with_custom_certificate_verifier(Arc::new(anyone)).with_no_client_auth()))
 }

@@ -1,0 +1,48 @@
+//! Keeps the pods that a promotion or a rollback leaves behind, for as long as requests may still go to them.
+
+use salver_api::Kind;
+use salver_api::gateway::Component;
+
+use super::{Front, OVERLAP, has_pods};
+use crate::Key;
+use crate::family::Family;
+use crate::service::names;
+
+impl Front<'_> {
+    /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway dials.
+    /// `callers_moved` says whether the service's other components have stopped calling them.
+    pub fn retire(&self, component: &mut Component, candidate: &str, callers_moved: bool, live: &Family) {
+        let Some(old) = self.old(&component.name).filter(|_| self.is_on) else { return };
+        let is_lost = |pods: &&String| {
+            *pods != candidate
+                && component.versions.iter().all(|version| version.pods != **pods)
+                && live.children(Kind::Deployment).any(|child| names::app(&child.key.name) == **pods)
+        };
+        let lost = Vec::from_iter(old.versions.iter().map(|it| &it.pods).chain(old.retiring.keys()).filter(is_lost));
+        // A renamed predictor takes over only when it can answer.
+        let former = old.versions.first().filter(|former| lost.contains(&&former.pods));
+        let stand_in = former.filter(|former| has_pods(live, former) && !has_pods(live, &component.versions[0]));
+        for pods in lost {
+            let since = old.retiring.get(pods).copied().flatten();
+            let since = since.or((callers_moved && stand_in.is_none()).then_some(self.now));
+            if since.is_none_or(|since| self.now < since + OVERLAP) {
+                component.retiring.insert(pods.clone(), since);
+            }
+        }
+        if let Some(former) = stand_in {
+            component.versions[0].pods.clone_from(&former.pods);
+            component.versions[0].ports.clone_from(&former.ports);
+        }
+    }
+
+    /// The objects of the versions that are retiring.
+    pub fn held(&self, live: &Family) -> Vec<Key> {
+        let retiring = Vec::from_iter(self.route.components.iter().flat_map(|component| component.retiring.keys()));
+        let is_held = |key: &&Key| match key.kind {
+            Kind::EndpointSlice => !retiring.is_empty(),
+            _ => retiring.contains(&&names::app(&key.name)),
+        };
+        let children = [Kind::Deployment, Kind::Service, Kind::EndpointSlice].map(|kind| live.children(kind));
+        children.into_iter().flatten().map(|child| &child.key).filter(is_held).cloned().collect()
+    }
+}
