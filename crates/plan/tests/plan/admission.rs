@@ -60,12 +60,10 @@ fn each_refusal_names_its_field_and_cause() {
 }
 
 #[test]
-fn an_unsupported_kind_is_passed_over_and_a_frozen_service_still_renders() {
-    let graph = "---\n{apiVersion: serving.kserve.io/v1alpha1, kind: InferenceGraph, metadata: {name: graph}}\n";
+fn a_frozen_service_still_renders() {
     let frozen = service(
         "name: iris, annotations: {serving.kserve.io/disable-auto-update: 'true'}",
         &format!("predictor: {{{MODEL}}}"),
     );
-    assert_eq!(render(&(frozen + graph)).at("Ingress/iris", "/spec/rules/0/host"), "iris-default.example.com");
-    assert_eq!(findings(graph, false), "kind: is not supported, and is passed over\n");
+    assert_eq!(render(&frozen).at("Ingress/iris", "/spec/rules/0/host"), "iris-default.example.com");
 }

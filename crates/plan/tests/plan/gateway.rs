@@ -39,9 +39,13 @@ impl Story {
     }
 
     fn pass(&mut self) -> Objects {
-        let Plan { children, status, failure, .. } = self.live.pass(&self.key);
+        let Plan { children, failure, .. } = self.live.pass(&self.key);
         assert_eq!(failure.map(|failure| failure.message), None);
-        Objects(children.into_iter().map(|child| child.body).collect(), status.unwrap_or_default())
+        Objects(children.into_iter().map(|child| child.body).collect(), self.status())
+    }
+
+    fn status(&self) -> Value {
+        self.live.get(&self.key)["status"].take()
     }
 
     fn edit(&mut self, predictor: Value) -> Objects {
@@ -143,7 +147,9 @@ fn an_adopted_service_is_reached_only_on_request() {
     }
     story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": "true"}}}));
     assert!(story.pass().route().unwrap().components[0].hosts.contains_key("m-default.example.com"));
-    story.live.patch(&story.key, json!({"metadata": {"annotations": {"salver.dev/gateway": null}}}));
+    let mut service = story.live.get(&story.key);
+    service["metadata"]["annotations"] = json!({});
+    story.live.add(&service.to_string());
     assert_eq!(story.pass().route(), None);
 }
 
@@ -155,7 +161,7 @@ fn a_cluster_local_service_is_private_at_once_even_if_its_plan_fails() {
     let annotations = json!({"serving.kserve.io/autoscalerClass": "unknown"});
     story.live.patch(&story.key, json!({"metadata": {"labels": labels, "annotations": annotations}}));
     let plan = story.live.pass(&story.key);
-    assert!(plan.failure.is_some() && Objects(Vec::new(), plan.status.unwrap()).route().unwrap().is_private);
+    assert!(plan.failure.is_some() && Objects(Vec::new(), story.status()).route().unwrap().is_private);
 }
 
 #[test]
@@ -213,7 +219,7 @@ fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that(
         let plan = story.live.pass(&story.key);
         let is_held =
             [Kind::Service, Kind::Deployment].iter().all(|kind| plan.held.contains(&key(*kind, "m-predictor")));
-        (Objects(Vec::new(), plan.status.unwrap()).route().unwrap().components[0].versions[0].pods.clone(), is_held)
+        (Objects(Vec::new(), story.status()).route().unwrap().components[0].versions[0].pods.clone(), is_held)
     };
     let (old, new) = ("isvc.m-predictor".to_owned(), "isvc.m-new-predictor".to_owned());
     assert_eq!([at(0, false), at(50, false)], [(old.clone(), true), (old, true)]);
