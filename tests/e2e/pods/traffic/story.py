@@ -117,6 +117,7 @@ def canaries_and_rollouts_drop_nothing():
         kubectl("apply", "-f-", text=json.dumps(manifest))
     version("one")
     url = address("roll-predictor")
+    until("kube-proxy to learn of it", lambda: socket.socket().connect_ex((url.removeprefix("http://"), 80)) == 0)
     with Load(url, f"{GATEWAY}/default/roll") as load:
         version("two", canaryTrafficPercent=30)
         split(one=70, two=30)
