@@ -36,9 +36,11 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--runs", type=rig.positive, default=5)
     parser.add_argument("--seconds", type=rig.positive, default=3, help="of each run, after one to warm up")
     parser.add_argument("--only", nargs="+", choices=[*WORKS, "wake"], default=[*WORKS, "wake"])
+    parser.add_argument("--peers", nargs="*", choices=proxies.PEERS, default=proxies.PEERS)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     rig.require(parser, options.salver, "traefik", "kubectl")
+    options.names = ["Salver", *options.peers]
     return options
 
 
@@ -46,7 +48,7 @@ def main() -> None:
     options = parse()
     loads = [name for name in options.only if name in WORKS]
     if not options.inside:
-        rig.heading("Work", *proxies.NAMES)
+        rig.heading("Work", *options.names)
         if loads:
             on_cluster("--bare", loads, options.salver)
         if "wake" in options.only:
@@ -60,7 +62,7 @@ def main() -> None:
             for name in loads:
                 WORKS[name](peers, options)
     else:
-        wake.measure(options.salver)
+        wake.measure(options)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import statistics
 
 from .. import rig
 from . import engines
-from .proxies import NAMES, PORT, Proxies
+from .proxies import PORT, Proxies
 
 STREAMS = 5000
 USERS, CONVERSATIONS, SYSTEM_PROMPTS = 256, 3, 6
@@ -35,9 +35,9 @@ async def hold_streams(pid: int) -> float:
     return rig.peak_mib(pid)
 
 
-def streams(proxies: Proxies, _: argparse.Namespace) -> None:
+def streams(proxies: Proxies, options: argparse.Namespace) -> None:
     peaks = []
-    for name in NAMES:
+    for name in options.names:
         with proxies.start(name) as pid:
             peaks.append(f"{asyncio.run(hold_streams(pid)):.0f} MiB")
     rig.row(f"{STREAMS:,} open streams, peak memory", *peaks)
@@ -69,11 +69,11 @@ async def converse(ports: list[int]) -> str:
     return f"{share:.1%}, {max(loads) / statistics.mean(loads):.2f}"
 
 
-def prefix(proxies: Proxies, _: argparse.Namespace) -> None:
+def prefix(proxies: Proxies, options: argparse.Namespace) -> None:
     results = []
-    for name in NAMES:
+    for name in options.names:
         with proxies.start(name):
-            results.append(asyncio.run(converse([PORT])))
+            results.append("" if "tuned" in name else asyncio.run(converse([PORT])))
     rig.row("Simulated chat: share of the best hit rate, and the busiest pod's load over the mean", *results)
     with proxies.start("Salver"), proxies.start("Salver", PORT + 1):
-        rig.row("The same through two gateways", asyncio.run(converse([PORT, PORT + 1])), "", "")
+        rig.row("The same through two gateways", asyncio.run(converse([PORT, PORT + 1])), *[""] * len(options.peers))

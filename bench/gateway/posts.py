@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from .. import rig
-from .proxies import BACKEND, NAMES, PORT, PREDICT, Proxies
+from .proxies import BACKEND, PORT, PREDICT, Proxies
 
 CONNECTIONS, PACED_CONNECTIONS = 64, 256
 URL, DIRECT = f"http://127.0.0.1:{PORT}{PREDICT}", f"http://127.0.0.1:{BACKEND}/v1/models/model:predict"
@@ -48,7 +48,7 @@ def cost(proxies: Proxies, options: argparse.Namespace) -> None:
     with backend(proxies):
         for title, size in ("1 KiB", 1 << 10), ("1 MiB", 1 << 20):
             # They take turns, so that a slow spell of the machine hits all alike.
-            runs = [[flat_out(proxies, name, size, options.seconds) for name in NAMES] for _ in range(options.runs)]
+            runs = [[flat_out(proxies, name, size, options.seconds) for name in options.names] for _ in range(options.runs)]
             print(title, [[tuple(map(round, result)) for result in run] for run in runs], file=sys.stderr)
             medians = [statistics.median(per_cpu for per_cpu, _ in results) for results in zip(*runs)]
             rig.row(f"{title} POSTs, requests per CPU second", *(f"{median:,.0f}" for median in medians))
@@ -65,7 +65,7 @@ def latency(proxies: Proxies, options: argparse.Namespace) -> None:
         rate = statistics.median(flat_out(proxies, "nginx", 1024, options.seconds)[1] for _ in range(3)) / 2
         # wrk adds about a millisecond to each pause.
         pause = f"math.random() * {2 * (1000 * PACED_CONNECTIONS / rate - 1)}"
-        runs = [[paced(name) for name in ["", *NAMES]] for _ in range(options.runs)]
+        runs = [[paced(name) for name in ["", *options.names]] for _ in range(options.runs)]
     print(f"Half of nginx's top rate is {rate:,.0f} a second.", runs, file=sys.stderr)
     direct, *p99s = (statistics.median(load.p99_microseconds for load in loads) for loads in zip(*runs))
     _, *rates = (statistics.median(load.requests for load in loads) / options.seconds for loads in zip(*runs))

@@ -1,23 +1,23 @@
-"""The three proxies, each in front of the same backends, and started anew for each run."""
+"""The proxies, each in front of the same backends, and started anew for each run."""
 
+import http.client
 import json
 import os
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .. import rig
 from .kube import create, kubectl, predictor
 
-NAMES = ["Salver", "nginx", "Traefik"]
+PEERS = ["nginx", "nginx-tuned", "Traefik"]
 PORT, BACKEND, ENGINE = 8080, 9000, 8000
 ENGINES = [f"127.0.1.{host}" for host in range(1, 9)]
 PREDICT, CHAT = "/default/model/v1/models/model:predict", "/v1/chat/completions"
 
-# Like the gateway, it streams both ways, strips the prefix and names the caller. Its buffer for a request's body is
-# raised, which makes it faster on large ones.
+# Like the gateway, it streams both ways, strips the prefix and names the caller.
 NGINX = f"""
 proxy_http_version 1.1; proxy_buffering off; proxy_request_buffering off;
 proxy_set_header Connection ""; proxy_set_header Host $http_host;
@@ -26,10 +26,13 @@ upstream model {{ server 127.0.0.1:{BACKEND}; keepalive 1024; keepalive_requests
 upstream engines {{ least_conn; {" ".join(f"server {host}:{ENGINE};" for host in ENGINES)} keepalive 1024; }}
 server {{
   listen 127.0.0.1:{PORT} backlog=4096;
-  location /default/model/ {{ proxy_pass http://model/; client_body_buffer_size 256k; }}
+  location /default/model/ {{ proxy_pass http://model/; }}
   location /v1/ {{ proxy_pass http://engines; }}
 }}
 """
+
+# The default is 16 KiB.
+TUNING = "client_body_buffer_size 256k;"
 
 TRAEFIK = {
     "routers": {
@@ -49,6 +52,17 @@ def add_pod(name: str, address: str, labels: dict[str, str]) -> None:
     create("v1", "Pod", {"name": name, "labels": labels}, spec={"containers": [{"name": "none", "image": "none"}]})
     status = {"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]}
     kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
+
+
+def _await_routes(port: int) -> None:
+    """A proxy may listen before it has read its routes. No backend need be there."""
+    for _ in range(200):
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+            connection.request("POST", PREDICT, "{}")
+            if connection.getresponse().status != 404:
+                return
+        time.sleep(0.05)
+    raise SystemExit("a proxy never learnt its routes")
 
 
 class Proxies:
@@ -73,8 +87,8 @@ class Proxies:
 
     @contextmanager
     def start(self, name: str, port: int = PORT) -> Iterator[int]:
-        if name == "nginx":
-            process = rig.nginx(self.folder, NGINX, port, rig.OWN_CORE)
+        if name.startswith("nginx"):
+            process = rig.nginx(self.folder, NGINX + (TUNING if "tuned" in name else ""), port, rig.OWN_CORE)
         elif name == "Traefik":
             (self.folder / "traefik.yaml").write_text(json.dumps({"http": TRAEFIK}))
             flags = [f"--entrypoints.web.address=127.0.0.1:{port}", "--global.checknewversion=false"]
@@ -86,6 +100,5 @@ class Proxies:
             flags = [f"--listen=127.0.0.1:{port}", "--internal-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
             process = rig.running([self.salver, "gateway", *flags], port, rig.OWN_CORE, **self.env)
         with process as pid:
-            # Each listens a moment before it has read its routes.
-            time.sleep(0.5)
+            _await_routes(port)
             yield pid

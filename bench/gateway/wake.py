@@ -1,5 +1,6 @@
 """How much longer a request to a sleeping model takes than its pod does, from creation to ready."""
 
+import argparse
 import json
 import queue
 import statistics
@@ -50,8 +51,8 @@ def is_ready(event: Any) -> bool:
     )
 
 
-def measure(salver: str) -> None:
-    subprocess.run([salver, "install", "--image", IMAGE], check=True)
+def measure(options: argparse.Namespace) -> None:
+    subprocess.run([options.salver, "install", "--image", IMAGE], check=True)
     server = {
         "name": "kserve-container",
         "image": "localhost/kserve-python:test",
@@ -78,4 +79,4 @@ def measure(salver: str) -> None:
             before, after = 1000 * (created - sent), 1000 * (answered - ready)
             print(f"{before:.0f} ms, then the pod's {ready - created:.2f} s, then {after:.0f} ms", file=sys.stderr)
     cell = f"{statistics.median(extras):.0f} ms, at most {max(extras):.0f} ms"
-    rig.row(f"Wake, beyond the pod's own time, of {CYCLES}", cell, "", "")
+    rig.row(f"Wake, beyond the pod's own time, of {CYCLES}", cell, *[""] * len(options.peers))

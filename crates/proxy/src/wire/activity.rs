@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::{Body, BodyError};
+use super::{Body, BodyError, gather};
 
 /// Seconds in which a request's head must arrive.
 const HEAD: u32 = 10;
@@ -205,7 +205,7 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         data: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write_vectored(cx, data);
+        let result = gather::poll_write(&mut self.stream, cx, data);
         self.wrote(result)
     }
 

@@ -8,17 +8,24 @@ use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional};
 
 use super::{Body, BodyError};
 
 /// The lock is never taken. It makes the future `Sync`.
 struct Tunnel(Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
 
-pub(super) fn between(client: OnUpgrade, mut server: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Body {
+/// `early` is what the server sent along with its answer's head.
+pub(super) fn between(
+    client: OnUpgrade,
+    early: Bytes,
+    mut server: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Body {
     Body::new(Tunnel(Mutex::new(Box::pin(async move {
-        if let Ok(client) = client.await {
-            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+        if let Ok(mut client) = client.await.map(TokioIo::new)
+            && client.write_all(&early).await.is_ok()
+        {
+            let _ = copy_bidirectional(&mut client, &mut server).await;
         }
     }))))
 }

@@ -3,28 +3,20 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::uri::{Authority, Scheme};
-use http::{HeaderValue, Request, Response, StatusCode, Uri, Version, header};
-use hyper::client::conn::{TrySendError, http1, http2};
-use hyper::upgrade::OnUpgrade;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use hyper::client::conn::{TrySendError, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use parking_lot::Mutex;
 use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-use super::headers::{drop_hop_headers, is_websocket};
-use super::{Body, BodyError, is_grpc, root_cause, tunnel};
-
-/// Shorter than any common server's, so that a request is never sent on a connection that the server is closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
-
-type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
-type Idle = Arc<Mutex<Vec<(http1::SendRequest<Body>, Instant)>>>;
+use super::http1::{Connection, Idle, Stream};
+use super::{Body, BodyError, is_grpc, root_cause};
 
 #[derive(thiserror::Error)]
 pub enum Failure {
@@ -72,7 +64,7 @@ pub struct Upstream {
     authority: Option<HeaderValue>,
     tls: Option<TlsConnector>,
     connect_timeout: Duration,
-    idle: Idle,
+    idle: Arc<Idle>,
     multiplexed: tokio::sync::Mutex<Option<http2::SendRequest<Body>>>,
 }
 
@@ -106,70 +98,24 @@ impl Upstream {
 
     /// Sends a request with its own path, query and `Host`: gRPC over HTTP/2, and all else over HTTP/1.1. Dropping the
     /// future or the answer's body cancels it.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, Failure> {
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
         if is_grpc(&request) {
             return Box::pin(self.send_grpc(request)).await;
         }
-        let kept = self.reuse();
-        let was_kept = kept.is_some();
-        match self.send_plain(kept, request).await {
-            // It was closed just as it was taken.
-            Err(Failure::Unsent { request, .. }) if was_kept => Box::pin(self.send_plain(None, *request)).await,
-            outcome => outcome,
-        }
-    }
-
-    async fn send_plain(
-        &self,
-        kept: Option<http1::SendRequest<Body>>,
-        mut request: Request<Body>,
-    ) -> Result<Response<Body>, Failure> {
-        let mut sender = match kept {
-            Some(sender) => sender,
-            None => match Box::pin(self.connect_plain()).await {
-                Ok(sender) => sender,
+        let connection = match self.idle.take() {
+            Some(connection) => connection,
+            None => match Box::pin(self.connect()).await {
+                Ok(stream) => Connection::new(stream),
                 Err(cause) => return Err(Failure::unsent(request, cause)),
             },
         };
-        let client = is_websocket(request.headers()).then(|| request.extensions_mut().remove::<OnUpgrade>()).flatten();
-        drop_hop_headers(request.headers_mut());
-        if client.is_some() {
-            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-            request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-        }
         if let Some(authority) = request.uri().authority() {
             let host = HeaderValue::from_str(authority.as_str()).ok();
             request.headers_mut().extend(host.map(|host| (header::HOST, host)));
-            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
         } else if !request.headers().contains_key(header::HOST) {
             request.headers_mut().extend(self.authority.clone().map(|host| (header::HOST, host)));
         }
-        *request.version_mut() = Version::HTTP_11;
-
-        let mut response = sender.try_send_request(request).await.map_err(Failure::of)?;
-        // An HTTP/1.0 server must not cost the client its keep-alive.
-        *response.version_mut() = Version::HTTP_11;
-        if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
-            let server =
-                hyper::upgrade::on(&mut response).await.map_err(|error| Failure::Broken(root_cause(&error)))?;
-            return Ok(response.map(|_| tunnel::between(client, TokioIo::new(server))));
-        }
-        drop_hop_headers(response.headers_mut());
-        Ok(response.map(|body| Body::from(body).holding(Lease(Some(sender), Arc::clone(&self.idle)))))
-    }
-
-    fn reuse(&self) -> Option<http1::SendRequest<Body>> {
-        let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop())
-            .find(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT)
-            .map(|(sender, _)| sender)
-    }
-
-    async fn connect_plain(&self) -> io::Result<http1::SendRequest<Body>> {
-        let (sender, connection) =
-            http1::handshake(TokioIo::new(self.connect().await?)).await.map_err(io::Error::other)?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(sender)
+        connection.send(request, &self.idle).await
     }
 
     async fn send_grpc(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
@@ -207,14 +153,5 @@ impl Upstream {
         };
         let too_slow = |_| io::Error::other(format!("no connection within {:?}", self.connect_timeout));
         timeout(self.connect_timeout, connecting).await.map_err(too_slow)?
-    }
-}
-
-/// Returns a connection when its answer has been read.
-struct Lease(Option<http1::SendRequest<Body>>, Idle);
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.1.lock().extend(self.0.take().map(|sender| (sender, Instant::now())));
     }
 }
