@@ -16,9 +16,9 @@ const MOST_BYTES: usize = 1 << 20;
 /// 512 KiB for each service that has several replicas.
 const SLOTS: usize = 1 << 17;
 
-/// How far above the mean load a replica may be and still get a conversation, and one that it has had.
-const BOUND: f64 = 1.15;
-const OWN_BOUND: f64 = 1.25;
+/// How far above the mean load a replica may be and still get a new conversation, and one that is under way.
+const NEW_BOUND: f64 = 1.2;
+const BOUND: f64 = 1.5;
 /// An engine hardly notices this many requests at once, however idle the others are.
 const LIGHT_LOAD: u32 = 4;
 
@@ -67,13 +67,13 @@ fn pair(mark: u64, member: &Member) -> u64 {
 impl Memory {
     pub fn choose<'a>(&self, prefix: &Prefix, members: &[&'a Arc<Member>]) -> Option<&'a Arc<Member>> {
         let mean = f64::from(members.iter().map(|member| member.load()).sum::<u32>() + 1) / members.len() as f64;
+        let bound = if prefix.marks.len() > prefix.own + 1 { BOUND } else { NEW_BOUND };
         let merit = |member: &'a Arc<Member>| {
             let known = prefix.marks.iter().rposition(|mark| self.has(pair(*mark, member)));
-            // A new conversation must leave room for those that a replica has.
-            let bound = if known >= Some(prefix.own) { OWN_BOUND } else { BOUND };
             let is_within = member.load() < LIGHT_LOAD || f64::from(member.load()) < mean * bound;
-            // Ties go by rendezvous, so that gateways that share no memory still agree.
-            (is_within, known, pair(prefix.marks[prefix.own], member))
+            // Ties go by rendezvous, so that gateways that share no memory still agree: first on the replicas to which
+            // a shared beginning spreads, and then on the one among those that gets a conversation.
+            (is_within, known, pair(prefix.marks[known.map_or(0, |_| prefix.own)], member))
         };
         members.iter().copied().max_by_key(|member| merit(member))
     }

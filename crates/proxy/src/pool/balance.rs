@@ -193,6 +193,6 @@ mod tests {
         let later = turn(&["hello", "hi", "more"]);
         let chosen = Vec::from_iter((0..40).map(|_| members.assign(later.as_ref(), None).unwrap().id));
         assert_eq!(chosen[..3], [first.id; 3]);
-        assert!(members.all().all(|member| member.load() <= 13));
+        assert!(members.all().all(|member| member.load() <= 16));
     }
 }
