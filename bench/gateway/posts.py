@@ -48,7 +48,9 @@ def cost(proxies: Proxies, options: argparse.Namespace) -> None:
     with backend(proxies):
         for title, size in ("1 KiB", 1 << 10), ("1 MiB", 1 << 20):
             # They take turns, so that a slow spell of the machine hits all alike.
-            runs = [[flat_out(proxies, name, size, options.seconds) for name in options.names] for _ in range(options.runs)]
+            runs = [
+                [flat_out(proxies, name, size, options.seconds) for name in options.names] for _ in range(options.runs)
+            ]
             print(title, [[tuple(map(round, result)) for result in run] for run in runs], file=sys.stderr)
             medians = [statistics.median(per_cpu for per_cpu, _ in results) for results in zip(*runs)]
             rig.row(f"{title} POSTs, requests per CPU second", *(f"{median:,.0f}" for median in medians))

@@ -96,7 +96,8 @@ def predict(url, number=1, connection=None, seconds=0, **headers):
 class Load:
     """Steady requests, on kept and on new connections. Leaving the block asserts that none failed."""
 
-    def __init__(self, *urls):
+    def __init__(self, *urls, **headers):
+        self.headers = headers
         self.marks, self.failures, self.is_over = collections.Counter(), [], False
         self.threads = [threading.Thread(target=self.run, args=pair) for pair in itertools.product(urls, [True, False])]
 
@@ -104,7 +105,7 @@ class Load:
         connection = connect(url) if keeps_connection else None
         for number in itertools.takewhile(lambda _: not self.is_over, itertools.count()):
             try:
-                self.marks[predict(url, number, connection, seconds=0.03)["mark"]] += 1
+                self.marks[predict(url, number, connection, seconds=0.03, **self.headers)["mark"]] += 1
             except Exception as error:
                 self.failures.append(f"{time.strftime('%X')} {url} {keeps_connection=} {error!r}")
                 return

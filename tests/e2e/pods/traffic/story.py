@@ -108,13 +108,6 @@ def canaries_and_rollouts_drop_nothing():
 
         until(f"a split of {wanted}", holds)
 
-    # `spec.canary` is only for a predictor that has storage.
-    size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
-    volume = {**size, "hostPath": {"path": "/usr/share/misc"}}
-    claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
-    for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
-        manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "empty"}, "spec": spec}
-        kubectl("apply", "-f-", text=json.dumps(manifest))
     version("one")
     url = address("roll-predictor")
     until("kube-proxy to learn of it", lambda: socket.socket().connect_ex((url.removeprefix("http://"), 80)) == 0)
@@ -148,6 +141,28 @@ def canaries_and_rollouts_drop_nothing():
         )
         split(four=100)
     print(f"  {sum(load.marks.values())} requests")
+
+
+def promoting_a_named_canary_drops_nothing():
+    old, new = ({"containers": [container(mark, STORAGE_URI="pvc://empty")]} for mark in ["old", "new"])
+    apply("promo", {"predictor": old, "canary": [{"trafficPercent": 50, "predictor": {"name": "new", **new}}]})
+    settle("promo")
+    host = {"Host": "promo-default.example.com"}
+    until("the Ingress", lambda: ask(f"{INGRESS}/health", **host)[0] == 200)
+    with Load(INGRESS, GATEWAY, **host) as load:
+        until("both to answer", lambda: len(load.marks) == 2)
+        apply("promo", {"predictor": {"name": "new", **new}})
+        until("the old pod to go", lambda: not pods("app=isvc.promo-predictor"))
+    assert {predict(url, **host)["mark"] for url in [INGRESS, GATEWAY] * 10} == {"new"}
+
+
+def a_host_stays_with_its_first_namespace():
+    for name, namespace in [("a-b", "c"), ("a", "b-c")]:
+        kubectl("create", "namespace", namespace)
+        apply(name, {"predictor": {"containers": [container(namespace)]}}, namespace)
+        settle(name, namespace)
+        assert predict(f"{GATEWAY}/{namespace}/{name}")["mark"] == namespace
+        assert predict(GATEWAY, Host="a-b-c.example.com")["mark"] == "c"
 
 
 def cluster_local_services_stay_inside():
@@ -268,12 +283,25 @@ def run(step):
     print(f"{step.__name__}: {time.monotonic() - started:.0f} s", flush=True)
 
 
+# `spec.canary` is only for a predictor that has storage.
+size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
+volume = {**size, "hostPath": {"path": "/usr/share/misc"}}
+claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
+for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
+    manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "empty"}, "spec": spec}
+    kubectl("apply", "-f-", text=json.dumps(manifest))
+
 # The steps of one list run side by side. The gateway is restarted in the last.
 for steps in [
     [a_burst_wakes_a_model_with_one_write, every_name_wakes_the_right_namespace, cluster_local_services_stay_inside],
-    [no_request_is_lost_at_the_edge_of_sleep, openais_client_chooses_by_model, metrics_count_each_service],
+    [
+        no_request_is_lost_at_the_edge_of_sleep,
+        openais_client_chooses_by_model,
+        metrics_count_each_service,
+        a_host_stays_with_its_first_namespace,
+    ],
     [it_scales_up_on_concurrency_and_back, kserves_clients_work, bad_clients_and_dead_backends_hurt_nobody_else],
-    [canaries_and_rollouts_drop_nothing],
+    [canaries_and_rollouts_drop_nothing, promoting_a_named_canary_drops_nothing],
 ]:
     if chosen := [step for step in steps if step.__name__ in sys.argv[2:] or not sys.argv[2:]]:
         each(run, chosen)
