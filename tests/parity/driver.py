@@ -149,14 +149,14 @@ def _run_together(runs: list[Run], mirror: Mirror, offline: Offline | None, pool
             each(active, action)
             mirror.settle()
         for _ in range(_MOST_TURNS):
-            if not each(active, Run.play):
+            if not each(active, lambda run: run.play()):
                 break
             mirror.settle()
         else:
             raise TimeoutError("the controller and the players keep answering each other")
         if offline and not active[0].seen:
             each(active, partial(Run.check_offline, offline=offline))
-        each(active, Run.observe)
+        each(active, lambda run: run.observe())
     each(runs, Run.delete)
     mirror.settle()
 

@@ -103,6 +103,8 @@ impl Service {
                 request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
             }
             (*request.method_mut(), *request.body_mut()) = (Method::POST, Body::whole(body));
+        } else {
+            request.headers_mut().remove(CONTENT_TYPE);
         }
         self.origin.upstream().await.send(request).await.map_err(|failure| failure.to_string())
     }

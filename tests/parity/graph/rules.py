@@ -35,6 +35,14 @@ def fresh_metadata(pair: Pair) -> None:
 
 
 @rule
+def pruned(pair: Pair) -> None:
+    """A stopped graph's HPA is deleted. KServe leaves it until some later pass."""
+    for theirs, ours in pair.each(_GRAPH):
+        if conditions(ours).get("Stopped", {}).get("status") == "True":
+            pair.kserve.pop(f"HorizontalPodAutoscaler/{name_of(theirs)}", None)
+
+
+@rule
 def missing_service_reported(pair: Pair) -> None:
     """A graph whose service is missing or has no address is not Ready, and says so. KServe writes no status."""
     for theirs, ours in pair.each(_GRAPH):

@@ -299,6 +299,7 @@ conditions:
   - 'instances.#(intval>99)#.strval|0'
   - 'instances.#(intval>1)#.strval|1'
   - 'instances.#(intval>99)|[a]'
+  - 'instances.#(intval>99).[a]'
   - 'instances.#.[intval,strval]|0.1'
   - 'instances.#.#(>6)|0'
   - 'instances.#(==~*)'
