@@ -5,13 +5,20 @@ use std::process::Command;
 use crate::support::{SALVER, program, provided, repo};
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn the_recorded_inference_services_show_no_unexplained_difference() {
     replay("tests/parity/run", &["--suite=inference"]);
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn the_recorded_llm_services_show_no_unexplained_difference() {
     replay("tests/parity/run", &["--suite=llm"]);
+}
+
+#[test]
+fn a_sample_of_the_recorded_inference_services_shows_no_unexplained_difference() {
+    replay("tests/parity/run", &["--suite=inference", "--profile=ingress", "--only=^(storage|spec|scaling)/"]);
 }
 
 #[test]

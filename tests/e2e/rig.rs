@@ -35,6 +35,7 @@ fn a_process_in_the_cluster_gets_signals_and_reports_its_status() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn the_node_runs_our_images_behind_a_gateway() {
     let Some(cluster) = Cluster::with_node() else { return };
     let Some(()) = cluster.install_crds("gateway-api") else { return };

@@ -16,6 +16,7 @@ fn server(part: &str, mark: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
     let Some(cluster) = Cluster::with_node() else { return };
     let Some(()) = cluster.install_crds("gateway-api") else { return };

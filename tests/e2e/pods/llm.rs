@@ -21,6 +21,7 @@ fn entry(cache: &Path, section: &str) -> std::path::PathBuf {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn openais_client_streams_from_the_status_url() {
     let (Some(cache), Some(python)) = (chat_cache(), provided("SALVER_TEST_KSERVE_PYTHON")) else { return };
     let Some(cluster) = Cluster::with_node() else { return };

@@ -18,6 +18,7 @@ fn ready(command: &mut Command, names: &[&str]) -> Server {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn openais_client_streams_from_the_example() {
     let (Some(cache), Some(python)) = (chat_cache(), provided("SALVER_TEST_KSERVE_PYTHON")) else { return };
     let server = ready(

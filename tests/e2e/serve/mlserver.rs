@@ -69,6 +69,7 @@ fn a_model_in_s3_is_pulled_with_the_credentials_among_the_inputs() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn mlserver_is_installed_once_despite_a_kill_and_a_race() {
     let (Some(project), Some(_uv)) = (Project::new(), program("uv")) else { return };
     let cache = project.path("cache");
@@ -94,6 +95,7 @@ fn mlserver_is_installed_once_despite_a_kill_and_a_race() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn without_uv_python_alone_will_do() {
     let Some(project) = Project::new() else { return };
     let mut command = iris(&project.path("cache"));

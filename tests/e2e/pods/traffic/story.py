@@ -1,4 +1,4 @@
-"""What users do with the gateway. Arguments: the URL of an ingress controller, and any of the steps by name."""
+"""What users do with the gateway. Arguments: the URL of an ingress controller, an empty folder, and any of the steps by name."""
 
 import asyncio
 import collections
@@ -144,7 +144,7 @@ def canaries_and_rollouts_drop_nothing():
 
 
 def promoting_a_named_canary_drops_nothing():
-    old, new = ({"containers": [container(mark, STORAGE_URI="pvc://empty")]} for mark in ["old", "new"])
+    old, new = ({"containers": [container(mark, STORAGE_URI=f"pvc://empty/{mark}")]} for mark in ["old", "new"])
     apply("promo", {"predictor": old, "canary": [{"trafficPercent": 50, "predictor": {"name": "new", **new}}]})
     settle("promo")
     host = {"Host": "promo-default.example.com"}
@@ -285,7 +285,7 @@ def run(step):
 
 # `spec.canary` is only for a predictor that has storage.
 size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
-volume = {**size, "hostPath": {"path": "/usr/share/misc"}}
+volume = {**size, "hostPath": {"path": sys.argv[2]}}
 claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
 for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
     manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "empty"}, "spec": spec}
@@ -303,5 +303,5 @@ for steps in [
     [it_scales_up_on_concurrency_and_back, kserves_clients_work, bad_clients_and_dead_backends_hurt_nobody_else],
     [canaries_and_rollouts_drop_nothing, promoting_a_named_canary_drops_nothing],
 ]:
-    if chosen := [step for step in steps if step.__name__ in sys.argv[2:] or not sys.argv[2:]]:
+    if chosen := [step for step in steps if step.__name__ in sys.argv[3:] or not sys.argv[3:]]:
         each(run, chosen)
