@@ -1,4 +1,4 @@
-"""What users do with the gateway. Arguments: the URL of an ingress controller, an empty folder, and any of the steps by name."""
+"""What users do with the gateway. Arguments: an ingress controller's URL, an empty folder, and any steps by name."""
 
 import asyncio
 import collections
