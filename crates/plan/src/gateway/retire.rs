@@ -10,8 +10,8 @@ use crate::service::names;
 
 impl Front<'_> {
     /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway dials.
-    /// `callers_moved` says whether the service's other components have stopped calling them.
-    pub fn retire(&self, component: &mut Component, candidate: &str, callers_moved: bool, live: &Family) {
+    /// A former stable version stays until the service `is_rolled_out`.
+    pub fn retire(&self, component: &mut Component, candidate: &str, is_rolled_out: impl Fn() -> bool, live: &Family) {
         let Some(old) = self.old(&component.name).filter(|_| self.is_on) else { return };
         let is_lost = |pods: &&String| {
             *pods != candidate
@@ -23,8 +23,10 @@ impl Front<'_> {
         let former = old.versions.first().filter(|former| lost.contains(&&former.pods));
         let stand_in = former.filter(|former| has_pods(live, former) && !has_pods(live, &component.versions[0]));
         for pods in lost {
-            let since = old.retiring.get(pods).copied().flatten();
-            let since = since.or((callers_moved && stand_in.is_none()).then_some(self.now));
+            let since = match old.retiring.get(pods) {
+                Some(since) => since.or((is_rolled_out() && stand_in.is_none()).then_some(self.now)),
+                None => former.is_none_or(|former| former.pods != *pods).then_some(self.now),
+            };
             if since.is_none_or(|since| self.now < since + OVERLAP) {
                 component.retiring.insert(pods.clone(), since);
             }

@@ -73,10 +73,10 @@ pub(super) fn add_stable(
     if let Some(old) = old_stable.filter(|_| candidate.is_some() && revision::is_held_back(&workload.spec)) {
         component.versions[0].ports.clone_from(&old.ports);
     }
-    // A caller's pods have the old predictor's address until the rollout that this spec begins has ended.
-    let has_moved = |caller: &Workload| deployment::observe(&cx.live, &caller.name, Vec::new()).latest.holds();
-    let callers_moved = all.iter().filter(|it| it.role != role).all(|it| cx.is_spec_unchanged() && has_moved(it));
-    front.retire(&mut component, &names::app(&revision::name(&workload.name)), callers_moved, &cx.live);
+    // A promotion rolls the callers, whose pods have the old predictor's address, and may roll the new predictor.
+    let has_rolled = |it: &Workload| deployment::observe(&cx.live, &it.name, Vec::new()).latest.holds();
+    let is_rolled_out = || cx.is_spec_unchanged() && all.iter().filter(|it| !it.is_canary).all(has_rolled);
+    front.retire(&mut component, &names::app(&revision::name(&workload.name)), is_rolled_out, &cx.live);
     let left = component.versions[0].percent;
     let is_through = front.add(component, is_scaled || (is_usable && splits), &mut own.service, &cx.live)?;
 

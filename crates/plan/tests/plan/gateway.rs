@@ -216,6 +216,9 @@ fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that(
     let mut at = |second, has_pod| {
         story.live.second = second;
         story.live.add(&pod(if has_pod { "m-new-predictor" } else { "m-predictor" }));
+        if second == 60 {
+            story.roll_out("m-new-predictor", true);
+        }
         let plan = story.live.pass(&story.key);
         let is_held =
             [Kind::Service, Kind::Deployment].iter().all(|kind| plan.held.contains(&key(*kind, "m-predictor")));
@@ -223,6 +226,7 @@ fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that(
     };
     let (old, new) = ("isvc.m-predictor".to_owned(), "isvc.m-new-predictor".to_owned());
     assert_eq!([at(0, false), at(50, false)], [(old.clone(), true), (old, true)]);
+    assert_eq!(at(55, true), (new.clone(), true));
     assert_eq!([at(60, true), at(69, true), at(70, true)], [(new.clone(), true), (new.clone(), true), (new, false)]);
 }
 

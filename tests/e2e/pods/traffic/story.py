@@ -111,9 +111,11 @@ def canaries_and_rollouts_drop_nothing():
     version("one")
     url = address("roll-predictor")
     until("kube-proxy to learn of it", lambda: socket.socket().connect_ex((url.removeprefix("http://"), 80)) == 0)
-    with Load(url, f"{GATEWAY}/default/roll") as load:
+    with Load(url, f"{GATEWAY}/default/roll", may_keep=False) as load:
         version("two", canaryTrafficPercent=30)
         split(one=70, two=30)
+        # A connection from the time of the direct path would stay with its pod, and end with it.
+        load.may_keep = True
         version("two", canaryTrafficPercent=0)
         split(one=100)
         version("three", canaryTrafficPercent=50)
