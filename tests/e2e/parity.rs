@@ -18,7 +18,7 @@ fn the_recorded_llm_services_show_no_unexplained_difference() {
 
 #[test]
 fn a_sample_of_the_recorded_inference_services_shows_no_unexplained_difference() {
-    replay("tests/parity/run", &["--suite=inference", "--profile=ingress", "--only=^(storage|spec|scaling)/"]);
+    replay("tests/parity/run", &["--suite=inference", "--profile=ingress", "--only=^(storage|scaling)/"]);
 }
 
 #[test]

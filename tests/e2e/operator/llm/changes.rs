@@ -11,6 +11,7 @@ fn edit(cluster: &Cluster, spec: Value) {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn labels_rules_prefill_and_the_scheduler_follow_the_spec() {
     let Some(cluster) = cluster() else { return };
     let operator = Operator::install(&cluster, &[]);
@@ -115,6 +116,7 @@ fn deletion_ends_when_a_named_account_is_gone() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn writing_a_service_back_as_v1alpha1_loses_nothing() {
     let Some(cluster) = cluster() else { return };
     let _operator = Operator::install(&cluster, &[]);

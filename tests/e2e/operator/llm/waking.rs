@@ -22,6 +22,7 @@ fn route(name: &str, namespace: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn gateways_routes_and_pools_wake_their_users_by_name_and_namespace() {
     let Some(cluster) = cluster() else { return };
     let operator = Operator::install(&cluster, &[]);
@@ -72,6 +73,7 @@ fn gateways_routes_and_pools_wake_their_users_by_name_and_namespace() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn only_the_configuration_keys_that_a_service_reads_wake_it() {
     let Some(cluster) = cluster() else { return };
     let operator = Operator::install(&cluster, &[]);
@@ -96,6 +98,7 @@ fn only_the_configuration_keys_that_a_service_reads_wake_it() {
 }
 
 #[test]
+#[ignore = "slow: tests/run --all"]
 fn a_config_reaches_its_users_and_outlasts_them() {
     let Some(cluster) = cluster() else { return };
     let _operator = Operator::install(&cluster, &[]);
