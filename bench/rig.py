@@ -17,7 +17,7 @@ from pathlib import Path
 OTHER_CORE, OWN_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 _NGINX = """
-daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 32768;
+user root; daemon off; master_process off; pid nginx.pid; worker_rlimit_nofile 32768;
 events { worker_connections 16384; }
 http {
   access_log off; default_type application/json; keepalive_requests 1000000000; client_max_body_size 0;
