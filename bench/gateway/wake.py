@@ -16,7 +16,7 @@ from urllib.request import urlopen
 from .. import rig
 from .kube import kubectl, predictor
 
-CYCLES = 15
+CYCLES = 14
 IMAGE = "localhost/salver:bench"
 
 
