@@ -7,14 +7,14 @@ Makes the release archive for this machine's system, with its checksum, and prin
 
 usage: deploy/release.sh [--binary PATH] [--output DIR]
 
-  --binary PATH   the binary to pack (default: a fresh release build)
-  --output DIR    where to write it (default: target/dist)
+  --binary PATH   the binary to pack (default: a fresh build of the profile dist)
+  --output DIR    where to write it (default: target/archives)
 END
 }
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
-binary='' output=$target/dist
+binary='' output=$target/archives
 
 while (($#)); do
   case $1:$# in
@@ -28,8 +28,8 @@ while (($#)); do
 done
 
 if [[ -z $binary ]]; then
-  cargo build --release --locked --manifest-path "$root/Cargo.toml" --package salver
-  binary=$target/release/salver
+  cargo build --profile dist --locked --manifest-path "$root/Cargo.toml" --package salver
+  binary=$target/dist/salver
 fi
 [[ -f $binary && -x $binary ]] || { echo "release.sh: $binary is not a program; leave --binary out to build one" >&2; exit 1; }
 

@@ -34,6 +34,12 @@ pub const ROUTE: &str = "salver.dev/route";
 pub const SCALING: &str = "salver.dev/scaling";
 /// On a Deployment: a digest of its pod template, which tells a new revision from the one that runs.
 pub const REVISION: &str = "salver.dev/revision";
+/// The whole selector of a Service that leads to the gateway. No pod has this label.
+pub const BEHIND: &str = "salver.dev/behind";
+/// On such a Service: its own selector, so that it can be put back with no operator.
+pub const SELECTOR: &str = "salver.dev/selector";
+/// Ends the name of the Deployment that runs the canary of `canaryTrafficPercent`.
+pub const CANDIDATE_SUFFIX: &str = "-next";
 
 /// On an EndpointSlice: its Service, and that it is Salver's.
 pub const SLICE_OF: &str = "kubernetes.io/service-name";
@@ -146,6 +152,14 @@ pub fn pod_group(labels: &StringMap) -> Option<String> {
     }
     let answers = label(keys::SERVING.0) == Some(keys::SERVING.1) && label(keys::ROLE_LABEL) != Some("prefill");
     label(keys::NAME_LABEL).filter(|_| answers).map(engines)
+}
+
+/// Whether a Deployment runs the canary of `canaryTrafficPercent`.
+pub fn is_candidate(deployment: &serde_json::Value) -> bool {
+    let metadata = &deployment["metadata"];
+    metadata["annotations"][REVISION].is_string()
+        && metadata["name"].as_str().is_some_and(|name| name.ends_with(CANDIDATE_SUFFIX))
+        && metadata["name"] != metadata["labels"][keys::GRAPH_LABEL]
 }
 
 /// The pod group of an LLMInferenceService. No label's value holds a slash.

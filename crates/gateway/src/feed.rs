@@ -55,14 +55,26 @@ struct Feed {
 }
 
 /// `synced` is told once everything has been listed. While the API server is away, the table stays as it was.
-pub(crate) async fn run(client: Client, gateway: Arc<Gateway>, doors: Doors, synced: oneshot::Sender<()>) {
+pub(crate) async fn run(
+    client: Client,
+    namespaces: Vec<String>,
+    gateway: Arc<Gateway>,
+    doors: Doors,
+    synced: oneshot::Sender<()>,
+) {
     let of_llms = format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1);
     let pods = [keys::SERVICE_LABEL.to_owned(), keys::GRAPH_LABEL.to_owned(), of_llms];
     let watches = Kind::ROUTED.iter().map(|kind| (*kind, String::new())).chain(pods.map(|labels| (Kind::Pod, labels)));
+    let namespaces = if namespaces.is_empty() { vec![None] } else { namespaces.into_iter().map(Some).collect() };
+    let watches = watches.flat_map(|watch| namespaces.iter().map(move |namespace| (watch.clone(), namespace)));
     let (mut sources, streams): (Vec<_>, Vec<_>) = (watches.enumerate())
-        .map(|(index, (kind, labels))| {
+        .map(|(index, ((kind, labels), namespace))| {
             let name = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name());
-            let api = Api::<Item>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&name, kind.plural()));
+            let resource = ApiResource::from_gvk_with_plural(&name, kind.plural());
+            let api: Api<Item> = match namespace {
+                Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+                None => Api::all_with(client.clone(), &resource),
+            };
             let events = watcher(api, watcher::Config::default().labels(&labels)).default_backoff();
             let source = Source { kind, known: HashSet::new(), unlisted: HashSet::new(), is_synced: false };
             (source, events.map(move |event| (index, event)).boxed())

@@ -14,8 +14,44 @@ use crate::{NAME, backoff};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that could not renew for this long stops, well before another may start.
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
+
+/// The holder of a Lease that a command has seized. Such a Lease never expires.
+const COMMAND: &str = "salver-command";
+
+fn collection(namespace: &str) -> String {
+    api::resources("coordination.k8s.io/v1", "leases", namespace)
+}
+
+pub fn path(namespace: &str, name: &str) -> String {
+    format!("{}/{name}", collection(namespace))
+}
+
+pub async fn holder(api: &Api, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
+    let lease = api.read(&path(namespace, name)).await?.unwrap_or_default();
+    Ok(lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned))
+}
+
+/// Whether a command has paused the operator. It then answers webhooks, and writes nothing but its certificate.
+pub async fn is_seized(api: &Api, namespace: &str) -> Result<bool, ApiError> {
+    Ok(holder(api, namespace, NAME).await?.is_some_and(|holder| holder == COMMAND))
+}
+
+/// Takes a Lease from whoever has it, until [`free`]. Kubernetes' own election goes by the duration that is written.
+pub async fn seize(api: &Api, namespace: &str, name: &str) -> Result<(), ApiError> {
+    let spec = json!({"holderIdentity": COMMAND, "leaseDurationSeconds": i32::MAX});
+    let lease =
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
+    api.apply(&path(namespace, name), COMMAND, &lease).await.map(drop)
+}
+
+pub async fn free(api: &Api, namespace: &str, name: &str) -> Result<(), ApiError> {
+    if holder(api, namespace, name).await?.is_some_and(|holder| holder == COMMAND) {
+        api.delete(&path(namespace, name), &json!({})).await?;
+    }
+    Ok(())
+}
 
 pub(crate) struct Lease {
     api: Api,
@@ -30,8 +66,7 @@ pub(crate) struct Lease {
 impl Lease {
     pub fn new(api: Api, namespace: &str) -> Lease {
         let identity = format!("{}_{:x}", std::env::var("HOSTNAME").unwrap_or(NAME.to_owned()), backoff::random());
-        let collection = api::resources("coordination.k8s.io/v1", "leases", namespace);
-        Lease { api, collection, identity, seen: None, renewed: Instant::now() }
+        Lease { api, collection: collection(namespace), identity, seen: None, renewed: Instant::now() }
     }
 
     pub async fn acquire(&mut self) {
@@ -87,7 +122,7 @@ impl Lease {
         let mut lease = live.clone().unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.identity {
-            if !holder.is_empty() && !self.has_expired(&lease["metadata"]["resourceVersion"]) {
+            if holder == COMMAND || (!holder.is_empty() && !self.has_expired(&lease["metadata"]["resourceVersion"])) {
                 return Ok(false);
             }
             let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);

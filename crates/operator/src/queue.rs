@@ -38,6 +38,8 @@ struct State {
     is_open: bool,
     entries: HashMap<Key, Entry>,
     ready: VecDeque<Key>,
+    /// Served first. What is here may be in `ready` too, and is then passed over there.
+    urgent: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
 }
 
@@ -45,6 +47,7 @@ struct State {
 struct Entry {
     wanted: bool,
     running: bool,
+    is_urgent: bool,
     failures: u32,
     timer: Option<Instant>,
     /// The timer stands, whatever changes meanwhile.
@@ -74,16 +77,30 @@ impl State {
             self.entries.entry(key.clone()).or_default().is_throttled = false;
             self.add(&key);
         }
-        let key = self.ready.pop_front().ok_or_else(|| self.timers.first().map(|(due, _)| *due))?;
-        let entry = self.entries.entry(key.clone()).or_default();
-        (entry.wanted, entry.running) = (false, true);
-        Ok(key)
+        while let Some(key) = self.urgent.pop_front().or_else(|| self.ready.pop_front()) {
+            if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.wanted && !entry.running) {
+                (entry.wanted, entry.running, entry.is_urgent) = (false, true, false);
+                return Ok(key);
+            }
+        }
+        Err(self.timers.first().map(|(due, _)| *due))
     }
 }
 
 impl Queue {
     pub fn add(&self, key: &Key) {
         self.state.lock().add(key);
+        self.changed.notify_one();
+    }
+
+    /// Adds a service that its user has edited, ahead of the rest.
+    pub fn hurry(&self, key: &Key) {
+        let mut state = self.state.lock();
+        state.add(key);
+        if let Some(entry) = state.entries.get_mut(key).filter(|entry| entry.wanted && !entry.is_urgent) {
+            entry.is_urgent = true;
+            state.urgent.push_back(key.clone());
+        }
         self.changed.notify_one();
     }
 
@@ -128,6 +145,7 @@ impl Queue {
             matches!(again, Again::AfterPause) || (entry.wanted && failures > FAILURES_BEFORE_THROTTLE);
         entry.wanted &= !entry.is_throttled;
         match if entry.is_throttled { Some(THROTTLE) } else { delay } {
+            _ if entry.wanted && entry.is_urgent => state.urgent.push_back(key.clone()),
             _ if entry.wanted => state.ready.push_back(key.clone()),
             Some(delay) => drop(state.timers.insert((*entry.timer.insert(Instant::now() + delay), key.clone()))),
             None => return,
@@ -175,6 +193,21 @@ mod tests {
         assert_eq!(queue.next().now_or_never(), Some(key.clone()));
         queue.done(key, Again::Never);
         assert!(queue.state.lock().entries.is_empty());
+    }
+
+    #[tokio::test]
+    async fn an_edit_goes_first_and_only_once() {
+        let (queue, key) = open();
+        let other = Key::new(Kind::InferenceService, "team", "other");
+        [&other, &key].into_iter().for_each(|key| queue.add(key));
+        queue.hurry(&key);
+        assert_eq!(queue.next().await, key);
+        queue.hurry(&key);
+        queue.done(key.clone(), Again::Never);
+        assert_eq!(queue.next().await, key, "it was edited again during its pass");
+        queue.done(key, Again::Never);
+        assert_eq!(queue.next().await, other);
+        assert_eq!(queue.next().now_or_never(), None);
     }
 
     #[tokio::test]

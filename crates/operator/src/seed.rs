@@ -15,7 +15,8 @@ pub(crate) async fn run(operator: Arc<Operator>) {
     let namespace = &operator.options.installation.namespace;
     let metadata = json!({"name": config::NAME, "namespace": namespace});
     let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
-    let catalog = catalog::all(&operator.options.installation).filter(|_| operator.options.catalog);
+    let catalog =
+        catalog::all(&operator.options.installation).filter(|(kind, _)| operator.options.catalog.contains(kind));
     for (kind, object) in catalog.chain([(Kind::ConfigMap, configuration)]) {
         let key = Key::new(kind, namespace, object["metadata"]["name"].as_str().unwrap_or_default());
         // The catalogue passes through our own webhooks, which the API server may not be able to reach yet.

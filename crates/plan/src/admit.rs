@@ -108,6 +108,19 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     Ok(())
 }
 
+/// Gives a new service its finalizer, which saves the operator a write.
+pub fn add_finalizer(kind: Kind, object: &mut Value, view: &View) {
+    let is_managed = match kind {
+        Kind::InferenceService => typed(object).is_ok_and(|service| service::is_managed(&service, view)),
+        _ => kind == Kind::LlmService,
+    };
+    let mut finalizers: Vec<String> = typed(&object["metadata"]["finalizers"]).unwrap_or_default();
+    if let Some(ours) = kind.finalizer().filter(|ours| is_managed && !finalizers.iter().any(|name| name == ours)) {
+        finalizers.push(ours.to_owned());
+        object["metadata"]["finalizers"] = json!(finalizers);
+    }
+}
+
 /// k8s-openapi always writes a pod's `containers`, even where a runtime supplies them.
 fn drop_empty_containers(value: &mut Value) {
     match value {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, keys};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{Key, Object, Tag, View};
 
@@ -12,20 +12,27 @@ pub(crate) struct Family {
     owner: Key,
     uid: String,
     labelled: Vec<Arc<Object>>,
+    /// The Secrets that its pods wait for, and that do not exist. The kubelet says so only in an event.
+    absent: Vec<String>,
 }
 
 impl Family {
     pub fn of(kind: Kind, metadata: &ObjectMeta, view: &View) -> Family {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
         let owner = Key::new(kind, &text(&metadata.namespace), &text(&metadata.name));
-        Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: text(&metadata.uid) }
+        let labelled = view.tagged(Tag::For(owner.clone()));
+        let is_absent =
+            |name: &&String| matches!(view.fetch::<IgnoredAny>(Kind::Secret, &owner.namespace, name), Ok(None));
+        let absent = labelled.iter().flat_map(|pod| awaited(pod)).filter(is_absent).cloned().collect();
+        Family { labelled, absent, owner, uid: text(&metadata.uid) }
     }
 
     /// The family that `child` is in.
     pub fn around(child: &Object, view: &View) -> Option<Family> {
         let owner =
             child.tags.iter().find_map(|tag| if let Tag::For(owner) = tag { Some(owner.clone()) } else { None })?;
-        Some(Family { labelled: view.tagged(Tag::For(owner.clone())), owner, uid: child.controller.clone()? })
+        let labelled = view.tagged(Tag::For(owner.clone()));
+        Some(Family { labelled, absent: Vec::new(), owner, uid: child.controller.clone()? })
     }
 
     /// The label by which the children of an InferenceService or an InferenceGraph name it.
@@ -52,4 +59,12 @@ impl Family {
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.labelled.iter().filter(|object| object.key.kind == Kind::Pod)
     }
+
+    pub fn absent_secret<'a>(&self, pod: &'a Object) -> Option<&'a String> {
+        awaited(pod).find(|name| self.absent.contains(name))
+    }
+}
+
+fn awaited(pod: &Object) -> impl Iterator<Item = &String> {
+    pod.tags.iter().filter_map(|tag| if let Tag::Awaits(name) = tag { Some(name) } else { None })
 }

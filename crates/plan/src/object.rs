@@ -27,7 +27,7 @@ impl Key {
         Key { kind, namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    pub(crate) fn of(kind: Kind, metadata: &ObjectMeta) -> Key {
+    pub fn of(kind: Kind, metadata: &ObjectMeta) -> Key {
         Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
     }
 

@@ -9,8 +9,10 @@ use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{ModelNode, NodeGroup};
 use salver_api::trained_model::TrainedModel;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::handover::hold::Hold;
 use crate::{Failure, Object, Obstacle, Plan, View, graph, llm, model_cache, service, trained_model};
 
 /// Fails only if `owner` is malformed. With an `obstacle`, the status says what could not be written.
@@ -19,11 +21,11 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
     let plan = match key.kind {
         Kind::InferenceService if !owner.terminating => owner.decode().map(|service: InferenceService| {
             let plan = service::plan(&service, view, now, obstacle);
-            Plan { finalizer: service::is_managed(&service, view), ..plan }.against(service.status)
+            Plan { finalizer: service::is_managed(&service, view), ..plan }.held(owner, view).against(service.status)
         }),
-        Kind::LlmService => {
-            owner.decode().map(|service: LlmService| llm::plan(&service, view, now, obstacle).against(service.status))
-        }
+        Kind::LlmService => owner.decode().map(|service: LlmService| {
+            llm::plan(&service, view, now, obstacle).held(owner, view).against(service.status)
+        }),
         Kind::LlmConfig => {
             owner.decode().map(|config: LlmConfig| llm::config::plan(&config, view, now).against(config.status))
         }
@@ -32,9 +34,9 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
         Kind::TrainedModel => owner
             .shared::<TrainedModel>()
             .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
-        Kind::Graph => {
-            owner.shared::<Graph>().map(|it| graph::plan(&it, view, now, obstacle).against(it.status.clone()))
-        }
+        Kind::Graph => owner
+            .shared::<Graph>()
+            .map(|it| graph::plan(&it, view, now, obstacle).held(owner, view).against(it.status.clone())),
         Kind::ModelCache | Kind::NamespaceModelCache => owner
             .shared::<ModelCache>()
             .and_then(|cache| Ok(model_cache::cache::plan(key, &cache, view, obstacle)?.against(cache.status.clone()))),
@@ -51,11 +53,18 @@ pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>
     plan.or_else(|failure| if owner.terminating { Ok(Plan::default()) } else { Err(failure) })
 }
 
-impl<S: PartialEq + Serialize> Plan<S> {
+impl<S: PartialEq + Serialize + DeserializeOwned> Plan<S> {
+    fn held(mut self, owner: &Object, view: &View) -> Plan<S> {
+        if let Some(hold) = Hold::of(owner, view) {
+            hold.apply(&mut self, view);
+        }
+        self
+    }
+
     fn against(self, live: Option<S>) -> Plan {
-        let Plan { mut children, held, prune, status, metadata, finalizer, events, failure, again } = self;
+        let Plan { mut children, held, withheld, prune, status, metadata, finalizer, events, failure, again } = self;
         children.sort_by_key(|child| child.key.kind);
         let status = (live.as_ref() != Some(&status)).then(|| json!(status));
-        Plan { children, held, prune, status, metadata, finalizer, events, failure, again }
+        Plan { children, held, withheld, prune, status, metadata, finalizer, events, failure, again }
     }
 }

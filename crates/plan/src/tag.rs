@@ -30,6 +30,8 @@ pub enum Tag {
     Follows(String),
     /// Such a Deployment, and whether it is awake.
     Scaled(bool),
+    /// A pod that has no sandbox yet, and cannot have one without the Secret of this name.
+    Awaits(String),
 }
 
 impl Tag {
@@ -46,6 +48,7 @@ impl Tag {
                 let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
                 tags.extend(spec["inferenceService"].as_str().map(parent));
             }
+            Kind::Pod => tags.extend(crate::health::pods::awaited_secrets(object).map(Tag::Awaits)),
             Kind::Deployment => tags.extend(crate::gateway::scale_tags(object)),
             Kind::EndpointSlice if object["metadata"]["labels"][gateway::SLICE_OF] == gateway::NAME => {
                 tags.push(Tag::Gateways(namespace()));

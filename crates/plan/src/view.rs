@@ -132,13 +132,17 @@ impl<'a> View<'a> {
         self.cluster.store().all(kind).map(|object| &object.key)
     }
 
-    /// Nothing watches these, so it is the cluster that keeps track of what was asked for.
+    /// Only ServiceAccounts are watched. For the rest it is the cluster that keeps track of what was asked for.
     pub fn fetch<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<T>> {
         // The name comes from a user, and goes into the path of a request.
         if !crate::service::names::is_subdomain(name) {
             return Ok(None);
         }
-        self.cluster.fetch(&Key::new(kind, namespace, name)).map(|object| object.decode()).transpose()
+        let key = Key::new(kind, namespace, name);
+        if kind == Kind::ServiceAccount {
+            self.record(Read::Object(key.clone()));
+        }
+        self.cluster.fetch(&key).map(|object| object.decode()).transpose()
     }
 
     pub fn serves(&self, kind: Kind) -> bool {

@@ -1,10 +1,12 @@
 //! Which cluster a command talks to.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
+use salver_admin::Session;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -16,7 +18,56 @@ pub struct Connection {
     context: Option<String>,
 }
 
+/// The cluster of a command that acts on an install that is there.
+#[derive(clap::Args)]
+pub struct Installed {
+    /// The operator's namespace [default: where Salver or KServe is installed]
+    #[arg(short, long, value_parser = label)]
+    namespace: Option<String>,
+    /// How long to wait for each step
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    timeout: u32,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Installed {
+    /// With the operator's namespace.
+    pub async fn session(&self) -> Result<(Session, String)> {
+        let (session, _) = self.connection.session(self.timeout).await?;
+        let home = match &self.namespace {
+            Some(namespace) => namespace.clone(),
+            None => session.home().await.map_err(explain)?,
+        };
+        Ok((session, home))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Served {
+    /// Serve only these namespaces, and do without the model caches [default: all]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = label)]
+    pub namespaces: Vec<String>,
+}
+
+/// Parses the name of a namespace.
+pub fn label(name: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=63).contains(&name.len()) && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    is_valid.then(|| name.to_owned()).ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+}
+
+pub fn explain(error: salver_admin::Error) -> miette::Report {
+    error.help().map_or_else(|| miette!("{error}"), |help| miette!(help = help, "{error}"))
+}
+
 impl Connection {
+    /// With the namespace of the context.
+    pub async fn session(&self, timeout: u32) -> Result<(Session, String)> {
+        let client = self.client().await?;
+        let namespace = client.default_namespace().to_owned();
+        Ok((Session::new(client, Duration::from_secs(timeout.into()), |line| eprintln!("{line}")), namespace))
+    }
+
     pub async fn client(&self) -> Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match (&self.kubeconfig, &self.context) {

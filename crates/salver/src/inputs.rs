@@ -28,13 +28,7 @@ pub struct Inputs {
 impl Inputs {
     /// Reads and admits the manifests. Prints what is wrong with them, and fails if any of it is an error.
     pub fn load(&self, installation: Installation) -> Result<World> {
-        let mut documents = Vec::new();
-        for path in self.paths.iter().chain(&self.filename) {
-            for file in files(path).wrap_err_with(|| format!("cannot read {}", path.display()))? {
-                documents.extend(read(&file)?);
-            }
-        }
-        let world = World::new(documents, &self.namespace, installation);
+        let world = World::new(documents(self.paths.iter().chain(&self.filename))?, &self.namespace, installation);
         for Finding { is_error, origin, subject, field } in &world.findings {
             let level = if *is_error { "error" } else { "warning" };
             eprintln!("{}: {level}: {subject}: {field}", origin.locate(&field.path));
@@ -45,6 +39,16 @@ impl Inputs {
             count => bail!("the manifests have {count} errors"),
         }
     }
+}
+
+pub fn documents<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    for path in paths {
+        for file in files(path).wrap_err_with(|| format!("cannot read {}", path.display()))? {
+            documents.extend(read(&file)?);
+        }
+    }
+    Ok(documents)
 }
 
 /// Plans the services. For the first that fails, it says where that one was written.

@@ -6,26 +6,15 @@ use salver_api::{Kind, keys};
 use salver_plan::Object;
 use serde_json::{Value, json};
 
-use crate::api::MANAGER;
-
-/// Stands in a trimmed workload for the one fact that we need from its managed fields.
-pub(crate) const OWNS_REPLICAS: &str = "salverOwnsReplicas";
-
-pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
+pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
     // The items of a list do not repeat their type, so no cached object has one.
     take(Some(&mut value), "apiVersion");
     take(Some(&mut value), "kind");
-    let managers = take(value.get_mut("metadata"), "managedFields");
+    take(value.get_mut("metadata"), "managedFields");
     take(value.pointer_mut("/metadata/annotations"), keys::LAST_APPLIED);
-    let owns_replicas =
-        |entry: &Value| entry["manager"] == MANAGER && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
     let is_llm = value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
     match kind {
-        Kind::Deployment | Kind::LeaderWorkerSet => {
-            if managers.as_array().is_some_and(|all| all.iter().any(owns_replicas)) {
-                value[OWNS_REPLICAS] = true.into();
-            }
-        }
+        Kind::Deployment | Kind::LeaderWorkerSet => {}
         Kind::KnativeService | Kind::HttpRoute | Kind::InferencePool | Kind::AlphaInferencePool => {}
         // The rest changes with every heartbeat.
         Kind::Node => {
@@ -44,7 +33,13 @@ pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         Kind::Gateway => keep(value.get_mut("status"), &["addresses", "conditions"]),
         _ if kind.is_scaler() && is_llm => keep(value.get_mut("status"), &["conditions"]),
         Kind::Pod => {
+            let mut volumes = take(value.get_mut("spec"), "volumes");
             keep(Some(&mut value), &["metadata", "status"]);
+            // It may be waiting for a Secret.
+            if let Some(volumes) = volumes.as_array_mut().filter(|_| value["status"]["phase"] == "Pending") {
+                volumes.retain(|volume| volume["secret"].is_object());
+                value["spec"] = json!({"containers": [], "volumes": volumes});
+            }
             keep(
                 value.get_mut("metadata"),
                 &["name", "namespace", "uid", "resourceVersion", "labels", "creationTimestamp", "deletionTimestamp"],
@@ -52,6 +47,12 @@ pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
             let fields = ["podIPs", "phase", "conditions", "initContainerStatuses", "containerStatuses"];
             // Only an LLM's certificate names the addresses of its pods.
             keep(value.get_mut("status"), &fields[usize::from(!is_llm)..]);
+            for list in &fields[3..] {
+                let fields = ["name", "image", "ready", "restartCount", "state", "lastState"];
+                each(&mut value["status"], list).for_each(|container| keep(Some(container), &fields));
+            }
+            let fields = ["type", "status", "reason", "message"];
+            each(&mut value["status"], "conditions").for_each(|condition| keep(Some(condition), &fields));
         }
         _ => drop(take(Some(&mut value), "status")),
     }
@@ -60,6 +61,10 @@ pub(crate) fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
 
 fn take(object: Option<&mut Value>, field: &str) -> Value {
     object.and_then(|object| object.as_object_mut()?.remove(field)).unwrap_or_default()
+}
+
+fn each<'a>(object: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    object.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 fn keep(object: Option<&mut Value>, fields: &[&str]) {

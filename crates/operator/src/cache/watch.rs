@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::DynamicObject;
 use kube::core::PartialObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use salver_api::{Kind, gateway, keys};
 use salver_plan::Object;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use super::trimmed;
-use crate::{Operator, backoff};
+use crate::lean::Unparsed;
+use crate::{Operator, backoff, with_home};
 
 /// Which of a kind's objects a watch covers.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,10 +31,15 @@ enum Scope {
 }
 
 /// The kinds of which a service may refer to any object.
-const REFERRED_TO: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
+const REFERRED_TO: [Kind; 4] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool, Kind::ServiceAccount];
 
 /// Secrets are not watched. Kubernetes makes an EndpointSlice with the labels of each Service, which no plan reads.
 const APART: [Kind; 2] = [Kind::Secret, Kind::EndpointSlice];
+
+/// The model caches span the cluster, so an operator that is limited to some namespaces does without them.
+fn is_for_caches(kind: Kind, scope: Scope) -> bool {
+    Kind::OF_CACHES.contains(&kind) || scope == Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1))
+}
 
 /// Every watch that the operator keeps.
 fn watches() -> Vec<(Kind, Scope)> {
@@ -62,8 +67,18 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
     let (crds_changed, crds) = watch::channel(());
     tasks.spawn(watch_crds(operator.clone(), crds_changed));
     let (starting, mut all_started) = mpsc::channel::<()>(1);
-    for (kind, scope) in watches() {
-        tasks.spawn(feed(operator.clone(), kind, scope, crds.clone(), starting.clone()));
+    let (served, home) = (&operator.options.namespaces, &operator.options.installation.namespace);
+    for (kind, scope) in
+        watches().into_iter().filter(|(kind, scope)| served.is_empty() || !is_for_caches(*kind, *scope))
+    {
+        let namespaces = match scope {
+            Scope::Home => BTreeSet::from([home.as_str()]),
+            _ if served.is_empty() || !kind.is_namespaced() => BTreeSet::from([""]),
+            _ => with_home(served, home),
+        };
+        for namespace in namespaces.into_iter().map(str::to_owned) {
+            tasks.spawn(feed(operator.clone(), kind, scope, namespace, crds.clone(), starting.clone()));
+        }
     }
     drop(starting);
     all_started.recv().await;
@@ -81,17 +96,19 @@ async fn watch_crds(operator: Arc<Operator>, changed: watch::Sender<()>) {
     }
 }
 
+/// An empty `namespace` stands for all.
 async fn feed(
     operator: Arc<Operator>,
     kind: Kind,
     scope: Scope,
+    namespace: String,
     mut crds: watch::Receiver<()>,
     starting: mpsc::Sender<()>,
 ) {
     let home = operator.options.installation.namespace.as_str();
     let covers = |object: &Object| match scope {
-        Scope::All => true,
-        Scope::Home => object.key.namespace == home,
+        _ if !namespace.is_empty() && object.key.namespace != namespace => false,
+        Scope::All | Scope::Home => true,
         Scope::Labelled(..) if kind == Kind::ConfigMap && object.key.namespace == home => false,
         Scope::Labelled(label, wanted) => {
             let object: Value = object.decode().unwrap_or_default();
@@ -100,28 +117,31 @@ async fn feed(
                 .is_some_and(|value| wanted.is_none_or(|wanted| wanted == value))
         }
     };
-    let resource = crate::api::resource(kind);
-    let (client, config) = (operator.api.client.clone(), watcher::Config::default());
-    let (api, config) = match scope {
-        Scope::Home => (kube::Api::<DynamicObject>::namespaced_with(client, home, &resource), config),
-        Scope::All => (kube::Api::all_with(client, &resource), config),
-        Scope::Labelled(label, value) => {
-            let config = config.labels(&value.map_or(label.to_owned(), |value| format!("{label}={value}")));
-            let config =
-                if kind == Kind::ConfigMap { config.fields(&format!("metadata.namespace!={home}")) } else { config };
-            (kube::Api::all_with(client, &resource), config)
+    let api = operator.api.watchable::<Unparsed>(kind, &namespace);
+    // A page is held twice over while it is read, so its size decides the peak of memory.
+    let mut config = watcher::Config::default().page_size(250);
+    if let Scope::Labelled(label, value) = scope {
+        config = config.labels(&value.map_or(label.to_owned(), |value| format!("{label}={value}")));
+        if kind == Kind::ConfigMap {
+            config = config.fields(&format!("metadata.namespace!={home}"));
+        }
+    }
+    let note = |item: &Unparsed, exists: bool| {
+        if !(exists && operator.cache.note_known(&item.key(kind), item.version())) {
+            match item.parse() {
+                Ok(value) => operator.cache.note_watched(trimmed(kind, value), exists),
+                Err(error) => warn!(%error, "cannot read {}", item.key(kind)),
+            }
         }
     };
-    let object = |object: DynamicObject| trimmed(kind, json!(object));
     let (mut starting, mut listed, mut failures) = (Some(starting), HashSet::new(), 0);
     let mut events = watcher(api.clone(), config.clone()).boxed();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(item)) => {
-                let object = object(item);
-                listed.insert(object.key.clone());
-                operator.cache.note_watched(object, true);
+                listed.insert(item.key(kind));
+                note(&item, true);
             }
             Ok(Event::InitDone) => {
                 operator.cache.note_listed(kind, covers, &std::mem::take(&mut listed), true);
@@ -131,10 +151,10 @@ async fn feed(
                 failures = 0;
             }
             Ok(Event::Apply(item)) => {
-                operator.cache.note_watched(object(item), true);
+                note(&item, true);
                 failures = 0;
             }
-            Ok(Event::Delete(item)) => operator.cache.note_watched(object(item), false),
+            Ok(Event::Delete(item)) => note(&item, false),
             Err(error) if is_absent(&error) => {
                 operator.cache.note_listed(kind, covers, &HashSet::new(), false);
                 starting = None;

@@ -45,7 +45,7 @@ enum Occasion {
 
 /// Runs until `stop` is cancelled. What fails is logged, and tried again at the next occasion.
 pub async fn run(client: Client, options: Options, stop: CancellationToken) {
-    let lists = kube::Api::<DynamicObject>::all_with(client.clone(), &api::resource(Kind::ModelNode));
+    let lists = Api::new(client.clone()).watchable::<DynamicObject>(Kind::ModelNode, "");
     let own = watcher::Config::default().fields(&format!("metadata.name={}", options.node));
     let mut changes = watcher(lists, own).default_backoff().boxed();
     let mut timer = tokio::time::interval(options.check_every);

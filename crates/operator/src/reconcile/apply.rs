@@ -1,6 +1,6 @@
 //! The one routine that writes and prunes children.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,10 +15,14 @@ use super::overwrite::overwrite;
 use super::undeclared::apply_declared;
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
-use crate::cache::{Fetched, OWNS_REPLICAS, trimmed};
+use crate::cache::{Fetched, trimmed};
+use crate::lean::OWNS_REPLICAS;
 
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
 const HOLDING_MANAGER: &str = "salver-handover";
+
+/// No object has this resource version. The API server ignores it when an apply creates, and refuses it otherwise.
+const ONLY_IF_ABSENT: &str = "1";
 
 /// What is remembered of each owner between passes.
 #[derive(Default)]
@@ -58,6 +62,9 @@ enum Step<'a> {
     Prune(&'a Arc<Object>),
 }
 
+/// The reason of the event that a write gets.
+type Deed = Option<&'static str>;
+
 enum Stop {
     Obstacle(Failure),
     Error(ApiError),
@@ -84,41 +91,60 @@ pub(super) async fn write(
     let applies = plan.children.iter().map(Step::Apply);
     let steps: Vec<_> =
         scalers.into_iter().map(Step::Prune).chain(applies).chain(others.into_iter().map(Step::Prune)).collect();
-    let mut written = Written::default();
+    let (mut done, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(None));
     for step in steps {
-        let (key, verb, outcome) = match step {
+        let (key, verb, deed) = match step {
             Step::Apply(child) => (&child.key, "write", apply(operator, owner, child, fetched).await),
-            Step::Prune(old) => (&old.key, "delete", prune(operator, owner, old).await.map_err(Stop::Error)),
+            Step::Prune(old) => (&old.key, "delete", prune(operator, old).await),
         };
-        let failure = match outcome {
-            Ok(changed) => {
-                written.changed |= changed;
+        let failure = match deed {
+            Ok(deed) => {
+                deed.into_iter().for_each(|deed| done.entry(deed).or_default().push(format!("{deed} {key}")));
                 continue;
             }
-            Err(Stop::Obstacle(failure)) => failure,
-            Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => return Err(error),
-            Err(Stop::Error(error)) => Failure::new("ReconcileFailed", format!("cannot {verb} {key}: {error}")),
+            Err(Stop::Obstacle(failure)) => Ok(failure),
+            Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => Err(error),
+            Err(Stop::Error(error)) => Ok(Failure::new("ReconcileFailed", format!("cannot {verb} {key}: {error}"))),
         };
-        return Ok(Written { obstacle: Some(Obstacle { key: key.clone(), failure }), ..written });
+        outcome = failure.map(|failure| Some(Obstacle { key: key.clone(), failure }));
+        break;
     }
-    Ok(written)
+    // An event is a write too, so the children of one pass share one.
+    done.iter().for_each(|(deed, all)| operator.events.record(owner, Event::normal(*deed, all.join("; "))));
+    Ok(Written { changed: !done.is_empty(), obstacle: outcome? })
 }
 
-/// Returns whether anything was written.
-async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut Fetched) -> Result<bool, Stop> {
+async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut Fetched) -> Result<Deed, Stop> {
+    let key = &child.key;
+    let known = operator.cache.get(key).or_else(|| fetched.get(key).cloned().flatten());
+    // Only labelled objects are cached, so the name may be taken all the same. Some kinds check the content first.
+    let was_known = known.is_some();
+    match apply_over(operator, owner, child, known, fetched).await {
+        Err(Stop::Error(error)) if !was_known && (error.is_conflict() || error.is_refusal() || error.code == 500) => {
+            let live = operator.api.read(&api::path(key)).await?.ok_or(error)?;
+            apply_over(operator, owner, child, Some(trimmed(key.kind, live)), fetched).await
+        }
+        deed => deed,
+    }
+}
+
+async fn apply_over(
+    operator: &Operator,
+    owner: &Object,
+    child: &Child,
+    mut live: Option<Arc<Object>>,
+    fetched: &mut Fetched,
+) -> Result<Deed, Stop> {
     let (key, path) = (&child.key, api::path(&child.key));
-    // Only labelled objects are cached, and an apply would change whatever has the name.
-    let mut live = match operator.cache.get(key).map(Some).or_else(|| fetched.get(key).cloned()) {
-        Some(live) => live,
-        None => operator.api.read(&path).await?.map(|value| trimmed(key.kind, value)),
-    };
     let mut wanted = stamped(certified(child)?, child, owner);
     let mut is_drift = false;
     if let Some(live) = &live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
-        check_owner(child, owner, live, &value)?;
+        if let Some(message) = holder(child, owner, live, &value) {
+            return Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)));
+        }
         if live.terminating {
-            return Ok(false);
+            return Ok(None);
         }
         is_drift = value["metadata"]["annotations"][keys::APPLIED] == wanted["metadata"]["annotations"][keys::APPLIED];
         (value["apiVersion"], value["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
@@ -126,7 +152,7 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
             operator.memory.rewritten.lock().get(&owner.key).and_then(|all| all.get(key)) == Some(&fingerprint(&value))
         };
         if is_drift && (covers(&value, &wanted) || is_as_left()) {
-            return Ok(false);
+            return Ok(None);
         }
         // With a UID, the request can neither recreate the object nor hit another that took its name.
         wanted["metadata"]["uid"] = json!(live.uid);
@@ -136,7 +162,11 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
             operator.api.apply(&path, HOLDING_MANAGER, &hold).await?;
         }
     }
-    let reply = match apply_declared(&operator.api, &path, &mut wanted.clone()).await {
+    let mut request = wanted.clone();
+    if live.is_none() {
+        request["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
+    }
+    let reply = match apply_declared(&operator.api, &path, &mut request).await {
         // Its spec cannot change, and no pod that exists depends on it.
         Err(error) if error.code == 422 && key.kind == Kind::ResourceClaimTemplate && live.is_some() => {
             let old = live.take().ok_or(error)?;
@@ -155,16 +185,11 @@ async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut
     let now = operator.cache.note_written(key.kind, reply);
     fetched.entry(key.clone()).and_modify(|stale| *stale = Some(now.clone()));
     operator.metrics.wrote(key.kind, "apply");
-    match live {
-        None => operator.events.record(owner, Event::normal("Created", format!("Created {key}"))),
-        Some(live) if live.resource_version == now.resource_version => return Ok(false),
-        Some(_) => operator.events.record(owner, Event::normal("Updated", format!("Updated {key}"))),
-    }
-    Ok(true)
+    Ok(live.map_or(Some("Created"), |live| (live.resource_version != now.resource_version).then_some("Updated")))
 }
 
 /// The child with its owner, and a digest that shows after a restart whether the plan has changed.
-fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
+pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
     body["metadata"]["annotations"][keys::APPLIED] = json!(digest(&body));
     if !child.shared && owner.key.can_own(&child.key) {
         let kind = owner.key.kind;
@@ -190,13 +215,14 @@ fn fingerprint(live: &Value) -> String {
     digest(&json!([metadata["labels"], metadata["annotations"], metadata["ownerReferences"], Vec::from_iter(content)]))
 }
 
-/// Ours are those that we control, and those that we once wrote for a service of this name and that were orphaned.
-fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> Result<(), Stop> {
+/// Why `live` may not be written, if it is not ours. Ours are those that we control, and those that we once wrote for a
+/// service of this name and that were orphaned.
+pub fn holder(child: &Child, owner: &Object, live: &Object, value: &Value) -> Option<String> {
     let was_ours = || live.is_for(&owner.key) && value["metadata"]["annotations"][keys::APPLIED].is_string();
     let noun = if Kind::OF_CACHES.contains(&owner.key.kind) { "cache" } else { "service" };
     let holder = match &live.controller {
-        _ if live.belongs_to(&owner.key, &owner.uid) => return Ok(()),
-        None if child.shared || was_ours() => return Ok(()),
+        _ if live.belongs_to(&owner.key, &owner.uid) => return None,
+        None if child.shared || was_ours() => return None,
         None => format!("was not made for this {noun}"),
         Some(uid) => {
             let other = value["metadata"]["ownerReferences"]
@@ -206,17 +232,11 @@ fn check_owner(child: &Child, owner: &Object, live: &Object, value: &Value) -> R
             format!("is owned by {} {}", text("kind"), text("name"))
         }
     };
-    let message =
-        format!("{} already exists and {holder}; it is left alone, so delete it or rename the {noun}", child.key);
-    Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)))
+    Some(format!("{} already exists and {holder}; it is left alone, so delete it or rename the {noun}", child.key))
 }
 
-async fn prune(operator: &Operator, owner: &Object, child: &Arc<Object>) -> Result<bool, ApiError> {
-    let deleted = delete(operator, child).await?;
-    if deleted {
-        operator.events.record(owner, Event::normal("Deleted", format!("Deleted {}", child.key)));
-    }
-    Ok(deleted)
+async fn prune(operator: &Operator, child: &Object) -> Result<Deed, Stop> {
+    Ok(delete(operator, child).await?.then_some("Deleted"))
 }
 
 /// The preconditions spare an object that was replaced, or given to another owner, since we saw it.

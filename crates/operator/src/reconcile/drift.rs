@@ -4,7 +4,7 @@ use salver_plan::merge::{is_unset, list_key};
 use serde_json::Value;
 
 /// What others have added, and what the API server has filled in, is no drift.
-pub(crate) fn covers(live: &Value, wanted: &Value) -> bool {
+pub fn covers(live: &Value, wanted: &Value) -> bool {
     field_covers("", live, wanted)
 }
 

@@ -5,16 +5,16 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{SERVICE, WebhookUrl};
-use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
 use crate::reconcile::covers;
+use crate::{Operator, with_home};
 
-pub(crate) const NAME: &str = "salver.serving.kserve.io";
+pub const NAME: &str = "salver.serving.kserve.io";
 
 fn client(name: &str, namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
     let mut client = match url {
         Some(url) => json!({"url": format!("{}/{name}", url.base)}),
-        None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}")}}),
+        None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}"), "port": 443}}),
     };
     if let Some(authority) = authority {
         client["caBundle"] = json!(ByteString(authority.to_vec()));
@@ -23,22 +23,44 @@ fn client(name: &str, namespace: &str, url: Option<&WebhookUrl>, authority: Opti
 }
 
 /// The `conversion` of a CRD with two versions.
-pub(crate) fn conversion(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
+pub fn conversion(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
     let client = client("convert", namespace, url, authority);
     json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}})
 }
 
-/// The mutating and the validating configuration. The operator adds `authority` to what an install made.
-pub(crate) fn configurations(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> [Value; 2] {
+/// A merge patch for a CRD. It removes the other way of addressing a webhook only when told to.
+pub fn conversion_patch(conversion: Value) -> Value {
+    let mut patch = json!({"webhook": null});
+    if conversion["webhook"].is_object() {
+        patch["webhook"] = json!({"clientConfig": {"url": null, "service": null, "caBundle": null}});
+    }
+    salver_plan::merge::strategic(&mut patch, conversion);
+    json!({"spec": {"conversion": patch}})
+}
+
+/// The mutating and the validating configuration, for the `served` namespaces or else for all. The operator adds
+/// `authority` to what an install made.
+pub fn configurations(
+    namespace: &str,
+    served: &[String],
+    url: Option<&WebhookUrl>,
+    authority: Option<&[u8]>,
+) -> [Value; 2] {
     let webhook = |name: &str, rules: Value| {
-        json!({
+        let mut webhook = json!({
             "name": format!("{name}.salver.dev"),
             "clientConfig": client(name, namespace, url, authority),
             "rules": rules,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": "Fail",
-        })
+        });
+        if !served.is_empty() {
+            let names = with_home(served, namespace);
+            let term = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": names});
+            webhook["namespaceSelector"] = json!({"matchExpressions": [term]});
+        }
+        webhook
     };
     let rule = |kind: &Kind, operations: &[&str]| json!({"apiGroups": [kind.group()], "apiVersions": [kind.version()], "resources": [kind.plural()], "operations": operations, "scope": "*"});
     // The API server converts an object of another version to the one named here.
@@ -59,7 +81,12 @@ pub(crate) fn configurations(namespace: &str, url: Option<&WebhookUrl>, authorit
 /// Only `clientConfig` is written to a configuration that exists, so an administrator's selectors and policies stay.
 pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), ApiError> {
     let (api, options) = (&operator.api, &operator.options);
-    for wanted in configurations(&options.installation.namespace, options.webhook_url.as_ref(), Some(authority)) {
+    for wanted in configurations(
+        &options.installation.namespace,
+        &options.namespaces,
+        options.webhook_url.as_ref(),
+        Some(authority),
+    ) {
         let path = api::path_of(&wanted);
         let Some(mut live) = api.read(&path).await? else {
             api.apply(&path, MANAGER, &wanted).await?;
@@ -78,12 +105,9 @@ pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), 
     }
     let wanted = conversion(&options.installation.namespace, options.webhook_url.as_ref(), Some(authority));
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
-        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", kind.crd_name());
+        let path = api::crd_path(*kind);
         if api.read(&path).await?.is_some_and(|live| !covers(&live["spec"]["conversion"], &wanted)) {
-            // A merge patch removes the other way of addressing us only when told to.
-            let mut patch = json!({"webhook": {"clientConfig": {"url": null, "service": null}}});
-            salver_plan::merge::strategic(&mut patch, wanted.clone());
-            api.merge(&path, &json!({"spec": {"conversion": patch}})).await?;
+            api.merge(&path, &conversion_patch(wanted.clone())).await?;
         }
     }
     Ok(())

@@ -129,6 +129,9 @@ fn default(request: &Request, view: &View) -> Result<Allowed, String> {
     let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
     let mut object = request.object.clone();
     admit::default(kind, &mut object, view).map_err(|errors| joined(&errors))?;
+    if request.old_object.is_none() {
+        admit::add_finalizer(kind, &mut object, view);
+    }
     Ok(Allowed { patch: json_patch::diff(&request.object, &object), ..Allowed::default() })
 }
 

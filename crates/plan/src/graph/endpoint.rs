@@ -11,7 +11,7 @@ use crate::{Failure, Key, Result, View, service};
 pub(super) const NOT_FOUND: &str = "InferenceServiceNotFound";
 pub(super) const NOT_READY: &str = "InferenceServiceNotReady";
 
-pub(super) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
+pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);
     let missing = || Failure::new(NOT_FOUND, format!("a step names {key}, which does not exist"));
     let service = view.get(&key).ok_or_else(missing)?.shared::<InferenceService>()?;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use salver_api::{gateway, keys};
+use serde_json::Value;
 
 use crate::Object;
 use crate::conditions::Verdict;
@@ -32,15 +33,29 @@ impl Trouble {
 
 /// The newest first, and among those of one second any that is in trouble.
 pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
-    let all = live.pods().filter(|pod| !pod.terminating).filter_map(|pod| pod.decode::<Pod>().ok());
-    let has_label =
-        |pod: &Pod| pod.metadata.labels.as_ref().and_then(|labels| labels.get(key)).is_some_and(|found| found == value);
-    let mut pods: Vec<_> = all
-        .filter(has_label)
-        .filter_map(|pod| Some((pod.metadata.creation_timestamp, see(&pod.status.unwrap_or_default())?)))
-        .collect();
+    let all = live.pods().filter(|pod| !pod.terminating);
+    let seen = |object: &Object| {
+        let Pod { metadata, status, .. } = object.decode().ok()?;
+        metadata.labels?.get(key).filter(|found| *found == value)?;
+        let mut seen = see(&status.unwrap_or_default())?;
+        if let Some(name) = live.absent_secret(object) {
+            let message = format!("a volume needs the Secret {name:?}, which does not exist");
+            seen.trouble = Some(Trouble { reason: "SecretNotFound".to_owned(), message, exit: None });
+        }
+        Some((metadata.creation_timestamp, seen))
+    };
+    let mut pods = Vec::from_iter(all.filter_map(|pod| seen(pod)));
     pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.trouble.is_some())));
     pods.into_iter().map(|(_, seen)| seen).collect()
+}
+
+/// The Secrets that the volumes of a pod require, while it waits for those to be mounted.
+pub(crate) fn awaited_secrets(pod: &Value) -> impl Iterator<Item = String> {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    let is_waiting = conditions.any(|it| it["type"] == "PodReadyToStartContainers" && it["status"] == "False");
+    let volumes = pod["spec"]["volumes"].as_array().filter(|_| is_waiting).into_iter().flatten();
+    let required = volumes.map(|volume| &volume["secret"]).filter(|secret| secret["optional"] != true);
+    required.filter_map(|secret| secret["secretName"].as_str().map(str::to_owned))
 }
 
 /// Whether `pod` is a ready one of a route's pod group.

@@ -1,8 +1,7 @@
 //! The Job that downloads one model onto one node.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, SeccompProfile,
-    SecurityContext, Toleration, Volume, VolumeMount,
+    Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration, Volume, VolumeMount,
 };
 use salver_api::config::LocalModel;
 use salver_api::model_node::NodeModel;
@@ -85,7 +84,7 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     }
     ca_bundle::mount(&mut container, pod, bundle);
     if container.image.as_ref() == Some(&site.view.installation().image) {
-        container.security_context.get_or_insert_with(restricted);
+        container.security_context.get_or_insert_with(pod::restricted);
     }
     Ok(container)
 }
@@ -105,15 +104,4 @@ fn add_credentials(container: &mut Container, model: &NodeModel, pod: &mut PodSp
         Failure::new("ServiceAccountNotFound", message)
     })?;
     credentials::from_account(container, &account, pod, site)
-}
-
-/// What the `restricted` Pod Security level asks for.
-fn restricted() -> SecurityContext {
-    SecurityContext {
-        allow_privilege_escalation: Some(false),
-        run_as_non_root: Some(true),
-        capabilities: Some(Capabilities { drop: Some(pod::strings(["ALL"])), add: None }),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
-        ..SecurityContext::default()
-    }
 }

@@ -60,7 +60,7 @@ fn entry(key: &Key, cache: &ModelCache, group: &str) -> NodeModel {
 }
 
 /// A child's metadata. The owner is named in an annotation, since its name may be too long for a label.
-fn metadata(owner: &Key, namespace: Option<&str>, name: &str) -> ObjectMeta {
+pub(crate) fn metadata(owner: &Key, namespace: Option<&str>, name: &str) -> ObjectMeta {
     let entry = |key: &str, value: &str| Some(StringMap::from([(key.to_owned(), value.to_owned())]));
     ObjectMeta {
         name: Some(name.to_owned()),

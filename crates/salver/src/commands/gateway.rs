@@ -7,7 +7,7 @@ use miette::{Result, miette};
 use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, PUBLIC_PORT};
 use salver_gateway::Options;
 
-use crate::cluster::Connection;
+use crate::cluster::{Connection, Served};
 use crate::logs::Logs;
 use crate::signals::stop_on_signal;
 
@@ -29,6 +29,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     drain: u32,
     #[command(flatten)]
+    served: Served,
+    #[command(flatten)]
     logs: Logs,
     #[command(flatten)]
     connection: Connection,
@@ -44,6 +46,7 @@ pub async fn run(args: Args) -> Result<()> {
         public: args.listen,
         internal: args.internal_listen,
         admin: args.metrics_listen,
+        namespaces: args.served.namespaces,
         linger: Duration::from_secs(args.linger.into()),
         drain: Duration::from_secs(args.drain.into()),
     };

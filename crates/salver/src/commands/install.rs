@@ -1,13 +1,11 @@
 //! `salver install`: puts Salver on a cluster.
 
-use std::time::Duration;
-
-use miette::{Result, miette};
+use miette::Result;
+use salver_admin::install::{self, Options};
 use salver_api::manifest;
-use salver_operator::install::{self, Options};
 use salver_plan::Installation;
 
-use crate::cluster::Connection;
+use crate::cluster::{Connection, Served, explain, label};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -25,9 +23,14 @@ pub struct Args {
     #[arg(long)]
     no_gateway: bool,
     /// The namespace of the operator and its configuration
-    #[arg(short, long, default_value_t = Installation::default().namespace)]
+    #[arg(short, long, default_value_t = Installation::default().namespace, value_parser = label)]
     namespace: String,
-    /// How long to wait
+    #[command(flatten)]
+    served: Served,
+    /// One more argument for the operator, such as --operator-arg=--workers=32
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    operator_arg: Vec<String>,
+    /// How long to wait for each step
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u32,
     #[command(flatten)]
@@ -40,13 +43,12 @@ pub async fn run(args: Args) -> Result<()> {
         image: args.image,
         operator: !args.no_operator,
         gateway: !args.no_gateway,
+        served: args.served.namespaces,
+        flags: args.operator_arg,
     };
     if args.print {
         return output::print(&manifest::to_yaml(&install::manifests(&options)));
     }
-    let (client, timeout) = (args.connection.client().await?, Duration::from_secs(args.timeout.into()));
-    install::install(client, &options, timeout, |step| eprintln!("{step}")).await.map_err(|error| match error.help() {
-        Some(help) => miette!(help = help, "{error}"),
-        None => miette!("{error}"),
-    })
+    let (session, _) = args.connection.session(args.timeout).await?;
+    install::install(&session, options).await.map_err(explain)
 }

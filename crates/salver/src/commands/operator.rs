@@ -7,14 +7,17 @@ use std::time::Duration;
 use clap::ArgAction::Set;
 use clap::builder::BoolishValueParser;
 use miette::{Result, miette};
+use salver_api::Kind;
 use salver_operator::{Options, WebhookUrl};
 use salver_plan::{Installation, Presets};
 
-use crate::cluster::Connection;
+use crate::cluster::{Connection, Served};
 use crate::logs::Logs;
 use crate::signals::stop_on_signal;
 
 #[derive(clap::Args)]
+// An install puts its user's arguments after its own.
+#[command(args_override_self = true)]
 pub struct Args {
     /// Run outside the cluster, where the API server reaches the webhooks at this https:// URL
     #[arg(long, value_name = "URL")]
@@ -37,9 +40,9 @@ pub struct Args {
     /// Use the gateway in the same namespace
     #[arg(long)]
     gateway: bool,
-    /// Do not add the built-in runtimes and presets
-    #[arg(long)]
-    no_catalog: bool,
+    /// Do not add the built-in runtimes, the presets, or with no value either
+    #[arg(long, value_name = "PART,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = "runtimes,presets")]
+    no_catalog: Vec<Part>,
     /// What the names of LLM presets start with
     #[arg(long, value_name = "TEXT", env = "LLM_INFERENCE_SERVICE_CONFIG_PREFIX", default_value_t = Installation::default().presets.prefix)]
     preset_prefix: String,
@@ -56,9 +59,17 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600, value_parser = clap::value_parser!(u32).range(10..))]
     certificate_lifetime: u32,
     #[command(flatten)]
+    served: Served,
+    #[command(flatten)]
     logs: Logs,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Runtimes,
+    Presets,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -66,6 +77,7 @@ pub async fn run(args: Args) -> Result<()> {
     let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
     let presets =
         Presets { prefix: args.preset_prefix, are_pinned: args.pin_presets, are_protected: args.protect_presets };
+    let parts = [(Part::Runtimes, Kind::ClusterServingRuntime), (Part::Presets, Kind::LlmConfig)];
     let options = Options {
         installation: Installation {
             namespace: args.namespace,
@@ -78,7 +90,8 @@ pub async fn run(args: Args) -> Result<()> {
         webhook_url: args.webhook_url,
         webhook_listen: args.webhook_listen,
         metrics_listen: args.metrics_listen,
-        catalog: !args.no_catalog,
+        catalog: parts.into_iter().filter(|(part, _)| !args.no_catalog.contains(part)).map(|(_, kind)| kind).collect(),
+        namespaces: args.served.namespaces,
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
     };

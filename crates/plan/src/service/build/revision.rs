@@ -14,7 +14,7 @@ use crate::service::{Context, names};
 
 /// The name of a component's second Deployment. Its `app` label must fit.
 pub(in crate::service) fn name(component: &str) -> String {
-    child_name(&names::app(component), "-next")[names::app("").len()..].to_owned()
+    child_name(&names::app(component), gateway::CANDIDATE_SUFFIX)[names::app("").len()..].to_owned()
 }
 
 pub(in crate::service) fn is_live(cx: &Context, role: Role) -> bool {

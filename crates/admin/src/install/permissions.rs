@@ -1,0 +1,159 @@
+//! The accounts of Salver's parts, and what each may do. The roles are the same in every install; the bindings differ.
+
+use std::collections::BTreeSet;
+
+use salver_api::{Kind, gateway, keys};
+use salver_operator::webhook::{self, registration};
+use salver_operator::{NAME, with_home};
+use serde_json::{Value, json};
+
+use super::Options;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+/// The operator's role for what is in namespaces, and that for the model caches. The role [`NAME`] has the rest.
+const SERVICES: &str = "salver-operator-services";
+const CACHES: &str = "salver-operator-caches";
+
+pub(super) fn permissions(options: &Options) -> Vec<Value> {
+    let (home, is_limited) = (options.namespace.as_str(), !options.served.is_empty());
+    let has_gateway = options.operator && options.gateway;
+    let served = if is_limited { Vec::from_iter(with_home(&options.served, home)) } else { vec![""] };
+    let where_if = |applies: bool, namespaces: &[&'static str]| if applies { namespaces.to_vec() } else { Vec::new() };
+    let mut all = Vec::new();
+    for (name, is_needed) in [(NAME, true), (keys::NODE_AGENT, !is_limited), (gateway::NAME, has_gateway)] {
+        all.extend(is_needed.then(|| object("v1", "ServiceAccount", name, home)));
+    }
+    // An upgrade grants in the first two before it takes from the third.
+    for (name, rules, account, namespaces) in [
+        (SERVICES, service_rules(), NAME, served.clone()),
+        (CACHES, cache_rules(), NAME, where_if(!is_limited, &[""])),
+        (NAME, cluster_rules(), NAME, vec![""]),
+        (keys::NODE_AGENT, node_agent_rules(), keys::NODE_AGENT, where_if(!is_limited, &[""])),
+        (gateway::NAME, gateway_rules(), gateway::NAME, if has_gateway { served } else { Vec::new() }),
+    ] {
+        all.push(role("ClusterRole", name, "", rules));
+        all.extend(namespaces.into_iter().map(|namespace| binding("ClusterRole", name, namespace, account, home)));
+    }
+    all.extend([role("Role", NAME, home, home_rules()), binding("Role", NAME, home, NAME, home)]);
+    all
+}
+
+fn object(api_version: &str, kind: &str, name: &str, namespace: &str) -> Value {
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if !namespace.is_empty() {
+        object["metadata"]["namespace"] = json!(namespace);
+    }
+    object
+}
+
+fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
+    let mut role = object(Kind::Role.api_version(), kind, name, namespace);
+    role["rules"] = json!(rules);
+    role
+}
+
+/// It holds in all namespaces if `namespace` is empty.
+fn binding(role_kind: &str, role: &str, namespace: &str, account: &str, home: &str) -> Value {
+    let kind = if namespace.is_empty() { Kind::ClusterRoleBinding } else { Kind::RoleBinding };
+    let mut binding = object(kind.api_version(), kind.name(), role, namespace);
+    binding["roleRef"] = json!({"apiGroup": RBAC, "kind": role_kind, "name": role});
+    binding["subjects"] = json!([{"kind": "ServiceAccount", "name": account, "namespace": home}]);
+    binding
+}
+
+fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+fn named(name: &str, mut rule: Value) -> Value {
+    rule["resourceNames"] = json!([name]);
+    rule
+}
+
+fn watching(kinds: &[Kind]) -> impl Iterator<Item = Value> {
+    kinds.iter().map(|kind| rule(kind.group(), &[kind.plural()], &["list", "watch"]))
+}
+
+/// What it takes to be the controller of `owners`, and of those of their children that `has_scope`.
+fn controlling(owners: &[Kind], has_scope: fn(&Kind) -> bool) -> Vec<Value> {
+    let mut rules = Vec::from_iter(watching(owners));
+    for kind in owners {
+        let [status, finalizers] = ["status", "finalizers"].map(|part| format!("{}/{part}", kind.plural()));
+        if *kind != Kind::Node {
+            rules.extend([rule(Kind::GROUP, &[kind.plural()], &["patch"]), rule(Kind::GROUP, &[&status], &["update"])]);
+        }
+        // Some clusters ask for this of whoever sets an owner reference.
+        rules.push(rule(kind.group(), &[&finalizers], &["update"]));
+    }
+    let children = BTreeSet::from_iter(owners.iter().flat_map(|kind| kind.children()).copied().filter(has_scope));
+    rules.extend(children.into_iter().map(writing));
+    rules
+}
+
+fn writing(kind: Kind) -> Value {
+    let verbs: &[_] = match kind {
+        Kind::Secret => &["get", "create", "patch", "delete"],
+        _ => &["get", "list", "watch", "create", "patch", "update", "delete"],
+    };
+    rule(kind.group(), &[kind.plural()], verbs)
+}
+
+fn service_rules() -> Vec<Value> {
+    let owners = Vec::from_iter(Kind::OWNERS.iter().copied().filter(|kind| !Kind::OF_CACHES.contains(kind)));
+    let mut rules = controlling(&owners, |kind| kind.is_namespaced());
+    rules.extend(watching(&[Kind::ServingRuntime, Kind::Gateway, Kind::Pod]));
+    rules.extend([
+        rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["create"]),
+        // Some clusters ask for this of whoever gives an object an owner.
+        rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
+        rule("", &["events"], &["create"]),
+    ]);
+    // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may bind.
+    rules.extend(salver_plan::granted_rules());
+    rules
+}
+
+fn cache_rules() -> Vec<Value> {
+    controlling(Kind::OF_CACHES, |_| true)
+}
+
+fn cluster_rules() -> Vec<Value> {
+    let webhooks = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    let mut rules = Vec::from_iter(watching(&[Kind::ClusterServingRuntime, Kind::ClusterStorageContainer]));
+    rules.extend([
+        rule(Kind::GROUP, &[Kind::ClusterServingRuntime.plural()], &["create"]),
+        rule(CRDS.0, &[CRDS.1], &["list", "watch"]),
+        named(
+            registration::NAME,
+            rule("admissionregistration.k8s.io", &webhooks, &["get", "create", "patch", "update"]),
+        ),
+        writing(Kind::ClusterRoleBinding),
+        named("system:auth-delegator", rule(RBAC, &["clusterroles"], &["bind"])),
+    ]);
+    let converted = Kind::OURS.iter().filter(|kind| kind.is_converted());
+    rules.extend(converted.map(|kind| named(&kind.crd_name(), rule(CRDS.0, &[CRDS.1], &["get", "patch"]))));
+    rules
+}
+
+/// An agent runs on every node of a group, so it may do next to nothing.
+fn node_agent_rules() -> Vec<Value> {
+    let plural = Kind::ModelNode.plural();
+    vec![
+        rule(Kind::GROUP, &[plural], &["get", "list", "watch"]),
+        rule(Kind::GROUP, &[&format!("{plural}/status")], &["patch"]),
+    ]
+}
+
+/// It is open to the network, so it writes nothing and reads no Secret.
+fn gateway_rules() -> Vec<Value> {
+    watching(Kind::ROUTED).chain(watching(&[Kind::Pod])).collect()
+}
+
+fn home_rules() -> Vec<Value> {
+    vec![
+        named(webhook::SECRET, rule("", &["secrets"], &["update"])),
+        rule("coordination.k8s.io", &["leases"], &["create"]),
+        named(NAME, rule("coordination.k8s.io", &["leases"], &["get", "update"])),
+    ]
+}

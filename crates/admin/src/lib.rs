@@ -1,0 +1,36 @@
+//! What the commands do to a cluster, with their user's own rights.
+//!
+//! Every step here can be repeated, so a command that was interrupted is simply run again.
+
+mod detach;
+pub mod diff;
+mod error;
+pub mod install;
+mod session;
+pub mod status;
+mod survey;
+pub mod takeover;
+pub mod uninstall;
+
+pub use error::Error;
+use serde_json::Value;
+pub use session::Session;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+/// A service as the commands name it.
+fn title(key: &salver_plan::Key) -> String {
+    if key.namespace.is_empty() { key.to_string() } else { format!("{} {}/{}", key.kind, key.namespace, key.name) }
+}

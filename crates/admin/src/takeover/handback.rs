@@ -1,0 +1,112 @@
+//! Gives a cluster back to KServe: the takeover's steps, in reverse.
+
+use std::sync::Arc;
+
+use salver_api::{Kind, keys};
+use salver_operator::api;
+use salver_operator::cache::Fetched;
+use salver_plan::handover::{self, Effect, Risk};
+use salver_plan::{Installation, Key, Object};
+use serde_json::{Map, Value, json};
+
+use super::record::{self, Record, Stage};
+use super::{admission, images, kserve};
+use crate::detach::detach;
+use crate::session::for_all;
+use crate::survey::{self, Survey};
+use crate::{Error, Result, Session, title, uninstall};
+
+/// Something that KServe would do to a service.
+pub struct Warning(Key, Risk);
+
+impl std::fmt::Display for Warning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let effect = match self.1.effect {
+            Effect::Restart => "restart",
+            Effect::Wake => "wake",
+            Effect::FailToUpdate => "fail to update",
+        };
+        write!(f, "KServe would {effect} {}: {}", title(&self.0), self.1.cause)
+    }
+}
+
+async fn survey(session: &Session, home: &str) -> Result<Survey> {
+    let installation = survey::installation(session, home).await?;
+    Survey::take(session, installation.unwrap_or(Installation { namespace: home.to_owned(), ..Default::default() }))
+        .await
+}
+
+/// Changes nothing. It is empty for a handback that has begun.
+pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
+    let record = Record::load(session, home).await?.ok_or(Error::NotTakenOver)?;
+    kserve::require(session, home, &record).await?;
+    if record.stage != Stage::Done {
+        return Ok(Vec::new());
+    }
+    let survey = survey(session, home).await?;
+    let restore = |key: Key, patch: &dyn Fn(&Value) -> Option<Value>| {
+        let live = survey.cache.get(&key)?;
+        patch(&live.decode().ok()?).map(|patch| survey.amend(&live, &patch))
+    };
+    restore(images::configuration_key(home), &|live| images::configuration_patch(live, &record, false));
+    for (name, theirs) in &record.container_images {
+        restore(Key::new(Kind::ClusterStorageContainer, "", name), &|live| {
+            images::container_patch(live, theirs, false)
+        });
+    }
+    let of_one = |owner: Arc<Object>| {
+        let risks = survey.cache.look(|view| handover::forecast(&owner, view));
+        risks.into_iter().map(move |risk| Warning(owner.key.clone(), risk))
+    };
+    Ok(survey.owners(Kind::ROUTED).into_iter().flat_map(of_one).collect())
+}
+
+pub async fn handback(session: &Session, home: &str) -> Result<()> {
+    let mut record = Record::load(session, home).await?.ok_or(Error::NotTakenOver)?;
+    session.say("Pausing Salver's operator.");
+    record.stage = Stage::HandingBack;
+    record.save(session, home).await?;
+    session.pause_operator(home).await?;
+
+    session.say("Leading Services straight to their pods.");
+    images::switch(session, home, &mut record, false).await?;
+    detach(session, true).await?;
+    session.say("Removing Salver's marks.");
+    unmark(session, &survey(session, home).await?).await?;
+
+    session.say("Starting KServe's controllers.");
+    kserve::start(session, home, &record).await?;
+    session.say("Moving admission and conversion to KServe.");
+    admission::to_kserve(session, home, &record).await?;
+    kserve::free_leases(session, home).await?;
+
+    session.say("Removing Salver.");
+    uninstall::remove_parts(session, home).await?;
+    session.delete(&record::path(home)).await?;
+    session.say("KServe has the cluster back.");
+    Ok(())
+}
+
+/// A merge patch that removes Salver's own from a map of annotations.
+fn without_ours(annotations: &Value) -> Option<Map<String, Value>> {
+    let ours = annotations.as_object()?.keys().filter(|key| key.starts_with(keys::SALVER_PREFIX));
+    Some(Map::from_iter(ours.map(|key| (key.clone(), Value::Null)))).filter(|patch| !patch.is_empty())
+}
+
+/// A later takeover must find the services as KServe's own.
+async fn unmark(session: &Session, survey: &Survey) -> Result<()> {
+    let mut patches = Vec::new();
+    for owner in survey.owners(Kind::ROUTED) {
+        let service: Value = owner.decode().unwrap_or_default();
+        let of_status =
+            without_ours(&service["status"]["annotations"]).map(|it| json!({"status": {"annotations": it}}));
+        patches.extend(of_status.map(|patch| (format!("{}/status", api::path(&owner.key)), patch)));
+        for child in survey.cache.children(&owner, &Fetched::new()) {
+            let live: Value = child.decode().unwrap_or_default();
+            let patch =
+                without_ours(&live["metadata"]["annotations"]).map(|it| json!({"metadata": {"annotations": it}}));
+            patches.extend(patch.map(|patch| (api::path(&child.key), patch)));
+        }
+    }
+    for_all(patches.iter().map(|(path, patch)| session.patch(path, patch))).await.map(drop)
+}

@@ -1,0 +1,168 @@
+//! Leaves the children that KServe made as they are, until the user changes the service or what it is built from.
+//!
+//! A takeover marks the service's status with digests of those things. They are digests of what users wrote, never of
+//! a plan, so that no later Salver reads a change into them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use salver_api::{Kind, keys};
+
+use crate::service::names;
+use crate::{Child, Key, Object, Plan, Tag, View, graph};
+
+/// What a status says of where the service answers.
+const URLS: [&str; 3] = ["url", "address", "addresses"];
+const INPUTS: [Kind; 4] = [Kind::ServingRuntime, Kind::ClusterServingRuntime, Kind::LlmConfig, Kind::InferenceService];
+
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    /// The digest of the service's generation, labels and annotations.
+    own: String,
+    /// The kind, namespace, name and digest of its runtime, its configs, or the services that a graph calls.
+    inputs: Vec<[String; 4]>,
+    /// The autoscalers that Salver would add.
+    lacks: Vec<String>,
+}
+
+/// What a plan would do, were the service not held.
+#[derive(Debug, Default)]
+pub struct Withheld {
+    pub children: Vec<Child>,
+    pub pruned: Vec<Key>,
+}
+
+fn digest(value: &Value) -> String {
+    format!("{:x}", Sha256::digest(value.to_string()))[..16].to_owned()
+}
+
+fn own_digest(service: &Value) -> String {
+    let metadata = &service["metadata"];
+    let pairs = |field: &str| {
+        let pairs = metadata[field].as_object().into_iter().flatten().filter(|(key, _)| *key != keys::LAST_APPLIED);
+        std::collections::BTreeMap::from_iter(pairs)
+    };
+    digest(&json!([metadata["generation"], pairs("labels"), pairs("annotations")]))
+}
+
+/// `None` while an input is missing, which is no reason to restart anything.
+fn input_digest(key: &Key, view: &View) -> Option<String> {
+    Some(digest(&match key.kind {
+        Kind::InferenceService => json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?),
+        _ => view.get(key)?.decode::<Value>().ok()?["spec"].take(),
+    }))
+}
+
+/// The value of [`keys::HELD`] for a service as it stands now. `plan` is its plan with no hold.
+pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
+    let service: Value = owner.decode().ok()?;
+    let here = |kind, name: &Value| Some(Key::new(kind, &owner.key.namespace, name.as_str()?));
+    let mut inputs = Vec::new();
+    for status in [&service["status"]].into_iter().chain(&plan.status) {
+        inputs.extend(here(Kind::ServingRuntime, &status["servingRuntimeName"]));
+        inputs.extend(here(Kind::ClusterServingRuntime, &status["clusterServingRuntimeName"]));
+        let config = |it: &Value| Some(Key::new(Kind::LlmConfig, it["namespace"].as_str()?, it["name"].as_str()?));
+        inputs.extend(status["appliedConfigs"].as_array().into_iter().flatten().filter_map(config));
+    }
+    let nodes = service["spec"]["nodes"].as_object().into_iter().flat_map(|nodes| nodes.values());
+    let steps = nodes.flat_map(|node| node["steps"].as_array().into_iter().flatten());
+    inputs.extend(steps.filter_map(|step| here(Kind::InferenceService, &step["serviceName"])));
+    inputs.sort();
+    inputs.dedup();
+
+    let noted = |key: Key| {
+        let digest = input_digest(&key, view)?;
+        Some([key.kind.name().to_owned(), key.namespace, key.name, digest])
+    };
+    let is_lacking = |key: &&Key| {
+        let has_target = view.get(&Key::new(Kind::Deployment, &key.namespace, &key.name)).is_some();
+        key.kind.is_scaler() && has_target && view.get(key).is_none()
+    };
+    let lacks = plan.children.iter().map(|child| &child.key).filter(is_lacking).map(Key::to_string).collect();
+    let mark = Mark { own: own_digest(&service), inputs: inputs.into_iter().filter_map(noted).collect(), lacks };
+    Some(json!(mark).to_string())
+}
+
+/// A service that has been marked.
+pub(crate) struct Hold<'a> {
+    owner: &'a Object,
+    service: Value,
+    /// `None` once the hold has ended.
+    mark: Option<Mark>,
+}
+
+pub fn is_held(owner: &Object, view: &View) -> bool {
+    Hold::of(owner, view).is_some_and(|hold| hold.mark.is_some())
+}
+
+impl<'a> Hold<'a> {
+    pub fn of(owner: &'a Object, view: &View) -> Option<Hold<'a>> {
+        // Most services were never KServe's, and are spared the decoding.
+        let service: Value = owner.json().contains(keys::HELD).then(|| owner.decode().ok()).flatten()?;
+        let mark = serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?).ok();
+        let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
+            let kind = INPUTS.into_iter().find(|known| known.name() == kind);
+            kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view)).is_none_or(|now| now == *digest)
+        };
+        let mark = mark.filter(|mark: &Mark| mark.own == own_digest(&service) && mark.inputs.iter().all(is_unchanged));
+        Some(Hold { owner, service, mark })
+    }
+
+    pub fn apply<S: Serialize + DeserializeOwned>(self, plan: &mut Plan<S>, view: &View) {
+        let mut status = json!(plan.status);
+        match &self.mark {
+            Some(mark) => {
+                self.withhold(mark, plan, view);
+                self.keep_urls(&mut status);
+                status["annotations"][keys::HELD] = self.service["status"]["annotations"][keys::HELD].clone();
+            }
+            None => {
+                let left = status.get_mut("annotations").and_then(Value::as_object_mut).map(|annotations| {
+                    annotations.remove(keys::HELD);
+                    annotations.len()
+                });
+                status.as_object_mut().filter(|_| left == Some(0)).map(|status| status.remove("annotations"));
+            }
+        }
+        if let Ok(status) = serde_json::from_value(status) {
+            plan.status = status;
+        }
+    }
+
+    fn withhold<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
+        let family = view.tagged(Tag::For(self.owner.key.clone()));
+        let kept = Vec::from_iter(family.iter().filter(|child| self.keeps(child)).map(|child| child.key.clone()));
+        let is_planned = |key: &Key| plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
+        let pruned = kept.iter().filter(|key| plan.prune && !is_planned(key)).cloned().collect();
+        let is_withheld = |child: &mut Child| kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string());
+        plan.withheld = Withheld { children: plan.children.extract_if(.., is_withheld).collect(), pruned };
+        plan.held.extend(kept);
+        // It would end the hold.
+        plan.metadata = None;
+    }
+
+    /// What follows other objects than the service goes on doing so: its list of models, and a group's route.
+    fn keeps(&self, child: &Object) -> bool {
+        let (key, owner) = (&child.key, &self.owner.key);
+        let follows_others = match key.kind {
+            Kind::ConfigMap => key.name == names::model_config(&owner.name),
+            Kind::HttpRoute => self.service["spec"]["router"]["route"]["group"].is_string(),
+            _ => false,
+        };
+        let is_kserves = |child: Value| child["metadata"]["annotations"][keys::APPLIED].is_null();
+        !follows_others && child.belongs_to(owner, &self.owner.uid) && child.decode().is_ok_and(is_kserves)
+    }
+
+    fn keep_urls(&self, status: &mut Value) {
+        let live = &self.service["status"];
+        let keep = |live: &Value, status: &mut Value| {
+            URLS.iter().filter(|field| !live[field].is_null()).for_each(|field| status[field] = live[field].clone());
+        };
+        keep(live, status);
+        for (name, component) in status.get_mut("components").and_then(Value::as_object_mut).into_iter().flatten() {
+            keep(&live["components"][name], component);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What the planner knows about moving services between KServe and Salver.
+
+mod forecast;
+pub(crate) mod hold;
+
+pub use forecast::{Effect, Risk, forecast};
+pub use hold::{Withheld, is_held, mark};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::{Kind, StringMap, keys};
+
+use crate::{Key, model_cache};
+
+/// The labels and annotations by which the operator finds a child of `owner`. KServe leaves some children without.
+pub fn badges(owner: &Key) -> ObjectMeta {
+    let labelled = |pairs: &[(&str, &str)]| ObjectMeta {
+        labels: Some(StringMap::from_iter(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())))),
+        ..ObjectMeta::default()
+    };
+    match owner.kind {
+        Kind::InferenceService => labelled(&[(keys::SERVICE_LABEL, &owner.name)]),
+        Kind::Graph => labelled(&[(keys::GRAPH_LABEL, &owner.name)]),
+        Kind::LlmService => labelled(&[keys::PART_OF_LLM, (keys::NAME_LABEL, &owner.name)]),
+        _ => model_cache::metadata(owner, None, ""),
+    }
+}

@@ -1,0 +1,26 @@
+//! `salver uninstall`: takes Salver off a cluster.
+
+use miette::Result;
+use salver_admin::uninstall;
+
+use crate::cluster::{Installed, explain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also delete every service, graph, cache, runtime and preset, with the CRDs and the configuration
+    #[arg(long)]
+    delete_services: bool,
+    /// Do only what the Helm chart leaves to its hook
+    #[arg(long, hide = true, conflicts_with = "delete_services")]
+    after_helm: bool,
+    #[command(flatten)]
+    installed: Installed,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (session, home) = args.installed.session().await?;
+    if args.after_helm {
+        return uninstall::after_helm(&session, &home).await.map_err(explain);
+    }
+    uninstall::uninstall(&session, &home, args.delete_services).await.map_err(explain)
+}
