@@ -2,6 +2,9 @@
 //!
 //! They are one binary because each test binary is linked on its own, which takes longer than most tests.
 
+mod chart;
+mod docs;
+mod faults;
 mod offline;
 mod operator;
 mod parity;

@@ -2,6 +2,7 @@
 
 mod admission;
 mod children;
+mod commands;
 pub mod delivery;
 mod graphs;
 mod lifecycle;

@@ -1,8 +1,10 @@
 //! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real runtimes, MinIO and Traefik.
 
 mod delivery;
+mod diagnosis;
 mod gateway;
 mod graph;
+mod helm;
 mod ingress;
 mod llm;
 mod sidecar;

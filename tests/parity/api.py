@@ -9,7 +9,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from http.client import HTTPResponse, HTTPSConnection
+from http.client import HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from .objects import CLUSTER_SCOPED, Object, plural, read
 
 # Only a run that fails waits this long.
 PATIENCE = 300
+APPLY = {"Content-Type": "application/apply-patch+yaml"}
 
 
 class Refused(Exception):
@@ -58,23 +59,25 @@ class Api:
         self._headers = {"Authorization": f"Bearer {config['users'][0]['user']['token']}", "User-Agent": "parity"}
         self._thread = threading.local()
 
-    def _send(self, method: str, path: str, body: Any = None) -> HTTPResponse:
+    def send(self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None) -> HTTPResponse:
+        """A `body` of bytes goes as it is. The caller reads the answer."""
         if not hasattr(self._thread, "connection"):
             self._thread.connection = HTTPSConnection(self._host, context=self._tls)
         connection: HTTPSConnection = self._thread.connection
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        payload = None if body is None else json.dumps(body).encode()
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {**self._headers, "Content-Type": media, **(headers or {})}
         try:
-            connection.request(method, path, payload, {**self._headers, "Content-Type": media})
+            connection.request(method, path, payload, headers)
             return connection.getresponse()
-        except (ConnectionError, ssl.SSLEOFError):
+        except (ConnectionError, ssl.SSLEOFError, HTTPException):
             # The server closes a connection that has been idle.
             connection.close()
-            connection.request(method, path, payload, {**self._headers, "Content-Type": media})
+            connection.request(method, path, payload, headers)
             return connection.getresponse()
 
-    def call(self, method: str, path: str, body: Any = None) -> Object:
-        response = self._send(method, path, body)
+    def call(self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None) -> Object:
+        response = self.send(method, path, body, headers)
         text = response.read().decode()
         if response.status >= 400:
             raise Refused(response.status, json.loads(text)["message"] if text.startswith("{") else text.strip())
@@ -97,6 +100,9 @@ class Api:
                 raise
             return self.patch(obj, obj)
 
+    def apply(self, obj: Object) -> Object:
+        return self.call("PATCH", f"{address(obj)}?fieldManager=user&force=true", obj, APPLY)
+
     def delete(self, obj: Object) -> None:
         self.call("DELETE", address(obj))
 
@@ -104,7 +110,7 @@ class Api:
         """Events in all namespaces, without end. It takes over the calling thread's connection."""
         version = "0"
         while True:
-            response = self._send("GET", f"{collection(api_version, kind)}?watch=1&resourceVersion={version}")
+            response = self.send("GET", f"{collection(api_version, kind)}?watch=1&resourceVersion={version}")
             if response.status == 429:
                 # The server is still filling its cache of a new kind.
                 response.read()

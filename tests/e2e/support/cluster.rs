@@ -1,7 +1,7 @@
 //! A real Kubernetes for one test, from `tests/testcluster`.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
@@ -49,6 +49,10 @@ impl Cluster {
         let mut command = Command::new(repo("tests/testcluster"));
         command.arg(verb).arg(self.dir.path());
         command
+    }
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
     }
 
     /// A folder for a test's own files, removed with the cluster.

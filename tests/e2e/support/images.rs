@@ -1,5 +1,6 @@
 //! Images for a cluster's node, made on this machine because the node can pull none.
 
+use std::path::Path;
 use std::process::Command;
 
 use super::{Cluster, Run, SALVER, provided, repo};
@@ -22,6 +23,10 @@ impl Cluster {
         let archive = self.folder("images").join("salver.tar");
         let options = ["--binary", SALVER, "--name", SALVER_IMAGE, "--output"];
         Command::new(repo("deploy/image.sh")).args(options).arg(&archive).run();
+        self.load(&archive);
+    }
+
+    pub fn load(&self, archive: &Path) {
         self.script("load").arg(archive).run();
     }
 
@@ -33,7 +38,7 @@ impl Cluster {
         };
         provided(python)?;
         let archive = Command::new(repo("tests/runtime-image")).arg(name).run();
-        self.script("load").arg(archive.trim()).run();
+        self.load(archive.trim().as_ref());
         Some(())
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod wait;
 pub(crate) use manifests::PART_OF;
 pub use manifests::manifests;
 use salver_api::Kind;
-use salver_operator::{NAME, api};
+use salver_operator::{NAME, api, with_home};
 use serde_json::Value;
 
 use crate::error::Doing;
@@ -34,7 +34,8 @@ pub struct Options {
 
 impl Options {
     fn served_flag(&self) -> Option<String> {
-        (!self.served.is_empty()).then(|| format!("--namespaces={}", self.served.join(",")))
+        let all = Vec::from_iter(with_home(&self.served, &self.namespace));
+        (!self.served.is_empty()).then(|| format!("--namespaces={}", all.join(",")))
     }
 
     fn workloads(&self) -> &'static [&'static str] {

@@ -81,6 +81,10 @@ impl Live {
         salver_plan::plan(&owner, &View::new(self), &now, None).map_err(|failure| failure.message)
     }
 
+    pub fn with_view<T>(&self, key: &Key, look: impl FnOnce(&Object, &View) -> T) -> T {
+        look(&self.store.get(key).unwrap(), &View::new(self))
+    }
+
     /// Plans an owner, and stores its new children, metadata and status. Nothing is pruned.
     #[track_caller]
     pub fn pass(&mut self, key: &Key) -> Plan {

@@ -5,6 +5,7 @@ mod caches;
 mod faults;
 mod gateway;
 mod graphs;
+mod handover;
 mod injection;
 mod live;
 mod llm;

@@ -96,8 +96,8 @@ def predict(url, number=1, connection=None, seconds=0, **headers):
 class Load:
     """Steady requests, on kept and on new connections. Leaving the block asserts that none failed."""
 
-    def __init__(self, *urls, may_keep=True, **headers):
-        self.may_keep, self.headers = may_keep, headers
+    def __init__(self, *urls, may_keep=True, pause=0.03, **headers):
+        self.may_keep, self.pause, self.headers = may_keep, pause, headers
         self.marks, self.failures, self.is_over = collections.Counter(), [], False
         self.threads = [threading.Thread(target=self.run, args=pair) for pair in itertools.product(urls, [True, False])]
 
@@ -106,7 +106,7 @@ class Load:
         for number in itertools.takewhile(lambda _: not self.is_over, itertools.count()):
             connection = kept if self.may_keep else None
             try:
-                self.marks[predict(url, number, connection, seconds=0.03, **self.headers)["mark"]] += 1
+                self.marks[predict(url, number, connection, seconds=self.pause, **self.headers)["mark"]] += 1
             except Exception as error:
                 self.failures.append(f"{time.strftime('%X')} {url} {keeps_connection=} {error!r}")
                 return

@@ -1,0 +1,87 @@
+//! Services that were KServe's, and what it would do to them if it got them back.
+
+use salver_api::{Kind, keys};
+use salver_plan::handover::{self, Effect};
+use salver_plan::{Key, Plan};
+use serde_json::{Value, json};
+
+use super::live::{Live, key};
+use super::{runtime, service};
+
+const SERVER: &str = "supportedModelFormats: [{name: own}], containers: [{name: kserve-container, image: own}]";
+const OWN: &str = "model: {modelFormat: {name: own}, runtime: own, storageUri: 's3://models/iris'}";
+
+/// A service whose children carry no digest, as KServe's do not, with another image and URL than Salver would give.
+fn adopted() -> (Live, Key) {
+    let manifest = service("name: iris, generation: 1", &format!("predictor: {{{OWN}}}"));
+    let (mut live, iris) = (Live::new(&(runtime("own", SERVER) + &manifest)), key(Kind::InferenceService, "iris"));
+    live.pass(&iris);
+    let theirs = json!({"containers": [{"name": "kserve-container", "image": "theirs"}]});
+    live.patch(&key(Kind::Deployment, "iris-predictor"), json!({"spec": {"template": {"spec": theirs}}}));
+    live.remove(&key(Kind::HorizontalPodAutoscaler, "iris-predictor"));
+    let plan = live.plan(&iris).unwrap();
+    let mark = live.with_view(&iris, |owner, view| handover::mark(owner, &plan, view));
+    live.patch(&iris, json!({"status": {"url": "http://theirs", "annotations": {keys::HELD: mark}}}));
+    (live, iris)
+}
+
+fn written(plan: &Plan) -> Vec<Kind> {
+    plan.children.iter().map(|child| child.key.kind).collect()
+}
+
+#[test]
+fn an_adopted_service_keeps_its_children_its_url_and_its_lack_of_a_scaler() {
+    let (mut live, iris) = adopted();
+    live.configure("ingress", json!({"ingressDomain": "other.org"}));
+    live.patch(&iris, json!({"metadata": {"annotations": {keys::LAST_APPLIED: "{}"}}}));
+    let plan = live.pass(&iris);
+    assert_eq!((written(&plan), plan.withheld.children.len()), (vec![], 3));
+    assert!(plan.held.contains(&key(Kind::Deployment, "iris-predictor")));
+    assert_eq!(live.get(&iris)["status"]["url"], "http://theirs");
+    assert_eq!(live.plan(&iris).unwrap().status, None);
+
+    live.remove(&key(Kind::Service, "iris-predictor"));
+    assert_eq!(written(&live.plan(&iris).unwrap()), [Kind::Service]);
+}
+
+#[test]
+fn an_edit_to_the_service_or_its_runtime_ends_the_hold_for_good() {
+    let edits = [
+        (Kind::InferenceService, "iris", json!({"metadata": {"generation": 2}})),
+        (Kind::InferenceService, "iris", json!({"metadata": {"labels": {"team": "a"}}})),
+        (Kind::InferenceService, "iris", json!({"metadata": {"annotations": {"note": "a"}}})),
+        (Kind::ServingRuntime, "own", json!({"spec": {"labels": {"new": "yes"}}})),
+    ];
+    for (kind, name, edit) in edits {
+        let (mut live, iris) = adopted();
+        live.patch(&key(kind, name), edit.clone());
+        assert!(written(&live.pass(&iris)).contains(&Kind::Deployment), "{edit}");
+        assert_eq!(live.get(&iris)["status"]["annotations"][keys::HELD], Value::Null);
+    }
+}
+
+#[test]
+fn a_runtime_that_is_deleted_and_made_again_restarts_nothing() {
+    let (mut live, iris) = adopted();
+    live.remove(&key(Kind::ServingRuntime, "own"));
+    assert!(live.pass(&iris).failure.is_some());
+    live.add(&runtime("own", SERVER));
+    assert_eq!(written(&live.pass(&iris)), []);
+}
+
+#[test]
+fn the_forecast_names_what_kserve_would_do_differently() {
+    let forecast = |metadata: &str, predictor: &str, of_runtime: &str| {
+        let manifest = service(&format!("name: iris, {metadata}"), &format!("predictor: {{{OWN}, {predictor}}}"));
+        let mut live = Live::new(&(runtime("own", &format!("{SERVER}, {of_runtime}")) + &manifest));
+        let iris = key(Kind::InferenceService, "iris");
+        live.pass(&iris);
+        Vec::from_iter(live.with_view(&iris, handover::forecast).into_iter().map(|risk| risk.effect))
+    };
+    assert_eq!(forecast("", "", ""), []);
+    assert_eq!(forecast("", "hostIPC: true", "hostIPC: true"), []);
+    assert_eq!(forecast("", "", "hostIPC: true"), [Effect::Restart]);
+    assert_eq!(forecast("annotations: {salver.dev/idle-seconds: '5'}", "", ""), [Effect::Restart]);
+    let class = "annotations: {serving.kserve.io/autoscalerClass: hpa}";
+    assert_eq!(forecast(class, "scaleMetric: rps", ""), [Effect::FailToUpdate]);
+}

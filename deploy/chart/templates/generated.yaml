@@ -1,0 +1,28 @@
+{{- range list "inferenceservice" "llminferenceservice" }}
+{{- if lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (printf "%s.serving.kserve.io" .) }}
+{{- fail "KServe is installed on this cluster; see what would change with `salver diff`, then run `salver takeover`" }}
+{{- end }}
+{{- end }}
+
+{{- /* The CRDs, roles and webhook configurations come from the binary's own types; see files/README.md. */}}
+{{- $namespace := .Release.Namespace }}
+{{- $served := include "salver.namespaces" . | fromJsonArray }}
+{{- range .Files.Lines "files/generated.jsonl" }}
+{{- $object := fromJson . }}
+{{- if eq $object.kind "CustomResourceDefinition" }}
+{{- /* Deleting a CRD deletes every service. */}}
+{{- $_ := set $object.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+{{- with $object.spec.conversion }}{{ $_ := set .webhook.clientConfig.service "namespace" $namespace }}{{ end }}
+{{- else if eq $object.kind "Role" }}
+{{- $_ := set $object.metadata "namespace" $namespace }}
+{{- end }}
+{{- range $object.webhooks }}
+{{- $_ := set .clientConfig.service "namespace" $namespace }}
+{{- if $served }}
+{{- $term := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $served }}
+{{- $_ := set . "namespaceSelector" (dict "matchExpressions" (list $term)) }}
+{{- end }}
+{{- end }}
+---
+{{ toJson $object }}
+{{- end }}

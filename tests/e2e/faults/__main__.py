@@ -1,0 +1,66 @@
+"""Random edits, while the leader is killed, the API server restarts, watches expire and requests fail.
+
+Run it from the repository's root, on a new bare cluster:
+
+    tests/testcluster exec DIR "$SALVER_TEST_KSERVE_PYTHON" -m tests.e2e.faults SALVER DIR FIRST_SEED LAST_SEED
+
+A seed decides the edits, their order among the faults, and the rate of errors. Timing is the machine's.
+"""
+
+import os
+import random
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from .cluster import Cluster, insist
+from .judge import differences
+from .world import World
+
+STEPS = 24
+
+
+def run(seed, cluster):
+    dice, world = random.Random(seed), World(cluster.api, f"seed-{seed}")
+    cluster.proxy.disturb(random.Random(seed), dice.choice([0.05, 0.15, 0.3]))
+    faults = [
+        lambda: cluster.kill_leader(waits_out_lease=seed % 5 == 4),
+        cluster.restart_api_server,
+        cluster.proxy.expire_watches,
+    ]
+    steps = faults + [lambda: world.edit(dice)] * STEPS
+    dice.shuffle(steps)
+    for step in steps:
+        step()
+        time.sleep(dice.random() * 0.3)
+    injected = cluster.proxy.calm()
+
+    # Nothing nudges the operator from here on. A failed pass waits for up to two minutes.
+    deadline = time.monotonic() + 240
+    while found := insist(lambda: differences(cluster, world)):
+        assert time.monotonic() < deadline, "\n".join([f"seed {seed} did not settle:", *found, *world.history])
+        time.sleep(0.5)
+    print(f"seed {seed}: {len(world.services)} services settled, after {dict(injected)}", flush=True)
+    world.clear()
+    while found := insist(lambda: differences(cluster, world)):
+        assert time.monotonic() < deadline, "\n".join([f"seed {seed} left something behind:", *found])
+        time.sleep(0.5)
+    return injected
+
+
+def main():
+    salver, folder, first, last = sys.argv[1:]
+    cluster = Cluster(salver, Path(folder))
+    injected = [run(seed, cluster) for seed in range(int(first), int(last) + 1)]
+    assert {409, 410, 429, 500} <= set().union(*injected), injected
+    assert not any("panicked" in log.read_text() for log in Path(folder).glob("log/operator-*"))
+
+
+try:
+    main()
+except BaseException:
+    traceback.print_exc()
+    os._exit(1)
+# The proxy's threads have no end. The cluster's own end takes the operators.
+os._exit(0)
