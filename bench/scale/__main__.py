@@ -45,7 +45,9 @@ def on_cluster(run: str, kind: str, scratch: Path) -> dict[str, Any]:
     subprocess.run(["tests/testcluster", "up", cluster, "--bare", "--owner", str(os.getpid())], check=True, env=env)
     try:
         again = [sys.executable, "-m", "bench.scale", *sys.argv[1:], "--inside", run, kind, str(cluster), str(scratch)]
-        figures: dict[str, Any] = json.loads(subprocess.check_output(["tests/testcluster", "exec", str(cluster), *again]))
+        figures: dict[str, Any] = json.loads(
+            subprocess.check_output(["tests/testcluster", "exec", str(cluster), *again])
+        )
         print(kind, run, json.dumps(figures), file=sys.stderr)
         return figures
     finally:

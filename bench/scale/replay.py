@@ -53,7 +53,9 @@ def replay(api: Api, stories: list[list[Write]]) -> None:
             if response.status >= 300:
                 raise RuntimeError(f"{method} {uri}: {answer.decode()}")
             if "/serving.kserve.io/" in uri:
-                owner, version = (re.findall(rb'"%s":"(.*?)"' % field, answer)[0] for field in (b"uid", b"resourceVersion"))
+                owner, version = (
+                    re.findall(rb'"%s":"(.*?)"' % field, answer)[0] for field in (b"uid", b"resourceVersion")
+                )
 
     def primed(story: list[Write]) -> list[Write]:
         """The story of an object that was there before starts by reading it."""

@@ -21,7 +21,8 @@ fn installed(flags: &[&str]) -> BTreeMap<String, Value> {
 
 #[test]
 fn the_chart_makes_what_install_does() {
-    let is_generated = |it: &Value| it["rules"].is_array() || it["webhooks"].is_array() || it["spec"]["names"].is_object();
+    let is_generated =
+        |it: &Value| it["rules"].is_array() || it["webhooks"].is_array() || it["spec"]["names"].is_object();
     let lines = Vec::from_iter(installed(&[]).into_values().filter(is_generated).map(|object| object.to_string()));
     let file = repo("deploy/chart/files/generated.jsonl");
     if env::var_os("SALVER_RENEW").is_some() {
@@ -52,7 +53,10 @@ fn the_chart_makes_what_install_does() {
 fn no_role_can_list_or_watch_secrets() {
     let roles = installed(&[]);
     let rules = roles.values().flat_map(|role| role["rules"].as_array()).flatten();
-    let has = |rule: &Value, field: &str, names: &[&str]| names.iter().any(|name| rule[field].as_array().unwrap().contains(&(*name).into()));
-    let of_secrets = Vec::from_iter(rules.filter(|rule| rule["resources"].is_array() && has(rule, "resources", &["secrets", "*"])));
+    let has = |rule: &Value, field: &str, names: &[&str]| {
+        names.iter().any(|name| rule[field].as_array().unwrap().contains(&(*name).into()))
+    };
+    let of_secrets =
+        Vec::from_iter(rules.filter(|rule| rule["resources"].is_array() && has(rule, "resources", &["secrets", "*"])));
     assert!(!of_secrets.is_empty() && !of_secrets.iter().any(|rule| has(rule, "verbs", &["list", "watch", "*"])));
 }

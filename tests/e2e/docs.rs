@@ -54,9 +54,12 @@ fn the_reference_has_every_command_and_option() {
     let reference = fs::read_to_string(repo("docs/reference.md")).unwrap();
     let help = |words: &[&str]| Command::new(SALVER).args(words).arg("-h").run();
     let overview = help(&[]);
-    let commands = between(&overview, "Commands:\n", "\n\n").flat_map(str::lines).filter(|line| !line.starts_with("   "));
+    let commands =
+        between(&overview, "Commands:\n", "\n\n").flat_map(str::lines).filter(|line| !line.starts_with("   "));
     // The sidecar's are KServe's, and the pod webhook writes them.
-    for command in commands.filter_map(|line| line.split_whitespace().next()).filter(|it| !["help", "agent"].contains(it)) {
+    for command in
+        commands.filter_map(|line| line.split_whitespace().next()).filter(|it| !["help", "agent"].contains(it))
+    {
         assert!(reference.contains(&format!("salver {command}")), "{command}");
         let text = help(&[command]);
         let options = text.lines().filter(|line| line.trim_start().starts_with('-'));
@@ -75,6 +78,8 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let metrics = Vec::from_iter(words.filter(|word| word.starts_with("salver_")));
         assert!(!metrics.is_empty());
-        metrics.iter().for_each(|metric| assert!(manual.contains(metric.trim_end_matches("_bucket")), "{file}: {metric}"));
+        metrics
+            .iter()
+            .for_each(|metric| assert!(manual.contains(metric.trim_end_matches("_bucket")), "{file}: {metric}"));
     }
 }

@@ -61,7 +61,10 @@ class Cluster:
         forever(self.make_available)
         for _ in range(2):
             self.start_operator()
-        until("the catalogue", lambda: self.api.call("GET", "/api/v1/namespaces/kserve/configmaps/inferenceservice-config"))
+        until(
+            "the catalogue",
+            lambda: self.api.call("GET", "/api/v1/namespaces/kserve/configmaps/inferenceservice-config"),
+        )
 
     def start(self, name, command, **env):
         with (self.folder / "log" / name).open("ab") as log:
@@ -85,7 +88,11 @@ class Cluster:
 
     def balance(self, client):
         """The oldest operator is the one that is sure to be ready."""
-        with client, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", [*self.ports.values()][0])) as server:
+        with (
+            client,
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", [*self.ports.values()][0])) as server,
+        ):
             while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
                 (server if source is client else client).sendall(data)
 

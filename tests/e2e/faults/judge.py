@@ -31,7 +31,10 @@ def expected(cluster, world):
         children = {}
         for child in json.loads(done.stdout)["items"]:
             child["metadata"]["namespace"] = "kserve"
-            children[key(child)] = child, cluster.api.call("POST", f"{address(child).rpartition('/')[0]}?dryRun=All", child)
+            children[key(child)] = (
+                child,
+                cluster.api.call("POST", f"{address(child).rpartition('/')[0]}?dryRun=All", child),
+            )
         world.rendered = manifests, children
     return world.rendered[1]
 
@@ -55,19 +58,32 @@ def differences(cluster, world):
     for name in wanted.keys() & live.keys():
         rendered, stored = wanted[name]
         one, other = comparable(live[name], rendered), comparable(stored, rendered)
-        found += [f"{name} {field}: {one.get(field)} is not {other.get(field)}" for field in {*one, *other} if one.get(field) != other.get(field)]
+        found += [
+            f"{name} {field}: {one.get(field)} is not {other.get(field)}"
+            for field in {*one, *other}
+            if one.get(field) != other.get(field)
+        ]
         [owner] = live[name]["metadata"]["ownerReferences"]
         if dig(owners.get(owner["name"]), "metadata", "uid") != owner["uid"]:
             found.append(f"orphaned: {name}, of an earlier {owner['name']}")
 
-    states = {name: "Stopped" if "serving.kserve.io/stop" in it["metadata"]["annotations"] else "True" for name, it in world.services.items()}
+    states = {
+        name: "Stopped" if "serving.kserve.io/stop" in it["metadata"]["annotations"] else "True"
+        for name, it in world.services.items()
+    }
     states |= {BLOCKED: "OwnershipConflict"} if world.blocked else {}
     found += [f"not deleted: {name}" for name in owners.keys() - states.keys()]
     for name, state in states.items():
         status = dig(owners.get(name), "status") or {}
         conditions = {it["type"]: it for it in status.get("conditions", [])}
         ready = conditions.get("Ready", {})
-        says = "Stopped" if dig(conditions, "Stopped", "status") == "True" else "True" if ready.get("status") == "True" else ready.get("reason")
+        says = (
+            "Stopped"
+            if dig(conditions, "Stopped", "status") == "True"
+            else "True"
+            if ready.get("status") == "True"
+            else ready.get("reason")
+        )
         if says != state or status.get("observedGeneration") != dig(owners.get(name), "metadata", "generation"):
             found.append(f"{name} is not {state}: {status}")
 

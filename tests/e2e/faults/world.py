@@ -39,7 +39,10 @@ def inference_service(dice):
 
 def llm_service(dice):
     template = {"containers": [container(dice, "main")]}
-    return {"model": {"uri": dice.choice(["s3://m/one", "pvc://claim"])}, **some(dice, replicas=[1, 3], template=[template])}
+    return {
+        "model": {"uri": dice.choice(["s3://m/one", "pvc://claim"])},
+        **some(dice, replicas=[1, 3], template=[template]),
+    }
 
 
 def graph(dice):
@@ -55,7 +58,16 @@ class World:
         # One has the label of a service, one the name of a child, and one both.
         pod = {"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
         foreign = [
-            (new("apps/v1", "Deployment", "a-other", namespace, spec={"selector": {"matchLabels": {"app": "x"}}, "template": pod}), "a"),
+            (
+                new(
+                    "apps/v1",
+                    "Deployment",
+                    "a-other",
+                    namespace,
+                    spec={"selector": {"matchLabels": {"app": "x"}}, "template": pod},
+                ),
+                "a",
+            ),
             (new("v1", "Service", f"{BLOCKED}-predictor", namespace, spec={"ports": [{"port": 1}]}), None),
             (new("v1", "ConfigMap", "modelconfig-b-0", namespace, data={"mine": "yes"}), "b"),
         ]
@@ -110,7 +122,11 @@ class World:
         """Deletes a child, or changes something that the operator set in it."""
         path = collection(*kind, self.namespace)
         children = insist(lambda: self.api.call("GET", f"{path}?labelSelector=!{FOREIGN}"))["items"]
-        change = {"selector": {"app": "wrong"}} if kind[1] == "Service" else {"template": {"metadata": {"annotations": None}}}
+        change = (
+            {"selector": {"app": "wrong"}}
+            if kind[1] == "Service"
+            else {"template": {"metadata": {"annotations": None}}}
+        )
         for child in children[int(which * len(children)) :][:1]:
             with contextlib.suppress(Refused, OSError):
                 request = ("DELETE", None) if deletes else ("PATCH", {"spec": change})

@@ -8,7 +8,10 @@ use super::*;
 fn own_account(cluster: &Cluster) -> String {
     let file = cluster.folder("operator").join("kubeconfig");
     fs::write(&file, cluster.kubectl(&["config", "view", "--raw"])).unwrap();
-    let (flag, token) = (format!("--kubeconfig={}", file.display()), cluster.kubectl(&["create", "token", "-nkserve", "salver-operator"]));
+    let (flag, token) = (
+        format!("--kubeconfig={}", file.display()),
+        cluster.kubectl(&["create", "token", "-nkserve", "salver-operator"]),
+    );
     cluster.kubectl(&["config", "set-credentials", "admin", "--token", token.trim(), &flag]);
     flag
 }
@@ -48,7 +51,12 @@ fn a_limited_install_is_explained_compared_and_removed() {
     operator.process.wait_for_log("lost the lease");
     operator.process.stop(Signal::TERM);
     assert!(uninstall.wait().success() && uninstall.log().contains("will get no model"), "{}", uninstall.log());
-    let left = cluster.kubectl(&["get", "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,rolebindings,sa", "-A", "-oname"]);
+    let left = cluster.kubectl(&[
+        "get",
+        "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,rolebindings,sa",
+        "-A",
+        "-oname",
+    ]);
     assert!(!left.contains("salver"), "{left}");
     cluster.get("deployment", "iris-predictor");
     cluster.get("llminferenceservices.v1alpha1.serving.kserve.io", "chat");

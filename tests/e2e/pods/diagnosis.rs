@@ -40,24 +40,52 @@ fn every_cause_is_named_with_a_next_step() {
     let with = |container| running(serves, container, json!({}));
     let model = json!({"modelFormat": {"name": "tensorflow", "version": "9"}, "storageUri": "pvc://a"});
     let from_secret = json!({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "lost", "key": "a"}}}]});
-    let mounted = running(serves, json!({"volumeMounts": [{"name": "a", "mountPath": "/a"}]}), json!({"volumes": [{"name": "a", "secret": {"secretName": "lost"}}]}));
+    let mounted = running(
+        serves,
+        json!({"volumeMounts": [{"name": "a", "mountPath": "/a"}]}),
+        json!({"volumes": [{"name": "a", "secret": {"secretName": "lost"}}]}),
+    );
     let stored = json!({"model": {"modelFormat": {"name": "sklearn"}, "storage": {"key": "store", "path": "a"}, "resources": small()}});
-    let download = running(serves, json!({"env": [{"name": "STORAGE_URI", "value": "s3://models/a"}]}), json!({"serviceAccountName": "models"}));
+    let download = running(
+        serves,
+        json!({"env": [{"name": "STORAGE_URI", "value": "s3://models/a"}]}),
+        json!({"serviceAccountName": "models"}),
+    );
     let hungry = running("b'x' * (1 << 30)", json!({"resources": {"limits": {"memory": "64Mi"}}}), json!({}));
     let llm = json!({"apiVersion": "serving.kserve.io/v1alpha2", "kind": "LLMInferenceService", "metadata": {"name": "preset", "namespace": "default"}, "spec": {"model": {"uri": "pvc://a"}, "baseRefs": [{"name": "lost"}]}});
     let here = |name, predictor| service("default", name, predictor);
     // Each with its reason, and words of its message and of its next step.
     let cases = [
-        (here("runtime", json!({"model": model})), "NoSupportingRuntime", "kserve-tensorflow-serving does not support", "runtime"),
+        (
+            here("runtime", json!({"model": model})),
+            "NoSupportingRuntime",
+            "kserve-tensorflow-serving does not support",
+            "runtime",
+        ),
         (llm, "ConfigNotFound", "lost", "baseRefs"),
         (here("variable", with(from_secret)), "CreateContainerConfigError", "secret \"lost\" not found", "Secret"),
         (here("volume", mounted), "SecretNotFound", "Secret \"lost\"", "Secret"),
         (here("store", stored), "FailedCreate", "storage-config", "Secret"),
         (here("download", download), "ModelLoadFailed", "SignatureDoesNotMatch", "credentials"),
-        (here("image", with(json!({"image": "localhost/lost:1"}))), "ImagePullFailed", "localhost/lost:1", "imagePullSecrets"),
-        (here("gpu", with(json!({"resources": {"limits": {"nvidia.com/gpu": 1}}}))), "Unschedulable", "nvidia.com/gpu", "GPU"),
+        (
+            here("image", with(json!({"image": "localhost/lost:1"}))),
+            "ImagePullFailed",
+            "localhost/lost:1",
+            "imagePullSecrets",
+        ),
+        (
+            here("gpu", with(json!({"resources": {"limits": {"nvidia.com/gpu": 1}}}))),
+            "Unschedulable",
+            "nvidia.com/gpu",
+            "GPU",
+        ),
         (here("memory", hungry), "OutOfMemory", "kserve-container", "limits.memory"),
-        (here("crash", running("print('no such weights'); exit(3)", json!({}), json!({}))), "ContainerCrashed", "exit code 3", "log"),
+        (
+            here("crash", running("print('no such weights'); exit(3)", json!({}), json!({}))),
+            "ContainerCrashed",
+            "exit code 3",
+            "log",
+        ),
         (service("tight", "quota", with(json!({}))), "FailedCreate", "exceeded quota", "describe quota"),
         (here("route", with(json!({}))), "NoMatchingListenerHostname", "HTTPRoute", "listener"),
     ];
@@ -69,18 +97,25 @@ fn every_cause_is_named_with_a_next_step() {
             let status = cluster.command(SALVER).args(["status", name, "-n", namespace, "-ojson"]).try_run()?;
             let cause = serde_json::from_str::<Value>(&status).unwrap()["items"][0]["cause"].take();
             let query = "-ojsonpath={.status.conditions[?(@.type=='Ready')]}";
-            let ready = cluster.try_kubectl(&["get", manifest["kind"].as_str().unwrap(), name, "-n", namespace, query])?;
+            let ready =
+                cluster.try_kubectl(&["get", manifest["kind"].as_str().unwrap(), name, "-n", namespace, query])?;
             let ready: Value = serde_json::from_str(&ready).map_err(|_| "no condition")?;
             let has = |field: &str, words: &str| cause[field].as_str().unwrap_or_default().contains(words);
             let is_the_same = ["reason", "message"].iter().all(|field| ready[field] == cause[field]);
-            ensure(cause["reason"] == *reason && has("message", message) && has("nextStep", step) && is_the_same, &cause)
+            ensure(
+                cause["reason"] == *reason && has("message", message) && has("nextStep", step) && is_the_same,
+                &cause,
+            )
         });
     }
     let drawn = eventually("the log", || {
         let drawn = cluster.command(SALVER).args(["status", "crash"]).run();
         ensure(drawn.contains("Its log ends:\n  no such weights\n"), &drawn).map(|()| drawn)
     });
-    assert!(drawn.contains("   └─ Deployment crash-predictor  0/1 ready\n") && drawn.contains("Error, exit code 3"), "{drawn}");
+    assert!(
+        drawn.contains("   └─ Deployment crash-predictor  0/1 ready\n") && drawn.contains("Error, exit code 3"),
+        "{drawn}"
+    );
     let [all, route] = ["-A", "route"].map(|which| cluster.command(SALVER).args(["status", which]).run());
     assert!(all.lines().count() == cases.len() + 1 && !all.contains("a-wrong-key"), "{all}");
     println!("{drawn}\n{route}\n{all}");

@@ -20,7 +20,12 @@ fn load_next_build(cluster: &Cluster) {
         rendered.lines().filter(|line| line.contains("image:")).map(str::to_owned).collect::<Vec<_>>()
     });
     assert!(ours.iter().zip(&next).filter(|(ours, next)| ours != next).count() >= 3, "{next:?}");
-    Command::new(repo("deploy/image.sh")).args(["--name", "localhost/salver:next", "--binary"]).arg(binary).arg("--output").arg(&archive).run();
+    Command::new(repo("deploy/image.sh"))
+        .args(["--name", "localhost/salver:next", "--binary"])
+        .arg(binary)
+        .arg("--output")
+        .arg(&archive)
+        .run();
     cluster.load(&archive);
 }
 
@@ -87,13 +92,22 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     cluster.kubectl(&["label", "namespace", "default", "pod-security.kubernetes.io/enforce-"]);
     cluster.apply(SERVICES);
     await_condition(&cluster, "ig/graph", "Ready", "True", "");
-    let templates = || cluster.kubectl(&["get", "deployments", "-ojsonpath={range .items[*]}{.spec.template}{'\\n'}{end}"]);
-    let before = eventually("five Deployments", || Some(templates()).filter(|all| all.lines().count() == 5).ok_or("fewer".to_owned()));
+    let templates =
+        || cluster.kubectl(&["get", "deployments", "-ojsonpath={range .items[*]}{.spec.template}{'\\n'}{end}"]);
+    let before = eventually("five Deployments", || {
+        Some(templates()).filter(|all| all.lines().count() == 5).ok_or("fewer".to_owned())
+    });
     assert_eq!(before.matches("localhost/salver:").count(), 3);
     load_next_build(&cluster);
     helm(&["upgrade", "salver", "deploy/chart", "--set=image.tag=next"]);
     let has_only_next = || {
-        let images = cluster.try_kubectl(&["get", "pods", "-nml", "-lapp.kubernetes.io/name=salver-operator", "-ojsonpath={.items[*].spec.containers[0].image}"])?;
+        let images = cluster.try_kubectl(&[
+            "get",
+            "pods",
+            "-nml",
+            "-lapp.kubernetes.io/name=salver-operator",
+            "-ojsonpath={.items[*].spec.containers[0].image}",
+        ])?;
         ensure(images == "localhost/salver:next localhost/salver:next", images)
     };
     eventually("the old operator to go", has_only_next);
@@ -102,10 +116,16 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     await_field(&cluster, "hpa/graph", "/metadata/name", "graph");
     assert_eq!((cluster.command(SALVER).arg("diff").run(), templates()), (String::new(), before.clone()));
 
-    assert_eq!(cluster.get("service", "iris-predictor")["spec"]["selector"], json!({"salver.dev/behind": "salver-gateway"}));
+    assert_eq!(
+        cluster.get("service", "iris-predictor")["spec"]["selector"],
+        json!({"salver.dev/behind": "salver-gateway"})
+    );
     helm(&["uninstall", "salver"]);
     assert_eq!(cluster.get("service", "iris-predictor")["spec"]["selector"], json!({"app": "isvc.iris-predictor"}));
-    assert_eq!((cluster.get("llmisvc", "chat")["metadata"]["finalizers"].take(), templates()), (Value::Null, before.clone()));
+    assert_eq!(
+        (cluster.get("llmisvc", "chat")["metadata"]["finalizers"].take(), templates()),
+        (Value::Null, before.clone())
+    );
     predicts();
     cluster.kubectl(&["rollout", "restart", "deployment/one-predictor"]);
     cluster.kubectl(&["delete", "isvc/one", "--timeout=30s"]);

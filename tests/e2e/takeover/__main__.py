@@ -59,7 +59,9 @@ def all_are_ready():
     def is_ready(it):
         return any(c["type"] == "Ready" and c["status"] == "True" for c in it.get("status", {}).get("conditions", []))
 
-    return all(map(is_ready, items(KINDS))) and all(it["status"].get("availableReplicas") for it in items("deployments"))
+    return all(map(is_ready, items(KINDS))) and all(
+        it["status"].get("availableReplicas") for it in items("deployments")
+    )
 
 
 def running():
@@ -67,7 +69,9 @@ def running():
     pods = [it for it in items("pods", "-lapp!=churn")]
     return {
         "pods": {it["metadata"]["uid"]: [c["restartCount"] for c in it["status"]["containerStatuses"]] for it in pods},
-        "specs": {(it["kind"], it["metadata"]["uid"]): it["spec"] for it in items("deployments,services,hpa,ingresses")},
+        "specs": {
+            (it["kind"], it["metadata"]["uid"]): it["spec"] for it in items("deployments,services,hpa,ingresses")
+        },
         "urls": {it["metadata"]["name"]: it["status"].get("url") for it in items(KINDS)},
     }
 
@@ -76,7 +80,9 @@ def kept():
     """What a takeover leaves alone, and a handback restores."""
     ours = items("clusterservingruntimes,llminferenceserviceconfigs,clusterstoragecontainers", "-nkserve")
     data = get("configmap", "inferenceservice-config", "kserve")["data"]
-    return {it["metadata"]["uid"]: it["spec"] for it in ours}, {k: json.loads(v) for k, v in data.items() if k != "_example"}
+    return {it["metadata"]["uid"]: it["spec"] for it in ours}, {
+        k: json.loads(v) for k, v in data.items() if k != "_example"
+    }
 
 
 def replicas():
@@ -99,13 +105,23 @@ def before_the_move():
     assert not any(it["failure"] or any(change["restarts"] for change in it["changes"]) for it in reports.values())
     [held] = [change for change in reports["shared"]["held"] if change["restarts"]]
     assert held["fields"] == [{"path": "spec.template.spec.hostIPC", "from": None, "to": True}], held
-    assert not any(change["restarts"] for name in ("logged", "flowers", "chain") for change in reports.get(name, {}).get("held", []))
+    assert not any(
+        change["restarts"]
+        for name in ("logged", "flowers", "chain")
+        for change in reports.get(name, {}).get("held", [])
+    )
     assert versions == [it["metadata"]["resourceVersion"] for it in items("deployments,services,ingresses")]
 
 
 def there_and_back():
     before, own, hooks = running(), kept(), webhooks()
-    kubectl("annotate", "-nkserve", "deployment", kserve.CONTROLLERS[0], "argocd.argoproj.io/tracking-id=serving:apps/Deployment:x")
+    kubectl(
+        "annotate",
+        "-nkserve",
+        "deployment",
+        kserve.CONTROLLERS[0],
+        "argocd.argoproj.io/tracking-id=serving:apps/Deployment:x",
+    )
     steps, said = killed_at_each_step("takeover")
     assert len(steps) == 7, steps
     assert "Helm release kserve-crd" in said and "Argo CD application serving " in said, said
@@ -142,20 +158,34 @@ def logs(deployment):
 
 
 def edits_after_a_takeover():
-    kubectl("patch", "isvc/logged", "--type=json", "-p", '[{"op": "add", "path": "/spec/predictor/maxReplicas", "value": 2}]')
+    kubectl(
+        "patch",
+        "isvc/logged",
+        "--type=json",
+        "-p",
+        '[{"op": "add", "path": "/spec/predictor/maxReplicas", "value": 2}]',
+    )
     until("KServe to follow an edit", lambda: get("hpa", "logged-predictor")["spec"]["maxReplicas"] == 2)
     salver("takeover")
 
     assert "EXTRA" in variables("logged-predictor")
-    removal = [{"op": "remove", "path": path} for path in ("/spec/predictor/containers/0/env/2", "/metadata/labels/extra")]
+    removal = [
+        {"op": "remove", "path": path} for path in ("/spec/predictor/containers/0/env/2", "/metadata/labels/extra")
+    ]
     kubectl("patch", "isvc/logged", "--type=json", "-p", json.dumps(removal))
     until("the variable to go", lambda: "EXTRA" not in variables("logged-predictor"))
     assert "extra" not in kubectl("get", "deployment/logged-predictor", "service/logged-predictor", "--show-labels")
     assert "hostIPC" not in get("deployment", "shared-predictor")["spec"]["template"]["spec"]
     kubectl("patch", "servingruntime/own", "--type=merge", "-p", '{"spec": {"labels": {"new": "yes"}}}')
-    until("a changed runtime to end the hold", lambda: get("deployment", "shared-predictor")["spec"]["template"]["spec"].get("hostIPC"))
+    until(
+        "a changed runtime to end the hold",
+        lambda: get("deployment", "shared-predictor")["spec"]["template"]["spec"].get("hostIPC"),
+    )
     kubectl("patch", "llmisvc/chat", "--type=merge", "-p", '{"spec": {"annotations": {"new": "yes"}}}')
-    until("the LLM's rollout", lambda: "new" in get("deployment", "chat-kserve")["spec"]["template"]["metadata"].get("annotations", {}))
+    until(
+        "the LLM's rollout",
+        lambda: "new" in get("deployment", "chat-kserve")["spec"]["template"]["metadata"].get("annotations", {}),
+    )
     for name in "chat-kserve", "shared-predictor", "logged-predictor":
         kubectl("rollout", "status", f"deployment/{name}", "--timeout=240s")
 
@@ -174,7 +204,11 @@ def retirement_and_a_forced_handback(releases):
 
     refusal = salver("handback", fails=True)
     print(refusal)
-    for line in "wake InferenceService default/sleepy", "restart InferenceService default/shared", "restart LLMInferenceService":
+    for line in (
+        "wake InferenceService default/sleepy",
+        "restart InferenceService default/shared",
+        "restart LLMInferenceService",
+    ):
         assert f"KServe would {line}" in refusal
     assert "logged" not in refusal and replicas() == [0, 0]
     templates = {it["metadata"]["name"]: it["spec"]["template"] for it in items("deployments")}
@@ -183,7 +217,11 @@ def retirement_and_a_forced_handback(releases):
     assert predict(address("sleepy-predictor"))["mark"] == "sleepy"
 
     def rolled():
-        return {it["metadata"]["name"] for it in items("deployments") if it["spec"]["template"] != templates[it["metadata"]["name"]]}
+        return {
+            it["metadata"]["name"]
+            for it in items("deployments")
+            if it["spec"]["template"] != templates[it["metadata"]["name"]]
+        }
 
     foretold = {"sleepy-predictor", "shared-predictor", "chat-kserve"}
     until("the restarts that were foretold", lambda: rolled() >= foretold)
@@ -207,8 +245,11 @@ def main():
         loads.append(Load(services.INGRESS, pause=0.2, Host="shared-default.example.com"))
         churn, _ = stack.enter_context(services.Churn()), [stack.enter_context(load) for load in loads]
         there_and_back()
-    assert {"kserve/agent:test", "kserve/storage-initializer:test"} < churn.images and any("salver" in it for it in churn.images)
-    say(f"there and back: {sum(sum(it.marks.values()) for it in loads)} requests, {churn.admitted} pods admitted, {churn.ran} run")
+    assert {"kserve/agent:test", "kserve/storage-initializer:test"} < churn.images and any(
+        "salver" in it for it in churn.images
+    )
+    requests = sum(sum(it.marks.values()) for it in loads)
+    say(f"there and back: {requests} requests, {churn.admitted} pods admitted, {churn.ran} run")
     edits_after_a_takeover()
     say("edits hold")
     retirement_and_a_forced_handback(releases)
@@ -219,7 +260,11 @@ try:
     main()
 except BaseException:
     traceback.print_exc()
-    print(kubectl("get", f"pods,deployments,{KINDS}", "-A"), *(logs(name)[-1500:] for name in [*kserve.CONTROLLERS]), flush=True)
+    print(
+        kubectl("get", f"pods,deployments,{KINDS}", "-A"),
+        *(logs(name)[-1500:] for name in [*kserve.CONTROLLERS]),
+        flush=True,
+    )
     if "KEEP" in os.environ:
         time.sleep(3600)
     os._exit(1)

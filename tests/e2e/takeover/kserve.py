@@ -37,7 +37,9 @@ def install(api, charts, folder, has_caches):
         "kserve-runtime-configs": {"llmisvcConfigs": {"enabled": True}, "servingruntime": {"enabled": True}},
     }
     releases = [chart for chart in values if has_caches or "localmodel" not in chart]
-    api.create(new("networking.k8s.io/v1", "IngressClass", "traefik", spec={"controller": "traefik.io/ingress-controller"}))
+    api.create(
+        new("networking.k8s.io/v1", "IngressClass", "traefik", spec={"controller": "traefik.io/ingress-controller"})
+    )
     for chart in releases:
         (folder / "values.json").write_text(json.dumps({"kserve": {"version": "test", **values[chart]}}))
         options = [] if chart.endswith("crd") else ["--values", folder / "values.json", "--wait"]
@@ -56,8 +58,14 @@ def play_cert_manager(api, folder):
 
     names = ",".join(f"DNS:{service}.kserve.svc" for service in SERVICES)
     files = ["-keyout", folder / "webhook.key", "-out", folder / "webhook.crt", "-addext", f"subjectAltName={names}"]
-    subprocess.run(["openssl", *"req -x509 -newkey rsa:2048 -nodes -subj /CN=kserve".split(), *files], check=True, capture_output=True)
-    data = {f"tls.{part}": base64.b64encode((folder / f"webhook.{part}").read_bytes()).decode() for part in ("crt", "key")}
+    subprocess.run(
+        ["openssl", *"req -x509 -newkey rsa:2048 -nodes -subj /CN=kserve".split(), *files],
+        check=True,
+        capture_output=True,
+    )
+    data = {
+        f"tls.{part}": base64.b64encode((folder / f"webhook.{part}").read_bytes()).decode() for part in ("crt", "key")
+    }
     for owner in "kserve", "llmisvc", "localmodel":
         api.create(new("v1", "Secret", f"{owner}-webhook-server-cert", "kserve", data=data))
     threading.Thread(target=inject, args=[data["tls.crt"]], daemon=True).start()
@@ -66,7 +74,9 @@ def play_cert_manager(api, folder):
 def inject(authority):
     """Like cert-manager, it puts its CA on whatever has the annotation, whoever's webhook that is."""
     api, seen = Api(), set()
-    paths = [f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations" for kind in ("mutating", "validating")]
+    paths = [
+        f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations" for kind in ("mutating", "validating")
+    ]
     while True:
         time.sleep(0.5)
         for path in *paths, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions":
@@ -83,7 +93,9 @@ def inject(authority):
 def put_authority(api, path, authority):
     live = api.call("GET", path)
     hooks = live.get("webhooks") or list(filter(None, [live["spec"]["conversion"].get("webhook")]))
-    if INJECT in live["metadata"].get("annotations", {}) and any(it["clientConfig"].get("caBundle") != authority for it in hooks):
+    if INJECT in live["metadata"].get("annotations", {}) and any(
+        it["clientConfig"].get("caBundle") != authority for it in hooks
+    ):
         for hook in hooks:
             hook["clientConfig"]["caBundle"] = authority
         patch = {"webhooks": hooks} if "webhooks" in live else {"spec": {"conversion": live["spec"]["conversion"]}}

@@ -29,7 +29,10 @@ def start_servers(api, folder):
     for line in put, f"{put}/m/weights --data whole":
         until("MinIO", lambda line=line: subprocess.run(line.split()).returncode == 0)
     secret = new("v1", "Secret", "minio", "default", stringData=KEYS)
-    secret["metadata"]["annotations"] = {"serving.kserve.io/s3-endpoint": f"{HOST}:9000", "serving.kserve.io/s3-usehttps": "0"}
+    secret["metadata"]["annotations"] = {
+        "serving.kserve.io/s3-endpoint": f"{HOST}:9000",
+        "serving.kserve.io/s3-usehttps": "0",
+    }
     api.create(secret)
     api.put(new("v1", "ServiceAccount", "default", "default", secrets=[{"name": "minio"}]))
 
@@ -50,8 +53,16 @@ def manifests():
     model = {"modelFormat": {"name": "own"}, "runtime": "own", "storageUri": MODEL}
     logged = {"containers": [server("logged", STORAGE_URI=MODEL, EXTRA="1")], "logger": {"url": f"http://{HOST}:8088"}}
     mounted = {"containers": [server("mounted")], "storageUris": [{"uri": MODEL, "mountPath": "/mnt/models"}]}
-    probe = {"httpGet": {"path": "/health", "port": 8000, "scheme": "HTTP"}, "initialDelaySeconds": 1, "periodSeconds": 2}
-    engine = {**server("llm"), "name": "main", **{f"{kind}Probe": probe for kind in ("readiness", "liveness", "startup")}}
+    probe = {
+        "httpGet": {"path": "/health", "port": 8000, "scheme": "HTTP"},
+        "initialDelaySeconds": 1,
+        "periodSeconds": 2,
+    }
+    engine = {
+        **server("llm"),
+        "name": "main",
+        **{f"{kind}Probe": probe for kind in ("readiness", "liveness", "startup")},
+    }
     steps = [{"serviceName": "shared"}]
     graph = {"nodes": {"root": {"routerType": "Sequence", "steps": steps}}, "resources": engine["resources"]}
     llm = {"model": {"uri": MODEL}, "template": {"containers": [engine]}}
@@ -107,7 +118,9 @@ class Churn:
         assert [it["name"] for it in containers] == ["storage-initializer", "kserve-container", "agent"], spec
         self.images |= {it["image"] for it in containers}
         # Only conversion can give this version.
-        assert api.call("GET", f"/apis/{V1ALPHA1}/namespaces/default/llminferenceservices/chat")["apiVersion"] == V1ALPHA1
+        assert (
+            api.call("GET", f"/apis/{V1ALPHA1}/namespaces/default/llminferenceservices/chat")["apiVersion"] == V1ALPHA1
+        )
         self.admitted += 1
 
     def run(self, api, pod):
