@@ -33,7 +33,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: deploy/release.sh
+      - run: SALVER_IMAGE_REPOSITORY=ghcr.io/$(tr '[:upper:]' '[:lower:]' <<<"$GITHUB_REPOSITORY") deploy/release.sh
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.runner }}", path: target/archives}
       - name: Push this architecture's image

@@ -16,8 +16,7 @@ const OVERLAP: Duration = Duration::from_secs(5);
 /// The children of `kind` that all services and graphs have.
 async fn children(session: &Session, kind: Kind) -> Result<Vec<(String, Value)>> {
     let mut all = Vec::new();
-    for labels in [keys::SERVICE_LABEL, keys::GRAPH_LABEL, &format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1)]
-    {
+    for labels in keys::CHILD_SELECTORS {
         let path = |it: &Value| api::path(&Key::new(kind, text(&it["metadata"]["namespace"]), name_of(it)));
         session.pages(&api::collection(kind, ""), labels, |child| all.push((path(&child), child))).await?;
     }

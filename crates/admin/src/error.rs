@@ -10,6 +10,8 @@ pub enum Error {
     Request(String, ApiError),
     #[error("KServe is installed on this cluster, and two controllers would fight over its services")]
     KServeIsPresent,
+    #[error("Salver is already installed in namespace {0}")]
+    Elsewhere(String),
     #[error("KServe is not installed on this cluster")]
     KServeIsAbsent,
     #[error("this KServe does not serve {0}")]
@@ -46,6 +48,7 @@ impl Error {
             Error::Request(..) | Error::Timeout(_) => "it is safe to run the command again",
             Error::KServeIsPresent => "see what would change with `salver diff`, then run `salver takeover`",
             Error::KServeIsAbsent | Error::NotInstalled => "run `salver install`",
+            Error::Elsewhere(_) => "leave out -n to upgrade it there, or run `salver uninstall` first",
             Error::KServeIsTooOld(_) => "upgrade KServe to v0.20 first",
             Error::KServeIsRetired(_) => {
                 "create it again with no replicas, from KServe's manifests, and run this again"
@@ -53,7 +56,7 @@ impl Error {
             Error::Unfinished => "run `salver takeover` or `salver handback` to its end",
             Error::Objection => "mend those, or pass --force to go on regardless",
             Error::ImagePull { .. } => {
-                "no image is published yet: build one with deploy/image.sh, then load it into the cluster \
+                "a build from source has no published image: make one with deploy/image.sh, then load it into the cluster \
                  (kind load image-archive) or push it and pass --image"
             }
             Error::NoSuchService(_) => "`salver status -A` lists them all",

@@ -7,28 +7,17 @@ pub mod diff;
 mod error;
 pub mod install;
 mod session;
+mod settings;
 pub mod status;
 mod survey;
 pub mod takeover;
 pub mod uninstall;
 
 pub use error::Error;
-use serde_json::Value;
+use salver_api::json::{each, name_of, text};
 pub use session::Session;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn name_of(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
 
 /// A service as the commands name it.
 fn title(key: &salver_plan::Key) -> String {

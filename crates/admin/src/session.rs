@@ -58,12 +58,22 @@ impl Session {
 
     /// Where Salver is installed, or else KServe.
     pub async fn home(&self) -> Result<String> {
-        if let Some(binding) = self.read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME))).await? {
-            return Ok(text(&binding["subjects"][0]["namespace"]).to_owned());
+        if let Some(home) = self.installed_in().await? {
+            return Ok(home);
         }
         let webhooks = kserve::webhooks(self).await?;
         let theirs = webhooks.iter().find_map(|it| it["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
         Ok(theirs.map_or(Installation::default().namespace, str::to_owned))
+    }
+
+    async fn installed_in(&self) -> Result<Option<String>> {
+        let binding = self.read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME))).await?;
+        Ok(binding.map(|binding| text(&binding["subjects"][0]["namespace"]).to_owned()))
+    }
+
+    /// A second install would take the webhooks from the first, and plan its services from another configuration.
+    pub(crate) async fn require_home(&self, home: &str) -> Result<()> {
+        self.installed_in().await?.filter(|other| other != home).map_or(Ok(()), |other| Err(Error::Elsewhere(other)))
     }
 
     pub(crate) async fn read(&self, path: &str) -> Result<Option<Value>> {
@@ -133,7 +143,7 @@ impl Session {
 
     /// Returns once no replica of the operator can be reconciling. They go on answering webhooks.
     pub(crate) async fn pause_operator(&self, home: &str) -> Result<()> {
-        let may_lead = self.read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME))).await?.is_some();
+        let may_lead = self.installed_in().await?.is_some();
         lease::seize(&self.api, home, NAME).await.doing("take the operator's lease")?;
         if may_lead {
             sleep(lease::RENEW_DEADLINE).await;

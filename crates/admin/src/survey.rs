@@ -32,10 +32,9 @@ impl Survey {
             (installation.namespace.clone(), session.api.minor_version().await.doing("read the version")?);
         let mut survey = Survey { cache: Cache::detached(installation, minor), unadopted: BTreeMap::new() };
         let mut owners = HashMap::new();
-        let of_llms = format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1);
         // The owners come first among the kinds.
         let lists = Kind::ALL.iter().filter(|kind| **kind != Kind::Secret).flat_map(|kind| match kind {
-            Kind::Pod => [keys::SERVICE_LABEL, keys::GRAPH_LABEL, &of_llms].map(|labels| (*kind, labels)).to_vec(),
+            Kind::Pod => keys::CHILD_SELECTORS.map(|labels| (*kind, labels)).to_vec(),
             _ => vec![(*kind, "")],
         });
         for (kind, labels) in lists {
@@ -86,7 +85,7 @@ impl Survey {
                 if self.cache.get(&key).filter(is_free).is_some()
                     && let Some(mut live) =
                         session.api.read_whole(&api::path(&key)).await.doing(format!("read {key}"))?
-                    && let Some(patch) = adopt::patch(&live, &owner.key).filter(|_| adopt::is_kserves(&live))
+                    && let Some(patch) = adopt::patch(&live, &owner.key).filter(|_| adopt::was_written_by_kserve(&live))
                 {
                     json_patch::merge(&mut live, &patch);
                     self.cache.insert(key.kind, live);
@@ -119,10 +118,7 @@ impl Survey {
 
     /// The patch that holds a service's children as they are, if KServe has made any.
     pub async fn hold(&self, session: &Session, owner: &Object) -> Result<Option<Value>> {
-        let is_kserves = |child: &Arc<Object>| {
-            child.decode().is_ok_and(|it: Value| it["metadata"]["annotations"][keys::APPLIED].is_null())
-        };
-        if !self.cache.children(owner, &Fetched::new()).iter().any(is_kserves) {
+        if !self.cache.children(owner, &Fetched::new()).iter().any(|child| handover::is_untouched(child)) {
             return Ok(None);
         }
         // KServe's is that of a child. With another generation, the service would choose its runtime anew.
@@ -153,32 +149,4 @@ impl Survey {
         json_patch::merge(&mut value, patch);
         self.cache.insert(object.key.kind, value);
     }
-}
-
-/// The settings of the operator that runs in `home`, if one does.
-pub(crate) async fn installation(session: &Session, home: &str) -> Result<Option<Installation>> {
-    let Some(operator) = session.read(&api::path(&Key::new(Kind::Deployment, home, salver_operator::NAME))).await?
-    else {
-        return Ok(None);
-    };
-    let container = &operator["spec"]["template"]["spec"]["containers"][0];
-    let from_environment = crate::takeover::kserve::flags(container).into_iter();
-    let flags = Vec::from_iter(from_environment.chain(each(&container["args"]).map(|it| text(it).to_owned())));
-    Ok(Some(with_flags(home, text(&container["image"]), &flags)))
-}
-
-/// What `salver operator` makes of the flags that bear on a plan.
-pub(crate) fn with_flags(home: &str, image: &str, flags: &[String]) -> Installation {
-    let mut it =
-        Installation { namespace: home.to_owned(), image: image.to_owned(), has_gateway: false, ..Default::default() };
-    for flag in flags {
-        match flag.split_once('=').unwrap_or((flag, "")) {
-            ("--gateway", _) => it.has_gateway = true,
-            ("--cluster-domain", domain) => domain.clone_into(&mut it.cluster_domain),
-            ("--preset-prefix", prefix) => prefix.clone_into(&mut it.presets.prefix),
-            ("--pin-presets", value) => it.presets.are_pinned = value == "true",
-            _ => {}
-        }
-    }
-    it
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::detach::detach;
 use crate::install::{installed, wait};
 use crate::session::{Pending, for_all};
-use crate::takeover::kserve;
 use crate::takeover::record::{self, Record};
+use crate::takeover::{controllers, kserve};
 use crate::{Error, Result, Session, each, name_of, text};
 
 /// With `delete_services`, the CRDs go too, and all of their objects with them.
@@ -19,7 +19,8 @@ pub async fn uninstall(session: &Session, home: &str, delete_services: bool) -> 
     if kserve::is_active(session, home).await? {
         return Err(Error::Input("KServe runs on this cluster; `salver handback` takes Salver off it".to_owned()));
     }
-    if Record::load(session, home).await?.is_some() {
+    session.require_home(home).await?;
+    if !delete_services && Record::load(session, home).await?.is_some() {
         session.warn("KServe stays stopped; `salver handback` starts it again");
     }
     if session.read(&format!("/api/v1/namespaces/{home}")).await?.is_some() {
@@ -37,6 +38,8 @@ pub async fn uninstall(session: &Session, home: &str, delete_services: bool) -> 
         purge(session, home).await?;
     }
     session.say("Removing the operator and the gateway.");
+    // Or a KServe that is installed here later would never lead.
+    controllers::free_leases(session, home).await?;
     remove_parts(session, home).await?;
     warn_of_services(session).await?;
     session.say("Salver is uninstalled.");
@@ -72,7 +75,11 @@ async fn unblock(session: &Session) -> Result<()> {
         };
         session.edit(&path, disown).await?;
     }
-    for (kind, ours) in Kind::OURS.iter().filter_map(|kind| Some((*kind, kind.finalizer()?))) {
+    remove_finalizers(session, Kind::OURS).await
+}
+
+pub(crate) async fn remove_finalizers(session: &Session, kinds: &[Kind]) -> Result<()> {
+    for (kind, ours) in kinds.iter().filter_map(|kind| Some((*kind, kind.finalizer()?))) {
         let without = |object: &Value| {
             let all = Vec::from_iter(each(&object["metadata"]["finalizers"]));
             let others = Vec::from_iter(all.iter().filter(|name| **name != ours));
@@ -90,8 +97,7 @@ async fn unblock(session: &Session) -> Result<()> {
 
 async fn purge(session: &Session, home: &str) -> Result<()> {
     // Nothing can own these.
-    let of_llms = format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1);
-    for binding in session.list(&api::collection(Kind::ClusterRoleBinding, ""), &of_llms).await? {
+    for binding in session.list(&api::collection(Kind::ClusterRoleBinding, ""), keys::OF_LLMS).await? {
         session.delete(&api::path(&Key::new(Kind::ClusterRoleBinding, "", name_of(&binding)))).await?;
     }
     // Once its CRD has gone, the garbage collector cannot tell that an owner has.
@@ -102,7 +108,7 @@ async fn purge(session: &Session, home: &str) -> Result<()> {
         );
         for_all(paths.iter().map(|path| session.delete(path))).await?;
     }
-    session.until(|| has_no_workloads(session, &of_llms)).await?;
+    session.until(|| has_no_workloads(session)).await?;
     for kind in Kind::OURS {
         session.delete(&api::crd_path(*kind)).await?;
     }
@@ -112,9 +118,9 @@ async fn purge(session: &Session, home: &str) -> Result<()> {
     Ok(())
 }
 
-async fn has_no_workloads(session: &Session, of_llms: &str) -> Result<(), Pending> {
+async fn has_no_workloads(session: &Session) -> Result<(), Pending> {
     for kind in [Kind::Deployment, Kind::Service] {
-        for labels in [keys::SERVICE_LABEL, keys::GRAPH_LABEL, of_llms] {
+        for labels in keys::CHILD_SELECTORS {
             let all = session.list(&api::collection(kind, ""), labels).await?;
             let is_owned =
                 |it: &&Value| text(&it["metadata"]["ownerReferences"][0]["apiVersion"]).starts_with(Kind::GROUP);
@@ -129,7 +135,7 @@ async fn has_no_workloads(session: &Session, of_llms: &str) -> Result<(), Pendin
 /// Deletes what an install made, but for the namespace and the CRDs.
 pub(crate) async fn remove_parts(session: &Session, home: &str) -> Result<()> {
     let remove = async |api_version: &str, plural: &str| {
-        let paths = installed(session, api_version, plural).await?;
+        let paths = installed(session, home, api_version, plural).await?;
         for_all(paths.iter().map(|path| session.delete(path))).await
     };
     for (api_version, plural) in [("apps/v1", "deployments"), ("policy/v1", "poddisruptionbudgets"), ("v1", "services")]

@@ -1,4 +1,4 @@
-//! The derives that every part of a kind has.
+//! The derives that every part of a kind has, and the accessors that every service has.
 
 /// Declares structs whose fields are camel case on the wire, and are left out when `None`.
 macro_rules! objects {
@@ -10,4 +10,23 @@ macro_rules! objects {
     )*};
 }
 
-pub(crate) use objects;
+/// Gives a kind the accessors of its `metadata`.
+macro_rules! named {
+    ($kind:ty) => {
+        impl $kind {
+            pub fn name(&self) -> &str {
+                self.metadata.name.as_deref().unwrap_or_default()
+            }
+
+            pub fn namespace(&self) -> &str {
+                self.metadata.namespace.as_deref().unwrap_or("default")
+            }
+
+            pub fn annotation(&self, key: &str) -> Option<&str> {
+                self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+            }
+        }
+    };
+}
+
+pub(crate) use {named, objects};

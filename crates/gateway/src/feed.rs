@@ -62,8 +62,7 @@ pub(crate) async fn run(
     doors: Doors,
     synced: oneshot::Sender<()>,
 ) {
-    let of_llms = format!("{}={}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1);
-    let pods = [keys::SERVICE_LABEL.to_owned(), keys::GRAPH_LABEL.to_owned(), of_llms];
+    let pods = keys::CHILD_SELECTORS.map(str::to_owned);
     let watches = Kind::ROUTED.iter().map(|kind| (*kind, String::new())).chain(pods.map(|labels| (Kind::Pod, labels)));
     let namespaces = if namespaces.is_empty() { vec![None] } else { namespaces.into_iter().map(Some).collect() };
     let watches = watches.flat_map(|watch| namespaces.iter().map(move |namespace| (watch.clone(), namespace)));

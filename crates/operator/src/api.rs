@@ -1,6 +1,5 @@
 //! Requests to the API server, in JSON, each with a deadline.
 
-use std::error::Error;
 use std::time::Duration;
 
 use http::Method;
@@ -8,6 +7,7 @@ use kube::Client;
 use kube::api::{ApiResource, GroupVersionKind};
 use kube::core::DynamicResourceScope;
 use salver_api::Kind;
+use salver_api::json::compact;
 use salver_plan::Key;
 use serde_json::Value;
 
@@ -42,8 +42,7 @@ impl From<kube::Error> for ApiError {
         if let kube::Error::Api(status) = error {
             return ApiError { code: status.code, message: status.message };
         }
-        let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        ApiError::local(root.map_or_else(String::new, ToString::to_string))
+        ApiError::local(salver_proxy::wire::root_cause(&error))
     }
 }
 
@@ -153,9 +152,8 @@ impl Api {
 
     async fn exchange(&self, method: Method, uri: String, content_type: &str, body: Option<&Value>) -> Result<String> {
         let request = http::Request::builder().method(method).uri(uri).header(http::header::CONTENT_TYPE, content_type);
-        let request = request
-            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
-            .map_err(ApiError::local)?;
+        let request =
+            request.body(body.map(|body| compact(body).into_bytes()).unwrap_or_default()).map_err(ApiError::local)?;
         let reply = tokio::time::timeout(DEADLINE, self.client.request_text(request)).await;
         Ok(reply.map_err(|_| ApiError::local("the API server did not answer in time"))??)
     }

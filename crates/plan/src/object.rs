@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
+use salver_api::json::{compact, each};
 use salver_api::schema::Schema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -60,14 +61,16 @@ impl Object {
     pub fn new(kind: Kind, mut value: Value) -> Object {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &value["metadata"];
-        let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let owners = each(&metadata["ownerReferences"]);
         let name = |field: &str| metadata[field].as_str().unwrap_or_default();
+        let mut tags = Tag::all(kind, &value);
+        tags.shrink_to_fit();
         let mut object = Object {
             key: Key::new(kind, name("namespace"), name("name")),
             uid: name("uid").to_owned(),
             resource_version: name("resourceVersion").to_owned(),
             controller: owners.filter(|owner| owner["controller"] == true).find_map(|owner| text(&owner["uid"])),
-            tags: Tag::all(kind, &value),
+            tags,
             terminating: !metadata["deletionTimestamp"].is_null(),
             json: Box::default(),
             shared: OnceLock::new(),
@@ -75,7 +78,7 @@ impl Object {
         if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("resourceVersion");
         }
-        object.json = value.to_string().into();
+        object.json = compact(&value).into();
         object
     }
 

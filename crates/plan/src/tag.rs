@@ -1,5 +1,6 @@
 //! What objects can be looked up by, besides their names.
 
+use salver_api::json::each;
 use salver_api::keys::{self, internal};
 use salver_api::{Kind, gateway};
 use serde_json::Value;
@@ -42,7 +43,7 @@ impl Tag {
         match kind {
             Kind::InferenceService | Kind::LlmService => tags.extend(cache_of(&object["metadata"]).map(Tag::Cache)),
             Kind::ModelCache | Kind::NamespaceModelCache => {
-                tags.extend(spec["nodeGroups"].as_array().into_iter().flatten().filter_map(text).map(Tag::NodeGroup));
+                tags.extend(each(&spec["nodeGroups"]).filter_map(text).map(Tag::NodeGroup));
             }
             Kind::TrainedModel => {
                 let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
@@ -75,7 +76,7 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
     let labels = &object["metadata"]["labels"];
     let named = |kind, name: &Value| Some(Key::new(kind, namespace.as_str()?, name.as_str()?));
     // An LLM's children may bear another service's name, which is how its pods join that one's pool.
-    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let mut owners = each(&object["metadata"]["ownerReferences"]);
     let owner = owners.find(|owner| owner["kind"] == Kind::LlmService.name()).map(|owner| &owner["name"]);
     let llm = owner.unwrap_or(&labels[keys::NAME_LABEL]);
     let is_llm = labels[keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
@@ -104,5 +105,5 @@ fn text(value: &Value) -> Option<String> {
 }
 
 fn names(list: &Value) -> impl Iterator<Item = String> {
-    list.as_array().into_iter().flatten().filter_map(|item| text(&item["name"]))
+    each(list).filter_map(|item| text(&item["name"]))
 }

@@ -2,7 +2,6 @@
 //! knows exactly which services a change concerns.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use salver_api::Kind;
@@ -10,6 +9,12 @@ use salver_api::config::{Config, Section};
 use serde::de::DeserializeOwned;
 
 use crate::{Failure, Key, Object, Result, Store, Tag};
+
+/// A release is built with the place where its image is published.
+const REPOSITORY: &str = match option_env!("SALVER_IMAGE_REPOSITORY") {
+    Some(published) => published,
+    None => "localhost/salver",
+};
 
 /// Facts about this installation of Salver.
 #[derive(Clone, Debug)]
@@ -41,7 +46,7 @@ impl Default for Installation {
     fn default() -> Installation {
         Installation {
             namespace: "kserve".to_owned(),
-            image: concat!("localhost/salver:", env!("CARGO_PKG_VERSION")).to_owned(),
+            image: format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION")),
             cluster_domain: "cluster.local".to_owned(),
             presets: Presets { prefix: "kserve-".to_owned(), are_pinned: true, are_protected: true },
             is_local: false,
@@ -94,7 +99,7 @@ impl Read {
 
 pub struct View<'a> {
     cluster: &'a dyn Cluster,
-    reads: RefCell<BTreeSet<Read>>,
+    reads: RefCell<Vec<Read>>,
 }
 
 impl<'a> View<'a> {
@@ -102,7 +107,8 @@ impl<'a> View<'a> {
         View { cluster, reads: RefCell::default() }
     }
 
-    pub fn into_reads(self) -> BTreeSet<Read> {
+    /// A read that was made twice is listed twice.
+    pub fn into_reads(self) -> Vec<Read> {
         self.reads.into_inner()
     }
 
@@ -169,6 +175,6 @@ impl<'a> View<'a> {
     }
 
     fn record(&self, read: Read) {
-        self.reads.borrow_mut().insert(read);
+        self.reads.borrow_mut().push(read);
     }
 }

@@ -12,7 +12,6 @@ use crate::survey::Survey;
 use crate::{Result, Session};
 
 const TEMPLATES: [&str; 2] = ["spec.template.", "spec.leaderWorkerTemplate."];
-const RESTART_STAMP: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt";
 
 fn has_pods(kind: Kind, live: &Value) -> bool {
     matches!(kind, Kind::Deployment | Kind::LeaderWorkerSet | Kind::KnativeService) && live["spec"]["replicas"] != 0
@@ -82,8 +81,8 @@ fn replaced(live: &Value, wanted: &Value) -> Value {
         metadata["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     }
     object["metadata"] = metadata;
-    if let Some(stamp) = live.pointer(RESTART_STAMP) {
-        object["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = stamp.clone();
+    if let Some(stamp) = live["spec"]["template"]["metadata"]["annotations"].get(keys::RESTART_STAMP) {
+        object["spec"]["template"]["metadata"]["annotations"][keys::RESTART_STAMP] = stamp.clone();
     }
     object
 }

@@ -14,10 +14,10 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::session::for_all;
-use crate::survey::{self, Survey};
+use crate::survey::Survey;
 use crate::takeover::kserve;
 use crate::takeover::record::Record;
-use crate::{Result, Session, each, title};
+use crate::{Result, Session, each, settings, title};
 
 pub struct Options {
     /// With none, all namespaces.
@@ -76,12 +76,12 @@ pub(crate) fn identity<S: Serializer>(key: &Key, serializer: S) -> Result<S::Ok,
 pub async fn diff(session: &Session, options: Options) -> Result<Vec<Report>> {
     let home = session.home().await?;
     let is_kserves = kserve::is_active(session, &home).await?;
-    let mut installation = match survey::installation(session, &home).await? {
+    let mut installation = match settings::live(session, &home).await? {
         Some(installation) => installation,
         None => {
             let record = if is_kserves { kserve::describe(session, &home, None).await? } else { Record::default() };
             let flags = Vec::from_iter(record.flags.into_iter().chain(is_kserves.then(|| "--gateway".to_owned())));
-            survey::with_flags(&home, &salver_plan::Installation::default().image, &flags)
+            settings::with_flags(&home, &salver_plan::Installation::default().image, &flags)
         }
     };
     installation.image = options.image.unwrap_or(installation.image);
@@ -118,10 +118,8 @@ pub(crate) async fn compare(
 async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: bool) -> Result<Report> {
     let mut fetched = survey.given_secrets();
     let plan = survey.plan(session, owner, &mut fetched).await?;
-    let is_planned =
-        |key: &Key| !plan.prune || plan.held.contains(key) || plan.children.iter().any(|it| it.key == *key);
     let stale =
-        survey.cache.children(owner, &fetched).into_iter().map(|it| it.key.clone()).filter(|key| !is_planned(key));
+        survey.cache.children(owner, &fetched).into_iter().map(|it| it.key.clone()).filter(|key| !plan.keeps(key));
     let compared = async |children: &[salver_plan::Child], pruned: Vec<Key>| {
         let mut changes = Vec::new();
         for wanted in children {

@@ -45,11 +45,12 @@ impl Options {
 
 /// Running it again upgrades in place.
 pub async fn install(session: &Session, mut options: Options) -> Result<()> {
+    session.require_home(&options.namespace).await?;
     let record = Record::load(session, &options.namespace).await?;
     match &record {
         Some(record) if record.stage != Stage::Done => return Err(Error::Unfinished),
         _ if kserve::is_active(session, &options.namespace).await? => return Err(Error::KServeIsPresent),
-        Some(record) => options.flags.extend(record.flags.iter().cloned()),
+        Some(record) => options.flags = [&record.flags[..], &options.flags].concat(),
         None => {}
     }
     let mut objects = manifests(&options);
@@ -65,7 +66,7 @@ pub async fn install(session: &Session, mut options: Options) -> Result<()> {
         await_workloads(session, &options).await?;
         session.until(|| wait::admission_works(session, &options.namespace)).await?;
         session.until(|| wait::is_seeded(session, &options.namespace)).await?;
-        prune_bindings(session, &objects).await?;
+        prune_bindings(session, &options.namespace, &objects).await?;
         session.say("Salver is ready.");
     }
     Ok(())
@@ -73,13 +74,19 @@ pub async fn install(session: &Session, mut options: Options) -> Result<()> {
 
 /// Leaves out the CRDs that KServe installed, so that it can have the cluster back.
 pub(crate) async fn keep_foreign_crds(session: &Session, objects: &mut Vec<Value>) -> Result<()> {
+    let own = own_kinds(session).await?;
+    objects.retain(|object| object["kind"] != CRD || own.iter().any(|kind| name_of(object) == kind.crd_name()));
+    Ok(())
+}
+
+/// The kinds whose CRDs did not come with KServe.
+pub(crate) async fn own_kinds(session: &Session) -> Result<Vec<Kind>> {
+    let mut own = Vec::new();
     for kind in Kind::OURS {
         let live = session.read(&api::crd_path(*kind)).await?;
-        if live.is_some_and(|live| live["metadata"]["labels"][PART_OF.0] != PART_OF.1) {
-            objects.retain(|object| object["kind"] != CRD || name_of(object) != kind.crd_name());
-        }
+        own.extend(live.is_none_or(|live| live["metadata"]["labels"][PART_OF.0] == PART_OF.1).then_some(*kind));
     }
-    Ok(())
+    Ok(own)
 }
 
 pub(crate) async fn apply(session: &Session, objects: &[Value], options: &Options) -> Result<()> {
@@ -101,9 +108,9 @@ pub(crate) async fn await_workloads(session: &Session, options: &Options) -> Res
 }
 
 /// An install that is now limited to fewer namespaces must lose its rights in the others.
-async fn prune_bindings(session: &Session, wanted: &[Value]) -> Result<()> {
+async fn prune_bindings(session: &Session, home: &str, wanted: &[Value]) -> Result<()> {
     for kind in [Kind::RoleBinding, Kind::ClusterRoleBinding] {
-        for path in installed(session, kind.api_version(), kind.plural()).await? {
+        for path in installed(session, home, kind.api_version(), kind.plural()).await? {
             // A gateway that is left out of an upgrade goes on running.
             let is_gateways = |path: &str| path.ends_with(salver_api::gateway::NAME);
             let is_in_use =
@@ -116,11 +123,15 @@ async fn prune_bindings(session: &Session, wanted: &[Value]) -> Result<()> {
     Ok(())
 }
 
-/// The paths of the objects of one kind that an install has made.
-pub(crate) async fn installed(session: &Session, api_version: &str, plural: &str) -> Result<Vec<String>> {
+/// The paths of the objects of one kind that an install has made. A user's own may have the same label.
+pub(crate) async fn installed(session: &Session, home: &str, api_version: &str, plural: &str) -> Result<Vec<String>> {
     let all = session.list(&api::resources(api_version, plural, ""), &format!("{}={}", PART_OF.0, PART_OF.1)).await?;
     let path = |it: &Value| {
         format!("{}/{}", api::resources(api_version, plural, text(&it["metadata"]["namespace"])), name_of(it))
     };
-    Ok(all.iter().map(path).collect())
+    let is_ours = |it: &&Value| {
+        let is_in_place = ["", home].contains(&text(&it["metadata"]["namespace"])) || plural == "rolebindings";
+        is_in_place && name_of(it).starts_with("salver-") && it["metadata"]["ownerReferences"].is_null()
+    };
+    Ok(all.iter().filter(is_ours).map(path).collect())
 }

@@ -2,13 +2,11 @@
 
 use salver_api::{Kind, config};
 use salver_operator::api;
-use salver_plan::Key;
+use salver_plan::{Key, PULL_FAILURES};
 use serde_json::{Value, json};
 
 use crate::session::Pending;
 use crate::{Error, Result, Session, each, name_of, text};
-
-const PULL_FAILURES: [&str; 3] = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName"];
 
 /// On the objects by which a webhook is tried.
 pub(crate) const PROBE_LABEL: &str = "salver.dev/probe";

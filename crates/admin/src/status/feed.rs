@@ -43,7 +43,7 @@ pub(super) struct Feed {
 impl Feed {
     pub async fn start(session: &Session, namespace: &str, name: Option<&str>) -> Result<Feed> {
         let is = |label: &str| name.map_or(label.to_owned(), |name| format!("{label}={name}"));
-        let of_llm = format!("{}={},{}", keys::PART_OF_LLM.0, keys::PART_OF_LLM.1, is(keys::NAME_LABEL));
+        let of_llm = format!("{},{}", keys::OF_LLMS, is(keys::NAME_LABEL));
         let named =
             watcher::Config::default().fields(&name.map_or(String::new(), |name| format!("metadata.name={name}")));
         let mut watches = Vec::from_iter(Kind::ROUTED.iter().map(|kind| (*kind, named.clone())));

@@ -20,7 +20,7 @@ fn is_theirs(entry: &Value) -> bool {
     entry["manager"] == THEIR_MANAGER && entry["operation"] == "Update" && entry["subresource"].is_null()
 }
 
-pub(crate) fn is_kserves(object: &Value) -> bool {
+pub(crate) fn was_written_by_kserve(object: &Value) -> bool {
     each(&object["metadata"]["managedFields"]).any(is_theirs)
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn patch(child: &Value, owner: &Key) -> Option<Value> {
     if metadata["ownerReferences"].is_null() && metadata["annotations"][keys::APPLIED].is_null() {
         patch["annotations"][keys::APPLIED] = json!("adopted");
     }
-    if is_kserves(child) {
+    if was_written_by_kserve(child) {
         patch["managedFields"] = json!(migrated(&metadata["managedFields"]));
     }
     (patch != json!({})).then(|| json!({"metadata": patch}))
@@ -71,7 +71,10 @@ pub(super) async fn hold_all(session: &Session, survey: &Survey, anew: bool) -> 
         let service: Value = owner.decode().unwrap_or_default();
         let Some(mut patch) = survey.hold(session, &owner).await? else { return Ok(()) };
         let mark = &service["status"]["annotations"][keys::HELD];
-        if anew {
+        if anew && service["spec"]["predictor"]["workerSpec"].is_object() {
+            // The write would wake KServe, which makes the workers anew on every pass.
+            return Ok(());
+        } else if anew {
             // KServe would only write its own again.
             patch["status"].as_object_mut().and_then(|status| status.remove("observedGeneration"));
         } else if mark.is_string() && !survey.cache.look(|view| handover::is_held(&owner, view)) {

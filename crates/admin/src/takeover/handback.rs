@@ -10,11 +10,11 @@ use salver_plan::{Installation, Key, Object};
 use serde_json::{Map, Value, json};
 
 use super::record::{self, Record, Stage};
-use super::{admission, images, kserve};
+use super::{admission, controllers, images};
 use crate::detach::detach;
 use crate::session::for_all;
-use crate::survey::{self, Survey};
-use crate::{Error, Result, Session, title, uninstall};
+use crate::survey::Survey;
+use crate::{Error, Result, Session, install, settings, title, uninstall};
 
 /// Something that KServe would do to a service.
 pub struct Warning(Key, Risk);
@@ -31,7 +31,7 @@ impl std::fmt::Display for Warning {
 }
 
 async fn survey(session: &Session, home: &str) -> Result<Survey> {
-    let installation = survey::installation(session, home).await?;
+    let installation = settings::live(session, home).await?;
     Survey::take(session, installation.unwrap_or(Installation { namespace: home.to_owned(), ..Default::default() }))
         .await
 }
@@ -39,26 +39,22 @@ async fn survey(session: &Session, home: &str) -> Result<Survey> {
 /// Changes nothing. It is empty for a handback that has begun.
 pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
     let record = Record::load(session, home).await?.ok_or(Error::NotTakenOver)?;
-    kserve::require(session, home, &record).await?;
+    controllers::require(session, home, &record).await?;
     if record.stage != Stage::Done {
         return Ok(Vec::new());
     }
     let survey = survey(session, home).await?;
-    let restore = |key: Key, patch: &dyn Fn(&Value) -> Option<Value>| {
-        let live = survey.cache.get(&key)?;
-        patch(&live.decode().ok()?).map(|patch| survey.amend(&live, &patch))
-    };
-    restore(images::configuration_key(home), &|live| images::configuration_patch(live, &record, false));
-    for (name, theirs) in &record.container_images {
-        restore(Key::new(Kind::ClusterStorageContainer, "", name), &|live| {
-            images::container_patch(live, theirs, false)
-        });
-    }
+    images::assume_kserves(&survey, home, &record);
     let of_one = |owner: Arc<Object>| {
         let risks = survey.cache.look(|view| handover::forecast(&owner, view));
         risks.into_iter().map(move |risk| Warning(owner.key.clone(), risk))
     };
-    Ok(survey.owners(Kind::ROUTED).into_iter().flat_map(of_one).collect())
+    let mut warnings = Vec::from_iter(survey.owners(Kind::ROUTED).into_iter().flat_map(of_one));
+    let mut unserved = install::own_kinds(session).await?;
+    unserved.retain(|kind| [Kind::ModelCache, Kind::NamespaceModelCache].contains(kind) || Kind::ROUTED.contains(kind));
+    let risk = Risk { effect: Effect::FailToUpdate, cause: "this KServe was installed without that kind".to_owned() };
+    warnings.extend(survey.owners(&unserved).iter().map(|owner| Warning(owner.key.clone(), risk.clone())));
+    Ok(warnings)
 }
 
 pub async fn handback(session: &Session, home: &str) -> Result<()> {
@@ -71,14 +67,16 @@ pub async fn handback(session: &Session, home: &str) -> Result<()> {
     session.say("Leading Services straight to their pods.");
     images::switch(session, home, &mut record, false).await?;
     detach(session, true).await?;
-    session.say("Removing Salver's marks.");
-    unmark(session, &survey(session, home).await?).await?;
 
     session.say("Starting KServe's controllers.");
-    kserve::start(session, home, &record).await?;
+    controllers::start(session, home, &record).await?;
     session.say("Moving admission and conversion to KServe.");
     admission::to_kserve(session, home, &record).await?;
-    kserve::free_leases(session, home).await?;
+    // Until here a takeover can still tell which services are Salver's own.
+    session.say("Removing Salver's marks.");
+    unmark(session, &survey(session, home).await?).await?;
+    uninstall::remove_finalizers(session, &install::own_kinds(session).await?).await?;
+    controllers::free_leases(session, home).await?;
 
     session.say("Removing Salver.");
     uninstall::remove_parts(session, home).await?;

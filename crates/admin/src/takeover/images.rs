@@ -8,6 +8,7 @@ use salver_plan::Key;
 use serde_json::{Map, Value, json};
 
 use super::record::Record;
+use crate::survey::Survey;
 use crate::{Result, Session, name_of, text};
 
 const INITIALIZER: &str = "storageInitializer";
@@ -28,7 +29,7 @@ pub(super) fn configuration_key(home: &str) -> Key {
 }
 
 /// A patch for the configuration. An image that someone has set since the takeover stays.
-pub(super) fn configuration_patch(live: &Value, record: &Record, are_ours: bool) -> Option<Value> {
+fn configuration_patch(live: &Value, record: &Record, are_ours: bool) -> Option<Value> {
     let switched = |(key, theirs): (&String, &String)| {
         let mut section = section(live, key)?;
         let (from, to) = if are_ours { (theirs.as_str(), "") } else { ("", theirs.as_str()) };
@@ -39,9 +40,21 @@ pub(super) fn configuration_patch(live: &Value, record: &Record, are_ours: bool)
     (!data.is_empty()).then(|| json!({"data": data}))
 }
 
-pub(super) fn container_patch(live: &Value, theirs: &str, are_ours: bool) -> Option<Value> {
+fn container_patch(live: &Value, theirs: &str, are_ours: bool) -> Option<Value> {
     let (from, to) = if are_ours { (theirs, None) } else { ("", Some(theirs)) };
     (text(&live["spec"]["container"]["image"]) == from).then(|| json!({"spec": {"container": {"image": to}}}))
+}
+
+/// Sees the cluster with KServe's images back.
+pub(super) fn assume_kserves(survey: &Survey, home: &str, record: &Record) {
+    let restore = |key: Key, patch: &dyn Fn(&Value) -> Option<Value>| {
+        let live = survey.cache.get(&key)?;
+        patch(&live.decode().ok()?).map(|patch| survey.amend(&live, &patch))
+    };
+    restore(configuration_key(home), &|live| configuration_patch(live, record, false));
+    for (name, theirs) in &record.container_images {
+        restore(Key::new(Kind::ClusterStorageContainer, "", name), &|live| container_patch(live, theirs, false));
+    }
 }
 
 pub(super) async fn switch(session: &Session, home: &str, record: &mut Record, are_ours: bool) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod admission;
 pub(crate) mod adopt;
+pub(crate) mod controllers;
 mod handback;
 mod images;
 pub(crate) mod kserve;
@@ -19,44 +20,64 @@ use salver_plan::Installation;
 use crate::diff::{self, Action};
 use crate::install::{self, Options};
 use crate::session::Pending;
-use crate::survey::{self, Survey};
-use crate::{Error, Result, Session, title};
+use crate::survey::Survey;
+use crate::{Error, Result, Session, settings, title};
 
 pub struct Takeover {
-    pub install: Options,
+    pub home: String,
+    /// With `None`, an operator that is there stays as it is.
+    pub image: Option<String>,
+    pub gateway: bool,
+    /// More arguments for the operator, which later installs keep.
+    pub flags: Vec<String>,
     /// Whether the initializer, the agent and the router get Salver's image. With `None` they stay as they are.
     pub images: Option<bool>,
     pub force: bool,
 }
 
-pub async fn takeover(session: &Session, Takeover { install: mut options, images, force }: Takeover) -> Result<()> {
-    let home = &options.namespace.clone();
+pub async fn takeover(
+    session: &Session,
+    Takeover { home, image, gateway, flags, images, force }: Takeover,
+) -> Result<()> {
+    let home = &home;
     session.say("Checking the cluster.");
+    session.require_home(home).await?;
     let (earlier, is_active) = (Record::load(session, home).await?, kserve::is_active(session, home).await?);
     if earlier.is_none() && !is_active {
         return Err(Error::KServeIsAbsent);
     }
-    let stage = earlier.as_ref().map(|record| record.stage);
     let mut record = kserve::describe(session, home, earlier).await?;
-    options.flags.extend(record.flags.iter().cloned());
-    let installation = installation(&options);
-    let must_move = is_active || stage != Some(Stage::Done);
-    if must_move {
-        check(session, &installation, stage.is_none_or(|stage| stage == Stage::Started), force).await?;
-        // Once KServe may have stopped, an edit is one that it has not carried out.
-        record.stage = if stage.is_none_or(|stage| stage == Stage::Started) { Stage::Started } else { Stage::Stopping };
+    record.flags.retain(|flag| !flags.contains(flag));
+    record.flags.extend(flags);
+    releases::warnings(session, home, &record).await?.iter().for_each(|warning| session.warn(warning));
+
+    let live = settings::live(session, home).await?;
+    let is_kept = image.is_none() && live.is_some() && matches!(record.stage, Stage::Stopping | Stage::Done);
+    let image = image.unwrap_or_else(|| live.clone().unwrap_or_default().image);
+    let wanted = Installation { has_gateway: gateway, ..settings::with_flags(home, &image, &record.flags) };
+    let installation = live.filter(|_| is_kept).unwrap_or(wanted);
+    let must_move = is_active || record.stage != Stage::Done;
+    if must_move || images == Some(false) {
+        check(session, &installation, &record, images, force).await?;
     }
-    let warnings = releases::warnings(session, home, &record).await?;
+    if must_move && record.stage != Stage::Started {
+        // Once KServe may have stopped, an edit is one that it has not carried out.
+        record.stage = Stage::Stopping;
+    }
     record.save(session, home).await?;
 
     session.say("Starting Salver's webhooks.");
     if must_move {
         session.pause_operator(home).await?;
     }
-    let mut objects = install::manifests(&options);
-    objects.retain(|object| object["kind"] != "Namespace" && !admission::is_configuration(object));
-    install::keep_foreign_crds(session, &mut objects).await?;
-    install::apply(session, &objects, &options).await?;
+    let (flags, gateway) = (record.flags.clone(), installation.has_gateway);
+    let options = Options { namespace: home.clone(), image, operator: true, gateway, served: Vec::new(), flags };
+    if !is_kept {
+        let mut objects = install::manifests(&options);
+        objects.retain(|object| object["kind"] != "Namespace" && !admission::is_configuration(object));
+        install::keep_foreign_crds(session, &mut objects).await?;
+        install::apply(session, &objects, &options).await?;
+    }
     install::await_workloads(session, &options).await?;
     if must_move {
         move_over(session, &installation, &mut record).await?;
@@ -75,16 +96,8 @@ pub async fn takeover(session: &Session, Takeover { install: mut options, images
             .ok_or_else(|| Pending::Waiting("no replica of the operator leads; see their logs".to_owned()))
     };
     session.until(leads).await?;
-    warnings.iter().for_each(|warning| session.warn(warning));
     session.say("Salver has taken over. `salver diff` shows what is held, and `salver handback` goes back.");
     Ok(())
-}
-
-fn installation(options: &Options) -> Installation {
-    Installation {
-        has_gateway: options.gateway,
-        ..survey::with_flags(&options.namespace, &options.image, &options.flags)
-    }
 }
 
 async fn move_over(session: &Session, installation: &Installation, record: &mut Record) -> Result<()> {
@@ -99,7 +112,7 @@ async fn move_over(session: &Session, installation: &Installation, record: &mut 
     session.say("Stopping KServe's controllers.");
     record.stage = Stage::Stopping;
     record.save(session, home).await?;
-    kserve::stop(session, home, record).await?;
+    controllers::stop(session, home, record).await?;
 
     session.say("Adopting the services.");
     let survey = Survey::take(session, installation.clone()).await?;
@@ -110,16 +123,23 @@ async fn move_over(session: &Session, installation: &Installation, record: &mut 
 }
 
 /// Objects to whatever would not go on running as it does.
-async fn check(session: &Session, installation: &Installation, is_first: bool, force: bool) -> Result<()> {
+async fn check(
+    session: &Session,
+    installation: &Installation,
+    record: &Record,
+    images: Option<bool>,
+    force: bool,
+) -> Result<()> {
     let survey = Survey::take(session, installation.clone()).await?;
     // The operator would not lead.
     if let Some(error) = survey.cache.config_errors().first() {
         return Err(Error::Input(format!("Salver cannot read inferenceservice-config: {error}")));
     }
-    if !is_first {
-        return Ok(());
+    match (record.stage, images) {
+        (Stage::Started, _) => survey.assume_holds(session).await?,
+        (_, Some(false)) => images::assume_kserves(&survey, &installation.namespace, record),
+        _ => return Ok(()),
     }
-    survey.assume_holds(session).await?;
     let mut objections = Vec::new();
     for report in diff::compare(session, &survey, survey.owners(salver_api::Kind::OWNERS), false).await? {
         let name = title(&report.key);

@@ -13,6 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use predictor::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::objects::named;
 use serde_with::skip_serializing_none;
 pub use status::*;
 
@@ -49,19 +51,9 @@ pub struct Canary {
     pub traffic_percent: i32,
 }
 
+named!(InferenceService);
+
 impl InferenceService {
-    pub fn name(&self) -> &str {
-        self.metadata.name.as_deref().unwrap_or_default()
-    }
-
-    pub fn namespace(&self) -> &str {
-        self.metadata.namespace.as_deref().unwrap_or("default")
-    }
-
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
-    }
-
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.as_ref()?.get(key).map(String::as_str)
     }

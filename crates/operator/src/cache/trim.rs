@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use salver_api::json::each;
 use salver_api::{Kind, keys};
 use salver_plan::Object;
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         Kind::KnativeService | Kind::HttpRoute | Kind::InferencePool | Kind::AlphaInferencePool => {}
         // The rest changes with every heartbeat.
         Kind::Node => {
-            let mut conditions = value["status"]["conditions"].as_array().into_iter().flatten();
+            let mut conditions = each(&value["status"]["conditions"]);
             let is_ready = conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
             keep(Some(&mut value), &["metadata"]);
             keep(value.get_mut("metadata"), &["name", "uid", "resourceVersion", "labels", "deletionTimestamp"]);
@@ -49,10 +50,10 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
             keep(value.get_mut("status"), &fields[usize::from(!is_llm)..]);
             for list in &fields[3..] {
                 let fields = ["name", "image", "ready", "restartCount", "state", "lastState"];
-                each(&mut value["status"], list).for_each(|container| keep(Some(container), &fields));
+                each_mut(&mut value["status"], list).for_each(|container| keep(Some(container), &fields));
             }
             let fields = ["type", "status", "reason", "message"];
-            each(&mut value["status"], "conditions").for_each(|condition| keep(Some(condition), &fields));
+            each_mut(&mut value["status"], "conditions").for_each(|condition| keep(Some(condition), &fields));
         }
         _ => drop(take(Some(&mut value), "status")),
     }
@@ -63,7 +64,7 @@ fn take(object: Option<&mut Value>, field: &str) -> Value {
     object.and_then(|object| object.as_object_mut()?.remove(field)).unwrap_or_default()
 }
 
-fn each<'a>(object: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+fn each_mut<'a>(object: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
     object.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
 }
 

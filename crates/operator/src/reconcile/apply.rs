@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use salver_api::json::compact;
 use salver_api::{Kind, keys};
-use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan};
+use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan, digest};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::certify::certified;
 use super::covers;
@@ -82,10 +82,8 @@ pub(super) async fn write(
     plan: &Plan,
     fetched: &mut Fetched,
 ) -> Result<Written, ApiError> {
-    let is_planned =
-        |key: &Key| !plan.prune || plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
     let mut stale = operator.cache.children(owner, fetched);
-    stale.retain(|child| !is_planned(&child.key));
+    stale.retain(|child| !plan.keeps(&child.key));
     // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
     let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
     let applies = plan.children.iter().map(Step::Apply);
@@ -190,7 +188,7 @@ async fn apply_over(
 
 /// The child with its owner, and a digest that shows after a restart whether the plan has changed.
 pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
-    body["metadata"]["annotations"][keys::APPLIED] = json!(digest(&body));
+    body["metadata"]["annotations"][keys::APPLIED] = json!(digest(compact(&body)));
     if !child.shared && owner.key.can_own(&child.key) {
         let kind = owner.key.kind;
         body["metadata"]["ownerReferences"] = json!([{
@@ -205,14 +203,15 @@ pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
     body
 }
 
-fn digest(value: &Value) -> String {
-    format!("{:x}", Sha256::digest(value.to_string()))[..16].to_owned()
-}
-
 fn fingerprint(live: &Value) -> String {
     let (metadata, fields) = (&live["metadata"], live.as_object().into_iter().flatten());
     let content = fields.filter(|(name, _)| !["apiVersion", "kind", "metadata", "status"].contains(&name.as_str()));
-    digest(&json!([metadata["labels"], metadata["annotations"], metadata["ownerReferences"], Vec::from_iter(content)]))
+    digest(compact(&json!([
+        metadata["labels"],
+        metadata["annotations"],
+        metadata["ownerReferences"],
+        Vec::from_iter(content)
+    ])))
 }
 
 /// Why `live` may not be written, if it is not ours. Ours are those that we control, and those that we once wrote for a

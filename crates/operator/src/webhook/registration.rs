@@ -1,6 +1,7 @@
 //! The webhook configurations, which tell the API server when and where to call.
 
 use k8s_openapi::ByteString;
+use salver_api::json::each;
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
@@ -94,7 +95,7 @@ pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), 
         };
         let mut is_stale = false;
         for hook in live["webhooks"].as_array_mut().into_iter().flatten() {
-            let ours = wanted["webhooks"].as_array().into_iter().flatten().find(|ours| ours["name"] == hook["name"]);
+            let ours = each(&wanted["webhooks"]).find(|ours| ours["name"] == hook["name"]);
             if let Some(ours) = ours.filter(|ours| !covers(&hook["clientConfig"], &ours["clientConfig"])) {
                 (hook["clientConfig"], is_stale) = (ours["clientConfig"].clone(), true);
             }

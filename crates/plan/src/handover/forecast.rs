@@ -1,15 +1,15 @@
 //! What KServe would do to a service that it got back. The rules follow the differences in `docs/compatibility.md`.
 
 use salver_api::inference_service::{Component, InferenceService};
+use salver_api::json::each;
 use salver_api::{Kind, gateway, keys};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::is_held;
+use super::{is_held, is_untouched};
 use crate::inject::storage;
+use crate::runtime::{self, Need};
 use crate::{Key, Object, Tag, View};
-
-const RESTART_STAMP: &str = "kubectl.kubernetes.io/restartedAt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,10 +34,6 @@ impl Risks {
     }
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// `view` must have the configuration that KServe will have.
 pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
     let (Ok(service), mut risks) = (owner.decode::<Value>(), Risks::default()) else { return Vec::new() };
@@ -46,7 +42,7 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
     };
     let family = view.tagged(Tag::For(owner.key.clone()));
     let workloads = Vec::from_iter(family.iter().filter(is_workload).filter_map(|child| child.decode::<Value>().ok()));
-    let is_salvers = !is_held(owner, view);
+    let is_salvers = !is_held(owner, view) || !family.iter().filter(is_workload).all(|child| is_untouched(child));
     for workload in &workloads {
         let is_asleep =
             workload["metadata"]["annotations"][gateway::SCALING].is_string() && workload["spec"]["replicas"] == 0;
@@ -58,11 +54,14 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
         }
     }
     match owner.decode::<InferenceService>() {
-        _ if !is_salvers || workloads.is_empty() => {}
+        _ if workloads.is_empty() => {}
         Ok(typed) if owner.key.kind == Kind::InferenceService => {
-            inference_service(&typed, &service, &workloads, &mut risks)
+            predictor(&typed, view, &mut risks);
+            if is_salvers {
+                inference_service(&typed, &service, &workloads, &mut risks);
+            }
         }
-        _ if owner.key.kind == Kind::LlmService => llm(&service, view, &mut risks),
+        _ if owner.key.kind == Kind::LlmService && is_salvers => llm(&service, view, &mut risks),
         _ => {}
     }
     risks.0.sort();
@@ -81,7 +80,11 @@ fn plain_workload(service: &Value, workload: &Value, view: &View, risks: &mut Ri
         let cause = format!("KServe copies the annotation {key} into its pods; remove it first");
         risks.note(is_new && (is_graph || !disallowed.contains(key)), Effect::Restart, &cause);
     }
-    risks.note(annotations[RESTART_STAMP].is_string(), Effect::Restart, "KServe undoes `kubectl rollout restart`");
+    risks.note(
+        annotations[keys::RESTART_STAMP].is_string(),
+        Effect::Restart,
+        "KServe undoes `kubectl rollout restart`",
+    );
     risks.note(gateway::is_candidate(workload), Effect::Restart, "KServe promotes the canary of canaryTrafficPercent");
     let has_own_router = is_graph && pod["containers"][0]["image"] != view.config::<Router>().image;
     risks.note(has_own_router, Effect::Restart, "its router's image is not the one that KServe is configured with");
@@ -94,6 +97,22 @@ fn plain_workload(service: &Value, workload: &Value, view: &View, risks: &mut Ri
         let cause = "its initializer's image is not the one that KServe is configured with";
         risks.note(!is_written && !is_kserves, Effect::Restart, cause);
     }
+}
+
+/// What KServe does on every pass, whoever made the workloads.
+fn predictor(service: &InferenceService, view: &View, risks: &mut Risks) {
+    let (predictor, namespace) = (&service.spec.predictor, service.namespace());
+    let multi_node = predictor.worker_spec.is_some();
+    risks.note(multi_node, Effect::Restart, "KServe makes its workers anew on every pass");
+    let (Some(model), Some(status)) = (predictor.model.as_deref(), &service.status) else { return };
+    let Ok(best) = runtime::select(&Need { model, namespace, multi_node }, None, view) else { return };
+    let current = match best.key.kind {
+        Kind::ServingRuntime => &status.serving_runtime_name,
+        _ => &status.cluster_serving_runtime_name,
+    };
+    let has_one = status.serving_runtime_name.is_some() || status.cluster_serving_runtime_name.is_some();
+    let cause = format!("KServe moves it to {}; name its present runtime in `runtime` first", best.key);
+    risks.note(has_one && current.as_ref() != Some(&best.key.name), Effect::Restart, &cause);
 }
 
 fn inference_service(service: &InferenceService, written: &Value, workloads: &[Value], risks: &mut Risks) {

@@ -3,15 +3,15 @@
 //! A takeover marks the service's status with digests of those things. They are digests of what users wrote, never of
 //! a plan, so that no later Salver reads a change into them.
 
+use salver_api::json::{compact, each};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use salver_api::{Kind, keys};
 
 use crate::service::names;
-use crate::{Child, Key, Object, Plan, Tag, View, graph};
+use crate::{Child, Key, Object, Plan, Tag, View, digest, graph};
 
 /// What a status says of where the service answers.
 const URLS: [&str; 3] = ["url", "address", "addresses"];
@@ -34,25 +34,21 @@ pub struct Withheld {
     pub pruned: Vec<Key>,
 }
 
-fn digest(value: &Value) -> String {
-    format!("{:x}", Sha256::digest(value.to_string()))[..16].to_owned()
-}
-
 fn own_digest(service: &Value) -> String {
     let metadata = &service["metadata"];
     let pairs = |field: &str| {
         let pairs = metadata[field].as_object().into_iter().flatten().filter(|(key, _)| *key != keys::LAST_APPLIED);
         std::collections::BTreeMap::from_iter(pairs)
     };
-    digest(&json!([metadata["generation"], pairs("labels"), pairs("annotations")]))
+    digest(compact(&json!([metadata["generation"], pairs("labels"), pairs("annotations")])))
 }
 
 /// `None` while an input is missing, which is no reason to restart anything.
 fn input_digest(key: &Key, view: &View) -> Option<String> {
-    Some(digest(&match key.kind {
+    Some(digest(compact(&match key.kind {
         Kind::InferenceService => json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?),
         _ => view.get(key)?.decode::<Value>().ok()?["spec"].take(),
-    }))
+    })))
 }
 
 /// The value of [`keys::HELD`] for a service as it stands now. `plan` is its plan with no hold.
@@ -64,10 +60,10 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
         inputs.extend(here(Kind::ServingRuntime, &status["servingRuntimeName"]));
         inputs.extend(here(Kind::ClusterServingRuntime, &status["clusterServingRuntimeName"]));
         let config = |it: &Value| Some(Key::new(Kind::LlmConfig, it["namespace"].as_str()?, it["name"].as_str()?));
-        inputs.extend(status["appliedConfigs"].as_array().into_iter().flatten().filter_map(config));
+        inputs.extend(each(&status["appliedConfigs"]).filter_map(config));
     }
     let nodes = service["spec"]["nodes"].as_object().into_iter().flat_map(|nodes| nodes.values());
-    let steps = nodes.flat_map(|node| node["steps"].as_array().into_iter().flatten());
+    let steps = nodes.flat_map(|node| each(&node["steps"]));
     inputs.extend(steps.filter_map(|step| here(Kind::InferenceService, &step["serviceName"])));
     inputs.sort();
     inputs.dedup();
@@ -83,6 +79,11 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     let lacks = plan.children.iter().map(|child| &child.key).filter(is_lacking).map(Key::to_string).collect();
     let mark = Mark { own: own_digest(&service), inputs: inputs.into_iter().filter_map(noted).collect(), lacks };
     Some(json!(mark).to_string())
+}
+
+/// Whether Salver has never written this child.
+pub fn is_untouched(child: &Object) -> bool {
+    child.decode().is_ok_and(|child: Value| child["metadata"]["annotations"][keys::APPLIED].is_null())
 }
 
 /// A service that has been marked.
@@ -134,8 +135,7 @@ impl<'a> Hold<'a> {
     fn withhold<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
         let family = view.tagged(Tag::For(self.owner.key.clone()));
         let kept = Vec::from_iter(family.iter().filter(|child| self.keeps(child)).map(|child| child.key.clone()));
-        let is_planned = |key: &Key| plan.held.contains(key) || plan.children.iter().any(|child| child.key == *key);
-        let pruned = kept.iter().filter(|key| plan.prune && !is_planned(key)).cloned().collect();
+        let pruned = kept.iter().filter(|key| !plan.keeps(key)).cloned().collect();
         let is_withheld = |child: &mut Child| kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string());
         plan.withheld = Withheld { children: plan.children.extract_if(.., is_withheld).collect(), pruned };
         plan.held.extend(kept);
@@ -151,8 +151,7 @@ impl<'a> Hold<'a> {
             Kind::HttpRoute => self.service["spec"]["router"]["route"]["group"].is_string(),
             _ => false,
         };
-        let is_kserves = |child: Value| child["metadata"]["annotations"][keys::APPLIED].is_null();
-        !follows_others && child.belongs_to(owner, &self.owner.uid) && child.decode().is_ok_and(is_kserves)
+        !follows_others && child.belongs_to(owner, &self.owner.uid) && is_untouched(child)
     }
 
     fn keep_urls(&self, status: &mut Value) {

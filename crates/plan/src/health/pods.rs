@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use salver_api::json::each;
 use salver_api::{gateway, keys};
 use serde_json::Value;
 
@@ -51,7 +52,7 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
 
 /// The Secrets that the volumes of a pod require, while it waits for those to be mounted.
 pub(crate) fn awaited_secrets(pod: &Value) -> impl Iterator<Item = String> {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = each(&pod["status"]["conditions"]);
     let is_waiting = conditions.any(|it| it["type"] == "PodReadyToStartContainers" && it["status"] == "False");
     let volumes = pod["spec"]["volumes"].as_array().filter(|_| is_waiting).into_iter().flatten();
     let required = volumes.map(|volume| &volume["secret"]).filter(|secret| secret["optional"] != true);
@@ -88,12 +89,15 @@ fn see(status: &PodStatus) -> Option<Seen> {
     Some(Seen { is_ready, is_downloading, trouble: trouble.filter(|_| !is_ready) })
 }
 
+/// The reasons for which a container waits when its image cannot be had.
+pub const PULL_FAILURES: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+
 fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
     let (name, state) = (&container.name, container.state.as_ref().filter(|_| !container.ready)?);
     if let Some(waiting) = &state.waiting {
         let detail = given(&waiting.message).unwrap_or_default();
         let (reason, message) = match given(&waiting.reason).unwrap_or_default() {
-            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+            reason if PULL_FAILURES.contains(&reason) => {
                 ("ImagePullFailed", format!("the image {} of container {name} cannot be pulled", container.image))
             }
             reason @ ("CreateContainerConfigError" | "CreateContainerError") => {

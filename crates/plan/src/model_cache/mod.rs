@@ -25,14 +25,13 @@ pub(crate) use matching::{cached_uri, note_match, set};
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use salver_api::{Kind, StringMap, keys};
-use sha2::{Digest, Sha256};
 
 use crate::service::names::MAX_LABEL;
 use crate::{Key, Result, Tag, View};
 
 /// The name of the folder, under `models`, that holds a source's files on a node.
 pub fn folder(source: &str) -> String {
-    format!("{:x}", Sha256::digest(source))[..16].to_owned()
+    crate::digest(source)
 }
 
 /// A group that is being deleted counts as gone.

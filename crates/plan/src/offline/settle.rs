@@ -5,6 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::{self, Config};
+use salver_api::json::each;
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
@@ -110,7 +111,7 @@ impl Future<'_> {
             Kind::LeaderWorkerSet => json!({"readyReplicas": 1, "conditions": [holds("Available")]}),
             Kind::Gateway => json!({"conditions": [holds("Programmed")]}),
             Kind::HttpRoute => {
-                json!({"parents": Vec::from_iter(object["spec"]["parentRefs"].as_array().into_iter().flatten().map(accepted))})
+                json!({"parents": Vec::from_iter(each(&object["spec"]["parentRefs"]).map(accepted))})
             }
             Kind::InferencePool => {
                 let gateways = self.store.all(Kind::Gateway).map(|gateway| &gateway.key);

@@ -70,6 +70,21 @@ fn a_runtime_that_is_deleted_and_made_again_restarts_nothing() {
 }
 
 #[test]
+fn the_forecast_names_a_better_runtime_that_kserve_would_move_to() {
+    let automatic = |name: &str, priority: u8| {
+        runtime(name, &SERVER.replace("{name: own}", &format!("{{name: own, autoSelect: true, priority: {priority}}}")))
+    };
+    let manifest =
+        service("name: iris, generation: 1", &format!("predictor: {{{}}}", OWN.replace("runtime: own,", "")));
+    let (mut live, iris) = (Live::new(&(automatic("old", 1) + &manifest)), key(Kind::InferenceService, "iris"));
+    live.pass(&iris);
+    assert_eq!(live.with_view(&iris, handover::forecast), []);
+    live.add(&automatic("new", 2));
+    live.pass(&iris);
+    assert!(live.with_view(&iris, handover::forecast)[0].cause.contains("moves it to ServingRuntime new"));
+}
+
+#[test]
 fn the_forecast_names_what_kserve_would_do_differently() {
     let forecast = |metadata: &str, predictor: &str, of_runtime: &str| {
         let manifest = service(&format!("name: iris, {metadata}"), &format!("predictor: {{{OWN}, {predictor}}}"));

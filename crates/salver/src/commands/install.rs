@@ -22,9 +22,9 @@ pub struct Args {
     /// Leave out the gateway, and with it scaling from zero
     #[arg(long)]
     no_gateway: bool,
-    /// The namespace of the operator and its configuration
-    #[arg(short, long, default_value_t = Installation::default().namespace, value_parser = label)]
-    namespace: String,
+    /// The namespace of the operator and its configuration [default: where it is, or kserve]
+    #[arg(short, long, value_parser = label)]
+    namespace: Option<String>,
     #[command(flatten)]
     served: Served,
     /// One more argument for the operator, such as --operator-arg=--workers=32
@@ -38,8 +38,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let options = Options {
-        namespace: args.namespace,
+    let mut options = Options {
+        namespace: args.namespace.clone().unwrap_or(Installation::default().namespace),
         image: args.image,
         operator: !args.no_operator,
         gateway: !args.no_gateway,
@@ -50,5 +50,8 @@ pub async fn run(args: Args) -> Result<()> {
         return output::print(&manifest::to_yaml(&install::manifests(&options)));
     }
     let (session, _) = args.connection.session(args.timeout).await?;
+    if args.namespace.is_none() {
+        options.namespace = session.home().await.map_err(explain)?;
+    }
     install::install(&session, options).await.map_err(explain)
 }

@@ -2,18 +2,17 @@
 
 use clap::builder::BoolishValueParser;
 use miette::Result;
+use salver_admin::Error;
 use salver_admin::takeover::{self, Takeover};
-use salver_admin::{Error, install};
-use salver_plan::Installation;
 
 use crate::cluster::{Installed, explain};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Salver's image
-    #[arg(long, value_name = "REF", default_value_t = Installation::default().image)]
-    image: String,
+    /// Salver's image [default: the one that runs, or this version's]
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
     /// Use Salver's image for new initializers, agents and routers too; --images=false undoes that
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     images: Option<bool>,
@@ -31,17 +30,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (session, namespace) = args.installed.session().await?;
+    let (session, home) = args.installed.session().await?;
     let flags = Vec::from_iter(args.cluster_domain.map(|domain| format!("--cluster-domain={domain}")));
-    let install = install::Options {
-        namespace,
-        image: args.image,
-        operator: true,
-        gateway: !args.no_gateway,
-        served: Vec::new(),
-        flags,
-    };
-    takeover::takeover(&session, Takeover { install, images: args.images, force: args.force }).await.map_err(explain)
+    let Args { image, images, force, .. } = args;
+    let options = Takeover { home, image, gateway: !args.no_gateway, flags, images, force };
+    takeover::takeover(&session, options).await.map_err(explain)
 }
 
 #[derive(clap::Args)]

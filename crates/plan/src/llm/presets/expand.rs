@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use salver_api::Kind;
 use salver_api::config::Ingress;
+use salver_api::json::each;
 use salver_api::schema::Schema;
 use serde_json::{Value, json};
 
@@ -174,7 +175,7 @@ fn marked(value: &Value, path: &str) -> Value {
 
 /// The strings that a shell will read, if `node` is a container or a probe.
 fn scripts(node: &Value) -> Vec<String> {
-    let list = |field: &str| node[field].as_array().into_iter().flatten();
+    let list = |field: &str| each(&node[field]);
     let words = |field| list(field).filter_map(Value::as_str);
     let Some(script) = shell::script(words("command").chain(words("args"))) else { return Vec::new() };
     let extra =

@@ -1,6 +1,7 @@
 //! The scheduler's EndpointPickerConfig: where it comes from, and what is filled into it.
 
 use k8s_openapi::api::core::v1::{ConfigMap, ConfigMapKeySelector, Container};
+use salver_api::json::each;
 use salver_api::llm::{Scheduler, Spec};
 use salver_api::{Kind, StringMap, keys, manifest};
 use serde_json::{Map, Value, json};
@@ -91,7 +92,7 @@ fn parse(text: &str) -> Result<Value> {
 }
 
 pub(super) fn plugins(config: &Value) -> impl Iterator<Item = &Value> {
-    config["plugins"].as_array().into_iter().flatten()
+    each(&config["plugins"])
 }
 
 pub fn has(text: &str, plugin: &str) -> bool {

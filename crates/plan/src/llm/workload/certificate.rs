@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use salver_api::config::LlmCertificates;
+use salver_api::json::each;
 use salver_api::{Kind, StringMap, keys};
 use serde_json::{Value, json};
 use x509_parser::extensions::GeneralName;
@@ -56,8 +57,8 @@ fn hosts(cx: &Context) -> BTreeSet<String> {
     {
         let labels = &object["metadata"]["labels"];
         if labels[keys::NAME_LABEL] == cx.service.name() && labels[keys::PART_LABEL] != names::SCHEDULER {
-            let of_pod = object["status"]["podIPs"].as_array().into_iter().flatten().map(|entry| &entry["ip"]);
-            let all = of_pod.chain(object["spec"]["clusterIPs"].as_array().into_iter().flatten());
+            let of_pod = each(&object["status"]["podIPs"]).map(|entry| &entry["ip"]);
+            let all = of_pod.chain(each(&object["spec"]["clusterIPs"]));
             hosts.extend(all.filter_map(|address| Some(address.as_str()?.parse::<IpAddr>().ok()?.to_string())));
         }
     }
