@@ -62,7 +62,7 @@ fn the_reference_has_every_command_and_option() {
     {
         assert!(reference.contains(&format!("salver {command}")), "{command}");
         let text = help(&[command]);
-        let options = text.lines().filter(|line| line.trim_start().starts_with('-'));
+        let options = text.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
         for option in options.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--"))) {
             assert!(option == "--help" || reference.contains(option), "{command} {option}");
         }

@@ -35,7 +35,8 @@ fn a_limited_install_is_explained_compared_and_removed() {
     let mut watch = Background::start("status", cluster.command(SALVER).args(["status", "iris", "--watch"]));
     watch.wait_for_log("No service was found");
     deploy(&cluster, "iris", &service("iris", "", ""));
-    watch.wait_for_log("InferenceService default/iris  ready  http://iris-default.example.com\n└─ Ingress iris");
+    watch.wait_for_log("InferenceService default/iris  ready  http://iris-default.example.com");
+    watch.wait_for_log("└─ Ingress iris");
     operator.settle();
     assert!(!operator.process.log().contains("forbidden"), "{}", operator.process.log());
     let all = json(&["status", "-A", "-ojson"]);

@@ -46,7 +46,7 @@ metadata: {name: one}
 spec:
   predictor:
     model: {modelFormat: {name: sklearn}, protocolVersion: v2, storageUri: 's3://models/iris'}
-    logger: {url: 'http://sink'}
+    logger: {url: 'http://sink', mode: all}
     nodeSelector: {none: 'yes'}
 ---
 apiVersion: serving.kserve.io/v1alpha2

@@ -80,7 +80,7 @@ def inject(authority):
     while True:
         time.sleep(0.5)
         for path in *paths, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions":
-            for metadata in (it["metadata"] for it in api.call("GET", path, headers=METADATA)["items"]):
+            for metadata in (it["metadata"] for it in api.call("GET", path, headers=METADATA)["items"] or []):
                 version = metadata["uid"], metadata["generation"]
                 if INJECT in metadata.get("annotations", {}) and version not in seen:
                     try:
