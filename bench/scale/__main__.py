@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import rig
-from . import audit, report, runs
+from . import audit, plot, report, runs
 from .fleet import KINDS
 
 WORKS = ["burst", "floor", "kserve", "restart", "unrelated", "idle", "large"]
@@ -30,11 +30,14 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--count", type=rig.positive, default=1000, help="the large fleet is ten times this")
     parser.add_argument("--idle", type=rig.positive, default=600, metavar="SECONDS")
     parser.add_argument("--limit", type=rig.positive, default=7200, metavar="SECONDS", help="for KServe's fleet")
+    parser.add_argument("--plot", type=Path, metavar="SVG", help="draws Salver's burst beside KServe's")
     parser.add_argument("--inside", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     peers = [options.kserve_crds, *({"isvc": options.kserve, "llm": options.kserve_llm}[k] for k in options.kinds)]
     if "kserve" in options.only and not all(peers):
         parser.error("give KServe's binaries and CRDs, or leave kserve out with --only")
+    if options.plot and not {"burst", "kserve"} <= set(options.only):
+        parser.error("--plot needs burst and kserve")
     return options
 
 
@@ -65,7 +68,10 @@ def main() -> None:
     if set(options.only) - {"kserve", "large"}:
         wanted.insert(0, "salver")
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-        report.table({kind: {run: on_cluster(run, kind, Path(scratch)) for run in wanted} for kind in options.kinds})
+        by_kind = {kind: {run: on_cluster(run, kind, Path(scratch)) for run in wanted} for kind in options.kinds}
+    report.table(by_kind)
+    if options.plot:
+        options.plot.write_text(plot.svg(by_kind))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,16 @@ from .judge import differences
 from .world import World
 
 STEPS = 24
+PATIENCE = int(os.environ.get("PATIENCE", 240))
+
+
+def settle(cluster, world, complaint):
+    """Nothing nudges the operator meanwhile. A failed pass waits for up to two minutes."""
+    start = time.monotonic()
+    while found := insist(lambda: differences(cluster, world)):
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, "\n".join([complaint, *found, "After:", *world.history])
+        time.sleep(0.3 + waited / 10)
 
 
 def run(seed, cluster):
@@ -36,16 +46,10 @@ def run(seed, cluster):
         time.sleep(dice.random() * 0.3)
     injected = cluster.proxy.calm()
 
-    # Nothing nudges the operator from here on. A failed pass waits for up to two minutes.
-    deadline = time.monotonic() + 240
-    while found := insist(lambda: differences(cluster, world)):
-        assert time.monotonic() < deadline, "\n".join([f"seed {seed} did not settle:", *found, *world.history])
-        time.sleep(0.5)
+    settle(cluster, world, f"seed {seed} did not settle:")
     print(f"seed {seed}: {len(world.services)} services settled, after {dict(injected)}", flush=True)
     world.clear()
-    while found := insist(lambda: differences(cluster, world)):
-        assert time.monotonic() < deadline, "\n".join([f"seed {seed} left something behind:", *found])
-        time.sleep(0.5)
+    settle(cluster, world, f"seed {seed} left something behind:")
     return injected
 
 

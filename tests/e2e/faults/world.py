@@ -32,7 +32,13 @@ def inference_service(dice):
     storage = dice.choice([{"storageUri": "s3://models/one"}, {"storageUri": "pvc://claim/two"}])
     predictor = {
         "model": {"modelFormat": {"name": "own"}, "runtime": "own", **storage},
-        **some(dice, minReplicas=[1, 2], maxReplicas=[3, 4], logger=[{"url": "http://sink", "mode": "all"}], labels=[{"part": "p"}]),
+        **some(
+            dice,
+            minReplicas=[1, 2],
+            maxReplicas=[3, 4],
+            logger=[{"url": "http://sink", "mode": "all"}],
+            labels=[{"part": "p"}],
+        ),
     }
     return {"predictor": predictor, **some(dice, transformer=[{"containers": [container(dice, "kserve-container")]}])}
 

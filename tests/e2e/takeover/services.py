@@ -51,7 +51,10 @@ def service(name, **spec):
 def manifests():
     runtime = {"supportedModelFormats": [{"name": "own"}], "containers": [server("own")], "hostIPC": True}
     model = {"modelFormat": {"name": "own"}, "runtime": "own", "storageUri": MODEL}
-    logged = {"containers": [server("logged", STORAGE_URI=MODEL, EXTRA="1")], "logger": {"url": f"http://{HOST}:8088", "mode": "all"}}
+    logged = {
+        "containers": [server("logged", STORAGE_URI=MODEL, EXTRA="1")],
+        "logger": {"url": f"http://{HOST}:8088", "mode": "all"},
+    }
     mounted = {"containers": [server("mounted")], "storageUris": [{"uri": MODEL, "mountPath": "/mnt/models"}]}
     probe = {
         "httpGet": {"path": "/health", "port": 8000, "scheme": "HTTP"},
