@@ -15,12 +15,14 @@ from .fleet import together
 # As many as the operator has workers, and the fleet has clients.
 CLIENTS = 28
 _OWNER, _VERSION = "@owner@", "@version@"
+_JSON_PATCH = {"Content-Type": "application/json-patch+json"}
 
 
 class Write(NamedTuple):
     method: str
     uri: str
     body: bytes
+    headers: dict[str, str] | None = None
 
 
 def record(events: Iterable[Object]) -> list[list[Write]]:
@@ -29,26 +31,28 @@ def record(events: Iterable[Object]) -> list[list[Write]]:
     for event in events:
         if event["verb"] in WRITES and event["responseStatus"]["code"] < 300:
             body, uri = event["requestObject"], event["requestURI"]
-            metadata = body.get("metadata", {})
+            headers, metadata = APPLY if "force=true" in uri else None, {}
+            if isinstance(body, list):
+                headers, body[0]["value"] = _JSON_PATCH, _VERSION
+            else:
+                metadata = body.get("metadata", {})
             metadata.pop("uid", None)
             for owner in metadata.get("ownerReferences", []):
                 owner["uid"] = _OWNER
-            if event["verb"] == "update":
-                metadata["resourceVersion"] = _VERSION
-            elif metadata.get("resourceVersion") != "1":
+            if metadata.get("resourceVersion") != "1":
                 metadata.pop("resourceVersion", None)
-            method = {"create": "POST", "update": "PUT"}.get(event["verb"], event["verb"].upper())
+            method = "POST" if event["verb"] == "create" else event["verb"].upper()
             name = event["objectRef"].get("name") or metadata["name"]
-            stories[re.split(r"(?<=\d{5})", name)[0]].append(Write(method, uri, json.dumps(body).encode()))
+            stories[re.split(r"(?<=\d{5})", name)[0]].append(Write(method, uri, json.dumps(body).encode(), headers))
     return list(stories.values())
 
 
 def replay(api: Api, stories: list[list[Write]]) -> None:
     def tell(story: list[Write]) -> None:
         owner = version = b""
-        for method, uri, body in story:
+        for method, uri, body, headers in story:
             body = body.replace(_OWNER.encode(), owner).replace(_VERSION.encode(), version)
-            response = api.send(method, uri, body, APPLY if "force=true" in uri else None)
+            response = api.send(method, uri, body, headers)
             answer = response.read()
             if response.status >= 300:
                 raise RuntimeError(f"{method} {uri}: {answer.decode()}")

@@ -9,7 +9,7 @@ use kube::core::DynamicResourceScope;
 use salver_api::Kind;
 use salver_api::json::compact;
 use salver_plan::Key;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const MANAGER: &str = "salver";
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -139,6 +139,20 @@ impl Api {
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Value> {
         self.send(Method::PATCH, with_manager(path, MANAGER), "application/merge-patch+json", Some(patch)).await
+    }
+
+    /// Replaces the status, or fails with a conflict unless `version` is current.
+    ///
+    /// An update would have to repeat all the metadata: whatever it left out would lose its field manager, and a
+    /// label that a user once applied could never be removed by an apply.
+    pub async fn set_status(&self, path: &str, version: &str, status: Value) -> Result<Value> {
+        let mut patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status"},
+        ]);
+        patch[1]["value"] = status;
+        let uri = with_manager(&format!("{path}/status"), MANAGER);
+        self.send(Method::PATCH, uri, "application/json-patch+json", Some(&patch)).await
     }
 
     /// `None` if it was gone already.

@@ -61,3 +61,17 @@ fn orphaned_children_survive_and_are_adopted_again() {
     await_field(&cluster, "deployment/iris-predictor", "/metadata/ownerReferences/0/uid", owner);
     assert_eq!(cluster.get("deployment", "iris-predictor")["metadata"]["uid"], uid);
 }
+
+#[test]
+fn an_annotation_that_a_user_applied_is_still_theirs_after_a_status_is_written() {
+    let Some(cluster) = Cluster::bare() else { return };
+    let _operator = Operator::install(&cluster, &[]);
+    let apply = |annotations| {
+        let manifest = service("iris", annotations, "");
+        cluster.command("kubectl").args(["apply", "--server-side", "-f-"]).input(&manifest).run()
+    };
+    apply("serving.kserve.io/stop: 'true'");
+    await_condition(&cluster, "iris", "Stopped", "True", "");
+    apply("");
+    await_field(&cluster, "deployment/iris-predictor", "/metadata/name", "iris-predictor");
+}

@@ -81,7 +81,9 @@ fn controlling(owners: &[Kind], has_scope: fn(&Kind) -> bool) -> Vec<Value> {
     for kind in owners {
         let [status, finalizers] = ["status", "finalizers"].map(|part| format!("{}/{part}", kind.plural()));
         if *kind != Kind::Node {
-            rules.extend([rule(Kind::GROUP, &[kind.plural()], &["patch"]), rule(Kind::GROUP, &[&status], &["update"])]);
+            rules.push(rule(Kind::GROUP, &[kind.plural(), &status], &["patch"]));
+            // An older operator updates a status, and leads until its upgrade has rolled out.
+            rules.push(rule(Kind::GROUP, &[&status], &["update"]));
         }
         // Some clusters ask for this of whoever sets an owner reference.
         rules.push(rule(kind.group(), &[&finalizers], &["update"]));
