@@ -229,16 +229,16 @@ def retirement_and_a_forced_handback(releases):
     assert rolled() == foretold, rolled()
 
 
-def main():
-    releases = kserve.install(api, CHARTS, FOLDER, HAS_CACHES)
-    services.start_servers(api, FOLDER)
+def under_kserve():
+    services.grant_access(api)
     for manifest in services.manifests() + (services.caches() if HAS_CACHES else []):
         api.create(manifest)
     until("KServe's services", all_are_ready)
     say("KServe runs the services")
     time.sleep(10)
-    before_the_move()
 
+
+def under_load():
     direct = [address(name) for name in ("logged-predictor", "flowers-predictor", "flowers-transformer", "chain")]
     with ExitStack() as stack:
         loads = [Load(*direct, f"{address('chat-kserve-workload-svc')}:8000", pause=0.2)]
@@ -250,6 +250,14 @@ def main():
     )
     requests = sum(sum(it.marks.values()) for it in loads)
     say(f"there and back: {requests} requests, {churn.admitted} pods admitted, {churn.ran} run")
+
+
+def main():
+    releases = kserve.install(api, CHARTS, FOLDER, HAS_CACHES)
+    services.start_servers(FOLDER)
+    under_kserve()
+    before_the_move()
+    under_load()
     edits_after_a_takeover()
     say("edits hold")
     retirement_and_a_forced_handback(releases)

@@ -16,7 +16,7 @@ INGRESS, MODEL = f"http://{HOST}:8088", "s3://models/m"
 V1BETA1, V1ALPHA1 = "serving.kserve.io/v1beta1", "serving.kserve.io/v1alpha1"
 
 
-def start_servers(api, folder):
+def start_servers(folder):
     def start(line, **env):
         subprocess.Popen(line.split(), env={**os.environ, **env}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
@@ -25,9 +25,13 @@ def start_servers(api, folder):
     start(f"minio server --address {HOST}:9000 --certs-dir {folder}/certs {folder}/minio", **minio)
     quiet = "--global.checknewversion=false --global.sendanonymoususage=false"
     start(f"traefik {quiet} --entrypoints.web.address={HOST}:8088 --providers.kubernetesingress")
-    put = f"curl -sf -XPUT --aws-sigv4 aws:amz:us-east-1:s3 --user {user}:{password} http://{HOST}:9000/models"
+    signed = f"-Hx-amz-content-sha256:UNSIGNED-PAYLOAD --aws-sigv4 aws:amz:us-east-1:s3 --user {user}:{password}"
+    put = f"curl -sf -XPUT {signed} http://{HOST}:9000/models"
     for line in put, f"{put}/m/weights --data whole":
         until("MinIO", lambda line=line: subprocess.run(line.split()).returncode == 0)
+
+
+def grant_access(api):
     secret = new("v1", "Secret", "minio", "default", stringData=KEYS)
     secret["metadata"]["annotations"] = {
         "serving.kserve.io/s3-endpoint": f"{HOST}:9000",
