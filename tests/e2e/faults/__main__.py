@@ -19,7 +19,7 @@ from .judge import differences
 from .world import World
 
 STEPS = 24
-PATIENCE = int(os.environ.get("PATIENCE", 240))
+PATIENCE = 240
 
 
 def settle(cluster, world, complaint):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -40,7 +41,7 @@ def killed_at_each_step(*words):
             said = []
             for line in process.stderr:
                 said.append(line)
-                if line.split()[0].endswith("ing") and line not in killed:
+                if re.match(r"\w+ing\b", line) and line not in killed:
                     time.sleep(delay)
                     process.kill()
                     killed.add(line)
