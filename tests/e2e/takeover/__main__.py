@@ -41,7 +41,7 @@ def killed_at_each_step(*words):
             said = []
             for line in process.stderr:
                 said.append(line)
-                if re.match(r"\w+ing\b", line) and line not in killed:
+                if re.match(r"[A-Z]\w+ing ", line) and line not in killed:
                     time.sleep(delay)
                     process.kill()
                     killed.add(line)
