@@ -132,3 +132,31 @@ pub(crate) fn restricted() -> SecurityContext {
         ..SecurityContext::default()
     }
 }
+
+/// Spells out Kubernetes' default. The API server would set it once, and keep it when the image changes.
+pub(crate) fn with_pull_policies(mut pod: PodSpec) -> PodSpec {
+    for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
+        let image = container.image.as_deref().unwrap_or_default();
+        let (name, digest) = image.split_once('@').unwrap_or((image, ""));
+        let tag = name.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/'));
+        let is_latest = tag.map_or(digest.is_empty(), |tag| tag == "latest");
+        container.image_pull_policy.get_or_insert(if is_latest { "Always" } else { "IfNotPresent" }.to_owned());
+    }
+    pod
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_image_is_always_pulled() {
+        let is_always = |image: &str| {
+            let containers = vec![Container { image: Some(image.to_owned()), ..Container::default() }];
+            let pod = with_pull_policies(PodSpec { containers, ..PodSpec::default() });
+            pod.containers[0].image_pull_policy.as_deref() == Some("Always")
+        };
+        assert_eq!(["a", "a:latest", "host:5000/a", "a:latest@sha256:0"].map(is_always), [true; 4]);
+        assert_eq!(["a:1", "host:5000/a:1", "a@sha256:0"].map(is_always), [false; 3]);
+    }
+}

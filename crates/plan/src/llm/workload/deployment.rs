@@ -12,7 +12,7 @@ use crate::conditions::Verdict;
 use crate::health::{deployment, pods};
 use crate::llm::rbac::{self, Account};
 use crate::llm::{Context, Draft, names};
-use crate::pod::given;
+use crate::pod::{given, with_pull_policies};
 use crate::{Child, Result};
 
 /// A selector cannot change, so it holds only the labels that say what a pod is.
@@ -96,7 +96,7 @@ impl Live {
         let labels = merged([wanted.labels, selector.match_labels.clone().unwrap_or_default()]);
         let metadata =
             ObjectMeta { name: None, namespace: None, ..cx.metadata("", labels.clone(), wanted.pod_annotations) };
-        let template = PodTemplateSpec { metadata: Some(metadata), spec: Some(wanted.pod) };
+        let template = PodTemplateSpec { metadata: Some(metadata), spec: Some(with_pull_policies(wanted.pod)) };
         let spec = DeploymentSpec {
             replicas: wanted.replicas,
             selector,
