@@ -38,15 +38,19 @@ class Window:
             log.seek(self._start)
             yield from (json.loads(line) for line in log if line.startswith(b"{") and line.endswith(b"\n"))
 
-    def of_controller(self) -> dict[str, int]:
-        """By verb and resource. A dry run costs the server what a write does."""
+    def of_controller(self, without: str = "/") -> dict[str, int]:
+        """By verb and resource, `without` the names that start so. A dry run costs the server what a write does."""
+
+        def counts(event: Object) -> bool:
+            is_left_out = event.get("objectRef", {}).get("name", "").startswith(without)
+            return event["user"]["username"] == CONTROLLER and not is_left_out
 
         def name(event: Object) -> str:
             about = event.get("objectRef", {})
             verb = "write" if event["verb"] in WRITES else event["verb"]
             return f"{verb} {'/'.join(filter(None, [about.get('resource', 'other'), about.get('subresource')]))}"
 
-        return dict(Counter(name(event) for event in self.events() if event["user"]["username"] == CONTROLLER))
+        return dict(Counter(name(event) for event in self.events() if counts(event)))
 
 
 def admissions(api: Api) -> "Counter[str]":

@@ -8,14 +8,14 @@ import subprocess
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.request import urlopen
 
 import yaml
 
 from tests.parity import profiles
 from tests.parity.api import Api, until
-from tests.parity.controllers import Controller, KServe, Salver, install_crds
+from tests.parity.controllers import Controller, KServe, Salver, install_crds, launch
 from tests.parity.llm.controllers import KServeLlm
 from tests.parity.objects import Object, new, read
 
@@ -59,9 +59,11 @@ class Stage:
     def resident_mib(self) -> float:
         return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) / 1024
 
+    def _metrics_port(self) -> int:
+        return int(re.findall(r"--metrics-listen=[\d.]+:(\d+)", str(self.process.args))[0])
+
     def metric(self, name: str) -> float:
-        address = re.findall(r"--metrics-listen=([\d.:]+)", str(self.process.args))[0]
-        with urlopen(f"http://{address}/metrics") as page:
+        with urlopen(f"http://127.0.0.1:{self._metrics_port()}/metrics") as page:
             return sum(float(line.split()[-1]) for line in page.read().decode().splitlines() if line.startswith(name))
 
     def settle(self) -> None:
@@ -74,7 +76,7 @@ class Stage:
     def restart(self) -> None:
         self.process.terminate()
         self.process.wait()
-        self.process = self._controller.start(self.api, self._cluster)
+        self.process = launch(cast(list[str], self.process.args), self._cluster, self._metrics_port())
         self.settle()
 
     def burst(self, fleet: Fleet, count: int, limit: float) -> tuple[Figures, audit.Window]:
@@ -89,7 +91,7 @@ class Stage:
         figures["cpu"], figures["mib"] = rig.cpu_seconds(self.process.pid) - cpu, self.resident_mib()
         figures["peak"], figures["edit"] = rig.peak_mib(self.process.pid), fleet.edit_latency()
         figures["admission"] = audit.latency(audit.admissions(self.api) - calls)
-        return {**figures, "requests": window.of_controller()}, window
+        return {**figures, "requests": window.of_controller(without="e0")}, window
 
 
 def _salver(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path) -> Stage:

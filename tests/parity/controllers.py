@@ -39,7 +39,7 @@ def _free_ports(count: int) -> list[int]:
     return ports
 
 
-def _launch(command: list[str], cluster: Path, health_port: int) -> subprocess.Popen[bytes]:
+def launch(command: list[str], cluster: Path, health_port: int) -> subprocess.Popen[bytes]:
     log = cluster / "log/controller"
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, "TMPDIR": str(cluster)})
@@ -68,7 +68,7 @@ class Salver:
         webhook, health = _free_ports(2)
         url = f"https://{(cluster / 'address').read_text().strip()}:{webhook}"
         flags = [f"--webhook-url={url}", *self.flags, f"--metrics-listen=127.0.0.1:{health}"]
-        return _launch([str(self.binary), "operator", *flags], cluster, health)
+        return launch([str(self.binary), "operator", *flags], cluster, health)
 
 
 @dataclass
@@ -98,7 +98,7 @@ def launch_manager(binary: Path, cluster: Path) -> tuple[subprocess.Popen[bytes]
         (certificates / name).symlink_to(cluster / name)
     webhook, health = _free_ports(2)
     flags = [f"--webhook-port={webhook}", f"--health-probe-addr=127.0.0.1:{health}", "--metrics-addr=0"]
-    process = _launch([str(binary), *flags], cluster, health)
+    process = launch([str(binary), *flags], cluster, health)
     return process, f"https://127.0.0.1:{webhook}", base64.b64encode((cluster / "ca.crt").read_bytes()).decode()
 
 

@@ -53,8 +53,7 @@ class Cluster:
         (folder / "proxied").write_text(json.dumps(config))
 
         subprocess.run([salver, "install", "--no-operator"], check=True)
-        flags = [f"--kubeconfig={folder}/kubeconfig", "--controllers=garbagecollector", "--leader-elect=false"]
-        self.start("collector", ["kube-controller-manager", *flags, "--secure-port=0"])
+        self.start_collector()
         self.door = socket.create_server(("127.0.0.1", 0))
         self.ports, self.operators, self.started = {}, {}, 0
         forever(lambda: threading.Thread(target=self.balance, args=self.door.accept()[:1], daemon=True).start())
@@ -69,6 +68,10 @@ class Cluster:
     def start(self, name, command, **env):
         with (self.folder / "log" / name).open("ab") as log:
             return subprocess.Popen(command, stdout=log, stderr=log, env={**os.environ, **env})
+
+    def start_collector(self):
+        flags = [f"--kubeconfig={self.folder}/kubeconfig", "--controllers=garbagecollector", "--leader-elect=false"]
+        self.collector = self.start("collector", ["kube-controller-manager", *flags, "--secure-port=0"])
 
     def start_operator(self):
         """It exits if the API server is away as it starts, and the kubelet would start it again."""
@@ -118,7 +121,13 @@ class Cluster:
             insist(lambda: self.api.patch(LEASE, {"spec": {"holderIdentity": ""}}))
 
     def restart_api_server(self):
+        """The garbage collector goes with it. One that stayed could miss a deletion, and leave orphans for good."""
+        self.collector.kill()
+        self.collector.wait()
         (self.folder / "restart").touch()
         os.kill(int((self.folder / "apiserver.pid").read_text()), signal.SIGKILL)
         until("the API server to go", lambda: not (self.folder / "restart").exists())
         insist(lambda: self.api.call("GET", "/api/v1/namespaces/default"))
+        while insist(lambda: self.api.send("GET", "/readyz").read()) != b"ok":
+            time.sleep(0.2)
+        self.start_collector()

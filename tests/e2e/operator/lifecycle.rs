@@ -63,6 +63,21 @@ fn orphaned_children_survive_and_are_adopted_again() {
 }
 
 #[test]
+fn what_the_garbage_collector_missed_does_not_block_a_new_service_of_that_name() {
+    let Some(cluster) = Cluster::bare() else { return };
+    let _operator = Operator::install(&cluster, &[]);
+    let graph = "{apiVersion: serving.kserve.io/v1alpha1, kind: InferenceGraph, metadata: {name: graph},
+        spec: {nodes: {root: {routerType: Sequence, steps: [{serviceUrl: 'http://a'}]}}}}";
+    for _ in 0..2 {
+        cluster.apply(&format!("---\n{graph}"));
+        let owner = cluster.get("ig", "graph")["metadata"]["uid"].take();
+        await_field(&cluster, "hpa/graph", "/metadata/ownerReferences/0/uid", owner);
+        cluster.kubectl(&["delete", "ig/graph"]);
+        cluster.get("deployment", "graph");
+    }
+}
+
+#[test]
 fn an_annotation_that_a_user_applied_is_still_theirs_after_a_status_is_written() {
     let Some(cluster) = Cluster::bare() else { return };
     let _operator = Operator::install(&cluster, &[]);

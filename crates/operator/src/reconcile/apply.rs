@@ -10,9 +10,9 @@ use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan, digest};
 use serde_json::{Value, json};
 
 use super::certify::certified;
-use super::covers;
 use super::overwrite::overwrite;
 use super::undeclared::apply_declared;
+use super::{covers, namesake};
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
 use crate::cache::{Fetched, trimmed};
@@ -135,6 +135,13 @@ async fn apply_over(
 ) -> Result<Deed, Stop> {
     let (key, path) = (&child.key, api::path(&child.key));
     let mut wanted = stamped(certified(child)?, child, owner);
+    if let Some(old) = &live
+        && namesake::left(&operator.api, owner, old).await?
+        && !old.terminating
+    {
+        delete(operator, old).await?;
+        live = None;
+    }
     let mut is_drift = false;
     if let Some(live) = &live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
