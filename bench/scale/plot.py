@@ -3,10 +3,11 @@
 from typing import Any
 
 from .fleet import KINDS
+from .report import bound
 
 _FIGURES = {"seconds": ("From creation to Ready", "s"), "cpu": ("Controller CPU", "s"), "mib": ("Memory", "MiB")}
 _SIDES = {"salver": ("Salver", "#0b7a75"), "kserve": ("KServe", "#a0a4ab")}
-_LEFT, _COLUMN, _BAR, _TOP, _ROW = 150, 230, 150, 62, 58
+_LEFT, _COLUMN, _BAR, _TOP, _ROW = 150, 250, 150, 62, 58
 
 
 def _text(x: float, y: float, words: str, weight: str = "normal") -> str:
@@ -33,7 +34,7 @@ def svg(by_kind: dict[str, dict[str, Any]]) -> str:
             longest = max(runs[side][field] for side in _SIDES)
             for place, (side, (_, colour)) in enumerate(_SIDES.items()):
                 value = runs[side][field]
-                label = f"{value:,.{0 if value >= 10 else 1}f} {unit}"
+                label = f"{bound(runs[side], 'over')}{value:,.{0 if value >= 10 else 1}f} {unit}"
                 parts.append(_bar(_LEFT + _COLUMN * column, y + 21 * place, _BAR * value / longest, colour, label))
     size = f'width="{_LEFT + _COLUMN * len(_FIGURES)}" height="{_TOP + _ROW * len(by_kind)}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'

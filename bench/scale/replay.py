@@ -13,7 +13,7 @@ from .audit import WRITES
 from .fleet import together
 
 # As many as the operator has workers, and the fleet has clients.
-CLIENTS = 28
+CLIENTS = 20
 _OWNER, _VERSION = "@owner@", "@version@"
 _JSON_PATCH = {"Content-Type": "application/json-patch+json"}
 

@@ -30,13 +30,20 @@ def _both(cell: Callable[[Runs], str]) -> Callable[[Runs], str]:
     return lambda runs: " / ".join(cell(runs[side]) for side in ("salver", "kserve") if side in runs)
 
 
+def bound(run: Runs, word: str) -> str:
+    """A figure from a run that was stopped early is only a bound."""
+    return "" if run["ready"] == run["count"] else f"{word} "
+
+
 def _ratio(field: str) -> Callable[[Runs], str]:
-    return lambda runs: f"{runs['salver'][field] / runs['kserve'][field]:.3f}"
+    return lambda runs: f"{bound(runs['kserve'], 'under')}{runs['salver'][field] / runs['kserve'][field]:.3f}"
 
 
 _ROWS: dict[str, Callable[[Runs], str]] = {
     "From creation to Ready": _both(_time),
-    "Times as fast as KServe": lambda runs: f"{runs['kserve']['seconds'] / runs['salver']['seconds']:.2f}",
+    "Times as fast as KServe": lambda runs: (
+        f"{bound(runs['kserve'], 'over')}{runs['kserve']['seconds'] / runs['salver']['seconds']:.2f}"
+    ),
     "The floor, and Salver over it": lambda runs: (
         f"{runs['floor']['seconds']:.1f} s, {runs['salver']['seconds'] / runs['floor']['seconds']:.2f}"
     ),

@@ -26,6 +26,7 @@ from .fleet import EDITED, NAMESPACES, Fleet, Kind, together
 Figures = dict[str, Any]
 PATIENCE = 7200
 UNRELATED = 20_000
+_WAITING = "salver_queue_depth"
 _PAUSED = {"spec": {"holderIdentity": "salver-command"}}
 
 
@@ -67,9 +68,9 @@ class Stage:
             return sum(float(line.split()[-1]) for line in page.read().decode().splitlines() if line.startswith(name))
 
     def settle(self) -> None:
-        """Waits until Salver has made a pass, and then none for four seconds."""
+        """Waits until Salver has made a pass, and then none for four seconds, and has none to come."""
         before = 0.0
-        while (passes := self.metric("salver_reconciles_total")) != before or not passes:
+        while (passes := self.metric("salver_reconciles_total")) != before or not passes or self.metric(_WAITING):
             before = passes
             time.sleep(4)
 

@@ -21,7 +21,7 @@ pub(crate) enum Again {
     Never,
     After(Duration),
     /// After a pause that no change cuts short.
-    AfterPause,
+    AfterPause(Duration),
     /// Later each time in a row.
     WithBackoff,
 }
@@ -134,17 +134,18 @@ impl Queue {
         let mut state = self.state.lock();
         let mut entry = state.entries.remove(&key).unwrap_or_default();
         let (delay, failures) = match again {
-            Again::Never | Again::AfterPause => (None, 0),
+            Again::Never => (None, 0),
+            Again::AfterPause(pause) => (Some(pause), 0),
             Again::After(delay) => (Some(backoff::spread(delay)), 0),
             Again::WithBackoff => {
                 (Some(backoff::delay(entry.failures, LONGEST_BACKOFF)), entry.failures.saturating_add(1))
             }
         };
         (entry.running, entry.failures) = (false, failures);
-        entry.is_throttled =
-            matches!(again, Again::AfterPause) || (entry.wanted && failures > FAILURES_BEFORE_THROTTLE);
+        let wakes_itself = entry.wanted && failures > FAILURES_BEFORE_THROTTLE;
+        entry.is_throttled = wakes_itself || matches!(again, Again::AfterPause(_));
         entry.wanted &= !entry.is_throttled;
-        match if entry.is_throttled { Some(THROTTLE) } else { delay } {
+        match if wakes_itself { Some(THROTTLE) } else { delay } {
             _ if entry.wanted && entry.is_urgent => state.urgent.push_back(key.clone()),
             _ if entry.wanted => state.ready.push_back(key.clone()),
             Some(delay) => drop(state.timers.insert((*entry.timer.insert(Instant::now() + delay), key.clone()))),

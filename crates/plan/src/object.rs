@@ -1,6 +1,7 @@
 //! Objects as the planner reads them, and as it asks for them.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::text::Text;
 use crate::{Failure, Result, Tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -45,6 +47,7 @@ impl fmt::Display for Key {
 }
 
 /// A live object, kept as compact JSON and typed only when read. One that is malformed therefore fails only its readers.
+#[derive(Clone)]
 pub struct Object {
     pub key: Key,
     pub uid: String,
@@ -53,7 +56,7 @@ pub struct Object {
     pub controller: Option<String>,
     pub tags: Vec<Tag>,
     pub terminating: bool,
-    json: Box<str>,
+    json: Text,
     shared: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -72,13 +75,13 @@ impl Object {
             controller: owners.filter(|owner| owner["controller"] == true).find_map(|owner| text(&owner["uid"])),
             tags,
             terminating: !metadata["deletionTimestamp"].is_null(),
-            json: Box::default(),
+            json: Text::default(),
             shared: OnceLock::new(),
         };
         if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("resourceVersion");
         }
-        object.json = compact(&value).into();
+        object.json = Text::new(compact(&value));
         object
     }
 
@@ -93,12 +96,17 @@ impl Object {
     }
 
     /// Everything but the resource version, so that two of these are equal when nothing that we keep has changed.
-    pub fn json(&self) -> &str {
-        &self.json
+    pub fn json(&self) -> Cow<'_, str> {
+        self.json.get()
+    }
+
+    /// The same object in less memory, if it is much like `model`.
+    pub fn packed_against(&self, model: &Object) -> Option<Object> {
+        self.json.packed_against(&model.json).map(|json| Object { json, ..self.clone() })
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.json).map_err(|error| self.malformed(error))
+        serde_json::from_str(&self.json()).map_err(|error| self.malformed(error))
     }
 
     /// Like [`Object::decode`], for the few objects that every plan reads: the result is kept.

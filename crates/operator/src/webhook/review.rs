@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{DefaultBodyLimit, State};
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
+use bytes::Bytes;
+use http::StatusCode;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::field::FieldError;
@@ -82,7 +85,13 @@ async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, r
     Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }
 
-async fn convert(Json(mut review): Json<Value>) -> Json<Value> {
+/// A long list takes seconds, for which the operator's one thread cannot be spared.
+async fn convert(body: Bytes) -> Response {
+    let work = move || Json::from_bytes(&body).map(|Json(review)| converted(review)).into_response();
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+fn converted(mut review: Value) -> Json<Value> {
     let mut request = review.get_mut("request").map(Value::take).unwrap_or_default();
     let mut objects = request.get_mut("objects").map(Value::take).unwrap_or_default();
     let version = request["desiredAPIVersion"].as_str().unwrap_or_default();

@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "BOOL", env = "PREVENT_WELL_KNOWN_CONFIG_DELETION", default_value = "true", action = Set, value_parser = BoolishValueParser::new())]
     protect_presets: bool,
     /// How many services to reconcile at once
-    #[arg(long, value_name = "N", default_value = "16")]
+    #[arg(long, value_name = "N", default_value = "8")]
     workers: NonZeroUsize,
     /// How long a webhook certificate lasts; it is renewed after two thirds of that
     #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600, value_parser = clap::value_parser!(u32).range(10..))]
