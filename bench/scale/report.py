@@ -9,9 +9,9 @@ from .fleet import KINDS
 Runs = dict[str, Any]
 
 
-def _each(run: Runs, verb: str) -> float:
-    total: int = sum(count for name, count in run["requests"].items() if name.startswith(verb))
-    return total / max(1, int(run["ready"]))
+def _each(run: Runs, *verbs: str) -> str:
+    total = sum(count for name, count in run["requests"].items() if name.startswith(verbs))
+    return f"{bound(run, 'over')}{total / run['count']:.1f}"
 
 
 def _time(run: Runs) -> str:
@@ -47,9 +47,9 @@ _ROWS: dict[str, Callable[[Runs], str]] = {
     "The floor, and Salver over it": lambda runs: (
         f"{runs['floor']['seconds']:.1f} s, {runs['salver']['seconds'] / runs['floor']['seconds']:.2f}"
     ),
-    "Writes for each service": _both(lambda run: f"{_each(run, 'write'):.1f}"),
-    "Reads for each service": _both(lambda run: f"{_each(run, 'get') + _each(run, 'list'):.1f}"),
-    "Controller CPU": _both(lambda run: f"{run['cpu']:.1f} s"),
+    "Writes for each service": _both(lambda run: _each(run, "write")),
+    "Reads for each service": _both(lambda run: _each(run, "get", "list")),
+    "Controller CPU": _both(lambda run: f"{bound(run, 'over')}{run['cpu']:.1f} s"),
     "Its share of KServe's": _ratio("cpu"),
     "Memory afterwards": _both(lambda run: f"{run['mib']:.0f} MiB"),
     "Its share of KServe's, too": _ratio("mib"),
