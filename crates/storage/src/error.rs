@@ -116,6 +116,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the source could not be reached or is out of service. Any other error is the source's own verdict, or
+    /// a mistake in the URI or the settings.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Network(_))
+    }
+
     pub(crate) fn setting(name: &str, reason: impl ToString) -> Self {
         Self::Setting { name: name.to_owned(), reason: reason.to_string() }
     }

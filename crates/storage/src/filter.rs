@@ -28,6 +28,11 @@ impl Filter {
         }
     }
 
+    /// The patterns, in a form that differs whenever they do.
+    pub fn describe(&self) -> String {
+        format!("{:?}", [&self.allow, &self.ignore].map(|list| Vec::from_iter(list.iter().map(Pattern::as_str))))
+    }
+
     pub fn passes(&self, path: &str) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(path));
         (self.allow.is_empty() || any(&self.allow)) && !any(&self.ignore)

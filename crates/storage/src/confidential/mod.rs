@@ -27,6 +27,11 @@ const RESOURCE: &str = "CONFIDENTIAL_RESOURCE_ID";
 const HELP: &str = "check CONFIDENTIAL_RESOURCE_ID, and that the key broker's policy admits this pod";
 const SUFFIX: &str = ".jwe";
 
+/// The name of the key, if the model is confidential.
+pub(crate) fn key_id(env: &Env) -> Option<&str> {
+    env.get(RESOURCE).filter(|_| env.is_true("CONFIDENTIAL_ENABLED"))
+}
+
 /// Where the Confidential Data Hub in this pod serves the key, if the model is confidential.
 pub(crate) fn key_url(env: &Env) -> Result<Option<Url>> {
     if !env.is_true("CONFIDENTIAL_ENABLED") {

@@ -40,7 +40,7 @@ pub(super) fn is_same_version(object: &Object, headers: &HeaderMap) -> bool {
     match &object.version {
         Some(Version::ETag(listed)) => header(header::ETAG).is_none_or(|etag| bare(etag) == bare(listed)),
         Some(Version::LastModified(listed)) => header(header::LAST_MODIFIED).is_none_or(|date| date == listed),
-        Some(Version::Pinned | Version::Stamp(_)) | None => true,
+        Some(Version::Pinned | Version::Stamp(_) | Version::Unsplittable(_)) | None => true,
     }
 }
 

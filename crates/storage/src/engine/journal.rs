@@ -12,10 +12,8 @@ use std::{
     sync::LazyLock,
 };
 
-use aws_lc_rs::digest::{SHA256, digest};
-
 use super::Object;
-use crate::{Result, destination::Destination, error::At};
+use crate::{Result, destination::Destination, error::At, revision::digest};
 
 const FILE: &str = "journal";
 pub(super) const PUBLISHED: &str = "published";
@@ -29,9 +27,7 @@ pub(super) fn name(object: &Object) -> String {
     let Object { path, url, size, version, checksum, .. } = object;
     // A signed URL is new at every pull, so a digest is the better name.
     let content = checksum.as_ref().filter(|checksum| checksum.is_identity()).ok_or(url.as_str());
-    let identity = format!("{:?}", (&*BOOT, path, content, size, version));
-    let digest = digest(&SHA256, identity.as_bytes());
-    format!("{:032x}", digest.as_ref()[..16].iter().fold(0u128, |number, byte| number << 8 | u128::from(*byte)))
+    digest([format!("{:?}", (&*BOOT, path, content, size, version))])
 }
 
 /// Its methods that return a result block.

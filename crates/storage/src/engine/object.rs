@@ -1,7 +1,7 @@
 //! What a source tells the engine.
 
 use http::HeaderMap;
-use url::Url;
+use url::{Position, Url};
 
 use super::Checksum;
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     archive::Format,
     destination::RelativePath,
     net::{Remote, Request},
+    revision::digest,
 };
 
 /// A model at its source.
@@ -52,6 +53,9 @@ pub(crate) enum Version {
     Pinned,
     /// Answers do not show it, so the service is asked for it again after the last byte.
     Stamp(String),
+    /// It tells one version from the next, but the object must come in one response: its ETag is weak, or its server
+    /// has no ranges.
+    Unsplittable(String),
 }
 
 /// What becomes of an object once it is whole.
@@ -71,7 +75,18 @@ impl Object {
 
     /// The size, if bytes from several requests can safely be joined.
     pub(super) fn splittable_size(&self) -> Option<u64> {
-        self.size.filter(|_| self.version.is_some())
+        self.size.filter(|_| !matches!(self.version, None | Some(Version::Unsplittable(_))))
+    }
+
+    /// A name for this version of this file, if the source tells versions apart. Signed URLs do not change it.
+    pub fn revision(&self) -> Option<String> {
+        let content = match (&self.checksum, &self.version) {
+            (Some(checksum), _) if checksum.is_identity() => format!("{checksum:?}"),
+            (_, Some(Version::Pinned)) => self.url[Position::BeforePath..].to_owned(),
+            (_, Some(Version::Unsplittable(tag))) => tag.clone(),
+            (checksum, version) => format!("{checksum:?} {:?}", version.as_ref()?),
+        };
+        Some(digest([self.path.as_str(), &format!("{:?}", self.size), &content]))
     }
 
     pub(super) fn request(&self) -> Request {

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::ErrorKind,
-    os::unix::fs::symlink,
+    os::unix::fs::{MetadataExt, symlink},
     path::{self, Path, PathBuf},
 };
 
@@ -43,6 +43,15 @@ pub(crate) fn link(
         }
     }
     Ok(totals)
+}
+
+/// The name, size and time of each entry that a pull would link or unpack. It blocks.
+pub(crate) fn describe(source: &Path, filter: &Filter) -> Result<Vec<String>> {
+    let describe = |(_, path): (String, PathBuf)| {
+        let stamp = path.metadata().ok().map(|found| (found.len(), found.mtime(), found.mtime_nsec()));
+        format!("{path:?} {stamp:?}")
+    };
+    Ok(filter.select(list(source)?, |(name, _)| name)?.into_iter().map(describe).collect())
 }
 
 /// The file itself, or a folder's entries that are not hidden, by name and absolute path.

@@ -14,6 +14,7 @@ mod local;
 mod modelscope;
 mod oci;
 mod properties;
+mod revisions;
 mod s3;
 mod support;
 mod web;

@@ -25,8 +25,13 @@ use crate::{
 const HELP: &str =
     "check the repository's URL; for a private one, set GIT_USERNAME and GIT_PASSWORD, which may be a token";
 
-/// Writes the files that git itself holds. Returns their totals, and the list of those that are in LFS.
-pub(crate) async fn clone(url: &Url, destination: &Destination, context: &Context<'_>) -> Result<(Totals, Listing)> {
+/// A repository at the commit that its default branch had when it was found.
+pub(crate) struct Repository {
+    remote: Remote,
+    head: protocol::Head,
+}
+
+pub(crate) async fn find(url: &Url, context: &Context<'_>) -> Result<Repository> {
     let Context { env, settings, progress, .. } = *context;
     let decode = |text| percent_decode_str(text).decode_utf8_lossy();
     let user = Some(decode(url.username())).filter(|user| !user.is_empty()).or(env.get("GIT_USERNAME").map(Into::into));
@@ -39,16 +44,29 @@ pub(crate) async fn clone(url: &Url, destination: &Destination, context: &Contex
     let remote = Remote::new(client::build(env, &settings, Trust::Default)?, &url, service, settings);
 
     let head = protocol::head(&remote, &url, progress).await?;
-    let (repository, filter) = (head.url.clone(), context.filter.clone());
-    let folder = blocking(destination, |to| to.workshop("git")).await?;
-    let answer = folder.join("answer");
-    head.fetch(&remote, &answer, destination, progress).await?;
-    let Checkout { files, bytes, pointers } = blocking(destination, move |to| {
-        let checkout = checkout(&head, &answer, to, &filter, settings.unpack_limit);
-        fs::remove_dir_all(&folder).at(&folder).and(checkout)
-    })
-    .await?;
+    Ok(Repository { remote, head })
+}
 
-    let objects = lfs::objects(&remote, &repository, &pointers, progress).await?;
-    Ok((Totals { files, bytes }, Listing { remote, objects }))
+impl Repository {
+    pub fn commit(&self) -> String {
+        self.head.commit.to_string()
+    }
+
+    /// Writes the files that git itself holds. Returns their totals, and the list of those that are in LFS.
+    pub async fn check_out(self, destination: &Destination, context: &Context<'_>) -> Result<(Totals, Listing)> {
+        let Self { remote, head } = self;
+        let Context { settings, progress, .. } = *context;
+        let (repository, filter) = (head.url.clone(), context.filter.clone());
+        let folder = blocking(destination, |to| to.workshop("git")).await?;
+        let answer = folder.join("answer");
+        head.fetch(&remote, &answer, destination, progress).await?;
+        let Checkout { files, bytes, pointers } = blocking(destination, move |to| {
+            let checkout = checkout(&head, &answer, to, &filter, settings.unpack_limit);
+            fs::remove_dir_all(&folder).at(&folder).and(checkout)
+        })
+        .await?;
+
+        let objects = lfs::objects(&remote, &repository, &pointers, progress).await?;
+        Ok((Totals { files, bytes }, Listing { remote, objects }))
+    }
 }
