@@ -1,6 +1,7 @@
 //! One model server: whether it is ready, what it speaks, and how to reach it.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -64,6 +65,9 @@ pub struct Backend {
     address: SocketAddr,
     declared: Option<Protocol>,
     alias: OnceLock<&'static str>,
+    lacks_adapters: AtomicBool,
+    /// Whether it translates for itself, so that a request in either protocol is passed on as it is.
+    pub takes_either_protocol: bool,
     limits: Limits,
     pool: Arc<Pool>,
     demand: watch::Sender<()>,
@@ -87,6 +91,8 @@ impl Backend {
             address,
             declared: protocol,
             alias: OnceLock::new(),
+            lacks_adapters: AtomicBool::new(false),
+            takes_either_protocol: false,
             limits,
             pool: Pool::new(limits.settings(None), &budget, demand.clone()),
             demand,
@@ -136,6 +142,15 @@ impl Backend {
     /// For an engine that cannot be told its model's name: the one that it goes by.
     pub fn set_alias(&self, alias: &'static str) {
         self.alias.get_or_init(|| alias);
+    }
+
+    /// For an engine that has not loaded the adapters, and would answer for them with the base model.
+    pub fn set_lacks_adapters(&self) {
+        self.lacks_adapters.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn lacks_adapters(&self) -> bool {
+        self.lacks_adapters.load(Ordering::Relaxed)
     }
 
     pub(crate) fn alias(&self) -> Option<&'static str> {

@@ -19,7 +19,7 @@ pub(crate) async fn translated(
     dialect: Arc<Dialect>,
     request: Request<Body>,
 ) -> Result<Response<Body>, Error> {
-    let spoken = dialect.protocol;
+    let (spoken, for_response) = (dialect.protocol, Arc::clone(&dialect));
     let (mut head, question) = request.into_parts();
     if let Some(name) = NOT_PLAIN.into_iter().find(|name| head.headers.contains_key(*name)) {
         return Err(Error::NotPlainJson(name));
@@ -43,7 +43,7 @@ pub(crate) async fn translated(
     let answer = if head.status.is_success() {
         let translation = off_thread(move || match spoken {
             Protocol::V1 => translate::response_to_v2(&answer, model, id),
-            Protocol::V2 => translate::response_to_v1(&answer),
+            Protocol::V2 => translate::response_to_v1(&answer, &for_response.signature),
         });
         translation.await.map_err(bad_answer)?.into()
     } else {

@@ -27,9 +27,8 @@ impl Llm {
         self.backend.dialect().is_ok()
     }
 
-    /// An engine with an alias has no adapters.
     fn served(&self) -> &[String] {
-        &self.models[..if self.backend.alias().is_some() { 1 } else { self.models.len() }]
+        &self.models[..if self.backend.lacks_adapters() { 1 } else { self.models.len() }]
     }
 
     fn published(&self, model: &str) -> String {

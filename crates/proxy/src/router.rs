@@ -156,7 +156,8 @@ async fn answer_for(model: &Model, route: ModelRoute<'_>, request: Request<Body>
         model.explainer.as_ref().filter(|_| route.action == Action::Explain).unwrap_or_else(|| model.choose());
     model.check(backend)?;
     let dialect = backend.dialect()?;
-    match (route.action, route.protocol, dialect.protocol) {
+    let is_as_asked = backend.takes_either_protocol && route.action == Action::Infer;
+    match (route.action, route.protocol, if is_as_asked { route.protocol } else { dialect.protocol }) {
         (Action::Infer, asked, spoken) if asked != spoken && request.method() == Method::POST => {
             inference::translated(backend, dialect, request).await
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use salver_api::graph::condition::Path;
 use salver_api::graph::{self, Dependency, Nodes, RESPONSE, ROOT, RouterType};
+use salver_proxy::Protocol;
 
 use crate::failure::Failure;
 use crate::origin::Origins;
@@ -24,6 +25,8 @@ pub(crate) struct Node {
     pub name: String,
     pub kind: RouterType,
     pub steps: Vec<Step>,
+    /// Whether it sends one request to services of both protocols, so that no body could suit them all.
+    pub mixes_protocols: bool,
 }
 
 pub(crate) struct Step {
@@ -83,8 +86,24 @@ impl Graph {
             name: name.clone(),
             kind: node.router_type,
             steps: node.steps.iter().enumerate().map(|(index, spec)| step(name, index, spec)).collect(),
+            mixes_protocols: false,
         });
-        Ok(Graph { nodes: nodes.collect(), root: position(ROOT).unwrap_or_default() })
+        let mut graph = Graph { nodes: nodes.collect(), root: position(ROOT).unwrap_or_default() };
+        for index in 0..graph.nodes.len() {
+            graph.nodes[index].mixes_protocols =
+                matches!(graph.nodes[index].kind, RouterType::Ensemble | RouterType::Splitter)
+                    && [Protocol::V1, Protocol::V2].into_iter().all(|protocol| graph.calls(index, protocol));
+        }
+        Ok(graph)
+    }
+
+    /// Whether a node leads to a service of this protocol.
+    fn calls(&self, node: usize, protocol: Protocol) -> bool {
+        self.nodes[node].steps.iter().any(|step| match &step.target {
+            Target::Node(inner) => self.calls(*inner, protocol),
+            Target::Service(service) => service.protocol().is_some_and(|(own, _)| own == protocol),
+            Target::Unusable(_) => false,
+        })
     }
 }
 

@@ -22,6 +22,12 @@ pub(crate) fn is_object_or_null(bytes: &[u8]) -> bool {
     matches!(bytes.trim_ascii_start(), [b'{' | b'n', ..]) && is_valid(bytes)
 }
 
+/// `{"error": TEXT}`, with the start of an error that came as text.
+pub(crate) fn error(text: &[u8]) -> Bytes {
+    let start = String::from_utf8_lossy(&text[..text.len().min(4096)]);
+    serde_json::json!({"error": start.trim()}).to_string().into()
+}
+
 /// Keys and values are JSON already.
 pub(crate) fn object(fields: &BTreeMap<&str, &[u8]>) -> Bytes {
     let mut text = Vec::with_capacity(fields.iter().map(|(key, value)| key.len() + value.len() + 2).sum::<usize>() + 2);

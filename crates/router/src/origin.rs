@@ -10,7 +10,7 @@ use salver_proxy::wire::tls::ClientConfig;
 use salver_proxy::wire::{self, Body, Upstream};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
-use url::Url;
+use url::{Host, Url};
 
 const SIDECAR_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -45,7 +45,7 @@ impl Origins {
             "http" => Origin { direct: at(80), meshed: None },
             "https" => Origin {
                 direct: at(443).with_tls(tls()?),
-                meshed: self.sidecar.clone().map(|sidecar| (sidecar, at(80))),
+                meshed: self.sidecar.clone().filter(|_| is_in_cluster(url)).map(|sidecar| (sidecar, at(80))),
             },
             _ => return Err("its serviceUrl starts with neither http:// nor https://".to_owned()),
         };
@@ -73,8 +73,39 @@ impl Sidecar {
     }
 }
 
+/// A sidecar encrypts only what stays in its mesh. To any other host, it would send the body and any password as they are.
+fn is_in_cluster(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => !name.contains('.') || name.split('.').nth(2) == Some("svc"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
 /// Trusts the system's authorities, or those in `SSL_CERT_FILE`. A graph with no https step never loads them.
 fn tls() -> Result<Arc<ClientConfig>, String> {
     static CONFIG: OnceLock<Result<Arc<ClientConfig>, String>> = OnceLock::new();
     CONFIG.get_or_init(|| wire::tls::trusting(None)).clone()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn https_is_left_to_a_sidecar_only_for_services_of_the_cluster() {
+        let mut origins = Origins::new(Some(([127, 0, 0, 1], 15000).into()));
+        for (host, expected) in [
+            ("iris", true),
+            ("iris.team.svc", true),
+            ("iris.team.svc.cluster.local", true),
+            ("api.example.test", false),
+            ("svc.example.test", false),
+            ("192.0.2.1", false),
+        ] {
+            let origin = origins.of(&format!("https://{host}/").parse().unwrap()).unwrap();
+            assert_eq!(origin.meshed.is_some(), expected, "{host}");
+        }
+    }
 }

@@ -12,19 +12,23 @@ use salver_api::graph::RouterType;
 use crate::failure::Failure;
 use crate::graph::{Graph, Node, Step, Target};
 use crate::service::Answer;
-use crate::{BODY_LIMIT, json};
+use crate::{BODY_LIMIT, json, translation};
 
 type Outcome = Result<Answer, Failure>;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
     pub graph: &'a Graph,
     /// What every service is sent.
     pub headers: &'a HeaderMap,
+    /// Whether a node on the way here mixes protocols.
+    pub translates: bool,
 }
 
-impl Run<'_> {
-    pub fn node(&self, index: usize, input: Bytes) -> BoxFuture<'_, Outcome> {
+impl<'a> Run<'a> {
+    pub fn node(mut self, index: usize, input: Bytes) -> BoxFuture<'a, Outcome> {
         let node = &self.graph.nodes[index];
+        self.translates |= node.mixes_protocols;
         match node.kind {
             RouterType::Sequence => Box::pin(self.sequence(node, input)),
             RouterType::Ensemble => Box::pin(self.ensemble(node, input)),
@@ -35,8 +39,12 @@ impl Run<'_> {
         }
     }
 
-    async fn step(&self, step: &Step, input: Bytes) -> Outcome {
+    async fn step(self, step: &Step, input: Bytes) -> Outcome {
         match &step.target {
+            // Boxed, so that the state of every other call stays small.
+            Target::Service(service) if self.translates => {
+                Box::pin(translation::call(service, self.headers, input)).await.map_err(|cause| step.failure(cause))
+            }
             Target::Service(service) => service.call(self.headers, input).await.map_err(|cause| step.failure(cause)),
             Target::Unusable(cause) => Err(step.failure(cause)),
             // Only the root's Switch can say that the caller's own request fits nothing.
@@ -47,14 +55,16 @@ impl Run<'_> {
         }
     }
 
-    async fn sequence(&self, node: &Node, input: Bytes) -> Outcome {
+    async fn sequence(self, node: &Node, input: Bytes) -> Outcome {
         let mut last: Option<Answer> = None;
         for step in &node.steps {
             if step.has_condition() {
-                let text = last.as_ref().and_then(|last| json::text(&last.body));
-                let text = text.ok_or_else(|| step.failure("its condition needs a previous answer that is JSON"))?;
-                if !step.is_met_by(&text)? {
-                    return Ok(Answer::json(StatusCode::OK, last.map(|last| last.body).unwrap_or_default()));
+                let is_met = last.as_ref().and_then(|last| json::text(&last.body)).map(|text| step.is_met_by(&text));
+                match (is_met.transpose()?, last) {
+                    (Some(true), previous) => last = previous,
+                    (_, Some(failed)) if !failed.status.is_success() => return Ok(failed),
+                    (Some(false), Some(previous)) => return Ok(Answer::json(StatusCode::OK, previous.body)),
+                    _ => return Err(step.failure("its condition needs a previous answer that is JSON")),
                 }
             }
             let data = last.take().filter(|_| step.takes_response).map_or_else(|| input.clone(), |last| last.body);
@@ -69,7 +79,7 @@ impl Run<'_> {
     }
 
     /// Returning drops the calls that are still under way.
-    async fn ensemble(&self, node: &Node, input: Bytes) -> Outcome {
+    async fn ensemble(self, node: &Node, input: Bytes) -> Outcome {
         let call = |(index, step)| {
             let answer = self.step(step, input.clone());
             async move { (index, step, answer.await) }
@@ -78,13 +88,16 @@ impl Run<'_> {
         let mut answers = Vec::from_iter(node.steps.iter().map(|_| None));
         let (mut judged, mut size) = (0, 0);
         while let Some((index, step, answer)) = calls.next().await {
-            let answer = answer?;
+            let mut answer = answer?;
             size += answer.body.len();
             if size > BODY_LIMIT {
                 return Err(Failure::TooLarge(node.name.clone()));
             }
             if !json::is_object_or_null(&answer.body) {
-                return Err(step.failure(format!("its answer, with status {}, is no JSON object", answer.status)));
+                if answer.status.is_success() {
+                    return Err(step.failure(format!("its answer, with status {}, is no JSON object", answer.status)));
+                }
+                answer.body = json::error(&answer.body);
             }
             answers[index] = Some(answer);
             // Of several hard steps that fail, the first in the list decides, however late it answers.
@@ -97,7 +110,9 @@ impl Run<'_> {
         }
         let keys = node.steps.iter().map(|step| step.key.as_str());
         let fields = BTreeMap::from_iter(keys.zip(answers.iter().flatten().map(|answer| &answer.body[..])));
-        Ok(Answer::json(StatusCode::OK, json::object(&fields)))
+        let statuses = || answers.iter().flatten().map(|answer| answer.status);
+        let failure = statuses().next().filter(|_| !statuses().any(|status| status.is_success()));
+        Ok(Answer::json(failure.unwrap_or(StatusCode::OK), json::object(&fields)))
     }
 }
 

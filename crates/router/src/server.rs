@@ -58,6 +58,11 @@ impl Router {
         })
     }
 
+    /// Whether a request may be in V1 or in V2, since the root translates it for the steps of the other.
+    pub fn takes_either_protocol(&self) -> bool {
+        self.graph.nodes[self.graph.root].mixes_protocols
+    }
+
     /// After `stop` it answers for `linger` more, but is not ready. Then it finishes the requests under way.
     pub async fn serve(self, listener: TcpListener, linger: Duration, stop: CancellationToken) {
         if let Ok(address) = listener.local_addr() {
@@ -103,7 +108,7 @@ impl Router {
             .await
             .map_err(|_| too_slow(StatusCode::REQUEST_TIMEOUT, "no whole request", self.read_timeout, "serverRead"))?
             .map_err(|error| Refusal(error.status(), format!("cannot read the request: {error}")))?;
-        let run = Run { graph: &self.graph, headers: &headers };
+        let run = Run { graph: &self.graph, headers: &headers, translates: false };
         run.node(self.graph.root, input).await.map_err(|failure| match failure {
             Failure::NoMatch => Refusal(StatusCode::NOT_FOUND, failure.to_string()),
             _ => Refusal(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()),

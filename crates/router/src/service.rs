@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use salver_proxy::Protocol;
 use salver_proxy::wire::{Body, basic_authorization};
 use tokio::time::timeout;
 use url::{Position, Url};
@@ -59,9 +60,27 @@ impl Service {
         })
     }
 
+    /// The protocol whose prediction path the URL has, with the model's name.
+    pub fn protocol(&self) -> Option<(Protocol, &str)> {
+        let path = self.url.path();
+        let model = |prefix, suffix| path.strip_suffix(suffix)?.rsplit_once(prefix)?.1.split('/').next();
+        let v1 = model("/v1/models/", ":predict").map(|model| (Protocol::V1, model));
+        v1.or_else(|| Some((Protocol::V2, model("/v2/models/", "/infer")?)))
+    }
+
     /// Any status is an answer. It fails only if there is none.
     pub async fn call(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
-        let exchange = self.exchange(headers, body);
+        self.within_timeout(self.exchange(None, headers, Some(body))).await
+    }
+
+    /// The metadata of a V2 model.
+    pub async fn metadata(&self, headers: &HeaderMap) -> Result<Answer, String> {
+        let mut url = self.url.clone();
+        url.set_path(self.url.path().strip_suffix("/infer").unwrap_or_default());
+        self.within_timeout(self.exchange(Some(url), headers, None)).await
+    }
+
+    async fn within_timeout(&self, exchange: impl Future<Output = Result<Answer, String>>) -> Result<Answer, String> {
         let outcome = match self.timeout {
             Some(limit) => timeout(limit, exchange).await.unwrap_or_else(|_| {
                 Err(format!("no answer within {} seconds, which is routerTimeouts.serviceClient", limit.as_secs()))
@@ -71,8 +90,13 @@ impl Service {
         outcome.map_err(|cause| format!("the call of {} failed: {cause}", self.url.origin().ascii_serialization()))
     }
 
-    async fn exchange(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
-        let (mut moved_to, mut body) = (None, Some(body));
+    /// `moved_to` stands in for the step's own URL.
+    async fn exchange(
+        &self,
+        mut moved_to: Option<Url>,
+        headers: &HeaderMap,
+        mut body: Option<Bytes>,
+    ) -> Result<Answer, String> {
         for _ in 0..=MAX_REDIRECTS {
             let path = moved_to.as_ref().map_or(Ok(self.path.clone()), path_of).map_err(|cause| cause.to_string())?;
             let (mut head, rest) = self.send(path, headers, body.clone()).await?.into_parts();

@@ -59,7 +59,9 @@ cases:
         steps: [*echo, {<<: *a, condition: "labels.#(==dog)"}, {<<: *b, condition: absent}]
     requests: [{body: {labels: [cat, dog]}}, {body: {labels: [cat]}}, {body: not json}]
   condition-on-the-first-step: {nodes: {root: {routerType: Sequence, steps: [{<<: *a, condition: instances}]}}}
-  condition-after-a-failure: {nodes: {root: {routerType: Sequence, steps: [*fails, {<<: *a, condition: predictions}]}}}
+  condition-after-a-failure:
+    nodes: {root: {routerType: Sequence, steps: [*fails, {<<: *a, condition: predictions}]}}
+    requests: [{differs: failure-kept, salver: {answer: {status: 503}}}]
   sequence-soft: {nodes: {root: {routerType: Sequence, steps: [*fails, {<<: *a, data: $response}, {<<: *rejects, dependency: Soft}]}}}
   sequence-hard:
     nodes: {root: {routerType: Sequence, steps: [{<<: *a, dependency: Hard}, {<<: *fails, dependency: Hard}, *b]}}

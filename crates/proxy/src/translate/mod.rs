@@ -5,20 +5,39 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::{batch::Batch, tensor::Tensor};
+use crate::Protocol;
 
 type Parameters = Map<String, Value>;
 
 /// MLServer's parameter for how to hand a request or a tensor to the model. Other servers ignore it.
 const CONTENT_TYPE: &str = "content_type";
 
-/// The inputs that a V2 server says its model takes. Many say nothing.
+/// What a V2 server's metadata says of its model. Many say nothing.
 #[derive(Default, Deserialize)]
-pub(crate) struct Signature {
+pub struct Signature {
     inputs: Vec<DeclaredInput>,
+    parameters: Option<Conventions>,
+}
+
+/// Parameters in the metadata of the runtimes that `salver serve` gives MLServer.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Conventions {
+    /// The inputs are a table's columns, and one matrix may stand for all. A library can read the two differently.
+    takes_matrix: bool,
+    /// An output of one value a row has the shape [N], so [N, 1] means a list for each row.
+    exact_shapes: bool,
+}
+
+impl Signature {
+    fn conventions(&self) -> Conventions {
+        self.parameters.unwrap_or_default()
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,49 +78,74 @@ struct V2Response {
     outputs: Vec<Tensor>,
 }
 
-pub(crate) fn request_to_v2(json: &[u8], signature: &Signature) -> Result<Vec<u8>, String> {
+/// The protocol in which a request is written, if that is plain to see.
+pub fn protocol_of_request(json: &[u8]) -> Option<Protocol> {
+    #[derive(Deserialize)]
+    struct V1 {
+        #[serde(rename = "instances", alias = "inputs")]
+        _instances: IgnoredAny,
+    }
+    #[derive(Deserialize)]
+    struct V2 {
+        #[serde(rename = "inputs")]
+        _inputs: Vec<Head>,
+    }
+    #[derive(Deserialize)]
+    struct Head {
+        #[serde(rename = "datatype")]
+        _datatype: String,
+        #[serde(rename = "shape")]
+        _shape: Vec<i64>,
+    }
+    let is_v2 = parse::<V2>(json, "").is_ok();
+    if is_v2 { Some(Protocol::V2) } else { parse::<V1>(json, "").ok().map(|_| Protocol::V1) }
+}
+
+pub fn request_to_v2(json: &[u8], signature: &Signature) -> Result<Vec<u8>, String> {
     let V1Request { instances, mut parameters } = parse(json, r#"a V1 request, such as {"instances": [[1, 2]]}"#)?;
     if matches!(&instances, Batch::Unnamed(value) if !value.is_array()) {
         return Err(r#""instances" must be a list of rows"#.to_owned());
     }
+    let takes_matrix = signature.conventions().takes_matrix;
     let names: Vec<_> = signature.inputs.iter().map(|input| input.name.as_str()).collect();
-    let instances = instances.name_positions(&names);
+    let instances = match instances {
+        matrix if takes_matrix && matrix.is_matrix() => matrix,
+        table if takes_matrix => table.join_frames().name_positions(&names),
+        batch => batch.name_positions(&names),
+    };
     let is_named = !matches!(instances, Batch::Unnamed(_));
-    let mut inputs = (instances.into_tensors(names.first().unwrap_or(&"input-0")))
+    let mut inputs = (instances.into_tensors(names.first().filter(|_| !takes_matrix).unwrap_or(&"input-0")))
         .map_err(|cause| format!(r#""instances" is not a tensor or a table: {cause}"#))?;
     if inputs.iter().all(|input| input.data.is_empty()) {
         return Err(r#""instances" has no values; send at least one row"#.to_owned());
     }
 
     for input in &mut inputs {
-        match signature.inputs.iter().find(|declared| declared.name == input.name) {
-            // JSON cannot say FP32. But a fraction is never passed off as an integer, to be cut short unseen.
-            Some(declared) if input.datatype != "FP64" || declared.datatype.starts_with("FP") => {
-                input.datatype.clone_from(&declared.datatype);
-            }
-            None if input.datatype == "BYTES" && input.is_column() => {
-                input.parameters.insert(CONTENT_TYPE.into(), "str".into());
-            }
+        let is_text =
+            input.datatype == "BYTES" && if takes_matrix { input.shape.len() == 1 } else { input.is_column() };
+        match signature.inputs.iter().find(|declared| declared.name == input.name && !takes_matrix) {
+            Some(declared) if input.fits(&declared.datatype) => input.datatype.clone_from(&declared.datatype),
+            None if is_text => drop(input.parameters.insert(CONTENT_TYPE.into(), "str".into())),
             _ => {}
         }
     }
-    if is_named && names.is_empty() && inputs.iter().all(Tensor::is_column) {
+    if is_named && (takes_matrix || names.is_empty()) && inputs.iter().all(Tensor::is_column) {
         parameters.get_or_insert_default().entry(CONTENT_TYPE).or_insert("pd".into());
     }
     write(&V2Request { id: None, inputs, parameters })
 }
 
-pub(crate) fn response_to_v1(json: &[u8]) -> Result<Vec<u8>, String> {
+pub fn response_to_v1(json: &[u8], signature: &Signature) -> Result<Vec<u8>, String> {
     let V2Response { mut outputs, .. } = parse(json, "a V2 response")?;
     // V2 servers give one value a row the shape [N, 1]. V1 servers give a plain list.
-    for output in outputs.iter_mut().filter(|output| output.is_column()) {
+    for output in outputs.iter_mut().filter(|output| output.is_column() && !signature.conventions().exact_shapes) {
         output.shape.truncate(1);
     }
     write(&V1Response { predictions: Batch::from_tensors(outputs)? })
 }
 
 /// Also returns the request's ID, which its response must repeat.
-pub(crate) fn request_to_v1(json: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
+pub fn request_to_v1(json: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     let form = r#"a V2 request, such as {"inputs": [{"name": "x", "datatype": "FP64", "shape": [1], "data": [1]}]}"#;
     let V2Request { id, inputs, parameters } = parse(json, form)?;
     if inputs.is_empty() {
@@ -110,7 +154,7 @@ pub(crate) fn request_to_v1(json: &[u8]) -> Result<(Vec<u8>, Option<String>), St
     Ok((write(&V1Request { instances: Batch::from_tensors(inputs)?, parameters })?, id))
 }
 
-pub(crate) fn response_to_v2(json: &[u8], model_name: String, id: Option<String>) -> Result<Vec<u8>, String> {
+pub fn response_to_v2(json: &[u8], model_name: String, id: Option<String>) -> Result<Vec<u8>, String> {
     const NAME: &str = "output-0";
     let V1Response { predictions } = parse(json, "a V1 response")?;
     // V1 allows any JSON. What is no tensor travels as text, a string for each prediction.

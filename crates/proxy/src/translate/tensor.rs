@@ -1,7 +1,7 @@
 //! V2's flat tensors, to and from nested JSON lists.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 /// NumPy's limit. It also bounds the recursion in `nest`.
 const MAX_DIMENSIONS: usize = 64;
@@ -24,7 +24,7 @@ impl Tensor {
             std::iter::successors(value.as_array(), |list| list.first()?.as_array()).map(Vec::len).collect();
         let mut data = Vec::new();
         flatten_evenly(value, &shape, &mut data).ok_or("its lists differ in length or depth")?;
-        let datatype = datatype(&data).ok_or("its values must be all numbers, all strings or all booleans")?;
+        let datatype = datatype(data.iter()).ok_or("its values must be all numbers, all strings or all booleans")?;
         Ok(Self { name: name.to_owned(), datatype: datatype.to_owned(), shape, data, parameters: Map::new() })
     }
 
@@ -40,6 +40,24 @@ impl Tensor {
         }
         // An empty tensor can claim any number of empty rows.
         Ok(if flat.is_empty() { Value::Array(flat) } else { nest(&shape, &mut flat.into_iter()) })
+    }
+
+    /// Whether `datatype` holds every value as it is. JSON cannot say FP32, but a server that is told BOOL of "false",
+    /// or INT8 of 1.5 or 300, would cast the value unseen.
+    pub fn fits(&self, datatype: &str) -> bool {
+        let all = |test: &dyn Fn(&Value) -> bool| self.data.iter().all(test);
+        let within = |range: std::ops::Range<i128>| {
+            all(&|value| value.as_number().and_then(Number::as_i128).is_some_and(|number| range.contains(&number)))
+        };
+        match datatype.split_at(datatype.find(|c: char| c.is_ascii_digit()).unwrap_or(datatype.len())) {
+            ("BYTES", _) => all(&|value| value.is_string() || value.is_null()),
+            ("FP" | "BF", _) => all(&|value| value.is_number() || value.is_null()),
+            (family, bits) => match (family, bits.parse::<u8>()) {
+                ("INT", Ok(bits @ 1..=64)) => within(-(1 << (bits - 1))..1 << (bits - 1)),
+                ("UINT", Ok(bits @ 1..=64)) => within(0..1 << bits),
+                _ => false,
+            },
+        }
     }
 
     /// Whether it has one value for each row.
@@ -76,8 +94,8 @@ fn nest(shape: &[usize], data: &mut impl Iterator<Item = Value>) -> Value {
 }
 
 /// `null` is a missing value, which a float or a string can be.
-fn datatype(data: &[Value]) -> Option<&'static str> {
-    let all = |test: fn(&Value) -> bool| data.iter().all(test);
+pub(super) fn datatype<'a>(data: impl Iterator<Item = &'a Value> + Clone) -> Option<&'static str> {
+    let all = |test: fn(&Value) -> bool| data.clone().all(test);
     match () {
         () if all(Value::is_null) => Some("FP64"),
         () if all(Value::is_boolean) => Some("BOOL"),

@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
@@ -14,7 +15,7 @@ fn read(json: &[u8]) -> Value {
 fn to_v2(request: &str, declared: &[(&str, &str)]) -> Result<Value, String> {
     let declare =
         |(name, datatype): &(&str, &str)| DeclaredInput { name: (*name).into(), datatype: (*datatype).into() };
-    let signature = Signature { inputs: declared.iter().map(declare).collect() };
+    let signature = Signature { inputs: declared.iter().map(declare).collect(), parameters: None };
     request_to_v2(request.as_bytes(), &signature).map(|json| read(&json))
 }
 
@@ -23,7 +24,8 @@ fn to_v1(inputs: &[Value]) -> Result<Value, String> {
 }
 
 fn predictions(outputs: &[Value]) -> Value {
-    read(&response_to_v1(json!({"outputs": outputs}).to_string().as_bytes()).unwrap())["predictions"].take()
+    let response = json!({"outputs": outputs}).to_string();
+    read(&response_to_v1(response.as_bytes(), &Signature::default()).unwrap())["predictions"].take()
 }
 
 fn outputs(predictions: Value) -> Value {
@@ -65,6 +67,43 @@ fn a_signature_gives_names_and_datatypes() {
 }
 
 #[test]
+fn a_value_is_never_passed_off_as_a_datatype_that_would_change_it() {
+    for (values, declared, sent) in [
+        (r#"["false"]"#, "BOOL", "BYTES"),
+        ("[2]", "BOOL", "INT64"),
+        ("[true]", "FP32", "BOOL"),
+        ("[7]", "BYTES", "INT64"),
+        ("[128]", "INT8", "INT64"),
+        ("[-128]", "INT8", "INT8"),
+        ("[-1]", "UINT64", "INT64"),
+        ("[null]", "INT64", "FP64"),
+        ("[null]", "BYTES", "BYTES"),
+        ("[1]", "INT999", "INT64"),
+    ] {
+        let request = to_v2(&format!(r#"{{"instances": {values}}}"#), &[("x", declared)]).unwrap();
+        assert_eq!(request["inputs"][0]["datatype"], sent, "{values} as {declared}");
+    }
+}
+
+#[test]
+fn a_model_of_columns_gets_a_matrix_as_it_is_and_frames_as_one_table() {
+    let inputs = ["a", "b"].map(|name| json!({"name": name, "datatype": "FP64"}));
+    let signature = serde_json::from_value(json!({"inputs": inputs, "parameters": {"takes_matrix": true}})).unwrap();
+    let sent = |instances: &str| {
+        read(&request_to_v2(format!(r#"{{"instances": {instances}}}"#).as_bytes(), &signature).unwrap())
+    };
+    assert_eq!(sent("[[1, 2]]"), json!({"inputs": [tensor("input-0", "INT64", &[1, 2], json!([1, 2]))]}));
+    assert_eq!(sent(r#"[[1, "x"]]"#), sent(r#"[{"a": 1, "b": "x"}]"#));
+    for frames in [
+        r#"[{"a": [1, 3], "b": [2, 4]}]"#,
+        r#"[{"a": {"7": 1}, "b": {"7": 2}}, {"a": [3], "b": [4]}]"#,
+        r#"[[{"a": 1, "b": 2}], [{"b": 4, "a": 3}]]"#,
+    ] {
+        assert_eq!(sent(frames), sent(r#"[{"a": 1, "b": 2}, {"a": 3, "b": 4}]"#), "{frames}");
+    }
+}
+
+#[test]
 fn a_bad_v1_request_says_what_is_wrong() {
     for (request, cause) in [
         ("", "no JSON object"),
@@ -99,7 +138,7 @@ fn outputs_become_predictions() {
 #[test]
 fn numbers_keep_every_digit() {
     let response = br#"{"outputs": [{"name": "p", "datatype": "FP64", "shape": [1], "data": [0.17251123149181583]}]}"#;
-    assert_eq!(response_to_v1(response).unwrap(), br#"{"predictions":[0.17251123149181583]}"#);
+    assert_eq!(response_to_v1(response, &Signature::default()).unwrap(), br#"{"predictions":[0.17251123149181583]}"#);
 }
 
 #[test]
@@ -131,11 +170,15 @@ fn any_predictions_become_outputs() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
     #[test]
     fn a_tensor_survives_the_round_trip(shape in prop::collection::vec(1..4_usize, 1..5), first: i32) {
         let data = (i64::from(first)..).take(shape.iter().product()).collect();
         let inputs = [tensor("input-0", "INT64", &shape, data)];
         let there = to_v1(&inputs).unwrap().to_string();
+        prop_assert_eq!(protocol_of_request(there.as_bytes()), Some(Protocol::V1));
+        prop_assert_eq!(protocol_of_request(json!({"inputs": inputs}).to_string().as_bytes()), Some(Protocol::V2));
         prop_assert_eq!(to_v2(&there, &[]).unwrap(), json!({"inputs": inputs}));
     }
 }

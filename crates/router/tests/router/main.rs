@@ -119,3 +119,51 @@ async fn behind_a_sidecar_https_is_left_to_it() {
         assert_eq!(router.post("{}").await.0, wanted);
     }
 }
+
+#[tokio::test]
+async fn a_sequence_that_stops_after_a_failure_has_its_status() {
+    let next = json!({"serviceUrl": fixed(200, "{}").await, "condition": "predictions"});
+    for (status, body) in [(503, r#"{"error": "down"}"#), (429, r#""later""#)] {
+        let router = Running::start(root("Sequence", [json!({"serviceUrl": fixed(status, body).await}), next.clone()]));
+        assert_eq!(router.await.post("{}").await, (status, serde_json::from_str(body).unwrap()));
+    }
+
+    let fallback = json!({"serviceUrl": fixed(200, "[]").await, "condition": "error"});
+    let steps = [json!({"serviceUrl": fixed(503, r#"{"error": "down"}"#).await}), fallback];
+    assert_eq!(Running::start(root("Sequence", steps)).await.post("{}").await, (200, json!([])));
+}
+
+#[tokio::test]
+async fn an_ensemble_whose_steps_all_fail_has_the_first_ones_status() {
+    let mut steps = Vec::new();
+    for (status, body) in [(422, r#"{"error": "bad"}"#), (503, "no healthy upstream\n"), (200, "{}")] {
+        steps.push(json!({"serviceUrl": fixed(status, body).await}));
+    }
+    let [bad, down, good] = steps.try_into().unwrap();
+    let errors = json!({"0": {"error": "bad"}, "1": {"error": "no healthy upstream"}});
+    assert_eq!(Running::start(root("Ensemble", [bad.clone(), down.clone()])).await.post("{}").await, (422, errors));
+    assert_eq!(Running::start(root("Ensemble", [down, bad.clone()])).await.post("{}").await.0, 503);
+    assert_eq!(Running::start(root("Ensemble", [bad, good])).await.post("{}").await.0, 200);
+}
+
+#[tokio::test]
+async fn steps_of_both_protocols_answer_in_the_requests_own() {
+    const V1: &str = r#"{"instances": [[1, 2]]}"#;
+    const V2: &str = r#"{"id": "7", "inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}]}"#;
+    let server = sums().await;
+    let step = |path, weight| json!({"serviceUrl": format!("http://{server}/{path}"), "weight": weight});
+    let (old, new) = (step("v1/models/m:predict", 0), step("v2/models/m/infer", 100));
+    let mut spec = root("Ensemble", [old.clone(), json!({"nodeName": "inner"})]);
+    spec["nodes"]["inner"] = json!({"routerType": "Sequence", "steps": [new]});
+    let (router, three) = (Running::start(spec).await, json!({"predictions": [3]}));
+
+    assert_eq!(router.post(V1).await, (200, json!({"0": three, "1": three})));
+    let (status, both) = router.post(V2).await;
+    assert_eq!((status, &both["0"]["id"]), (200, &json!("7")));
+    assert_eq!([&both["0"]["outputs"][0]["data"], &both["1"]["outputs"][0]["data"]], [&json!([3]); 2]);
+    assert_eq!(router.post("{}").await.0, 422);
+
+    assert_eq!(Running::start(root("Splitter", [old.clone(), new.clone()])).await.post(V1).await, (200, three));
+    // A Sequence's steps each get a body that its author chose.
+    assert_eq!(Running::start(root("Sequence", [old, new])).await.post(V1).await.0, 422);
+}

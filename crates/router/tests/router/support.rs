@@ -83,3 +83,33 @@ pub async fn raw(answer: &'static str) -> SocketAddr {
     });
     address
 }
+
+/// The URL of a step that always responds so.
+pub async fn fixed(status: u16, body: &'static str) -> String {
+    let respond = move || async move { Response::builder().status(status).body(Body::whole(body)).unwrap() };
+    format!("http://{}", serve(respond).await)
+}
+
+/// Sums each row, in V1 or in V2 as the path says, and refuses any other body. Its V2 metadata asks for `x` in FP32.
+pub async fn sums() -> SocketAddr {
+    let (listener, address) = listen().await;
+    let respond = |request: Request<Body>, _| async move {
+        let (head, body) = request.into_parts();
+        let body: Value = serde_json::from_slice(&body.read(1 << 20).await.unwrap()).unwrap_or_default();
+        let sum = |row: &Value| row.as_array().unwrap().iter().map(|value| value.as_i64().unwrap()).sum::<i64>();
+        let input = &body["inputs"][0];
+        let response = match head.uri.path() {
+            "/v1/models/m:predict" if body["instances"].is_array() => {
+                json!({"predictions": [sum(&body["instances"][0])]})
+            }
+            "/v2/models/m" => json!({"inputs": [{"name": "x", "datatype": "FP32"}]}),
+            "/v2/models/m/infer" if input["name"] == "x" && input["datatype"] == "FP32" => {
+                json!({"outputs": [{"name": "y", "datatype": "INT64", "shape": [1], "data": [sum(&input["data"])]}]})
+            }
+            _ => return wire::json(StatusCode::UNPROCESSABLE_ENTITY, &json!({"error": "not my protocol"})),
+        };
+        wire::json(StatusCode::OK, &response)
+    };
+    tokio::spawn(Server::default().serve(listener, CancellationToken::new(), respond));
+    address
+}
