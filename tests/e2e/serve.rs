@@ -1,6 +1,8 @@
 //! `salver serve`, with real processes and no cluster.
 
+mod cache;
 mod commands;
+mod formats;
 mod graphs;
 mod lifetime;
 mod llm;

@@ -1,14 +1,16 @@
 //! What is kept between starts, so that a second one needs no network.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::{Access, access};
 use sha2::{Digest, Sha256};
 
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
+use crate::scratch::Scratch;
 
 pub(crate) struct Cache {
     root: PathBuf,
@@ -17,7 +19,9 @@ pub(crate) struct Cache {
 /// A folder of the cache that no other start can touch until this is dropped. It may not exist yet.
 pub(crate) struct Entry {
     pub path: PathBuf,
-    pub lock: File,
+    pub lock: Option<File>,
+    /// Not in a cache that is read-only, or another user's.
+    pub is_writable: bool,
 }
 
 impl Cache {
@@ -34,21 +38,36 @@ impl Cache {
     pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
         let digest = key.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
         let folder = self.root.join(section);
-        fs::create_dir_all(&folder).doing("create", &folder)?;
         let path = folder.join(&format!("{digest:x}")[..24]);
 
         let lock_path = path.with_extension("lock");
-        let lock = File::create(&lock_path).doing("create", &lock_path)?;
+        let (lock, is_writable) = match fs::create_dir_all(&folder).and_then(|()| File::create(&lock_path)) {
+            Err(error) if is_read_only(&error) => (File::open(&lock_path).ok(), false),
+            created => (Some(created.doing("create", &lock_path)?), access(&folder, Access::WRITE_OK).is_ok()),
+        };
         // Polled, so that Ctrl-C still works. A file system with no locks is used without them.
-        let is_busy = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        let is_busy = || lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)));
         if is_busy() {
             say(format_args!("Waiting for another salver to finish with {}", path.display()));
             while is_busy() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        Ok(Entry { path, lock })
+        Ok(Entry { path, lock, is_writable })
     }
+
+    /// A folder for this run's models. On the cache's own file system, a copy may cost nothing.
+    pub fn scratch(&self) -> Result<Scratch> {
+        let runs = self.root.join("runs");
+        fs::create_dir_all(&runs)
+            .doing("create", &runs)
+            .and_then(|()| Scratch::within(&runs))
+            .or_else(|_| Scratch::new())
+    }
+}
+
+fn is_read_only(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
 }
 
 pub(crate) fn remove_if_present(folder: &Path) -> Result<()> {

@@ -11,9 +11,11 @@ use salver_proxy::{Backend, Limits, Probe, Protocol};
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::launch::{Launch, Ports, Variables, find_program, loopback};
+use crate::format::Runtime;
+use crate::launch::{Launch, Variables, find_program};
 use crate::mlserver::MlServer;
 use crate::pod::{Context, Mounts, args, expand};
+use crate::ports::{Ports, loopback};
 use crate::python::keep_on_loopback;
 use crate::scratch::Scratch;
 
@@ -58,15 +60,19 @@ pub(crate) struct Surroundings<'a> {
 
 impl Surroundings<'_> {
     pub fn localize(&self, runnable: &Runnable<'_>) -> Result<LocalContainer> {
-        let (label, container, ports) = (runnable.label.clone(), runnable.container, Ports::find()?);
+        let (label, container, ports) = (runnable.label.clone(), runnable.container, Ports::claim()?);
         let (args, env) = self.invocation(container, ports)?;
         let model = self.model_name(&args, &env);
 
         let (program, protocol, probe) = match runnable.format {
             Some(format) => {
                 let no_model = || Error::NoModel { label: label.clone(), problem: "it has no storageUri".into() };
-                let folder = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
-                let server = MlServer { label: label.clone(), name: model.clone(), format, folder, env };
+                let mounted = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
+                let (runtime, folder) = match args::get(&args, Runtime::MODEL_FLAG) {
+                    Some(folder) => (Runtime::KServe, mounted.join(folder)),
+                    None => (Runtime::MlServer, mounted),
+                };
+                let server = MlServer { label: label.clone(), name: model.clone(), format, runtime, folder, env };
                 (Program::MlServer(server), Some(Protocol::V2), Probe::Get(format!("/v2/models/{model}/ready")))
             }
             None => {
@@ -80,7 +86,7 @@ impl Surroundings<'_> {
 
     /// An LLM's main container. A preset's script, which needs its image, gives way to an engine of this machine.
     pub fn localize_engine(&self, container: &Container, llm: &LlmService) -> Result<LocalContainer> {
-        let (label, ports) = (self.name.to_owned(), Ports::find()?);
+        let (label, ports) = (self.name.to_owned(), Ports::claim()?);
         let backend = Arc::new(Backend::new(&label, loopback(ports.http), self.name, Some(Protocol::V1), self.limits));
         if !container.command.iter().flatten().skip(2).any(|script| script.contains("exec vllm serve")) {
             let (mut args, env) = self.invocation(container, ports)?;

@@ -53,6 +53,9 @@ impl Engine {
                 ("transformers serve", bin.join("transformers"), words(&["serve", ALIAS]))
             }
         };
+        if name != "vLLM" {
+            self.backend.set_lacks_adapters();
+        }
         let without = if name == "vLLM" || self.flags.is_empty() {
             ""
         } else {

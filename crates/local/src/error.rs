@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
@@ -24,6 +25,10 @@ pub enum Error {
     #[error("cannot listen on {address}: {cause}")]
     #[diagnostic(help("choose another address, such as --listen 127.0.0.1:8081, or port 0 for any free one"))]
     Listen { address: SocketAddr, cause: io::Error },
+
+    #[error("the ports from {} to {} of 127.0.0.1 are all in use", .0.start, .0.end - 1)]
+    #[diagnostic(help("each process takes four; serve fewer services at once"))]
+    NoPort(Range<u16>),
 
     #[error("{label} cannot run without its image, {image}")]
     #[diagnostic(help(
@@ -88,6 +93,14 @@ pub enum Error {
     #[error("{label} ended {attempts} times without becoming ready ({cause})")]
     #[diagnostic(help("see its log above; {hint}"))]
     NeverReady { label: String, attempts: u32, cause: String, hint: &'static str },
+
+    #[error("cannot install {packages} into {}: the cache is read-only", folder.display())]
+    #[diagnostic(help("serve this model once while the cache can be written, or name another with --cache-dir"))]
+    ReadOnlyCache { packages: String, folder: PathBuf },
+
+    #[error("cannot pull {0}: it changed during each of several downloads")]
+    #[diagnostic(help("start again when its upload has finished"))]
+    KeepsChanging(String),
 
     #[error("there is no home folder to keep a cache in")]
     #[diagnostic(help("name a folder with --cache-dir"))]

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::launch::bind_free_port;
+use crate::ports::bind_free_port;
 use crate::service::EXAMPLE_REQUEST;
 
 pub struct Graph {
@@ -66,10 +66,12 @@ impl Graph {
         let router = Router::new(&spec.nodes, &spec.router_timeouts.unwrap_or_default(), &options);
         let router = router.map_err(|cause| invalid(&self.name, cause))?;
         let (listener, own_port) = listen()?;
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, own_port));
+        let mut backend = Backend::new(&self.name, address, &self.name, Some(self.protocol()), Limits::default());
+        backend.takes_either_protocol = router.takes_either_protocol();
         tokio::spawn(router.serve(listener, Duration::ZERO, stop.clone()));
 
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, own_port));
-        let backend = Arc::new(Backend::new(&self.name, address, &self.name, Some(self.protocol()), Limits::default()));
+        let backend = Arc::new(backend);
         let model = Model::new(&self.name, Arc::clone(&backend));
         // Only at the start. Later, it is for each step's `dependency` to say what a service that is down means.
         tokio::spawn(stop.run_until_cancelled_owned(async move {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec, Volume};
 use salver_api::keys;
 use salver_api::llm::LlmService;
 
@@ -36,10 +36,19 @@ impl Llm {
         if service.spec.prefill.is_some() || service.spec.scheduler().is_some() {
             say(format_args!("{name} runs one engine here, with no scheduler and no separate prefill"));
         }
-        // The operator makes that Secret, and on loopback there is no TLS.
-        if let Some(volumes) = pod.spec.as_mut().and_then(|spec| spec.volumes.as_mut()) {
-            volumes.retain(|volume| volume.name != "tls-certs");
-        }
+        pod.spec.iter_mut().for_each(remove_preset_volumes);
         Ok(Some(Self { service, folder: folder_of(file)?, pod }))
+    }
+}
+
+/// The presets mount empty folders on `/home`, `/tmp` and `/dev/shm` only because an image's own may be read-only.
+/// This machine's hold the user's programs and models.
+fn remove_preset_volumes(pod: &mut PodSpec) {
+    let is_scratch =
+        |volume: &Volume| volume.empty_dir.is_some() && ["home", "tmp-dir", "dshm"].contains(&&*volume.name);
+    // The operator makes the certificate's Secret, and on loopback there is no TLS.
+    pod.volumes.iter_mut().for_each(|all| all.retain(|volume| !is_scratch(volume) && volume.name != "tls-certs"));
+    for env in pod.containers.iter_mut().filter_map(|container| container.env.as_mut()) {
+        env.retain(|variable| variable.name != "HOME" || variable.value.as_deref() != Some("/home"));
     }
 }

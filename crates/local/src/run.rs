@@ -17,7 +17,7 @@ use crate::error::{Doing, Error, Result};
 use crate::graph::{self, Graph};
 use crate::llm::Llm;
 use crate::models::{Download, Models};
-use crate::process::{Duty, Supervised};
+use crate::process::{Duty, Reaper, Supervised};
 use crate::python::Environments;
 use crate::scratch::Scratch;
 use crate::service::Service;
@@ -68,10 +68,13 @@ pub async fn serve(
     }
 
     let containers = [(servers, Duty::Server), (canaries, Duty::Canary), (sidecars, Duty::Sidecar)];
-    let Some(processes) = stop.run_until_cancelled(prepare(&downloads, containers, &options, &scratch)).await else {
+    let Some(prepared) = stop.run_until_cancelled(prepare(&downloads, containers, &options, &scratch)).await else {
         return Ok(());
     };
-    let mut processes: JoinSet<_> = processes?.into_iter().map(|process| process.run(stop_processes.clone())).collect();
+    let (processes, _model_files) = prepared?;
+    let reaper = Reaper::new(None).doing("start", "/bin/sh")?;
+    let run = |process: Supervised| process.run(reaper.clone(), stop_processes.clone());
+    let mut processes: JoinSet<_> = processes.into_iter().map(run).collect();
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
         never = announce_each(services, graphs, &models, llms, address) => match never {},
@@ -91,9 +94,9 @@ async fn prepare(
     containers: [(Vec<LocalContainer>, Duty); 3],
     options: &Options,
     scratch: &Scratch,
-) -> Result<Vec<Supervised>> {
+) -> Result<(Vec<Supervised>, Option<Scratch>)> {
     let cache = Cache::open(options.cache.clone())?;
-    Models { cache: &cache, refresh: options.refresh }.provide(downloads).await?;
+    let model_files = Models { cache: &cache, refresh: options.refresh }.provide(downloads).await?;
 
     let environments = Environments { cache: &cache, python: options.python.as_deref() };
     let containers =
@@ -107,7 +110,7 @@ async fn prepare(
         };
         processes.push(Supervised { label, launch, duty, backend, probe });
     }
-    Ok(processes)
+    Ok((processes, model_files))
 }
 
 /// Prints each service's URL when it first becomes ready.

@@ -1,4 +1,4 @@
-//! The files of one run: volumes, settings and links into the cache.
+//! The files of one run: volumes, settings and its copies of models.
 
 use std::fs::{self, Permissions};
 use std::io::PipeWriter;
@@ -18,9 +18,13 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("salver-serve-").permissions(Permissions::from_mode(0o700)).tempdir();
-        let folder = folder.doing("create a folder in", std::env::temp_dir())?;
+        Self::within(&std::env::temp_dir())
+    }
+
+    pub fn within(parent: &Path) -> Result<Self> {
+        let mut folder = tempfile::Builder::new();
+        let folder = folder.prefix("salver-serve-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+        let folder = folder.doing("create a folder in", parent)?;
         let janitor = process::on_close(r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1""#, |shell| {
             shell.arg(folder.path());
         });

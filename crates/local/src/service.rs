@@ -13,7 +13,10 @@ use salver_proxy::{Limits, Protocol};
 use crate::console::say;
 use crate::container::protocol_named;
 use crate::error::{Doing, Error, Result};
-use crate::mlserver::Format;
+use crate::format::{Format, Runtime, files_in};
+use crate::models::local_path;
+use crate::pod::args;
+use crate::workload::named;
 
 /// The body of the curl line that is printed for a service.
 pub(crate) const EXAMPLE_REQUEST: &str = "salver.dev/example-request";
@@ -48,22 +51,14 @@ impl Service {
         if spec.worker_spec.is_some() {
             return Err(needs_cluster("the nodes of its workerSpec"));
         }
-        // A component's own pod comes before those of its canaries.
         let pod = |role: Role| pods.iter().find(|pod| component(pod) == Some(role.as_str())).cloned();
 
-        let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
-        let built_in = spec.model.as_ref().filter(|_| runtime.is_some_and(|runtime| world.is_built_in(runtime)));
         let protocol = spec.model.as_ref().and_then(|model| model.server.protocol_version.as_deref());
-        let format = built_in.and_then(|model| Format::named(&model.model_format.name));
-        let predictors = pods.iter().filter(|pod| component(pod) == Some(Role::Predictor.as_str()));
-        let canaries = rendered.canaries().iter().zip(predictors.skip(1)).map(|(canary, pod)| {
-            let own = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(keys::MODEL_FORMAT));
-            (
-                canary.traffic_percent.clamp(0, 100) as u32,
-                pod.clone(),
-                format.and(own.map_or(format, |own| Format::named(own))),
-            )
-        });
+        let mut predictors = predictors(world, rendered, pods);
+        let (predictor, format) = predictors.next().ok_or_else(|| needs_cluster("ModelMesh"))?;
+        let canaries = rendered.canaries().iter().zip(predictors);
+        let canaries =
+            canaries.map(|(canary, (pod, format))| (canary.traffic_percent.clamp(0, 100) as u32, pod.clone(), format));
         let limits = Role::ALL.map(|role| {
             let spec = rendered.component(role);
             // gRPC goes straight to the server's own port, so its calls would not keep it awake.
@@ -80,11 +75,61 @@ impl Service {
             limits,
             protocol: protocol.and_then(protocol_named),
             example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
-            predictor: pod(Role::Predictor).ok_or_else(|| needs_cluster("ModelMesh"))?,
+            predictor: predictor.clone(),
             transformer: pod(Role::Transformer),
             explainer: pod(Role::Explainer),
         }))
     }
+}
+
+/// The predictor's own pod and then its canaries', each with its format if MLServer can stand in for its runtime.
+fn predictors<'a>(
+    world: &World,
+    rendered: &InferenceService,
+    pods: &'a [Pod],
+) -> impl Iterator<Item = (&'a Pod, Option<&'static Format>)> + use<'a> {
+    let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
+    let built_in = rendered.spec.predictor.model.as_ref().filter(|_| runtime.is_some_and(|it| world.is_built_in(it)));
+    let format = built_in.and_then(|model| Format::named(&model.model_format.name));
+    let predictors = pods.iter().filter(|pod| component(pod) == Some(Role::Predictor.as_str()));
+    predictors.map(move |pod| (pod, format.and(annotation(pod, keys::MODEL_FORMAT).map_or(format, Format::named))))
+}
+
+/// Why a cluster's runtime could not load the service's models, as far as a local folder or a URI's ending tells.
+pub fn unloadable(world: &World, rendered: &InferenceService, pods: &[Pod], file: &Path) -> Vec<String> {
+    let cause = |(pod, format): (&Pod, Option<&Format>)| {
+        let container =
+            named(&pod.spec.as_ref()?.containers, keys::MAIN_CONTAINER).filter(|it| it.command.is_none())?;
+        let mut env = container.env.iter().flatten();
+        let (runtime, folder) = match args::get(container.args.as_deref().unwrap_or_default(), Runtime::MODEL_FLAG) {
+            Some(folder) => (Runtime::KServe, folder),
+            None => (Runtime::MlServer, env.find(|it| it.name == "MLSERVER_MODEL_URI")?.value.as_deref()?),
+        };
+        let uri = annotation(pod, keys::internal::SOURCE_URI).filter(|_| folder == keys::MODEL_DIR)?;
+        let local = local_path(uri).map(|path| file.with_file_name("").join(path));
+        let folder = local.as_ref().filter(|path| path.is_dir());
+        let files = match folder {
+            // A lone archive would be unpacked.
+            Some(folder) => Some(files_in(folder)).filter(|files| !files.iter().any(|name| is_archive(name)))?,
+            None => {
+                let name = uri.split(['?', '#']).next()?.rsplit('/').next()?;
+                vec![Some(name).filter(|name| Format::is_model_file(name))?.to_owned()]
+            }
+        };
+        match format?.loaded_by(runtime, &files) {
+            Ok(name) => format?.misread_by(runtime, &folder.zip(name).map(|(it, name)| it.join(name)).or(local)?),
+            Err(cause) => Some(cause),
+        }
+    };
+    predictors(world, rendered, pods).filter_map(cause).collect()
+}
+
+fn is_archive(name: &str) -> bool {
+    name.split('.').skip(1).any(|part| ["zip", "tar", "tgz", "tbz2", "txz"].contains(&part))
+}
+
+fn annotation<'a>(pod: &'a Pod, key: &str) -> Option<&'a str> {
+    pod.metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
 
 pub(crate) fn limits(service: &ObjectMeta, sleeps: bool, concurrency: Option<i64>) -> Limits {

@@ -12,13 +12,14 @@ use salver_proxy::{Backend, Model, Protocol, Router};
 use salver_storage::Env;
 use serde_json::Value;
 
-use crate::container::{LocalContainer, Predictor, Surroundings};
+use crate::container::{LocalContainer, Predictor, Program, Surroundings};
 use crate::error::{Error, Result};
-use crate::launch::{Variables, bind_free_port};
+use crate::format::Format;
+use crate::launch::Variables;
 use crate::llm::Llm;
-use crate::mlserver::Format;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
+use crate::ports::bind_free_port;
 use crate::scratch::Scratch;
 use crate::service::{Service, limits};
 use crate::workload::{Containers, Runnable, named};
@@ -62,6 +63,7 @@ impl Wiring {
         let initializer = named(spec.init_containers.as_deref().unwrap_or_default(), keys::INITIALIZER_CONTAINER);
         let pod = Context { label: name, pod, world };
         let volumes = Volumes::create(pod, &Vec::from_iter([engine].into_iter().chain(initializer)), scratch)?;
+        let first = self.downloads.len();
         initializer.into_iter().try_for_each(|initializer| self.add_downloads(pod, initializer, &volumes, folder))?;
         let surroundings = Surroundings {
             name,
@@ -74,6 +76,8 @@ impl Wiring {
             scratch,
         };
         let server = surroundings.localize_engine(engine, service)?;
+        let is_only_read = matches!(server.program, Program::Engine(_));
+        self.downloads[first..].iter_mut().for_each(|download| download.is_only_read = is_only_read);
         let (namespace, models) = (service.namespace().to_owned(), service.model_names().map(str::to_owned).collect());
         self.llms.push(salver_proxy::Llm {
             namespace,
@@ -99,7 +103,13 @@ impl Wiring {
         for (uri, folder) in inject::downloads(pod.pod) {
             let outside = || Error::NeedsCluster { label: pod.label.to_owned(), what: format!("the folder {folder}") };
             let destination = mounts.locate(&folder).ok_or_else(outside)?;
-            self.downloads.push(Download { uri, base: base.to_owned(), env: env.clone(), destination });
+            self.downloads.push(Download {
+                uri,
+                base: base.to_owned(),
+                env: env.clone(),
+                destination,
+                is_only_read: false,
+            });
         }
         Ok(())
     }

@@ -2,9 +2,11 @@
 
 mod cluster;
 mod commands;
+mod files;
 mod inputs;
 mod logs;
 mod output;
+mod problem;
 mod signals;
 
 use clap::Parser;

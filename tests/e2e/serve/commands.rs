@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 use super::{Project, Server, custom, model, service};
 use crate::support::{Background, Run, free_port};
 
-fn with_storage(mut container: Value, uri: &str) -> Value {
+pub(super) fn with_storage(mut container: Value, uri: &str) -> Value {
     container["env"] = json!([{"name": "STORAGE_URI", "value": uri}]);
     container
 }
 
 /// A file in the model folder that the server was told of.
-fn model_file(server: &Server, name: &str) -> String {
+pub(super) fn model_file(server: &Server, name: &str) -> String {
     fs::read_to_string(format!("{}/{name}", server.get("/self")["env"]["STORAGE_URI"].as_str().unwrap())).unwrap()
 }
 
 /// A web server for the project's folder, and its origin.
-fn serve_files(project: &Project) -> (Background, String) {
+pub(super) fn serve_files(project: &Project) -> (Background, String) {
     let port = free_port().to_string();
     let mut files = Command::new(&project.python);
     files.args(["-u", "-m", "http.server", "--bind", "127.0.0.1", &port]).current_dir(&project.folder);
@@ -29,7 +29,7 @@ fn serve_files(project: &Project) -> (Background, String) {
     (files, format!("http://127.0.0.1:{port}"))
 }
 
-fn zip(project: &Project, archive: &str, entry: &str) {
+pub(super) fn zip(project: &Project, archive: &str, entry: &str) {
     Command::new(&project.python).args(["-m", "zipfile", "-c", archive, entry]).current_dir(&project.folder).run();
 }
 
@@ -85,21 +85,16 @@ kserve.ModelServer().start([model])";
 }
 
 #[test]
-fn a_model_is_downloaded_once_unless_refreshed() {
+fn an_empty_volume_does_not_hide_a_command() {
     let Some(project) = Project::new() else { return };
-    let (files, origin) = serve_files(&project);
-    let sums = [custom("sums", with_storage(project.container("v1"), &format!("{origin}/weights")))];
-    let served = |args: &[&str]| model_file(&Server::ready(project.command(&sums).args(args), &["sums"]), "weights");
+    let mut container = project.container("v1");
+    container["command"][1] = json!(project.path("server.py"));
+    container["args"] = json!([project.path("output")]);
+    container["volumeMounts"] = json!([{"name": "scratch", "mountPath": project.folder.path()}]);
+    let pod = json!({"containers": [container], "volumes": [{"name": "scratch", "emptyDir": {}}]});
 
-    let message = project.failure(&sums);
-    assert!(message.contains("cannot pull") && message.contains("does not exist"), "{message}");
-    project.write("weights", "first");
-    assert_eq!(served(&[]), "first");
-    project.write("weights", "second");
-    assert_eq!(served(&[]), "first");
-    assert_eq!(served(&["--refresh"]), "second");
-    drop(files);
-    assert_eq!(served(&[]), "second");
+    let server = Server::ready(&mut project.command(&[service("sums", json!({"predictor": pod}))]), &["sums"]);
+    assert!(server.get("/self")["args"][0].as_str().unwrap().contains("/salver-serve-"));
 }
 
 #[test]

@@ -31,6 +31,25 @@ fn a_graph_is_one_more_model_and_calls_the_local_services() {
 }
 
 #[test]
+fn an_ensemble_of_both_protocols_answers_in_either() {
+    let Some(project) = Project::new() else { return };
+    let mut tensors = project.container("v2");
+    tensors["env"] = json!([{"name": "PROTOCOL", "value": "v2"}]);
+    let objects = [
+        graph("both", "Ensemble", json!([{"serviceName": "lists"}, {"serviceName": "tensors"}])),
+        custom("lists", project.container("v1")),
+        custom("tensors", tensors),
+    ];
+    let server = Server::ready(&mut project.command(&objects), &["both"]);
+    let three = json!({"predictions": [3]});
+    assert_eq!(server.post("/v1/models/both:predict", json!({"instances": [[1, 2]]})), json!({"0": three, "1": three}));
+
+    let tensor = json!({"name": "x", "datatype": "INT64", "shape": [1, 2], "data": [5, 6]});
+    let both = server.post("/v2/models/both/infer", json!({"inputs": [tensor]}));
+    assert_eq!([&both["0"]["outputs"][0]["data"], &both["1"]["outputs"][0]["data"]], [&json!([11]); 2]);
+}
+
+#[test]
 fn a_graph_that_cannot_run_says_why() {
     let Some(project) = Project::new() else { return };
     let calls_sums = graph("sums", "Sequence", json!([{"serviceName": "sums"}]));

@@ -60,7 +60,10 @@ fn the_engine_follows_the_model_and_requests_follow_its_name() {
     for file in ["hub/config.json", "hub/model.safetensors", "adapter/adapter_config.json", "small.gguf"] {
         project.write(file, "{}");
     }
-    let gguf = llm("small", json!({"model": {"uri": "small.gguf"}}));
+    let gguf = llm(
+        "small",
+        json!({"model": {"uri": "small.gguf", "lora": {"adapters": [{"name": "unloaded", "uri": "./adapter"}]}}}),
+    );
     assert!(failure(project.command(std::slice::from_ref(&gguf)).env("PATH", "/nowhere")).contains("no llama-server"));
 
     for engine in ["bin/vllm", "bin/llama-server"] {
@@ -89,6 +92,25 @@ fn the_engine_follows_the_model_and_requests_follow_its_name() {
         argv[0].as_str().unwrap().ends_with("llama-server") && argv[2].as_str().unwrap().ends_with("small.gguf"),
         "{argv}"
     );
+    // llama-server would answer for the adapter with the base model.
+    assert_eq!(server.ask(Request::post(server.url("/v1/completions"), json!({"model": "unloaded"}))).0, 404);
     assert_eq!(server.get("/v1/models/org%2Fbig")["id"], "org/big");
     assert_eq!(server.get("/default/big/v1/models")["data"][1]["id"], "sql");
+}
+
+#[test]
+fn a_command_in_tmp_runs_with_the_users_own_files() {
+    let Some(project) = Project::new() else { return };
+    let folder = TempDir::new_in("/tmp").unwrap();
+    let (engine, template) = (folder.path().join("engine"), folder.path().join("template"));
+    fs::write(&engine, format!("#!{}{ECHO}", project.python.display())).unwrap();
+    fs::set_permissions(&engine, fs::Permissions::from_mode(0o755)).unwrap();
+    project.write("hub/config.json", "{}");
+    let args = json!([template, "/home/me/grammar", "--port", "8000"]);
+    let main = json!({"name": "main", "command": [engine], "args": args});
+    let own = llm("own", json!({"model": {"uri": "./hub"}, "template": {"containers": [main]}}));
+
+    let argv =
+        ready(&mut project.command(&[own]), &["own"]).post("/v1/completions", json!({"model": "own"}))["argv"].take();
+    assert_eq!(argv.as_array().unwrap()[..3], [json!(engine), json!(template), json!("/home/me/grammar")]);
 }

@@ -16,7 +16,7 @@ fn rows() -> Value {
 }
 
 /// For the tests that are not about installing. It lasts from run to run.
-fn shared_cache() -> Option<PathBuf> {
+pub(super) fn shared_cache() -> Option<PathBuf> {
     Some(provided("SALVER_TEST_CACHE")?.join("serve"))
 }
 

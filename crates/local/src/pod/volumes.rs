@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{Container, KeyToPath, Volume};
+use salver_api::keys::INITIALIZER_CONTAINER;
 
 use super::{Context, Data, Kind};
 use crate::error::{Error, Result};
 use crate::scratch::{self, Scratch};
 
 /// Where each of a pod's volumes is on this machine.
-pub(crate) struct Volumes(BTreeMap<String, PathBuf>);
+pub(crate) struct Volumes {
+    folders: BTreeMap<String, PathBuf>,
+    /// The names of those that nothing fills before the containers start.
+    blank: Vec<String>,
+}
 
 /// One container's mount paths with what they stand for, the longest first.
 pub(crate) struct Mounts(Vec<(String, PathBuf)>);
@@ -22,17 +27,37 @@ impl Volumes {
         let volumes = context.pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
         let mounted = volumes.filter(|volume| mounts().any(|mount| mount.name == volume.name));
         let create = |volume: &Volume| Ok((volume.name.clone(), context.create_volume(volume, scratch)?));
-        mounted.map(create).collect::<Result<_>>().map(Self)
+        let initializers = containers.iter().filter(|container| container.name == INITIALIZER_CONTAINER);
+        let filled = Vec::from_iter(initializers.flat_map(|it| it.volume_mounts.iter().flatten()).map(|it| &it.name));
+        let blank = mounted.clone().filter(|volume| volume.empty_dir.is_some() && !filled.contains(&&volume.name));
+        Ok(Self {
+            blank: blank.map(|volume| volume.name.clone()).collect(),
+            folders: mounted.map(create).collect::<Result<_>>()?,
+        })
+    }
+
+    /// The words of a container's `command` that name a file of this machine which a blank volume would hide, as an
+    /// emptyDir on `/tmp` does.
+    fn hidden_programs(&self, container: &Container) -> Vec<String> {
+        let is_hidden = |word: &&String| {
+            let mounts = container.volume_mounts.iter().flatten();
+            let above = mounts.filter(|mount| Path::new(word).starts_with(&mount.mount_path));
+            let nearest = above.max_by_key(|mount| mount.mount_path.len());
+            nearest.is_some_and(|mount| self.blank.contains(&mount.name)) && Path::new(word).is_file()
+        };
+        container.command.iter().flatten().filter(is_hidden).cloned().collect()
     }
 
     pub fn mounts(&self, container: &Container) -> Mounts {
         let mut mounts = Vec::new();
         for mount in container.volume_mounts.iter().flatten() {
             let path = mount.mount_path.trim_end_matches('/');
-            if let Some(folder) = self.0.get(&mount.name).filter(|_| !path.is_empty()) {
+            if let Some(folder) = self.folders.get(&mount.name).filter(|_| !path.is_empty()) {
                 mounts.push((path.to_owned(), inside(folder, mount.sub_path.as_deref().unwrap_or_default())));
             }
         }
+        // Each stands for itself, as if it were mounted from this machine.
+        mounts.extend(self.hidden_programs(container).into_iter().map(|path| (path.clone(), path.into())));
         mounts.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         Mounts(mounts)
     }

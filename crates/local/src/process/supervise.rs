@@ -9,7 +9,7 @@ use salver_proxy::{Backend, Probe};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Process;
+use super::{Process, Reaper};
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::launch::Launch;
@@ -51,12 +51,12 @@ enum End {
 
 impl Supervised {
     /// Runs until `stop`, and returns when no process is left.
-    pub async fn run(self, stop: CancellationToken) -> Result<()> {
+    pub async fn run(self, reaper: Reaper, stop: CancellationToken) -> Result<()> {
         let (mut was_ready, mut delay) = (false, FIRST_DELAY);
         for attempts in 1.. {
             let started = Instant::now();
             // The system's error does not say whether the program or the folder is at fault.
-            let mut process = Process::spawn(&self.label, self.launch.command(), None)
+            let mut process = Process::spawn(&self.label, self.launch.command(), &reaper)
                 .doing(&format!("start {} in", self.launch.program.display()), &self.launch.folder)?;
             let until_idle = async {
                 self.until_ready(was_ready).await;

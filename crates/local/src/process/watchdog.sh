@@ -1,33 +1,29 @@
 #!/bin/sh
-# Ends a process and all that it started, once standard input closes. Salver holds the other end, which the kernel
-# closes however Salver dies. The first line of input is the process's group; standard output is its log's pipe;
-# standard error may be a lock, to be held until all have ended.
+# Ends processes and all that they started, once standard input closes. Salver holds the other end, which the kernel
+# closes however Salver dies. A line "+ MARK" names a family of processes, and "- MARK" takes that back. A mark is a
+# process group's ID, or the pipe of a log as /proc spells it. Standard error may be a lock, held until all have ended.
 
 trap '' HUP INT TERM PIPE
-exec 3>&1 4>&2 >/dev/null 2>&1
-read -r group
-read -r _
+exec 4>&2 >/dev/null 2>&1
+marks=$(awk '$1 == "+" { marks[$2] } $1 == "-" { delete marks[$2] } END { for (mark in marks) printf "%s ", mark }')
+[ -n "$marks" ] || exit 0
 
-# On Linux, an orphan that has left the group is still known by the log that it writes to.
-writers() {
-  for fd in /proc/[0-9]*/fd/[12]; do
-    # shellcheck disable=SC3013 # Every sh has -ef.
-    if [ "$fd" -ef /proc/$$/fd/3 ]; then
-      pid=${fd#/proc/}
-      printf '%s ' "${pid%%/*}"
-    fi
-  done
+# Prints each process's ID, parent, group and state. A slim Linux has no ps.
+processes() {
+  ps -A -o pid= -o ppid= -o pgid= -o stat= ||
+    cat /proc/[0-9]*/stat | sed 's/ (.*) / /' | awk '{ print $1, $3, $4, $2 }'
 }
 
-# Prints the living processes among the group, the writers and $1, and their descendants in any group or session.
+# Prints the living processes that have a mark or are among $1, and their descendants in any group or session. On
+# Linux, an orphan that has left its group is still known by the log that it writes to.
 family() {
-  if ! table=$(ps -A -o pid= -o ppid= -o pgid= -o stat=); then
-    writers
-    kill -0 "-$group" && echo "-$group"
-    return
-  fi
-  echo "$table" | awk -v group="$group" -v known=" $1 $(writers) " '
-    $4 !~ /^Z/ { parent[$1] = $2; if ($3 == group || index(known, " " $1 " ")) found[$1] = 1 }
+  { processes; ls -ln /proc/[0-9]*/fd/[12]; } | awk -v marks="$marks" -v known="$1" '
+    BEGIN {
+      for (i = split(marks, list); i; i--) marked[list[i]]
+      for (i = split(known, list); i; i--) seen[list[i]]
+    }
+    NF == 4 && $4 !~ /^Z/ { parent[$1] = $2; if ($3 in marked || $1 in seen) found[$1] }
+    NF > 4 && $NF ~ /^pipe:/ && $NF in marked { split($(NF - 2), path, "/"); found[path[3]] }
     END {
       do {
         grew = 0
@@ -37,7 +33,7 @@ family() {
     }'
 }
 
-# signal NAME TRIES: sends it to the family, and leaves as soon as all have ended.
+# signal NAME TRIES: sends it to the families, and leaves as soon as all have ended.
 signal() {
   left=$(family "$left")
   for pid in $left; do kill "-$1" "$pid"; done
@@ -50,6 +46,7 @@ signal() {
   [ -n "$left" ] || exit 0
 }
 
+unset QUOTING_STYLE
 left=''
 signal TERM 25
 # More than once, for a process that forks while it is being killed.

@@ -6,7 +6,8 @@
 use serde_json::json;
 
 use crate::error::Result;
-use crate::launch::{Ports, Variables};
+use crate::launch::Variables;
+use crate::ports::Ports;
 use crate::scratch::{self, Scratch};
 
 /// The `kserve` package listens here too, unless it is told otherwise.

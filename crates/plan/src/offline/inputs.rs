@@ -77,6 +77,7 @@ impl World {
                 Some(kind) if api_version.starts_with(Kind::GROUP) => {
                     report("kind", format!("unknown kind; did you mean `{kind}`?"))
                 }
+                None if api_version.split('/').next() == Some(Kind::GROUP) => report("kind", "unknown kind".to_owned()),
                 _ => {}
             }
             return None;

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use salver_api::Kind;
-use salver_local::{Graph, Llm, Options, Service};
+use salver_local::{Graph, Llm, Options, Service, console};
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
@@ -20,7 +20,7 @@ pub struct Args {
     /// Where to keep models and Python environments [default: ~/.cache/salver]
     #[arg(long, value_name = "DIR", env = "SALVER_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
-    /// Download models again, even if the cache has them
+    /// Download models again, even if they have not changed
     #[arg(long)]
     refresh: bool,
     /// The Python for MLServer and transformers [default: the newest of 3.9 to 3.12 on PATH]
@@ -28,8 +28,21 @@ pub struct Args {
     python: Option<PathBuf>,
 }
 
+/// Everything goes through the console, the last error too, so that a stream that nobody reads holds nothing up.
 pub async fn run(args: Args) -> miette::Result<()> {
-    let world = args.inputs.load(Installation { is_local: true, ..Installation::default() })?;
+    let outcome = serve(args).await;
+    if let Err(report) = &outcome {
+        console::say(format_args!("Error: {report:?}"));
+    }
+    console::flush();
+    // Not a return, which would wait for a download's or a copy's thread.
+    std::process::exit(outcome.is_err().into())
+}
+
+async fn serve(args: Args) -> miette::Result<()> {
+    let (world, problems) = args.inputs.admit(Installation { is_local: true, ..Installation::default() });
+    problems.iter().for_each(console::say);
+    inputs::refuse_errors(&problems)?;
     let (mut services, mut llms, mut graphs) = (Vec::new(), Vec::new(), Vec::new());
     for (input, rendered) in inputs::render(&world)? {
         let (explain, file) = (|failure| inputs::explain(input, &failure), Path::new(input.origin.file()));

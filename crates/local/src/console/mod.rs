@@ -1,17 +1,55 @@
-//! What the user sees. A closed stream is no reason to stop serving, so nothing here uses `println!`.
+//! What the user sees. A closed or unread stream is no reason to stop serving, so nothing here uses `println!`.
+
+mod stream;
 
 use std::fmt::Display;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use salver_proxy::{Llm, Protocol};
+use salver_storage::{Progress, Summary};
 use serde_json::json;
+
+use self::stream::Stream;
+
+static STDOUT: LazyLock<Arc<Stream>> = LazyLock::new(|| Stream::start(io::stdout()));
+static STDERR: LazyLock<Arc<Stream>> = LazyLock::new(|| Stream::start(io::stderr()));
+
+/// How much may wait for a reader before the lines of processes are dropped, and then Salver's own.
+const BACKLOG: usize = 8 << 20;
+const OWN_BACKLOG: usize = BACKLOG + (1 << 20);
 
 /// A process that never ends its line must not fill memory.
 const LONGEST_LINE: u64 = 16 << 10;
 
 /// A message of Salver's own.
-pub(crate) fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+pub fn say(message: impl Display) {
+    STDERR.push(&format!("{message}\n"), OWN_BACKLOG);
+}
+
+/// Gives readers a moment to take what is left. Call it before the process exits.
+pub fn flush() {
+    [&STDERR, &STDOUT].iter().for_each(|stream| stream.flush(Duration::from_secs(2)));
+}
+
+/// A pull's progress as plain lines, for when stderr is no terminal and so may not be read.
+pub(crate) struct PullLog;
+
+impl Progress for PullLog {
+    fn started(&self, source: &str, _files: usize, _bytes: Option<u64>) {
+        say(format_args!("Pulling {source}"));
+    }
+
+    fn note(&self, message: &str) {
+        say(message);
+    }
+
+    fn finished(&self, summary: Option<&Summary>) {
+        if let Some(Summary { bytes, elapsed, .. }) = summary {
+            say(format_args!("Pulled {bytes} bytes in {:.1} s", elapsed.as_secs_f64()));
+        }
+    }
 }
 
 /// Copies a process's output to stderr until it ends, with `label` before each line. It blocks.
@@ -21,7 +59,7 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
     let (mut output, mut line, mut exception) = (BufReader::new(output), Vec::new(), None);
     while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         let text = String::from_utf8_lossy(&line);
-        say(format_args!("[{label}] {}", text.trim_end()));
+        STDERR.push(&format!("[{label}] {}\n", text.trim_end()), BACKLOG);
         let kind = text.split_once(": ").map(|(kind, _)| kind).filter(|kind| !kind.contains(' '));
         if kind.is_some_and(|kind| kind.ends_with("Error") || kind.ends_with("Exception")) {
             exception = Some(text.trim_end().to_owned());
@@ -54,5 +92,5 @@ fn quoted(json: &str) -> String {
 
 fn ready(name: &str, url: &str, route: &str, body: &str) {
     let curl = format!("curl {url}{route} -H 'Content-Type: application/json' -d {body}");
-    let _ = io::stdout().write_all(format!("{name} is ready at {url}\n  {curl}\n").as_bytes());
+    STDOUT.push(&format!("{name} is ready at {url}\n  {curl}\n"), usize::MAX);
 }
