@@ -4,7 +4,7 @@ use rustix::process::{Signal, geteuid};
 
 use super::commands::{model_file, serve_files, with_storage, zip};
 use super::*;
-use crate::support::Run;
+use crate::support::{Run, previous_release};
 
 fn sums(project: &Project, uri: &str) -> Command {
     project.command(&[custom("sums", with_storage(project.container("v1"), uri))])
@@ -104,7 +104,7 @@ fn a_read_only_cache_serves() {
 
 #[test]
 fn the_previous_releases_cache_serves_with_no_network() {
-    let (Some(project), Some(previous)) = (Project::new(), provided("SALVER_TEST_PREVIOUS_RELEASE")) else { return };
+    let (Some(project), Some(previous)) = (Project::new(), previous_release()) else { return };
     let (files, origin) = serve_files(&project);
     let example = ["model.joblib", "requirements.txt"].map(|name| repo("examples/iris").join(name));
     Command::new(&project.python).args(["-m", "zipfile", "-c"]).arg(project.path("iris.zip")).args(example).run();

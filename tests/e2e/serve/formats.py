@@ -91,6 +91,10 @@ trees.save_model(add("lgb", "lightgbm", by_name(trees.predict), ["a", "b"]) / "m
 trees = lightgbm.train(options, lightgbm.Dataset(PLACES, PRICES))
 folder = add("lgb-places", "lightgbm", by_category(trees.predict), ["floor_area", "postcode", "town"])
 trees.save_model(folder / "model.bst")
+ranked = pd.DataFrame({"n": [1.0] * 100, "size": pd.Categorical(["S", "L"] * 50, categories=["S", "L"], ordered=True)})
+trees = lightgbm.train(options, lightgbm.Dataset(ranked, TARGET))
+cases = [gives([{"size": "L", "n": 1}], trees.predict(ranked[1:2]))]
+trees.save_model(add("lgb-ordered", "lightgbm", cases) / "model.bst")
 
 # KServe's server gives the booster's output, and MLServer, which V2 chooses, the labels.
 classifier = xgboost.XGBClassifier(n_estimators=10).fit(NUMBERS, NUMBERS["a"])
