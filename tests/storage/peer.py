@@ -2,6 +2,7 @@
 
 peer.py pull URI DIR [URI DIR]...    download with kserve-storage
 peer.py azure URL KEY DIR            upload DIR as the container `models`, and print a signature for it
+peer.py sign-blob KEY NAME           print a signature that may read that one blob of `models`
 peer.py encrypt KEY DIR              encrypt each file ALG.ENC.FORM of DIR in place, FORM being compact or json
 """
 
@@ -35,6 +36,13 @@ def azure(url: str, key: str, folder: str) -> None:
     print(generate_container_sas(service.account_name, "models", key, permission="rl", expiry=expiry))
 
 
+def sign_blob(key: str, name: str) -> None:
+    from azure.storage.blob import generate_blob_sas
+
+    expiry = datetime.now(timezone.utc) + timedelta(hours=1)
+    print(generate_blob_sas("account", "models", name, account_key=key, permission="r", expiry=expiry))
+
+
 def encrypt(key: str, folder: str) -> None:
     from jwcrypto import jwe, jwk
 
@@ -47,4 +55,4 @@ def encrypt(key: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {"pull": pull, "azure": azure, "encrypt": encrypt}[sys.argv[1]](*sys.argv[2:])
+    {"pull": pull, "azure": azure, "sign-blob": sign_blob, "encrypt": encrypt}[sys.argv[1]](*sys.argv[2:])

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use salver_api::sidecar::LogFormat;
+
 pub struct Options {
     /// Every interface, if there is none.
     pub address: Option<IpAddr>,
@@ -58,29 +60,10 @@ pub struct LoggerOptions {
     pub skip_verify: bool,
 
     pub store_path: String,
-    pub format: Format,
+    pub format: LogFormat,
     /// The URL of a service that makes the files, in place of `format`.
     pub marshaller: Option<String>,
     pub batch_size: usize,
     /// How long the first record of a file may wait for the others.
     pub batch_interval: Option<Duration>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Format {
-    Json,
-    Csv,
-    Parquet,
-}
-
-impl Format {
-    pub const ALL: [Self; 3] = [Self::Json, Self::Csv, Self::Parquet];
-
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Json => "json",
-            Self::Csv => "csv",
-            Self::Parquet => "parquet",
-        }
-    }
 }

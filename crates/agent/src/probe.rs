@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, Version, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version, header};
+use hyper::body::Body as _;
 use salver_proxy::wire::{Body, Upstream};
 use serde::Deserialize;
 use serde_json::Value;
@@ -67,6 +68,17 @@ impl Readiness {
             ))
         });
         checks.collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether a request is one of these probes, as Knative's queue-proxy sends them through the sidecar. A caller can
+    /// forge that, but then carries no input and reaches no model.
+    pub fn is_probe(&self, request: &Request<Body>) -> bool {
+        let agent = request.headers().get(header::USER_AGENT);
+        let is_probed = |(check, _): &(Check, _)| matches!(check, Check::Get(_, path, _) if path.path_and_query() == request.uri().path_and_query());
+        agent.is_some_and(|agent| agent.as_bytes().starts_with(b"kube-probe/"))
+            && request.method() == Method::GET
+            && request.body().is_end_stream()
+            && self.0.iter().any(is_probed)
     }
 
     pub async fn check(&self) -> Result<(), String> {

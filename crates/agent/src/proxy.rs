@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, he
 use salver_proxy::wire::{Body, Peer, Style};
 use tokio_util::sync::CancellationToken;
 
-use crate::batcher::Batcher;
+use crate::batcher::{Batcher, Outcome};
 use crate::logger::Logger;
 use crate::metrics::{self, Metrics};
 use crate::model_server::ModelServer;
@@ -35,19 +35,20 @@ impl Proxy {
         self.metrics.requests.inc();
         let style = Style::of(&request);
         let mut logged = None;
-        let is_kubelets = |agent: &HeaderValue| agent.as_bytes().starts_with(b"kube-probe/");
-        if let Some(logger) =
-            self.logger.as_ref().filter(|_| !request.headers().get(header::USER_AGENT).is_some_and(is_kubelets))
-        {
+        if let Some(logger) = self.logger.as_ref().filter(|_| !self.readiness.is_probe(&request)) {
             match logger.request(&mut request).await {
                 Ok(call) => logged = Some((logger, call)),
                 Err(error) => return style.refuse_body(&error),
             }
         }
-        let response = match self.batcher.as_ref().filter(|_| Batcher::takes(&request)) {
-            Some(batcher) => batcher.answer(request).await,
-            None => {
-                add_caller(request.headers_mut(), peer);
+        add_caller(request.headers_mut(), peer);
+        let outcome = match &self.batcher {
+            Some(batcher) => batcher.offer(request).await,
+            None => Outcome::Declined(request),
+        };
+        let response = match outcome {
+            Outcome::Answered(response) => response,
+            Outcome::Declined(request) => {
                 self.server.send(request).await.unwrap_or_else(|(status, message)| style.refuse(status, message))
             }
         };

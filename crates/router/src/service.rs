@@ -45,7 +45,7 @@ impl Service {
             return Err("it has no serviceUrl".to_owned());
         }
         let invalid = |cause: &dyn ToString| format!("its serviceUrl is invalid: {}", cause.to_string());
-        let url = Url::parse(url).map_err(|cause| invalid(&cause))?;
+        let url = salver_api::sidecar::http_url(url).map_err(|cause| invalid(&format!("it {cause}")))?;
         let origin = origins.of(&url)?;
         let path = path_of(&url).map_err(|cause| invalid(&cause))?;
         let host = url[Position::BeforeHost..Position::AfterPort].parse::<HeaderValue>();

@@ -1,6 +1,11 @@
 //! The variables that configure a pull.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use crate::{Error, Result};
 
@@ -29,6 +34,23 @@ impl Env {
     /// The value of the first of `names` that is set.
     pub(crate) fn first(&self, names: &[&str]) -> Option<&str> {
         names.iter().find_map(|name| self.get(name))
+    }
+
+    /// A variable that names a file or a folder, in which `~/` is the home folder.
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(|path| self.expand(path))
+    }
+
+    pub(crate) fn expand(&self, path: &str) -> PathBuf {
+        path.strip_prefix("~/").and_then(|rest| self.in_home(rest)).unwrap_or_else(|| path.into())
+    }
+
+    pub(crate) fn in_home(&self, path: &str) -> Option<PathBuf> {
+        Some(Path::new(self.get("HOME")?).join(path))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
     }
 
     pub(crate) fn is_true(&self, name: &str) -> bool {

@@ -61,7 +61,9 @@ pub enum Error {
     Empty,
 
     #[error("the image has no files under /models")]
-    #[diagnostic(help("a model's image must hold it in that folder, as a modelcar does"))]
+    #[diagnostic(help(
+        "a model's image must hold it in that folder, as a modelcar does; an artifact must name its files, as ModelPack and ORAS do"
+    ))]
     NoModelInImage,
 
     #[error("cannot decrypt {name:?}: {reason}")]

@@ -25,7 +25,12 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// [`Error::is_unreachable`] tells a missing network from other errors.
 pub async fn revision(uri: &str, env: &Env) -> Result<Option<String>, Error> {
     let usual = Settings::from_env(env)?;
-    let settings = Settings { attempts: usual.attempts.min(ATTEMPTS), connect_timeout: TIMEOUT, ..usual };
+    let settings = Settings {
+        attempts: usual.attempts.min(ATTEMPTS),
+        connect_timeout: TIMEOUT,
+        max_retry_after: TIMEOUT,
+        ..usual
+    };
     let context = Context { env, settings, filter: Filter::from_env(env)?, progress: &Silent };
     of(&source::find(Location::parse(uri)?, &context).await?, &context)
 }
@@ -46,5 +51,9 @@ pub(crate) fn of(model: &Model, context: &Context<'_>) -> Result<Option<String>>
 /// A short name for a list of texts.
 pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let joined = Vec::from_iter(parts.into_iter().map(|part| part.as_ref().to_owned())).join("\0");
-    digest::digest(&SHA256, joined.as_bytes()).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&digest::digest(&SHA256, joined.as_bytes()).as_ref()[..16])
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

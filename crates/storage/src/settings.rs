@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub files: usize,
     /// Tries in a row that may bring no new byte.
     pub attempts: u32,
+    /// A server that asks for a longer wait is asked again anyway, so that a pull never looks hung for hours.
+    pub max_retry_after: Duration,
     pub connect_timeout: Duration,
     /// How long a connection may stay silent. A transfer as a whole has no deadline.
     pub stall_timeout: Duration,
@@ -27,6 +29,7 @@ impl Settings {
             connections,
             files: connections,
             attempts: env.positive("SALVER_PULL_ATTEMPTS")?.unwrap_or(7),
+            max_retry_after: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(15),
             stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?.unwrap_or(Duration::from_secs(30)),
             unpack_limit: env.positive("SALVER_PULL_UNPACK_LIMIT")?,

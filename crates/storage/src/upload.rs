@@ -13,7 +13,7 @@ use crate::{
     uri::{self, Prefix},
 };
 
-/// A folder in a bucket: `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `abfs://CONTAINER[@ACCOUNT.HOST]/PATH`.
+/// A folder in a bucket.
 pub struct Folder {
     store: Store,
     prefix: Prefix,
@@ -22,39 +22,20 @@ pub struct Folder {
     connection: OnceCell<(Remote, Url)>,
 }
 
-enum Store {
+/// The kind of store that a [`Folder`] is in.
+pub enum Store {
     S3,
     Gcs,
-    Azure { host: Option<String> },
+    /// With no host, the variables name the account.
+    Azure {
+        host: Option<String>,
+    },
 }
 
 impl Folder {
-    /// Nothing is sent yet, and no credential is read.
-    pub fn new(uri: &str, env: Env) -> Result<Self, Error> {
-        if uri.contains(['?', '#']) {
-            return Err(Error::InvalidUri("a folder to write to has no query or fragment"));
-        }
-        let (store, path) = match uri.split_once("://") {
-            Some(("s3", path)) => (Store::S3, path.to_owned()),
-            Some(("gs", path)) => (Store::Gcs, path.to_owned()),
-            Some(("abfs" | "abfss", rest)) => {
-                let (authority, key) = rest.split_once('/').unwrap_or((rest, ""));
-                let (container, host) = authority.split_once('@').map_or((authority, None), |(c, h)| (c, Some(h)));
-                if host.is_some_and(|host| !uri::is_name(host)) {
-                    return Err(Error::InvalidUri("what follows its '@' is not a host name"));
-                }
-                (Store::Azure { host: host.map(str::to_owned) }, format!("{container}/{key}"))
-            }
-            _ => return Err(Error::InvalidUri("its scheme is not s3, gs or abfs")),
-        };
-        Ok(Self { store, prefix: uri::prefix(&path)?, env, connection: OnceCell::new() })
-    }
-
-    /// The folder at `path` inside this one.
-    pub fn join(mut self, path: &str) -> Result<Self, Error> {
-        let Prefix { bucket, key } = &self.prefix;
-        self.prefix = uri::prefix(&format!("{bucket}/{key}/{path}"))?;
-        Ok(self)
+    /// `path` is `BUCKET/FOLDER`. Nothing is sent yet, and no credential is read.
+    pub fn new(store: Store, path: &str, env: Env) -> Result<Self, Error> {
+        Ok(Self { store, prefix: uri::prefix(uri::without_dots(path)?)?, env, connection: OnceCell::new() })
     }
 
     /// Writes the object `name` in one request, replacing any of that name.
@@ -79,7 +60,8 @@ impl Folder {
     }
 
     async fn connect(&self) -> Result<(Remote, Url)> {
-        let settings = Settings { attempts: 3, ..Settings::from_env(&self.env)? };
+        // The caller knows better whether a later try is worth its wait.
+        let settings = Settings { attempts: 2, ..Settings::from_env(&self.env)? };
         let context = Context { env: &self.env, settings, filter: Default::default(), progress: &Silent };
         match &self.store {
             Store::S3 => s3::for_writing(&self.prefix.bucket, &context).await,

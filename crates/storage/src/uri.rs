@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::{Error, Result, source::oci::Reference};
+use crate::{
+    Error, Result,
+    source::{azure, oci::Reference},
+};
 
 /// A parsed storage URI. It can hold secrets, so it cannot be printed.
 pub(crate) enum Location {
@@ -27,6 +30,8 @@ pub(crate) enum Location {
 pub(crate) struct Repo {
     pub name: String,
     pub revision: String,
+    /// A file or a folder in it; empty for all of it.
+    pub path: String,
 }
 
 /// An object, or a folder of objects, in a bucket.
@@ -52,6 +57,26 @@ impl Location {
             _ => Err(Error::InvalidUri("its scheme is unknown")),
         }
     }
+
+    /// What makes two pulls ones of the same source, given the `uri` that this was parsed from. Credentials do not.
+    pub fn identity(&self, uri: &str) -> String {
+        let public = redact(uri).trim_end_matches('/').to_owned();
+        match self {
+            Self::Local(path) => format!("{:?}", std::path::absolute(path).ok().map(|path| PathBuf::from_iter(&path))),
+            // The query can choose the file, as in `download?id=7`.
+            Self::Http(url) => {
+                format!("{public} {:?}", Vec::from_iter(url.query_pairs().filter(|(name, _)| !signs(name))))
+            }
+            _ => public,
+        }
+    }
+}
+
+/// Whether a query parameter is one by which the stores and CDNs sign a URL.
+fn signs(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["x-amz-", "x-goog-"].iter().any(|prefix| name.starts_with(prefix))
+        || ["signature", "expires", "policy", "key-pair-id", "token"].contains(&name.as_str())
 }
 
 /// The URI without the parts that can hold a secret: user, password, query and fragment.
@@ -88,7 +113,7 @@ fn web(uri: &str) -> Result<Location> {
             let path = percent_decode_str(url.path().trim_matches('/'))
                 .decode_utf8()
                 .map_err(|_| Error::InvalidUri("its path is not UTF-8"))?;
-            let prefix = prefix(&path)?;
+            let prefix = prefix(without_dots(&path)?)?;
             url.set_path("");
             Ok(location(url, prefix))
         }
@@ -101,7 +126,7 @@ fn web(uri: &str) -> Result<Location> {
 /// The `blob` of `ACCOUNT.blob.core.windows.net` or `ACCOUNT.z12.blob.storage.azure.net`.
 fn azure_service(url: &Url) -> Option<&str> {
     let host = url.domain()?;
-    let start = host.strip_suffix(".core.windows.net").or_else(|| host.strip_suffix(".storage.azure.net"))?;
+    let start = azure::CLOUDS.iter().find_map(|(suffix, _)| host.strip_suffix(suffix))?;
     start.rsplit_once('.').map(|(_, service)| service)
 }
 
@@ -110,11 +135,15 @@ pub(crate) fn prefix(path: &str) -> Result<Prefix> {
     if !is_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
         return Err(Error::InvalidUri("a bucket or container name has only letters, digits, '.', '-' and '_'"));
     }
-    Ok(Prefix { bucket: bucket.to_owned(), key: without_dots(key)?.trim_start_matches('/').to_owned() })
+    let key = key.trim_start_matches('/');
+    if matches!(key, "." | "..") {
+        return Err(Error::InvalidUri("a key cannot be '.' or '..'"));
+    }
+    Ok(Prefix { bucket: bucket.to_owned(), key: key.to_owned() })
 }
 
 /// A URL cannot carry these segments: the request would silently go to another path.
-fn without_dots(path: &str) -> Result<&str> {
+pub(crate) fn without_dots(path: &str) -> Result<&str> {
     if path.split('/').any(|part| part == "." || part == "..") {
         return Err(Error::InvalidUri("its path has a '.' or '..' segment"));
     }
@@ -124,11 +153,16 @@ fn without_dots(path: &str) -> Result<&str> {
 fn repo(rest: &str, default_revision: &str) -> Result<Repo> {
     let (name, revision) = rest.split_once(':').unwrap_or((rest, ""));
     let revision = if revision.is_empty() { default_revision } else { revision };
-    let is_repo = name.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model));
-    if !is_repo || revision.starts_with('.') || revision.contains(['?', '#', '@']) {
-        return Err(Error::InvalidUri("a model on a hub is written OWNER/MODEL or OWNER/MODEL:REVISION"));
+    let mut parts = name.splitn(3, '/');
+    let [owner, model, path] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+    if !is_name(owner) || !is_name(model) || revision.starts_with('.') || revision.contains(['?', '#', '@']) {
+        return Err(Error::InvalidUri("a model on a hub is written OWNER/MODEL[/PATH][:REVISION]"));
     }
-    Ok(Repo { name: name.to_owned(), revision: revision.to_owned() })
+    Ok(Repo {
+        name: format!("{owner}/{model}"),
+        revision: revision.to_owned(),
+        path: path.trim_matches('/').to_owned(),
+    })
 }
 
 pub(crate) fn is_name(name: &str) -> bool {
@@ -151,14 +185,15 @@ mod tests {
         fn whatever_parses_is_safe_to_put_in_a_url(
             uri in r"(s3://|gs://|hf://|https://a\.blob\.core\.windows\.net/)?(a|b|/|\.|:|@|\?|%2e|%2F|\PC){0,10}",
         ) {
-            let path = match Location::parse(&uri) {
+            let under_root = |path: &str| crate::net::extend(&Url::parse("http://store").unwrap(), path.split('/'), &[]);
+            let (url, path) = match Location::parse(&uri) {
                 Ok(Location::S3(prefix) | Location::Gcs(prefix) | Location::AzureBlob(_, prefix)) => {
-                    format!("{}/{}", prefix.bucket, prefix.key)
+                    let url = crate::net::object_url(&under_root(&prefix.bucket), &prefix.key);
+                    (url, format!("{}/{}", prefix.bucket, prefix.key))
                 }
-                Ok(Location::Hub(repo)) => repo.name,
+                Ok(Location::Hub(repo)) => (under_root(&repo.name), repo.name),
                 _ => return Ok(()),
             };
-            let url = crate::net::extend(&Url::parse("http://store").unwrap(), path.split('/'), &[]);
             prop_assert_eq!(percent_decode_str(url.path()).decode_utf8_lossy(), format!("/{path}"));
         }
 

@@ -1,11 +1,12 @@
 """The batcher."""
 
+import gzip
 import json
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from rig import NEVER, PREDICT, Case, call, echo, eventually, free_port
+from rig import NEVER, PREDICT, Case, Message, call, echo, eventually, free_port
 
 
 def together(agent, requests):
@@ -98,3 +99,42 @@ class Batching(Case):
             self.assertEqual(agent.stop(), 0)
         self.assertEqual(json.loads(waiting.result().body)["predictions"], [7])
         self.assertEqual([event.body for event in sink.seen], [b'{"instances": [7]}', waiting.result().body])
+
+    def test_only_requests_that_agree_are_joined_and_the_model_sees_what_they_agree_on(self) -> None:
+        def scale(message: Message) -> tuple:
+            body = json.loads(message.body)
+            factor = body.get("parameters", {}).get("scale", 1) * int(message.headers.get("X-Scale", 1))
+            factor *= int(message.path.partition("?scale=")[2] or 1)
+            return 200, {"predictions": [row * factor for row in body["instances"]]}
+
+        model = self.serve(scale)
+        agent = self.batcher(model.port, 2)
+        kinds = [
+            (1, "", {}, {}),
+            (10, "", {"parameters": {"scale": 10}}, {}),
+            (20, "", {"parameters": {"scale": 20}}, {}),
+            (30, "?scale=30", {}, {}),
+            (40, "", {}, {"X-Scale": "40"}),
+        ]
+        with ThreadPoolExecutor(10) as pool:
+            waiting = []
+            for row in 2, 3:
+                for factor, query, fields, headers in kinds:
+                    tracing = {"traceparent": f"{row}", "X-Request-Id": f"{row}", "X-B3-TraceId": f"{row}"}
+                    request = PREDICT + query, {"instances": [row], **fields}, headers | tracing
+                    waiting.append((row * factor, pool.submit(call, agent.port, *request)))
+            for expected, answer in waiting:
+                self.assertEqual(json.loads(answer.result().body)["predictions"], [expected])
+        self.assertEqual([message.headers["traceparent"] for message in model.seen], [None] * len(kinds))
+        call(agent.port, body={"instances": [1, 2]}, headers={"traceparent": "alone"})
+        self.assertEqual(model.seen[-1].headers["traceparent"], "alone")
+
+    def test_a_prediction_that_cannot_be_joined_goes_straight_through(self) -> None:
+        agent = self.batcher(self.serve(lambda message: (200, message.body)).port, 1)
+        for body, headers in [
+            (b'{"inputs": [1]}', {}),
+            (b"\x89PNG", {"Content-Type": "image/png"}),
+            (gzip.compress(b'{"instances": [1]}'), {"Content-Encoding": "gzip"}),
+            (b'{"instances": [1]}', {"Ce-Specversion": "1.0"}),
+        ]:
+            self.assertEqual(call(agent.port, body=body, headers=headers)[::2], (200, body))

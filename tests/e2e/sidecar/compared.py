@@ -49,9 +49,34 @@ def content(path, body):
     return json.loads(body) if body[:1] in (b"{", b"[") else body.decode()
 
 
+def as_salver_differs(recorded: dict) -> dict:
+    """Changes KServe's side in each way that docs/compatibility.md lists."""
+    for name, case in recorded.items():
+        for delivery in case["sink"]:
+            # A caller's ID may repeat, so its file has a suffix.
+            delivery["call"] = delivery["call"].replace("/order-1-", "/order-1-SUFFIX-")
+            headers = delivery["headers"]
+            kind = headers.get("ce-type", "").rpartition(".")[2]
+            # No two events share a source and an ID.
+            if headers.get("ce-id") == "order-1":
+                headers["ce-source"] += f"#{kind}-SUFFIX"
+            elif kind == "response":
+                headers["ce-source"] += "#response"
+            # KServe labels a response with its request's content type, and a GET has none.
+            if name == "events" and kind == "response":
+                headers.setdefault("content-type", "application/json")
+        case["sink"].sort(key=lambda call: json.dumps(call, sort_keys=True))
+    # A batch has its callers' headers, query and other fields.
+    recorded["batch"]["server"][0][2] = "ann"
+    recorded["late batch"]["server"][0][1] += "?a"
+    recorded["late batch"]["server"][0][3]["b"] = 2
+    return recorded
+
+
 def steady(value, port):
     """With a name in place of each time, fresh ID and port."""
     text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "UUID", json.dumps(value))
+    text = re.sub(r"(order-1|#request|#response)-[0-9a-f]{12}", r"\1-SUFFIX", text)
     return json.loads(re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME", text).replace(f"localhost:{port}", "localhost:PORT"))
 
 
@@ -108,11 +133,7 @@ class Compared(Case):
             recorded = {name: self.observe(self.kserve, *case) for name, case in CASES.items()}
             lines = [f"{json.dumps(name)}: {json.dumps(seen, sort_keys=True)}" for name, seen in recorded.items()]
             RECORDING.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        recorded = json.loads(RECORDING.read_text())
-        # The one difference: KServe labels a response with its request's content type, and a GET has none.
-        for event in recorded["events"]["sink"]:
-            if event["headers"]["ce-type"].endswith(".response"):
-                event["headers"].setdefault("content-type", "application/json")
+        recorded = as_salver_differs(json.loads(RECORDING.read_text()))
         for name, case in CASES.items():
             with self.subTest(name):
                 self.assertEqual(self.observe(self.salver, *case), recorded[name])

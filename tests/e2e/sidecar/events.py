@@ -1,10 +1,12 @@
 """The logger, with a sink of CloudEvents."""
 
+import gzip
 import json
 import shutil
 import socket
 import ssl
 import subprocess
+import zlib
 from datetime import datetime
 
 from cloudevents.http import from_http
@@ -31,9 +33,9 @@ class Events(Case):
         request, response = parsed(sink.wait(2))
         self.assertEqual((request["type"], request.data), (REQUEST, ROWS))
         self.assertEqual((response["type"], response.data), (RESPONSE, {"predictions": [[1, 2]]}))
-        for event in request, response:
+        for event, source in (request, "pod"), (response, "pod#response"):
             names = "specversion", "id", "source", "inferenceservicename", "namespace", "component"
-            self.assertEqual([event[name] for name in names], ["1.0", request["id"], "pod", "m", "ns", "predictor"])
+            self.assertEqual([event[name] for name in names], ["1.0", request["id"], source, "m", "ns", "predictor"])
             self.assertEqual(json.loads(event["metadata"]), {"X-User": ['é"猫']})
             self.assertEqual(json.loads(event["annotations"]), {"note": note, "a.io/b": "c=d"})
             self.assertTrue(event["time"].endswith("Z") and datetime.fromisoformat(event["time"][:19]))
@@ -84,13 +86,13 @@ class Events(Case):
 
         agent = self.agent(model.port, "--log-url", f"http://me:SECRET@127.0.0.1:{free_port()}/?key=SECRET")
         self.assertEqual(call(agent.port, body=ROWS).status, 200)
-        eventually("the losses", lambda: agent.dropped("sink_failed") == 2 and "Connection refused" in agent.log())
+        eventually("the warning", lambda: "Connection refused" in agent.log())
         self.assertNotIn("SECRET", agent.log())
 
     def test_a_sink_is_trusted_by_its_authority_even_one_that_comes_later(self):
         folder, model = self.folder(), self.serve(echo)
         openssl = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=sink -keyout key "
-        openssl += "-out crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        openssl += "-out crt -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(openssl.split(), cwd=folder, check=True, capture_output=True)
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(f"{folder}/crt", f"{folder}/key")
@@ -102,4 +104,69 @@ class Events(Case):
         eventually("the refusal", lambda: "invalid peer certificate" in careful.log())
         shutil.copy(f"{folder}/crt", f"{folder}/ca")
         call(careful.port, "/", b"trusted")
-        self.assertEqual([event.body for event in sink.wait(2)], [b"careless", b"trusted"])
+        self.assertEqual(sorted(event.body for event in sink.wait(3)), [b"careless", b"doubted", b"trusted"])
+
+    def test_only_a_real_probe_escapes_the_logger(self) -> None:
+        sink, model = self.serve(), self.serve(echo)
+        probe = json.dumps({"httpGet": {"port": model.port, "path": "/ready"}})
+        agent = self.agent(model.port, "--log-url", sink.url, "--log-mode=request", "--readiness-probe", probe)
+        for name, path, body in [
+            ("probe", "/ready", None),
+            ("prediction", PREDICT, ROWS),
+            ("query", "/ready?prompt=a", None),
+            ("body", "/ready", b"a"),
+        ]:
+            self.assertEqual(call(agent.port, path, body, {"User-Agent": "kube-probe/1", "Ce-Id": name}).status, 200)
+        self.assertEqual(agent.stop(), 0)
+        self.assertEqual(sorted(event.headers["Ce-Id"] for event in sink.seen), ["body", "prediction", "query"])
+
+    def test_records_wait_for_a_sink_that_is_down(self) -> None:
+        is_up, taken = self.gate(), []
+        sink = self.serve(lambda message: (taken.append(message.body) or 200, b"") if is_up.is_set() else (503, b""))
+        agent = self.agent(self.serve().port, "--log-url", sink.url, "--log-mode=request")
+        bodies = [b"%02d" % number for number in range(20)]
+        for body in bodies:
+            call(agent.port, "/", body)
+        eventually("five tries of each", lambda: len(sink.seen) >= 100 or agent.dropped("sink_failed"))
+        is_up.set()
+        eventually("an empty queue", lambda: agent.count("log_queue_bytes") == 0)
+        self.assertEqual((sorted(taken), agent.dropped("sink_failed")), (bodies, 0))
+
+    def test_a_record_is_given_up_when_it_is_rejected_or_its_room_is_needed(self) -> None:
+        sink = self.serve(lambda message: (400 if message.body == b"bad" else 503, b""))
+        agent = self.agent(self.serve().port, "--log-url", sink.url, "--log-mode=request", "--log-queue-size=1")
+        call(agent.port, "/", b"bad")
+        eventually("the rejection", lambda: agent.dropped("sink_failed") == 1)
+        self.assertEqual(len(sink.seen), 1)
+        eventually(
+            "an old record to go", lambda: call(agent.port, "/", b"x" * 600_000) and agent.dropped("sink_failed") > 1
+        )
+
+    def test_no_two_events_share_a_source_and_an_id(self) -> None:
+        sink = self.serve()
+        agent = self.agent(self.serve(lambda _: (202, {})).port, "--log-url", sink.url)
+        for headers in {}, {"Ce-Id": "same"}, {"Ce-Id": "same"}:
+            call(agent.port, body=ROWS, headers=headers)
+        self.assertEqual(agent.stop(), 0)
+        events = parsed(sink.seen)
+        self.assertEqual(len({(event["source"], event["id"]) for event in events}), 6)
+        pairs = [(event["id"], event["source"].partition("-")[2]) for event in events]
+        self.assertEqual(sorted(pairs[:3]), sorted(pairs[3:]))
+
+    def test_a_compressed_body_is_logged_as_its_content_or_labelled(self) -> None:
+        sink, plain = self.serve(), json.dumps(ROWS).encode()
+        model = self.serve(lambda _: (200, zlib.compress(b"[1]"), {"Content-Encoding": "deflate"}))
+        agent = self.agent(model.port, "--log-url", sink.url, "--log-queue-size=1")
+        bomb, opaque = gzip.compress(bytes(5_000_000)), 'application/octet-stream; encoding="%s"'
+        for coding, body, expected in [
+            ("gzip", gzip.compress(plain), ("application/json", plain)),
+            ("gzip", bomb, (opaque % "gzip", bomb)),
+            ("br", b"unknown", (opaque % "br", b"unknown")),
+        ]:
+            sink.seen.clear()
+            answer = call(
+                agent.port, body=body, headers={"Content-Type": "application/json", "Content-Encoding": coding}
+            )
+            self.assertEqual((model.seen[-1].body, answer.body), (body, zlib.compress(b"[1]")))
+            logged = {m.headers["Ce-Type"]: (m.headers["Content-Type"], m.body) for m in sink.wait(2)}
+            self.assertEqual(logged, {REQUEST: expected, RESPONSE: ("application/json", b"[1]")})

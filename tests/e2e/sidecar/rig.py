@@ -70,7 +70,8 @@ print(json.dumps([[[field.name, str(field.type), field.nullable] for field in ta
 
 def echo(message):
     """A model whose prediction for each instance is the instance."""
-    return 200, {"predictions": json.loads(message.body)["instances"]} if message.path.endswith(":predict") else {}
+    is_prediction = message.path.partition("?")[0].endswith(":predict")
+    return 200, {"predictions": json.loads(message.body)["instances"]} if is_prediction else {}
 
 
 class Recorder(http.server.ThreadingHTTPServer):
@@ -115,7 +116,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_PUT = do_GET
+    do_POST = do_PUT = do_CONNECT = do_GET
 
     def log_message(self, *arguments):
         pass

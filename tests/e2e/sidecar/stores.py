@@ -25,7 +25,9 @@ class Stores(Case):
         call(agent.port, "/", b"\xff rows", {"Ce-Id": "../up?é".encode()})
         eventually("the upload", lambda: agent.count("log_sent_total") + agent.dropped("sink_failed"))
         self.assertEqual(agent.count("log_sent_total"), 1, agent.log())
-        return "top/ns/m/predictor/a b/..%2Fup%3F%C3%A9-request.json"
+
+    def check_key(self, key: str) -> None:
+        self.assertRegex(key, r"^top/ns/m/predictor/a b/\.\.%2Fup%3F%C3%A9-[0-9a-f]{12}-request\.json$")
 
     def check_record(self, content):
         record = json.loads(content)
@@ -47,8 +49,18 @@ class Stores(Case):
             keys = [item["Key"] for item in s3.list_objects_v2(Bucket="logs", Prefix=prefix).get("Contents", [])]
             return {key: s3.get_object(Bucket="logs", Key=key)["Body"].read() for key in keys}
 
-        key = self.one_record("s3://logs/top", env)
-        self.check_record(files("top")[key])
+        self.one_record("s3://logs/top", env)
+        ((key, content),) = files("top").items()
+        self.check_key(key)
+        self.check_record(content)
+
+        agent = self.logger("s3://logs/twice", env, "--log-mode=request", "--log-store-format=csv")
+        for body in b"\xf8one", b"\xf8two":
+            call(agent.port, "/", body, {"Ce-Id": "=cmd()", "Content-Type": "@a"})
+        self.assertEqual(agent.stop(), 0)
+        rows = [row for content in files("twice").values() for row in csv.DictReader(io.StringIO(content.decode()))]
+        cells = sorted((base64.b64decode(row["bytes"], validate=True), row["id"], row["contentType"]) for row in rows)
+        self.assertEqual(cells, [(b"\xf8one", "'=cmd()", "'@a"), (b"\xf8two", "'=cmd()", "'@a")])
 
         readers = {
             "json": json.loads,
@@ -89,7 +101,9 @@ class Stores(Case):
         env = {"AZURE_SERVICE_URL": f"http://127.0.0.1:{port}/account", "AZURE_STORAGE_ACCESS_KEY": KEY}
         with BlobServiceClient(env["AZURE_SERVICE_URL"], credential=KEY) as service:
             container = service.create_container("logs")
-            key = self.one_record("abfs://logs@account.dfs.core.windows.net/top", env)
+            self.one_record("abfs://logs@account.dfs.core.windows.net/top", env)
+            (key,) = container.list_blob_names()
+            self.check_key(key)
             self.check_record(container.download_blob(key).readall())
 
     def test_azure_takes_a_ready_token(self):
@@ -97,11 +111,25 @@ class Stores(Case):
         self.one_record("abfs://logs/top", {"AZURE_SERVICE_URL": store.url, "AZURE_ACCESS_TOKEN": "token"})
         self.assertEqual(store.seen[0].headers["Authorization"], "Bearer token")
 
+    def test_azure_is_written_to_in_the_cloud_that_is_named(self) -> None:
+        for cloud in "usgovcloudapi.net", "chinacloudapi.cn", "windows.net":
+            proxy = self.serve(lambda _: (403, b""))
+            env = {"HTTPS_PROXY": proxy.url, "AZURE_STORAGE_ACCESS_KEY": KEY}
+            call(self.logger(f"abfs://logs@account.dfs.core.{cloud}/top", env).port, "/", b"")
+            self.assertEqual(proxy.wait(1)[0][:2], ("CONNECT", f"account.blob.core.{cloud}:443"))
+
+    def test_a_file_waits_for_a_store_that_is_down(self) -> None:
+        statuses = iter([503] * 6 + [200])
+        store = self.serve(lambda _: (next(statuses), b""))
+        self.one_record("gs://logs/top", {"STORAGE_EMULATOR_HOST": store.url})
+        self.assertEqual(len({message.path for message in store.seen}), 1)
+
     def test_gcs(self):
         port = free_port()
         emulator = [Path(sys.executable).with_name("gcp-storage-emulator"), "start", "--in-memory"]
         self.start([*emulator, "--default-bucket", "logs", "--host", "127.0.0.1", "--port", port], cwd=self.folder())
         eventually("the emulator", lambda: listens(port))
-        key = self.one_record("gs://logs/top", {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"})
-        self.assertEqual([item["name"] for item in json.loads(call(port, "/storage/v1/b/logs/o").body)["items"]], [key])
+        self.one_record("gs://logs/top", {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"})
+        (key,) = (item["name"] for item in json.loads(call(port, "/storage/v1/b/logs/o").body)["items"])
+        self.check_key(key)
         self.check_record(call(port, f"/download/storage/v1/b/logs/o/{quote(key, safe='')}?alt=media").body)

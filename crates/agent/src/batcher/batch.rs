@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use salver_proxy::wire::Body;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use super::key::BatchKey;
 use super::rows::{self, Rows};
 use crate::metrics::Metrics;
 use crate::model_server::ModelServer;
@@ -19,6 +20,7 @@ const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 pub(super) struct Caller {
     pub rows: Rows,
+    pub tracing: HeaderMap,
     pub answer: oneshot::Sender<Response<Body>>,
 }
 
@@ -37,17 +39,17 @@ enum Fault {
 
 impl Sender {
     /// One caller's bad rows must neither fail the others nor show them anything, so each then gets a call of its own.
-    pub async fn send(&self, path: &str, callers: Vec<Caller>) {
-        let suspects = self.attempt(path, callers).await;
+    pub async fn send(&self, key: &Arc<BatchKey>, callers: Vec<Caller>) {
+        let suspects = self.attempt(key, callers).await;
         self.metrics.batches_split.inc_by(u64::from(!suspects.is_empty()));
         for caller in suspects {
-            let (sender, path) = (self.clone(), path.to_owned());
-            tokio::spawn(async move { sender.attempt(&path, vec![caller]).await });
+            let (sender, key) = (self.clone(), key.clone());
+            tokio::spawn(async move { sender.attempt(&key, vec![caller]).await });
         }
     }
 
     /// Returns the callers if they are several, and one of them may be to blame for a failure.
-    async fn attempt(&self, path: &str, mut callers: Vec<Caller>) -> Vec<Caller> {
+    async fn attempt(&self, key: &BatchKey, mut callers: Vec<Caller>) -> Vec<Caller> {
         callers.retain(|caller| !caller.answer.is_closed());
         if callers.is_empty() {
             return callers;
@@ -55,14 +57,14 @@ impl Sender {
         let counts = Vec::from_iter(callers.iter().map(|caller| caller.rows.count));
         self.metrics.batches.inc();
         self.metrics.batch_instances.inc_by(counts.iter().sum::<usize>() as u64);
-        let body = rows::join(callers.iter().map(|caller| &caller.rows));
+        let request = request(key, &callers);
         let all_have_left =
             poll_fn(|cx| match callers.iter_mut().all(|caller| caller.answer.poll_closed(cx).is_ready()) {
                 true => Poll::Ready(()),
                 false => Poll::Pending,
             });
         let outcome = tokio::select! {
-            outcome = self.call(path, body, counts.len() == 1) => outcome,
+            outcome = self.call(request, counts.len() == 1) => outcome,
             () = all_have_left => return Vec::new(),
         };
         let fault = match outcome {
@@ -87,8 +89,7 @@ impl Sender {
         Vec::new()
     }
 
-    async fn call(&self, path: &str, body: Vec<u8>, is_alone: bool) -> Result<Bytes, Fault> {
-        let request = Request::post(path).header(header::CONTENT_TYPE, JSON).body(Body::whole(body));
+    async fn call(&self, request: http::Result<Request<Body>>, is_alone: bool) -> Result<Bytes, Fault> {
         let request = request.map_err(|error| Fault::Server(StatusCode::BAD_REQUEST, error.to_string()))?;
         let response = self.server.send(request).await.map_err(|(status, message)| Fault::Server(status, message))?;
         let status = response.status();
@@ -103,6 +104,17 @@ impl Sender {
             _ => Err(Fault::Server(StatusCode::BAD_GATEWAY, format!("the model server answered {status}"))),
         }
     }
+}
+
+/// What each of the callers sent, with the instances of all. Of the tracing headers it has those that they agree on.
+fn request(key: &BatchKey, callers: &[Caller]) -> http::Result<Request<Body>> {
+    let is_shared =
+        |name: &_| callers.windows(2).all(|pair| pair[0].tracing.get_all(name) == pair[1].tracing.get_all(name));
+    let tracing = callers.iter().take(1).flat_map(|caller| &caller.tracing).filter(|(name, _)| is_shared(*name));
+    let headers = key.headers.iter().map(|(name, value)| (name, value)).chain(tracing);
+    let request = headers.fold(Request::post(&key.target), |request, (name, value)| request.header(name, value));
+    let body = rows::join(callers.iter().map(|caller| &caller.rows), &key.fields);
+    request.header(header::CONTENT_TYPE, JSON).body(Body::whole(body))
 }
 
 impl Caller {

@@ -1,11 +1,13 @@
 //! Joining callers' instances, and dividing the predictions. Rows are checked to be JSON and then moved as bytes, so no
 //! number is rounded and no tree is built.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// One or more JSON values with commas between them: an array without its brackets.
@@ -15,30 +17,56 @@ pub(super) struct Rows {
     pub count: usize,
 }
 
+/// A request with more than this beside its instances would gain nothing from a batch.
+const MOST_OTHER_BYTES: usize = 64 << 10;
+
 impl Rows {
-    pub fn of_request(body: &Bytes) -> Result<Self, String> {
+    /// The instances, and the other fields in a form that two requests share if they agree: `,"a":1,"b":[2]`, in order of
+    /// name and without spaces. `None` for a request that has nothing to batch, such as one with `inputs`.
+    pub fn of_request(body: &Bytes) -> Result<Option<(Self, Bytes)>, String> {
         #[derive(Deserialize)]
         struct Request<'a> {
             #[serde(borrow)]
             instances: Option<Ends<'a>>,
         }
-        let request: Request = object(body).map_err(|cause| format!("the body is not a V1 request: {cause}"))?;
-        match request.instances {
-            Some(Ends(Some((first, last)), count)) => Ok(Self { text: body.slice_ref(span(body, first, last)), count }),
-            _ => Err("the request has no `instances` to batch".to_owned()),
+        let invalid = |cause| format!("the body is not a V1 request: {cause}");
+        let (text, count) = match object::<Request>(body).map_err(invalid)?.instances {
+            Some(Ends(Some((first, last)), count)) => (span(body, first, last), count),
+            Some(_) => return Err("the request has no `instances` to batch".to_owned()),
+            None => return Ok(None),
+        };
+        if body.len() - text.len() > MOST_OTHER_BYTES {
+            return Ok(None);
         }
+        let start = text.as_ptr().addr() - body.as_ptr().addr();
+        let rest = without_spaces(body[..start].iter().chain(&body[start + text.len()..]).copied());
+        let fields = object::<BTreeMap<String, &RawValue>>(&rest).map_err(invalid)?;
+        let fields = fields.into_iter().filter(|(name, _)| name != "instances");
+        let fields = String::from_iter(fields.map(|(name, value)| format!(",{}:{value}", Value::from(name))));
+        Ok(Some((Self { text: body.slice_ref(text), count }, fields.into())))
     }
 }
 
-/// The request for all of these rows, in order.
-pub(super) fn join<'a>(callers: impl Iterator<Item = &'a Rows> + Clone) -> Vec<u8> {
-    let mut body = Vec::with_capacity(callers.clone().map(|rows| rows.text.len() + 1).sum::<usize>() + 16);
+fn without_spaces(json: impl Iterator<Item = u8>) -> Vec<u8> {
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let matters = |byte: &u8| {
+        is_in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        is_in_string || !byte.is_ascii_whitespace()
+    };
+    json.filter(matters).collect()
+}
+
+/// The request for all of these rows, in order, with the `fields` that their requests share.
+pub(super) fn join<'a>(callers: impl Iterator<Item = &'a Rows> + Clone, fields: &[u8]) -> Vec<u8> {
+    let mut body =
+        Vec::with_capacity(callers.clone().map(|rows| rows.text.len() + 1).sum::<usize>() + fields.len() + 16);
     body.extend_from_slice(br#"{"instances":["#);
     for (index, rows) in callers.enumerate() {
         body.extend((index > 0).then_some(b','));
         body.extend_from_slice(&rows.text);
     }
-    body.extend_from_slice(b"]}");
+    body.extend([b"]", fields, b"}"].concat());
     body
 }
 
@@ -69,7 +97,7 @@ pub(super) fn success(batch_id: &str, predictions: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn failure(message: &str) -> Vec<u8> {
-    format!(r#"{{"message":{},"batchId":"","predictions":null}}"#, serde_json::Value::from(message)).into_bytes()
+    format!(r#"{{"message":{},"batchId":"","predictions":null}}"#, Value::from(message)).into_bytes()
 }
 
 /// serde would also take an array for a struct.
@@ -117,7 +145,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Ends<'a> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -132,14 +160,28 @@ mod tests {
         })
     }
 
+    fn parse(body: &str) -> (Rows, Bytes) {
+        Rows::of_request(&body.to_owned().into()).unwrap().unwrap()
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
+        fn other_fields_reach_the_model_and_agree_only_when_equal(one in row(), other in row()) {
+            let spaced = parse(&format!("{{ \"z\": {one:#}, \"instances\": [ 1 ], \"a\\\"\": 2 }}"));
+            let dense = |z| parse(&json!({"a\"": 2, "instances": [3], "z": z}).to_string()).1;
+            prop_assert_eq!(&spaced.1, &dense(&one));
+            prop_assert_eq!(spaced.1 == dense(&other), one == other);
+            let batch: Value = serde_json::from_slice(&join([spaced.0].iter(), &spaced.1)).unwrap();
+            prop_assert_eq!(batch, json!({"a\"": 2, "instances": [1], "z": one}));
+        }
+
+        #[test]
         fn each_caller_gets_its_own_rows(callers in prop::collection::vec(prop::collection::vec(row(), 1..4), 1..6)) {
             let request = |rows| format!("{:#}", json!({"a": {"instances": [0]}, "instances": rows, "z": [1]}));
-            let parsed = Vec::from_iter(callers.iter().map(|rows| Rows::of_request(&request(rows).into()).unwrap()));
-            let batch: Value = serde_json::from_slice(&join(parsed.iter())).unwrap();
+            let parsed = Vec::from_iter(callers.iter().map(|rows| parse(&request(rows)).0));
+            let batch: Value = serde_json::from_slice(&join(parsed.iter(), b"")).unwrap();
             prop_assert_eq!(&batch, &json!({"instances": callers.concat()}));
 
             let echo = format!("{:#}", json!({"model": "m", "predictions": batch["instances"]}));
@@ -153,9 +195,9 @@ mod tests {
         fn whatever_is_accepted_keeps_its_neighbours_in_place(
             inside in r#"(1|1|,|,|\[|\]|\]\}|"|\\|"a"|\{\}| |\],"instances":\[){0,6}"#,
         ) {
-            let rows = |inside: &str| Rows::of_request(&format!(r#"{{"instances":[{inside}]}}"#).into());
+            let rows = |inside: &str| Rows::of_request(&format!(r#"{{"instances":[{inside}]}}"#).into()).map(|parts| parts.unwrap().0);
             let Ok(odd) = rows(&inside) else { return Ok(()) };
-            let batch = join([rows("7").unwrap(), odd.clone(), rows("8").unwrap()].iter());
+            let batch = join([rows("7").unwrap(), odd.clone(), rows("8").unwrap()].iter(), b"");
             let batch: Value = serde_json::from_slice(&batch).unwrap();
             prop_assert_eq!(batch["instances"].as_array().unwrap().len(), odd.count + 2);
             prop_assert_eq!([&batch["instances"][0], &batch["instances"][odd.count + 1]], [7, 8]);
@@ -164,8 +206,8 @@ mod tests {
 
     #[test]
     fn numbers_keep_their_digits() {
-        let rows = Rows::of_request(&r#"{"instances": [9007199254740993, 1.0, 1e400]}"#.into()).unwrap();
-        assert_eq!(join([rows].iter()), br#"{"instances":[9007199254740993, 1.0, 1e400]}"#);
+        let (rows, fields) = parse(r#"{"instances": [9007199254740993, 1.0, 1e400], "seed": 1e400}"#);
+        assert_eq!(join([rows].iter(), &fields), br#"{"instances":[9007199254740993, 1.0, 1e400],"seed":1e400}"#);
     }
 
     #[test]
@@ -174,7 +216,6 @@ mod tests {
         for (body, cause) in [
             (&b"[[1]]"[..], "not a JSON object"),
             (br#"{"instances": []}"#, "no `instances`"),
-            (br#"{"inputs": [1]}"#, "no `instances`"),
             (br#"{"instances": 1}"#, "`instances` to be an array"),
             (br#"{"instances": [1], "instances": [2]}"#, "duplicate field"),
             (b"{\"instances\": [\"\xff\"]}", "invalid unicode"),

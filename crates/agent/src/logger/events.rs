@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reqwest::Url;
 use salver_proxy::wire::{Body, Upstream, basic_authorization, tls};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::record::{self, Record};
-
+use super::record::{self, Call, Kind, Record};
+use super::retry::{ErrorKind, SinkError};
 use crate::options::LoggerOptions;
 
 const CA_FOLDER: &str = "/etc/tls/logger";
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Before the second try, and the third.
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
 
 pub(super) struct Events {
     origin: Origin,
@@ -37,14 +35,8 @@ struct Origin {
     skip_verify: bool,
 }
 
-struct Fault {
-    cause: String,
-    may_pass: bool,
-}
-
 impl Events {
-    pub fn new(options: &LoggerOptions) -> Result<Self, String> {
-        let url = Url::parse(&options.url).map_err(|error| format!("--log-url is not a URL: {error}"))?;
+    pub fn new(url: &Url, options: &LoggerOptions) -> Result<Self, String> {
         let origin = Origin {
             host: url.host_str().unwrap_or_default().to_owned(),
             port: url.port_or_known_default().unwrap_or(80),
@@ -82,34 +74,39 @@ impl Events {
         })
     }
 
-    pub async fn send(&self, record: &Record) -> Result<(), String> {
-        let mut pauses = PAUSES.into_iter();
-        loop {
-            let fault = match timeout(TIMEOUT, self.attempt(record)).await {
-                Ok(Ok(())) => return Ok(()),
-                Ok(Err(fault)) => fault,
-                Err(_) => Fault { cause: format!("no answer within {TIMEOUT:?}"), may_pass: false },
-            };
-            match pauses.next().filter(|_| fault.may_pass) {
-                Some(pause) => sleep(pause).await,
-                None => return Err(format!("{}:{}: {}", self.origin.host, self.origin.port, fault.cause)),
-            }
-        }
+    /// One try.
+    pub async fn send(&self, record: &Record) -> Result<(), SinkError> {
+        let outcome = timeout(TIMEOUT, self.exchange(record)).await;
+        let (cause, kind) = match outcome.unwrap_or_else(|_| Err(format!("no response within {TIMEOUT:?}"))) {
+            Ok(status) if status.is_success() => return Ok(()),
+            Ok(status) => (format!("it answered {status}"), ErrorKind::of_status(status)),
+            Err(cause) => (cause, ErrorKind::Unavailable),
+        };
+        Err(SinkError { cause: format!("{}:{}: {cause}", self.origin.host, self.origin.port), kind })
     }
 
-    async fn attempt(&self, record: &Record) -> Result<(), Fault> {
+    async fn exchange(&self, record: &Record) -> Result<StatusCode, String> {
         let sink = self.sink.lock().0.clone();
         let response = sink.send(self.request(record)).await.map_err(|failure| {
             self.follow_authority();
-            Fault { cause: failure.to_string(), may_pass: true }
+            failure.to_string()
         })?;
         let status = response.status();
         // Only a connection that has been read to the end is used again.
         let _ = response.into_body().read(64 << 10).await;
-        match status.as_u16() {
-            200..300 => Ok(()),
-            code => Err(Fault { cause: format!("it answered {status}"), may_pass: matches!(code, 429 | 502..=504) }),
+        Ok(status)
+    }
+
+    /// Consumers drop an event whose source and ID they have seen. A response keeps its request's ID, by which they
+    /// pair the two, and callers may repeat an ID. So it is the source that differs, by a fragment.
+    fn source(&self, kind: Kind, call: &Call) -> Option<HeaderValue> {
+        let suffix = call.suffix.map(|suffix| format!("-{suffix:012x}"));
+        if matches!((kind, &suffix), (Kind::Request, None)) {
+            return None;
         }
+        let source = record::text(&self.headers["ce-source"]);
+        let mark = if source.contains('#') { '-' } else { '#' };
+        Some(record::header(&format!("{source}{mark}{}{}", kind.name(), suffix.unwrap_or_default())))
     }
 
     fn request(&self, Record { kind, call, time, body, .. }: &Record) -> Request<Body> {
@@ -120,6 +117,9 @@ impl Events {
         headers.insert(const { HeaderName::from_static("ce-time") }, stamp(time));
         headers.insert(const { HeaderName::from_static("ce-recordedtime") }, stamp(&Timestamp::now()));
         headers.insert(const { HeaderName::from_static("ce-metadata") }, call.metadata.clone());
+        if let Some(source) = self.source(*kind, call) {
+            headers.insert(const { HeaderName::from_static("ce-source") }, source);
+        }
         headers.insert(header::CONTENT_LENGTH, body.len().into());
         if let Some(content_type) = &call.content_type {
             headers.insert(header::CONTENT_TYPE, content_type.clone());

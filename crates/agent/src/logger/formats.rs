@@ -9,12 +9,13 @@ use parquet::data_type::{BoolType, ByteArray, ByteArrayType};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
+use salver_api::sidecar::LogFormat;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::record::{Record, text};
-use crate::options::{Format, LoggerOptions};
+use crate::options::LoggerOptions;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
@@ -35,12 +36,12 @@ const TEXT_COLUMNS: [&str; 13] = [
 ];
 const LAST_COLUMN: &str = "tlsSkipVerify";
 
-pub(super) fn encode(format: Format, records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
+pub(super) fn encode(format: LogFormat, records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
     match (format, records) {
-        (Format::Json, [only]) => Ok(serde_json::to_vec(&Object::of(only, options)?)?),
-        (Format::Json, _) => json_array(records, options),
-        (Format::Csv, _) => csv(records, options),
-        (Format::Parquet, _) => parquet(records, options),
+        (LogFormat::Json, [only]) => Ok(serde_json::to_vec(&Object::of(only, options)?)?),
+        (LogFormat::Json, _) => json_array(records, options),
+        (LogFormat::Csv, _) => csv(records, options),
+        (LogFormat::Parquet, _) => parquet(records, options),
     }
 }
 
@@ -131,9 +132,18 @@ fn csv(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
     let mut file = csv::Writer::from_writer(Vec::new());
     file.write_record(TEXT_COLUMNS.into_iter().chain([LAST_COLUMN]))?;
     for record in records {
-        file.write_record(cells(record, options).into_iter().chain([options.skip_verify.to_string()]))?;
+        // Base64 can start with `+`, but has no way to call a function, and must stay decodable.
+        let cells = TEXT_COLUMNS.into_iter().zip(cells(record, options));
+        let cells = cells.map(|(column, cell)| if column == "bytes" { cell } else { inert(cell) });
+        file.write_record(cells.chain([options.skip_verify.to_string()]))?;
     }
     Ok(file.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// A spreadsheet would run a caller's text as a formula, unless it starts with `'`. Text that already does gets a
+/// second, so that a reader can always take one off.
+fn inert(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@', '\'']) { format!("'{cell}") } else { cell }
 }
 
 fn parquet(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {

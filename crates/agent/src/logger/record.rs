@@ -38,11 +38,12 @@ impl Kind {
 #[derive(Clone)]
 pub(crate) struct Call {
     pub(super) id: HeaderValue,
-    /// The caller chose the ID, so it may not be the only one.
-    pub(super) is_named: bool,
+    /// If the caller chose the ID, what tells this call from others with the same one.
+    pub(super) suffix: Option<u64>,
     /// The chosen headers of the request, as [`ascii_json`].
     pub(super) metadata: HeaderValue,
     pub(super) content_type: Option<HeaderValue>,
+    pub(super) content_encoding: Option<HeaderValue>,
 }
 
 impl Call {
@@ -53,15 +54,21 @@ impl Call {
         let metadata: BTreeMap<_, _> = present.map(|(name, key)| (key, values(name))).collect();
         let fresh = || header(Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()));
         Self {
-            is_named: named.is_some(),
+            suffix: named.as_ref().map(|_| random_suffix()),
             id: named.unwrap_or_else(fresh),
             metadata: if metadata.is_empty() { HeaderValue::from_static("{}") } else { ascii_json(&metadata) },
             content_type: headers.get(http::header::CONTENT_TYPE).map(detached),
+            content_encoding: headers.get(http::header::CONTENT_ENCODING).map(detached),
         }
     }
 
     pub(super) fn size(&self) -> usize {
-        self.id.len() + self.metadata.len() + self.content_type.as_ref().map_or(0, HeaderValue::len)
+        [&self.id, &self.metadata]
+            .into_iter()
+            .chain(&self.content_type)
+            .chain(&self.content_encoding)
+            .map(HeaderValue::len)
+            .sum()
     }
 }
 
@@ -72,6 +79,11 @@ pub(super) struct Record {
     pub body: Bytes,
     /// Its place in the queue, which it keeps until it is delivered.
     pub share: Share,
+}
+
+/// Twelve hexadecimal digits' worth.
+fn random_suffix() -> u64 {
+    Uuid::new_v4().as_u64_pair().1 & 0xffff_ffff_ffff
 }
 
 /// A copy. A clone would keep the connection's whole read buffer alive for as long as the record waits.

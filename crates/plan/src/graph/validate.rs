@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use salver_api::field::Path;
 use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step, condition};
 use salver_api::inference_service::Mode;
-use salver_api::{Kind, keys};
+use salver_api::{Kind, keys, sidecar};
 
 use super::{argument, router};
 use crate::admit::Findings;
@@ -71,7 +71,10 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
             _ => findings.refuse(&path, "may have only one of nodeName, serviceName and serviceUrl"),
         }
         if let Err(cause) = condition::Path::parse(&step.condition) {
-            findings.warn(&path.key("condition"), format!("is no GJSON path, and never holds: {cause}"));
+            findings.refuse(&path.key("condition"), format!("is not a GJSON path: {cause}"));
+        }
+        if !step.service_url.is_empty() {
+            findings.check(&path.key("serviceUrl"), sidecar::http_url(&step.service_url).map(drop));
         }
         for (field, remark) in remarks(step, node.router_type, index == 0) {
             findings.warn(&path.key(field), remark);
@@ -79,15 +82,13 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
     }
 }
 
-/// What a router takes, and which is unlikely to do what was meant. None quotes a URL, which may hold a password.
+/// What a router takes, and which is unlikely to do what was meant.
 fn remarks(step: &Step, node: RouterType, is_first: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
     let (is_sequence, is_switch) = (node == RouterType::Sequence, node == RouterType::Switch);
-    let (has_condition, url) = (!step.condition.is_empty(), step.service_url.to_ascii_lowercase());
-    let is_http = url.is_empty() || url.starts_with("http://") || url.starts_with("https://");
+    let has_condition = !step.condition.is_empty();
     let is_known_data = ["", "$request", RESPONSE].contains(&step.data.as_str());
     let only_in_sequence = "has no effect outside a Sequence";
     [
-        (!is_http, "serviceUrl", "starts with neither http:// nor https://, so this step fails"),
         (is_switch && !has_condition, "condition", "is missing, so this step is never chosen; `@this` always holds"),
         (is_sequence && is_first && has_condition, "condition", "has no previous answer to test, so this step fails"),
         (!is_sequence && !is_switch && has_condition, "condition", "has no effect outside a Sequence or a Switch"),

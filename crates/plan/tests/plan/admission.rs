@@ -12,6 +12,7 @@ fn each_refusal_names_its_field_and_cause() {
     };
     let canary = |percent, name| format!("{{trafficPercent: {percent}, predictor: {{name: {name}, {MODEL}}}}}");
     let canaries = |list: String| service("name: iris", &format!("predictor: {{{MODEL}}}, canary: [{list}]"));
+    let logger = |fields: &str| iris(&format!("{MODEL}, logger: {{mode: all, {fields}}}"));
     let tied = |name| {
         runtime(
             name,
@@ -33,6 +34,17 @@ fn each_refusal_names_its_field_and_cause() {
             "spec.predictor.containers[0].env: PYTHONPATH",
         ),
         (iris(&format!("{MODEL}, logger: {{}}")), "spec.predictor.logger.mode: is required"),
+        (logger("url: 'kafka://broker'"), "spec.predictor.logger.url: must start with http://"),
+        (logger("url: 'http://sink:http'"), "logger.url: is not a valid URL"),
+        (logger("url: 's3://logs/../up'"), "logger.url: can have no `.` or `..` segment"),
+        (logger("storage: {path: a, key: k, parameters: {format: avro}}"), "format: must be json, csv or parquet"),
+        (logger("batchInterval: soon"), "logger.batchInterval: must be a duration"),
+        (logger("batchSize: 5000000000"), "logger.batchSize: must be a whole number"),
+        (logger("marshallerUrl: marshaller"), "logger.marshallerUrl: starts with neither"),
+        (logger("metadataHeaders: ['X User']"), "logger.metadataHeaders: has \"X User\""),
+        (logger("storage: {path: ../up, key: k, parameters: {}}"), "logger.storage.path: can have no"),
+        (iris(&format!("{MODEL}, batcher: {{maxLatency: 0}}")), "batcher.maxLatency: must be a whole number"),
+        (iris(MODEL) + &config("logger", json!({"batchInterval": "5"})), "data.logger: batchInterval must be"),
         (iris(&format!("{MODEL}, storageUris: [{{uri: 's3://a'}}]")), "storageUris: cannot be set together"),
         (
             iris(

@@ -50,11 +50,18 @@ fn a_mistake_is_named_and_a_url_is_not_quoted() {
         &graph("", &misspelt),
         r#"root.steps[0].nodeName: there is no node "clasify"; did you mean `classify`?"#,
     );
-    let steps = "{serviceUrl: 'me:hunter2@far.test', condition: a}, {condition: 'a.#(b', nodeName: pick, data: $response.a, weight: 1}";
+    for (step, cause) in [
+        ("{serviceUrl: 'me:hunter2@far.test'}", "serviceUrl: starts with neither http:// nor https://"),
+        ("{serviceUrl: 'http://me:hunter2@far.test:http'}", "serviceUrl: is not a valid URL: invalid port number"),
+        ("{serviceUrl: 'http://far.test', condition: 'a.#(b'}", "condition: is not a GJSON path"),
+    ] {
+        let errors = findings(&graph("", &node("root", "Switch", step)), true);
+        assert!(errors.contains(cause) && !errors.contains("hunter2"), "{errors}");
+    }
+    let steps = "{serviceUrl: 'http://me:hunter2@far.test', condition: a}, {condition: a, nodeName: pick, data: $response.a, weight: 1}";
     let warnings = findings(&graph("", &(node("root", "Sequence", steps) + &node("pick", "Switch", FAR))), false);
     let fields = Vec::from_iter(warnings.lines().map(|line| &line["spec.nodes.".len()..line.find(':').unwrap()]));
-    let root = ["[0].serviceUrl", "[0].condition", "[1].condition", "[1].weight", "[1].data"]
-        .map(|field| format!("root.steps{field}"));
+    let root = ["[0].condition", "[1].weight", "[1].data"].map(|field| format!("root.steps{field}"));
     assert_eq!((fields[0], &fields[1..]), ("pick.steps[0].condition", &root.each_ref().map(String::as_str)[..]));
     assert!(!warnings.contains("hunter2"));
 }

@@ -5,21 +5,13 @@ use std::sync::Arc;
 pub use rustls::ClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, WantsVerifier};
+use rustls::{ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme, WantsVerifier};
 
 /// The authorities in this PEM file alone or, with none, the system's.
 pub fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match pem {
-        Some(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    if pem.is_some() && roots.is_empty() {
-        return Err("it holds no PEM certificate".to_owned());
-    }
-    Ok(Arc::new(builder()?.with_root_certificates(roots).with_no_client_auth()))
+    let anchors = pem.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), salver_tls::certificates)?;
+    Ok(Arc::new(salver_tls::Verifier::new(anchors).into_builder().with_no_client_auth()))
 }
 
 pub fn trusting_anyone() -> Result<Arc<ClientConfig>, String> {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args as _, value_parser};
 use miette::{Result, miette};
-use salver_agent::{BatcherOptions, Format, LoggerOptions, Options, PullerOptions};
-use salver_api::keys;
+use salver_agent::{BatcherOptions, LoggerOptions, Options, PullerOptions};
+use salver_api::{keys, sidecar};
 
 use crate::logs::Logs;
 use crate::signals::stop_on_signal;
@@ -33,10 +33,10 @@ pub struct Args {
     #[arg(long, value_name = "JSON", env = "SERVING_READINESS_PROBE", hide_env_values = true)]
     readiness_probe: Option<String>,
     /// How long to go on taking requests after SIGTERM [default: 5s; 35s under Knative]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = sidecar::duration)]
     drain_period: Option<Duration>,
     /// KServe's agent takes this too, and ignores it.
-    #[arg(long, hide = true, allow_hyphen_values = true)]
+    #[arg(long, hide = true)]
     probe_period: Option<String>,
     #[command(flatten)]
     logs: Logs,
@@ -67,10 +67,10 @@ struct BatcherArgs {
     #[arg(long)]
     enable_batcher: bool,
     /// Send a batch once it has this many instances
-    #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "COUNT", default_value_t = 32, value_parser = sidecar::count)]
     max_batchsize: u32,
     /// Send a batch once it is this old
-    #[arg(long, value_name = "MILLISECONDS", default_value_t = 5000, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 5000, value_parser = sidecar::count)]
     max_latency: u32,
     /// Refuse requests while those in the batcher take this much
     #[arg(long, value_name = "MIB", default_value_t = 256, value_parser = value_parser!(u16).range(1..))]
@@ -125,10 +125,10 @@ struct LoggerArgs {
     #[arg(long, value_name = "FORMAT", default_value = "json")]
     log_store_format: String,
     /// Records in a file
-    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = sidecar::log_batch_size)]
     log_batch_size: u32,
     /// Write a file that is not full after this long [default: only on shutdown]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = sidecar::duration)]
     log_batch_interval: Option<Duration>,
     /// A service that turns records into a file, in place of the format
     #[arg(long, value_name = "URL")]
@@ -145,10 +145,10 @@ pub fn has_flag(argument: &str) -> bool {
         && Args::augment_args(clap::Command::new("agent")).get_arguments().any(|flag| flag.get_long() == name)
 }
 
-/// KServe's pod webhook gives a switch a value.
+/// KServe's pod webhook gives a switch a value, and passes a user's text as it is, even if it starts with a dash.
 fn switch(flag: Arg) -> Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
-        return flag;
+        return flag.allow_hyphen_values(true);
     }
     let flag = flag.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL").num_args(0..=1);
     flag.default_value("false").default_missing_value("true").hide_default_value(true).hide_possible_values(true)
@@ -169,10 +169,8 @@ fn annotations(list: &str) -> Result<BTreeMap<String, String>, &'static str> {
 
 impl LoggerArgs {
     fn options(self, port: u16) -> LoggerOptions {
-        let format = Format::ALL.into_iter().find(|format| self.log_store_format == format.extension());
-        if format.is_none() {
-            tracing::warn!("--log-store-format {:?} is not json, csv or parquet; writing JSON", self.log_store_format);
-        }
+        let format = sidecar::log_format(&self.log_store_format)
+            .inspect_err(|cause| tracing::warn!("--log-store-format {cause}; writing JSON"));
         let built_in = ["localhost", "127.0.0.1"].map(|host| format!("http://{host}:{}/", self.log_marshaller_port));
         let is_foreign =
             |url: &String| !url.is_empty() && !built_in.iter().any(|own| format!("{url}/").starts_with(own));
@@ -193,9 +191,9 @@ impl LoggerArgs {
             ca_file: self.logger_ca_cert_file,
             skip_verify: self.logger_tls_skip_verify,
             store_path: self.log_store_path.unwrap_or_default(),
-            format: format.unwrap_or(Format::Json),
+            format: format.unwrap_or(sidecar::LogFormat::Json),
             marshaller: self.log_marshaller_url.filter(is_foreign),
-            batch_size: self.log_batch_size.max(1) as usize,
+            batch_size: self.log_batch_size as usize,
             batch_interval: self.log_batch_interval.filter(|interval| !interval.is_zero()),
         }
     }

@@ -15,6 +15,13 @@ pub(crate) enum Packed<'a> {
     Downloaded(&'a Path),
 }
 
+impl<'a> Packed<'a> {
+    pub fn path(self) -> &'a Path {
+        let (Self::Local(path) | Self::Downloaded(path)) = self;
+        path
+    }
+}
+
 /// An archive's file. A downloaded one gives its space back as it is read, so a model needs room for one copy only.
 pub(super) struct Input {
     pub file: File,

@@ -47,29 +47,38 @@ impl<'a> Unpacker<'a> {
         io::copy(content, &mut io::sink()).map(drop).map_err(damaged)
     }
 
-    pub fn folder(&self, name: &str) -> Result<()> {
+    /// Checks an entry's name, and counts the folders that it implies as entries too.
+    fn place(&mut self, name: &str) -> Result<RelativePath> {
+        let path = RelativePath::new(name)?;
+        self.charge(self.destination.missing_folders(&path) as u64 * ENTRY_COST).map(|()| path)
+    }
+
+    pub fn folder(&mut self, name: &str) -> Result<()> {
         if name.split('/').all(|part| matches!(part, "" | ".")) {
             return Ok(());
         }
-        self.destination.create_folder(&RelativePath::new(name)?)
+        self.destination.create_folder(&self.place(name)?)
     }
 
-    pub fn file(&mut self, name: &str, size: u64, mode: u32, content: &mut impl Read) -> Result<()> {
-        let path = RelativePath::new(name)?;
-        let scratch = self.destination.scratch()?;
-        // The server often runs as another user, so of the archive's mode only "executable" is kept.
-        let mode = if mode & 0o100 == 0 { 0o644 } else { 0o755 };
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&scratch).at(&scratch)?;
+    /// Writes a new file, and returns its size.
+    pub(super) fn copy(&mut self, content: &mut impl Read, to: &Path, mode: u32) -> Result<u64> {
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(to).at(to)?;
         let mut written = 0;
         loop {
             let length = content.read(&mut self.buffer).map_err(damaged)?;
             if length == 0 {
-                break;
+                return Ok(written);
             }
             self.charge(length as u64)?;
-            file.write_all(&self.buffer[..length]).at(&scratch)?;
+            file.write_all(&self.buffer[..length]).at(to)?;
             written += length as u64;
         }
+    }
+
+    pub fn file(&mut self, name: &str, size: u64, mode: u32, content: &mut impl Read) -> Result<()> {
+        let (path, scratch) = (self.place(name)?, self.destination.scratch()?);
+        // The server often runs as another user, so of the archive's mode only "executable" is kept.
+        let written = self.copy(content, &scratch, if mode & 0o100 == 0 { 0o644 } else { 0o755 })?;
         if written != size {
             return Err(damaged(format!("it ends in the middle of {name:?}")));
         }
@@ -77,8 +86,8 @@ impl<'a> Unpacker<'a> {
         self.destination.publish(&scratch, &path)
     }
 
-    pub fn symlink(&self, name: &str, target: &str) -> Result<()> {
-        let path = RelativePath::new(name)?;
+    pub fn symlink(&mut self, name: &str, target: &str) -> Result<()> {
+        let path = self.place(name)?;
         if !stays_inside(Path::new(target), path.folders().count()) {
             return Err(Error::UnsafePath { name: name.to_owned(), reason: "it is a link that could lead outside" });
         }
@@ -87,14 +96,14 @@ impl<'a> Unpacker<'a> {
         self.destination.publish(&scratch, &path)
     }
 
-    pub(super) fn hard_link(&self, name: &str, target: &str) -> Result<()> {
+    pub(super) fn hard_link(&mut self, name: &str, target: &str) -> Result<()> {
         let original = self.destination.resolve(&RelativePath::new(target)?)?;
         if !original.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
             return Err(Error::UnsafePath { name: name.to_owned(), reason: "it is a hard link, but not to a file" });
         }
         let scratch = self.destination.scratch()?;
         fs::hard_link(original, &scratch).at(&scratch)?;
-        self.destination.publish(&scratch, &RelativePath::new(name)?)
+        self.destination.publish(&scratch, &self.place(name)?)
     }
 
     fn charge(&mut self, bytes: u64) -> Result<()> {

@@ -1,28 +1,27 @@
 //! What a pull has finished, kept so that a later one can go on from there.
 //!
-//! The journal has a line `NAME 0..8` for each part that is whole in the unfinished file NAME, and `NAME published` once
-//! that file has its place. NAME stands for the object's identity, so what is left of one version is never mistaken
-//! for another.
+//! The journal has a line `NAME 0..8` for each part that is whole in the unfinished file NAME, and `NAME gzip` if the
+//! parts came with that `Content-Encoding`. NAME stands for the object's identity, so what is left of one version is
+//! never mistaken for another.
 
 use std::{
     collections::HashSet,
     fs::{self, File},
     io::Write,
     path::PathBuf,
-    sync::LazyLock,
 };
 
 use super::Object;
-use crate::{Result, destination::Destination, error::At, revision::digest};
+use crate::{
+    Result,
+    destination::{BOOT, Destination},
+    error::At,
+    revision::digest,
+};
 
 const FILE: &str = "journal";
-pub(super) const PUBLISHED: &str = "published";
 
-/// Nothing is flushed to the disk: a killed process loses no write, and only a crash of the machine can. So a
-/// journal counts only during the boot that wrote it.
-static BOOT: LazyLock<String> =
-    LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
-
+/// Parts are not flushed, so their name holds for one boot.
 pub(super) fn name(object: &Object) -> String {
     let Object { path, url, size, version, checksum, .. } = object;
     // A signed URL is new at every pull, so a digest is the better name.
@@ -46,13 +45,10 @@ impl Journal {
         let text = fs::read_to_string(&path).unwrap_or_default();
         // A full disk can cut the last line short.
         let lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')?.split_once(' '));
-        let holds = |&(name, event): &(&str, &str)| {
-            let has_data = || staging.join(name).symlink_metadata().is_ok_and(|data| data.is_file());
-            wanted.contains(name) && (event == PUBLISHED || has_data())
-        };
-        let kept: Vec<_> = lines.filter(holds).collect();
+        let has_data = |name| staging.join(name).symlink_metadata().is_ok_and(|data| data.is_file());
+        let kept: Vec<_> = lines.filter(|(name, _)| wanted.contains(*name) && has_data(*name)).collect();
 
-        let unfinished: HashSet<_> = kept.iter().filter(|line| line.1 != PUBLISHED).map(|line| line.0).collect();
+        let unfinished: HashSet<_> = kept.iter().map(|line| line.0).collect();
         destination.sweep(|name| name == FILE || unfinished.contains(name))?;
         let earlier: HashSet<_> = kept.iter().map(|(name, event)| line(name, event)).collect();
         let scratch = destination.scratch()?;

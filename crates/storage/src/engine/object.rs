@@ -42,6 +42,8 @@ pub(crate) struct Object {
     pub version: Option<Version>,
     pub checksum: Option<Checksum>,
     pub content: Content,
+    /// Its URL redirects to a signed one, and the service counts each request for that against a limit.
+    pub redirects: bool,
 }
 
 /// What shows that two answers are about the same content.
@@ -70,12 +72,32 @@ pub(crate) enum Content {
 impl Object {
     pub fn new(path: &str, url: Url, size: Option<u64>, version: Option<Version>) -> Result<Self> {
         let path = RelativePath::new(path)?;
-        Ok(Self { path, url, headers: HeaderMap::new(), size, version, checksum: None, content: Content::File })
+        Ok(Self {
+            path,
+            url,
+            headers: HeaderMap::new(),
+            size,
+            version,
+            checksum: None,
+            content: Content::File,
+            redirects: false,
+        })
     }
 
     /// The size, if bytes from several requests can safely be joined.
     pub(super) fn splittable_size(&self) -> Option<u64> {
         self.size.filter(|_| !matches!(self.version, None | Some(Version::Unsplittable(_))))
+    }
+
+    /// The checksum, if it can stand for the content.
+    pub(super) fn digest(&self) -> Option<&Checksum> {
+        self.checksum.as_ref().filter(|checksum| checksum.is_identity())
+    }
+
+    /// Whether a `Content-Encoding` is to be undone. A digest or a `.gz` in the name means the bytes as they are.
+    pub(super) fn is_decodable(&self) -> bool {
+        let name = self.path.as_str().to_ascii_lowercase();
+        self.digest().is_none() && !name.ends_with(".gz") && !name.ends_with(".tgz")
     }
 
     /// A name for this version of this file, if the source tells versions apart. Signed URLs do not change it.

@@ -5,17 +5,18 @@ use std::{
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
-use super::{
-    Object,
-    checksum::Check,
-    journal::{Journal, PUBLISHED},
-};
+use super::{checksum::Check, journal::Journal};
 use crate::{Result, destination::Destination, error::At};
 
-/// Its methods that take a destination or return a result block.
+const GZIP: &str = "gzip";
+
+/// Its methods that return a result block.
 pub(super) struct Partial {
     name: String,
     path: PathBuf,
@@ -24,11 +25,19 @@ pub(super) struct Partial {
     file: OnceLock<File>,
     /// The kernel lets one thread at a time write to a file, and has the others spin. Here they sleep.
     writing: Mutex<()>,
+    is_gzip: AtomicBool,
 }
 
 impl Partial {
     pub fn new(destination: &Destination, journal: Arc<Journal>, name: String) -> Self {
-        Self { path: destination.staging().join(&name), name, journal, file: OnceLock::new(), writing: Mutex::new(()) }
+        Self {
+            path: destination.staging().join(&name),
+            name,
+            journal,
+            file: OnceLock::new(),
+            writing: Mutex::new(()),
+            is_gzip: AtomicBool::new(false),
+        }
     }
 
     /// Starts again in another file, which writes still in flight cannot reach.
@@ -76,22 +85,12 @@ impl Partial {
         fs::remove_file(&self.path).at(&self.path)
     }
 
-    pub fn publish(&self, destination: &Destination, object: &Object) -> Result<()> {
-        destination.publish(&self.path, &object.path)?;
-        self.journal.record(&self.name, PUBLISHED)
+    /// Notes that a response for the object had `Content-Encoding: gzip`.
+    pub fn mark_gzip(&self) -> Result<()> {
+        if self.is_gzip.swap(true, Ordering::Relaxed) { Ok(()) } else { self.journal.record(&self.name, GZIP) }
     }
 
-    /// Whether the object already stands under its name: an interrupted pull put it there, or its digest says so.
-    pub fn is_in_place(&self, destination: &Destination, object: &Object) -> bool {
-        let target = destination.root().join(object.path.as_str());
-        let Some(size) = object.splittable_size() else { return false };
-        if !target.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == size) {
-            return false;
-        }
-        self.journal.has(&self.name, PUBLISHED)
-            || object.checksum.as_ref().filter(|checksum| checksum.is_identity()).is_some_and(|checksum| {
-                let mut check = checksum.start(size);
-                File::open(&target).and_then(|file| check.read(&file, 0..size)).is_ok() && check.passes()
-            })
+    pub fn is_gzip(&self) -> bool {
+        self.is_gzip.load(Ordering::Relaxed) || self.journal.has(&self.name, GZIP)
     }
 }

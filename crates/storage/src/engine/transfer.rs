@@ -8,7 +8,7 @@ use reqwest::Response;
 use super::{Download, Engine, answer, sink::Sink};
 use crate::{
     Error, Result, blocking,
-    net::{Backoff, Failure, threads},
+    net::{Backoff, Failure, is_gzip, threads},
 };
 
 /// Why the parts of a file were given up.
@@ -40,11 +40,24 @@ impl Engine<'_> {
     /// Fetches a range, and leaves its last bytes unwritten. A retry goes on from the last byte that arrived.
     pub(super) async fn range(&self, download: &Download, range: Range<u64>) -> Result<Sink, Stop> {
         let object = &download.object;
-        let mut backoff = Backoff::new(self.remote.settings.attempts, self.progress);
+        let mut backoff = Backoff::new(&self.remote.settings, self.progress);
         let mut sink = Sink::new(object, &download.partial, self.destination, range.start, Some(range.end));
+        // Of signed URLs. After the second, each may be good for one request only, so none is shared any more.
+        let mut rejections = 0;
         while sink.position() < range.end {
             let rest = sink.position()..range.end;
-            let mut request = object.request();
+            let request = match rejections {
+                0 | 1 => download.location.request(object, &self.remote).await,
+                _ => Ok(object.request()),
+            };
+            let mut request = match request {
+                Ok(request) => request,
+                Err(failure) => {
+                    backoff.wait(failure).await?;
+                    continue;
+                }
+            };
+            let is_signed = request.url != object.url;
             let is_whole = rest.start == 0 && Some(rest.end) == object.size;
             if !is_whole {
                 self.remote.service.narrow(&mut request, &rest);
@@ -60,6 +73,11 @@ impl Engine<'_> {
                     let outcome;
                     (sink, outcome) = self.receive(download, response, sink).await?;
                     outcome
+                }
+                Err(Failure::Fatal(_)) if is_signed => {
+                    download.location.forget(&request.url).await;
+                    rejections += 1;
+                    continue;
                 }
                 Err(failure) => Err(failure),
             };
@@ -99,6 +117,9 @@ impl Engine<'_> {
         mut response: Response,
         mut sink: Sink,
     ) -> Result<(Sink, Result<(), Failure>)> {
+        if download.object.is_decodable() && is_gzip(response.headers()) {
+            download.partial.mark_gzip()?;
+        }
         loop {
             let before = sink.position();
             let ended;

@@ -1,12 +1,12 @@
 //! Checks a file against its checksum while the rest of it is still arriving.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, fs::File, ops::Range};
 
 use http::Method;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{Checksum, Download, Engine, Object, answer};
-use crate::{Error, Result, blocking, net::Request};
+use crate::{Error, Result, blocking, destination::Destination, net::Request};
 
 impl Engine<'_> {
     /// Reads back each of the `finished` parts as soon as all before it are there, and so mostly from the page cache.
@@ -50,6 +50,20 @@ impl Engine<'_> {
             Err(error) => Err(error),
         }
     }
+}
+
+/// Whether the object already stands under its name: an earlier pull put it there, or its digest says so. It blocks.
+pub(super) fn is_in_place(object: &Object, destination: &Destination) -> Result<bool> {
+    if destination.has_kept(&object.path) {
+        return Ok(true);
+    }
+    let target = destination.root().join(object.path.as_str());
+    let (Some(size), Some(digest)) = (object.size, object.digest()) else { return Ok(false) };
+    let mut check = digest.start(size);
+    let matches = target.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == size)
+        && File::open(&target).and_then(|file| check.read(&file, 0..size)).is_ok()
+        && check.passes();
+    if matches { destination.adopt(&object.path, object.revision()).map(|()| true) } else { Ok(false) }
 }
 
 pub(super) fn mismatch(object: &Object) -> Error {

@@ -1,17 +1,13 @@
 //! The HTTP client: whom it trusts, and through which proxy it goes.
 
-use std::{
-    fs,
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::{fs, path::Path, sync::LazyLock};
 
 use reqwest::{Client, ClientBuilder, Identity, NoProxy, Proxy, redirect};
 use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::aws_lc_rs,
+    ClientConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
+use salver_tls::Verifier;
 
 use crate::{Env, Error, Result, settings::Settings};
 
@@ -63,18 +59,16 @@ pub(crate) fn build_as(env: &Env, settings: &Settings, trust: Trust, identity: O
 }
 
 /// Read once, since that takes longer than fetching a small model.
-static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots
-});
+static SYSTEM_ROOTS: LazyLock<Roots> = LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+
+type Roots = Vec<CertificateDer<'static>>;
 
 /// An image with no roots at all is fine until a server has to be verified.
-fn roots(env: &Env, extra: Option<&str>) -> Result<RootCertStore> {
-    let mut roots = if env.get("SSL_CERT_FILE").is_none() { SYSTEM_ROOTS.clone() } else { RootCertStore::empty() };
+fn roots(env: &Env, extra: Option<&str>) -> Result<Roots> {
+    let mut roots = if env.get("SSL_CERT_FILE").is_none() { SYSTEM_ROOTS.clone() } else { Roots::new() };
     for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"].into_iter().chain(extra) {
-        if let Some(path) = env.get(variable) {
-            add_bundle(&mut roots, Path::new(path), variable)?;
+        if let Some(path) = env.path(variable) {
+            add_bundle(&mut roots, &path, variable)?;
         }
     }
     if env.get("CA_BUNDLE_CONFIGMAP_NAME").is_some() {
@@ -88,11 +82,8 @@ fn roots(env: &Env, extra: Option<&str>) -> Result<RootCertStore> {
     Ok(roots)
 }
 
-fn tls(roots: RootCertStore, identity: Option<&[u8]>) -> Result<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Error::setting("the TLS configuration", error))?;
-    let builder = builder.with_root_certificates(roots);
+fn tls(roots: Roots, identity: Option<&[u8]>) -> Result<ClientConfig> {
+    let builder = Verifier::new(roots).into_builder();
     let Some(pem) = identity else { return Ok(builder.with_no_client_auth()) };
     let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|_| unusable_identity())?;
     let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| unusable_identity())?;
@@ -103,18 +94,14 @@ fn unusable_identity() -> Error {
     Error::setting("the client certificate", "it is not a PEM certificate with its unencrypted key")
 }
 
-fn add_bundle(roots: &mut RootCertStore, path: &Path, origin: &str) -> Result<()> {
+fn add_bundle(roots: &mut Roots, path: &Path, origin: &str) -> Result<()> {
     let shown = path.display();
     let pem = fs::read(path).map_err(|error| Error::setting(origin, format!("cannot read {shown}: {error}")))?;
     add_pem(roots, &pem).map_err(|reason| Error::setting(origin, format!("{shown}: {reason}")))
 }
 
-fn add_pem(roots: &mut RootCertStore, pem: &[u8]) -> Result<(), &'static str> {
-    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
-    match roots.add_parsable_certificates(certificates.map_err(|_| "it is not valid PEM")?) {
-        (0, _) => Err("it holds no PEM certificate"),
-        _ => Ok(()),
-    }
+fn add_pem(roots: &mut Roots, pem: &[u8]) -> Result<(), &'static str> {
+    salver_tls::certificates(pem).map(|certificates| roots.extend(certificates))
 }
 
 fn with_proxies(builder: ClientBuilder, env: &Env) -> Result<ClientBuilder> {

@@ -1,6 +1,7 @@
 //! An HTTP answer other than success.
 
 use std::{
+    cmp::Reverse,
     fmt,
     time::{Duration, SystemTime},
 };
@@ -40,9 +41,13 @@ impl Refusal {
             || matches!(self.code.as_str(), "RequestTimeout" | "RetriableException")
     }
 
-    /// `Retry-After`, as seconds or as a date.
+    /// `Retry-After`, as seconds or as a date, or else the reset of a `RateLimit`.
     pub fn retry_after(&self) -> Option<Duration> {
-        let value = header_text(&self.headers, header::RETRY_AFTER)?;
+        let Some(value) = header_text(&self.headers, header::RETRY_AFTER) else {
+            // Every response of the Hub has this header, so it is a reason to wait only with a 429.
+            let limits = self.headers.get_all("ratelimit").iter().filter_map(|value| value.to_str().ok());
+            return reset_of(limits).filter(|_| self.status == StatusCode::TOO_MANY_REQUESTS);
+        };
         match value.parse() {
             Ok(seconds) => Some(Duration::from_secs(seconds)),
             Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
@@ -66,8 +71,17 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// Of quotas such as `"api";r=0;t=40`, the seconds `t` until the one with the fewest requests `r` is renewed.
+fn reset_of<'a>(headers: impl Iterator<Item = &'a str>) -> Option<Duration> {
+    let quotas = headers.flat_map(|header| header.split(',')).filter_map(|quota| {
+        let number = |key| quota.split(';').find_map(|item| item.trim().strip_prefix(key)?.parse::<u64>().ok());
+        Some((Reverse(number("r=").unwrap_or_default()), number("t=")?))
+    });
+    quotas.max().map(|(_, seconds)| Duration::from_secs(seconds))
+}
+
 /// The error code in a body of Amazon's and Azure's XML, or of the JSON of OAuth, registries and Hadoop.
-pub(super) fn code_in(body: &str) -> Option<&str> {
+pub(crate) fn code_in(body: &str) -> Option<&str> {
     let between = |start, end| Some(body.split_once(start)?.1.trim_start_matches([' ', '"']).split_once(end)?.0);
     let in_json = [r#""error":"#, r#""code":"#, r#""exception":"#].map(|key| between(key, '"'));
     [between("<Code>", '<')].into_iter().chain(in_json).flatten().find(|code| is_code(code))

@@ -1,11 +1,14 @@
 //! A store, and the means to talk to it.
 
+use std::io::Read;
+
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use reqwest::{Client, Response};
-use url::{Origin, Url};
+use url::{Origin, Url, form_urlencoded};
 
-use super::{Backoff, Failure, Refusal, Service, header_text, host, not_a_listing, threads};
+use super::{Backoff, Failure, Refusal, Service, header_text, host, is_gzip, not_a_listing, threads};
 use crate::{Error, Progress, Result, settings::Settings};
 
 const MAX_REDIRECTS: usize = 10;
@@ -30,6 +33,15 @@ impl Request {
             .with(header::CONTENT_TYPE, content_type)
     }
 
+    pub fn head(url: Url) -> Self {
+        Self { method: Method::HEAD, ..Self::get(url) }
+    }
+
+    pub fn form(url: Url, fields: &[(&str, &str)]) -> Self {
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        Self::post(url, "application/x-www-form-urlencoded", body)
+    }
+
     pub fn with(mut self, name: HeaderName, value: &'static str) -> Self {
         self.headers.insert(name, HeaderValue::from_static(value));
         self
@@ -51,35 +63,53 @@ impl Remote {
 
     /// One try at a request, through any redirects, up to the headers of a successful answer.
     pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
-        let mut url = request.url.clone();
-        let mut has_left = false;
+        let (mut url, mut has_left) = (request.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
-            // Ranges, sizes and checksums all refer to the stored bytes.
-            let mut hop = Request { url: url.clone(), ..request.clone() }.with(header::ACCEPT_ENCODING, "identity");
             // Once away, always away: another host must not choose what we ask for with our credentials.
             has_left |= url.origin() != request.url.origin();
-            if has_left {
-                let secrets = request.headers.iter().filter(|(_, value)| value.is_sensitive());
-                secrets.for_each(|(name, _)| drop(hop.headers.remove(name)));
-            } else if url.origin() == self.home {
-                self.service.authorize(&mut hop).await?;
-            }
-            let mut outgoing = self.client.request(hop.method, hop.url).headers(hop.headers);
-            if let Some(body) = hop.body {
-                outgoing = outgoing.body(body);
-            }
-            let response = threads::run(async { outgoing.send().await })
-                .await?
-                .map_err(|error| Failure::transport(&url, error))?;
-            if response.status().is_success() {
-                return Ok(response);
-            }
-            match header_text(response.headers(), header::LOCATION).and_then(|location| url.join(location).ok()) {
-                Some(next) if response.status().is_redirection() => url = next,
-                _ => return Err(self.refused(Refusal::read(response).await)),
+            match self.hop(request, &url, has_left).await? {
+                Hop::Arrived(response) => return Ok(response),
+                Hop::Redirected(next) => url = next,
             }
         }
-        Err(Error::Protocol(format!("{} redirects more than {MAX_REDIRECTS} times", host(&url))).into())
+        Err(endless(&url))
+    }
+
+    /// Where the request's redirects end, or else lead to another origin, which is not yet asked.
+    pub async fn locate(&self, request: &Request) -> Result<Url, Failure> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            match self.hop(request, &url, false).await? {
+                Hop::Arrived(_) => return Ok(url),
+                Hop::Redirected(next) if next.origin() != url.origin() => return Ok(next),
+                Hop::Redirected(next) => url = next,
+            }
+        }
+        Err(endless(&url))
+    }
+
+    async fn hop(&self, request: &Request, url: &Url, has_left: bool) -> Result<Hop, Failure> {
+        // Ranges, sizes and checksums all refer to the stored bytes.
+        let mut hop = Request { url: url.clone(), ..request.clone() }.with(header::ACCEPT_ENCODING, "identity");
+        if has_left {
+            let secrets = request.headers.iter().filter(|(_, value)| value.is_sensitive());
+            secrets.for_each(|(name, _)| drop(hop.headers.remove(name)));
+        } else if url.origin() == self.home {
+            self.service.authorize(&mut hop).await?;
+        }
+        let mut outgoing = self.client.request(hop.method, hop.url).headers(hop.headers);
+        if let Some(body) = hop.body {
+            outgoing = outgoing.body(body);
+        }
+        let response =
+            threads::run(async { outgoing.send().await }).await?.map_err(|error| Failure::transport(url, error))?;
+        if response.status().is_success() {
+            return Ok(Hop::Arrived(response));
+        }
+        match header_text(response.headers(), header::LOCATION).and_then(|location| url.join(location).ok()) {
+            Some(next) if response.status().is_redirection() => Ok(Hop::Redirected(next)),
+            _ => Err(self.refused(Refusal::read(response).await)),
+        }
     }
 
     /// Repeats `attempt`, with backoff, for as long as it is worth it.
@@ -87,7 +117,7 @@ impl Remote {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut backoff = Backoff::new(self.settings.attempts, progress);
+        let mut backoff = Backoff::new(&self.settings, progress);
         loop {
             match attempt().await {
                 Ok(value) => return Ok(value),
@@ -113,6 +143,12 @@ impl Remote {
                     return Err(not_a_listing(&url).into());
                 }
             }
+            // A proxy may have asked for that in our name.
+            if is_gzip(response.headers()) && !body.is_empty() {
+                let packed = std::mem::take(&mut body);
+                let mut plain = MultiGzDecoder::new(&packed[..]).take(MAX_DOCUMENT as u64);
+                plain.read_to_end(&mut body).map_err(|_| not_a_listing(&url))?;
+            }
             Ok(Document { url, headers: std::mem::take(response.headers_mut()), body })
         })
         .await
@@ -124,6 +160,15 @@ impl Remote {
         }
         self.service.explain(&refusal).into()
     }
+}
+
+enum Hop {
+    Arrived(Response),
+    Redirected(Url),
+}
+
+fn endless(url: &Url) -> Failure {
+    Error::Protocol(format!("{} redirects more than {MAX_REDIRECTS} times", host(url))).into()
 }
 
 pub(crate) struct Document {

@@ -5,12 +5,10 @@ use std::{error::Error as StdError, time::Duration};
 use url::Url;
 
 use super::host;
-use crate::{Error, Progress, Result, redact};
+use crate::{Error, Progress, Result, redact, settings::Settings};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(20);
-/// A server that asks for more than this is asked again anyway, so that a pull never looks hung for hours.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 /// The outcome of one try that failed.
 pub(crate) enum Failure {
@@ -57,13 +55,14 @@ pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
 /// Paces the tries at one piece of work.
 pub(crate) struct Backoff<'a> {
     attempts: u32,
+    max_retry_after: Duration,
     failures: u32,
     progress: &'a dyn Progress,
 }
 
 impl<'a> Backoff<'a> {
-    pub fn new(attempts: u32, progress: &'a dyn Progress) -> Self {
-        Self { attempts, failures: 0, progress }
+    pub fn new(settings: &Settings, progress: &'a dyn Progress) -> Self {
+        Self { attempts: settings.attempts, max_retry_after: settings.max_retry_after, failures: 0, progress }
     }
 
     /// Forgets earlier failures, because the work has moved on since.
@@ -83,7 +82,7 @@ impl<'a> Backoff<'a> {
             return Err(Error::Network(format!("{reason} (attempt {0} of {0})", self.attempts)));
         }
         // The jitter keeps a fleet of pods that started together from coming back together.
-        let delay = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER) + delay.mul_f64(0.5 + fastrand::f64());
+        let delay = retry_after.unwrap_or_default().min(self.max_retry_after) + delay.mul_f64(0.5 + fastrand::f64());
         self.progress.note(&format!("Retrying in {:.1} s: {reason}", delay.as_secs_f64()));
         tokio::time::sleep(delay).await;
         Ok(())

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use http::{HeaderMap, header};
 use url::Url;
 
 use super::Context;
 use crate::{
-    Result,
-    engine::{Checksum, Listing, Object, Version},
-    net::{Document, Remote, not_a_listing},
+    Error, Result,
+    engine::{Algorithm, Checksum, Listing, Object, Version},
+    net::{Document, Remote, Request, header_text, not_a_listing},
 };
 
 /// A store's listing API.
@@ -17,6 +18,13 @@ pub(super) trait Bucket: Sync {
     fn page_url(&self, prefix: &str, token: Option<&str>) -> Url;
 
     fn parse(&self, page: &Document) -> Result<Page>;
+
+    /// The request for what a listing would say of one object. It takes only the right to read that object.
+    fn stat(&self, key: &str) -> Request;
+
+    fn parse_stat(&self, key: &str, response: &Document) -> Result<Entry> {
+        Ok(Entry::from_headers(key, self.stat(key).url, &response.headers))
+    }
 }
 
 pub(super) struct Page {
@@ -33,12 +41,37 @@ pub(super) struct Entry {
     pub checksum: Option<Checksum>,
 }
 
+impl Entry {
+    pub fn from_headers(key: &str, url: Url, headers: &HeaderMap) -> Self {
+        let size = header_text(headers, header::CONTENT_LENGTH).and_then(|length| length.parse().ok());
+        let version = header_text(headers, header::ETAG).map(|etag| Version::ETag(etag.to_owned()));
+        let checksum = header_text(headers, "content-md5").and_then(|md5| Checksum::from_base64(Algorithm::Md5, md5));
+        Self { key: key.to_owned(), url, size, version, checksum }
+    }
+
+    pub fn into_object(self, path: &str) -> Result<Object> {
+        Ok(Object { checksum: self.checksum, ..Object::new(path, self.url, self.size, self.version)? })
+    }
+}
+
 /// Lists the object `key` or, failing that, the folder `key/`, but never a sibling such as `key-2`.
 pub(super) async fn list(bucket: &impl Bucket, remote: Remote, key: &str, context: &Context<'_>) -> Result<Listing> {
     let folder = if key.is_empty() || key.ends_with('/') { key.to_owned() } else { format!("{key}/") };
 
     // Keys come in order, so the object of exactly this name is on the first page if it exists.
-    let mut page = read_page(bucket, &remote, key, None, context).await?;
+    let mut page = match read_page(bucket, &remote, key, None, context).await {
+        Err(denied @ Error::Denied { .. }) if folder != key => {
+            match remote.exchange(&bucket.stat(key), context.progress).await {
+                Ok(response) => match bucket.parse_stat(key, &response)? {
+                    // It may mark a folder, whose files would then be missing without a word.
+                    Entry { size: Some(0), .. } => return Err(denied),
+                    entry => Page { entries: vec![entry], next: None },
+                },
+                Err(error) => return Err(if error.is_unreachable() { error } else { denied }),
+            }
+        }
+        page => page?,
+    };
     let exact = page.entries.iter().position(|entry| entry.key == key && folder != key);
     let exact = exact.map(|index| (key.rsplit('/').next().unwrap_or(key).to_owned(), page.entries.remove(index)));
     let named = match exact {
@@ -49,9 +82,7 @@ pub(super) async fn list(bucket: &impl Bucket, remote: Remote, key: &str, contex
             (files, _) => context.filter.select(files, |(name, _)| name)?,
         },
     };
-    let objects = named.into_iter().map(|(name, Entry { url, size, version, checksum, .. })| {
-        Ok(Object { checksum, ..Object::new(&name, url, size, version)? })
-    });
+    let objects = named.into_iter().map(|(name, entry)| entry.into_object(&name));
     Ok(Listing::unpacking_a_lone_archive(remote, objects.collect::<Result<_>>()?))
 }
 

@@ -1,10 +1,9 @@
 //! `gs://`: Google Cloud Storage, through its JSON API.
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::StatusCode;
-use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder};
 use serde::Deserialize;
 use url::Url;
 
@@ -15,17 +14,14 @@ use super::{
 use crate::{
     Env, Error, Result,
     engine::{Algorithm, Checksum, Listing, Version},
+    identity::google::{Credentials, HELP},
     net::{
         Document, Refusal, Remote, Request, Service,
         client::{self, Trust},
-        endpoint, extend,
-        identity::{self, Connector},
-        secret_header,
+        endpoint, extend, secret_header,
     },
     uri::Prefix,
 };
-
-const HELP: &str = "set GOOGLE_APPLICATION_CREDENTIALS to the key file of an account that may list and read the bucket";
 
 pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listing> {
     let Context { env, settings, .. } = *context;
@@ -37,14 +33,13 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
         async move { bucket::list(&gcs, remote, &prefix.key, context).await }
     };
 
-    if let Some(file) = key_file(env) {
-        let builder = GoogleCloudStorageBuilder::new().with_application_credentials(file.to_string_lossy());
-        return list_as(Some(provider(builder, Connector::new(client.clone()))?)).await;
+    if let Some(credentials) = Credentials::of_file(env, settings)? {
+        return list_as(Some(Arc::new(credentials))).await;
     }
     // Asking anonymously first spares a public model the wait for a metadata server that most clusters lack.
     match list_as(None).await {
         Err(denied @ Error::Denied { .. }) if may_have_identity(env) => {
-            let workload = provider(GoogleCloudStorageBuilder::new(), Connector::nearby(env, settings)?)?;
+            let workload = Arc::new(Credentials::of_metadata_server(env, settings));
             match list_as(Some(workload)).await {
                 Err(Error::Credentials { .. }) => Err(denied),
                 listing => listing,
@@ -58,15 +53,8 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
 pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote, Url)> {
     let Context { env, settings, .. } = *context;
     let (api, client) = (api(env)?, client::build(env, &settings, Trust::Default)?);
-    let builder = GoogleCloudStorageBuilder::new();
-    let credentials = match key_file(env) {
-        Some(file) => Some(provider(
-            builder.with_application_credentials(file.to_string_lossy()),
-            Connector::new(client.clone()),
-        )?),
-        None if may_have_identity(env) => Some(provider(builder, Connector::nearby(env, settings)?)?),
-        None => None,
-    };
+    let workload = || may_have_identity(env).then(|| Credentials::of_metadata_server(env, settings));
+    let credentials = Credentials::of_file(env, settings)?.or_else(workload).map(Arc::new);
     let url = extend(&api, ["upload", "storage", "v1", "b", bucket, "o"], &[("uploadType", "media")]);
     Ok((Remote::new(client, &url, Gcs { api, bucket: bucket.to_owned(), credentials }, settings), url))
 }
@@ -79,34 +67,18 @@ fn may_have_identity(env: &Env) -> bool {
     env.get("STORAGE_EMULATOR_HOST").is_none() && env.get("KUBERNETES_SERVICE_HOST").is_some()
 }
 
-/// The named key file, or the one that `gcloud auth application-default login` leaves.
-fn key_file(env: &Env) -> Option<PathBuf> {
-    env.get("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(|| {
-        let file = Path::new(env.get("HOME")?).join(".config/gcloud/application_default_credentials.json");
-        file.exists().then_some(file)
-    })
-}
-
-fn provider(builder: GoogleCloudStorageBuilder, connector: Connector) -> Result<GcpCredentialProvider> {
-    let store =
-        builder.with_bucket_name("unused").with_http_connector(connector).with_retry(identity::retries()).build();
-    // The parser's own message could quote the key.
-    let reason = "the Google key file is unreadable, or is not of a service account or a user".to_owned();
-    Ok(store.map_err(|_| Error::Credentials { reason, help: HELP })?.credentials().clone())
-}
-
 #[derive(Clone)]
 struct Gcs {
     api: Url,
     bucket: String,
-    credentials: Option<GcpCredentialProvider>,
+    credentials: Option<Arc<Credentials>>,
 }
 
 #[async_trait]
 impl Service for Gcs {
     async fn authorize(&self, request: &mut Request) -> Result<()> {
-        if let Some(provider) = &self.credentials {
-            let token = &identity::current(&**provider, HELP).await?.bearer;
+        if let Some(credentials) = &self.credentials {
+            let token = credentials.current().await?;
             request.headers.extend([secret_header(
                 "authorization",
                 &format!("Bearer {token}"),
@@ -138,15 +110,26 @@ impl Bucket for Gcs {
 
     fn parse(&self, page: &Document) -> Result<Page> {
         let page: Objects = page.json()?;
-        let entries = page.items.into_iter().map(|Item { name, size, generation, content_encoding, crc32c }| {
-            let path = ["download", "storage", "v1", "b", &self.bucket, "o", &name];
-            let url = extend(&self.api, path, &[("alt", "media"), ("generation", &generation)]);
-            // Google unzips such an object on the way, so its stored size and checksum say nothing.
-            let size = size.parse().ok().filter(|_| content_encoding.as_deref() != Some("gzip"));
-            let checksum = size.and(crc32c).and_then(|crc| Checksum::from_base64(Algorithm::Crc32c, &crc));
-            Entry { key: name, url, size, version: Some(Version::Pinned), checksum }
-        });
-        Ok(Page { entries: entries.collect(), next: page.next_page_token })
+        Ok(Page { entries: page.items.into_iter().map(|item| self.entry(item)).collect(), next: page.next_page_token })
+    }
+
+    fn stat(&self, key: &str) -> Request {
+        Request::get(extend(&self.api, ["storage", "v1", "b", &self.bucket, "o", key], &[]))
+    }
+
+    fn parse_stat(&self, _: &str, response: &Document) -> Result<Entry> {
+        response.json().map(|item| self.entry(item))
+    }
+}
+
+impl Gcs {
+    fn entry(&self, Item { name, size, generation, content_encoding, crc32c }: Item) -> Entry {
+        let path = ["download", "storage", "v1", "b", &self.bucket, "o", &name];
+        let url = extend(&self.api, path, &[("alt", "media"), ("generation", &generation)]);
+        // Google may unzip such an object on the way, so its stored size and checksum say nothing.
+        let size = size.parse().ok().filter(|_| content_encoding.as_deref() != Some("gzip"));
+        let checksum = size.and(crc32c).and_then(|crc| Checksum::from_base64(Algorithm::Crc32c, &crc));
+        Entry { key: name, url, size, version: Some(Version::Pinned), checksum }
     }
 }
 

@@ -1,30 +1,31 @@
 //! `hf://`: the Hugging Face Hub, or a mirror of it.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fs};
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use serde::Deserialize;
 
-use super::Context;
+use super::{Context, select};
 use crate::{
-    Error, Result,
+    Env, Error, Result,
     engine::{Algorithm, Checksum, Listing, Object, Version},
     net::{
         Refusal, Remote, Request, Service,
         client::{self, Trust},
         endpoint, extend, header_text, not_a_listing, secret_header,
     },
+    uri::Repo,
 };
 
-const HELP: &str = "check the model's name; for a private model, set HF_TOKEN to a token that may read it";
+const HELP: &str = "check the model's name; for a private model, set HF_TOKEN to a token that may read it, \
+    or run `hf auth login`";
 
-pub(crate) async fn list(repo: &str, revision: &str, context: &Context<'_>) -> Result<Listing> {
+pub(crate) async fn list(Repo { name: repo, revision, path }: &Repo, context: &Context<'_>) -> Result<Listing> {
     let env = context.env;
     let hub = endpoint("HF_ENDPOINT", env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co"))?;
-    let token = env.first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]);
     let token =
-        token.map(|token| secret_header("authorization", &format!("Bearer {token}"), "HF_TOKEN")).transpose()?;
+        token(env).map(|token| secret_header("authorization", &format!("Bearer {token}"), "HF_TOKEN")).transpose()?;
     let service = Hub { repo: repo.to_owned(), revision: revision.to_owned(), token };
     let remote = Remote::new(client::build(env, &context.settings, Trust::Default)?, &hub, service, context.settings);
 
@@ -45,11 +46,24 @@ pub(crate) async fn list(repo: &str, revision: &str, context: &Context<'_>) -> R
     }
 
     let base = extend(&hub, repo.split('/').chain(["resolve", &sha]), &[]);
-    let objects = context.filter.select(files, |file| &file.path)?.into_iter().map(|file| {
+    let objects = select(files, |file| &file.path, path, &context.filter)?.into_iter().map(|(name, file)| {
         let url = extend(&base, file.path.split('/'), &[]);
-        Ok(Object { checksum: file.checksum(), ..Object::new(&file.path, url, file.size, Some(Version::Pinned))? })
+        let object = Object::new(&name, url, file.size, Some(Version::Pinned))?;
+        Ok(Object { checksum: file.checksum(), redirects: true, ..object })
     });
     Ok(Listing { remote, objects: objects.collect::<Result<_>>()? })
+}
+
+/// From a variable, or else from the file that `hf auth login` leaves.
+fn token(env: &Env) -> Option<String> {
+    if let Some(token) = env.first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]) {
+        return Some(token.to_owned());
+    }
+    let cache = || Some(env.path("XDG_CACHE_HOME").or_else(|| env.in_home(".cache"))?.join("huggingface"));
+    let usual = || Some(env.path("HF_HOME").or_else(cache)?.join("token"));
+    let file = env.path("HF_TOKEN_PATH").or_else(usual).filter(|_| !env.is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+    let token = file.and_then(|file| fs::read_to_string(file).ok());
+    token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
 /// The target of `Link: <URL>; rel="next"`.

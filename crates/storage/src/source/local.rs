@@ -23,13 +23,14 @@ pub(crate) fn link(
     filter: &Filter,
     unpack_limit: Option<u64>,
 ) -> Result<Totals> {
+    destination.remove_earlier(|_, _, _| false)?;
     let entries = filter.select(list(source)?, |(name, _)| name)?;
     let totals = measure(entries.iter().map(|(_, path)| path.clone()).collect());
     if let [(name, path)] = entries.as_slice()
         && let Some(format) = Format::of(name)
         && path.is_file()
     {
-        return archive::unpack(Packed::Local(path), format, destination, unpack_limit).map(|()| totals);
+        return archive::unpack(&[(Packed::Local(path), format)], destination, unpack_limit).map(|()| totals);
     }
     for (name, path) in &entries {
         let name = RelativePath::new(name)?;

@@ -4,7 +4,7 @@ use http::HeaderMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::Context;
+use super::{Context, select};
 use crate::{
     Error, Result,
     engine::{Algorithm, Checksum, Listing, Object, Version},
@@ -13,6 +13,7 @@ use crate::{
         client::{self, Trust},
         endpoint, extend, not_a_listing, secret_header,
     },
+    uri::Repo,
 };
 
 const TOKEN: &str = "MODELSCOPE_API_TOKEN";
@@ -20,7 +21,7 @@ const HELP: &str = "check the model's name; for a private model, set MODELSCOPE_
 /// A listing has no pages. It ends, without a word, at this many entries.
 const MAX_ENTRIES: usize = 3000;
 
-pub(crate) async fn list(repo: &str, revision: &str, context: &Context<'_>) -> Result<Listing> {
+pub(crate) async fn list(Repo { name: repo, revision, path }: &Repo, context: &Context<'_>) -> Result<Listing> {
     let env = context.env;
     let hub = endpoint("MODELSCOPE_ENDPOINT", env.get("MODELSCOPE_ENDPOINT").unwrap_or("https://modelscope.cn"))?;
     let mut headers = HeaderMap::new();
@@ -33,19 +34,19 @@ pub(crate) async fn list(repo: &str, revision: &str, context: &Context<'_>) -> R
     }
     let client = client::build(env, &context.settings, Trust::Default)?;
     let remote = Remote::new(client, &hub, Plain { headers, help: HELP }, context.settings);
-    let path = ["api", "v1", "models"].into_iter().chain(repo.split('/')).chain(["repo"]);
-    let base = extend(&hub, path, &[("Revision", revision)]);
+    let route = ["api", "v1", "models"].into_iter().chain(repo.split('/')).chain(["repo"]);
+    let base = extend(&hub, route, &[("Revision", revision)]);
 
     let files = files(&remote, &base, context).await.map_err(|error| match error {
         Error::NotFound(_) => Error::NotFound(format!("the model {repo}, or its revision {revision:?},")),
         other => other,
     })?;
-    let objects = context.filter.select(files, |file| &file.path)?.into_iter().map(|file| {
+    let objects = select(files, |file| &file.path, path, &context.filter)?.into_iter().map(|(name, file)| {
         let url = extend(&base, [], &[("FilePath", &file.path)]);
         // A branch can move during the pull. Only the digest would show it, so without one a file is not split.
         let checksum = file.sha256.and_then(|digest| Checksum::from_hex(Algorithm::Sha256, &digest));
         let version = checksum.as_ref().filter(|_| context.settings.verify).map(|_| Version::Pinned);
-        Ok(Object { checksum, ..Object::new(&file.path, url, file.size, version)? })
+        Ok(Object { checksum, redirects: true, ..Object::new(&name, url, file.size, version)? })
     });
     Ok(Listing { objects: objects.collect::<Result<_>>()?, remote })
 }

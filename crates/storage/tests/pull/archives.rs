@@ -103,3 +103,27 @@ async fn a_damaged_archive_leaves_no_partial_file() {
         assert!(model.names().is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_tar_that_is_cut_anywhere_before_its_end_marker_is_an_error() {
+    let whole = tar(&[("a", &[7; 512]), ("b", b"more")]);
+    for length in (256..=2048).step_by(256) {
+        for (name, archive) in [("m.tar", whole[..length].to_vec()), ("m.tgz", gzip(&whole[..length]))] {
+            let (_, result) = unpack(name, &archive, &env([])).await;
+            assert!(matches!(result, Err(Error::Archive(_))), "{name} of {length} bytes: {result:?}");
+        }
+    }
+    // Some tools write only one of the marker's two blocks.
+    assert_eq!(unpack("m.tar", &whole[..2560], &env([])).await.0.names(), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn implied_folders_count_against_the_limit() {
+    let (deep, limit) = ("d/".repeat(40) + "a", env([("SALVER_PULL_UNPACK_LIMIT", "100000")]));
+    for (name, archive) in [("m.tar", tar(&[(&deep, b"x")])), ("m.zip", zip(&deep, b"x"))] {
+        let (model, result) = unpack(name, &archive, &limit).await;
+        assert!(matches!(result, Err(Error::UnpackLimit(_))) && !model.path.join("d").exists(), "{result:?}");
+    }
+    let side_by_side = ["a", "b", "c"].map(|name| "d/".repeat(15) + name);
+    unpack("m.tar", &tar(&side_by_side.each_ref().map(|name| (name.as_str(), &b"x"[..]))), &limit).await.1.unwrap();
+}

@@ -4,7 +4,7 @@ use axum::{Json, response::IntoResponse};
 use serde_json::json;
 
 use crate::support::{
-    env, failure, pulled,
+    env, failure, gzip, pulled,
     server::{Server, file, status},
 };
 
@@ -112,4 +112,19 @@ async fn a_share_is_walked_and_its_files_keep_their_whole_path() {
     assert_eq!(failure(&uri("share/x"), &env).await, "there are no files at this location");
     assert_eq!(failure(&uri("other/m"), &env).await, r#"the share "other" does not exist"#);
     assert!(failure(&uri("share/up"), &env).await.starts_with("refusing to write"));
+}
+
+#[tokio::test]
+async fn a_gcs_object_stored_with_gzip_gives_its_content_whether_or_not_google_unzips_it() {
+    let server = Server::start(|request| {
+        let item = |name| json!({"name": name, "size": gzip(b"model").len().to_string(), "generation": "7", "contentEncoding": "gzip"});
+        match request.uri.path().rsplit("%2F").next() {
+            Some("no-transform") => ([("content-encoding", "gzip")], gzip(b"model")).into_response(),
+            Some("transcoded") => "model".into_response(),
+            _ => Json(json!({"items": [item("m/no-transform"), item("m/transcoded")]})).into_response(),
+        }
+    })
+    .await;
+    let model = pulled("gs://models/m", &env([("STORAGE_EMULATOR_HOST", &server.url)])).await;
+    assert_eq!([model.read("no-transform"), model.read("transcoded")], [b"model"; 2]);
 }

@@ -49,6 +49,10 @@ async fn azure_blob() {
     assert_eq!(pulled(&uri("models/faults"), &keyed).await.names(), ["__init__.py", "a"]);
     assert!(pulled(&uri(&format!("models/m?{signature}")), &anonymous).await.read("weights.bin") == noise(9 * MIB));
 
+    let for_one = peer.run(&["sign-blob", KEY, "m/weights.bin"], &[]).await;
+    let one_file = pulled(&uri(&format!("models/m/weights.bin?{for_one}")), &anonymous).await;
+    assert!(one_file.tree() == [("weights.bin".to_owned(), noise(9 * MIB))].into());
+
     assert!(failure(&uri("models/m"), &anonymous).await.starts_with("access denied"));
     let wrong_key = keyed.clone().with("AZURE_STORAGE_ACCESS_KEY", "a2V5");
     assert!(failure(&uri("models/m"), &wrong_key).await.starts_with("access denied"));

@@ -168,6 +168,30 @@ async fn a_second_pull_keeps_the_finished_parts_of_the_same_version() {
 }
 
 #[tokio::test]
+async fn the_parts_that_the_last_release_finished_are_kept() {
+    let Some(release) = std::env::var_os("SALVER_TEST_PREVIOUS_RELEASE") else {
+        return crate::support::leave_out("an upgrade: SALVER_TEST_PREVIOUS_RELEASE is not set");
+    };
+    let (content, is_mended) = (Arc::new(noise(17 * MIB)), Arc::new(AtomicBool::new(false)));
+    let (served, mended) = (content.clone(), is_mended.clone());
+    let server = Server::start(move |request| match request.range() {
+        Some((first, _)) if first == 16 * MIB && !mended.load(Ordering::Relaxed) => status(500, []),
+        _ => file(request, &served, "1"),
+    })
+    .await;
+    let (model, mut earlier) = (Target::new(), tokio::process::Command::new(release));
+    earlier.args(["pull", &server.at("m")]).arg(&model.path).env_clear();
+    earlier.envs([("SALVER_PULL_CONNECTIONS", "1"), ("SALVER_PULL_ATTEMPTS", "1")]);
+    assert_eq!(earlier.output().await.unwrap().status.code(), Some(1));
+
+    is_mended.store(true, Ordering::Relaxed);
+    let before = server.requests().len();
+    model.pull(&server.at("m"), &env([])).await.unwrap();
+    assert_eq!(&starts(&server)[before..], [16 * MIB]);
+    assert!(model.read("m") == *content);
+}
+
+#[tokio::test]
 async fn pulls_into_one_folder_take_turns() {
     let (server, content) = serve(9 * MIB, |request, content| file(request, content, "1")).await;
     let model = Arc::new(Target::new());

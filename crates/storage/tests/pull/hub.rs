@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use axum::{Json, response::IntoResponse};
 use salver_storage::{Env, Error};
 use serde_json::{Value, json};
 
 use crate::support::{
-    MIB, Target, env, failure, leave_out,
+    MIB, Target, env, failure, leave_out, noise,
     peer::Peer,
     pulled,
     server::{Server, file, status},
@@ -124,4 +126,76 @@ async fn a_real_model_gives_kserves_tree() {
     theirs.retain(|name, _| !name.starts_with(".cache/huggingface/"));
     assert_eq!(model.names(), Vec::from_iter(theirs.keys().cloned()));
     assert!(model.tree() == theirs);
+}
+
+#[tokio::test]
+async fn a_path_names_a_file_or_a_folder_of_the_model() {
+    let (_hub, _cdn, env) = hub(b"hello\n").await;
+    for uri in ["hf://o/m/onnx/w.zip", "hf://o/m/onnx:main"] {
+        assert_eq!(pulled(uri, &env).await.names(), ["w.zip"]);
+    }
+    assert_eq!(failure("hf://o/m/onn", &env).await, "there are no files at this location");
+}
+
+#[tokio::test]
+async fn the_token_of_hf_auth_login_is_used() {
+    let (hub, _cdn, _) = hub(b"hello\n").await;
+    let home = tempfile::tempdir().unwrap();
+    let (home, folder) = (home.path(), home.path().join(".cache/huggingface"));
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("token"), "hf_saved\n").unwrap();
+    for (variable, path) in [("HOME", home), ("HF_HOME", &folder), ("HF_TOKEN_PATH", &folder.join("token"))] {
+        pulled("hf://o/m", &env([("HF_ENDPOINT", &hub.url), (variable, path.to_str().unwrap())])).await;
+    }
+    assert!(hub.requests().iter().all(|request| request.header("authorization") == Some("Bearer hf_saved")));
+}
+
+/// A Hub of one large file. The signature in each redirect is the number of the request for it.
+async fn hub_of(cdn: &Server, size: usize) -> Server {
+    let location = cdn.at("blob?signature=");
+    Server::start(move |request| match request.uri.path() {
+        "/o/m/resolve/c0ffee/weights" => status(302, [("location", &format!("{location}{}", request.number))]),
+        "/api/models/o/m/tree/c0ffee" => {
+            Json(json!([{"type": "file", "path": "weights", "size": size}])).into_response()
+        }
+        _ => Json(json!({"sha": "c0ffee"})).into_response(),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_large_file_is_resolved_once_and_again_only_when_its_signature_expires() {
+    let weights = Arc::new(noise(40 * MIB));
+    for (expires, expected) in [(false, 1), (true, 2)] {
+        let served = weights.clone();
+        let cdn = Server::start(move |request| match request.query("signature").as_deref() {
+            Some("2") if expires && request.number >= 2 => status(403, []),
+            _ => file(request, &served, "cdn"),
+        })
+        .await;
+        let hub = hub_of(&cdn, weights.len()).await;
+        let model = pulled("hf://o/m", &env([("HF_ENDPOINT", &hub.url), ("HF_TOKEN", "hf_SECRET")])).await;
+        assert!(model.read("weights") == *weights);
+        assert_eq!(hub.requests().iter().filter(|request| request.uri.path().contains("/resolve/")).count(), expected);
+        assert!(cdn.requests().iter().all(|request| request.header("authorization").is_none()));
+    }
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_waited_out() {
+    for (code, expected) in [(429, 40.0..41.0), (503, 0.0..1.0)] {
+        let hub = Server::start(move |_| status(code, [("ratelimit", r#""pages";r=9;t=200, "api";r=0;t=40"#)])).await;
+        let (model, env) = (Target::new(), env([("HF_ENDPOINT", &hub.url)]));
+        let announced = async {
+            while model.log().is_empty() {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            result = model.pull("hf://o/m", &env) => panic!("{result:?}"),
+            () = announced => {}
+        }
+        let seconds: f64 = model.log().split(' ').nth(2).unwrap().parse().unwrap();
+        assert!(expected.contains(&seconds), "{}", model.log());
+    }
 }

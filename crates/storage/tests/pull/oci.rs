@@ -10,7 +10,7 @@ use tar::EntryType::{Char, Directory, Link, Regular, Symlink};
 use tempfile::TempDir;
 
 use crate::support::{
-    MIB, env, failure, gzip, http_client, noise,
+    MIB, Target, env, failure, gzip, http_client, noise,
     process::{Daemon, free_address},
     pulled, raw_tar,
     server::{Server, file, status},
@@ -195,4 +195,69 @@ async fn the_password_goes_to_the_token_service_and_the_token_to_the_registry() 
     assert_eq!(message, r#""layer 1" does not match its published checksum"#);
     let message = failure(&format!("oci://{host}/model@sha256:{}", "0".repeat(64)), &unchecked).await;
     assert!(message.ends_with("manifest\" does not match its published checksum"), "{message}");
+}
+
+#[tokio::test]
+async fn an_artifact_gives_its_files() {
+    let Some(registry) = Registry::start().await else { return };
+    let (env, weights) = (registry.env("me:SECRET"), noise(9 * MIB));
+    let pull = async |config: &str, layers: Vec<(&str, Value, Vec<u8>)>| {
+        let (config, mut pushed) = (registry.push_blob(config, "{}".into()).await, Vec::new());
+        for (media_type, annotations, content) in layers {
+            pushed.push(registry.push_blob(media_type, content).await);
+            pushed.last_mut().unwrap()["annotations"] = annotations;
+        }
+        let manifest = json!({"schemaVersion": 2, "mediaType": IMAGE, "config": config, "layers": pushed});
+        registry.push_manifest("v1", manifest).await;
+        let model = Target::new();
+        model.pull(&registry.uri(":v1"), &env).await.map(|_| model)
+    };
+
+    let path = |name| json!({"org.cncf.model.filepath": name});
+    let modelpack = vec![
+        ("application/vnd.cncf.model.weight.v1.raw", path("1/weights"), weights.clone()),
+        ("application/vnd.cncf.model.weight.config.v1.tar", path("config.json"), tar(&[("config.json", b"{}")])),
+        ("application/vnd.cncf.model.doc.v1.tar+gzip", path("README.md"), gzip(&tar(&[("README.md", b"#")]))),
+    ];
+    let model = pull("application/vnd.cncf.model.config.v1+json", modelpack).await.unwrap();
+    assert_eq!(model.names(), ["1/weights", "README.md", "config.json"]);
+    assert!(model.read("1/weights") == weights && model.read("config.json") == b"{}");
+
+    let (oras, title) = ("application/vnd.oci.empty.v1+json", |name| json!({"org.opencontainers.image.title": name}));
+    let mut folder = title("tokenizer");
+    folder["io.deis.oras.content.unpack"] = "true".into();
+    let packed = format!("{LAYER}+gzip");
+    let layers =
+        vec![(LAYER, title("model.onnx"), b"onnx".into()), (&*packed, folder, gzip(&tar(&[("tokenizer/a", b"a")])))];
+    let model = pull(oras, layers).await.unwrap();
+    assert_eq!(
+        (model.names(), model.read("model.onnx")),
+        (vec!["model.onnx".into(), "tokenizer/a".into()], b"onnx".into())
+    );
+    let lone_archive = vec![(LAYER, title("model.tar.gz"), gzip(&tar(&[("a", b"a")])))];
+    assert_eq!(pull(oras, lone_archive).await.unwrap().names(), ["a"]);
+    let escaping = pull(oras, vec![(LAYER, title("../out"), b"x".into())]).await;
+    assert!(matches!(escaping, Err(salver_storage::Error::UnsafePath { .. })));
+}
+
+#[tokio::test]
+async fn a_credential_helper_gives_the_login() {
+    let Some(registry) = Registry::start().await else { return };
+    registry.push("v1", vec![("", tar(&[("models/a", b"model")]))]).await;
+    let (helper, config) =
+        (registry.folder.path().join("docker-credential-own"), registry.folder.path().join("own.json"));
+    // A link, since a file that one thread has just written cannot be run while another is starting a process.
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/storage/credential-helper"), helper)
+        .unwrap();
+    let env = registry.env("").with("KSERVE_OCI_DOCKER_CONFIG", config.to_str().unwrap());
+    let env = env.with("PATH", registry.folder.path().to_str().unwrap()).with("REGISTRY", &registry.address);
+    let address = registry.address.as_str();
+    for settings in [
+        json!({"credHelpers": {address: "own"}}),
+        json!({"credsStore": "own", "auths": {address: {}}}),
+        json!({"credsStore": "absent", "auths": {address: {"username": "me", "password": "SECRET"}}}),
+    ] {
+        fs::write(&config, settings.to_string()).unwrap();
+        assert_eq!(pulled(&registry.uri(":v1"), &env).await.read("a"), b"model");
+    }
 }

@@ -2,6 +2,7 @@ use std::fs;
 
 use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
+use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use crate::support::{
@@ -9,6 +10,7 @@ use crate::support::{
     minio::{Minio, PASSWORD, REGION, USER},
     noise,
     peer::Peer,
+    proxy::{Fault, Proxy},
     pulled,
     server::{Server, file},
     tar,
@@ -118,13 +120,13 @@ async fn a_private_authority_is_trusted_only_when_named() {
 
 #[tokio::test]
 async fn a_role_is_assumed_at_sts_and_not_at_the_store() {
-    let sts = Server::start(|request| match request.query("RoleArn").as_deref() {
+    let sts = Server::start(|request| match request.field("RoleArn").as_deref() {
         Some("reader") => "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
             <SessionToken>session</SessionToken><SecretAccessKey>key</SecretAccessKey><AccessKeyId>ASIA</AccessKeyId>\
             <Expiration>2999-01-01T00:00:00Z</Expiration>\
             </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
             .into_response(),
-        _ => (http::StatusCode::FORBIDDEN, format!("<Code>AccessDenied</Code>\n{}", request.uri)).into_response(),
+        _ => (http::StatusCode::FORBIDDEN, format!("<Code>AccessDenied</Code>\n{:?}", request.body)).into_response(),
     })
     .await;
     let store = Server::start(|request| match request.uri.path() {
@@ -151,4 +153,50 @@ async fn a_role_is_assumed_at_sts_and_not_at_the_store() {
     }
     let refused = failure("s3://models/m", &env.with("AWS_ROLE_ARN", "other")).await;
     assert!(refused.starts_with("no usable credentials") && refused.contains("AccessDenied"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_proxy_may_rewrite_accept_encoding() {
+    let Some(minio) = Minio::start(false).await else { return };
+    minio.put("m/config.json", "{}").await;
+    minio.put("m/weights.bin", noise(9 * MIB)).await;
+    for number in 0..20 {
+        minio.put(&format!("m/enough-for-a-compressed-listing-{number}"), "x").await;
+    }
+    let proxy = Proxy::start(&minio.address, || Fault::Rewrite).await;
+    let model = pulled("s3://models/m", &minio.env().with("AWS_ENDPOINT_URL", &proxy.url)).await;
+    assert!(model.read("config.json") == b"{}" && model.read("weights.bin") == noise(9 * MIB));
+}
+
+#[tokio::test]
+async fn a_stored_content_encoding_is_undone() {
+    let Some(minio) = Minio::start(false).await else { return };
+    let (labelled, large) = ([("content-encoding", "gzip")], noise(20 * MIB));
+    minio.put_with("m/large", &labelled, gzip(&large)).await;
+    minio.put_with("m/small", &labelled, gzip(b"small")).await;
+    minio.put_with("m/vocabulary.gz", &labelled, gzip(b"words")).await;
+    minio.put_with("m/mislabelled", &labelled, "plain".into()).await;
+    let model = pulled("s3://models/m", &minio.env()).await;
+    assert!(model.read("large") == large && model.read("vocabulary.gz") == gzip(b"words"));
+    assert_eq!([model.read("small"), model.read("mislabelled")], [b"small", b"plain"]);
+
+    let limited = minio.env().with("SALVER_PULL_UNPACK_LIMIT", "1000000");
+    assert!(failure("s3://models/m/large", &limited).await.contains("more than the limit"));
+}
+
+/// MinIO cannot hold such a key. A unit test compares its signature with botocore's.
+#[tokio::test]
+async fn a_key_may_have_a_dot_for_a_folder() {
+    let store = Server::start(|request| match &*percent_decode_str(request.uri.path()).decode_utf8_lossy() {
+        "/models" => "<ListBucketResult><IsTruncated>false</IsTruncated>\
+            <Contents><Key>m/./x</Key><Size>5</Size><ETag>1</ETag></Contents></ListBucketResult>"
+            .into_response(),
+        "/models/m/./x" => file(request, b"model", "1"),
+        _ => http::StatusCode::NOT_FOUND.into_response(),
+    })
+    .await;
+    let env = env([("AWS_ENDPOINT_URL", &store.url), ("awsAnonymousCredential", "true")]);
+    for uri in ["s3://models/m", "s3://models/m/./x"] {
+        assert_eq!(pulled(uri, &env).await.tree(), [("x".to_owned(), b"model".to_vec())].into());
+    }
 }

@@ -6,6 +6,7 @@ use crate::support::{
     pulled,
     server::{Server, file, status},
     tar,
+    tls::Certificate,
 };
 
 #[tokio::test]
@@ -95,4 +96,21 @@ async fn failures_name_the_cause_and_no_secret() {
     }
     let bad_headers = env.with("127.0.0.1-headers", "Authorization: SECRET");
     assert_eq!(failure(&server.at("m"), &bad_headers).await, "127.0.0.1-headers is not valid: it is not a JSON object");
+}
+
+#[tokio::test]
+async fn a_certificate_from_plain_openssl_is_trusted_when_it_is_the_named_one() {
+    let start = async |options| {
+        let certificate = Certificate::from_openssl(options);
+        (Server::start_tls(&certificate, None, |request| file(request, b"model", "1")).await, certificate)
+    };
+    let with_names = start("-subj /CN=store -addext subjectAltName=IP:127.0.0.1").await;
+    let (bare, misnamed) = (start("-subj /CN=127.0.0.1").await, start("-subj /CN=store").await);
+    for (server, certificate) in [&with_names, &bare] {
+        assert_eq!(pulled(&server.at("a"), &env([("SSL_CERT_FILE", certificate.path())])).await.read("a"), b"model");
+    }
+    for (server, certificate) in [(&misnamed.0, &misnamed.1), (&with_names.0, &bare.1)] {
+        let message = failure(&server.at("a"), &env([("SSL_CERT_FILE", certificate.path())])).await;
+        assert!(message.starts_with("cannot trust"), "{message}");
+    }
 }

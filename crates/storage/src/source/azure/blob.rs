@@ -7,7 +7,7 @@ use super::{Kind, connect};
 use crate::{
     Result,
     engine::{Algorithm, Checksum, Listing, Version},
-    net::{Document, extend},
+    net::{Document, Request, extend, object_url},
     source::{
         Context,
         bucket::{self, Bucket, Entry, Page},
@@ -30,12 +30,16 @@ impl Bucket for Container {
         extend(&self.0, [], &query)
     }
 
+    fn stat(&self, key: &str) -> Request {
+        Request::head(object_url(&self.0, key))
+    }
+
     fn parse(&self, page: &Document) -> Result<Page> {
         let page: EnumerationResults = page.xml()?;
         // With a hierarchical namespace, folders are listed as empty blobs.
         let blobs = page.blobs.blob.into_iter().filter(|blob| blob.properties.kind.as_deref() != Some("directory"));
         let entries = blobs.map(|Blob { name, properties }| Entry {
-            url: extend(&self.0, name.split('/'), &[]),
+            url: object_url(&self.0, &name),
             key: name,
             size: Some(properties.size),
             version: properties.etag.map(Version::ETag),

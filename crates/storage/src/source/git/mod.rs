@@ -57,7 +57,9 @@ impl Repository {
         let Self { remote, head } = self;
         let Context { settings, progress, .. } = *context;
         let (repository, filter) = (head.url.clone(), context.filter.clone());
-        let folder = blocking(destination, |to| to.workshop("git")).await?;
+        // Which of the files from LFS are still wanted is known only after the checkout.
+        let folder =
+            blocking(destination, |to| to.remove_earlier(|_, _, _| true).and_then(|()| to.workshop("git"))).await?;
         let answer = folder.join("answer");
         head.fetch(&remote, &answer, destination, progress).await?;
         let Checkout { files, bytes, pointers } = blocking(destination, move |to| {

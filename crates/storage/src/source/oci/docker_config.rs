@@ -11,17 +11,27 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 
 use super::reference::{Reference, canonical};
-use crate::{Env, Error, Result, error::At};
+use crate::{Env, Error, Progress, Result, error::At, identity, uri::is_name};
 
 /// Where KServe's pod webhook mounts the Secret.
 const MOUNT: &str = "/mnt/oci-fetch-auth/config.json";
 
-/// The user and password for an image, if there are any. Credential helpers are not run.
-pub(super) fn login(env: &Env, image: &Reference) -> Result<Option<(String, String)>> {
+/// The user and password for an image, if there are any.
+pub(super) async fn login(env: &Env, image: &Reference, progress: &dyn Progress) -> Result<Option<(String, String)>> {
     let Some((path, bytes)) = read(env)? else { return Ok(None) };
     // The parser's message could quote a password.
     let invalid = || Error::setting(&path.display().to_string(), "it is not a Docker configuration");
     let config: Config = serde_json::from_slice(&bytes).map_err(|_| invalid())?;
+    let own_helper = config.cred_helpers.iter().find(|(key, _)| specificity(key, image).is_some());
+    let usual_helper =
+        || config.auths.keys().find(|key| specificity(key, image).is_some()).zip(config.creds_store.as_ref());
+    if let Some((server, helper)) = own_helper.or_else(usual_helper) {
+        match ask_helper(helper, server, env).await {
+            Ok(login) => return Ok(Some(login)),
+            // A pull Secret is often a copy of a desktop's file, whose helper no pod has.
+            Err(cause) => progress.note(&format!("Going on without the credential helper {helper:?}: {cause}")),
+        }
+    }
     let matching = config.auths.into_iter().filter_map(|(key, entry)| Some((specificity(&key, image)?, entry)));
     match matching.max_by_key(|(specificity, _)| *specificity).map(|(_, entry)| entry) {
         Some(Entry { auth: Some(auth), .. }) if !auth.is_empty() => {
@@ -32,6 +42,22 @@ pub(super) fn login(env: &Env, image: &Reference) -> Result<Option<(String, Stri
         }
         entry => Ok(entry.and_then(|entry| entry.username.zip(entry.password))),
     }
+}
+
+async fn ask_helper(helper: &str, server: &str, env: &Env) -> Result<(String, String), String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Login {
+        username: String,
+        secret: String,
+    }
+    if !is_name(helper) {
+        return Err("that is not a helper's name".into());
+    }
+    let output = identity::run(&format!("docker-credential-{helper} get"), server, env).await?;
+    let Login { username, secret } = serde_json::from_slice(&output).map_err(|_| "it printed no login")?;
+    // That stands for a refresh token, which is no password.
+    if username == "<token>" { Err("it has only an identity token".into()) } else { Ok((username, secret)) }
 }
 
 fn read(env: &Env) -> Result<Option<(PathBuf, Vec<u8>)>> {
@@ -65,7 +91,11 @@ fn specificity(key: &str, image: &Reference) -> Option<(usize, bool)> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Config {
+    creds_store: Option<String>,
+    #[serde(default)]
+    cred_helpers: BTreeMap<String, String>,
     #[serde(default)]
     auths: BTreeMap<String, Entry>,
 }

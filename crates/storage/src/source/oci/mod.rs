@@ -1,10 +1,14 @@
-//! `oci://`: the folder `/models` of an image in a registry.
+//! `oci://`: the folder `/models` of an image in a registry, or the files of an artifact.
 
 mod auth;
 mod docker_config;
+mod layers;
 mod reference;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use http::header;
 use serde::Deserialize;
@@ -15,11 +19,11 @@ use self::{auth::Registry, reference::checksum};
 use super::Context;
 use crate::{
     Error, Result,
-    engine::{Content, Listing, Object, Version},
+    engine::Listing,
     net::{
         Failure, Remote, Request, basic_auth,
         client::{self, Trust},
-        extend, not_a_listing,
+        extend,
     },
 };
 
@@ -44,7 +48,10 @@ pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Lis
         home = with_scheme("http")?;
     }
 
-    let login = docker_config::login(env, image)?.map(|(user, password)| basic_auth(&user, &password)).transpose()?;
+    let login = docker_config::login(env, image, context.progress)
+        .await?
+        .map(|(user, password)| basic_auth(&user, &password))
+        .transpose()?;
     let challenge = Arc::new(OnceLock::new());
     let registry = Registry {
         home: home.clone(),
@@ -67,16 +74,7 @@ pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Lis
         manifest = read(for_this_machine(index)?).await?;
     }
 
-    // Signatures, attestations and other artifacts hold nothing of a file system.
-    let layers = manifest.layers.into_iter().filter(|layer| layer.media_type.contains(".tar"));
-    let objects = layers.enumerate().map(|(index, Descriptor { digest, size, .. })| {
-        let checksum = Some(checksum(&digest).ok_or_else(|| not_a_listing(&repository))?);
-        let url = by_name(&repository, "blobs", &digest);
-        let object = Object::new(&format!("layer {}", index + 1), url, Some(size), Some(Version::Pinned))?;
-        Ok(Object { checksum, content: Content::Layer, ..object })
-    });
-    let objects: Vec<_> = objects.collect::<Result<_>>()?;
-    if objects.is_empty() { Err(Error::NoModelInImage) } else { Ok(Listing { remote, objects }) }
+    layers::list(manifest, &repository, remote, &context.filter)
 }
 
 /// Gets a manifest or an index, and checks it if `version` is a digest.
@@ -96,7 +94,7 @@ fn by_name(repository: &Url, kind: &str, name: &str) -> Url {
     url
 }
 
-/// The digest of the index's image for Linux on this processor.
+/// The digest of the index's image for Linux on this processor, or else of the artifact that is for any.
 fn for_this_machine(index: Vec<Descriptor>) -> Result<String> {
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -105,14 +103,18 @@ fn for_this_machine(index: Vec<Descriptor>) -> Result<String> {
         other => other,
     };
     let fits = |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
-    let image = index.into_iter().find(|image| image.platform.as_ref().is_some_and(fits));
-    let digest = image.map(|image| image.digest).filter(|digest| checksum(digest).is_some());
+    let image = index.iter().find(|image| image.platform.as_ref().is_some_and(fits));
+    let image = image.or_else(|| index.iter().find(|artifact| artifact.platform.is_none()));
+    let digest = image.map(|image| image.digest.clone()).filter(|digest| checksum(digest).is_some());
     digest.ok_or_else(|| Error::NotFound(format!("an image of that name for linux/{architecture}")))
 }
 
 /// An index has `manifests`, and an image has `layers`.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Manifest {
+    artifact_type: Option<String>,
+    config: Option<Descriptor>,
     manifests: Option<Vec<Descriptor>>,
     #[serde(default)]
     layers: Vec<Descriptor>,
@@ -126,6 +128,8 @@ struct Descriptor {
     digest: String,
     size: u64,
     platform: Option<Platform>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]

@@ -1,21 +1,16 @@
 //! S3 settings, under the names that KServe and the AWS SDKs give them.
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredentialProvider};
+use std::sync::Arc;
+
 use reqwest::Client;
 use url::{Host, Url};
 
 use crate::{
     Env, Error, Result,
-    net::{
-        self,
-        client::Trust,
-        identity::{self, Connector},
-    },
+    identity::aws::{Credentials, Profiles, amazon, is_region},
+    net::{self, client::Trust},
     settings::{Settings, seconds},
 };
-
-pub(super) const HELP: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the pod's IAM role, and that they \
-    may list and read the bucket; for a public bucket set awsAnonymousCredential=true";
 
 /// The keys of a `storage-config` entry, and the variables that they set.
 const STORAGE_CONFIG: [(&str, &str); 7] = [
@@ -28,19 +23,13 @@ const STORAGE_CONFIG: [(&str, &str); 7] = [
     ("anonymous", "awsAnonymousCredential"),
 ];
 
-const CREDENTIALS: [(&str, Key); 9] = [
-    ("AWS_ACCESS_KEY_ID", Key::AccessKeyId),
-    ("AWS_SECRET_ACCESS_KEY", Key::SecretAccessKey),
-    ("AWS_SESSION_TOKEN", Key::Token),
-    ("AWS_WEB_IDENTITY_TOKEN_FILE", Key::WebIdentityTokenFile),
-    ("AWS_ROLE_ARN", Key::RoleArn),
-    ("AWS_ROLE_SESSION_NAME", Key::RoleSessionName),
-    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", Key::ContainerCredentialsRelativeUri),
-    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", Key::ContainerCredentialsFullUri),
-    ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", Key::ContainerAuthorizationTokenFile),
-];
+/// The keys of a profile, each of which sets the first of its variables unless any of them is set.
+const PROFILE: [(&str, &[&str]); 3] =
+    [("region", &REGIONS), ("endpoint_url", &ENDPOINTS), ("ca_bundle", &["AWS_CA_BUNDLE"])];
+const REGIONS: [&str; 2] = ["AWS_DEFAULT_REGION", "AWS_REGION"];
+const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT"];
 
-pub(super) struct Config(Env);
+pub(super) struct Config(Env, Profiles);
 
 impl Config {
     pub fn new(env: &Env) -> Result<Self> {
@@ -48,7 +37,13 @@ impl Config {
         if let Some(mut entry) = env.storage_config(&["s3"])? {
             env.extend(STORAGE_CONFIG.iter().filter_map(|(key, variable)| Some((*variable, entry.remove(*key)?))));
         }
-        Ok(Self(env))
+        let profiles = Profiles::read(&env);
+        for (key, variables) in PROFILE {
+            if env.first(variables).is_none() {
+                env.extend(profiles.setting(key).map(|value| (variables[0], value)));
+            }
+        }
+        Ok(Self(env, profiles))
     }
 
     pub fn settings(&self, base: Settings) -> Result<Settings> {
@@ -68,7 +63,7 @@ impl Config {
     }
 
     pub fn region(&self) -> Result<&str> {
-        let region = self.0.first(&["AWS_DEFAULT_REGION", "AWS_REGION"]).unwrap_or("us-east-1");
+        let region = self.0.first(&REGIONS).unwrap_or("us-east-1");
         if is_region(region) { Ok(region) } else { Err(Error::setting("the S3 region", "it is not a region's name")) }
     }
 
@@ -97,61 +92,21 @@ impl Config {
     fn endpoint(&self) -> Result<Option<Url>> {
         let env = &self.0;
         let scheme = if env.is_false("S3_USE_HTTPS") { "http" } else { "https" };
-        let names = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT"];
-        let Some((name, value)) = names.into_iter().find_map(|name| Some((name, env.get(name)?))) else {
+        let Some((name, value)) = ENDPOINTS.into_iter().find_map(|name| Some((name, env.get(name)?))) else {
             return Ok(None);
         };
         let value = if value.contains("://") { value.to_owned() } else { format!("{scheme}://{value}") };
         net::endpoint(name, &value).map(Some)
     }
 
-    /// Keys, a web identity (IRSA), a container's identity or the node's, in that order; `None` is anonymous.
-    pub fn credentials(&self, settings: Settings) -> Result<Option<AwsCredentialProvider>> {
-        let env = &self.0;
+    /// `None` is anonymous.
+    pub fn credentials(&self, settings: Settings) -> Result<Option<Arc<Credentials>>> {
+        let Self(env, profiles) = self;
         if env.is_true("awsAnonymousCredential") {
             return Ok(None);
         }
-        let has = |names: &[&str]| names.iter().all(|name| env.get(name).is_some());
-        let is_named = env.first(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]).is_some()
-            || has(&["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"]);
-        let is_container = has(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"])
-            || has(&["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"]);
-        if !is_named && !is_container && env.is_true("AWS_EC2_METADATA_DISABLED") {
-            return Err(Error::Credentials { reason: "no keys or role are set".into(), help: HELP });
-        }
-        // S3_VERIFY_SSL and the endpoint are about the store. STS is always verified, and has its own variable.
-        let connector = if is_named {
-            Connector::new(net::client::build(env, &settings, Trust::Also("AWS_CA_BUNDLE"))?)
-        } else {
-            Connector::nearby(env, settings)?
-        };
-        let region = self.region()?;
-        let sts = match env.get("AWS_ENDPOINT_URL_STS") {
-            Some(url) => net::endpoint("AWS_ENDPOINT_URL_STS", url)?,
-            None => amazon(&format!("sts.{region}"), region)?,
-        };
-        let mut builder = AmazonS3Builder::new()
-            .with_bucket_name("unused")
-            .with_config(Key::StsEndpoint, sts)
-            .with_http_connector(connector)
-            .with_retry(identity::retries());
-        for (name, key) in CREDENTIALS {
-            if let Some(value) = env.get(name) {
-                builder = builder.with_config(key, value);
-            }
-        }
-        let store = builder.build().map_err(|error| identity::unusable(&error, HELP))?;
-        Ok(Some(store.credentials().clone()))
+        Ok(Some(Arc::new(Credentials::new(env, profiles, self.region()?, settings)?)))
     }
-}
-
-pub(super) fn is_region(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-}
-
-fn amazon(service: &str, region: &str) -> Result<Url> {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    net::endpoint("the S3 region", &format!("https://{service}.{domain}"))
 }
 
 #[cfg(test)]

@@ -2,12 +2,14 @@
 
 use std::{fs, process::Command};
 
+use http::Method;
 use object_store::{
     aws::{AwsAuthorizer, AwsCredential},
     client::HttpRequestBody,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use salver_storage::Env;
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
@@ -76,23 +78,38 @@ impl Minio {
         self.send(&format!("models/{}", utf8_percent_encode(key, ESCAPED)), headers, content).await;
     }
 
+    pub async fn delete(&self, key: &str) {
+        self.request(Method::DELETE, &format!("models/{key}"), &[], Vec::new()).await;
+    }
+
     pub async fn make_public(&self) {
-        let policy = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*",
-            "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": ["arn:aws:s3:::models", "arn:aws:s3:::models/*"]}]}"#;
-        self.send("models?policy=", &[], policy.into()).await;
+        self.allow_anyone(&["s3:GetObject", "s3:ListBucket"]).await;
+    }
+
+    pub async fn allow_anyone(&self, actions: &[&str]) {
+        let resources = ["arn:aws:s3:::models", "arn:aws:s3:::models/*"];
+        let statement = json!({"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources});
+        let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
+        self.send("models?policy=", &[], policy.to_string().into()).await;
     }
 
     async fn send(&self, path: &str, headers: &[(&str, &str)], body: Vec<u8>) {
+        self.request(Method::PUT, path, headers, body).await;
+    }
+
+    async fn request(&self, method: Method, path: &str, headers: &[(&str, &str)], body: Vec<u8>) {
         let url = format!("{}/{path}", self.url);
         let credential = AwsCredential { key_id: USER.into(), secret_key: PASSWORD.into(), token: None };
         let request =
-            headers.iter().fold(http::Request::put(&url), |request, (name, value)| request.header(*name, *value));
+            headers.iter().fold(http::Request::builder().method(&method).uri(&url), |request, (name, value)| {
+                request.header(*name, *value)
+            });
         let mut request = request.body(HttpRequestBody::empty()).unwrap();
         AwsAuthorizer::new(&credential, "s3", REGION)
             .with_sign_payload(false)
             .try_authorize(&mut request, None)
             .unwrap();
-        let sent = self.client.put(url).headers(request.headers().clone()).body(body).send().await;
+        let sent = self.client.request(method, url).headers(request.headers().clone()).body(body).send().await;
         sent.unwrap().error_for_status().unwrap();
     }
 }

@@ -23,6 +23,8 @@ pub enum Fault {
     Stall(f64),
     /// Changes one bit of an object.
     Flip,
+    /// Rewrites `Accept-Encoding` in the request, as CDNs do.
+    Rewrite,
 }
 
 pub struct Proxy {
@@ -56,7 +58,11 @@ impl Drop for Proxy {
 /// Serves one request without a body.
 async fn relay(client: TcpStream, upstream: Arc<str>, fault: Fault, passed: watch::Sender<u64>) -> io::Result<()> {
     let mut client = BufReader::new(client);
-    let request = read_head(&mut client).await?;
+    let mut request = read_head(&mut client).await?;
+    if let Fault::Rewrite = fault {
+        request.retain(|line| !line.to_lowercase().starts_with("accept-encoding:"));
+        request.push("accept-encoding: gzip, br\r\n".to_owned());
+    }
     if let Fault::Status(code) = fault {
         let answer = format!("HTTP/1.1 {code} No\r\nretry-after: 0\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
         return client.write_all(answer.as_bytes()).await;

@@ -27,6 +27,15 @@ impl Certificate {
         Self { pem: made.cert.pem(), key: made.signing_key.serialize_pem(), file }
     }
 
+    /// As `openssl req -x509` makes it, which is with `CA:TRUE`.
+    pub fn from_openssl(options: &str) -> Self {
+        let (file, key) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let mut openssl = std::process::Command::new("openssl");
+        openssl.args("req -x509 -newkey rsa:2048 -nodes".split(' ')).args(options.split(' '));
+        assert!(openssl.arg("-out").arg(file.path()).arg("-keyout").arg(key.path()).output().unwrap().status.success());
+        Self { pem: fs::read_to_string(&file).unwrap(), key: fs::read_to_string(&key).unwrap(), file }
+    }
+
     pub fn path(&self) -> &str {
         self.file.path().to_str().unwrap()
     }

@@ -1,14 +1,20 @@
-//! The folder that a pull fills. Everything enters it here, by a rename, and nothing leaves it.
+//! The folder that a pull fills. Everything enters it here, by a rename, and nothing leaves it but what an
+//! earlier pull of the same source put there.
+
+mod flush;
+mod record;
 
 use std::{
     fs::{self, File, TryLockError},
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use crate::{Error, Progress, Result, error::At};
+pub(crate) use self::record::BOOT;
+use self::record::Record;
+use crate::{Error, Progress, Result, Totals, error::At};
 
 /// Holds unfinished files. It is inside the destination because a rename cannot cross file systems.
 pub(crate) const STAGING: &str = ".salver-partial";
@@ -24,6 +30,7 @@ impl RelativePath {
         let reason = match parts.first() {
             None => "it has no name",
             Some(first) if first.eq_ignore_ascii_case(STAGING) => "that name is reserved for unfinished files",
+            _ if parts.iter().rev().skip(1).any(|folder| is_record(folder)) => "that name is reserved for a record",
             _ if parts.contains(&"..") => "it has a '..' segment",
             _ if name.contains('\0') => "it has a NUL character",
             _ => return Ok(Self(parts.join("/"))),
@@ -35,22 +42,33 @@ impl RelativePath {
         &self.0
     }
 
+    /// A folder that was pulled and then uploaded can have its record with it, which is no part of the model.
+    fn is_record(&self) -> bool {
+        self.0.rsplit('/').next().is_some_and(is_record)
+    }
+
     /// The names of the folders that lead to it.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.rsplit_once('/').into_iter().flat_map(|(folders, _)| folders.split('/'))
     }
 }
 
+fn is_record(name: &str) -> bool {
+    name.eq_ignore_ascii_case(record::FILE)
+}
+
 /// A destination that this pull has to itself. Its methods block.
 #[derive(Clone)]
 pub(crate) struct Destination {
     root: PathBuf,
+    record: Arc<Mutex<Record>>,
     _lock: Arc<File>,
 }
 
 impl Destination {
-    /// Creates the folder, and waits for any other pull into it to end.
-    pub async fn open(root: &Path, progress: &dyn Progress) -> Result<Self> {
+    /// Creates the folder, and waits for any other pull into it to end. `source` tells this pull's files from those
+    /// of other sources in the same folder.
+    pub async fn open(root: &Path, source: &str, progress: &dyn Progress) -> Result<Self> {
         fs::create_dir_all(root).at(root)?;
         let lock = File::open(root).at(root)?;
         // Some network file systems have no locks, and a pull must still work there.
@@ -61,9 +79,57 @@ impl Destination {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        let destination = Self { root: root.canonicalize().at(root)?, _lock: Arc::new(lock) };
-        ensure_folder(&destination.staging(), STAGING)?;
-        Ok(destination)
+        let root = root.canonicalize().at(root)?;
+        ensure_folder(&root.join(STAGING), STAGING)?;
+        Ok(Self { record: Arc::new(Record::read(&root, source).into()), root, _lock: Arc::new(lock) })
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The size of the model, if an earlier pull finished this revision of it and all its files are as they were.
+    pub fn finished(&self, revision: &str) -> Option<Totals> {
+        let record = self.record();
+        let (_, totals) = record.own.finished.as_ref().filter(|(finished, _)| finished == revision)?;
+        record.own.entries.iter().all(|(path, entry)| record.is_intact(path, entry)).then_some(*totals)
+    }
+
+    /// Removes what earlier pulls of this source wrote, so that two versions never mix and the new one has their room.
+    /// A copy of an object stays if `keep` says so, given its path, its revision and whether a crash may have torn it.
+    pub fn remove_earlier(&self, keep: impl Fn(&str, &str, bool) -> bool) -> Result<()> {
+        let mut record = self.record();
+        record.own.finished = None;
+        record.remove_unless(|path, entry| {
+            entry.is_new || entry.revision.as_ref().is_some_and(|revision| keep(path, revision, entry.may_be_torn))
+        })?;
+        record.save()
+    }
+
+    /// Whether [`Self::remove_earlier`] kept this file, and it is known to be whole.
+    pub fn has_kept(&self, path: &RelativePath) -> bool {
+        self.record().own.entries.get(path.as_str()).is_some_and(|entry| !entry.is_new && !entry.may_be_torn)
+    }
+
+    /// Records a file that was found in place as a copy of this revision of an object.
+    pub fn adopt(&self, path: &RelativePath, revision: Option<String>) -> Result<()> {
+        let target = self.resolve(path)?;
+        self.record().add(path, &target.symlink_metadata().at(&target)?, revision)
+    }
+
+    /// Flushes the model to the disk, where that is worth it, and only then records it as whole.
+    pub fn finish(&self, revision: Option<String>, totals: Totals) -> Result<()> {
+        let (mut record, flushes) = (self.record(), flush::is_worthwhile(&self.root));
+        record.forget_changed();
+        if flushes {
+            flush::flush(&self.root, record.own.entries.keys().map(String::as_str))?;
+            flush::flush_parents(&self.root);
+            record.own.unflushed = None;
+        }
+        record.own.finished = revision.map(|revision| (revision, totals));
+        record.save()?;
+        let stored = if self.root.join(record::FILE).exists() { record::FILE } else { "" };
+        if flushes { flush::flush(&self.root, [stored].into_iter()) } else { Ok(()) }
     }
 
     pub fn root(&self) -> &Path {
@@ -84,7 +150,7 @@ impl Destination {
         let staging = self.staging();
         for entry in fs::read_dir(&staging).at(&staging)? {
             let entry = entry.at(&staging)?;
-            if !entry.file_name().to_str().is_some_and(&keep) {
+            if !entry.file_name().to_str().is_some_and(|name| name == record::LOG || keep(name)) {
                 remove(&entry.path())?;
             }
         }
@@ -114,19 +180,42 @@ impl Destination {
         Ok(self.root.join(path.as_str()))
     }
 
+    /// How many folders [`Self::resolve`] would have to make.
+    pub fn missing_folders(&self, path: &RelativePath) -> usize {
+        let folders = Path::new(path.as_str()).ancestors().skip(1);
+        folders.take_while(|folder| self.root.join(folder).symlink_metadata().is_err()).count()
+    }
+
     pub fn create_folder(&self, path: &RelativePath) -> Result<()> {
-        ensure_folder(&self.resolve(path)?, path.as_str())
+        if path.is_record() {
+            return Ok(());
+        }
+        ensure_folder(&self.resolve(path)?, path.as_str())?;
+        self.adopt(path, None)
     }
 
     /// Gives a whole file its name. A link of that name is replaced, not followed.
     pub fn publish(&self, staged: &Path, path: &RelativePath) -> Result<()> {
-        let target = self.resolve(path)?;
+        self.publish_copy(staged, path, None)
+    }
+
+    /// The same for a copy of this revision of an object, which a later pull then need not download.
+    pub fn publish_copy(&self, staged: &Path, path: &RelativePath, revision: Option<String>) -> Result<()> {
+        if path.is_record() {
+            return remove(staged);
+        }
+        let (target, metadata) = (self.resolve(path)?, staged.symlink_metadata().at(staged)?);
+        self.record().add(path, &metadata, revision)?;
         fs::rename(staged, &target).at(&target)
     }
 
     /// Removes the staging folder, though after a failure only when it holds nothing to resume from.
     pub fn close(self, succeeded: bool) -> Result<()> {
         let staging = self.staging();
+        if !succeeded {
+            // If this fails too, the log stays, and says the same.
+            let _ = self.record().save();
+        }
         let holds_data = |entry: fs::DirEntry| entry.metadata().is_ok_and(|data| data.is_file() && data.len() > 0);
         if !succeeded && fs::read_dir(&staging).into_iter().flatten().flatten().any(holds_data) {
             return Ok(());

@@ -1,7 +1,7 @@
-//! Cloud identities. object_store obtains and renews the tokens and signs with them; the transfers are ours, since
-//! its client ignores `Retry-After` and cannot name every key.
+//! The identities whose tokens object_store obtains and renews: Azure's, and Google's service accounts. The transfers
+//! are ours, since its client ignores `Retry-After` and cannot name every key.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use object_store::{
     ClientOptions, CredentialProvider, RetryConfig,
@@ -9,8 +9,11 @@ use object_store::{
 };
 use reqwest::Client;
 
-use super::{Request, refusal::code_in, retry::root_cause};
-use crate::{Env, Error, Result, net::client, settings::Settings};
+use crate::{
+    Env, Error, Result,
+    net::{Request, client, code_in, root_cause},
+    settings::Settings,
+};
 
 /// Makes object_store reach token services with our roots and proxies.
 #[derive(Debug)]
@@ -23,9 +26,7 @@ impl Connector {
 
     /// For a metadata service, which is next door or not there at all: no proxy, and little patience.
     pub fn nearby(env: &Env, settings: Settings) -> Result<Self> {
-        let timeout = Duration::from_secs(2);
-        let settings = Settings { connect_timeout: timeout, stall_timeout: timeout, ..settings };
-        client::direct(env, &settings).map(Self)
+        client::direct(env, &super::impatient(settings)).map(Self)
     }
 }
 
