@@ -3,6 +3,7 @@
 //! They are one binary because each test binary is linked on its own, which takes longer than most tests.
 
 mod chart;
+mod connection;
 mod docs;
 mod faults;
 mod offline;

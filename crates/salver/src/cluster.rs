@@ -1,12 +1,20 @@
 //! Which cluster a command talks to.
 
+mod oidc;
+mod proxy;
+mod transport;
+
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use miette::{IntoDiagnostic, Result, WrapErr, miette};
+use miette::{Result, miette};
 use salver_admin::Session;
+use salver_storage::Env;
+
+use self::oidc::Oidc;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -69,21 +77,41 @@ impl Connection {
     }
 
     pub async fn client(&self) -> Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config = match (&self.kubeconfig, &self.context) {
-            (None, None) => Config::infer().await.into_diagnostic(),
-            (None, Some(_)) => Config::from_kubeconfig(&options).await.into_diagnostic(),
-            (Some(path), _) => {
-                let file = Kubeconfig::read_from(path).into_diagnostic()?;
-                Config::from_custom_kubeconfig(file, &options).await.into_diagnostic()
+        // kube builds its TLS configuration with the process's provider. It is an error only if one is set already.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let (mut config, proxy) = match self.read_kubeconfig().await {
+            Ok((config, proxy_url)) => {
+                let proxy = proxy::choose(&config.cluster_url, proxy_url.as_deref(), &Env::from_process());
+                (config, proxy.map_err(|cause| miette!("{cause}"))?)
+            }
+            Err(error) => {
+                let in_pod = Config::incluster().ok().filter(|_| self.kubeconfig.is_none() && self.context.is_none());
+                let help = "set KUBECONFIG or pass --kubeconfig; `salver serve` needs no cluster";
+                (in_pod.ok_or_else(|| miette!(help = help, "no cluster is configured: {error}"))?, None)
             }
         };
-        let config = config.map_err(|error| {
-            miette!(
-                help = "set KUBECONFIG or pass --kubeconfig; `salver serve` needs no cluster",
-                "no cluster is configured: {error}"
-            )
-        })?;
-        Client::try_from(config).into_diagnostic().wrap_err("cannot use the kubeconfig")
+        let provider = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
+        let oidc = provider.map(|provider| Oidc::new(provider.config, self.files()));
+        transport::client(&config, proxy, oidc).map_err(|error| miette!("cannot use the kubeconfig: {error}"))
+    }
+
+    /// With the cluster's own `proxy-url`, which kube does not tell from that of the variables.
+    async fn read_kubeconfig(&self) -> Result<(Config, Option<String>), KubeconfigError> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let context = self.context.as_ref().or(file.current_context.as_ref());
+        let context =
+            file.contexts.iter().find(|named| Some(&named.name) == context).and_then(|named| named.context.as_ref());
+        let cluster = file.clusters.iter().find(|named| context.is_some_and(|context| context.cluster == named.name));
+        let proxy_url = cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.clone());
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok((Config::from_custom_kubeconfig(file, &options).await?, proxy_url))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        match (&self.kubeconfig, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(list)) => env::split_paths(&list).collect(),
+            (None, None) => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
+        }
     }
 }
