@@ -78,6 +78,42 @@ fn a_running_model_keeps_its_files_and_cannot_change_the_cache() {
     assert!(folder(&first).join("model/only-first").exists() && !folder(&second).join("model/only-first").exists());
 }
 
+/// An S3 bucket whose model is replaced as soon as one of its files has been read.
+const CHANGING_BUCKET: &str = r#"
+import http.server
+files = {"m/weights": "first", "m/only-first": "first"}
+class Bucket(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        global files
+        key = self.path.removeprefix("/models/")
+        entry = "<Contents><Key>{}</Key><Size>{}</Size><ETag>{}</ETag></Contents>"
+        listing = "".join(entry.format(name, len(text), text) for name, text in files.items())
+        body = f"<ListBucketResult><Name>models</Name><IsTruncated>false</IsTruncated>{listing}</ListBucketResult>" if "list-type" in key else files.get(key, "")
+        if key in files:
+            files = {"m/weights": "second", "m/only-second": "second"}
+        self.send_response(200 if body else 404)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body.encode())
+    do_HEAD = do_GET
+server = http.server.HTTPServer(("127.0.0.1", 0), Bucket)
+print(f"http://127.0.0.1:{server.server_port}", flush=True)
+server.serve_forever()
+"#;
+
+#[test]
+fn a_model_that_changes_during_its_download_arrives_as_one_version() {
+    let Some(project) = Project::new() else { return };
+    let mut bucket = Background::start("bucket", Command::new(&project.python).args(["-c", CHANGING_BUCKET]));
+    let mut command = sums(&project, "s3://models/m");
+    command.env("AWS_ENDPOINT_URL", bucket.wait_for_log("http://")).env("AWS_REGION", "us-east-1");
+    let server = Server::ready(command.env("awsAnonymousCredential", "true"), &["sums"]);
+
+    let entries = fs::read_dir(server.get("/self")["env"]["STORAGE_URI"].as_str().unwrap()).unwrap().flatten();
+    let names = entries.map(|entry| entry.file_name().into_string().unwrap()).filter(|name| !name.starts_with('.'));
+    assert_eq!(Vec::from_iter(names.map(|name| model_file(&server, &name))), ["second", "second"]);
+}
+
 #[test]
 fn a_read_only_cache_serves() {
     let Some(project) = Project::new() else { return };

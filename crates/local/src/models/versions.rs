@@ -60,14 +60,20 @@ impl Versions<'_> {
             if refresh || revision.is_none() {
                 remove_if_present(&partial)?;
             }
-            let Summary { files, .. } = if io::stderr().is_terminal() {
-                pull(uri, &partial, env, &TerminalProgress::new()).await?
+            let pulled = if io::stderr().is_terminal() {
+                pull(uri, &partial, env, &TerminalProgress::new()).await
             } else {
-                pull(uri, &partial, env, &PullLog).await?
+                pull(uri, &partial, env, &PullLog).await
             };
-            let after = if revision.is_some() { self.revision().await? } else { None };
+            let after = if revision.is_some() { self.revision().await } else { Ok(None) };
+            let (is_one_file, after) = match (pulled, after) {
+                (Ok(Summary { files, .. }), after) => (files == 1, after?),
+                // A pull fails by itself when a file that it listed has changed or gone.
+                (Err(_), Ok(after)) if after != revision => (false, after),
+                (Err(error), _) => return Err(error),
+            };
             // One file is of one version, even from a server that dates each response anew.
-            if after == revision || files == 1 {
+            if after == revision || is_one_file {
                 let folder = if after == revision { folder } else { self.folder(&None) };
                 return if self.entry.is_writable { self.publish(&partial, folder) } else { Ok(partial) };
             }
