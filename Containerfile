@@ -1,4 +1,4 @@
-# docker build -f Containerfile -t localhost/salver:0.1.0 .
+# docker build -f Containerfile -t localhost/salver:0.2.0 .
 # deploy/image.sh makes an equivalent image with no container engine.
 
 FROM docker.io/library/rust:1.95-bookworm AS build

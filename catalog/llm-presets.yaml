@@ -48,9 +48,16 @@ items:
                     fi
                     ((rank)) && group+=" --headless"
                   fi
+                  # An older vLLM refuses a flag that it lacks. The package's metadata tells its version at once, where
+                  # `vllm --version` first loads torch. A build from source calls itself 0.1, and is taken to be new.
+                  version=$(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null ||
+                    vllm --version 2>/dev/null)
+                  minor=99
+                  [[ $version =~ (^|[^0-9.])0\.([2-9]|[0-9]{2})\.[0-9] ]] && minor=${BASH_REMATCH[2]}
+                  ((minor >= 16)) && recent=--disable-access-log-for-endpoints=/health,/metrics,/ping
+                  ((minor >= 18)) && recent+=" --shutdown-timeout=$ENGINE_DRAIN"
                   exec vllm serve /mnt/models --served-model-name "$ENGINE_MODEL" "$ENGINE_PUBLISHED_MODEL" \
-                    --port="${ENGINE_LISTEN:-8000}" --shutdown-timeout="$ENGINE_DRAIN" \
-                    --disable-access-log-for-endpoints=/health,/metrics,/ping \
+                    --port="${ENGINE_LISTEN:-8000}" $recent \
                     $ENGINE_TLS $ENGINE_TENSOR $group "${extra[@]}"
                 - --
               # Gives gateways time to drop the pod before vLLM stops taking requests.

@@ -12,7 +12,7 @@ spec:
   container:
     name: storage-initializer
     # No command is needed: KServe passes pairs of URI and folder, which Salver takes to mean `salver pull`.
-    image: localhost/salver:0.1.0
+    image: localhost/salver:0.2.0
     resources:
       requests: {cpu: 100m, memory: 100Mi}
       limits: {cpu: "1", memory: 1Gi}

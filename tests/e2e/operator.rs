@@ -3,12 +3,20 @@
 mod admission;
 mod children;
 mod commands;
+mod configuration;
 pub mod delivery;
 mod graphs;
+mod installs;
 mod lifecycle;
 mod llm;
+mod pod_rules;
 mod replicas;
+mod restore;
+mod tenants;
+mod upgrade;
 mod waking;
+
+use std::ffi::OsStr;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -37,16 +45,25 @@ pub struct Operator<'a> {
 impl<'a> Operator<'a> {
     /// Installs Salver, and runs its operator outside the cluster until it leads.
     fn install(cluster: &'a Cluster, options: &[&str]) -> Self {
-        cluster.command(SALVER).args(["install", "--no-operator"]).run();
+        Self::install_with(SALVER.as_ref(), cluster, options)
+    }
+
+    fn install_with(binary: &OsStr, cluster: &'a Cluster, options: &[&str]) -> Self {
+        cluster.command(binary).args(["install", "--no-operator"]).run();
         let url = format!("--webhook-url=https://{}:{}", cluster.address(), free_port());
-        let operator = Self::start(cluster, options.iter().map(ToString::to_string).chain([url]).collect());
+        let operator =
+            Self::start_with(binary, cluster, options.iter().map(ToString::to_string).chain([url]).collect());
         eventually("the configuration", || cluster.try_kubectl(&["get", "-n", "kserve", "cm/inferenceservice-config"]));
         operator
     }
 
     fn start(cluster: &'a Cluster, arguments: Vec<String>) -> Self {
+        Self::start_with(SALVER.as_ref(), cluster, arguments)
+    }
+
+    fn start_with(binary: &OsStr, cluster: &'a Cluster, arguments: Vec<String>) -> Self {
         let metrics = format!("{}:{}", cluster.address(), free_port());
-        let mut command = cluster.command(SALVER);
+        let mut command = cluster.command(binary);
         let mut process =
             Background::start("operator", command.args(["operator", "--metrics-listen", &metrics]).args(&arguments));
         process.until("the operator to be ready", |_| {
@@ -192,3 +209,48 @@ fn mark_available(cluster: &Cluster, deployment: &str, is_available: bool) {
         ])
     });
 }
+
+/// Plays the kubelet, on a cluster with controllers, until every Deployment has rolled out.
+fn start_pods(cluster: &Cluster) {
+    let ready =
+        json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}).to_string();
+    eventually("the pods to start", || {
+        let pending = cluster.try_kubectl(&["get", "pods", "--field-selector=status.phase=Pending", "-oname"])?;
+        if !pending.is_empty() {
+            let mut patch = cluster.command("kubectl");
+            patch
+                .args(["patch", "--subresource=status", "--type=merge", "--patch", &ready])
+                .args(pending.lines())
+                .try_run()?;
+        }
+        let all = list(cluster, "deployments");
+        let is_done = |it: &Value| {
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+                && ["replicas", "updatedReplicas", "availableReplicas"]
+                    .iter()
+                    .all(|count| it["status"][count].as_i64().unwrap_or(0) == it["spec"]["replicas"])
+        };
+        ensure(!all.is_empty() && all.iter().all(is_done), pending)
+    });
+}
+
+/// The objects of some kinds in the default namespace.
+fn list(cluster: &Cluster, kinds: &str) -> Vec<Value> {
+    let list: Value = serde_json::from_str(&cluster.kubectl(&["get", kinds, "-ojson"])).unwrap();
+    list["items"].as_array().unwrap().clone()
+}
+
+/// The share of each of a service's versions, the stable one first.
+fn shares(cluster: &Cluster, service: &str) -> Value {
+    let status = cluster.get("isvc", service)["status"].take();
+    let route: Value =
+        serde_json::from_str(status["annotations"]["salver.dev/route"].as_str().unwrap_or("{}")).unwrap();
+    route["components"][0]["versions"].as_array().into_iter().flatten().map(|it| it["percent"].clone()).collect()
+}
+
+fn await_shares(cluster: &Cluster, service: &str, wanted: &[u32]) {
+    eventually("the shares", || ensure(shares(cluster, service) == json!(wanted), shares(cluster, service)));
+}
+
+/// Where a Deployment's template names its model.
+const URI: &str = "/spec/template/metadata/annotations/internal.serving.kserve.io~1storage-initializer-sourceuri";

@@ -9,6 +9,7 @@ mod ingress;
 mod llm;
 mod sidecar;
 mod traffic;
+mod upgrade;
 
 use serde_json::{Value, json};
 

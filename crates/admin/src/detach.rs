@@ -23,9 +23,18 @@ async fn children(session: &Session, kind: Kind) -> Result<Vec<(String, Value)>>
     Ok(all)
 }
 
-/// With `is_patient`, a sleeping model is given time to wake before its Service leads to it. Until then the gateway
-/// holds its requests.
-pub(crate) async fn detach(session: &Session, is_patient: bool) -> Result<()> {
+/// What a sleeping model is waited for, while the gateway holds its requests.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wait {
+    /// The gateway has gone.
+    Never,
+    ForReady,
+    /// The same, and it is an error if no pod is even created: no webhook will give a later one its model.
+    ForInjected,
+}
+
+pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
+    let is_patient = wait != Wait::Never;
     let (candidates, mut scaled): (Vec<_>, Vec<_>) =
         children(session, Kind::Deployment).await?.into_iter().partition(|(_, it)| gateway::is_candidate(it));
     scaled.retain(|(_, it)| it["metadata"]["annotations"][gateway::SCALING].is_string());
@@ -33,7 +42,18 @@ pub(crate) async fn detach(session: &Session, is_patient: bool) -> Result<()> {
     for_all(scaled.iter().map(|(path, _)| session.edit(path, wake))).await?;
     let waits = scaled.iter().filter(|_| is_patient).map(|(path, _)| async move {
         match session.until(|| has_pod(session, path)).await {
-            Err(Error::Timeout(cause)) => session.warn(cause),
+            Err(Error::Timeout(cause)) => {
+                let live = session.read(path).await?.unwrap_or_default();
+                let is_injected = live["metadata"]["labels"][keys::SERVICE_LABEL].is_string();
+                if wait == Wait::ForInjected && is_injected && live["status"]["replicas"].as_i64() < Some(1) {
+                    return Err(Error::CannotWake(format!(
+                        "Deployment {}/{}",
+                        text(&live["metadata"]["namespace"]),
+                        name_of(&live)
+                    )));
+                }
+                session.warn(cause);
+            }
             result => result?,
         }
         Ok(())

@@ -12,6 +12,16 @@ pub enum Error {
     KServeIsPresent,
     #[error("Salver is already installed in namespace {0}")]
     Elsewhere(String),
+    #[error(
+        "Salver was installed by the Helm release {release}; upgrade it with `helm upgrade {release} -n {namespace} CHART`"
+    )]
+    Helm { release: String, namespace: String },
+    #[error("this cluster has Salver {live}, which is newer than {wanted}")]
+    Downgrade { live: String, wanted: String },
+    #[error("the namespace {0} is being deleted, and Salver's webhooks and finalizers keep that from ending")]
+    Terminating(String),
+    #[error("{0} is asleep, and no pod of it could be created; without Salver it would wake with no model")]
+    CannotWake(String),
     #[error("KServe is not installed on this cluster")]
     KServeIsAbsent,
     #[error("this KServe does not serve {0}")]
@@ -49,6 +59,12 @@ impl Error {
             Error::KServeIsPresent => "see what would change with `salver diff`, then run `salver takeover`",
             Error::KServeIsAbsent | Error::NotInstalled => "run `salver install`",
             Error::Elsewhere(_) => "leave out -n to upgrade it there, or run `salver uninstall` first",
+            Error::Helm { .. } => "to do without Helm, run `helm uninstall` first; it keeps the services",
+            Error::Downgrade { .. } => "install with that version's `salver`, or pass --allow-downgrade",
+            Error::Terminating(_) => {
+                "run `salver uninstall`, which keeps the services, and install once the namespace has gone"
+            }
+            Error::CannotWake(_) => "see why with `salver status`, then mend or delete that service",
             Error::KServeIsTooOld(_) => "upgrade KServe to v0.20 first",
             Error::KServeIsRetired(_) => {
                 "create it again with no replicas, from KServe's manifests, and run this again"

@@ -6,6 +6,7 @@ mod detach;
 pub mod diff;
 mod error;
 pub mod install;
+pub mod rollout;
 mod session;
 mod settings;
 pub mod status;

@@ -76,6 +76,11 @@ impl Session {
         self.installed_in().await?.filter(|other| other != home).map_or(Ok(()), |other| Err(Error::Elsewhere(other)))
     }
 
+    pub(crate) async fn is_terminating(&self, namespace: &str) -> Result<bool> {
+        let live = self.read(&format!("/api/v1/namespaces/{namespace}")).await?;
+        Ok(live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_string()))
+    }
+
     pub(crate) async fn read(&self, path: &str) -> Result<Option<Value>> {
         self.api.read(path).await.doing(format!("read {path}"))
     }

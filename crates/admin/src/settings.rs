@@ -25,6 +25,7 @@ pub(crate) fn with_flags(home: &str, image: &str, flags: &[String]) -> Installat
         match flag.split_once('=').unwrap_or((flag, flags.get(place + 1).map_or("", String::as_str))) {
             ("--gateway", _) => it.has_gateway = true,
             ("--cluster-domain", domain) => domain.clone_into(&mut it.cluster_domain),
+            ("--knative-namespace", name) => it.knative_namespace = Some(name.to_owned()),
             ("--preset-prefix", prefix) => prefix.clone_into(&mut it.presets.prefix),
             ("--pin-presets", value) => it.presets.are_pinned = is_true(value),
             _ => {}

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use salver_api::{Kind, gateway, keys};
-use salver_operator::api;
 use salver_operator::cache::{Cache, Fetched};
+use salver_operator::{api, last_valid};
 use salver_plan::{Installation, Key, Object, Plan, handover};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use crate::{Error, Result, Session, each, text};
 
 /// The kinds of which a plan may read objects that it did not make.
 const READ: [Kind; 5] = [Kind::Node, Kind::Gateway, Kind::HttpRoute, Kind::InferencePool, Kind::ServiceAccount];
+const READ_BY_NAME: [Kind; 2] = [Kind::Secret, Kind::WebhookConfiguration];
 /// KServe makes some of these with no owner.
 const OF_CACHES: [Kind; 3] = [Kind::PersistentVolume, Kind::PersistentVolumeClaim, Kind::ModelNode];
 
@@ -33,7 +34,7 @@ impl Survey {
         let mut survey = Survey { cache: Cache::detached(installation, minor), unadopted: BTreeMap::new() };
         let mut owners = HashMap::new();
         // The owners come first among the kinds.
-        let lists = Kind::ALL.iter().filter(|kind| **kind != Kind::Secret).flat_map(|kind| match kind {
+        let lists = Kind::ALL.iter().filter(|kind| !READ_BY_NAME.contains(kind)).flat_map(|kind| match kind {
             Kind::Pod => keys::CHILD_SELECTORS.map(|labels| (*kind, labels)).to_vec(),
             _ => vec![(*kind, "")],
         });
@@ -46,6 +47,7 @@ impl Survey {
         if !survey.cache.look(|view| view.serves(Kind::InferenceService) || view.serves(Kind::LlmService)) {
             return Err(Error::NotInstalled);
         }
+        survey.cache.fall_back_on(last_valid::load(&session.api).await.doing("read the last valid configuration")?);
         survey.claim_unowned(session).await?;
         Ok(survey)
     }
@@ -141,6 +143,20 @@ impl Survey {
             Ok(())
         };
         crate::session::for_all(self.owners(Kind::ROUTED).into_iter().map(assume)).await.map(drop)
+    }
+
+    /// Sees every workload as this build has last planned it, so that what changes next counts as an edit.
+    pub async fn assume_planned(&self, session: &Session, owners: Vec<Arc<Object>>) -> Result<()> {
+        let assume = async |owner: Arc<Object>| {
+            for child in self.plan(session, &owner, &mut Fetched::new()).await?.children {
+                let record = child.body["metadata"]["annotations"].get(keys::TEMPLATE);
+                if let Some((live, record)) = self.cache.get(&child.key).zip(record) {
+                    self.amend(&live, &json!({"metadata": {"annotations": {keys::TEMPLATE: record}}}));
+                }
+            }
+            Ok(())
+        };
+        crate::session::for_all(owners.into_iter().map(assume)).await.map(drop)
     }
 
     /// Changes the copy of an object that is here.

@@ -1,14 +1,16 @@
 //! Takes Salver off a cluster, and leaves nothing that waits for it.
 
+use k8s_openapi::jiff::Timestamp;
 use salver_api::{Kind, config, keys};
 use salver_operator::webhook::{self, registration};
 use salver_operator::{NAME, api, lease};
-use salver_plan::Key;
+use salver_plan::{Key, MANAGED_CONDITION};
 use serde_json::{Value, json};
 
-use crate::detach::detach;
-use crate::install::{installed, wait};
+use crate::detach::{Wait, detach};
+use crate::install::{self, installed, wait};
 use crate::session::{Pending, for_all};
+use crate::status::{ABSENT, ABSENT_MESSAGE};
 use crate::takeover::record::{self, Record};
 use crate::takeover::{controllers, kserve};
 use crate::{Error, Result, Session, each, name_of, text};
@@ -23,27 +25,42 @@ pub async fn uninstall(session: &Session, home: &str, delete_services: bool) -> 
     if !delete_services && Record::load(session, home).await?.is_some() {
         session.warn("KServe stays stopped; `salver handback` starts it again");
     }
-    if session.read(&format!("/api/v1/namespaces/{home}")).await?.is_some() {
-        session.say("Pausing the operator.");
-        session.pause_operator(home).await?;
-    }
-    if !delete_services {
-        session.say("Leading Services straight to their pods.");
-        detach(session, true).await?;
+    // With its namespace, the operator has gone already.
+    let namespace = session.read(&format!("/api/v1/namespaces/{home}")).await?;
+    if namespace.is_some() && !session.is_terminating(home).await? {
+        stand_down(session, home, !delete_services).await?;
     }
     session.say("Removing the webhooks and finalizers.");
     unblock(session).await?;
     if delete_services {
         session.say("Deleting the services, runtimes, presets and CRDs.");
         purge(session, home).await?;
+    } else {
+        detach(session, Wait::Never).await?;
+        offer_crds_to_helm(session, home).await?;
     }
     session.say("Removing the operator and the gateway.");
     // Or a KServe that is installed here later would never lead.
     controllers::free_leases(session, home).await?;
     remove_parts(session, home).await?;
-    warn_of_services(session).await?;
+    mark_services(session).await?;
     session.say("Salver is uninstalled.");
     Ok(())
+}
+
+/// Pauses the operator. With `keeps_services`, those are then made to do without it, while its webhooks still answer.
+pub async fn stand_down(session: &Session, home: &str, keeps_services: bool) -> Result<()> {
+    session.say("Pausing the operator.");
+    session.pause_operator(home).await?;
+    if !keeps_services {
+        return Ok(());
+    }
+    session.say("Leading Services straight to their pods.");
+    let detached = detach(session, Wait::ForInjected).await;
+    if matches!(detached, Err(Error::CannotWake(_))) {
+        session.resume_operator(home).await?;
+    }
+    detached
 }
 
 /// What is left to do once Helm has deleted a release.
@@ -51,14 +68,14 @@ pub async fn after_helm(session: &Session, home: &str) -> Result<()> {
     let operator = format!("{}={NAME}", keys::NAME_LABEL);
     session.until(|| wait::has_no_pods(session, home, &operator)).await?;
     unblock(session).await?;
-    detach(session, false).await?;
+    detach(session, Wait::Never).await?;
     remove_leftovers(session, home).await?;
-    warn_of_services(session).await
+    mark_services(session).await
 }
 
 pub(crate) async fn remove_webhooks(session: &Session) -> Result<()> {
-    for configuration in registration::configurations("", &[], None, None) {
-        session.delete(&api::path_of(&configuration)).await?;
+    for path in registration::paths() {
+        session.delete(&path).await?;
     }
     Ok(())
 }
@@ -76,6 +93,23 @@ async fn unblock(session: &Session) -> Result<()> {
         session.edit(&path, disown).await?;
     }
     remove_finalizers(session, Kind::OURS).await
+}
+
+/// The CRDs stay, and Helm refuses to install over an object unless that names the release.
+async fn offer_crds_to_helm(session: &Session, home: &str) -> Result<()> {
+    let offer = |crd: &Value| {
+        let (name, namespace) = ("meta.helm.sh/release-name", "meta.helm.sh/release-namespace");
+        let others = each(&crd["metadata"]["managedFields"]).filter(|entry| entry["manager"] != install::MANAGER);
+        crd["metadata"]["annotations"][name].is_null().then(|| {
+            let (labels, annotations) =
+                (json!({"app.kubernetes.io/managed-by": "Helm"}), json!({name: "salver", namespace: home}));
+            json!({"metadata": {"labels": labels, "annotations": annotations, "managedFields": Vec::from_iter(others)}})
+        })
+    };
+    for kind in install::own_kinds(session).await? {
+        session.edit(&api::crd_path(kind), offer).await?;
+    }
+    Ok(())
 }
 
 pub(crate) async fn remove_finalizers(session: &Session, kinds: &[Kind]) -> Result<()> {
@@ -164,11 +198,26 @@ async fn remove_leftovers(session: &Session, home: &str) -> Result<()> {
     session.delete(&lease::path(home, NAME)).await
 }
 
-async fn warn_of_services(session: &Session) -> Result<()> {
-    let mut count = 0;
+/// Nothing else would tell the services' owners. The next operator takes the condition away.
+async fn mark_services(session: &Session) -> Result<()> {
+    let mut paths = Vec::new();
     for kind in Kind::ROUTED {
-        session.pages(&api::collection(*kind, ""), "", |_| count += 1).await?;
+        let path = |it: &Value| api::path(&Key::new(*kind, text(&it["metadata"]["namespace"]), name_of(it)));
+        session.pages(&api::collection(*kind, ""), "", |it| paths.push(path(&it) + "/status")).await?;
     }
+    let absent = json!({
+        "type": MANAGED_CONDITION, "status": "False", "severity": "Info", "reason": ABSENT, "message": ABSENT_MESSAGE,
+        "lastTransitionTime": Timestamp::now().strftime("%FT%TZ").to_string(),
+    });
+    let mark = |service: &Value| {
+        let others = each(&service["status"]["conditions"]).filter(|it| it["type"] != MANAGED_CONDITION);
+        // One that has never been planned has no status to doubt.
+        service["status"]["conditions"]
+            .is_array()
+            .then(|| json!({"status": {"conditions": Vec::from_iter(others.chain([&absent]))}}))
+    };
+    for_all(paths.iter().map(|path| session.edit(path, mark))).await?;
+    let count = paths.len();
     if count > 0 {
         session.warn(format!(
             "services that stay: {count}. Their pods keep running, but a new pod of an InferenceService will get no \

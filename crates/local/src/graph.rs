@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::graph::{GraphSpec, HEADERS_VARIABLE, READY_PATH};
+use salver_api::keys;
 use salver_proxy::{Backend, Limits, Model, Probe, Protocol};
 use salver_router::{Options, Router};
 use tokio::net::TcpListener;
@@ -14,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::ports::bind_free_port;
-use crate::service::EXAMPLE_REQUEST;
 
 pub struct Graph {
     pub(crate) name: String,
@@ -35,7 +35,7 @@ impl Graph {
         let argument = router.args.iter().flatten().last().map_or("", String::as_str);
         let variable = router.env.iter().flatten().find(|variable| variable.name == HEADERS_VARIABLE);
         Ok(Some(Self {
-            example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
+            example_request: rendered.annotation(keys::EXAMPLE_REQUEST).map(str::to_owned),
             spec: serde_json::from_str(argument).map_err(|cause| invalid(&name, cause))?,
             propagate: variable.and_then(|variable| variable.value.clone()),
             name,

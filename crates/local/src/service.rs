@@ -18,9 +18,6 @@ use crate::models::local_path;
 use crate::pod::args;
 use crate::workload::named;
 
-/// The body of the curl line that is printed for a service.
-pub(crate) const EXAMPLE_REQUEST: &str = "salver.dev/example-request";
-
 pub struct Service {
     pub(crate) name: String,
     /// The manifest's folder, where relative paths start.
@@ -74,7 +71,7 @@ impl Service {
             canaries: canaries.collect(),
             limits,
             protocol: protocol.and_then(protocol_named),
-            example_request: rendered.annotation(EXAMPLE_REQUEST).map(str::to_owned),
+            example_request: rendered.annotation(keys::EXAMPLE_REQUEST).map(str::to_owned),
             predictor: predictor.clone(),
             transformer: pod(Role::Transformer),
             explainer: pod(Role::Explainer),

@@ -1,33 +1,60 @@
-//! Kubernetes events, written in the background so that they never slow a pass.
+//! Kubernetes events, written in the background so that they never slow a pass. One that repeats gets a count.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
-use salver_plan::{Event, Object};
+use salver_api::json::{name_of, text};
+use salver_plan::{Event, Object, digest};
 use serde_json::{Value, json};
 use tracing::{debug, info, warn};
 
-use crate::api::{self, Api, MANAGER};
-use crate::backoff;
+use crate::api::{self, Api, ApiError, MANAGER};
 
 /// Past this many waiting, new events are dropped. They are in the log all the same.
 const BACKLOG: usize = 8192;
 const WRITERS: usize = 4;
 
+/// Of the events that have been repeated, by name.
+type Counts = Mutex<HashMap<String, u64>>;
+
 pub(crate) struct Recorder(Mutex<mpsc::Sender<Value>>);
 
 pub(crate) fn recorder(api: Api) -> (Recorder, impl Future<Output = ()>) {
     let (sender, receiver) = mpsc::channel::<Value>(BACKLOG);
+    let counts = Arc::<Counts>::default();
     let writer = receiver.for_each_concurrent(WRITERS, move |event| {
-        let api = api.clone();
+        let (api, counts) = (api.clone(), counts.clone());
         async move {
-            let events = api::resources("v1", "events", event["metadata"]["namespace"].as_str().unwrap_or_default());
-            if let Err(error) = api.create(&events, &event).await {
+            if let Err(error) = write(&api, &event, &counts).await {
                 debug!(%error, "cannot write an event");
             }
         }
     });
     (Recorder(Mutex::new(sender)), writer)
+}
+
+/// An event's name follows from what it says, so a repeated one conflicts.
+async fn write(api: &Api, event: &Value, counts: &Counts) -> Result<(), ApiError> {
+    let (events, name) = (api::resources("v1", "events", text(&event["metadata"]["namespace"])), name_of(event));
+    match api.create(&events, event).await {
+        Err(error) if error.is_conflict() => {}
+        created => {
+            counts.lock().remove(name);
+            return created.map(drop);
+        }
+    }
+    let count = {
+        let mut counts = counts.lock();
+        if counts.len() >= BACKLOG {
+            counts.clear();
+        }
+        *counts.entry(name.to_owned()).and_modify(|count| *count += 1).or_insert(2)
+    };
+    let patch = json!({"count": count, "lastTimestamp": event["lastTimestamp"]});
+    api.merge(&format!("{events}/{name}"), &patch).await.map(drop)
 }
 
 impl Recorder {
@@ -41,7 +68,7 @@ impl Recorder {
         // Where Kubernetes keeps the events of objects that have no namespace.
         let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
         let _ = self.0.lock().try_send(json!({
-            "metadata": {"name": format!("{}.{:x}", key.name, backoff::random()), "namespace": namespace},
+            "metadata": {"name": format!("{:.200}.{}", key.name, digest(format!("{}/{reason}/{message}", object.uid))), "namespace": namespace},
             "involvedObject": {
                 "apiVersion": key.kind.api_version(),
                 "kind": key.kind.name(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::ApiResource;
 use kube::core::DynamicResourceScope;
-use salver_api::Kind;
+use salver_api::{Kind, keys};
 use salver_plan::Key;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -18,12 +18,16 @@ use crate::api::MANAGER;
 /// Stands in a workload for the one fact that we need from its managed fields.
 pub(crate) const OWNS_REPLICAS: &str = "salverOwnsReplicas";
 
+/// Marks a child that we once wrote and whose fields are not ours, as after a restore.
+pub(crate) const IS_RESTORED: &str = "salverIsRestored";
+
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Manager {
     manager: String,
+    operation: String,
     #[serde(rename = "fieldsV1")]
     fields: Owned,
 }
@@ -49,13 +53,20 @@ pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
     let Some(metadata) = fields.remove("metadata") else { return parsed(fields).map(Value::Object) };
     let (mut object, mut metadata) = (parsed(fields)?, serde_json::from_str::<Fields>(metadata.get())?);
     let managers = metadata.remove("managedFields");
-    if let Some(managers) = managers.filter(|_| object.get("spec").is_some_and(|spec| spec["replicas"].is_number())) {
-        let owns = |it: Manager| it.manager == MANAGER && it.fields.spec.is_some_and(|spec| spec.replicas.is_some());
-        if serde_json::from_str::<Vec<Manager>>(managers.get())?.into_iter().any(owns) {
+    let metadata = Value::from(parsed(metadata)?);
+    let is_child = metadata["annotations"][keys::APPLIED].is_string();
+    if is_child || object.get("spec").is_some_and(|spec| spec["replicas"].is_number()) {
+        let mut ours: Vec<Manager> =
+            managers.map_or(Ok(Vec::new()), |managers| serde_json::from_str(managers.get()))?;
+        ours.retain(|it| it.manager == MANAGER);
+        if ours.iter().any(|it| it.fields.spec.as_ref().is_some_and(|spec| spec.replicas.is_some())) {
             object.insert(OWNS_REPLICAS.to_owned(), true.into());
         }
+        if is_child && !ours.iter().any(|it| it.operation == "Apply") {
+            object.insert(IS_RESTORED.to_owned(), true.into());
+        }
     }
-    object.insert("metadata".to_owned(), parsed(metadata)?.into());
+    object.insert("metadata".to_owned(), metadata);
     Ok(object.into())
 }
 

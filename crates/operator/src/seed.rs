@@ -17,7 +17,9 @@ pub(crate) async fn run(operator: Arc<Operator>) {
     let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
     let catalog =
         catalog::all(&operator.options.installation).filter(|(kind, _)| operator.options.catalog.contains(kind));
-    for (kind, object) in catalog.chain([(Kind::ConfigMap, configuration)]) {
+    // One that has been deleted may have held anything, so stock values cannot stand in for it.
+    let is_first = operator.cache.last_valid_config().is_empty();
+    for (kind, object) in catalog.chain(is_first.then_some((Kind::ConfigMap, configuration))) {
         let key = Key::new(kind, namespace, object["metadata"]["name"].as_str().unwrap_or_default());
         // The catalogue passes through our own webhooks, which the API server may not be able to reach yet.
         backoff::persist(&format!("add {key}"), || add(&operator, &key, &object)).await;

@@ -44,8 +44,15 @@ impl Family {
         self.owner.kind == Kind::Graph
     }
 
+    /// Orphans count, since the next write adopts them.
     pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
-        self.labelled.iter().filter(move |object| object.key.kind == kind && object.belongs_to(&self.owner, &self.uid))
+        let is_ours = |object: &Object| object.belongs_to(&self.owner, &self.uid) || object.tags.contains(&Tag::Orphan);
+        self.labelled.iter().filter(move |object| object.key.kind == kind && is_ours(object))
+    }
+
+    /// Whether this child exists, and needs no adopting.
+    pub fn controls(&self, key: &Key) -> bool {
+        self.labelled.iter().any(|object| object.key == *key && object.belongs_to(&self.owner, &self.uid))
     }
 
     pub fn owns(&self, key: &Key) -> bool {

@@ -25,6 +25,10 @@ pub enum Tag {
     NodeGroup(String),
     /// An EndpointSlice of the gateway in this namespace.
     Gateways(String),
+    /// An InferenceService or a graph whose status names this host.
+    Host(String),
+    /// A child that Salver has written, and that has lost its owner: to a restore, or to `--cascade=orphan`.
+    Orphan,
     /// A service that holds this port of the gateway.
     Door(u16),
     /// A Deployment that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
@@ -58,6 +62,13 @@ impl Tag {
         }
         let route = status["annotations"][gateway::ROUTE].as_str().and_then(|route| serde_json::from_str(route).ok());
         tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
+        if matches!(kind, Kind::InferenceService | Kind::Graph) {
+            tags.extend(crate::hosts::claimed(status, route.as_ref()).into_iter().map(Tag::Host));
+        }
+        let metadata = &object["metadata"];
+        if metadata["annotations"][keys::APPLIED].is_string() && each(&metadata["ownerReferences"]).len() == 0 {
+            tags.push(Tag::Orphan);
+        }
         if kind == Kind::LlmService {
             tags.extend(names(&spec["baseRefs"]).chain(names(&status["appliedConfigs"])).map(Tag::Config));
             let models = names(&spec["model"]["lora"]["adapters"]).chain(text(&spec["model"]["name"]));

@@ -12,10 +12,15 @@ use serde_json::Value;
 const MAX_SOURCE: usize = 256 << 10;
 /// The parser recurses on each `else if`, and its own limit on depth does not count those.
 const MAX_ELSES: usize = 64;
-const MAX_ITERATIONS: u64 = 1000;
-/// For all the templates that one `Data` renders: the text that they make, and the source of those that loop.
+const MAX_ITERATIONS: usize = 1000;
+/// For all the templates that one `Data` renders: the text that they make, and the source that they run. That of a
+/// template with a range counts once for each iteration that it is allowed.
 const MAX_OUTPUT: usize = 4 << 20;
-const MAX_LOOPING_SOURCE: usize = 64 << 10;
+const MAX_WORK: usize = 1 << 20;
+/// The work that one template with a range is allowed.
+const MAX_LOOPING_WORK: usize = 128 << 10;
+/// A call of a printer runs a template of its own.
+const PRINT_WORK: usize = 256;
 /// The built-in functions that can return more text than they are given, and what one call may be given.
 const PRINTERS: [&str; 6] = ["print", "printf", "println", "html", "js", "urlquery"];
 const MAX_PRINTED: usize = 64 << 10;
@@ -26,7 +31,7 @@ pub(crate) struct Data {
     root: gotmpl::Value,
     dialect: fn(Template) -> Template,
     output: Budget,
-    looping_source: Budget,
+    work: Budget,
 }
 
 impl Data {
@@ -36,8 +41,7 @@ impl Data {
 
     /// `dialect` sets the functions and options that templates run with.
     pub fn with_dialect(fields: &Value, dialect: fn(Template) -> Template) -> Data {
-        let (output, looping_source) = (Budget::new(MAX_OUTPUT), Budget::new(MAX_LOOPING_SOURCE));
-        Data { root: convert(fields), dialect, output, looping_source }
+        Data { root: convert(fields), dialect, output: Budget::new(MAX_OUTPUT), work: Budget::new(MAX_WORK) }
     }
 
     /// A field or key that is not there is an error, where Go would print `<no value>`.
@@ -47,6 +51,10 @@ impl Data {
             Err(_) if self.output.is_spent() => {
                 Err(format!("the templates' output passes the limit of {} MiB", MAX_OUTPUT >> 20))
             }
+            Err(TemplateError::RangeIterLimit) => Err(format!(
+                "a template with a range may run {MAX_ITERATIONS} iterations, and {} KiB of actions in all",
+                MAX_LOOPING_WORK >> 10
+            )),
             Err(error) => Err(error.to_string()),
             Ok(()) if output.0.contains("<no value>") => {
                 Err("it refers to a field, label or annotation that is not set".to_owned())
@@ -64,13 +72,19 @@ impl Data {
         if count("else") > MAX_ELSES {
             return Err(format!("the template passes the limit of {MAX_ELSES} else branches"));
         }
-        if count("range") > 0 && !self.looping_source.spend(source.len()) {
-            return Err(format!("the templates with a range pass the limit of {} KiB", MAX_LOOPING_SOURCE >> 10));
+        let actions: usize = source.split("{{").skip(1).map(|rest| rest.rfind("}}").unwrap_or(rest.len()) + 4).sum();
+        let iterations = (MAX_LOOPING_WORK / actions.max(1)).clamp(1, MAX_ITERATIONS);
+        let too_much = || format!("the templates pass the limit of {} MiB of actions run", MAX_WORK >> 20);
+        if !self.work.spend(PRINT_WORK + actions * if count("range") > 0 { iterations } else { 1 }) {
+            return Err(too_much());
         }
-        let mut template = (self.dialect)(Template::new("").max_range_iters(MAX_ITERATIONS));
+        let mut template = (self.dialect)(Template::new("").max_range_iters(iterations as u64));
         for name in PRINTERS {
-            let budget = self.output.clone();
-            template = template.func(name, move |arguments| print(name, arguments, &budget));
+            let (output, work) = (self.output.clone(), self.work.clone());
+            template = template.func(name, move |arguments| match work.spend(PRINT_WORK) {
+                true => print(name, arguments, &output),
+                false => Err(TemplateError::Exec(too_much())),
+            });
         }
         let template = template.parse(source).map_err(|error| error.to_string())?;
         // Templates that call each other can double their work with each line.

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use salver_api::Kind;
-use salver_api::config::{Config, Section};
+use salver_api::config::{Config, ConfigError, Section};
 use serde::de::DeserializeOwned;
 
 use crate::{Failure, Key, Object, Result, Store, Tag};
@@ -25,6 +25,8 @@ pub struct Installation {
     pub image: String,
     pub cluster_domain: String,
     pub presets: Presets,
+    /// Where Knative Serving runs, if its webhook is not to say.
+    pub knative_namespace: Option<String>,
     /// Set by `salver serve`, which reads a model from any URI or path.
     pub is_local: bool,
     /// Whether Salver's gateway runs in `namespace`.
@@ -49,6 +51,7 @@ impl Default for Installation {
             image: format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION")),
             cluster_domain: "cluster.local".to_owned(),
             presets: Presets { prefix: "kserve-".to_owned(), are_pinned: true, are_protected: true },
+            knative_namespace: None,
             is_local: false,
             has_gateway: true,
         }
@@ -63,6 +66,11 @@ pub trait Cluster {
     fn fetch(&self, key: &Key) -> Option<Arc<Object>>;
     fn config(&self) -> &Config;
     fn installation(&self) -> &Installation;
+
+    /// The keys of the configuration that are broken or missing.
+    fn config_errors(&self) -> &[ConfigError] {
+        &[]
+    }
 
     /// Whether the cluster has an add-on's kind.
     fn serves(&self, _kind: Kind) -> bool {
@@ -105,6 +113,10 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     pub fn new(cluster: &'a dyn Cluster) -> View<'a> {
         View { cluster, reads: RefCell::default() }
+    }
+
+    pub(crate) fn cluster(&self) -> &'a dyn Cluster {
+        self.cluster
     }
 
     /// A read that was made twice is listed twice.
@@ -164,6 +176,13 @@ impl<'a> View<'a> {
     pub fn config<S: Section>(&self) -> &'a S {
         self.record(Read::Config(S::KEY));
         S::of(self.cluster.config())
+    }
+
+    /// What is wrong with a key that has been read. One that has no earlier value to fall back on comes first.
+    pub fn config_error(&self) -> Option<&'a ConfigError> {
+        let reads = self.reads.borrow();
+        let read = self.cluster.config_errors().iter().filter(|error| reads.contains(&Read::Config(error.key)));
+        read.min_by_key(|error| error.has_fallback)
     }
 
     pub fn installation(&self) -> &'a Installation {

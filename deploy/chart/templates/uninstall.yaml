@@ -1,21 +1,24 @@
-{{- /* Once the release has gone, this removes what would wait for the operator: finalizers, and the CRDs' conversion. */}}
+{{- /*
+Before the release goes, the first Job wakes the sleeping models, while the webhooks can still give them their files.
+Afterwards the second removes what would wait for the operator: finalizers, and the CRDs' conversion.
+*/}}
 {{- define "salver.hook" -}}
-name: salver-uninstall
 annotations:
-  helm.sh/hook: post-delete
-  helm.sh/hook-weight: {{ quote . }}
+  helm.sh/hook: {{ .when | default "pre-delete,post-delete" | quote }}
+  helm.sh/hook-weight: {{ quote .weight }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+name: salver-uninstall{{ with .when }}-{{ . }}{{ end }}
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   namespace: {{ quote .Release.Namespace }}
-  {{- include "salver.hook" 0 | nindent 2 }}
+  {{- include "salver.hook" (dict "weight" 0) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "salver.hook" 0 | nindent 2 }}
+  {{- include "salver.hook" (dict "weight" 0) | nindent 2 }}
 rules:
   - {apiGroups: [serving.kserve.io], resources: ["*"], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
@@ -23,7 +26,8 @@ rules:
   - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, patch, delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [salver-webhook-certificate], verbs: [delete]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [salver-operator], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [salver-operator], verbs: [get, create, patch, delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [salver-operator], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [salver.serving.kserve.io]
@@ -36,23 +40,26 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- include "salver.hook" 1 | nindent 2 }}
+  {{- include "salver.hook" (dict "weight" 1) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: salver-uninstall}
 subjects: [{kind: ServiceAccount, name: salver-uninstall, namespace: {{ quote .Release.Namespace }}}]
+{{- range $when, $flag := dict "pre-delete" "--before-helm" "post-delete" "--after-helm" }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  namespace: {{ quote .Release.Namespace }}
-  {{- include "salver.hook" 2 | nindent 2 }}
+  namespace: {{ quote $.Release.Namespace }}
+  {{- include "salver.hook" (dict "weight" 2 "when" $when) | nindent 2 }}
 spec:
-  backoffLimit: 3
+  backoffLimit: {{ if eq $when "pre-delete" }}0{{ else }}3{{ end }}
   template:
     spec:
       serviceAccountName: salver-uninstall
       restartPolicy: Never
-      {{- include "salver.pod" . | nindent 6 }}
+      {{- include "salver.pod" $ | nindent 6 }}
       containers:
         - name: uninstall
-          {{- include "salver.container" . | nindent 10 }}
-          args: [uninstall, --after-helm, {{ print "--namespace=" .Release.Namespace | quote }}]
+          {{- include "salver.container" $ | nindent 10 }}
+          # Helm itself waits for five minutes.
+          args: [uninstall, {{ $flag }}, --timeout=240, {{ print "--namespace=" $.Release.Namespace | quote }}]
+{{- end }}

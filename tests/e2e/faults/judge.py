@@ -45,6 +45,7 @@ def comparable(obj, rendered):
         spec.pop("replicas", None)
     annotations = dict(obj["metadata"].get("annotations", {}))
     annotations.pop("salver.dev/applied", None)
+    annotations.pop("salver.dev/template", None)
     if obj["kind"] == "Secret":
         return {"labels": obj["metadata"]["labels"], "files": obj["type"]}
     return {"labels": obj["metadata"]["labels"], "annotations": annotations, **spec}

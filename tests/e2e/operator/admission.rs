@@ -14,7 +14,8 @@ kind: InferenceService
 metadata: {name: iris}
 spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu: 0.5}}, livenessProbe: {grpc: {port: 1}}}}}
 ";
-    cluster.apply(legacy);
+    cluster.command("kubectl").args(["apply", "-f-", "--warnings-as-errors"]).input(legacy).run();
+    await_field(&cluster, "isvc/iris", "/metadata/finalizers", json!(["inferenceservice.finalizers"]));
     let stored = cluster.get("isvc", "iris");
     let model = &stored["spec"]["predictor"]["model"];
     assert_eq!(
@@ -33,6 +34,8 @@ spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu
         (legacy.replace("0.5", "lots"), "\"lots\" is not a quantity"),
         (legacy.replace("name: iris", &format!("name: {}", "i".repeat(49))), "the limit here is 48"),
         (service("iris", "serving.kserve.io/deploymentMode: Knative", ""), "cannot change from Standard to Knative"),
+        (legacy.replace("limits: {cpu: 0.5}", "requests: {nvidia.com/gpu: 1}"), "needs an equal limit"),
+        (service("rose", "salver.dev/idle-second: '5'", ""), "did you mean salver.dev/idle-seconds?"),
         (service("rose", "", "minReplicas: 3, maxReplicas: 2"), "cannot be greater than maxReplicas"),
         (
             "{apiVersion: serving.kserve.io/v1alpha1, kind: ServingRuntime, metadata: {name: r}, spec: {containers: [{name: c, env: [{name: A, valu: b}]}]}}".to_owned(),

@@ -65,10 +65,14 @@ fn a_settled_service_and_a_restart_cause_no_write() {
     operator.settle();
     assert_eq!(writes(&cluster), before + 2, "only those two writes");
 
-    // A new image is what an upgrade brings.
-    let operator = operator.restart(&["--image=localhost/salver:next"]);
+    let operator = operator.restart(&[]);
     assert!(operator.metric("salver_reconciles_total") >= 3);
     assert_eq!(writes(&cluster), before + 2, "no write after the restart");
+
+    // A new image is what an upgrade brings.
+    let template = || cluster.get("deployment", "mounts-predictor")["spec"]["template"].take();
+    let (kept, _operator) = (template(), operator.restart(&["--image=localhost/salver:next"]));
+    assert_eq!((writes(&cluster), template()), (before + 3, kept), "one note, that its initializer is pending");
 
     patch(&cluster, "isvc/iris", json!({"spec": {"predictor": {"labels": {"new": "yes"}}}}));
     await_field(&cluster, "service/iris-predictor", "/metadata/labels/new", "yes");
@@ -198,4 +202,73 @@ fn knative_mode_waits_for_knative_and_stopping_spares_a_foreign_virtual_service(
         "-ojsonpath={.items[*].involvedObject.name}",
     ];
     assert_eq!(cluster.kubectl(&warned), "iris", "once, and not in Standard mode");
+}
+
+#[test]
+fn what_a_user_removes_is_removed_and_a_fight_is_slowed_and_named() {
+    let Some(cluster) = Cluster::bare() else { return };
+    let operator = Operator::install(&cluster, &[]);
+    deploy(&cluster, "iris", &service("iris", "", "serviceAccountName: admin"));
+    let diff = cluster.command(SALVER).args(["diff", "-"]).input(service("iris", "", "")).run();
+    assert!(diff.contains(r#"serviceAccountName: "admin" -> (none)"#), "{diff}");
+    cluster.apply(&service("iris", "", ""));
+    await_field(&cluster, "deployment/iris-predictor", "/spec/template/spec/serviceAccountName", Value::Null);
+    await_field(&cluster, "deployment/iris-predictor", "/spec/template/spec/serviceAccount", Value::Null);
+
+    let rewrite = r#"{"spec": {"maxReplicas": 9}}"#;
+    let fight = || cluster.kubectl(&["patch", "hpa/iris-predictor", "--field-manager=rival", "--patch", rewrite]);
+    let contested = eventually("the fight to be named", || {
+        fight();
+        let status = cluster.command(SALVER).args(["status", "iris"]).run();
+        ensure(status.contains("Cause: ChildContested"), &status).map(|()| status)
+    });
+    assert!(
+        contested.contains(r#"the field manager "rival" keeps changing HorizontalPodAutoscaler iris-predictor"#),
+        "{contested}"
+    );
+    await_condition(&cluster, "iris", "Ready", "True", "");
+    // An edit that finds its own last one still there changes nothing.
+    eventually("the operator to hold off", || {
+        ensure(fight().contains("no change") && fight().contains("no change"), "it writes")
+    });
+    let events = list(&cluster, "events")
+        .into_iter()
+        .filter(|it| it["message"] == "Updated HorizontalPodAutoscaler iris-predictor");
+    let counts = Vec::from_iter(events.map(|event| event["count"].as_u64().unwrap()));
+    assert!(matches!(counts[..], [3..=12]), "{counts:?}");
+    assert!(operator.metric(r#"salver_writes_total{kind="HorizontalPodAutoscaler""#) <= 13);
+}
+
+#[test]
+fn a_refused_child_keeps_no_endpoints_from_following_the_gateway() {
+    let Some(cluster) = Cluster::bare() else { return };
+    let _operator = Operator::install(&cluster, &["--gateway"]);
+    // The name of its certificate is taken.
+    cluster.kubectl(&["create", "secret", "generic", "chat-kserve-self-signed-certs"]);
+    cluster.apply(
+        "{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, spec: {model: {uri: 'hf://a/b'}},
+          metadata: {name: chat, annotations: {salver.dev/scale-to-zero: 'true'}}}",
+    );
+    await_condition(&cluster, "llmisvc/chat", "Ready", "False", "already exists");
+    await_field(&cluster, "endpointslice/chat-kserve-workload-svc-gateway-ipv4", "/addressType", "IPv4");
+}
+
+#[test]
+fn a_service_keeps_its_old_port_until_a_pod_answers_on_the_new_one() {
+    let Some(cluster) = Cluster::with_controllers() else { return };
+    let operator = Operator::install(&cluster, &[]);
+    cluster.apply(&service("iris", "", ""));
+    start_pods(&cluster);
+    let old = list(&cluster, "pods")[0]["metadata"]["labels"]["pod-template-hash"].clone();
+    let leads_to = || {
+        let spec = cluster.get("service", "iris-predictor")["spec"].take();
+        json!([spec["ports"][0]["targetPort"], spec["selector"]["pod-template-hash"]])
+    };
+
+    cluster.apply(&service("iris", "", "logger: {mode: all}"));
+    eventually("a second pod", || ensure(list(&cluster, "pods").len() == 2, "one"));
+    operator.settle();
+    assert_eq!(leads_to(), json!([8080, old]));
+    start_pods(&cluster);
+    eventually("the sidecar's port", || ensure(leads_to() == json!([9081, null]), leads_to()));
 }

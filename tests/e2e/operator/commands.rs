@@ -78,6 +78,20 @@ fn compares(cluster: &Cluster) {
     assert!(stopped.contains("delete Deployment iris-predictor  [stops pods]"), "{stopped}");
     assert!(diff(&service("new", "", "")).unwrap().contains("create Deployment new-predictor"));
     assert!(diff(&service("iris", "", "minReplicas: -1")).unwrap_err().contains("minReplicas"));
+    assert!(
+        diff(&service("new", "", "").replace("sklearn}", "sklearn}, imagePullPolicy: always"))
+            .unwrap_err()
+            .contains("Always")
+    );
+    // Only the API server knows this rule.
+    let refused = service("new", "", "hostAliases: [{ip: none}]");
+    for (manifest, cause) in [
+        (refused, "the API server would refuse Deployment new-predictor"),
+        (service("new", "", "").replace("sklearn", "none"), "cannot be planned"),
+    ] {
+        let output = cluster.command(SALVER).args(["diff", "-ndefault", "-"]).input(manifest).output().unwrap();
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stdout).contains(cause), "{output:?}");
+    }
     assert_eq!(cluster.get("isvc", "iris"), before);
     assert!(cluster.try_get("isvc", "new").is_err());
 }

@@ -46,7 +46,7 @@ fn a_graph_follows_its_services_and_its_router_and_outlasts_an_upgrade() {
     let mut operator = operator;
     operator.arguments.retain(|argument| !argument.starts_with("--image"));
     let _operator = operator.restart(&["--image=salver:new"]);
-    assert_eq!(writes(&cluster), before);
+    assert_eq!(writes(&cluster), before + 1, "one note, that the router's image is pending");
     router("image", json!("salver:old"));
     patch(&cluster, "ig/chain", json!({"spec": {"maxReplicas": 2}}));
     router("image", json!("salver:new"));

@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::*;
 
-const URI: &str = "/spec/template/metadata/annotations/internal.serving.kserve.io~1storage-initializer-sourceuri";
 const BACKEND: &str = "/spec/rules/0/http/paths/0/backend/service/name";
 
 #[test]

@@ -28,6 +28,7 @@ fn a_leader_whose_lease_is_taken_stops_writing() {
 
     cluster.apply(&service("iris", "", ""));
     await_field(&cluster, "deployment/iris-predictor", "/metadata/name", "iris-predictor");
+    operator.process.wait_for_log("Created");
     let log = operator.process.log();
     let since_loss = log.split_once("lost the lease").unwrap().1;
     assert!(since_loss.find("leading").unwrap() < since_loss.find("Created").unwrap(), "{since_loss}");

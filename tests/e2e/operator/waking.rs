@@ -63,10 +63,11 @@ fn a_configuration_key_wakes_its_readers_and_a_malformed_one_changes_nothing() {
 
     let passes = operator.settle();
     configure(&cluster, "logger", r#"{"defaultUrl": "http://elsewhere"}"#);
+    assert_eq!(operator.settle(), passes);
     configure(&cluster, "ingress", r#"{"ingressDomain": "#);
     operator.process.wait_for_log("the key `ingress` is invalid");
     assert_eq!(operator.metric("salver_config_errors"), 1);
-    assert_eq!(operator.settle(), passes);
+    await_condition(&cluster, "iris", "ConfigurationValid", "False", "its last valid value holds");
     deploy(&cluster, "rose", &service("rose", "", ""));
     assert_eq!(cluster.get("isvc", "rose")["status"]["url"], "http://rose-default.models.test");
 }

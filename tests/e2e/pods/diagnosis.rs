@@ -20,7 +20,6 @@ fn running(script: &str, container: Value, mut pod: Value) -> Value {
 }
 
 #[test]
-#[ignore = "slow: tests/run --all"]
 fn every_cause_is_named_with_a_next_step() {
     let Some(cluster) = Cluster::with_node() else { return };
     let Some(()) = cluster.install_crds("gateway-api").and(cluster.load_runtime(Runtime::KServe)) else { return };
@@ -86,6 +85,12 @@ fn every_cause_is_named_with_a_next_step() {
             "exit code 3",
             "log",
         ),
+        (
+            here("quit", running("print('could not load')", json!({}), json!({}))),
+            "ContainerCrashed",
+            "exit code 0",
+            "log",
+        ),
         (service("tight", "quota", with(json!({}))), "FailedCreate", "exceeded quota", "describe quota"),
         (here("route", with(json!({}))), "NoMatchingListenerHostname", "HTTPRoute", "listener"),
     ];
@@ -116,6 +121,10 @@ fn every_cause_is_named_with_a_next_step() {
         drawn.contains("   └─ Deployment crash-predictor  0/1 ready\n") && drawn.contains("Error, exit code 3"),
         "{drawn}"
     );
+    eventually("the log of a server that exits with 0", || {
+        let drawn = cluster.command(SALVER).args(["status", "quit"]).run();
+        ensure(drawn.contains("Its log ends:\n  could not load\n"), drawn)
+    });
     let [all, route] = ["-A", "route"].map(|which| cluster.command(SALVER).args(["status", which]).run());
     assert!(all.lines().count() == cases.len() + 1 && !all.contains("a-wrong-key"), "{all}");
     println!("{drawn}\n{route}\n{all}");

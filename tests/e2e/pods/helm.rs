@@ -11,7 +11,7 @@ use crate::support::{Cluster, Request, Run, Runtime, SALVER, ensure, eventually,
 
 /// Another build: the binary with other image tags in its catalogue, as `localhost/salver:next`.
 fn load_next_build(cluster: &Cluster) {
-    let (binary, archive) = (cluster.folder("next").join("salver"), cluster.folder("next").join("image.tar"));
+    let binary = cluster.folder("next").join("salver");
     let edit = "s|mlserver:1\\.7\\.1|mlserver:9.9.9|g; s|\\(llm-d-[a-z-]*:v\\)0|\\19|g";
     fs::copy(SALVER, &binary).unwrap();
     Command::new("sed").env("LC_ALL", "C").args(["-i", edit]).arg(&binary).run();
@@ -20,13 +20,7 @@ fn load_next_build(cluster: &Cluster) {
         rendered.lines().filter(|line| line.contains("image:")).map(str::to_owned).collect::<Vec<_>>()
     });
     assert!(ours.iter().zip(&next).filter(|(ours, next)| ours != next).count() >= 3, "{next:?}");
-    Command::new(repo("deploy/image.sh"))
-        .args(["--name", "localhost/salver:next", "--binary"])
-        .arg(binary)
-        .arg("--output")
-        .arg(&archive)
-        .run();
-    cluster.load(&archive);
+    cluster.load_binary(&binary, "localhost/salver:next");
 }
 
 /// Those whose templates hold Salver's image or the catalogue's. Only `iris` and the graph can run here.
@@ -63,7 +57,6 @@ spec:
 ";
 
 #[test]
-#[ignore = "slow: tests/run --all"]
 fn the_chart_installs_upgrades_and_uninstalls() {
     let (Some(helm), Some(cluster)) = (program("helm"), Cluster::with_node()) else { return };
     let (Some(()), Some(minio)) = (cluster.load_runtime(Runtime::MlServer), cluster.start_minio()) else { return };
@@ -114,7 +107,16 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     // The new leader has been over every service by the time it has made this again.
     cluster.kubectl(&["delete", "hpa/graph"]);
     await_field(&cluster, "hpa/graph", "/metadata/name", "graph");
-    assert_eq!((cluster.command(SALVER).arg("diff").run(), templates()), (String::new(), before.clone()));
+    assert_eq!(templates(), before);
+    let diff: Value = serde_json::from_str(&cluster.command(SALVER).args(["diff", "-ojson"]).run()).unwrap();
+    let reports = || diff["items"].as_array().unwrap().iter();
+    assert!(reports().all(|report| report["changes"] == json!([])), "{diff}");
+    assert_eq!(Vec::from_iter(reports().map(|report| &report["name"])), ["several", "chat", "graph"]);
+
+    let refusal = cluster.command(SALVER).arg("install").try_run().unwrap_err();
+    assert!(refusal.contains("helm upgrade salver -n ml"), "{refusal}");
+    cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/idle-seconds=1"]);
+    await_field(&cluster, "deployment/iris-predictor", "/spec/replicas", 0);
 
     assert_eq!(
         cluster.get("service", "iris-predictor")["spec"]["selector"],
@@ -131,6 +133,7 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     cluster.kubectl(&["delete", "isvc/one", "--timeout=30s"]);
     await_gone(&cluster, "deployment/one-predictor");
 
+    cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/idle-seconds-"]);
     helm(&["install", "salver", "deploy/chart"]);
     await_field(&cluster, "service/iris-predictor", "/spec/selector", json!({"salver.dev/behind": "salver-gateway"}));
     predicts();

@@ -20,9 +20,14 @@ pub enum Runtime {
 impl Cluster {
     /// Puts [`SALVER_IMAGE`] on the node.
     pub fn load_salver(&self) {
+        self.load_binary(SALVER.as_ref(), SALVER_IMAGE);
+    }
+
+    /// Makes an image of some build of Salver.
+    pub fn load_binary(&self, binary: &Path, image: &str) {
         let archive = self.folder("images").join("salver.tar");
-        let options = ["--binary", SALVER, "--name", SALVER_IMAGE, "--output"];
-        Command::new(repo("deploy/image.sh")).args(options).arg(&archive).run();
+        let mut script = Command::new(repo("deploy/image.sh"));
+        script.args(["--name", image, "--binary"]).arg(binary).arg("--output").arg(&archive).run();
         self.load(&archive);
     }
 

@@ -129,7 +129,7 @@ def there_and_back():
     assert replicas() == [0, 0] and all("salver" in name for name in webhooks())
     until("Salver's status", lambda: "LatestDeploymentReady" in kubectl("get", "isvc/shared", "-ojson"))
     assert all_are_ready() and running() == before and kept() == own
-    assert "held until its next edit: update Deployment shared-predictor  [restarts pods]" in salver("diff")
+    assert "pending: update Deployment shared-predictor  [restarts pods]" in salver("diff")
     assert " 0 would restart or stop pods" in salver("diff") and "in the way" not in salver("diff")
     if HAS_CACHES:
         until("the cache's download", lambda: items("jobs", "-nkserve-localmodel-jobs"))

@@ -51,6 +51,26 @@ def pruned(pair: Pair) -> None:
 
 
 @rule
+def credentials_in_pods_only(pair: Pair) -> None:
+    """A model's URI, its storage parameters and the logger's URL stand in the pod template alone."""
+    names = ("storage-initializer-sourceuri", "storage-spec-param", "logger-sink-url", "localmodel-sourceuri")
+    for name, theirs in pair.kserve.items():
+        if name.partition("/")[0] not in ("InferenceService", "Pod", "refused"):
+            for key in names:
+                (dig(theirs, "metadata", "annotations") or {}).pop(f"internal.serving.kserve.io/{key}", None)
+
+
+@rule
+def state_stored(pair: Pair) -> None:
+    """A service names in salver.dev/state what a restore needs: its namespace's runtime, and its stable templates."""
+    for theirs, ours in pair.each("InferenceService"):
+        state = json.loads(dig(ours, "metadata", "annotations", "salver.dev/state") or "{}")
+        if state and state.keys() <= {"runtime", "stable", "paused"}:
+            annotations = theirs["metadata"].setdefault("annotations", {})
+            adopt(annotations, ours["metadata"]["annotations"], "salver.dev/state")
+
+
+@rule
 def fresh_metadata(pair: Pair) -> None:
     """Services and Ingresses follow edits to labels and annotations. KServe leaves them as they were made."""
     if not pair.earlier:

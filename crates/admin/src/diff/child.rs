@@ -40,8 +40,21 @@ pub(super) async fn change(
             return Ok(None);
         }
     }
-    let Some(live) = session.read(&path).await? else { return Ok(Some(plain(key.clone(), Action::Create))) };
     let conflict = |cause| Ok(Some(Change { cause: Some(cause), ..plain(key.clone(), Action::Conflict) }));
+    let (dry_run, refused) =
+        (format!("{path}?dryRun=All"), |error| format!("the API server would refuse {key}: {error}"));
+    let Some(live) = session.read(&path).await? else {
+        // A Secret has no content until it is written.
+        let tried = if key.kind == Kind::Secret {
+            Ok(Value::Null)
+        } else {
+            session.api.apply(&dry_run, MANAGER, &wanted).await
+        };
+        return match tried {
+            Err(error) if matches!(error.code, 400 | 422) => conflict(refused(error)),
+            _ => Ok(Some(plain(key.clone(), Action::Create))),
+        };
+    };
     let object = known.unwrap_or_else(|| Object::new(key.kind, live.clone()).into());
     if let Some(cause) = holder(child, owner, &object, &object.decode().unwrap_or_default()) {
         return conflict(cause);
@@ -53,16 +66,17 @@ pub(super) async fn change(
     if wanted["spec"].is_object() && wanted["spec"]["replicas"].is_null() && live["spec"]["replicas"].is_number() {
         wanted["spec"]["replicas"] = live["spec"]["replicas"].clone();
     }
-    let dry_run = format!("{path}?dryRun=All");
-    let after = if survey.unadopted.contains_key(key) {
+    let after = if key.kind == Kind::Deployment && live["spec"]["selector"] != wanted["spec"]["selector"] {
+        // The operator would make it anew, which a dry run can try only under another name.
+        wanted["metadata"]["name"] = json!(format!("{}-dry-run", key.name));
+        session.api.create(&format!("{}?dryRun=All", api::collection(key.kind, &key.namespace)), &wanted).await
+    } else if survey.unadopted.contains_key(key) {
         session.api.replace(&dry_run, &replaced(&live, &wanted)).await
     } else {
         session.api.apply(&dry_run, MANAGER, &wanted).await
     };
     let after = match after {
-        Err(error) if matches!(error.code, 400 | 422) => {
-            return conflict(format!("the API server would refuse {key}: {error}"));
-        }
+        Err(error) if matches!(error.code, 400 | 422) => return conflict(refused(error)),
         after => after.doing(format!("try a change to {key}"))?,
     };
     let fields = fields::between(&comparable(live.clone(), &owner.key), &comparable(after, &owner.key));

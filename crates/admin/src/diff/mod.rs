@@ -64,7 +64,7 @@ pub struct Report {
     /// Why it cannot be planned. Its children then stay as they are.
     pub failure: Option<String>,
     pub changes: Vec<Change>,
-    /// What waits for the service's next edit.
+    /// What waits for an edit of the service, or for `salver rollout update`.
     pub held: Vec<Change>,
 }
 
@@ -98,6 +98,7 @@ pub async fn diff(session: &Session, options: Options) -> Result<Vec<Report>> {
     if options.documents.is_empty() {
         return Ok(before);
     }
+    survey.assume_planned(session, owners()).await?;
     let given = inputs::assume(session, &survey, options.documents, &options.default_namespace).await?;
     let mut after = compare(session, &survey, owners(), true).await?;
     after.retain(|report| given.contains(&report.key) || !before.contains(report));
@@ -129,8 +130,9 @@ async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: b
         Ok::<_, crate::Error>(changes)
     };
     let changes = compared(&plan.children, stale.collect()).await?;
-    let held =
-        if with_held { compared(&plan.withheld.children, plan.withheld.pruned.clone()).await? } else { Vec::new() };
+    let others = plan.withheld.children.iter().filter(|child| plan.pending.iter().all(|it| it.key != child.key));
+    let waiting = Vec::from_iter(plan.pending.iter().chain(others).cloned());
+    let held = if with_held { compared(&waiting, plan.withheld.pruned.clone()).await? } else { Vec::new() };
     let service: Value = owner.decode().unwrap_or_default();
     let is_ready = each(&service["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True");
     Ok(Report {
@@ -140,6 +142,13 @@ async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: b
         changes,
         held,
     })
+}
+
+impl Report {
+    /// Whether the operator would fail to carry it out.
+    pub fn fails(&self) -> bool {
+        self.failure.is_some() || self.changes.iter().chain(&self.held).any(|change| change.action == Action::Conflict)
+    }
 }
 
 impl Change {
@@ -165,6 +174,6 @@ impl std::fmt::Display for Report {
             })
         };
         list(&self.changes, "")?;
-        list(&self.held, "held until its next edit: ")
+        list(&self.held, "pending: ")
     }
 }

@@ -3,6 +3,7 @@
 mod gateway;
 mod manifests;
 mod permissions;
+mod upgrade;
 pub(crate) mod wait;
 
 pub(crate) use manifests::PART_OF;
@@ -16,7 +17,7 @@ use crate::takeover::kserve;
 use crate::takeover::record::{Record, Stage};
 use crate::{Error, Result, Session, name_of, text};
 
-const MANAGER: &str = "salver-install";
+pub(crate) const MANAGER: &str = "salver-install";
 const CRD: &str = "CustomResourceDefinition";
 
 #[derive(Clone)]
@@ -44,8 +45,9 @@ impl Options {
 }
 
 /// Running it again upgrades in place.
-pub async fn install(session: &Session, mut options: Options) -> Result<()> {
+pub async fn install(session: &Session, mut options: Options, allow_downgrade: bool) -> Result<()> {
     session.require_home(&options.namespace).await?;
+    upgrade::check(session, &options, allow_downgrade).await?;
     let record = Record::load(session, &options.namespace).await?;
     match &record {
         Some(record) if record.stage != Stage::Done => return Err(Error::Unfinished),
@@ -57,7 +59,9 @@ pub async fn install(session: &Session, mut options: Options) -> Result<()> {
     if record.is_some() {
         keep_foreign_crds(session, &mut objects).await?;
     }
+    upgrade::keep_bare_paths(session, &mut objects).await?;
     apply(session, &objects, &options).await?;
+    upgrade::restore_configuration(session, &options.namespace).await?;
     // An uninstall may have been cut short.
     session.resume_operator(&options.namespace).await?;
     session.say("Applied the CRDs and permissions.");
@@ -69,7 +73,7 @@ pub async fn install(session: &Session, mut options: Options) -> Result<()> {
         prune_bindings(session, &options.namespace, &objects).await?;
         session.say("Salver is ready.");
     }
-    Ok(())
+    upgrade::report_pending(session, &options).await
 }
 
 /// Leaves out the CRDs that KServe installed, so that it can have the cluster back.

@@ -8,6 +8,7 @@ use salver_operator::{NAME, with_home};
 use serde_json::{Value, json};
 
 use super::Options;
+use super::upgrade::VERSION;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
@@ -50,6 +51,7 @@ fn object(api_version: &str, kind: &str, name: &str, namespace: &str) -> Value {
 fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
     let mut role = object(Kind::Role.api_version(), kind, name, namespace);
     role["rules"] = json!(rules);
+    role["metadata"]["labels"] = json!({VERSION.0: VERSION.1});
     role
 }
 
@@ -109,7 +111,9 @@ fn service_rules() -> Vec<Value> {
         rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["create"]),
         // Some clusters ask for this of whoever gives an object an owner.
         rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
-        rule("", &["events"], &["create"]),
+        // For those that were created while Salver was away, and so have no model.
+        rule("", &["pods"], &["delete"]),
+        rule("", &["events"], &["create", "patch"]),
     ]);
     // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may bind.
     rules.extend(salver_plan::granted_rules());
@@ -130,11 +134,13 @@ fn cluster_rules() -> Vec<Value> {
             registration::NAME,
             rule("admissionregistration.k8s.io", &webhooks, &["get", "create", "patch", "update"]),
         ),
+        named(salver_plan::KNATIVE_WEBHOOK, rule("admissionregistration.k8s.io", &webhooks[..1], &["get"])),
         writing(Kind::ClusterRoleBinding),
         named("system:auth-delegator", rule(RBAC, &["clusterroles"], &["bind"])),
     ]);
-    let converted = Kind::OURS.iter().filter(|kind| kind.is_converted());
-    rules.extend(converted.map(|kind| named(&kind.crd_name(), rule(CRDS.0, &[CRDS.1], &["get", "patch"]))));
+    // For their conversion webhook, and for the last valid configuration.
+    let written = Kind::OURS.iter().filter(|kind| kind.is_converted() || **kind == Kind::InferenceService);
+    rules.extend(written.map(|kind| named(&kind.crd_name(), rule(CRDS.0, &[CRDS.1], &["get", "patch"]))));
     rules
 }
 

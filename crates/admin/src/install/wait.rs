@@ -1,5 +1,6 @@
 //! The conditions that an install waits for, each with the cause if it does not hold.
 
+use salver_api::keys::PROBE_LABEL;
 use salver_api::{Kind, config};
 use salver_operator::api;
 use salver_plan::{Key, PULL_FAILURES};
@@ -7,9 +8,6 @@ use serde_json::{Value, json};
 
 use crate::session::Pending;
 use crate::{Error, Result, Session, each, name_of, text};
-
-/// On the objects by which a webhook is tried.
-pub(crate) const PROBE_LABEL: &str = "salver.dev/probe";
 
 pub(crate) fn selector(workload: &Value) -> String {
     let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();

@@ -41,6 +41,12 @@ pub(super) fn next_step(service: &Key, reason: &str, message: &str) -> String {
         "InferenceServiceNotFound" | "InferenceServiceNotReady" => {
             "Run `salver status` on the service that the step names."
         }
+        "HostTaken" => "Give this service another name, or change `ingress.domainTemplate` in inferenceservice-config.",
+        "ConfigMissing" => "Apply it again, or run `salver install`, which makes it from its last valid values.",
+        "InvalidConfig" => "Correct that key of the ConfigMap inferenceservice-config.",
+        "ChildContested" => "Have that controller leave the object alone, or set its field in the service.",
+        "ForeignRouteMatch" => "Change the rules in `router.route.http.spec`.",
+        super::ABSENT => "Run `salver install`. It replaces the pods that were made meanwhile.",
         "Stopped" => "Remove the annotation serving.kserve.io/stop to start it.",
         UNSEEN => "Check that the Deployment salver-operator runs, and that it serves this namespace.",
         "Starting" | "Progressing" | "RollingOut" | "MinimumReplicasUnavailable" => {

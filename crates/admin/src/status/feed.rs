@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::error::Doing;
 use crate::{Error, Result, Session};
 
-const LISTED: [Kind; 2] = [Kind::Deployment, Kind::LeaderWorkerSet];
+const LISTED: [Kind; 3] = [Kind::Deployment, Kind::LeaderWorkerSet, Kind::KnativeService];
 const DRAWN: [Kind; 11] = [
     Kind::Ingress,
     Kind::HttpRoute,

@@ -2,16 +2,19 @@
 
 mod advice;
 mod feed;
+mod presence;
 mod print;
 mod tree;
 
 use std::collections::BTreeMap;
 
 use feed::Feed;
+pub(crate) use presence::{ABSENT, ABSENT_MESSAGE};
 pub use print::table;
 use salver_api::{Kind, gateway};
 use salver_operator::api;
-use salver_plan::{Key, Tag};
+use salver_plan::rollout::Record;
+use salver_plan::{CONFIGURATION_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION, Tag};
 use serde::Serialize;
 use serde_json::Value;
 pub use tree::Node;
@@ -31,10 +34,22 @@ pub struct Service {
     pub url: Option<String>,
     /// Whether its children are still as KServe made them.
     pub held: bool,
-    /// Why it is not ready, or why its newest spec is not what answers.
+    /// The workloads that keep their pod templates, where Salver would now plan others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<Pending>,
+    /// Why it is not ready, why its newest spec is not what answers, or what else is wrong.
     pub cause: Option<Cause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<Node>>,
+}
+
+#[derive(Serialize)]
+pub struct Pending {
+    #[serde(flatten, serialize_with = "crate::diff::identity")]
+    pub key: Key,
+    /// What the template that it keeps allows, and should not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leak: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -88,10 +103,10 @@ impl<'a> Watch<'a> {
             }
         }
         let kinds = self.only.as_ref().map_or(Kind::ROUTED, |(_, kinds)| kinds);
-        let mut services = Vec::new();
+        let (mut services, is_absent) = (Vec::new(), presence::is_absent(self.session).await);
         for (key, (_, value)) in self.feed.objects.iter().filter(|(key, _)| kinds.contains(&key.kind)) {
             let family = families.remove(key).unwrap_or_default();
-            let mut service = summary(key, value, &family);
+            let mut service = summary(key, value, &family, is_absent);
             if self.only.is_some() {
                 service.children = Some(tree::grow(value, &family));
                 if let Some(cause) = service.cause.as_mut().filter(|cause| advice::shows_in_log(&cause.reason)) {
@@ -116,7 +131,7 @@ impl<'a> Watch<'a> {
     /// A user who may not read logs still gets the cause.
     async fn last_words(&self, family: &[(Kind, &Value)]) -> Vec<String> {
         let pods = family.iter().filter(|(kind, _)| *kind == Kind::Pod).map(|(_, pod)| *pod);
-        let dead = pods.filter_map(|pod| Some((pod, tree::containers(pod).find(|it| tree::death(it).is_some())?)));
+        let dead = pods.filter_map(|pod| Some((pod, tree::containers(pod).find(|it| tree::death(pod, it).is_some())?)));
         let Some((pod, container)) = dead.max_by_key(|(pod, _)| text(&pod["metadata"]["creationTimestamp"])) else {
             return Vec::new();
         };
@@ -128,7 +143,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn parse_name(name: &str) -> Result<(String, Vec<Kind>)> {
+pub(crate) fn parse_name(name: &str) -> Result<(String, Vec<Kind>)> {
     let (prefix, name) = name.rsplit_once('/').unwrap_or(("", name));
     let is_meant = |(short, kind): &(&str, &Kind)| {
         ["", short, kind.name(), kind.plural()].iter().any(|known| known.eq_ignore_ascii_case(prefix))
@@ -145,16 +160,18 @@ fn parse_name(name: &str) -> Result<(String, Vec<Kind>)> {
     Ok((name.to_owned(), kinds))
 }
 
-fn summary(key: &Key, service: &Value, family: &[(Kind, &Value)]) -> Service {
+fn summary(key: &Key, service: &Value, family: &[(Kind, &Value)], is_absent: bool) -> Service {
     let status = &service["status"];
     let condition = |name: &str| each(&status["conditions"]).find(|it| it["type"] == name);
-    let ready = condition("Ready").is_some_and(|it| it["status"] == "True");
-    let failing = if ready {
-        condition("LatestDeploymentReady").filter(|it| it["status"] == "False")
-    } else {
-        condition("Ready")
-    };
-    let cause = match failing {
+    let failed = |name: &str| condition(name).filter(|it| it["status"] == "False");
+    // With no operator, a status is only what was last seen.
+    let is_stale = (is_absent && condition("Ready").is_some())
+        || failed(MANAGED_CONDITION).is_some_and(|it| it["reason"] == ABSENT);
+    let ready = condition("Ready").is_some_and(|it| it["status"] == "True") && !is_stale;
+    let own = if ready { failed("LatestDeploymentReady") } else { condition("Ready") };
+    let remark = || [CONFIGURATION_CONDITION, MANAGED_CONDITION, HOSTS_CONDITION].into_iter().find_map(failed);
+    let cause = match own.or_else(remark) {
+        _ if is_stale => Some((ABSENT, ABSENT_MESSAGE)),
         Some(it) => Some((text(&it["reason"]), text(&it["message"]))),
         None => (!ready).then_some((advice::UNSEEN, "the operator has not reported on it")),
     };
@@ -173,5 +190,9 @@ fn summary(key: &Key, service: &Value, family: &[(Kind, &Value)]) -> Service {
     replicas.asleep = wakes && replicas.wanted == 0;
     let (url, held) =
         (status["url"].as_str().map(str::to_owned), status["annotations"][salver_api::keys::HELD].is_string());
-    Service { key: key.clone(), ready, replicas, url, held, cause, children: None }
+    let pending = family.iter().filter_map(|(kind, workload)| {
+        let record = Record::of(workload).filter(|record| record.pending)?;
+        Some(Pending { key: Key::new(*kind, &key.namespace, name_of(workload)), leak: record.leak })
+    });
+    Service { key: key.clone(), ready, replicas, url, held, pending: pending.collect(), cause, children: None }
 }

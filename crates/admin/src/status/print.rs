@@ -2,10 +2,12 @@
 
 use std::fmt::{self, Write};
 
-use super::{Node, Service};
+use super::{ABSENT, Node, Service};
 use crate::title;
 
 const MOST_CAUSE: usize = 100;
+/// The causes that say nothing of which spec answers.
+const ASIDE: [&str; 4] = ["ChildContested", "ConfigMissing", "HostTaken", "InvalidConfig"];
 
 /// A pod writes its own log and last words, which must not reach a terminal as commands.
 fn inert(text: &str) -> String {
@@ -20,13 +22,21 @@ pub fn table(services: &[Service], with_namespace: bool) -> Vec<Vec<String>> {
         } else {
             format!("{}/{}", it.replicas.ready, it.replicas.wanted)
         };
-        let mut cause = it.cause.as_ref().map_or(String::new(), |cause| {
+        let pending = it.pending.iter().max_by_key(|pending| pending.leak.is_some()).map(|pending| {
+            format!("UpdatePending: {}", inert(pending.leak.as_deref().unwrap_or("Salver would now plan other pods")))
+        });
+        let mut cause = it.cause.as_ref().map_or(pending.unwrap_or_default(), |cause| {
             inert(format!("{}: {}", cause.reason, cause.message).trim_end_matches([':', ' ']))
         });
         if cause.len() > MOST_CAUSE {
             cause.replace_range(cause.floor_char_boundary(MOST_CAUSE - 3).., "...");
         }
-        let (ready, url) = (if it.ready { "True" } else { "False" }, it.url.as_deref().unwrap_or("-"));
+        let ready = match &it.cause {
+            Some(cause) if cause.reason == ABSENT => "Unknown",
+            _ if it.ready => "True",
+            _ => "False",
+        };
+        let url = it.url.as_deref().unwrap_or("-");
         [&it.key.namespace, &it.key.name, it.key.kind.name(), ready, &replicas, url, &cause].map(str::to_owned)
     };
     let heading = ["NAMESPACE", "NAME", "KIND", "READY", "REPLICAS", "URL", "CAUSE"].map(str::to_owned);
@@ -55,7 +65,9 @@ impl fmt::Display for Service {
         let state = match (self.ready, &self.cause) {
             (true, None) if self.replicas.asleep => "ready, and asleep until its next request",
             (true, None) => "ready",
+            (true, Some(cause)) if ASIDE.contains(&cause.reason.as_str()) => "ready",
             (true, Some(_)) => "ready, but not with its newest spec",
+            (false, Some(cause)) if cause.reason == ABSENT => "unknown",
             (false, _) => "not ready",
         };
         writeln!(
@@ -66,6 +78,15 @@ impl fmt::Display for Service {
         draw(self.children.as_deref().unwrap_or_default(), "", f)?;
         if self.held {
             writeln!(f, "\nIts children stay as KServe made them until its next edit; see `salver diff`.")?;
+        }
+        for pending in &self.pending {
+            let leak = pending.leak.as_ref().map_or(String::new(), |leak| format!(": {}", inert(leak)));
+            writeln!(f, "\n{} keeps an older pod template{leak}.", pending.key)?;
+            writeln!(
+                f,
+                "`salver diff` shows what is pending, and `salver rollout update {}` takes it.",
+                self.key.name
+            )?;
         }
         let Some(cause) = &self.cause else { return Ok(()) };
         if !cause.log.is_empty() {

@@ -106,17 +106,21 @@ pub(super) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     each(&pod["status"]["initContainerStatuses"]).chain(each(&pod["status"]["containerStatuses"]))
 }
 
-/// How a container that is not ready last failed.
-pub(super) fn death(container: &Value) -> Option<&Value> {
+/// How a container that is not ready last failed. A server that has ended has failed, whatever its exit code.
+pub(super) fn death<'a>(pod: &Value, container: &'a Value) -> Option<&'a Value> {
     let ended = container["state"].get("terminated").or(container["lastState"].get("terminated"))?;
-    (container["ready"] != true && ended["exitCode"] != 0).then_some(ended)
+    (container["ready"] != true && (ended["exitCode"] != 0 || is_server(pod, container))).then_some(ended)
+}
+
+fn is_server(pod: &Value, container: &Value) -> bool {
+    each(&pod["status"]["containerStatuses"]).any(|it| it["name"] == container["name"])
 }
 
 fn pod(pod: &Value) -> String {
     let condition = |name: &str| each(&pod["status"]["conditions"]).find(|it| it["type"] == name);
     let state = |container: &Value| {
         let name = text(&container["name"]);
-        match (death(container), container["state"]["waiting"]["reason"].as_str()) {
+        match (death(pod, container), container["state"]["waiting"]["reason"].as_str()) {
             (Some(ended), _) => Some(format!("{name}: {}, exit code {}", text(&ended["reason"]), ended["exitCode"])),
             (None, Some("PodInitializing")) => None,
             (None, Some(reason)) => Some(format!("{name}: {reason}")),
@@ -133,5 +137,19 @@ fn pod(pod: &Value) -> String {
     match containers(pod).filter_map(|it| it["restartCount"].as_i64()).sum() {
         0 => state,
         restarts => format!("{state}; restarts: {restarts}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_server_that_exits_with_zero_has_died_and_an_initializer_has_not() {
+        let ended = |name| json!([{"name": name, "ready": false, "state": {"terminated": {"exitCode": 0}}}]);
+        let pod = json!({"status": {"initContainerStatuses": ended("init"), "containerStatuses": ended("server")}});
+        assert_eq!(Vec::from_iter(containers(&pod).map(|it| death(&pod, it).is_some())), [false, true]);
     }
 }

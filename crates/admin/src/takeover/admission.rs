@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use salver_api::Kind;
+use salver_api::keys::PROBE_LABEL;
 use salver_operator::api;
 use salver_operator::webhook::{SECRET, registration};
 use salver_plan::Key;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::record::Record;
 use crate::error::Doing;
-use crate::install::wait::{PROBE_LABEL, admission_works};
+use crate::install::wait::admission_works;
 use crate::{Error, Result, Session, each, name_of, text, uninstall};
 
 /// For every API server to learn of a change to a webhook configuration.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use salver_api::{Kind, keys};
-use salver_operator::api::{self, MANAGER};
+use salver_operator::{api, claimed_fields};
 use salver_plan::{Key, Object, handover};
 use serde_json::{Value, json};
 
@@ -40,23 +40,10 @@ pub(crate) fn patch(child: &Value, owner: &Key) -> Option<Value> {
         patch["annotations"][keys::APPLIED] = json!("adopted");
     }
     if was_written_by_kserve(child) {
-        patch["managedFields"] = json!(migrated(&metadata["managedFields"]));
+        // KServe wrote with updates. A field that an update owns would outlive its removal from Salver's apply.
+        patch["managedFields"] = json!(claimed_fields(&metadata["managedFields"], is_theirs));
     }
     (patch != json!({})).then(|| json!({"metadata": patch}))
-}
-
-/// KServe wrote with updates. A field that an update owns would outlive its removal from Salver's apply.
-fn migrated(entries: &Value) -> Vec<Value> {
-    let is_ours = |entry: &Value| entry["manager"] == MANAGER && entry["operation"] == "Apply";
-    let (moved, mut entries): (Vec<_>, Vec<_>) = each(entries).cloned().partition(|it| is_theirs(it) || is_ours(it));
-    let mut ours = json!({});
-    moved.iter().for_each(|entry| json_patch::merge(&mut ours, entry));
-    // Other operators have that name too, and those add finalizers.
-    let left = json!({"f:status": null, "f:metadata": {"f:finalizers": null}});
-    json_patch::merge(&mut ours, &json!({"manager": MANAGER, "operation": "Apply", "fieldsV1": left}));
-    ours["fieldsV1"].as_object_mut().into_iter().for_each(|all| all.retain(|_, fields| *fields != json!({})));
-    entries.push(ours);
-    entries
 }
 
 pub(super) async fn children(session: &Session, survey: &Survey) -> Result<()> {
@@ -87,6 +74,8 @@ pub(super) async fn hold_all(session: &Session, survey: &Survey, anew: bool) -> 
 
 #[cfg(test)]
 mod tests {
+    use salver_operator::api::MANAGER;
+
     use super::*;
 
     fn entry(manager: &str, operation: &str, fields: Value) -> Value {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::record::{self, Record, Stage};
 use super::{admission, controllers, images};
-use crate::detach::detach;
+use crate::detach::{Wait, detach};
 use crate::session::for_all;
 use crate::survey::Survey;
 use crate::{Error, Result, Session, install, settings, title, uninstall};
@@ -66,7 +66,7 @@ pub async fn handback(session: &Session, home: &str) -> Result<()> {
 
     session.say("Leading Services straight to their pods.");
     images::switch(session, home, &mut record, false).await?;
-    detach(session, true).await?;
+    detach(session, Wait::ForReady).await?;
 
     session.say("Starting KServe's controllers.");
     controllers::start(session, home, &record).await?;
@@ -99,6 +99,8 @@ async fn unmark(session: &Session, survey: &Survey) -> Result<()> {
         let of_status =
             without_ours(&service["status"]["annotations"]).map(|it| json!({"status": {"annotations": it}}));
         patches.extend(of_status.map(|patch| (format!("{}/status", api::path(&owner.key)), patch)));
+        let state = json!({"metadata": {"annotations": {keys::STATE: null}}});
+        patches.extend(service["metadata"]["annotations"].get(keys::STATE).map(|_| (api::path(&owner.key), state)));
         for child in survey.cache.children(&owner, &Fetched::new()) {
             let live: Value = child.decode().unwrap_or_default();
             let patch =

@@ -19,7 +19,8 @@ const CONTROLLERS: [&str; 4] = [
     "kserve-localmodel-controller-manager",
     "kserve-localmodelnode-agent",
 ];
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
+    ("SYSTEM_NAMESPACE", "--knative-namespace"),
     ("LLM_INFERENCE_SERVICE_CONFIG_PREFIX", "--preset-prefix"),
     ("LLM_INFERENCE_SERVICE_VERSIONED_CONFIG", "--pin-presets"),
     ("PREVENT_WELL_KNOWN_CONFIG_DELETION", "--protect-presets"),
@@ -57,7 +58,7 @@ pub(crate) fn flags(container: &Value) -> Vec<String> {
     let flag = |(variable, flag): (&str, &str)| {
         let value = each(&container["env"]).find(|it| it["name"] == variable)?["value"].as_str()?;
         let truth = settings::is_true(value);
-        Some(if flag == "--preset-prefix" { format!("{flag}={value}") } else { format!("{flag}={truth}") })
+        Some(if flag.ends_with("-presets") { format!("{flag}={truth}") } else { format!("{flag}={value}") })
     };
     SETTINGS.into_iter().filter_map(flag).collect()
 }

@@ -131,7 +131,7 @@ async fn check(
     force: bool,
 ) -> Result<()> {
     let survey = Survey::take(session, installation.clone()).await?;
-    // The operator would not lead.
+    // The services that read that key would stand still.
     if let Some(error) = survey.cache.config_errors().first() {
         return Err(Error::Input(format!("Salver cannot read inferenceservice-config: {error}")));
     }

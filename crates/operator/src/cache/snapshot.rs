@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use salver_api::Kind;
-use salver_api::config::Config;
+use salver_api::config::{Config, ConfigError};
 use salver_plan::{Cluster, Installation, Key, Object, Store};
 
 use super::{Cache, Fetched, State};
@@ -36,6 +36,10 @@ impl Cluster for Snapshot<'_> {
 
     fn config(&self) -> &Config {
         &self.state.config
+    }
+
+    fn config_errors(&self) -> &[ConfigError] {
+        &self.state.config_errors
     }
 
     fn installation(&self) -> &Installation {

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use salver_api::json::each;
 use salver_api::{Kind, keys};
-use salver_plan::Object;
+use salver_plan::{FRONT_PORT, Object, front_port, inject};
 use serde_json::{Value, json};
+
+/// Marks a pod that lacks what the pod webhook gives, and that a controller would replace.
+pub(crate) const MISSED_INJECTION: &str = "salverMissedInjection";
 
 pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
     // The items of a list do not repeat their type, so no cached object has one.
@@ -34,8 +37,14 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         Kind::Gateway => keep(value.get_mut("status"), &["addresses", "conditions"]),
         _ if kind.is_scaler() && is_llm => keep(value.get_mut("status"), &["conditions"]),
         Kind::Pod => {
+            let has_missed = value["metadata"]["ownerReferences"].is_array() && inject::has_missed_injection(&value);
+            let port = front_port(&value);
             let mut volumes = take(value.get_mut("spec"), "volumes");
             keep(Some(&mut value), &["metadata", "status"]);
+            value[FRONT_PORT] = json!(port);
+            if has_missed {
+                value[MISSED_INJECTION] = json!(true);
+            }
             // It may be waiting for a Secret.
             if let Some(volumes) = volumes.as_array_mut().filter(|_| value["status"]["phase"] == "Pending") {
                 volumes.retain(|volume| volume["secret"].is_object());

@@ -65,7 +65,7 @@ fn watches() -> Vec<(Kind, Scope)> {
 /// Returns once every kind has been listed, or found absent.
 pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>) {
     let (crds_changed, crds) = watch::channel(());
-    tasks.spawn(watch_crds(operator.clone(), crds_changed));
+    tasks.spawn_on(watch_crds(operator.clone(), crds_changed), &operator.worker);
     let (starting, mut all_started) = mpsc::channel::<()>(1);
     let (served, home) = (&operator.options.namespaces, &operator.options.installation.namespace);
     for (kind, scope) in
@@ -77,7 +77,8 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
             _ => with_home(served, home),
         };
         for namespace in namespaces.into_iter().map(str::to_owned) {
-            tasks.spawn(feed(operator.clone(), kind, scope, namespace, crds.clone(), starting.clone()));
+            let feed = feed(operator.clone(), kind, scope, namespace, crds.clone(), starting.clone());
+            tasks.spawn_on(feed, &operator.worker);
         }
     }
     drop(starting);

@@ -2,24 +2,27 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use salver_api::json::compact;
+use salver_api::json::{compact, text};
 use salver_api::{Kind, keys};
 use salver_plan::{Child, Event, Failure, Key, Object, Obstacle, Plan, digest};
 use serde_json::{Value, json};
 
 use super::certify::certified;
+use super::contest::{Contest, Contests, last_writer};
+use super::fields::claim_restored;
 use super::overwrite::overwrite;
 use super::undeclared::apply_declared;
 use super::{covers, namesake};
 use crate::Operator;
 use crate::api::{self, ApiError, MANAGER};
 use crate::cache::{Fetched, trimmed};
-use crate::lean::OWNS_REPLICAS;
+use crate::lean::{IS_RESTORED, OWNS_REPLICAS};
 
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
-const HOLDING_MANAGER: &str = "salver-handover";
+pub(super) const HOLDING_MANAGER: &str = "salver-handover";
 
 /// No object has this resource version. The API server ignores it when an apply creates, and refuses it otherwise.
 const ONLY_IF_ABSENT: &str = "1";
@@ -32,6 +35,7 @@ pub(crate) struct Memory {
     rewritten: Mutex<HashMap<Key, HashMap<Key, String>>>,
     /// The failure that it was last given an event for.
     reported: Mutex<HashMap<Key, Failure>>,
+    contests: Mutex<Contests>,
 }
 
 impl Memory {
@@ -55,6 +59,8 @@ pub(super) struct Written {
     pub changed: bool,
     /// The child at which writing stopped.
     pub obstacle: Option<Obstacle>,
+    /// Of the children that another controller keeps changing, the one to look at again soonest.
+    pub contest: Option<Contest>,
 }
 
 enum Step<'a> {
@@ -86,13 +92,20 @@ pub(super) async fn write(
     stale.retain(|child| !plan.keeps(&child.key));
     // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
     let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
-    let applies = plan.children.iter().map(Step::Apply);
-    let steps: Vec<_> =
-        scalers.into_iter().map(Step::Prune).chain(applies).chain(others.into_iter().map(Step::Prune)).collect();
+    let (slices, rest): (Vec<_>, Vec<_>) = plan.children.iter().partition(|it| it.key.kind == Kind::EndpointSlice);
+    let first = slices.into_iter().map(Step::Apply).chain(scalers.into_iter().map(Step::Prune));
+    let steps =
+        Vec::from_iter(first.chain(rest.into_iter().map(Step::Apply)).chain(others.into_iter().map(Step::Prune)));
+    let mut contests = Vec::new();
     let (mut done, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(None));
     for step in steps {
+        // Each slice is written whatever became of the others.
+        if !matches!(outcome, Ok(None)) && !matches!(step, Step::Apply(child) if child.key.kind == Kind::EndpointSlice)
+        {
+            break;
+        }
         let (key, verb, deed) = match step {
-            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child, fetched).await),
+            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child, fetched, &mut contests).await),
             Step::Prune(old) => (&old.key, "delete", prune(operator, old).await),
         };
         let failure = match deed {
@@ -105,36 +118,61 @@ pub(super) async fn write(
             Err(Stop::Error(error)) => Ok(Failure::new("ReconcileFailed", format!("cannot {verb} {key}: {error}"))),
         };
         outcome = failure.map(|failure| Some(Obstacle { key: key.clone(), failure }));
-        break;
     }
     // An event is a write too, so the children of one pass share one.
     done.iter().for_each(|(deed, all)| operator.events.record(owner, Event::normal(*deed, all.join("; "))));
-    Ok(Written { changed: !done.is_empty(), obstacle: outcome? })
+    let contest = contests.into_iter().min_by_key(|contest| contest.wait);
+    Ok(Written { changed: !done.is_empty(), obstacle: outcome?, contest })
 }
 
-async fn apply(operator: &Operator, owner: &Object, child: &Child, fetched: &mut Fetched) -> Result<Deed, Stop> {
-    let key = &child.key;
+async fn apply(
+    operator: &Operator,
+    owner: &Object,
+    child: &Child,
+    fetched: &mut Fetched,
+    contests: &mut Vec<Contest>,
+) -> Result<Deed, Stop> {
+    let (key, wanted) = (&child.key, stamped(certified(child)?, child, owner));
+    let content = format!("{}{}", owner.uid, text(&wanted["metadata"]["annotations"][keys::APPLIED]));
+    let contest = || operator.memory.contests.lock().of(key, &content, Instant::now());
+    if let Some(contest) = contest().filter(|contest| !contest.may_write) {
+        contests.push(contest);
+        return Ok(None);
+    }
+    let is_near = operator.memory.contests.lock().is_near(key, &content, Instant::now());
+    let before = if is_near { operator.api.read_whole(&api::path(key)).await? } else { None };
+
     let known = operator.cache.get(key).or_else(|| fetched.get(key).cloned().flatten());
     // Only labelled objects are cached, so the name may be taken all the same. Some kinds check the content first.
     let was_known = known.is_some();
-    match apply_over(operator, owner, child, known, fetched).await {
+    let deed = match apply_over(operator, owner, child, wanted.clone(), known, fetched).await {
         Err(Stop::Error(error)) if !was_known && (error.is_conflict() || error.is_refusal() || error.code == 500) => {
             let live = operator.api.read(&api::path(key)).await?.ok_or(error)?;
-            apply_over(operator, owner, child, Some(trimmed(key.kind, live)), fetched).await
+            apply_over(operator, owner, child, wanted, Some(trimmed(key.kind, live)), fetched).await
         }
         deed => deed,
+    }?;
+    if deed.is_some() {
+        operator.memory.contests.lock().note_write(
+            key,
+            &content,
+            before.as_ref().and_then(last_writer),
+            Instant::now(),
+        );
     }
+    contests.extend(contest());
+    Ok(deed)
 }
 
 async fn apply_over(
     operator: &Operator,
     owner: &Object,
     child: &Child,
+    mut wanted: Value,
     mut live: Option<Arc<Object>>,
     fetched: &mut Fetched,
 ) -> Result<Deed, Stop> {
     let (key, path) = (&child.key, api::path(&child.key));
-    let mut wanted = stamped(certified(child)?, child, owner);
     if let Some(old) = &live
         && namesake::left(&operator.api, owner, old).await?
         && !old.terminating
@@ -143,13 +181,23 @@ async fn apply_over(
         live = None;
     }
     let mut is_drift = false;
-    if let Some(live) = &live {
+    if let Some(live) = &mut live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
         if let Some(message) = holder(child, owner, live, &value) {
             return Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)));
         }
         if live.terminating {
             return Ok(None);
+        }
+        if key.kind == Kind::Deployment && value["spec"]["selector"] != wanted["spec"]["selector"] {
+            // A selector cannot change. The pods serve on, and the Deployment that is made next rolls them out.
+            let policy = if value["status"]["replicas"].as_i64() > Some(0) { "Orphan" } else { "Background" };
+            return Ok(delete_with(operator, live, policy).await?.then_some("Deleted"));
+        }
+        // The children of caches have fields that Kubernetes sets once, and that may not be removed.
+        if value[IS_RESTORED] == true && Kind::ROUTED.contains(&owner.key.kind) {
+            *live = operator.cache.note_written(key.kind, claim_restored(&operator.api, &path).await?);
+            value = live.decode().map_err(Stop::Obstacle)?;
         }
         is_drift = value["metadata"]["annotations"][keys::APPLIED] == wanted["metadata"]["annotations"][keys::APPLIED];
         (value["apiVersion"], value["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
@@ -196,6 +244,17 @@ async fn apply_over(
 /// The child with its owner, and a digest that shows after a restart whether the plan has changed.
 pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
     body["metadata"]["annotations"][keys::APPLIED] = json!(digest(compact(&body)));
+    // The API server fills in either of these from the other, so one that is merely left out would come back.
+    let pod = body.pointer_mut("/spec/template/spec");
+    if let Some(pod) = pod.filter(|_| matches!(child.key.kind, Kind::Deployment | Kind::DaemonSet)) {
+        let account = json!(
+            [text(&pod["serviceAccountName"]), text(&pod["serviceAccount"])]
+                .into_iter()
+                .find(|name| !name.is_empty())
+                .unwrap_or_default()
+        );
+        (pod["serviceAccountName"], pod["serviceAccount"]) = (account.clone(), account);
+    }
     if !child.shared && owner.key.can_own(&child.key) {
         let kind = owner.key.kind;
         body["metadata"]["ownerReferences"] = json!([{
@@ -245,13 +304,18 @@ async fn prune(operator: &Operator, child: &Object) -> Result<Deed, Stop> {
     Ok(delete(operator, child).await?.then_some("Deleted"))
 }
 
-/// The preconditions spare an object that was replaced, or given to another owner, since we saw it.
 pub(super) async fn delete(operator: &Operator, child: &Object) -> Result<bool, ApiError> {
+    operator.memory.contests.lock().forget(&child.key);
+    delete_with(operator, child, "Background").await
+}
+
+/// The preconditions spare an object that was replaced, or given to another owner, since we saw it.
+async fn delete_with(operator: &Operator, child: &Object, policy: &str) -> Result<bool, ApiError> {
     if child.terminating {
         return Ok(false);
     }
     let preconditions = json!({"uid": child.uid, "resourceVersion": child.resource_version});
-    let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+    let options = json!({"preconditions": preconditions, "propagationPolicy": policy});
     let reply = operator.api.delete(&api::path(&child.key), &options).await?;
     operator.metrics.wrote(child.key.kind, "delete");
     operator.cache.note_deleted(child);

@@ -15,7 +15,12 @@ fn field_covers(field: &str, live: &Value, wanted: &Value) -> bool {
         (_, Value::Object(wanted)) => wanted.iter().all(|(field, wanted)| field_covers(field, &live[field], wanted)),
         // Others may add items to a list that merges by key.
         (Value::Array(live), Value::Array(wanted)) if list_key(field).is_some() || field == "ownerReferences" => {
-            wanted.iter().all(|wanted| live.iter().any(|live| covers(live, wanted)))
+            // Each search starts where the last one ended, so lists in the same order take one pass.
+            let mut start = 0;
+            wanted.iter().all(|wanted| {
+                let found = (start..live.len()).chain(0..start).find(|at| covers(&live[*at], wanted));
+                found.inspect(|at| start = at + 1).is_some()
+            })
         }
         (Value::Array(live), Value::Array(wanted)) => {
             live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))

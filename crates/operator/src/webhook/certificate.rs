@@ -53,7 +53,7 @@ pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError>
     let host =
         options.webhook_url.as_ref().map_or_else(|| format!("{SERVICE}.{namespace}.svc"), |url| url.host.clone());
     let path = api::path(&Key::new(Kind::Secret, namespace, SECRET));
-    let live = operator.api.read(&path).await?;
+    let live = operator.prompt_api.read(&path).await?;
     let mut secret: Secret = live.clone().and_then(|live| serde_json::from_value(live).ok()).unwrap_or_default();
     let terms = secret.metadata.annotations.as_ref().and_then(|all| serde_json::from_str(all.get(TERMS)?).ok());
     let mut terms: Terms = terms.unwrap_or_default();
@@ -72,8 +72,8 @@ pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError>
     secret.metadata.name = Some(SECRET.to_owned());
     secret.metadata.annotations.get_or_insert_default().insert(TERMS.to_owned(), json!(terms).to_string());
     match live {
-        Some(_) => operator.api.replace(&path, &json!(secret)).await?,
-        None => operator.api.create(&api::collection(Kind::Secret, namespace), &json!(secret)).await?,
+        Some(_) => operator.prompt_api.replace(&path, &json!(secret)).await?,
+        None => operator.prompt_api.create(&api::collection(Kind::Secret, namespace), &json!(secret)).await?,
     };
     info!("issued a webhook certificate");
     load(&secret, &terms).ok_or_else(|| ApiError::local("the new certificate is unusable"))

@@ -1,21 +1,30 @@
 //! The webhook configurations, which tell the API server when and where to call.
 
 use k8s_openapi::ByteString;
-use salver_api::json::each;
+use salver_api::json::{each, text};
 use salver_api::{Kind, keys};
+use salver_plan::Key;
 use serde_json::{Value, json};
 
-use super::{SERVICE, WebhookUrl};
+use super::{SERVICE, WebhookUrl, paths};
 use crate::api::{self, ApiError, MANAGER};
 use crate::reconcile::covers;
 use crate::{Operator, with_home};
 
 pub const NAME: &str = "salver.serving.kserve.io";
+const API_VERSION: &str = Kind::WebhookConfiguration.api_version();
 
-fn client(name: &str, namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
-    let mut client = match url {
-        Some(url) => json!({"url": format!("{}/{name}", url.base)}),
-        None => json!({"service": {"namespace": namespace, "name": SERVICE, "path": format!("/{name}"), "port": 443}}),
+/// Where the API server keeps the two configurations.
+pub fn paths() -> [String; 2] {
+    ["mutating", "validating"]
+        .map(|kind| format!("{}/{NAME}", api::resources(API_VERSION, &format!("{kind}webhookconfigurations"), "")))
+}
+
+fn client(path: Option<&str>, namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
+    let mut client = match (url, path) {
+        (Some(url), _) => json!({"url": format!("{}{}", url.base, path.unwrap_or_default())}),
+        (None, Some(path)) => json!({"service": {"namespace": namespace, "name": SERVICE, "path": path, "port": 443}}),
+        (None, None) => json!({"service": {"namespace": namespace, "name": SERVICE, "port": 443}}),
     };
     if let Some(authority) = authority {
         client["caBundle"] = json!(ByteString(authority.to_vec()));
@@ -25,7 +34,7 @@ fn client(name: &str, namespace: &str, url: Option<&WebhookUrl>, authority: Opti
 
 /// The `conversion` of a CRD with two versions.
 pub fn conversion(namespace: &str, url: Option<&WebhookUrl>, authority: Option<&[u8]>) -> Value {
-    let client = client("convert", namespace, url, authority);
+    let client = client(Some("/convert"), namespace, url, authority);
     json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}})
 }
 
@@ -40,7 +49,7 @@ pub fn conversion_patch(conversion: Value) -> Value {
 }
 
 /// The mutating and the validating configuration, for the `served` namespaces or else for all. The operator adds
-/// `authority` to what an install made.
+/// `authority` and the paths to what an install made.
 pub fn configurations(
     namespace: &str,
     served: &[String],
@@ -50,7 +59,7 @@ pub fn configurations(
     let webhook = |name: &str, rules: Value| {
         let mut webhook = json!({
             "name": format!("{name}.salver.dev"),
-            "clientConfig": client(name, namespace, url, authority),
+            "clientConfig": client(authority.map(|_| paths::new(name)).as_deref(), namespace, url, authority),
             "rules": rules,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -72,7 +81,7 @@ pub fn configurations(
     inject["objectSelector"] = json!({"matchExpressions": [{"key": keys::SERVICE_LABEL, "operator": "Exists"}]});
     // The initializer's user depends on what Istio's webhook adds, which may run later.
     inject["reinvocationPolicy"] = json!("IfNeeded");
-    let configuration = |kind: &str, webhooks: Vec<Value>| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "webhooks": webhooks});
+    let configuration = |kind: &str, webhooks: Vec<Value>| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": NAME}, "webhooks": webhooks});
     [
         configuration("MutatingWebhookConfiguration", vec![webhook("default", ours().collect()), inject]),
         configuration("ValidatingWebhookConfiguration", vec![webhook("validate", validated)]),
@@ -80,8 +89,8 @@ pub fn configurations(
 }
 
 /// Only `clientConfig` is written to a configuration that exists, so an administrator's selectors and policies stay.
-pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), ApiError> {
-    let (api, options) = (&operator.api, &operator.options);
+pub(super) async fn ensure(operator: &Operator, authority: &[u8], is_starting: bool) -> Result<(), ApiError> {
+    let (api, options) = (&operator.prompt_api, &operator.options);
     for wanted in configurations(
         &options.installation.namespace,
         &options.namespaces,
@@ -90,18 +99,26 @@ pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), 
     ) {
         let path = api::path_of(&wanted);
         let Some(mut live) = api.read(&path).await? else {
-            api.apply(&path, MANAGER, &wanted).await?;
+            operator.webhook_paths.note(&api.apply(&path, MANAGER, &wanted).await?);
             continue;
         };
+        operator.webhook_paths.note(&live);
         let mut is_stale = false;
         for hook in live["webhooks"].as_array_mut().into_iter().flatten() {
-            let ours = each(&wanted["webhooks"]).find(|ours| ours["name"] == hook["name"]);
-            if let Some(ours) = ours.filter(|ours| !covers(&hook["clientConfig"], &ours["clientConfig"])) {
-                (hook["clientConfig"], is_stale) = (ours["clientConfig"].clone(), true);
+            let Some(ours) = each(&wanted["webhooks"]).find(|ours| ours["name"] == hook["name"]) else { continue };
+            let path = match paths::of(hook).and_then(paths::is_expired) {
+                Some(false) if !is_starting => paths::of(hook).map(str::to_owned),
+                None if is_rolling_out(operator).await? => Some(bare_path(hook)),
+                _ => paths::of(ours).map(str::to_owned),
+            };
+            let client =
+                client(path.as_deref(), &options.installation.namespace, options.webhook_url.as_ref(), Some(authority));
+            if !covers(&hook["clientConfig"], &client) {
+                (hook["clientConfig"], is_stale) = (client, true);
             }
         }
         if is_stale {
-            api.replace(&path, &live).await?;
+            operator.webhook_paths.note(&api.replace(&path, &live).await?);
         }
     }
     let wanted = conversion(&options.installation.namespace, options.webhook_url.as_ref(), Some(authority));
@@ -112,4 +129,17 @@ pub(super) async fn ensure(operator: &Operator, authority: &[u8]) -> Result<(), 
         }
     }
     Ok(())
+}
+
+/// The path with no token, which is the only one that an operator of format version 1 answers.
+pub fn bare_path(webhook: &Value) -> String {
+    format!("/{}", text(&webhook["name"]).split('.').next().unwrap_or_default())
+}
+
+/// Whether replicas of an earlier install are still behind the Service.
+async fn is_rolling_out(operator: &Operator) -> Result<bool, ApiError> {
+    let key = Key::new(Kind::Deployment, &operator.options.installation.namespace, crate::NAME);
+    let live = operator.prompt_api.read(&api::path(&key)).await?.unwrap_or_default();
+    let count = |field: &str| live["status"][field].as_i64().unwrap_or(0);
+    Ok(count("replicas") > count("updatedReplicas"))
 }

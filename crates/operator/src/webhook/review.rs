@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{DefaultBodyLimit, State};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -12,16 +13,19 @@ use http::StatusCode;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::field::FieldError;
-use salver_api::{Kind, llm};
+use salver_api::{Kind, keys, llm};
 use salver_plan::{Key, View, admit, inject};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
 use crate::Operator;
 use crate::cache::Fetched;
 
 /// The API server takes objects of up to 3 MiB, and a review holds the old one too.
 const MAX_REVIEW: usize = 8 << 20;
+/// The cost of a review grows with its size. A larger one than this leaves the webhooks' thread to the others.
+const QUICK_REVIEW: usize = 32 << 10;
 /// A list is converted in one request.
 const MAX_CONVERSION: usize = 256 << 20;
 
@@ -53,20 +57,43 @@ type Webhook = fn(&Request, &View) -> Result<Allowed, String>;
 pub(super) fn router(operator: Arc<Operator>) -> Router {
     let webhooks: [(_, Webhook); 3] = [("default", default), ("validate", validate), ("inject", inject)];
     let router = webhooks.into_iter().fold(Router::new(), |router, (name, webhook)| {
-        let handler =
-            move |State(operator), Json(review): Json<Review>| answer(operator, name, webhook, review.request);
-        router.route(&format!("/{name}"), post(handler))
+        let handler = post(move |State(operator), body| answer(operator, name, webhook, body));
+        router.route(&format!("/{name}"), handler.clone()).route(&format!("/{name}/{{token}}"), handler)
     });
     router
+        .fallback(async || StatusCode::NOT_FOUND)
+        .layer(middleware::from_fn_with_state(operator.clone(), only_registered))
+        // It gives back nothing but what it was sent.
         .route("/convert", post(convert).layer(DefaultBodyLimit::max(MAX_CONVERSION)))
         .layer(DefaultBodyLimit::max(MAX_REVIEW))
         .with_state(operator)
 }
 
-async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, request: Request) -> Json<Value> {
+async fn only_registered(
+    State(operator): State<Arc<Operator>>,
+    request: axum::extract::Request,
+    next: Next,
+) -> Response {
+    match operator.webhook_paths.admit(request.uri().path(), &operator.prompt_api).await {
+        true => next.run(request).await,
+        false => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+async fn answer(
+    operator: Arc<Operator>,
+    name: &'static str,
+    webhook: Webhook,
+    body: Bytes,
+) -> Result<Json<Value>, Response> {
     let started = Instant::now();
-    let verdict =
-        operator.cache.consult(&operator.api, &mut Fetched::new(), None, |view| webhook(&request, view)).await;
+    let Json(Review { request }) = Json::from_bytes(&body).map_err(IntoResponse::into_response)?;
+    let is_quick = body.len() <= QUICK_REVIEW;
+    let review = |view: &View| {
+        let verdict = if is_quick { webhook(&request, view) } else { block_in_place(|| webhook(&request, view)) };
+        view.config_error().filter(|error| !error.has_fallback).map_or(verdict, |error| Err(error.to_string()))
+    };
+    let verdict = operator.cache.consult(&operator.prompt_api, &mut Fetched::new(), None, review).await;
     let mut response = match verdict {
         Ok(Ok(Allowed { patch, warnings })) => {
             let mut response =
@@ -82,10 +109,10 @@ async fn answer(operator: Arc<Operator>, name: &'static str, webhook: Webhook, r
     };
     response["uid"] = json!(request.uid);
     operator.metrics.admitted(name, response["allowed"] == true, started.elapsed());
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }
 
-/// A long list takes seconds, for which the operator's one thread cannot be spared.
+/// A long list takes seconds, for which the webhooks' one thread cannot be spared.
 async fn convert(body: Bytes) -> Response {
     let work = move || Json::from_bytes(&body).map(|Json(review)| converted(review)).into_response();
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
@@ -111,14 +138,17 @@ fn converted(mut review: Value) -> Json<Value> {
 }
 
 impl Request {
-    /// The kind to check the object as. A deletion or a change of finalizers must pass whatever the rest looks like.
+    /// The kind to check the object as. A deletion, or a change of finalizers or of the operator's state, must pass
+    /// whatever the rest looks like.
     fn checked_kind(&self) -> Option<Kind> {
-        let object = &self.object;
-        let parts = ["/spec", "/disabled", "/metadata/labels", "/metadata/annotations"];
-        let is_same = self
-            .old_object
-            .as_ref()
-            .is_some_and(|old| parts.iter().all(|part| old.pointer(part) == object.pointer(part)));
+        fn annotations(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+            object["metadata"]["annotations"].as_object().into_iter().flatten().filter(|(key, _)| *key != keys::STATE)
+        }
+        let (object, parts) = (&self.object, ["/spec", "/disabled", "/metadata/labels"]);
+        let is_same = self.old_object.as_ref().is_some_and(|old| {
+            parts.iter().all(|part| old.pointer(part) == object.pointer(part))
+                && annotations(old).eq(annotations(object))
+        });
         let is_exempt = is_same || !object["metadata"]["deletionTimestamp"].is_null();
         Kind::find(object["apiVersion"].as_str()?, object["kind"].as_str()?).filter(|_| !is_exempt)
     }
@@ -138,8 +168,11 @@ fn default(request: &Request, view: &View) -> Result<Allowed, String> {
     let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
     let mut object = request.object.clone();
     admit::default(kind, &mut object, view).map_err(|errors| joined(&errors))?;
-    if request.old_object.is_none() {
-        admit::add_finalizer(kind, &mut object, view);
+    match request.old_object.as_ref().map(|old| old["metadata"]["annotations"].get(keys::STATE)) {
+        None => admit::set_first_finalizer(kind, &mut object),
+        // An edit that replaces the whole object must not lose it, nor bring back the one of an old export.
+        Some(Some(state)) => object["metadata"]["annotations"][keys::STATE] = state.clone(),
+        Some(None) => {}
     }
     Ok(Allowed { patch: json_patch::diff(&request.object, &object), ..Allowed::default() })
 }

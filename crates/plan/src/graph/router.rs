@@ -10,9 +10,9 @@ use salver_api::inference_service::{Component, Mode};
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
-use crate::family::Family;
 use crate::gateway::Front;
 use crate::pod::{ContainerExt, given, strings};
+use crate::rollout::Rollout;
 use crate::service::lend::Plain;
 use crate::{Child, Result, View};
 
@@ -23,7 +23,7 @@ pub(super) fn build(
     graph: &Graph,
     argument: String,
     mode: Mode,
-    live: &Family,
+    rollout: &Rollout,
     front: &mut Front,
     view: &View,
 ) -> Result<Vec<Child>> {
@@ -35,7 +35,7 @@ pub(super) fn build(
 
     let (config, spec) = (view.config::<Router>(), &graph.spec);
     let image = match config.image.as_str() {
-        "" => live_image(graph.name(), &argument, live).unwrap_or_else(|| view.installation().image.clone()),
+        "" => view.installation().image.clone(),
         configured => configured.to_owned(),
     };
     let secrets = config.image_pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
@@ -50,7 +50,8 @@ pub(super) fn build(
         tolerations: spec.tolerations.clone(),
         ..PodSpec::default()
     };
-    let mut children = Plain { owner: Kind::Graph, metadata, mode, pod, scaling: scaling(spec) }.build(front, view)?;
+    let mut children =
+        Plain { owner: Kind::Graph, metadata, mode, pod, scaling: scaling(spec) }.build(rollout, front, view)?;
     for child in children.iter_mut().filter(|child| child.key.kind == Kind::KnativeService) {
         adapt_knative(&mut child.body["spec"], spec);
     }
@@ -60,15 +61,6 @@ pub(super) fn build(
 pub(super) fn scaling(spec: &GraphSpec) -> Component {
     let GraphSpec { min_replicas, max_replicas, scale_target, scale_metric, .. } = *spec;
     Component { min_replicas, max_replicas, scale_target, scale_metric, ..Component::default() }
-}
-
-/// Upgrading Salver changes its image, and must not restart a router whose graph has not changed.
-fn live_image(name: &str, argument: &str, live: &Family) -> Option<String> {
-    let workload =
-        [Kind::Deployment, Kind::KnativeService].into_iter().find_map(|kind| live.child::<Value>(kind, name))?;
-    let containers = workload.pointer("/spec/template/spec/containers")?.as_array()?;
-    let router = containers.iter().find(|container| container["args"][1] == argument)?;
-    router["image"].as_str().map(str::to_owned)
 }
 
 /// Salver's image is called as KServe's is, so either can stand in the template.

@@ -62,8 +62,11 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
     let mut names = BTreeSet::new();
     for (index, step) in node.steps.iter().enumerate() {
         let path = path.index(index);
-        if !step.name.is_empty() && !names.insert(&step.name) {
-            findings.refuse(&path.key("name"), format!("an earlier step of this node is also named {:?}", step.name));
+        // An Ensemble's answer has a step with no name under its index.
+        let unnamed = || (node.router_type == RouterType::Ensemble).then(|| index.to_string());
+        let name = Some(step.name.clone()).filter(|name| !name.is_empty()).or_else(unnamed);
+        if let Some(name) = name.filter(|name| !names.insert(name.clone())) {
+            findings.refuse(&path.key("name"), format!("an earlier step of this node is also named {name:?}"));
         }
         match [&step.node_name, &step.service_name, &step.service_url].iter().filter(|it| !it.is_empty()).count() {
             0 => findings.refuse(&path, "needs one of nodeName, serviceName and serviceUrl"),

@@ -75,10 +75,14 @@ fn plain_workload(service: &Value, workload: &Value, view: &View, risks: &mut Ri
     let (annotations, pod) = (&template["metadata"]["annotations"], &template["spec"]);
     let disallowed = &view.config::<ServiceRules>().service_annotation_disallowed_list;
     let is_graph = service["spec"]["nodes"].is_object();
-    for key in service["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys()) {
-        let is_new = key.starts_with(keys::SALVER_PREFIX) && annotations[key].is_null();
-        let cause = format!("KServe copies the annotation {key} into its pods; remove it first");
-        risks.note(is_new && (is_graph || !disallowed.contains(key)), Effect::Restart, &cause);
+    for (field, noun) in [("labels", "label"), ("annotations", "annotation")] {
+        let written = service["metadata"][field].as_object().into_iter().flat_map(|all| all.keys());
+        // A handback removes the operator's own.
+        for key in written.filter(|key| keys::is_bookkeeping(key) && *key != keys::STATE) {
+            let is_copied = is_graph || field == "labels" || !disallowed.contains(key);
+            let cause = format!("KServe copies the {noun} {key} into its pods; remove it first");
+            risks.note(is_copied && template["metadata"][field][key].is_null(), Effect::Restart, &cause);
+        }
     }
     risks.note(
         annotations[keys::RESTART_STAMP].is_string(),

@@ -3,13 +3,16 @@
 //! A takeover marks the service's status with digests of those things. They are digests of what users wrote, never of
 //! a plan, so that no later Salver reads a change into them.
 
+use std::collections::BTreeMap;
+
 use salver_api::json::{compact, each};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use salver_api::{Kind, keys};
+use salver_api::{Kind, gateway, keys};
 
+use crate::rollout::{Record, Rollout};
 use crate::service::names;
 use crate::{Child, Key, Object, Plan, Tag, View, digest, graph};
 
@@ -17,7 +20,7 @@ use crate::{Child, Key, Object, Plan, Tag, View, digest, graph};
 const URLS: [&str; 3] = ["url", "address", "addresses"];
 const INPUTS: [Kind; 4] = [Kind::ServingRuntime, Kind::ClusterServingRuntime, Kind::LlmConfig, Kind::InferenceService];
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Mark {
     /// The digest of the service's generation, labels and annotations.
     own: String,
@@ -25,6 +28,9 @@ struct Mark {
     inputs: Vec<[String; 4]>,
     /// The autoscalers that Salver would add.
     lacks: Vec<String>,
+    /// What each workload's annotation would say of its template. The edit that ends the hold may not concern it.
+    #[serde(default)]
+    templates: BTreeMap<String, Record>,
 }
 
 /// What a plan would do, were the service not held.
@@ -34,13 +40,16 @@ pub struct Withheld {
     pub pruned: Vec<Key>,
 }
 
-fn own_digest(service: &Value) -> String {
+fn own_digest(service: &Value, is_ignored: fn(&str) -> bool) -> String {
     let metadata = &service["metadata"];
     let pairs = |field: &str| {
-        let pairs = metadata[field].as_object().into_iter().flatten().filter(|(key, _)| *key != keys::LAST_APPLIED);
-        std::collections::BTreeMap::from_iter(pairs)
+        BTreeMap::from_iter(metadata[field].as_object().into_iter().flatten().filter(|(key, _)| !is_ignored(key)))
     };
     digest(compact(&json!([metadata["generation"], pairs("labels"), pairs("annotations")])))
+}
+
+fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
+    children.iter().filter_map(|child| Some((child.key.to_string(), Record::of(&child.body)?)))
 }
 
 /// `None` while an input is missing, which is no reason to restart anything.
@@ -77,7 +86,8 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
         key.kind.is_scaler() && has_target && view.get(key).is_none()
     };
     let lacks = plan.children.iter().map(|child| &child.key).filter(is_lacking).map(Key::to_string).collect();
-    let mark = Mark { own: own_digest(&service), inputs: inputs.into_iter().filter_map(noted).collect(), lacks };
+    let (own, inputs) = (own_digest(&service, keys::is_bookkeeping), inputs.into_iter().filter_map(noted).collect());
+    let mark = Mark { own, inputs, lacks, templates: templates(&plan.children).collect() };
     Some(json!(mark).to_string())
 }
 
@@ -90,42 +100,57 @@ pub fn is_untouched(child: &Object) -> bool {
 pub(crate) struct Hold<'a> {
     owner: &'a Object,
     service: Value,
-    /// `None` once the hold has ended.
-    mark: Option<Mark>,
+    mark: Mark,
+    /// Whether its user has changed it, or what it is built from.
+    is_edited: bool,
 }
 
 pub fn is_held(owner: &Object, view: &View) -> bool {
-    Hold::of(owner, view).is_some_and(|hold| hold.mark.is_some())
+    Hold::of(owner, owner.decode().unwrap_or_default(), view).is_some_and(|hold| hold.holds())
 }
 
 impl<'a> Hold<'a> {
-    pub fn of(owner: &'a Object, view: &View) -> Option<Hold<'a>> {
-        // Most services were never KServe's, and are spared the decoding.
-        let service: Value = owner.json().contains(keys::HELD).then(|| owner.decode().ok()).flatten()?;
-        let mark = serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?).ok();
+    /// `service` is `owner`, decoded.
+    pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Hold<'a>> {
+        let mark: Mark =
+            serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?).unwrap_or_default();
         let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
             let kind = INPUTS.into_iter().find(|known| known.name() == kind);
             kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view)).is_none_or(|now| now == *digest)
         };
-        let mark = mark.filter(|mark: &Mark| mark.own == own_digest(&service) && mark.inputs.iter().all(is_unchanged));
-        Some(Hold { owner, service, mark })
+        // A mark of format version 1 covers the bookkeeping too. It is written anew with the next status.
+        let own = own_digest(&service, keys::is_bookkeeping);
+        let is_same = mark.own == own || mark.own == own_digest(&service, |key| key == keys::LAST_APPLIED);
+        let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
+        Some(Hold { owner, service, mark: Mark { own, ..mark }, is_edited })
     }
 
-    pub fn apply<S: Serialize + DeserializeOwned>(self, plan: &mut Plan<S>, view: &View) {
+    /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all the same.
+    fn holds(&self) -> bool {
+        !self.is_edited && self.service["metadata"]["annotations"][gateway::ENABLED] != "true"
+    }
+
+    pub fn inform(&self, rollout: &mut Rollout) {
+        (rollout.is_adopted, rollout.is_edited) = (!self.is_edited, self.is_edited);
+        rollout.adopted.clone_from(&self.mark.templates);
+    }
+
+    pub fn apply<S: Serialize + DeserializeOwned>(mut self, plan: &mut Plan<S>, view: &View) {
         let mut status = json!(plan.status);
-        match &self.mark {
-            Some(mark) => {
-                self.withhold(mark, plan, view);
-                self.keep_urls(&mut status);
-                status["annotations"][keys::HELD] = self.service["status"]["annotations"][keys::HELD].clone();
-            }
-            None => {
-                let left = status.get_mut("annotations").and_then(Value::as_object_mut).map(|annotations| {
-                    annotations.remove(keys::HELD);
-                    annotations.len()
-                });
-                status.as_object_mut().filter(|_| left == Some(0)).map(|status| status.remove("annotations"));
-            }
+        if self.holds() {
+            self.mark.templates.extend(templates(&plan.children));
+            self.withhold(&self.mark, plan, view);
+            self.keep_urls(&mut status);
+            status["annotations"][keys::HELD] = json!(json!(self.mark).to_string());
+        } else if plan.failure.is_some() {
+            // Until the workloads have been written, only the mark knows what they were made from.
+            status["annotations"][keys::HELD] = self.service["status"]["annotations"][keys::HELD].clone();
+        } else {
+            let left = status.get_mut("annotations").and_then(Value::as_object_mut).map(|annotations| {
+                annotations.remove(keys::HELD);
+                annotations.len()
+            });
+            status.as_object_mut().filter(|_| left == Some(0)).map(|status| status.remove("annotations"));
         }
         if let Ok(status) = serde_json::from_value(status) {
             plan.status = status;
@@ -139,8 +164,8 @@ impl<'a> Hold<'a> {
         let is_withheld = |child: &mut Child| kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string());
         plan.withheld = Withheld { children: plan.children.extract_if(.., is_withheld).collect(), pruned };
         plan.held.extend(kept);
-        // It would end the hold.
-        plan.metadata = None;
+        // No write would ever make them old news.
+        plan.notices.clear();
     }
 
     /// What follows other objects than the service goes on doing so: its list of models, and a group's route.

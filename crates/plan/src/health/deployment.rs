@@ -34,6 +34,14 @@ pub(crate) fn available(live: &Family, name: &str) -> i32 {
     live.child::<Live>(Kind::Deployment, name).and_then(|live| live.status.available_replicas).unwrap_or(0)
 }
 
+/// Whether it may have pods of an earlier template that have not been told to stop.
+pub(crate) fn has_old_pods(live: &Family, name: &str) -> bool {
+    live.child(Kind::Deployment, name).is_some_and(|Live { metadata, status, .. }| {
+        status.observed_generation.is_some_and(|seen| Some(seen) < metadata.generation)
+            || status.replicas > status.updated_replicas.or(status.observed_generation.map(|_| 0)).or(status.replicas)
+    })
+}
+
 /// Whether the gateway would have a pod started for it.
 pub(crate) fn wakes(live: &Family, name: &str) -> bool {
     live.child::<Live>(Kind::Deployment, name)

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::Kind;
 use salver_api::config::{Agent, LoggerDefaults};
-use salver_api::inference_service::InferenceService;
+use salver_api::inference_service::{InferenceService, Role};
 use salver_api::keys::{self, internal};
 use serde_json::json;
 
@@ -23,7 +23,7 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
         return Ok(());
     };
     let label = |key: &str| metadata.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str);
-    let logger = logs.then(|| logger_settings(label(keys::SERVICE_LABEL), site));
+    let logger = logs.then(|| logger_settings(label(keys::SERVICE_LABEL), label(keys::COMPONENT_LABEL), site));
     let mut flags = Flags(Vec::new());
     if pulls {
         flags.0.push("--enable-puller".to_owned());
@@ -36,7 +36,10 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
         flags.add("--max-latency", site.annotation(internal::BATCHER_LATENCY));
     }
     if let Some(logger) = &logger {
-        flags.add("--log-url", site.annotation(internal::LOGGER_URL).or(Some(&logger.default_url)));
+        flags.add(
+            "--log-url",
+            site.annotation(internal::LOGGER_URL).filter(|url| !url.is_empty()).or(Some(&logger.default_url)),
+        );
         flags.add("--source-uri", given(&metadata.name).or(Some("")));
         flags.add("--log-mode", site.annotation(internal::LOGGER_MODE).or(Some("all")));
         flags.add("--inference-service", Some(label(keys::SERVICE_LABEL)));
@@ -137,13 +140,16 @@ fn readiness_probe(path: &str) -> Probe {
     Probe { http_get: Some(get), ..Probe::default() }
 }
 
-/// The configuration, overridden by those of the predictor's logger settings that no annotation carries.
-fn logger_settings(service: &str, site: &Site) -> LoggerDefaults {
+/// The configuration, overridden by the logger settings that no annotation carries: the predictor's, and then the
+/// component's own.
+fn logger_settings(service: &str, component: &str, site: &Site) -> LoggerDefaults {
     let mut settings = site.view.config::<LoggerDefaults>().clone();
     let service = site.view.get(&Key::new(Kind::InferenceService, site.namespace, service));
     let service = service.and_then(|object| object.decode::<InferenceService>().ok());
-    if let Some(own) = service.and_then(|service| service.spec.predictor.component.logger) {
-        settings.storage = own.storage;
+    let components = service.iter().flat_map(InferenceService::components);
+    for (role, spec) in components.filter(|(role, _)| *role == Role::Predictor || role.as_str() == component) {
+        let Some(own) = spec.logger.clone() else { continue };
+        settings.storage = own.storage.or(settings.storage.filter(|_| role != Role::Predictor));
         settings.marshaller_url = own.marshaller_url.unwrap_or(settings.marshaller_url);
         settings.batch_size = own.batch_size.unwrap_or(settings.batch_size);
         settings.batch_interval = own.batch_interval.unwrap_or(settings.batch_interval);

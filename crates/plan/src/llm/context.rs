@@ -14,6 +14,8 @@ pub(super) struct Context<'a> {
     pub service: LlmService,
     /// Whether the route's rules are the preset's, and not the user's.
     pub has_preset_rules: bool,
+    /// Whether those rules may have been written by someone who is no administrator.
+    pub has_tenant_rules: bool,
     pub previous: Status,
     pub live: Family,
     pub view: &'a View<'a>,
@@ -27,6 +29,7 @@ impl<'a> Context<'a> {
             previous: service.status.take().unwrap_or_default(),
             service,
             has_preset_rules: true,
+            has_tenant_rules: false,
             live,
             view,
             now,

@@ -80,7 +80,7 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     add_credentials(&mut container, model, pod, site)?;
     let bundle = ca_bundle::source(&container, site);
     if let Some(custom) = storage::first_container(uri, DOWNLOAD_JOB, site.view) {
-        container = Container { args: Some(arguments), ..merge::container(&container, &custom.spec.container)? };
+        container = Container { args: Some(arguments), ..merge::over(&container, &custom.spec.container)? };
     }
     ca_bundle::mount(&mut container, pod, bundle);
     if container.image.as_ref() == Some(&site.view.installation().image) {

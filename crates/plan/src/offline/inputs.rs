@@ -37,9 +37,8 @@ impl World {
                 key.kind != Kind::NodeGroup,
             )
         });
-        for (key, document) in inputs {
-            world.add(&key, document);
-        }
+        let services = inputs.split_off(inputs.partition_point(|(key, _)| !SERVICES.contains(&key.kind)));
+        inputs.into_iter().for_each(|(key, document)| world.add(&key, document));
         for (kind, mut entry) in catalog::all(&world.installation.clone()) {
             // A cluster fills in the same defaults when the operator adds the catalogue.
             let defaulted = admit::default(kind, &mut entry, &View::new(&world));
@@ -49,6 +48,7 @@ impl World {
                 world.store.insert(Arc::new(object));
             }
         }
+        services.into_iter().for_each(|(key, document)| world.add(&key, document));
         world
     }
 
@@ -147,8 +147,10 @@ impl World {
         let Ok(data) = serde_json::from_value::<Option<StringMap>>(data.clone()) else {
             return findings.refuse(&Path::of("data"), "every value must be a string that holds JSON");
         };
-        let (config, errors) = Config::default().updated(&data.unwrap_or_default());
-        findings.errors.extend(errors.into_iter().map(|error| Path::of("data").key(error.key).error(error.cause)));
+        let (config, errors) = Config::read(&data.unwrap_or_default());
+        findings.errors.extend(
+            errors.into_iter().map(|error| Path::of("data").key(error.key).error(error.cause.unwrap_or_default())),
+        );
         self.config = config;
         self.installation.namespace.clone_from(&key.namespace);
     }

@@ -10,7 +10,7 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
-use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, merge, service};
+use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge};
 
 /// Enough for what is referred to, then workloads, then routes, then the groups that follow from those.
 const ROUNDS: usize = 5;
@@ -90,7 +90,12 @@ impl Future<'_> {
         service["status"] = plan.status.unwrap_or_else(|| service["status"].take());
         let service = Arc::new(Object::new(key.kind, service));
         self.store.insert(service.clone());
-        plan.failure.map_or(Ok(Rendered { service, children: plan.children }), Err)
+        let mut children = plan.children;
+        // It is about live pods, and differs from one build to the next.
+        for annotations in children.iter_mut().filter_map(|child| child.body.pointer_mut("/metadata/annotations")) {
+            annotations.as_object_mut().map(|all| all.remove(keys::TEMPLATE));
+        }
+        plan.failure.map_or(Ok(Rendered { service, children }), Err)
     }
 
     fn assume(&mut self, key: &Key) {
@@ -128,7 +133,7 @@ impl Future<'_> {
 
     fn knative_url(&self, metadata: &Value) -> String {
         let view = View::new(self.world);
-        let domain = match service::knative_domains(&view).into_iter().next() {
+        let domain = match knative::domains(&view).into_iter().next() {
             _ if metadata["labels"][keys::KNATIVE_VISIBILITY_LABEL] == "cluster-local" => {
                 format!("svc.{}", view.installation().cluster_domain)
             }

@@ -1,13 +1,14 @@
 //! What every step of planning one service needs to know.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::condition::Truth;
 use salver_api::config::{Deploy, ServiceRules};
 use salver_api::inference_service::{InferenceService, Mode, Role, Status};
 use salver_api::{Kind, StringMap, keys};
 
 use super::{defaults, names};
 use crate::family::Family;
+use crate::rollout::Rollout;
+use crate::state::State;
 use crate::{Key, View};
 
 pub(super) const KNATIVE_MISSING: &str = "ServerlessModeRejected";
@@ -31,26 +32,22 @@ pub(super) struct Context<'a> {
     pub mode: Mode,
     pub view: &'a View<'a>,
     pub live: Family,
+    pub rollout: Rollout,
+    /// As the last pass stored it.
+    pub state: State,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(service: &InferenceService, view: &'a View<'a>) -> Context<'a> {
+    pub fn new(service: &InferenceService, rollout: Rollout, view: &'a View<'a>) -> Context<'a> {
         let (mode, live) = (mode(service, view), Family::of(Kind::InferenceService, &service.metadata, view));
         let mut service = service.clone();
         defaults::modernize(&mut service.spec.predictor);
-        Context { previous: service.status.take().unwrap_or_default(), service, mode, view, live }
+        let state = State::of(&service.metadata);
+        Context { previous: service.status.take().unwrap_or_default(), service, mode, view, live, rollout, state }
     }
 
     pub fn is_stopped(&self) -> bool {
         self.service.annotation(keys::STOP).is_some_and(|value| value.eq_ignore_ascii_case("true"))
-    }
-
-    /// A service stays frozen through a spell of unreadiness, or a restarting pod would let every held change through.
-    /// But one that is down can be mended by editing it.
-    pub fn is_frozen(&self) -> bool {
-        let is_recovering = self.previous.url.is_some() && self.is_spec_unchanged();
-        self.service.annotation(keys::DISABLE_AUTO_UPDATE) == Some("true")
-            && (self.previous.truth("Ready") == Truth::True || is_recovering)
     }
 
     /// A transformer needs the predictor's address, which ModelMesh reports once it has loaded the model.
@@ -84,6 +81,15 @@ impl<'a> Context<'a> {
         allowed
     }
 
+    /// Those of the service's own annotations that pass on to a child.
+    pub fn inherited_annotations(&self) -> StringMap {
+        self.allowed_annotations(&Some(inherited(&self.service.metadata.annotations)))
+    }
+
+    pub fn inherited_labels(&self) -> StringMap {
+        inherited(&self.service.metadata.labels)
+    }
+
     pub fn allowed_labels(&self, labels: &Option<StringMap>) -> StringMap {
         without(labels, &self.view.config::<ServiceRules>().service_label_disallowed_list)
     }
@@ -99,6 +105,11 @@ impl<'a> Context<'a> {
             ..ObjectMeta::default()
         }
     }
+}
+
+/// An owner's labels or annotations without its tools' bookkeeping, which would restart its pods with each release.
+pub(super) fn inherited(map: &Option<StringMap>) -> StringMap {
+    map.iter().flatten().filter(|(key, _)| !keys::is_bookkeeping(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
 }
 
 fn without(map: &Option<StringMap>, disallowed: &[String]) -> StringMap {

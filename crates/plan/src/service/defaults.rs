@@ -3,10 +3,12 @@
 use k8s_openapi::api::core::v1::Container;
 use salver_api::config::{Explainers, Security, ServiceRules};
 use salver_api::inference_service::{Component, InferenceService, Mode, Model, ModelFormat, Predictor};
+use salver_api::json::text;
 use salver_api::keys;
+use serde_json::{Value, json};
 
 use super::{context, resolve};
-use crate::{View, model_cache};
+use crate::{View, merge, model_cache};
 
 pub(crate) fn apply(service: &mut InferenceService, view: &View) {
     let annotated = service.annotation(keys::DEPLOYMENT_MODE).map(Mode::parse);
@@ -87,11 +89,34 @@ fn main_container(container: &mut Container, view: &View) {
 }
 
 fn resources(container: &mut Container, view: &View) {
-    let defaults = view.config::<ServiceRules>().resource.requirements();
-    let resources = container.resources.get_or_insert_default();
-    for (list, defaults) in [(&mut resources.requests, defaults.requests), (&mut resources.limits, defaults.limits)] {
-        for (name, quantity) in defaults.into_iter().flatten() {
-            list.get_or_insert_default().entry(name).or_insert(quantity);
+    let defaults =
+        Container { resources: Some(view.config::<ServiceRules>().resource.requirements()), ..Container::default() };
+    let own = Container { resources: container.resources.clone(), ..Container::default() };
+    container.resources = merge::over(&defaults, &own).map_or(own.resources, |merged: Container| merged.resources);
+}
+
+/// Takes out the requests and limits that an earlier defaulting stored, where they conflict with what `kubectl apply`
+/// now sets. They are then filled in anew.
+pub(crate) fn refit_resources(service: &mut Value) {
+    let applied = text(&service["metadata"]["annotations"][keys::LAST_APPLIED]);
+    let Some(applied) =
+        applied.contains("\"resources\"").then(|| serde_json::from_str::<Value>(applied).ok()).flatten()
+    else {
+        return;
+    };
+    for container in ["predictor/containers/0", "transformer/containers/0", "explainer/containers/0", "explainer/art"] {
+        let pointer = format!("/spec/{container}");
+        if let Some((stored, written)) = service.pointer_mut(&pointer).zip(applied.pointer(&pointer)) {
+            let (mut defaulted, own) =
+                (json!({"resources": stored["resources"]}), json!({"resources": written["resources"]}));
+            merge::give_way(&mut defaulted, &own);
+            for list in ["requests", "limits"] {
+                let amounts = stored.pointer_mut(&format!("/resources/{list}")).and_then(Value::as_object_mut);
+                let is_stale = |name: &str, amount: &Value| {
+                    own["resources"][list][name].is_null() && defaulted["resources"][list][name] != *amount
+                };
+                amounts.into_iter().for_each(|all| all.retain(|name, amount| !is_stale(name, amount)));
+            }
         }
     }
 }

@@ -6,13 +6,14 @@ use salver_api::config::{Ingress, ServiceDefaults};
 use salver_api::gateway::{self, Path, Port, Scaling, Target, Version};
 use salver_api::inference_service::{Canary, Component, InferenceService, Mode, Role, ScaleMetric, Status, Traffic};
 
-use super::build::{Own, revision};
+use super::build::Own;
+use super::build::revision::{self, Candidate};
 use super::resolve::Workload;
 use super::status::Report;
 use super::{Context, build, context, names, route};
 use crate::gateway::{Front, claims, fault, number, put_scaling};
 use crate::health::deployment;
-use crate::{Child, Result, View};
+use crate::{Result, View};
 
 /// Knative's, so that a manifest that was written for it scales alike.
 const DEFAULT_CONCURRENCY: u32 = 100;
@@ -53,26 +54,38 @@ pub(super) fn add_stable(
     report: &mut Report,
 ) -> Result<bool> {
     let (role, is_usable) = (workload.role, front.is_on && !build::is_headless(cx, workload));
-    let status = report.status.components.entry(role.as_str().to_owned()).or_default();
-    let last_percent = status.traffic.take().and_then(|traffic| traffic.first()?.percent?.try_into().ok());
-    let candidate = is_usable.then(|| revision::split(cx, workload, &mut own.deployment, last_percent)).flatten();
-
+    let candidate = own.candidate.as_ref();
     let canaries = all.iter().filter(|other| other.is_canary && role == Role::Predictor).zip(cx.service.canaries());
-    let mut others = Vec::from_iter(canaries.map(|(other, canary)| version(&other.name, other, percent_of(canary))));
-    if let Some((Child { key, .. }, percent)) = &candidate {
-        others.push(version(&key.name, workload, *percent));
-        status.traffic = Some(vec![share(&key.name, *percent, true), share(&workload.name, 100 - percent, false)]);
-    }
+    let of_canary = |(other, canary): (&Workload, _)| {
+        // Only pods of the spec's own version may get its share.
+        version(
+            &other.name,
+            other,
+            if deployment::has_old_pods(&cx.live, &other.name) { 0 } else { percent_of(canary) },
+        )
+    };
+    let mut others = Vec::from_iter(canaries.map(of_canary));
+    let old_stable = front.old(name(cx, role)).and_then(|old| old.versions.first());
+    let traffic = candidate.map(|Candidate { deployment, workload: newest, percent, is_pure }| {
+        let mut next = version(&deployment.key.name, newest, *percent);
+        // While the stable pods are replaced by ones with other ports, no one port reaches them all.
+        if workload.pinned.is_none() && *is_pure && old_stable.is_some_and(|old| old.ports != next.ports) {
+            next.percent = 100;
+        }
+        let shares = vec![
+            share(&deployment.key.name, next.percent, true),
+            share(&workload.name, 100 - next.percent.min(100), false),
+        ];
+        others.push(Version { percent: if *is_pure { next.percent } else { 0 }, ..next });
+        shares
+    });
+    report.status.components.entry(role.as_str().to_owned()).or_default().traffic = traffic;
     let is_scaled = is_usable && may_scale && follows_load(&workload.spec);
     let splits = workload.spec.canary_traffic_percent.is_some()
         || candidate.is_some()
         || (role == Role::Predictor && splits_canaries(&cx.service, cx.view.config()));
     let fault = fault(&report.is_ready(role)).filter(|_| is_scaled);
     let mut component = gateway::Component { is_scaled, fault, ..component(cx, workload, others) };
-    let old_stable = front.old(&component.name).and_then(|old| old.versions.first());
-    if let Some(old) = old_stable.filter(|_| candidate.is_some() && revision::is_held_back(&workload.spec)) {
-        component.versions[0].ports.clone_from(&old.ports);
-    }
     // A promotion rolls the callers, whose pods have the old predictor's address, and may roll the new predictor.
     let has_rolled = |it: &Workload| deployment::observe(&cx.live, &it.name, Vec::new()).latest.holds();
     let is_rolled_out = || cx.is_spec_unchanged() && all.iter().filter(|it| !it.is_canary).all(has_rolled);
@@ -82,14 +95,10 @@ pub(super) fn add_stable(
 
     let scaling = (is_scaled && is_through).then(|| scaling(cx, workload));
     put_scaling(&mut own.deployment, scaling.clone().map(|all| Scaling { percent: left, ..all }), &cx.live);
-    own.candidate = candidate.map(|(mut deployment, percent)| {
-        put_scaling(
-            &mut deployment,
-            scaling.clone().map(|all| Scaling { percent, min: all.min.min(1), ..all }),
-            &cx.live,
-        );
-        deployment
-    });
+    if let Some(Candidate { deployment, percent, .. }) = &mut own.candidate {
+        let share = scaling.clone().map(|all| Scaling { percent: *percent, min: all.min.min(1), ..all });
+        put_scaling(deployment, share, &cx.live);
+    }
     Ok(scaling.is_some())
 }
 

@@ -2,14 +2,15 @@
 
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::Kind;
 use salver_api::gateway::Route;
 use salver_api::inference_service::{Component, InferenceService, Mode, Role};
-use salver_api::{Kind, StringMap, keys};
 
 use super::resolve::{self, Workload};
 use super::{Context, Report, Wanted, build, context, route};
 use crate::family::Family;
 use crate::gateway::Front;
+use crate::rollout::Rollout;
 use crate::{Child, Failure, Result, View};
 
 /// A Deployment with its Service and scaler, or a Knative Service, that has the name, labels and annotations of `metadata`.
@@ -23,28 +24,26 @@ pub(crate) struct Plain {
 }
 
 impl Plain {
-    pub fn build(self, front: &mut Front, view: &View) -> Result<Vec<Child>> {
+    pub fn build(self, rollout: &Rollout, front: &mut Front, view: &View) -> Result<Vec<Child>> {
         let Plain { owner, metadata, mode, pod, scaling } = self;
         let live = Family::of(owner, &metadata, view);
         let stand_in = InferenceService { metadata, ..InferenceService::default() };
-        let mut cx = Context { live, mode, ..Context::new(&stand_in, view) };
+        let mut cx = Context { live, mode, ..Context::new(&stand_in, rollout.clone(), view) };
         if mode == Mode::Knative {
             require_knative(view)?;
             resolve::drop_refused_initial_scale(&mut cx)?;
         }
-        let own = |map: &Option<StringMap>| map.clone().unwrap_or_default();
-        let mut annotations = own(&cx.service.metadata.annotations);
-        annotations.retain(|key, _| key != keys::LAST_APPLIED && !key.starts_with(keys::SALVER_PREFIX));
         let workload = Workload {
             // Any but the predictor, which has canaries and workers.
             role: Role::Transformer,
             name: stand_in.name().to_owned(),
-            labels: own(&cx.service.metadata.labels),
-            annotations,
+            labels: context::inherited(&cx.service.metadata.labels),
+            annotations: context::inherited(&cx.service.metadata.annotations),
             pod,
             spec: scaling,
             is_canary: false,
             workers: None,
+            pinned: None,
         };
         let mut wanted = Wanted::default();
         front.route = Route::default();

@@ -49,7 +49,8 @@ fn a_server_listed_after_its_sidecar_keeps_both() {
 
 #[test]
 fn the_disallowed_lists_hold_without_their_configuration_key() {
-    let annotations = "annotations: {kubectl.kubernetes.io/last-applied-configuration: x, salver.dev/note: x, mine: x}";
+    let annotations =
+        "annotations: {kubectl.kubernetes.io/last-applied-configuration: x, salver.dev/example-request: x, mine: x}";
     let objects = render(
         &(service(&format!("name: iris, {annotations}"), &format!("predictor: {{{MODEL}}}"))
             + &config("deploy", json!({}))),

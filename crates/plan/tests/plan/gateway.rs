@@ -192,13 +192,60 @@ fn a_new_revision_gets_its_percent_until_it_is_rolled_back_or_promoted() {
     assert_eq!(story.edit(version("two", 0)).split(), [(100, "one"), (0, "two")]);
     let versions = story.edit(json!({"logger": {"mode": "all"}})).route().unwrap().components.remove(0).versions;
     assert_eq!([&versions[0].ports, &versions[1].ports], [&[8080], &[9081]]);
-    assert_eq!(story.edit(version("three", 10)).split(), [(90, "one"), (10, "three")]);
+    // The rejected version's pods get nothing, for as long as there are any.
+    assert_eq!(story.edit(version("three", 10)).split(), [(100, "one"), (0, "three")]);
+    let pods = |updated| json!({"status": {"replicas": 1, "updatedReplicas": updated}});
+    story.live.patch(&key(Kind::Deployment, "m-predictor-next"), pods(0));
+    assert_eq!(story.pass().split(), [(100, "one"), (0, "three")]);
+    story.live.patch(&key(Kind::Deployment, "m-predictor-next"), pods(1));
+    assert_eq!(story.pass().split(), [(90, "one"), (10, "three")]);
 
-    assert_eq!(story.edit(version("three", 100)).split(), [(90, "three"), (10, "three")]);
+    // The logger has changed the port, and the stable pods are now of both kinds.
+    assert_eq!(story.edit(version("three", 100)).split(), [(0, "three"), (100, "three")]);
     story.roll_out("m-predictor", false);
-    assert_eq!(story.pass().split(), [(90, "three"), (10, "three")]);
+    assert_eq!(story.pass().split(), [(0, "three"), (100, "three")]);
     story.roll_out("m-predictor", true);
     assert_eq!(story.pass().split(), [(100, "three")]);
+}
+
+#[test]
+fn a_promoted_candidate_keeps_its_share_until_the_stable_pods_are_replaced() {
+    let mut story = Story::new("", "");
+    story.pass();
+    story.roll_out("m-predictor", true);
+    story.edit(json!({"containers": [{"name": "kserve-container", "image": "two"}], "canaryTrafficPercent": 10}));
+    assert_eq!(story.edit(json!({"canaryTrafficPercent": 100})).split(), [(90, "two"), (10, "two")]);
+    story.roll_out("m-predictor", false);
+    assert_eq!(story.pass().split(), [(90, "two"), (10, "two")]);
+}
+
+#[test]
+fn callers_keep_the_stable_port_when_the_first_canary_has_another() {
+    let mut story = Story::new("", "");
+    story.pass();
+    story.roll_out("m-predictor", true);
+    let container = json!({"name": "kserve-container", "ports": [{"containerPort": 9000}]});
+    let objects = story.edit(json!({"containers": [container], "canaryTrafficPercent": 10}));
+    assert_eq!(objects.ways(), (Some(Path::Opening(0)), true, false));
+    assert_eq!(objects.at("Service/m-predictor", "/spec/ports/0/targetPort"), 8080);
+    assert_eq!(objects.route().unwrap().components[0].versions[1].ports, [9000]);
+}
+
+#[test]
+fn a_named_canary_gets_no_share_while_it_has_pods_of_an_earlier_version() {
+    let canary = "canary: [{trafficPercent: 25, predictor: {name: new, model: {modelFormat: {name: sklearn}, storageUri: 's3://m/3'}}}]";
+    let own = runtime(
+        "own",
+        "supportedModelFormats: [{name: sklearn, autoSelect: true}], containers: [{name: kserve-container, image: i}]",
+    );
+    let live = Live::new(&(service("name: m", &format!("predictor: {{{MODEL}}}, {canary}")) + GATEWAY + &own));
+    let mut story = Story { live, key: key(Kind::InferenceService, "m") };
+    story.pass();
+    for (updated, shares) in [(1, [100, 0]), (2, [75, 25])] {
+        let status = json!({"status": {"replicas": 2, "updatedReplicas": updated}});
+        story.live.patch(&key(Kind::Deployment, "m-new-predictor"), status);
+        assert_eq!(Vec::from_iter(story.pass().split().into_iter().map(|(percent, _)| percent)), shares);
+    }
 }
 
 #[test]

@@ -17,7 +17,8 @@ fn adopted() -> (Live, Key) {
     let (mut live, iris) = (Live::new(&(runtime("own", SERVER) + &manifest)), key(Kind::InferenceService, "iris"));
     live.pass(&iris);
     let theirs = json!({"containers": [{"name": "kserve-container", "image": "theirs"}]});
-    live.patch(&key(Kind::Deployment, "iris-predictor"), json!({"spec": {"template": {"spec": theirs}}}));
+    let unmarked = json!({"metadata": {"annotations": {keys::TEMPLATE: null}}, "spec": {"template": {"spec": theirs}}});
+    live.patch(&key(Kind::Deployment, "iris-predictor"), unmarked);
     live.remove(&key(Kind::HorizontalPodAutoscaler, "iris-predictor"));
     let plan = live.plan(&iris).unwrap();
     let mark = live.with_view(&iris, |owner, view| handover::mark(owner, &plan, view));
@@ -58,6 +59,38 @@ fn an_edit_to_the_service_or_its_runtime_ends_the_hold_for_good() {
         assert!(written(&live.pass(&iris)).contains(&Kind::Deployment), "{edit}");
         assert_eq!(live.get(&iris)["status"]["annotations"][keys::HELD], Value::Null);
     }
+}
+
+#[test]
+fn only_a_change_to_what_the_pods_are_made_from_restarts_an_adopted_service() {
+    let image_after = |edit: Value| {
+        let (mut live, iris) = adopted();
+        live.patch(&iris, edit);
+        (0..2).for_each(|_| drop(live.pass(&iris)));
+        let image =
+            live.get(&key(Kind::Deployment, "iris-predictor"))["spec"]["template"]["spec"]["containers"][0]["image"]
+                .take();
+        (image.as_str().unwrap().to_owned(), live.get(&iris)["status"]["annotations"][keys::HELD].is_string())
+    };
+    let annotated = |key: &str, value: &str| image_after(json!({"metadata": {"annotations": {key: value}}}));
+    assert_eq!(annotated("salver.dev/idle-seconds", "5"), ("theirs".into(), true));
+    assert_eq!(annotated("argocd.argoproj.io/sync-wave", "5"), ("theirs".into(), true));
+    assert_eq!(annotated("salver.dev/gateway", "true"), ("theirs".into(), false));
+    let scaled = json!({"metadata": {"generation": 2}, "spec": {"predictor": {"maxReplicas": 3}}});
+    assert_eq!(image_after(scaled), ("theirs".into(), false));
+    assert_eq!(annotated("note", "a"), ("own".into(), false));
+}
+
+#[test]
+fn a_mark_of_the_last_release_still_holds() {
+    let (mut live, iris) = adopted();
+    live.patch(&iris, json!({"metadata": {"labels": {"helm.sh/chart": "a-1"}}}));
+    let own = salver_plan::digest(r#"[1,{"helm.sh/chart":"a-1"},{}]"#);
+    let mark = json!({"own": own, "inputs": [], "lacks": ["HorizontalPodAutoscaler iris-predictor"]});
+    live.patch(&iris, json!({"status": {"annotations": {keys::HELD: mark.to_string()}}}));
+    assert_eq!(written(&live.pass(&iris)), []);
+    live.patch(&iris, json!({"metadata": {"labels": {"helm.sh/chart": "a-2"}}}));
+    assert_eq!(written(&live.pass(&iris)), []);
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub fn alpha(kind: &str, metadata: &str, spec: &str) -> String {
 pub struct Live {
     store: Store,
     config: Config,
-    installation: Installation,
+    pub installation: Installation,
     pub second: i64,
 }
 
@@ -51,7 +51,7 @@ impl Live {
     }
 
     pub fn configure(&mut self, section: &str, value: Value) {
-        (self.config, _) = self.config.updated(&[(section.to_owned(), value.to_string())].into());
+        (self.config, _) = Config::read(&[(section.to_owned(), value.to_string())].into());
     }
 
     fn put(&mut self, kind: Kind, mut value: Value) {
@@ -98,6 +98,10 @@ impl Live {
             self.put(child.key.kind, body);
         }
         merge::strategic(&mut owner["metadata"], plan.metadata.clone().unwrap_or(json!({})));
+        for field in ["labels", "annotations"] {
+            let entries = owner["metadata"].get_mut(field).and_then(Value::as_object_mut);
+            entries.into_iter().for_each(|all| all.retain(|_, value| !value.is_null()));
+        }
         owner["status"] = plan.status.clone().unwrap_or(owner["status"].take());
         self.put(key.kind, owner);
         plan

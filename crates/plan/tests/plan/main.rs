@@ -6,10 +6,14 @@ mod faults;
 mod gateway;
 mod graphs;
 mod handover;
+mod hosts;
 mod injection;
 mod live;
 mod llm;
+mod merging;
 mod properties;
+mod restore;
+mod rollout;
 mod runtimes;
 mod trained_models;
 

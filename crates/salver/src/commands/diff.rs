@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use miette::Result;
+use miette::{Result, miette};
 use salver_admin::diff::{self, Options, Report};
 use serde_json::json;
 
@@ -49,11 +49,11 @@ pub async fn run(args: Args) -> Result<()> {
     })?;
     let count = |test: fn(&Report) -> bool| reports.iter().filter(|report| test(report)).count();
     eprintln!(
-        "{} would change, {} would restart or stop pods, {} held, {} cannot be planned.",
+        "{} would change, {} would restart or stop pods, {} pending, {} would fail.",
         count(|report| !report.changes.is_empty()),
         count(|report| report.changes.iter().any(|change| change.restarts)),
         count(|report| !report.held.is_empty()),
-        count(|report| report.failure.is_some()),
+        count(Report::fails),
     );
-    Ok(())
+    if count(Report::fails) > 0 { Err(miette!("Salver could not carry out all of this")) } else { Ok(()) }
 }

@@ -30,6 +30,9 @@ pub struct Args {
     /// One more argument for the operator, such as --operator-arg=--workers=32
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     operator_arg: Vec<String>,
+    /// Go on even if the cluster has a newer Salver
+    #[arg(long)]
+    allow_downgrade: bool,
     /// How long to wait for each step
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u32,
@@ -53,5 +56,5 @@ pub async fn run(args: Args) -> Result<()> {
     if args.namespace.is_none() {
         options.namespace = session.home().await.map_err(explain)?;
     }
-    install::install(&session, options).await.map_err(explain)
+    install::install(&session, options, args.allow_downgrade).await.map_err(explain)
 }

@@ -1,14 +1,15 @@
 //! `salver operator`: the controller and its webhooks.
 
+use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::ArgAction::Set;
 use clap::builder::BoolishValueParser;
-use miette::{Result, miette};
+use miette::{IntoDiagnostic, Result, miette};
 use salver_api::Kind;
-use salver_operator::{Options, WebhookUrl};
+use salver_operator::{Options, WebhookUrl, Worker};
 use salver_plan::{Installation, Presets};
 
 use crate::cluster::{Connection, Served};
@@ -37,6 +38,9 @@ pub struct Args {
     /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
     #[arg(long, value_name = "DOMAIN")]
     cluster_domain: Option<String>,
+    /// Where Knative Serving runs [default: where its webhook does]
+    #[arg(long, value_name = "NAME", env = "SYSTEM_NAMESPACE")]
+    knative_namespace: Option<String>,
     /// Use the gateway in the same namespace
     #[arg(long)]
     gateway: bool,
@@ -84,6 +88,7 @@ pub async fn run(args: Args) -> Result<()> {
             image: args.image,
             cluster_domain,
             presets,
+            knative_namespace: args.knative_namespace,
             is_local: false,
             has_gateway: args.gateway,
         },
@@ -95,9 +100,16 @@ pub async fn run(args: Args) -> Result<()> {
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
     };
-    salver_operator::run(args.connection.client().await?, options, stop_on_signal()?)
-        .await
-        .map_err(|error| miette!("{error}"))
+    let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().into_diagnostic()?;
+    // A runtime may not be dropped from within another, and this one lasts as long as the process.
+    let runtime = ManuallyDrop::new(runtime);
+    let worker = {
+        let _entered = runtime.enter();
+        Worker { runtime: runtime.handle().clone(), client: args.connection.client().await? }
+    };
+    salver_operator::run(client, worker, options, stop).await.map_err(|error| miette!("{error}"))
 }
 
 /// The kubelet puts `svc.DOMAIN` in every pod's search list.

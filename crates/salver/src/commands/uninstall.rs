@@ -10,7 +10,10 @@ pub struct Args {
     /// Also delete every service, graph, cache, runtime and preset, with the CRDs and the configuration
     #[arg(long)]
     delete_services: bool,
-    /// Do only what the Helm chart leaves to its hook
+    /// Do only what the Helm chart's first hook does, while the release still runs
+    #[arg(long, hide = true, conflicts_with_all = ["delete_services", "after_helm"])]
+    before_helm: bool,
+    /// Do only what the Helm chart leaves to its second hook
     #[arg(long, hide = true, conflicts_with = "delete_services")]
     after_helm: bool,
     #[command(flatten)]
@@ -19,6 +22,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (session, home) = args.installed.session().await?;
+    if args.before_helm {
+        return uninstall::stand_down(&session, &home, true).await.map_err(explain);
+    }
     if args.after_helm {
         return uninstall::after_helm(&session, &home).await.map_err(explain);
     }

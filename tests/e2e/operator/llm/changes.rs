@@ -23,13 +23,16 @@ fn labels_rules_prefill_and_the_scheduler_follow_the_spec() {
         &format!("labels: {{team: a}}, router: {{scheduler: {{}}, route: {}}}", route(&[rule("/a"), rule("/b")])),
     ));
     await_mention(&cluster, "httproute/chat-kserve-route", "/spec/rules", "/b", true);
-    let selector = cluster.get("deployment", "chat-kserve")["spec"]["selector"].take();
+    let mut selector = cluster.get("deployment", "chat-kserve")["spec"]["selector"].take();
 
     edit(&cluster, json!({"labels": {"team": "b"}, "prefill": {}, "router": {"route": route(&[rule("/a")])}}));
     await_field(&cluster, "deployment/chat-kserve", "/spec/template/metadata/labels/team", "b");
     await_mention(&cluster, "httproute/chat-kserve-route", "/spec/rules", "/b", false);
     await_mention(&cluster, SCHEDULER, ARGUMENTS, "prefill-filter", true);
-    assert_eq!(cluster.get("deployment", "chat-kserve")["spec"]["selector"], selector);
+    selector["matchLabels"].as_object_mut().unwrap().remove("llm-d.ai/role");
+    let terms = cluster.get("deployment", "chat-kserve")["spec"]["selector"]["matchLabels"].take();
+    assert!(selector["matchLabels"].as_object().unwrap().iter().all(|(key, value)| terms[key] == *value));
+    assert_eq!(terms["team"], Value::Null);
 
     edit(
         &cluster,
@@ -42,7 +45,7 @@ fn labels_rules_prefill_and_the_scheduler_follow_the_spec() {
     operator.settle();
     let before = writes(&cluster);
     let _operator = operator.restart(&["--image=salver:next"]);
-    assert_eq!(writes(&cluster), before, "an upgrade writes nothing");
+    assert_eq!(writes(&cluster), before + 2, "an upgrade only notes that the engines' initializers are pending");
 
     edit(&cluster, json!({"router": {"scheduler": null}}));
     for gone in [
@@ -60,6 +63,32 @@ fn labels_rules_prefill_and_the_scheduler_follow_the_spec() {
     }
     cluster.kubectl(&["annotate", "llmisvc/chat", "serving.kserve.io/stop-"]);
     await_field(&cluster, &format!("secret/{SECRET}"), "/type", "kubernetes.io/tls");
+}
+
+#[test]
+fn the_old_pods_serve_on_while_an_engine_takes_the_decode_role() {
+    let Some(cluster) = Cluster::with_controllers() else { return };
+    let _operator = Operator::install(&cluster, &[]);
+    cluster.apply(&llm("chat", ""));
+    start_pods(&cluster);
+    cluster.kubectl(&["scale", "deployment/chat-kserve", "--replicas=2"]);
+    start_pods(&cluster);
+    let roles = || {
+        let engines = "-lapp.kubernetes.io/component=llminferenceservice-workload";
+        let roles =
+            cluster.kubectl(&["get", "pods", engines, r"-ojsonpath={.items[*].metadata.labels.llm-d\.ai/role}"]);
+        let mut roles = Vec::from_iter(roles.split(' '));
+        roles.sort();
+        roles.join(" ")
+    };
+
+    edit(&cluster, json!({"prefill": {}}));
+    eventually("a new pod beside the old ones", || {
+        assert!(roles().starts_with("both both"), "{}", roles());
+        ensure(roles() == "both both decode", roles())
+    });
+    start_pods(&cluster);
+    eventually("the old pods to go", || ensure(roles() == "decode decode", roles()));
 }
 
 /// What openssl makes of the service's certificate.

@@ -74,4 +74,4 @@ def stop(*_):
 
 signal.signal(signal.SIGTERM, stop)
 ThreadingHTTPServer.request_queue_size = 1024
-ThreadingHTTPServer(("", 8000), Handler).serve_forever()
+ThreadingHTTPServer(("", int(os.environ.get("PORT", 8000))), Handler).serve_forever()

@@ -33,13 +33,14 @@ def until(what, holds):
 
 
 def container(mark, script="model.py", **env):
+    port = int(env.get("PORT", 8000))
     return {
         "name": "kserve-container",
         "image": "localhost/kserve-python:test",
         "command": ["python", "-c", (HERE / script).read_text()],
         "env": [{"name": name, "value": value} for name, value in {"MARK": mark, **env}.items()],
-        "ports": [{"containerPort": 8000}],
-        "readinessProbe": {"tcpSocket": {"port": 8000}, "periodSeconds": 1},
+        "ports": [{"containerPort": port}],
+        "readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 1},
         "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
     }
 

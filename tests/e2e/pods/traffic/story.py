@@ -158,6 +158,32 @@ def promoting_a_named_canary_drops_nothing():
     assert {predict(url, **host)["mark"] for url in [INGRESS, GATEWAY] * 10} == {"new"}
 
 
+def a_new_port_drops_nothing():
+    def version(mark, port, **predictor):
+        # kube-proxy learns of a pod's end a moment after the pod does.
+        server = {**container(mark, PORT=port), "lifecycle": {"preStop": {"sleep": {"seconds": 4}}}}
+        apply("port", {"predictor": {"containers": [server], **predictor}})
+
+    def await_mark(mark):
+        until(f"{mark} to answer", lambda: mark in load.marks)
+
+    version("one", "8000")
+    settle("port")
+    url = address("port-predictor")
+    until("kube-proxy to learn of it", lambda: socket.socket().connect_ex((url.removeprefix("http://"), 80)) == 0)
+    with Load(url, f"{GATEWAY}/default/port", may_keep=False) as load:
+        version("stuck", "8001", nodeSelector={"none": "yes"})
+        until("a pod that cannot start", lambda: len(pods("app=isvc.port-predictor")) == 2)
+        version("two", "8002")
+        await_mark("two")
+        settle("port")
+        version("three", "8003", canaryTrafficPercent=50)
+        await_mark("three")
+        version("three", "8003")
+        until("the candidate to go", lambda: not pods("app=isvc.port-predictor-next"))
+    assert predict(url)["mark"] == "three"
+
+
 def a_host_stays_with_its_first_namespace():
     for name, namespace in [("a-b", "c"), ("a", "b-c")]:
         kubectl("create", "namespace", namespace)
@@ -303,7 +329,7 @@ for steps in [
         a_host_stays_with_its_first_namespace,
     ],
     [it_scales_up_on_concurrency_and_back, kserves_clients_work, bad_clients_and_dead_backends_hurt_nobody_else],
-    [canaries_and_rollouts_drop_nothing, promoting_a_named_canary_drops_nothing],
+    [canaries_and_rollouts_drop_nothing, promoting_a_named_canary_drops_nothing, a_new_port_drops_nothing],
 ]:
     if chosen := [step for step in steps if step.__name__ in sys.argv[3:] or not sys.argv[3:]]:
         each(run, chosen)

@@ -7,6 +7,9 @@ use serde_json::json;
 use crate::llm::names::child_name;
 use crate::llm::workload::tier_path;
 
+/// Limits on what one call is given, since a template can make thousands.
+const MAX_NAME: usize = 1024;
+const MAX_TIERS: usize = 16;
 const DEFAULT_GRACE_SECONDS: i64 = 60;
 /// Left between the engine's shutdown and the kubelet's kill.
 const MARGIN_SECONDS: i64 = 5;
@@ -16,7 +19,9 @@ pub(super) fn dialect(template: Template) -> Template {
     template
         .missing_key(MissingKey::Error)
         .func("ChildName", move |arguments| match arguments {
-            [Value::String(parent), Value::String(suffix)] => Ok(child_name(parent, suffix).into()),
+            [Value::String(parent), Value::String(suffix)] if parent.len() + suffix.len() <= MAX_NAME => {
+                Ok(child_name(parent, suffix).into())
+            }
             _ => misuse("ChildName NAME SUFFIX"),
         })
         .func("shutdownTimeout", move |arguments| match arguments {
@@ -24,6 +29,9 @@ pub(super) fn dialect(template: Template) -> Template {
             _ => misuse("shutdownTimeout POD SECONDS"),
         })
         .func("kvTransferConfig", move |arguments| match arguments {
+            [cache] if matches!(field(cache, "Secondary"), Some(Value::List(tiers)) if tiers.len() > MAX_TIERS) => {
+                Err(TemplateError::Exec(format!("kvCacheOffloading may have at most {MAX_TIERS} secondary tiers")))
+            }
             [cache] => Ok(kv_transfer_flag(cache).unwrap_or_default().into()),
             _ => misuse("kvTransferConfig .Spec.KVCacheOffloading"),
         })

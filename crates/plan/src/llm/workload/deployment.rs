@@ -1,8 +1,8 @@
 //! A workload on one node, and the Deployments that the scheduler and the tokenizer share its shape with.
 
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
-use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
 use salver_api::llm::{ObservedWorkload, Rollout};
 use salver_api::{Kind, StringMap, keys};
@@ -53,6 +53,13 @@ fn strategy(Rollout { max_unavailable, max_surge }: Rollout) -> Option<Deploymen
     })
 }
 
+/// The labels of each running pod of the part that `labels` name.
+fn labels_of_pods(labels: &StringMap, cx: &Context) -> Vec<StringMap> {
+    let running = cx.live.pods().filter(|pod| !pod.terminating);
+    let all = running.filter_map(|pod| pod.decode::<Pod>().ok()?.metadata.labels);
+    all.filter(|found| found.get(keys::PART_LABEL) == labels.get(keys::PART_LABEL)).collect()
+}
+
 #[derive(Default)]
 pub(in crate::llm) struct Wanted {
     /// For the Deployment and its pods.
@@ -84,16 +91,22 @@ impl Live {
         self.spec()?.template.spec.as_ref()
     }
 
-    /// A live selector is kept, and so are the labels that it needs.
-    pub fn replaced_by(&self, wanted: Wanted, cx: &Context) -> Child {
-        let selector = self.spec().map(|live| live.selector.clone()).unwrap_or_else(|| {
+    /// A live selector is kept, but for the labels that the pods no longer have. The operator then deletes the
+    /// Deployment and leaves its pods, so the one that is made next selects those too, and rolls them out.
+    pub fn replaced_by(&self, mut wanted: Wanted, cx: &Context) -> Child {
+        let mut selector = self.spec().map(|live| live.selector.clone()).unwrap_or_default();
+        let terms = selector.match_labels.get_or_insert_with(|| {
             let mut identity = wanted.labels.clone();
             // Pods that bear another service's name are told from that one's only by the rest.
             let is_guest = identity.get(keys::NAME_LABEL).is_some_and(|name| name != cx.service.name());
             identity.retain(|key, _| is_guest || IDENTITY.contains(&key.as_str()));
-            LabelSelector { match_labels: Some(identity), match_expressions: None }
+            let (left, count) = (labels_of_pods(&wanted.labels, cx), identity.len());
+            identity.retain(|key, value| left.iter().all(|labels| labels.get(key) == Some(value)));
+            wanted.replicas = wanted.replicas.or((identity.len() < count).then_some(left.len() as i32));
+            identity
         });
-        let labels = merged([wanted.labels, selector.match_labels.clone().unwrap_or_default()]);
+        terms.retain(|key, value| wanted.labels.get(key) == Some(value));
+        let labels = wanted.labels;
         let metadata =
             ObjectMeta { name: None, namespace: None, ..cx.metadata("", labels.clone(), wanted.pod_annotations) };
         let template = PodTemplateSpec { metadata: Some(metadata), spec: Some(with_pull_policies(wanted.pod)) };

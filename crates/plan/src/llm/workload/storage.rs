@@ -17,7 +17,8 @@ pub type Download<'a> = (&'a str, &'a str);
 
 /// Whether the initializer may be asked for this URI.
 pub(super) fn is_downloadable(uri: &str, cx: &Context) -> Result<bool> {
-    Ok(is_standard(uri) || cx.view.installation().is_local || storage::storage_container(uri, None, cx.view)?.is_some())
+    let is_known = uri.split_once("://").is_some_and(|(scheme, _)| storage::DOWNLOADED_SCHEMES.contains(&scheme));
+    Ok(is_known || cx.view.installation().is_local || storage::storage_container(uri, None, cx.view)?.is_some())
 }
 
 fn is_standard(uri: &str) -> bool {
@@ -48,10 +49,11 @@ pub fn attach(
         _ if uri.is_empty() => return Err(Failure::storage("model.uri is set neither here nor in a config")),
         _ if is_downloadable(uri, cx)? => downloads.push((uri.as_str(), keys::MODEL_DIR)),
         _ => {
-            return Err(Failure::storage(
-                "model.uri must start with hf://, s3://, pvc://, oci+native:// or, with modelcars enabled, oci://; \
+            return Err(Failure::storage(format!(
+                "model.uri must start with {}://, pvc://, oci+native:// or, with modelcars enabled, oci://; \
                  for any other scheme, add a ClusterStorageContainer",
-            ));
+                storage::DOWNLOADED_SCHEMES.join("://, ")
+            )));
         }
     }
     downloads.extend(adapters);
@@ -88,8 +90,9 @@ fn initializer(
 ) -> Result<Container> {
     let arguments = downloads.iter().flat_map(|(uri, folder)| [uri.to_string(), folder.to_string()]).collect();
     let mut initializer = storage::initializer(arguments, cx.view);
-    // A new image would restart the model, so it waits until there is something else to download.
-    if let Some(live) = live.filter(|live| live.args == initializer.args) {
+    // As in KServe, a newly configured image waits until there is something else to download.
+    let is_configured = initializer.image.as_ref() != Some(&cx.view.installation().image);
+    if let Some(live) = live.filter(|live| is_configured && live.args == initializer.args) {
         initializer.image.clone_from(&live.image);
     }
     if let Some(confidential) = cx.spec().model.confidential.as_ref().filter(|confidential| confidential.enabled) {
@@ -98,7 +101,7 @@ fn initializer(
     let odd = downloads.iter().find(|(uri, _)| !is_standard(uri));
     match storage::storage_container(odd.unwrap_or(&downloads[0]).0, None, cx.view)? {
         Some(custom) if downloads.len() == 1 || custom.spec.supports_multi_model_download == Some(true) => {
-            initializer = merge::container(&initializer, &custom.spec.container)?;
+            initializer = merge::over(&initializer, &custom.spec.container)?;
         }
         Some(custom) if odd.is_some() => {
             let name = custom.metadata.name.as_deref().unwrap_or_default();
@@ -109,7 +112,7 @@ fn initializer(
         _ => {}
     }
     if let Some(overrides) = overrides {
-        initializer = merge::container(&initializer, &Container { command: None, args: None, ..overrides })?;
+        initializer = merge::over(&initializer, &Container { command: None, args: None, ..overrides })?;
     }
     Ok(Container { name: keys::INITIALIZER_CONTAINER.to_owned(), ..initializer })
 }

@@ -31,7 +31,6 @@ fn live_list(cx: &Context) -> Option<ConfigMap> {
 fn model_list(cx: &Context, live: ConfigMap) -> Child {
     let (name, live) = (cx.service.name(), live.data.unwrap_or_default().remove(MODEL_LIST).unwrap_or_default());
     let list = trained_model::list(&cx.key(Kind::InferenceService, name), &live, cx.view);
-    let labels = cx.service.metadata.labels.clone().unwrap_or_default();
-    let metadata = cx.metadata(&names::model_config(name), labels, StringMap::new());
+    let metadata = cx.metadata(&names::model_config(name), cx.inherited_labels(), StringMap::new());
     Child::new(Kind::ConfigMap, metadata, "data", StringMap::from([(MODEL_LIST.to_owned(), list)]))
 }

@@ -14,13 +14,8 @@ use crate::service::{Context, names};
 
 /// With no `replicas`, the count is left to whoever scales it.
 pub(super) fn build(cx: &Context, workload: &Workload, replicas: Option<i32>) -> Child {
-    deployment(
-        super::metadata(cx, workload),
-        super::selector(&workload.name),
-        &workload.pod,
-        replicas,
-        strategy(cx, workload),
-    )
+    let (metadata, selector) = (super::metadata(cx, workload), super::selector(&workload.name));
+    super::pin(deployment(metadata, selector, &workload.pod, replicas, strategy(cx, workload)), workload)
 }
 
 pub(super) fn build_workers(cx: &Context, head: &Workload, workers: &Workers) -> Child {

@@ -5,12 +5,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::{ComponentStatus, Traffic};
 use salver_api::{Kind, keys};
 use serde::Serialize;
+use serde_json::Value;
 use serde_with::skip_serializing_none;
 
+use super::revision;
 use crate::Child;
 use crate::pod::given;
-use crate::service::Context;
+use crate::rollout::repeatable;
 use crate::service::resolve::Workload;
+use crate::service::{Context, Wanted};
+use crate::state::Stable;
 
 /// Knative reads these on the Service, and refuses them on a revision.
 const SERVICE_ANNOTATIONS: [&str; 2] =
@@ -39,7 +43,29 @@ struct Revision<'a> {
     response_start_timeout_seconds: Option<i64>,
 }
 
-pub(super) fn build(cx: &Context, workload: &Workload, status: Option<&ComponentStatus>) -> Child {
+/// A canary's stable revision is known by its name, which a new Knative Service has not given out. So one that is made
+/// anew starts on the stored stable template, and gets the canary's once that has rolled out.
+pub(super) fn plan(cx: &Context, workload: &Workload, status: Option<&ComponentStatus>, wanted: &mut Wanted) {
+    let rolled_out = status.and_then(|status| status.latest_rolledout_revision.clone());
+    let stored = cx.state.stable.get(&workload.name).filter(|it| rolled_out.is_none() || it.revision == rolled_out);
+    let running = || {
+        let mut live: Value = cx.live.child(Kind::KnativeService, &workload.name)?;
+        let is_rolled_out = live["status"]["observedGeneration"] == live["metadata"]["generation"]
+            && live["status"]["latestCreatedRevisionName"] == *rolled_out.as_ref()?;
+        let template = repeatable(live["spec"]["template"].take());
+        is_rolled_out.then(|| Stable { revision: rolled_out.clone(), template, replicas: None })
+    };
+    let stable = revision::is_held_back(&workload.spec).then(|| stored.cloned().or_else(running)).flatten();
+    wanted.children.push(match stable.as_ref().filter(|_| rolled_out.is_none()) {
+        Some(stable) => {
+            build(cx, &Workload::pinned(workload.role, &workload.name, &workload.spec, &stable.template), status)
+        }
+        None => build(cx, workload, status),
+    });
+    wanted.stable.extend(stable.map(|stable| (workload.name.clone(), stable)));
+}
+
+fn build(cx: &Context, workload: &Workload, status: Option<&ComponentStatus>) -> Child {
     let spec = &workload.spec;
     let mut annotations = workload.annotations.clone();
     let on_service = SERVICE_ANNOTATIONS.into_iter().filter_map(|key| annotations.remove_entry(key)).collect();
@@ -62,7 +88,8 @@ pub(super) fn build(cx: &Context, workload: &Workload, status: Option<&Component
         },
     };
     let metadata = cx.metadata(&workload.name, workload.labels.clone(), on_service);
-    Child::new(Kind::KnativeService, metadata, "spec", Spec { template, traffic: traffic(workload, status) })
+    let spec = Spec { template, traffic: traffic(workload, status) };
+    super::pin(Child::new(Kind::KnativeService, metadata, "spec", spec), workload)
 }
 
 /// A canary percentage splits traffic between the latest revision and the last one that had all of it.

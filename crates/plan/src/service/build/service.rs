@@ -65,7 +65,7 @@ pub(in crate::service) fn ports(workload: &Workload) -> Vec<ServicePort> {
 }
 
 pub(super) fn add_headless(cx: &Context, head: &Workload, wanted: &mut Wanted) {
-    let generation = cx.service.metadata.generation.unwrap_or_default();
+    let generation = head.labels.get(keys::GENERATION_LABEL).and_then(|it| it.parse().ok()).unwrap_or_default();
     let name =
         |group, generation| names::headless(cx.service.name(), cx.service.spec.predictor.variant(), group, generation);
     // The pods of an older generation need theirs until the rollout has replaced them.

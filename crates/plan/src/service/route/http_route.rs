@@ -9,6 +9,7 @@ use serde_with::skip_serializing_none;
 
 use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
 use crate::conditions::Verdict;
+use crate::hosts::Hosts;
 use crate::service::resolve::Workload;
 use crate::service::{Context, build, names};
 use crate::{Child, Key, Result};
@@ -107,14 +108,24 @@ impl From<PathMatch> for Match {
     }
 }
 
-pub(super) fn build(cx: &Context, workloads: &[&Workload], canaries: &[CanaryStatus]) -> Result<Vec<Child>> {
+pub(super) fn build(
+    cx: &Context,
+    workloads: &[&Workload],
+    canaries: &[CanaryStatus],
+    available: &Hosts,
+) -> Result<Vec<Child>> {
     let builder = Builder { cx, config: cx.view.config(), canaries };
     let (service, config) = (&cx.service, builder.config);
     let mut routes = Vec::new();
+    // A route with no host would match every one.
+    let claimed = |name: &str, mut hosts: Vec<String>, rules| {
+        hosts.retain(|host| available.claim(host));
+        (!hosts.is_empty()).then(|| builder.route(name, hosts, rules))
+    };
     for workload in workloads {
         // The predictor's host stays the same when a canary is promoted.
         let name = names::component(service.name(), workload.role, None);
-        routes.push(builder.route(
+        routes.extend(claimed(
             &name,
             vec![super::host(&name, &service.metadata, config)?],
             builder.catch_all(workload),
@@ -145,7 +156,7 @@ pub(super) fn build(cx: &Context, workloads: &[&Workload], canaries: &[CanarySta
     }
     let host = super::host(service.name(), &service.metadata, config)?;
     let hosts = super::with_additional_hosts(host, std::slice::from_ref(&config.ingress_domain), config);
-    routes.push(builder.route(service.name(), hosts, by_host));
+    routes.extend(claimed(service.name(), hosts, by_host));
     if prefix.is_some() {
         // No service's name holds a dot, so this one cannot collide.
         routes.push(builder.route(&format!("{}.path", service.name()), vec![config.ingress_domain.clone()], by_path));
@@ -177,11 +188,7 @@ impl Builder<'_> {
             port: None,
             weight: None,
         };
-        let metadata = cx.metadata(
-            name,
-            cx.allowed_labels(&cx.service.metadata.labels),
-            cx.allowed_annotations(&cx.service.metadata.annotations),
-        );
+        let metadata = cx.metadata(name, cx.allowed_labels(&Some(cx.inherited_labels())), cx.inherited_annotations());
         Child::new(Kind::HttpRoute, metadata, "spec", Spec { parent_refs: [parent], hostnames, rules })
     }
 

@@ -6,28 +6,37 @@ use k8s_openapi::api::networking::v1::{
 };
 use salver_api::config::Ingress;
 use salver_api::inference_service::Role;
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, StringMap};
 
+use crate::hosts::Hosts;
 use crate::service::Context;
+use crate::service::context::inherited;
 use crate::{Child, Result};
 
-pub(super) fn build(cx: &Context) -> Result<Child> {
+/// `None` if all of its hosts are taken.
+pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
     let (service, config) = (&cx.service, cx.view.config::<Ingress>());
     let roles = [Role::Transformer, Role::Explainer, Role::Predictor]
         .into_iter()
         .filter(|role| service.component(*role).is_some());
     let hosts =
         [(service.name().to_owned(), service.entry())].into_iter().chain(roles.map(|role| (cx.name_of(role), role)));
-    let rules = hosts.map(|(name, role)| Ok(rule(super::host(&name, &service.metadata, config)?, cx.name_of(role))));
+    let mut rules = Vec::new();
+    for (name, role) in hosts {
+        let host = super::host(&name, &service.metadata, config)?;
+        rules.extend(available.claim(&host).then(|| rule(host, cx.name_of(role))));
+    }
+    if rules.is_empty() {
+        return Ok(None);
+    }
     let spec = IngressSpec {
         ingress_class_name: config.ingress_class_name.clone(),
-        rules: Some(rules.collect::<Result<_>>()?),
+        rules: Some(rules),
         ..IngressSpec::default()
     };
     // The disallowed list does not apply: it is how annotations for an ingress controller are kept off the pods.
-    let mut annotations = service.metadata.annotations.clone().unwrap_or_default();
-    annotations.retain(|key, _| key != keys::LAST_APPLIED && !key.starts_with(keys::SALVER_PREFIX));
-    Ok(Child::new(Kind::Ingress, cx.metadata(service.name(), StringMap::new(), annotations), "spec", spec))
+    let annotations = inherited(&service.metadata.annotations);
+    Ok(Some(Child::new(Kind::Ingress, cx.metadata(service.name(), StringMap::new(), annotations), "spec", spec)))
 }
 
 fn rule(host: String, backend: String) -> IngressRule {

@@ -1,6 +1,6 @@
 //! Knative mode: Istio's VirtualService in front of the components, and the ExternalName Service that leads to it.
 
-use k8s_openapi::api::core::v1::{ConfigMap, ServiceSpec};
+use k8s_openapi::api::core::v1::ServiceSpec;
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
 use salver_api::inference_service::{Address, Role};
@@ -10,9 +10,10 @@ use serde_with::skip_serializing_none;
 
 use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
 use crate::conditions::Verdict;
+use crate::hosts::Hosts;
 use crate::service::status::Report;
 use crate::service::{Context, Wanted};
-use crate::{Child, Event, Result, View};
+use crate::{Child, Event, Result, knative};
 
 #[derive(Serialize)]
 struct Spec {
@@ -78,7 +79,7 @@ struct SetHeaders {
     set: StringMap,
 }
 
-pub(super) fn plan(cx: &Context, report: &mut Report, wanted: &mut Wanted) -> Result<()> {
+pub(super) fn plan(cx: &Context, hosts: &Hosts, report: &mut Report, wanted: &mut Wanted) -> Result<()> {
     let (service, config) = (&cx.service, cx.view.config::<Ingress>());
     let entry = service.entry();
     let uses_istio = !config.disable_istio_virtual_host;
@@ -102,31 +103,26 @@ pub(super) fn plan(cx: &Context, report: &mut Report, wanted: &mut Wanted) -> Re
     let host = rename(&entry_host, &cx.name_of(entry), &name);
     let is_private =
         service.label(keys::KNATIVE_VISIBILITY_LABEL) == Some("cluster-local") || host == cx.local_host(&name);
+    // Knative keeps its own hosts apart, but knows nothing of this one.
+    let is_taken = !is_private && uses_istio && !hosts.claim(&host);
+    let (host, is_private) = if is_taken { (cx.local_host(&name), true) } else { (host, is_private) };
     let path = super::path(cx, config)?.filter(|_| !is_private);
     if uses_istio && cx.view.serves(Kind::VirtualService) {
-        let domains = if config.additional_ingress_domains.is_empty() { Vec::new() } else { knative_domains(cx.view) };
+        let domains = if config.additional_ingress_domains.is_empty() { Vec::new() } else { knative::domains(cx.view) };
         let public = if is_private { Vec::new() } else { super::with_additional_hosts(host.clone(), &domains, config) };
         super::add_routes(cx, vec![build(cx, config, &public, path.as_deref())], report, wanted);
     }
     if super::waiting_for_backend(cx, report).is_some() {
         return Ok(());
     }
+    if let Some(verdict) = hosts.verdict() {
+        report.set_ingress(verdict);
+    }
     let place = path.map_or(host, |path| format!("{}{path}", config.ingress_domain));
     report.status.url = Some(format!("{}://{place}", config.url_scheme));
     report.status.address =
         Some(Address { url: Some(format!("http://{}", cx.local_host(&name))), ..Address::default() });
     Ok(())
-}
-
-/// The domains under which Knative publishes services.
-pub(crate) fn knative_domains(view: &View) -> Vec<String> {
-    let config = view.fetch::<ConfigMap>(Kind::ConfigMap, "knative-serving", "config-domain").ok().flatten();
-    config
-        .and_then(|config| config.data)
-        .into_iter()
-        .flat_map(StringMap::into_keys)
-        .filter(|key| !key.starts_with('_'))
-        .collect()
 }
 
 /// The host that Knative's template would give `name`, from the one that it gave `component`. The whole component
@@ -194,11 +190,7 @@ fn build(cx: &Context, config: &Ingress, public: &[String], path: Option<&str>) 
         .cloned()
         .collect();
     let gateways = local_gateways.iter().chain(own.first().map(|_| &config.ingress_gateway)).cloned().collect();
-    let metadata = cx.metadata(
-        service.name(),
-        service.metadata.labels.clone().unwrap_or_default(),
-        cx.allowed_annotations(&service.metadata.annotations),
-    );
+    let metadata = cx.metadata(service.name(), cx.inherited_labels(), cx.inherited_annotations());
     Child::new(Kind::VirtualService, metadata, "spec", Spec { hosts, gateways, http })
 }
 

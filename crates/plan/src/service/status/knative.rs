@@ -14,7 +14,14 @@ use crate::service::Context;
 #[serde(default)]
 struct Live {
     metadata: Metadata,
+    spec: LiveSpec,
     status: LiveStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LiveSpec {
+    traffic: Vec<Traffic>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,7 +49,7 @@ pub(super) fn condition_names(role: Role) -> [String; 2] {
 
 pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, conditions: &mut Conditions) -> Observed {
     let name = cx.name_of(role);
-    let Live { metadata, status: live } = cx.live.child(Kind::KnativeService, &name).unwrap_or_default();
+    let Live { metadata, spec, status: live } = cx.live.child(Kind::KnativeService, &name).unwrap_or_default();
     let pods = pods::with_label(
         &cx.live,
         keys::KNATIVE_REVISION_LABEL,
@@ -67,6 +74,10 @@ pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, co
         verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
         verdict => Verdict::new(verdict.truth.min(Truth::Unknown), format!("{configuration} not ready"), ""),
     };
+    // A restore has lost the status, and kept the split.
+    if status.latest_rolledout_revision.is_none() {
+        status.latest_rolledout_revision = spec.traffic.into_iter().find_map(|target| target.revision_name);
+    }
     // Also from a status that lags the spec: the write that made it lag may have been planned from this very rollout.
     track_rollout(status, &live);
     if ready.holds() {

@@ -11,6 +11,9 @@ use crate::View;
 use crate::admit::Findings;
 use crate::service::resolve;
 
+/// Each is planned as a predictor of its own.
+const MAX_CANARIES: usize = 20;
+
 pub(super) fn validate(
     service: &InferenceService,
     mode: Mode,
@@ -24,6 +27,9 @@ pub(super) fn validate(
     }
     if mode != Mode::Standard {
         return findings.refuse(&all, "is for Standard mode only; in Knative mode use canaryTrafficPercent");
+    }
+    if service.canaries().len() > MAX_CANARIES {
+        return findings.refuse(&all, format!("may have at most {MAX_CANARIES} entries"));
     }
     if stable.model.is_none() && resolve::storage_uri(stable).is_none() {
         findings.refuse(&all, "needs a stable predictor with a `model` or a storage URI");

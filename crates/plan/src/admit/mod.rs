@@ -1,5 +1,9 @@
 //! Admission: what happens to an object between `kubectl apply` and storage.
 
+mod annotations;
+mod pod;
+mod trial;
+
 use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use regex::Regex;
@@ -87,6 +91,7 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     }
     if kind == Kind::InferenceService {
         schema.canonicalize(object);
+        service::defaults::refit_resources(object);
         let mut service: InferenceService = typed(object).map_err(|error| vec![error])?;
         service.status = status.as_ref().and_then(|status| Deserialize::deserialize(status).ok());
         service::defaults::apply(&mut service, view);
@@ -108,15 +113,15 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     Ok(())
 }
 
-/// Gives a new service its finalizer, which saves the operator a write.
-pub fn add_finalizer(kind: Kind, object: &mut Value, view: &View) {
-    let is_managed = match kind {
-        Kind::InferenceService => typed(object).is_ok_and(|service| service::is_managed(&service, view)),
-        _ => kind == Kind::LlmService,
-    };
+/// Gives a new LLM service its finalizer, which saves the operator a write.
+///
+/// An InferenceService's has no domain, so kubectl would warn whoever creates one with it. The operator adds that.
+pub fn set_first_finalizer(kind: Kind, object: &mut Value) {
+    let Some(ours) = kind.finalizer().filter(|_| Kind::ROUTED.contains(&kind)) else { return };
     let mut finalizers: Vec<String> = typed(&object["metadata"]["finalizers"]).unwrap_or_default();
-    if let Some(ours) = kind.finalizer().filter(|ours| is_managed && !finalizers.iter().any(|name| name == ours)) {
-        finalizers.push(ours.to_owned());
+    finalizers.retain(|name| name != ours);
+    finalizers.extend(ours.contains('/').then(|| ours.to_owned()));
+    if !finalizers.is_empty() || object["metadata"]["finalizers"].is_array() {
         object["metadata"]["finalizers"] = json!(finalizers);
     }
 }
@@ -170,6 +175,11 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
         _ => Ok(()),
     };
     findings.errors.extend(result.err());
+    annotations::check(object, old, &mut findings);
+    // An object that was admitted under laxer rules can still be stopped or labelled.
+    if findings.errors.is_empty() && old.is_none_or(|old| old["spec"] != object["spec"]) {
+        trial::check(kind, object, view, &mut findings);
+    }
     findings
 }
 

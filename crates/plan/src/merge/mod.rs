@@ -1,6 +1,12 @@
 //! Kubernetes' strategic merge, for pod specs and containers.
 
-use k8s_openapi::api::core::v1::Container;
+mod arguments;
+mod conflicts;
+
+use std::collections::HashMap;
+
+pub(crate) use arguments::arguments;
+pub(crate) use conflicts::{give_way, must_equal_limit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -49,20 +55,24 @@ fn merge(base: &mut Value, patch: Value, key_of: fn(&str) -> Option<&'static str
 /// The order decides how `$(VAR)` expands. The patch's items keep their order and go first, except that an untouched
 /// item stays ahead of a patched one that it was ahead of before.
 fn merge_list(base: &mut Vec<Value>, patch: Vec<Value>, key: &str) {
-    let mut untouched: Vec<_> = std::mem::take(base).into_iter().enumerate().collect();
+    let mut untouched = Vec::from_iter(std::mem::take(base).into_iter().map(Some));
+    let positions =
+        untouched.iter().enumerate().rev().filter_map(|(at, old)| Some((old.as_ref()?[key].to_string(), at)));
+    let (in_base, mut in_patch) = (HashMap::<_, _>::from_iter(positions), HashMap::<_, usize>::new());
     let mut patched: Vec<(Option<usize>, Value)> = Vec::new();
     for item in patch {
-        if let Some((_, earlier)) = patched.iter_mut().find(|(_, earlier)| earlier[key] == item[key]) {
-            strategic(earlier, item);
-        } else if let Some(found) = untouched.iter().position(|(_, old)| old[key] == item[key]) {
-            let (position, mut old) = untouched.remove(found);
-            strategic(&mut old, item);
-            patched.push((Some(position), old));
-        } else {
-            patched.push((None, item));
+        let name = item[key].to_string();
+        if let Some(earlier) = in_patch.get(&name) {
+            strategic(&mut patched[*earlier].1, item);
+            continue;
         }
+        let position = in_base.get(&name).copied();
+        let mut merged = position.and_then(|at| untouched[at].take()).unwrap_or_default();
+        strategic(&mut merged, item);
+        in_patch.insert(name, patched.len());
+        patched.push((position, merged));
     }
-    let mut untouched = untouched.into_iter().peekable();
+    let mut untouched = untouched.into_iter().enumerate().filter_map(|(at, old)| Some((at, old?))).peekable();
     for (position, item) in patched {
         while let Some((_, old)) = untouched.next_if(|(old_position, _)| Some(*old_position) < position) {
             base.push(old);
@@ -110,44 +120,15 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
-/// A strategic merge in which what `overlay` leaves unset erases nothing.
-pub(crate) fn overlay(base: &mut Value, mut overlay: Value) {
-    drop_unset(&mut overlay);
-    strategic(base, overlay);
+/// A strategic merge in which what `overlay` leaves unset erases nothing, and what it sets displaces what conflicts.
+pub(crate) fn overlay(base: &mut Value, overlay: Value) {
+    lay_over(base, overlay, list_key);
 }
 
-/// Where `overlay` gives a variable another source, or a probe or hook another action, takes the old one from `base`.
-/// Kubernetes refuses a pod that has both.
-pub(crate) fn drop_displaced(base: &mut Value, overlay: &Value) {
-    const ACTIONS: &[&str] = &["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
-    for (field, base) in base.as_object_mut().into_iter().flatten() {
-        let alternatives = match field.as_str() {
-            "env" => &["value", "valueFrom"],
-            "livenessProbe" | "readinessProbe" | "startupProbe" | "postStart" | "preStop" => ACTIONS,
-            _ => &[],
-        };
-        let visit = |base: &mut Value, overlay: &Value| {
-            let is_set =
-                |field: &str| overlay.get(field).is_some_and(|value| !value.is_null() && !is_unset(field, value));
-            if let Some(base) = base.as_object_mut().filter(|_| alternatives.iter().any(|field| is_set(field))) {
-                base.retain(|field, _| !alternatives.contains(&field.as_str()) || is_set(field));
-            }
-            drop_displaced(base, overlay);
-        };
-        match (list_key(field), base, &overlay[field]) {
-            (Some(key), Value::Array(items), Value::Array(patches)) => {
-                for item in items {
-                    patches
-                        .iter()
-                        .find(|patch| patch[key] == item[key])
-                        .into_iter()
-                        .for_each(|patch| visit(item, patch));
-                }
-            }
-            (_, base, overlay @ Value::Object(_)) => visit(base, overlay),
-            _ => {}
-        }
-    }
+fn lay_over(base: &mut Value, mut overlay: Value, key_of: fn(&str) -> Option<&'static str>) {
+    drop_unset(&mut overlay);
+    give_way(base, &overlay);
+    merge(base, overlay, key_of);
 }
 
 fn typed<T: DeserializeOwned>(
@@ -155,9 +136,8 @@ fn typed<T: DeserializeOwned>(
     overlay: &impl Serialize,
     key_of: fn(&str) -> Option<&'static str>,
 ) -> Result<T> {
-    let (mut base, mut overlay) = (json!(base), json!(overlay));
-    drop_unset(&mut overlay);
-    merge(&mut base, overlay, key_of);
+    let mut base = json!(base);
+    lay_over(&mut base, json!(overlay), key_of);
     serde_json::from_value(base).map_err(|error| Failure::invalid(format!("the merged spec is malformed: {error}")))
 }
 
@@ -169,17 +149,4 @@ pub(crate) fn over<T: DeserializeOwned>(base: &impl Serialize, overlay: &impl Se
 /// Merges mappings field by field, and replaces lists whole.
 pub(crate) fn replacing_lists<T: Serialize + DeserializeOwned>(base: &T, overlay: &T) -> Result<T> {
     typed(base, overlay, |_| None)
-}
-
-/// A strategic merge after which no variable has both a `value` and a `valueFrom`.
-pub(crate) fn container(base: &Container, overlay: &Container) -> Result<Container> {
-    let mut merged: Container = over(base, overlay)?;
-    for variable in merged.env.iter_mut().flatten().filter(|v| v.value.is_some() && v.value_from.is_some()) {
-        match overlay.env.iter().flatten().find(|set| set.name == variable.name) {
-            Some(set) if set.value_from.is_some() => variable.value = None,
-            Some(set) if set.value.as_ref().is_some_and(|value| !value.is_empty()) => variable.value_from = None,
-            _ => {}
-        }
-    }
-    Ok(merged)
 }

@@ -1,0 +1,91 @@
+//! Gives each host to one service. `fraud-eu` in `prod` and `fraud` in `eu-prod` come to the same by default.
+//!
+//! A service has a host while its status names it. So a claim cannot be forged, and no edit takes a host from another.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::gateway::{ROUTE, Route};
+use salver_api::json::text;
+use salver_api::{Kind, keys};
+use serde_json::Value;
+
+use crate::conditions::Verdict;
+use crate::state::State;
+use crate::{Key, Object, Tag, View};
+
+/// The condition of a service that lacks one of its hosts.
+pub const CONDITION: &str = "HostsAvailable";
+
+/// The hosts that a status names, in its URLs or in its route for the gateway.
+pub(crate) fn claimed(status: &Value, route: Option<&Route>) -> BTreeSet<String> {
+    let components = status["components"].as_object().into_iter().flat_map(|all| all.values());
+    let in_urls = components.chain([status]).filter_map(|it| Some(it["url"].as_str()?.split_once("://")?.1));
+    let routed = route.into_iter().flat_map(|route| &route.components).flat_map(|it| it.hosts.keys());
+    // A URL with a path is on a host that all share.
+    in_urls.filter(|host| !host.contains('/')).chain(routed.map(String::as_str)).map(str::to_owned).collect()
+}
+
+pub(crate) struct Hosts<'a> {
+    owner: Key,
+    uid: String,
+    yielded: BTreeMap<String, String>,
+    /// The hosts that were asked for and not given, each with the service that has it, if that exists.
+    lost: RefCell<BTreeMap<String, Option<Key>>>,
+    view: &'a View<'a>,
+}
+
+impl<'a> Hosts<'a> {
+    pub fn new(kind: Kind, metadata: &ObjectMeta, view: &'a View<'a>) -> Hosts<'a> {
+        let (owner, uid) = (Key::of(kind, metadata), metadata.uid.clone().unwrap_or_default());
+        Hosts { owner, uid, yielded: State::of(metadata).yielded_hosts, lost: RefCell::default(), view }
+    }
+
+    /// Whether this service may have `host`.
+    pub fn claim(&self, host: &str) -> bool {
+        let claimants = self.view.tagged(Tag::Host(host.to_owned()));
+        let first = match claimants.as_slice() {
+            [only] => Some(only),
+            several => several.iter().min_by_key(|claimant| seniority(claimant, host)),
+        };
+        let holder = match first {
+            Some(first) if first.key == self.owner => return true,
+            Some(first) => Some(first.key.clone()),
+            // This service has been restored, and the one that had the host may be yet to come.
+            None if self.yielded.get(host).is_some_and(|uid| *uid != self.uid) => None,
+            None => return true,
+        };
+        self.lost.borrow_mut().insert(host.to_owned(), holder);
+        false
+    }
+
+    /// For [`State::yielded_hosts`].
+    pub fn yielded(&self) -> BTreeMap<String, String> {
+        let seen_by = |host, holder: &Option<Key>| holder.as_ref().map_or(self.yielded.get(host), |_| Some(&self.uid));
+        let lost = self.lost.borrow();
+        lost.iter().filter_map(|(host, holder)| Some((host.clone(), seen_by(host, holder)?.clone()))).collect()
+    }
+
+    /// Why this service lacks a host, if it does.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let lost = self.lost.borrow();
+        let (host, holder) = lost.iter().min_by_key(|(host, _)| host.len())?;
+        let cause = match holder {
+            Some(holder) => {
+                format!("belongs to {} {}/{}, which had it first", holder.kind, holder.namespace, holder.name)
+            }
+            None => format!("was another service's at the time of the backup; to take it, remove {}", keys::STATE),
+        };
+        Some(Verdict::no("HostTaken", format!("the host {host} {cause}")))
+    }
+}
+
+/// Two services name one host when they were planned at the same moment, or came from KServe.
+fn seniority(claimant: &Object, host: &str) -> (i64, i64, Key) {
+    let service: Value = claimant.decode().unwrap_or_default();
+    let created = text(&service["metadata"]["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second);
+    let route: Route = serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
+    let claimed = route.components.iter().find_map(|component| component.hosts.get(host).copied());
+    (claimed.unwrap_or(created), created, claimant.key.clone())
+}

@@ -1,0 +1,61 @@
+//! Digests of what users wrote. They are stored, and compared by later releases, so what goes into them never changes.
+
+use std::collections::BTreeMap;
+
+use salver_api::json::compact;
+use salver_api::keys;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::{Key, View, digest};
+
+/// The fields of a spec that say how many pods there are, and not what is in them.
+const COUNTS: [&str; 10] = [
+    "autoScaling",
+    "canaryTrafficPercent",
+    "maxReplicas",
+    "minReplicas",
+    "replicas",
+    "scaleMetric",
+    "scaleMetricType",
+    "scaleTarget",
+    "scaling",
+    "trafficPercent",
+];
+
+/// A restore keeps it, which it would not do for a generation.
+pub(super) fn service(owner: &Value) -> String {
+    let written = |field: &str| {
+        let pairs = owner["metadata"][field].as_object().into_iter().flatten();
+        BTreeMap::from_iter(pairs.filter(|(key, _)| !keys::is_bookkeeping(key)))
+    };
+    let mut spec = owner["spec"].clone();
+    drop_counts(&mut spec, 2);
+    digest(compact(&json!([spec, written("labels"), written("annotations")])))
+}
+
+/// They stand in the spec itself, in a component, or in a canary's predictor.
+fn drop_counts(value: &mut Value, depth: usize) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_counts(item, depth)),
+        Value::Object(fields) => {
+            fields.retain(|name, _| !COUNTS.contains(&name.as_str()));
+            fields.values_mut().filter(|_| depth > 0).for_each(|field| drop_counts(field, depth - 1));
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn sources(sources: impl IntoIterator<Item = Key>, view: &View) -> String {
+    #[derive(Deserialize)]
+    struct Source<'a> {
+        #[serde(borrow)]
+        spec: &'a RawValue,
+    }
+    let mut specs = String::new();
+    for object in sources.into_iter().filter_map(|key| view.get(&key)) {
+        specs.extend(serde_json::from_str(&object.json()).map(|Source { spec }| spec.get()));
+    }
+    digest(specs)
+}

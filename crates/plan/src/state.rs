@@ -1,0 +1,66 @@
+//! The operator's decisions about a service that cannot be made again from its spec.
+//!
+//! They stand in an annotation of the service itself. A backup leaves out statuses, and restores other objects in any
+//! order, so nothing else is sure to be there when the service is first planned.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::keys;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+/// The value of [`keys::STATE`]. Later releases read it, so a field may be added but never renamed.
+///
+/// A tenant can write it, so it may say nothing that the service's spec could not.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct State {
+    /// The ServingRuntime of its namespace that was chosen for it.
+    pub runtime: Option<String>,
+    /// By the name of the workload, the versions that are to run whatever the spec says.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stable: BTreeMap<String, Stable>,
+    /// Set under `disable-auto-update`.
+    pub paused: Option<Paused>,
+    /// The hosts that another service had first, each with this service's UID when it last saw that one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub yielded_hosts: BTreeMap<String, String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Stable {
+    pub revision: Option<String>,
+    pub template: Value,
+    /// Only for the workers of a multi-node predictor.
+    pub replicas: Option<i32>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Paused {
+    /// A digest of the spec that is held back.
+    pub spec: String,
+    /// The `name` of the predictor that runs.
+    pub predictor: Option<String>,
+}
+
+impl State {
+    pub fn of(metadata: &ObjectMeta) -> State {
+        let text = metadata.annotations.as_ref().and_then(|all| all.get(keys::STATE));
+        let mut state: State = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        state.stable.retain(|_, stable| stable.template["spec"].is_object() && stable.template["metadata"].is_object());
+        state
+    }
+
+    /// The merge patch that stores it in `metadata`, unless it is there.
+    pub fn patch(&self, metadata: &ObjectMeta) -> Option<Value> {
+        let text = (*self != State::default()).then(|| json!(self).to_string());
+        (*self != State::of(metadata)).then(|| json!({"annotations": {keys::STATE: text}}))
+    }
+}
