@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use salver_api::trained_model::REPORT_PATH;
 use salver_proxy::wire::{Body, Peer, Style};
 use tokio_util::sync::CancellationToken;
 
@@ -12,6 +13,7 @@ use crate::logger::Logger;
 use crate::metrics::{self, Metrics};
 use crate::model_server::ModelServer;
 use crate::probe::Readiness;
+use crate::puller::Report;
 
 const PROBE: HeaderName = HeaderName::from_static("k-network-probe");
 const HASH: HeaderName = HeaderName::from_static("k-network-hash");
@@ -23,6 +25,7 @@ pub(crate) struct Proxy {
     pub logger: Option<Logger>,
     pub batcher: Option<Arc<Batcher>>,
     pub metrics: Arc<Metrics>,
+    pub loads: Arc<Report>,
     pub stop: CancellationToken,
 }
 
@@ -79,8 +82,11 @@ impl Proxy {
     }
 
     pub fn metrics(&self, request: &Request<Body>) -> Response<Body> {
+        if request.uri().path() == REPORT_PATH {
+            return Response::new(Body::whole(self.loads.json()));
+        }
         if request.uri().path() != "/metrics" {
-            return Style::Inference.refuse(StatusCode::NOT_FOUND, "this port has only /metrics");
+            return Style::Inference.refuse(StatusCode::NOT_FOUND, "this port has only /metrics and /models");
         }
         self.metrics.log_queue_bytes.set(self.logger.as_ref().map_or(0, Logger::queued_bytes) as i64);
         let mut response = Response::new(Body::whole(self.metrics.text()));

@@ -1,7 +1,10 @@
 //! TrainedModel: one of many models on a server that starts empty.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
 use crate::StringMap;
 use crate::condition::Condition;
@@ -48,4 +51,28 @@ objects! {
         pub model_name: String,
         pub model_spec: ModelSpec,
     }
+}
+
+/// Where the sidecar's metrics port has its [`LoadReport`].
+pub const REPORT_PATH: &str = "/models";
+
+/// The state of each model of a puller's list, by its [`fingerprint`]. Later releases read it.
+pub type LoadReport = BTreeMap<String, Load>;
+
+/// From best to worst. A cause continues a sentence whose subject is the pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Load {
+    Loaded,
+    Waiting,
+    Unknown(String),
+    Failed(String),
+}
+
+/// Stands for one version of a model, and shows neither its name nor its URI, which may be signed. It is FNV-1a.
+pub fn fingerprint(name: &str, uri: &str) -> String {
+    let bytes = name.bytes().chain([0]).chain(uri.bytes());
+    let hash =
+        bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    format!("{hash:016x}")
 }

@@ -23,11 +23,13 @@ use crate::{Failure, Object, Obstacle, Plan, View, graph, llm, model_cache, serv
 pub fn plan(owner: &Object, view: &View, now: &Time, obstacle: Option<&Obstacle>) -> Result<Plan, Failure> {
     let key = &owner.key;
     let plan = match key.kind {
-        Kind::InferenceService if !owner.terminating => owner.decode().map(|service: InferenceService| {
+        Kind::InferenceService if !owner.terminating => owner.decode().map(|mut service: InferenceService| {
+            model_cache::claims::choose(&mut service.metadata, view);
             let plan = with_rollout(owner, view, |rollout| service::plan(&service, rollout, view, now, obstacle));
             Plan { finalizer: service::is_managed(&service, view), ..plan }.against(service.status)
         }),
-        Kind::LlmService => owner.decode().map(|service: LlmService| {
+        Kind::LlmService => owner.decode().map(|mut service: LlmService| {
+            model_cache::claims::choose(&mut service.metadata, view);
             with_rollout(owner, view, |rollout| llm::plan(&service, rollout, view, now, obstacle))
                 .against(service.status)
         }),

@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// In order of kind and name.
-    pub fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Object>> {
+    pub fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
         self.tagged.get(tag).into_iter().flatten().filter_map(|key| self.objects.get(key))
     }
 }

@@ -6,6 +6,8 @@ use salver_api::{Kind, gateway};
 use serde_json::Value;
 
 use crate::Key;
+use crate::model_cache::claims;
+use crate::rollout::template_field;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tag {
@@ -19,6 +21,12 @@ pub enum Tag {
     Model(String, String),
     /// A TrainedModel that names this InferenceService.
     Parent(Key),
+    /// A ConfigMap whose `models.json` has this TrainedModel. Its readers wake only when the tag comes or goes.
+    Listed(Key),
+    /// A workload whose pods mount this claim of a cache.
+    Mounts(Key),
+    /// Such a workload, by its cache.
+    Reads(Key),
     /// A service, of either kind, that was matched with this cache.
     Cache(Key),
     /// A cache that names this LocalModelNodeGroup.
@@ -45,7 +53,9 @@ impl Tag {
         let namespace = || object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
         let (spec, status) = (&object["spec"], &object["status"]);
         match kind {
-            Kind::InferenceService | Kind::LlmService => tags.extend(cache_of(&object["metadata"]).map(Tag::Cache)),
+            Kind::InferenceService | Kind::LlmService => {
+                tags.extend(cache_of(&object["metadata"], &namespace()).map(Tag::Cache))
+            }
             Kind::ModelCache | Kind::NamespaceModelCache => {
                 tags.extend(each(&spec["nodeGroups"]).filter_map(text).map(Tag::NodeGroup));
             }
@@ -53,12 +63,21 @@ impl Tag {
                 let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
                 tags.extend(spec["inferenceService"].as_str().map(parent));
             }
+            Kind::ConfigMap => {
+                let listed = crate::trained_model::listed(object).into_iter();
+                tags.extend(listed.map(|name| Tag::Listed(Key::new(Kind::TrainedModel, &namespace(), &name))));
+            }
             Kind::Pod => tags.extend(crate::health::pods::awaited_secrets(object).map(Tag::Awaits)),
             Kind::Deployment => tags.extend(crate::gateway::scale_tags(object)),
             Kind::EndpointSlice if object["metadata"]["labels"][gateway::SLICE_OF] == gateway::NAME => {
                 tags.push(Tag::Gateways(namespace()));
             }
             _ => {}
+        }
+        if let Some(template) = template_field(kind).map(|field| &spec[field]) {
+            let claim = |name| Tag::Mounts(Key::new(Kind::PersistentVolumeClaim, &namespace(), name));
+            tags.extend(claims::of_template(template).map(claim));
+            tags.extend(claims::mounting(template).and_then(|pod| cache_of(pod, &namespace())).map(Tag::Reads));
         }
         let route = status["annotations"][gateway::ROUTE].as_str().and_then(|route| serde_json::from_str(route).ok());
         tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
@@ -104,11 +123,11 @@ fn annotated_owner(metadata: &Value) -> Option<Key> {
     Some(Key::new(*kind, parts.next()?, parts.next()?))
 }
 
-fn cache_of(service: &Value) -> Option<Key> {
-    let labels = &service["labels"];
+fn cache_of(metadata: &Value, namespace: &str) -> Option<Key> {
+    let labels = &metadata["labels"];
     let kind =
         if labels[internal::CACHE_NAMESPACE_LABEL].is_null() { Kind::ModelCache } else { Kind::NamespaceModelCache };
-    Some(Key::new(kind, service["namespace"].as_str()?, labels[internal::CACHE_LABEL].as_str()?))
+    Some(Key::new(kind, namespace, labels[internal::CACHE_LABEL].as_str()?))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -2,10 +2,12 @@
 //! knows exactly which services a change concerns.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use salver_api::Kind;
 use salver_api::config::{Config, ConfigError, Section};
+use salver_api::trained_model::Load;
 use serde::de::DeserializeOwned;
 
 use crate::{Failure, Key, Object, Result, Store, Tag};
@@ -77,6 +79,11 @@ pub trait Cluster {
         true
     }
 
+    /// What the pods last said of a TrainedModel with this fingerprint. Whoever changes that wakes the model.
+    fn load(&self, _model: &Key, _fingerprint: &str) -> Option<Load> {
+        None
+    }
+
     /// The minor version of Kubernetes, if known.
     fn minor_version(&self) -> Option<u32> {
         None
@@ -97,11 +104,19 @@ pub enum Read {
 }
 
 impl Read {
-    /// The reads whose result `object` is part of.
+    /// The reads whose result `object` is part of, but for those of [`Read::listing`].
     pub fn seeing(object: &Object) -> impl Iterator<Item = Read> {
         let key = &object.key;
-        let tagged = object.tags.iter().cloned().map(Read::Tagged);
+        let tagged = object.tags.iter().filter(|tag| !matches!(tag, Tag::Listed(_))).cloned().map(Read::Tagged);
         [Read::Object(key.clone()), Read::List(key.kind, key.namespace.clone())].into_iter().chain(tagged)
+    }
+
+    /// The reads of the TrainedModels that one version of a list has and the other has not.
+    pub fn listing(one: &Object, other: Option<&Object>) -> Vec<Read> {
+        let [one, other] = [Some(one), other].map(|object| {
+            BTreeSet::from_iter(object.into_iter().flat_map(|it| &it.tags).filter(|tag| matches!(tag, Tag::Listed(_))))
+        });
+        one.symmetric_difference(&other).map(|tag| Read::Tagged((*tag).clone())).collect()
     }
 }
 
@@ -141,7 +156,7 @@ impl<'a> View<'a> {
     }
 
     /// Like [`View::tagged`], for a remark that is not worth being woken for.
-    pub fn glance(&self, tag: &Tag) -> impl Iterator<Item = &'a Arc<Object>> {
+    pub fn glance(&self, tag: &Tag) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.cluster.store().tagged(tag)
     }
 

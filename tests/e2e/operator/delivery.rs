@@ -1,10 +1,45 @@
 //! Model caches and TrainedModels. The nodes have no kubelet, so the test says how each download's pod ends.
 
+mod disk;
+mod restore;
+
+use salver_plan::digest;
 use serde_json::json;
 
 use super::*;
 
-const JOBS: &str = "--namespace=kserve-localmodel-jobs";
+const JOBS: &str = "kserve-localmodel-jobs";
+const CHAT: &str = "{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, metadata: {name: chat},
+    spec: {model: {uri: 's3://models/iris'}}}";
+
+/// Turns caches on, with the node `a` in the group `gpu`.
+fn prepare(cluster: &Cluster, path: &str) {
+    configure(cluster, "localModel", r#"{"enabled": true}"#);
+    cluster.kubectl(&["create", "namespace", JOBS]);
+    cluster.apply(&node_group("gpu", "gpu", path));
+    cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: a, labels: {gpu: x}}}");
+    heartbeat(cluster, "a");
+}
+
+fn cache(kind: &str, name: &str) -> String {
+    let uri = format!("s3://models/{name}");
+    alpha(kind, name, json!({"sourceModelUri": uri, "modelSize": "1Mi", "nodeGroups": ["gpu"]}))
+}
+
+/// A service that takes TrainedModels.
+fn many(memory: &str) -> String {
+    service("many", "", "")
+        .replace("storageUri: 's3://models/many'", &format!("resources: {{limits: {{memory: {memory}}}}}"))
+}
+
+#[track_caller]
+fn await_listed(cluster: &Cluster, wanted: &[&str]) {
+    eventually("the list of models", || {
+        let text = cluster.try_get("configmap", "modelconfig-many-0")?["data"]["models.json"].take();
+        let list: Vec<Value> = serde_json::from_str(text.as_str().unwrap()).unwrap();
+        ensure(list.iter().map(|model| &model["modelName"]).eq(wanted), text)
+    });
+}
 
 /// The nodes that have the label `label`.
 pub fn node_group(name: &str, label: &str, path: &str) -> String {
@@ -50,14 +85,14 @@ fn heartbeat(cluster: &Cluster, node: &str) {
     cluster.kubectl(&["patch", "node", node, "--subresource=status", "--patch", &status]);
 }
 
-fn end_download(cluster: &Cluster, node: &str, phase: &str) {
+fn end_download_in(cluster: &Cluster, namespace: &str, node: &str, phase: &str) {
     let status = json!({"status": {"phase": phase}}).to_string();
     eventually("a download's pod", || {
         heartbeat(cluster, node);
         let first = "-ojsonpath={.items[0].metadata.name}";
-        let job = cluster.try_kubectl(&["get", "jobs", JOBS, &format!("-lnode={node}"), first])?;
-        let pod = cluster.try_kubectl(&["get", "pods", JOBS, &format!("-ljob-name={job}"), first])?;
-        cluster.try_kubectl(&["patch", "pod", JOBS, &pod, "--subresource=status", "--patch", &status])
+        let job = cluster.try_kubectl(&["get", "jobs", "-n", namespace, &format!("-lnode={node}"), first])?;
+        let pod = cluster.try_kubectl(&["get", "pods", "-n", namespace, &format!("-ljob-name={job}"), first])?;
+        cluster.try_kubectl(&["patch", "pod", "-n", namespace, &pod, "--subresource=status", "--patch", &status])
     });
 }
 
@@ -84,8 +119,8 @@ fn a_cache_spans_its_groups_and_leaves_nothing_whichever_part_goes_first() {
     cluster.apply(&alpha("LocalModelCache", "iris", spec("s3://models/iris")));
     assert!(await_event(&cluster, "iris", "ReconcileFailed").contains("\"kserve-localmodel-jobs\" not found"));
     cluster.kubectl(&["create", "namespace", "kserve-localmodel-jobs"]);
-    end_download(&cluster, "a", "Succeeded");
-    end_download(&cluster, "b", "Failed");
+    end_download_in(&cluster, JOBS, "a", "Succeeded");
+    end_download_in(&cluster, JOBS, "b", "Failed");
     await_nodes(&cluster, json!({"a": "NodeDownloaded", "b": "NodeDownloadError"}));
     assert!(await_event(&cluster, "b", "DownloadFailed").contains("kubectl logs"));
 
@@ -117,7 +152,8 @@ fn a_cache_spans_its_groups_and_leaves_nothing_whichever_part_goes_first() {
     );
 
     cluster.kubectl(&["delete", "localmodelnodegroup/gpu"]);
-    await_made(&cluster, "localmodelnodes,jobs,pv", &["iris-cpu-download", "own-cpu-default-download"]);
+    let own = cluster.get("pvc", "own-cpu-download")["spec"]["volumeName"].take();
+    await_made(&cluster, "localmodelnodes,jobs,pv", &["iris-cpu-download", own.as_str().unwrap()]);
     cluster.kubectl(&["delete", "--timeout=180s", "localmodelcache/iris", "localmodelnamespacecache/own"]);
     await_made(&cluster, "pv,pvc,daemonsets", &["salver-node-agent-cpu"]);
 }
@@ -126,13 +162,7 @@ fn a_cache_spans_its_groups_and_leaves_nothing_whichever_part_goes_first() {
 fn trained_models_share_their_services_memory_and_stay_listed_while_it_is_down() {
     let Some(cluster) = Cluster::bare() else { return };
     let operator = Operator::install(&cluster, &[]);
-    let await_listed = |wanted: &[&str]| {
-        eventually("the list of models", || {
-            let text = cluster.try_get("configmap", "modelconfig-many-0")?["data"]["models.json"].take();
-            let list: Vec<Value> = serde_json::from_str(text.as_str().unwrap()).unwrap();
-            ensure(list.iter().map(|model| &model["modelName"]).eq(wanted), text)
-        });
-    };
+    let await_listed = |wanted: &[&str]| await_listed(&cluster, wanted);
     cluster.apply(&trained_model("a", "many", "1792Mi"));
     await_condition(&cluster, "tm/a", "Ready", "False", "there is no InferenceService many");
     let many = service("many", "serving.kserve.io/disable-auto-update: 'true'", "");

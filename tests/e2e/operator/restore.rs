@@ -80,7 +80,7 @@ fn wipe(cluster: &Cluster) {
 }
 
 /// Creates objects as Velero does: with no UID, status, owner or cluster IP, and with its own labels.
-fn restore(cluster: &Cluster, objects: &[Value]) {
+pub(super) fn restore(cluster: &Cluster, objects: &[Value]) {
     let stripped = |object: &Value| {
         let mut object = object.clone();
         object.as_object_mut().unwrap().remove("status");

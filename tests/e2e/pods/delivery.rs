@@ -1,13 +1,13 @@
 //! A model cache on a real disk, and TrainedModels on a real server.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{grant_access, small, wait_until_ready};
 use crate::operator::delivery::{alpha, await_made, node_group, trained_model};
-use crate::operator::{await_field, await_gone, configure, patch};
+use crate::operator::{await_condition, await_field, await_gone, configure, patch};
 use crate::support::{Cluster, Minio, Request, Run, Runtime, SALVER, ensure, eventually, repo};
 
 #[test]
@@ -55,12 +55,15 @@ fn many_models(cluster: &Cluster) {
         await_answer(model, 200);
         assert_eq!(classify(cluster, "many", model), Ok((200, json!([1, 0]))));
     }
-    let agent_log = || cluster.kubectl(&["logs", "deployment/many-predictor", "--container=agent"]);
-    eventually("the cause in the log", || ensure(agent_log().contains("cannot download the model"), agent_log()));
+    await_condition(cluster, "tm/one", "Ready", "True", "");
+    let failure =
+        await_condition(cluster, "tm/absent", "Ready", "False", "cannot download the model: s3://models/absent");
+    assert_eq!(failure["reason"], "LoadFailed");
 
     cluster.kubectl(&["delete", "tm/one"]);
     patch(cluster, "tm/absent", json!({"spec": {"model": {"storageUri": "s3://models/two"}}}));
     await_answer("absent", 200);
+    await_condition(cluster, "tm/absent", "Ready", "True", "");
     await_answer("one", 404);
     assert_eq!(classify(cluster, "many", "two"), Ok((200, json!([1, 0]))));
 
@@ -75,21 +78,48 @@ fn cache(cluster: &Cluster, minio: Minio) {
     let disk = cluster.folder("disk");
     configure(cluster, "localModel", r#"{"enabled": true, "jobNamespace": "jobs", "reconcilationFrequencyInSecs": 2}"#);
     cluster.apply(&node_group("all", "kubernetes.io/hostname", disk.to_str().unwrap()));
-    let cache = |name: &str| {
-        let uri = format!("s3://models/{name}");
+    let cache = |kind: &str, name: &str, uri: &str, account: &str| {
         let spec =
-            json!({"sourceModelUri": uri, "modelSize": "1Mi", "nodeGroups": ["all"], "serviceAccountName": "models"});
-        cluster.apply(&alpha("LocalModelCache", name, spec));
-        await_field(cluster, &format!("localmodelcache/{name}"), "/status/copies/available", 1);
-        disk.join("models").join(salver_plan::cache_folder(&uri))
+            json!({"sourceModelUri": uri, "modelSize": "1Mi", "nodeGroups": ["all"], "serviceAccountName": account});
+        cluster.apply(&alpha(kind, name, spec));
     };
-    let (cached, other) = (cache("cached"), cache("one"));
+    let await_copy = |cache: &str| await_field(cluster, cache, "/status/copies/available", 1);
+    let [cached, other] = ["cached", "one"].map(|name| {
+        let uri = format!("s3://models/{name}");
+        cache("LocalModelCache", name, &uri, "models");
+        await_copy(&format!("localmodelcache/{name}"));
+        salver_plan::digest(uri)
+    });
     await_made(cluster, "jobs", &[]);
     let made = cluster.kubectl(&["get", "events", "-n", "jobs", "--field-selector=reason=SuccessfulCreate", "-oname"]);
     assert_eq!(made.lines().count(), 2, "one download for each cache");
 
-    fs::remove_dir_all(&other).unwrap();
-    eventually("a vanished model to return", || ensure(other.join("model.joblib").exists(), "it is absent"));
+    let published = disk.join("claims").join(&other).join("models").join(&other).join("model.joblib");
+    eventually("it to be immutable", || {
+        ensure(published.exists() && File::options().append(true).open(&published).is_err(), "it is not")
+    });
+    // In one step for each, as the agent would seal them again.
+    fs::rename(disk.join("models"), disk.join("lost-models")).unwrap();
+    fs::rename(disk.join("claims"), disk.join("lost-claims")).unwrap();
+    eventually("a vanished model to return", || ensure(published.exists(), "it is absent"));
+    await_entries(&disk.join("claims"), 2);
+
+    // Only the job namespace has this account, so the download fails, and the service's pod waits.
+    cluster.kubectl(&["create", "serviceaccount", "-n", "jobs", "theirs"]);
+    cache("LocalModelNamespaceCache", "own", "s3://models/cached", "theirs");
+    await_field(cluster, "localmodelnamespacecache/own", "/status/copies/failed", 1);
+    apply_service(cluster, "iris", Some("s3://models/cached"));
+    eventually("the pod to wait for its volume", || {
+        let said = cluster.try_kubectl(&["get", "events", "--field-selector=reason=FailedMount"])?;
+        ensure(said.contains("own-all-default"), said)
+    });
+    cache("LocalModelNamespaceCache", "own", "s3://models/cached", "models");
+    wait_until_ready(cluster, "iris");
+    let restarts = "-ojsonpath={.items[*].status.containerStatuses[0].restartCount}";
+    assert_eq!(cluster.kubectl(&["get", "pods", "-lserving.kserve.io/inferenceservice=iris", restarts]).trim(), "0");
+    assert_eq!(look_as_root(cluster, "own-all").trim(), format!("./models/{cached}/model.joblib"));
+    cluster.kubectl(&["delete", "isvc/iris"]);
+    eventually("the cache to be unused", || cluster.try_kubectl(&["delete", "localmodelnamespacecache/own"]));
 
     drop(minio);
     serve(cluster, "iris", Some("s3://models/cached"));
@@ -98,23 +128,57 @@ fn cache(cluster: &Cluster, minio: Minio) {
     cluster.kubectl(&["delete", "isvc/iris"]);
     eventually("the cache to be unused", || cluster.try_kubectl(&["delete", "localmodelcache/cached"]));
     await_entries(&disk.join("models"), 1);
-    assert!(!cached.exists() && other.exists());
+    await_entries(&disk.join("claims"), 1);
+    assert!(published.exists());
 
     let logs = cluster.kubectl(&["logs", "-n", "kserve", "daemonset/salver-node-agent-all"]);
     assert!(!logs.contains("cannot look after"), "{logs}");
     cluster.kubectl(&["delete", "localmodelnodegroup/all"]);
     await_entries(&disk.join("models"), 0);
+    await_entries(&disk.join("claims"), 0);
     await_made(cluster, "localmodelnodes,daemonsets,jobs,pv,pvc", &[]);
 }
 
+/// The files that a tenant's own pod finds in a claim that it mounts writable, and each change that it could make.
+fn look_as_root(cluster: &Cluster, claim: &str) -> String {
+    const SCRIPT: &str = "
+import os
+for folder, _, files in os.walk('.'):
+    for name in files + ['new']:
+        path = os.path.join(folder, name)
+        if name != 'new':
+            print(path)
+        try:
+            open(path, 'a').close()
+            print('wrote', path)
+        except OSError:
+            pass";
+    let server = cluster.get("deployment", "iris-predictor")["spec"]["template"]["spec"]["containers"][0].take();
+    let container = json!({
+        "name": "own", "image": server["image"], "command": ["python", "-c", SCRIPT], "workingDir": "/claim",
+        "securityContext": {"runAsUser": 0}, "volumeMounts": [{"name": "claim", "mountPath": "/claim"}],
+    });
+    let volume = json!({"name": "claim", "persistentVolumeClaim": {"claimName": claim}});
+    let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": [volume]});
+    cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "own"}, "spec": spec}).to_string());
+    await_field(cluster, "pod/own", "/status/phase", "Succeeded");
+    let found = cluster.kubectl(&["logs", "own"]);
+    cluster.kubectl(&["delete", "pod/own"]);
+    found
+}
+
 fn serve(cluster: &Cluster, name: &str, uri: Option<&str>) {
+    apply_service(cluster, name, uri);
+    wait_until_ready(cluster, name);
+}
+
+fn apply_service(cluster: &Cluster, name: &str, uri: Option<&str>) {
     let model =
         json!({"modelFormat": {"name": "sklearn"}, "protocolVersion": "v2", "storageUri": uri, "resources": small()});
     let spec =
         json!({"predictor": {"serviceAccountName": "models", "terminationGracePeriodSeconds": 1, "model": model}});
     let manifest = json!({"apiVersion": "serving.kserve.io/v1beta1", "kind": "InferenceService", "metadata": {"name": name}, "spec": spec});
     cluster.apply(&manifest.to_string());
-    wait_until_ready(cluster, name);
 }
 
 fn url(cluster: &Cluster, service: &str, path: &str) -> String {

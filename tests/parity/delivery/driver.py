@@ -111,6 +111,9 @@ def drive(job: Job, cluster: Path) -> Object:
     for namespace in ("kserve", BARRIERS):
         api.put(new("v1", "Namespace", namespace))
     api.put(config_maps(settings(job.profile, CONFIG))[0])
+    # Salver reads a namespace's cache's credentials in that namespace, and KServe in the job namespace.
+    store = {"own": '{"type": "s3", "bucket": "models"}'}
+    api.put(new("v1", "Secret", "storage-config", "default", stringData=store))
     process = job.controller.start(api, cluster)
     results = []
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 
 from ..objects import Object, dig
@@ -13,6 +14,49 @@ rule = RULES.add
 
 def _named(objects: Object, *kinds: str) -> Iterator[tuple[str, Object]]:
     return ((name, obj) for name, obj in list(objects.items()) if name.partition("/")[0] in kinds)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _folder(objects: Object, made: Object) -> str:
+    """Of the cache that a volume was made for."""
+    _, namespace, name = made["metadata"]["annotations"]["salver.dev/made-for"].split("/")
+    [uri] = {
+        model["sourceModelUri"]
+        for _, node in _named(objects, "LocalModelNode")
+        for model in node["spec"].values()
+        if model["modelName"] == name
+    }
+    return _digest(f"{namespace}/{name} {uri}" if namespace else uri)
+
+
+@rule
+def downloads_in_the_namespace(pair: Pair) -> None:
+    """A namespace's cache is downloaded in that namespace, with resources, through a claim on a folder of its own."""
+    for name, job in _named(pair.kserve, "Job"):
+        if not (namespace := job["metadata"]["labels"].get("modelNamespace")):
+            continue
+        moved = name.replace("/jobs/", f"/{namespace}/")
+        ours, pod = pair.salver[moved], job["pod"]
+        pair.kserve[moved] = pair.kserve.pop(name)
+        source = pod["volumes"][0]["persistentVolumeClaim"]
+        source["claimName"] = source["claimName"].replace(f"-{namespace}-download", "-download")
+        del pod["containers"][0]["volumeMounts"][0]["subPath"]
+        adopt(pod["containers"][0], ours["pod"]["containers"][0], "resources")
+    for name, claim in _named(pair.kserve, "PersistentVolumeClaim"):
+        if not name.endswith(f"-{pair.namespace}-download"):
+            continue
+        claim_name = name.split("/")[2].replace(f"-{pair.namespace}-download", "-download")
+        moved = f"PersistentVolumeClaim/{pair.namespace}/{claim_name}"
+        volume_name = pair.salver[moved]["spec"]["volumeName"]
+        pair.kserve[moved] = pair.kserve.pop(name)
+        volume = pair.kserve.pop(f"PersistentVolume/{claim['spec']['volumeName']}")
+        pair.kserve[f"PersistentVolume/{volume_name}"] = volume
+        claim["spec"]["volumeName"] = volume_name
+        claim["metadata"]["owners"] = [f"LocalModelNamespaceCache/{claim_name.split('-')[0]}"]
+        volume["spec"]["local"]["path"] += f"/models/{_folder(pair.kserve, pair.salver[moved])}"
 
 
 @rule
@@ -77,11 +121,32 @@ def job_pod(pair: Pair) -> None:
 
 
 @rule
-def trained_model_owner(pair: Pair) -> None:
-    """A TrainedModel is owned by its service and needs no finalizer, since `models.json` follows what exists."""
+def one_model_a_claim(pair: Pair) -> None:
+    """A service's volume is a read-only folder that holds its model alone. KServe's is the group's whole path."""
+    for theirs, ours in pair.each("PersistentVolume"):
+        volume = theirs["spec"]
+        if volume["claimRef"]["namespace"] != "jobs" and not volume["claimRef"]["name"].endswith("-download"):
+            volume["local"]["path"] += f"/claims/{_folder(pair.kserve, ours)}"
+            volume["mountOptions"] = ["ro"]
+
+
+@rule
+def trained_model_metadata(pair: Pair) -> None:
+    """A TrainedModel needs no finalizer, since `models.json` follows what exists. It notes since when it has memory."""
+    for theirs, ours in pair.each("TrainedModel"):
+        theirs["metadata"]["finalizers"] = []
+        adopt(theirs["metadata"]["annotations"], ours["metadata"]["annotations"], "salver.dev/allocated")
+
+
+@rule
+def ready_means_loaded(pair: Pair) -> None:
+    """A TrainedModel is ready once pods have loaded it, and none runs here. KServe's is ready once it is listed."""
     for theirs, _ in pair.each("TrainedModel"):
-        metadata = theirs["metadata"]
-        metadata |= {"finalizers": [], "owners": [f"InferenceService/{metadata['labels']['inferenceservice']}"]}
+        conditions = theirs["status"]["conditions"]
+        if conditions["Ready"]["status"] == "True":
+            message = "the service's pods have yet to load the model"
+            conditions["Ready"] |= {"status": "Unknown", "reason": "Loading", "message": message}
+            conditions["ModelLoaded"] = {**conditions["Ready"], "type": "ModelLoaded"}
 
 
 @rule

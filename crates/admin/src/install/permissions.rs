@@ -109,7 +109,7 @@ fn service_rules() -> Vec<Value> {
     rules.extend(watching(&[Kind::ServingRuntime, Kind::Gateway, Kind::Pod]));
     rules.extend([
         rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["create"]),
-        // Some clusters ask for this of whoever gives an object an owner.
+        // They go with their service.
         rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
         // For those that were created while Salver was away, and so have no model.
         rule("", &["pods"], &["delete"]),
@@ -150,6 +150,8 @@ fn node_agent_rules() -> Vec<Value> {
     vec![
         rule(Kind::GROUP, &[plural], &["get", "list", "watch"]),
         rule(Kind::GROUP, &[&format!("{plural}/status")], &["patch"]),
+        // They say which folders pods may have mounted.
+        rule("", &[Kind::PersistentVolume.plural()], &["list"]),
     ]
 }
 

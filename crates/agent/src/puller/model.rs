@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use salver_api::trained_model::Load;
 use salver_storage::{Env, Silent, redact};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::Hold;
 use super::repository::Repository;
 use super::server::{Failure, Server};
+use super::{Hold, Report};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
@@ -20,6 +21,7 @@ const CHECK_EVERY: Duration = Duration::from_secs(5);
 pub(super) struct Shared {
     pub repository: Repository,
     pub server: Server,
+    pub report: Arc<Report>,
     pub downloads: Semaphore,
 }
 
@@ -33,10 +35,12 @@ pub(super) struct Model {
 
 impl Model {
     pub async fn keep_loaded(&self, uri: &str, mut hold: Option<Hold>) -> Option<()> {
-        let (name, server) = (&self.name, &self.shared.server);
+        let (name, Shared { server, report, .. }) = (&self.name, &*self.shared);
+        report.begin(name, uri);
         self.persist("download", &mut hold, || self.download(uri)).await?;
         loop {
             self.persist("load", &mut hold, || server.load(name)).await?;
+            report.note(name, Load::Loaded);
             hold = None;
             info!("loaded");
             // A server that restarts comes back empty. One that never called the model ready cannot be asked.
@@ -48,12 +52,14 @@ impl Model {
                 }
                 self.pause(CHECK_EVERY).await?;
             }
+            report.note(name, Load::Waiting);
             warn!("the server has lost the model");
         }
     }
 
     pub async fn remove(&self) -> Option<()> {
-        let Shared { repository, server, .. } = &*self.shared;
+        let Shared { repository, server, report, .. } = &*self.shared;
+        report.forget(&self.name);
         self.persist("unload", &mut None, || server.unload(&self.name)).await?;
         self.persist("delete", &mut None, || async { Ok(block_in_place(|| repository.remove(&self.name))?) }).await?;
         info!("unloaded");
@@ -95,6 +101,7 @@ impl Model {
                 }
                 Err(Failure::Other(error)) => {
                     warn!(%error, "cannot {step} the model; trying again in {} s", pause.as_secs());
+                    self.shared.report.note(&self.name, Load::Failed(format!("cannot {step} the model: {error}")));
                     *hold = None;
                     self.pause(pause).await?;
                     pause = LONGEST_PAUSE.min(pause * 2);

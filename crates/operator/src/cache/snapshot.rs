@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use salver_api::Kind;
 use salver_api::config::{Config, ConfigError};
+use salver_api::trained_model::Load;
 use salver_plan::{Cluster, Installation, Key, Object, Store};
 
 use super::{Cache, Fetched, State};
@@ -48,6 +49,10 @@ impl Cluster for Snapshot<'_> {
 
     fn serves(&self, kind: Kind) -> bool {
         self.state.served.contains(&kind)
+    }
+
+    fn load(&self, model: &Key, fingerprint: &str) -> Option<Load> {
+        self.state.loads.get(model).filter(|(heard_of, _)| heard_of == fingerprint).map(|(_, load)| load.clone())
     }
 
     fn minor_version(&self) -> Option<u32> {

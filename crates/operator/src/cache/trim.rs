@@ -7,6 +7,8 @@ use salver_api::{Kind, keys};
 use salver_plan::{FRONT_PORT, Object, front_port, inject};
 use serde_json::{Value, json};
 
+use crate::loads::{PULLER, Puller};
+
 /// Marks a pod that lacks what the pod webhook gives, and that a controller would replace.
 pub(crate) const MISSED_INJECTION: &str = "salverMissedInjection";
 
@@ -39,11 +41,15 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         Kind::Pod => {
             let has_missed = value["metadata"]["ownerReferences"].is_array() && inject::has_missed_injection(&value);
             let port = front_port(&value);
+            let puller = puller(&value);
             let mut volumes = take(value.get_mut("spec"), "volumes");
             keep(Some(&mut value), &["metadata", "status"]);
             value[FRONT_PORT] = json!(port);
             if has_missed {
                 value[MISSED_INJECTION] = json!(true);
+            }
+            if let Some(puller) = puller {
+                value[PULLER] = json!(puller);
             }
             // It may be waiting for a Secret.
             if let Some(volumes) = volumes.as_array_mut().filter(|_| value["status"]["phase"] == "Pending") {
@@ -67,6 +73,18 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         _ => drop(take(Some(&mut value), "status")),
     }
     Arc::new(Object::new(kind, value))
+}
+
+fn puller(pod: &Value) -> Option<Puller> {
+    pod["metadata"]["annotations"].get(keys::internal::PULLER)?;
+    each(&pod["status"]["conditions"]).find(|it| it["type"] == "Ready" && it["status"] == "True")?;
+    let agent = each(&pod["spec"]["containers"]).find(|container| container["name"] == "agent")?;
+    let port = each(&agent["args"]).skip_while(|argument| *argument != "--component-port").nth(1)?;
+    Some(Puller {
+        address: pod["status"]["podIP"].as_str()?.parse().ok()?,
+        server_port: port.as_str()?.parse().ok()?,
+        may_report: each(&agent["ports"]).any(|port| port["containerPort"] == keys::AGENT_METRICS_PORT),
+    })
 }
 
 fn take(object: Option<&mut Value>, field: &str) -> Value {

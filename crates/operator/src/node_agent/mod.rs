@@ -1,26 +1,32 @@
-//! Runs on each node of a LocalModelNodeGroup, and does the two things that need the disk: it deletes the models that
-//! the node's LocalModelNode no longer lists, and reports those that have vanished. The operator does all the rest.
+//! Runs on each node of a LocalModelNodeGroup, and does what needs the disk: it publishes finished downloads, deletes
+//! the models that nothing wants or uses, and reports what the disk holds. The operator does all the rest.
 
 mod disk;
+mod sweep;
+mod tree;
+mod usage;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use disk::Disk;
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::Client;
 use kube::api::DynamicObject;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, watcher};
-use salver_api::Kind;
 use salver_api::model_node::{ModelNode, ModelState};
-use salver_plan::{Key, cache_folder};
+use salver_api::{Kind, keys};
+use salver_plan::Key;
+use salver_plan::cache_layout::{DOWNLOADS, PUBLISHED};
 use serde_json::json;
+use sweep::Sweep;
 use tokio::task::block_in_place;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::warn;
+use usage::Usage;
 
 use crate::api::{self, Api};
 
@@ -31,8 +37,11 @@ const LAST_CALL: Duration = Duration::from_secs(5);
 pub struct Options {
     pub node: String,
     pub group: String,
-    /// Holds a folder for each model.
+    /// The group's folder as the agent sees it, and as volumes name it.
     pub folder: PathBuf,
+    pub host_path: String,
+    /// Whether the volumes of services are an administrator's, and so have no label.
+    pub has_foreign_volumes: bool,
     pub check_every: Duration,
 }
 
@@ -66,39 +75,49 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) {
     }
 }
 
-async fn sweep(api: &Api, options: &Options, occasion: Occasion) -> Result<(), Box<dyn std::error::Error>> {
+type Error = Box<dyn std::error::Error>;
+
+async fn sweep(api: &Api, options: &Options, occasion: Occasion) -> Result<(), Error> {
     let (disk, path) = (Disk(&options.folder), api::path(&Key::new(Kind::ModelNode, "", &options.node)));
+    let _turn = block_in_place(|| disk.lock())?;
     // The disk is read first, so that a download which starts in between is never taken for a leftover.
-    let present = disk.models()?;
+    let (downloads, published) = (disk.folders(DOWNLOADS)?, disk.folders(PUBLISHED)?);
     let node: ModelNode = match api.read(&path).await? {
         Some(node) => serde_json::from_value(node)?,
         None if occasion == Occasion::Stop => ModelNode::default(),
         // The node is still in its group, so the list was deleted by hand or has yet to be made.
         None => return Ok(()),
     };
-    // Groups may share a folder, so the models of all of them are kept.
-    let wanted = Vec::from_iter(node.spec.local_models.iter().map(|model| cache_folder(&model.source_model_uri)));
-    for name in present.iter().filter(|name| !wanted.contains(name)) {
-        disk.discard(name)?;
-        info!(folder = name, "deleting a model that no cache wants");
-    }
-    block_in_place(|| disk.empty_trash())?;
-
+    let usage = Usage::of(&volumes(api, options).await?, &options.host_path, &node.spec.local_models);
+    let sweep = Sweep { disk, node: &node, usage };
+    let (mut states, outcome) = block_in_place(|| {
+        let states = sweep.publish(&options.group);
+        let sealed = sweep.seal();
+        let freed = sweep.free(PUBLISHED, &published).and(sweep.free(DOWNLOADS, &downloads));
+        (states, sealed.and(freed).and(sweep.seal()))
+    });
     // Only by the clock, so that a download which leaves nothing behind is not repeated without pause.
-    if occasion != Occasion::Timer {
-        return Ok(());
+    states.retain(|_, state| *state == ModelState::ModelDownloaded || occasion == Occasion::Timer);
+    for (cache, _) in states.iter().filter(|(_, state)| **state != ModelState::ModelDownloaded) {
+        warn!(cache, "the model is not on the disk, and will be downloaded again");
     }
-    let mut lost = BTreeMap::new();
-    for (model, name) in node.spec.local_models.iter().zip(&wanted) {
-        let is_ours = model.node_group.as_ref() == Some(&options.group);
-        if is_ours && node.state(model) == ModelState::ModelDownloaded && !disk.has(name)? {
-            warn!(cache = model.status_key(), "the model has vanished, and will be downloaded again");
-            lost.insert(model.status_key(), ModelState::ModelDownloadPending);
+    if !states.is_empty() {
+        let patch =
+            json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"modelStatus": states}});
+        match api.merge(&format!("{path}/status"), &patch).await {
+            // The change that came first brings another sweep.
+            Err(error) if error.is_conflict() => {}
+            written => drop(written?),
         }
     }
-    if !lost.is_empty() {
-        let metadata = json!({"resourceVersion": node.metadata.resource_version});
-        api.merge(&format!("{path}/status"), &json!({"metadata": metadata, "status": {"modelStatus": lost}})).await?;
+    Ok(outcome?)
+}
+
+async fn volumes(api: &Api, options: &Options) -> Result<Vec<PersistentVolume>, Error> {
+    let mut path = api::collection(Kind::PersistentVolume, "");
+    if !options.has_foreign_volumes {
+        path += &format!("?labelSelector={}%3D{}", keys::PART_OF_CACHE.0, keys::PART_OF_CACHE.1);
     }
-    Ok(())
+    let list: k8s_openapi::List<PersistentVolume> = serde_json::from_str(&api.read_text(&path).await?)?;
+    Ok(list.items)
 }

@@ -99,8 +99,13 @@ pub(super) async fn write(
     let mut contests = Vec::new();
     let (mut done, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(None));
     for step in steps {
+        // What one namespace refuses of a cache's children must not hold up those of the others.
+        let goes_on = matches!(&outcome, Ok(Some(Obstacle { key, .. }))
+            if Kind::OF_CACHES.contains(&owner.key.kind) && key.kind.is_namespaced());
         // Each slice is written whatever became of the others.
-        if !matches!(outcome, Ok(None)) && !matches!(step, Step::Apply(child) if child.key.kind == Kind::EndpointSlice)
+        if !goes_on
+            && !matches!(outcome, Ok(None))
+            && !matches!(step, Step::Apply(child) if child.key.kind == Kind::EndpointSlice)
         {
             break;
         }

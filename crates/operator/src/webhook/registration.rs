@@ -75,7 +75,7 @@ pub fn configurations(
     let rule = |kind: &Kind, operations: &[&str]| json!({"apiGroups": [kind.group()], "apiVersions": [kind.version()], "resources": [kind.plural()], "operations": operations, "scope": "*"});
     // The API server converts an object of another version to the one named here.
     let ours = || Kind::OURS.iter().map(|kind| rule(kind, &["CREATE", "UPDATE"]));
-    let guarded = [Kind::LlmConfig, Kind::ModelCache, Kind::NamespaceModelCache];
+    let guarded = [Kind::LlmConfig, Kind::ModelCache, Kind::NamespaceModelCache, Kind::NodeGroup];
     let validated = ours().chain(guarded.iter().map(|kind| rule(kind, &["DELETE"]))).collect();
     let mut inject = webhook("inject", json!([rule(&Kind::Pod, &["CREATE"])]));
     inject["objectSelector"] = json!({"matchExpressions": [{"key": keys::SERVICE_LABEL, "operator": "Exists"}]});

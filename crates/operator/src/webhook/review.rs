@@ -44,6 +44,8 @@ struct Request {
     #[serde(default)]
     object: Value,
     old_object: Option<Value>,
+    #[serde(default)]
+    options: Value,
 }
 
 #[derive(Default)]
@@ -156,6 +158,10 @@ impl Request {
     fn deleted(&self) -> Option<Key> {
         let old = self.old_object.as_ref().filter(|_| self.object.is_null())?;
         let kind = Kind::find(old["apiVersion"].as_str()?, old["kind"].as_str()?)?;
+        // Its volumes and claims stay, and so do the files behind them.
+        if Kind::OF_CACHES.contains(&kind) && self.options["propagationPolicy"] == "Orphan" {
+            return None;
+        }
         Some(Key::new(kind, &self.namespace, old["metadata"]["name"].as_str()?))
     }
 }

@@ -17,7 +17,7 @@ const SETTINGS: [&str; 7] = [
     gateway::WAIT_SECONDS,
 ];
 /// Those that Salver itself puts on objects of its kinds.
-const OURS: [&str; 4] = [keys::APPLIED, keys::MADE_FOR, keys::PROBE_LABEL, keys::STATE];
+const OURS: [&str; 5] = [keys::ALLOCATED, keys::APPLIED, keys::MADE_FOR, keys::PROBE_LABEL, keys::STATE];
 const PLACES: [&str; 6] = ["metadata", "spec", "spec.predictor", "spec.transformer", "spec.explainer", "spec.prefill"];
 
 /// A key that `old` has in the same place passes, so that no stored object is trapped.

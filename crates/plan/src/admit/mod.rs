@@ -107,6 +107,9 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
         schema.canonicalize(object);
         llm::defaults::apply(object, view);
     }
+    if kind == Kind::TrainedModel {
+        trained_model::drop_owner(object);
+    }
     if let Some(status) = status {
         object["status"] = status;
     }
@@ -189,6 +192,7 @@ pub fn validate_deletion(key: &Key, view: &View) -> Findings {
     match key.kind {
         Kind::LlmConfig => llm::config::validate_deletion(key, view, &mut findings),
         Kind::ModelCache | Kind::NamespaceModelCache => model_cache::validate::deletion(key, view, &mut findings),
+        Kind::NodeGroup => model_cache::validate::group_deletion(key, view, &mut findings),
         _ => {}
     }
     findings

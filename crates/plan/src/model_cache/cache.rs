@@ -9,10 +9,12 @@ use salver_api::config::LocalModel;
 use salver_api::keys::internal;
 use salver_api::llm::Named;
 use salver_api::model_cache::{CacheStatus, Copies, ModelCache, NodeState};
-use salver_api::model_node::{ModelNode, ModelState, NodeGroup};
+use salver_api::model_node::{ModelNode, ModelState, NodeGroup, NodeModel};
 use serde::Deserialize;
 
-use super::volumes::{Pair, serving_claim};
+use super::claims::{self, Serving};
+use super::layout::{self, serving_claim};
+use super::volumes::{self, Pair};
 use super::{affinity, entry, find_group};
 use crate::family::Family;
 use crate::{Failure, Key, Obstacle, Plan, Result, Tag, View};
@@ -59,28 +61,70 @@ pub(crate) fn plan(
     let failure = obstacle.map(|obstacle| obstacle.failure.clone());
     let mut plan = Plan { prune: true, finalizer: true, failure, ..Plan::default() };
     let (consumers, mut nodes) = (Consumer::all(key, view), BTreeMap::new());
+    // A workload may outlast its service's match, as a canary's stable version or as an orphan.
+    let workloads = view.tagged(Tag::Reads(key.clone()));
+    let reading = BTreeSet::from_iter(workloads.iter().map(|workload| &workload.key.namespace));
     for name in BTreeSet::from_iter(&cache.spec.node_groups) {
         let Some(group) = find_group(name, view)? else {
             plan.failure.get_or_insert_with(|| missing_group(name));
             continue;
         };
-        let downloads = Pair::for_downloads(key, name, &config.job_namespace);
+        let model = entry(key, cache, name);
+        nodes.extend(node_states(key, cache, &group, view));
+        let downloads = Pair::for_downloads(&model, name, &config.job_namespace);
         let users = consumers.iter().filter(|consumer| consumer.uses(key, name));
-        for namespace in BTreeSet::from_iter(users.map(|consumer| &consumer.key.namespace)) {
-            match Pair::for_services(key, name, namespace) {
-                pair if pair.claim == downloads.claim => {}
-                pair if config.disable_volume_management => pair.hold(&mut plan),
-                pair => pair.provide(key, &group, &live, &mut plan),
+        let matched = BTreeSet::from_iter(users.map(|consumer| &consumer.key.namespace));
+        for namespace in matched.union(&reading) {
+            let Serving { first, successor, is_outdated } =
+                Serving::of(&model, &serving_claim(&key.name, name), namespace, view);
+            if !matched.contains(namespace) && [&first, &successor].iter().all(|it| claims::user(it, view).is_none()) {
+                continue;
+            }
+            // An outdated claim that is someone else's is planned too, so that a takeover adopts it.
+            let needs_first = !is_outdated || claims::user(&first, view).is_some() || is_foreign(&first, view, &live);
+            let needs_successor = is_outdated || claims::user(&successor, view).is_some();
+            for (claim, _) in [(first, needs_first), (successor, needs_successor)].into_iter().filter(|it| it.1) {
+                match Pair::for_services(&model, &claim.name, namespace) {
+                    pair if pair.claim == downloads.claim => {}
+                    pair if config.disable_volume_management && !is_outdated => pair.hold(&live, &mut plan),
+                    pair => pair.provide(key, &group, &live, &mut plan),
+                }
             }
         }
-        downloads.provide(key, &group, &live, &mut plan);
-        nodes.extend(node_states(key, cache, &group, view));
+        if check_group(&model, &group).is_ok() {
+            downloads.provide(key, &group, &live, &mut plan);
+        }
     }
+    // Their group may have gone.
+    for claim in mounted_claims(&live, view) {
+        Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace).hold(&live, &mut plan);
+    }
+    volumes::adopt(key, &live, &mut plan);
     if let Some((node, _)) = nodes.iter().find(|(_, state)| **state == NodeState::NodeDownloadError) {
         let message = format!("node {node} cannot download the model; see `kubectl describe localmodelnode {node}`");
         plan.failure.get_or_insert(Failure::new("DownloadFailed", message));
     }
     Ok(Plan { status: status(nodes, &consumers), ..plan })
+}
+
+fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
+    let volume = Key::new(Kind::PersistentVolume, "", &layout::serving_volume(&claim.name, &claim.namespace));
+    view.get(&volume).is_some() && !live.owns(&volume)
+}
+
+/// Those of a cache's claims that a workload names.
+pub(super) fn mounted_claims(live: &Family, view: &View) -> Vec<Key> {
+    let claims = live.children(Kind::PersistentVolumeClaim).filter(|claim| !claim.terminating);
+    claims.map(|claim| claim.key.clone()).filter(|claim| claims::user(claim, view).is_some()).collect()
+}
+
+/// Only a folder on a node can be divided, and a namespace's files must not lie where another's claim reaches.
+pub(super) fn check_group(model: &NodeModel, group: &NodeGroup) -> Result<()> {
+    if model.namespace.is_none() || layout::host_path(&group.spec.persistent_volume_spec).is_some() {
+        return Ok(());
+    }
+    let message = "a namespace's cache needs a group with a `local` or `hostPath` volume, as any other is shared whole";
+    Err(Failure::new("SharedVolume", message))
 }
 
 fn node_states(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Vec<(String, NodeState)> {

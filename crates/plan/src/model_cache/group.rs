@@ -1,4 +1,4 @@
-//! LocalModelNodeGroup: the agent that frees its nodes' disks, and the room that is left on them.
+//! LocalModelNodeGroup: the agent that looks after its nodes' disks, and the room that is left on them.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::config::LocalModel;
@@ -7,7 +7,7 @@ use salver_api::{Kind, keys};
 use serde_json::json;
 
 use super::room::Room;
-use super::{affinity, label_value, metadata};
+use super::{affinity, label_value, layout, metadata};
 use crate::family::Family;
 use crate::{Child, Key, Obstacle, Plan, Result, View};
 
@@ -30,34 +30,31 @@ pub(crate) fn plan(
     })
 }
 
-/// The group's folder on each node, if its volumes are of a kind that has one.
-pub(super) fn host_path(group: &NodeGroup) -> Option<&str> {
-    let volume = &group.spec.persistent_volume_spec;
-    volume.local.as_ref().map(|local| &*local.path).or(volume.host_path.as_ref().map(|host| &*host.path))
-}
-
 fn agent(key: &Key, group: &NodeGroup, view: &View) -> Option<Child> {
     let installation = view.installation();
-    let seconds = view.config::<LocalModel>().resync_seconds.filter(|seconds| *seconds > 0).unwrap_or(60);
+    let (config, path) = (view.config::<LocalModel>(), layout::host_path(&group.spec.persistent_volume_spec)?);
+    let mut arguments = vec![
+        "node-agent".to_owned(),
+        format!("--group={}", key.name),
+        format!("--dir={}", keys::MODEL_DIR),
+        format!("--host-path={path}"),
+        format!("--check-every={}", config.resync_seconds.filter(|seconds| *seconds > 0).unwrap_or(60)),
+    ];
+    arguments.extend(config.disable_volume_management.then(|| "--all-volumes".to_owned()));
     let container = json!({
         "name": "agent",
         "image": installation.image,
         "imagePullPolicy": "IfNotPresent",
-        "args": [
-            "node-agent",
-            format!("--group={}", key.name),
-            format!("--dir={}/models", keys::MODEL_DIR),
-            format!("--check-every={seconds}"),
-        ],
+        "args": arguments,
         "env": [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
         "volumeMounts": [{"name": "models", "mountPath": keys::MODEL_DIR}],
         "resources": {"requests": {"cpu": "5m", "memory": "16Mi"}, "limits": {"memory": "256Mi"}},
-        // It deletes what any user's download has written, and needs no other power of root's.
+        // It links, seals and deletes what any user's download has written, and needs no other power of root's.
         "securityContext": {
             "runAsUser": 0,
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE", "FOWNER"]},
+            "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE", "FOWNER", "LINUX_IMMUTABLE"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -67,7 +64,7 @@ fn agent(key: &Key, group: &NodeGroup, view: &View) -> Option<Child> {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": affinity::selector(group)?}},
         "tolerations": [{"operator": "Exists"}],
         "containers": [container],
-        "volumes": [{"name": "models", "hostPath": {"path": host_path(group)?, "type": "DirectoryOrCreate"}}],
+        "volumes": [{"name": "models", "hostPath": {"path": path, "type": "DirectoryOrCreate"}}],
     });
     let labels = json!({keys::NAME_LABEL: keys::NODE_AGENT, keys::NODE_GROUP: label_value(&key.name)});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});

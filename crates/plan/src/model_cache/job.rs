@@ -1,15 +1,18 @@
 //! The Job that downloads one model onto one node.
+//!
+//! That of a namespace's cache runs in that namespace, so it has no account, Secret or network identity of any other.
 
 use k8s_openapi::api::core::v1::{
     Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration, Volume, VolumeMount,
 };
 use salver_api::config::LocalModel;
 use salver_api::model_node::NodeModel;
-use salver_api::storage_container::DOWNLOAD_JOB;
+use salver_api::storage_container::{DOWNLOAD_JOB, INIT_CONTAINER};
 use salver_api::{Kind, StringMap, keys};
 use serde_json::json;
 
-use super::{folder, label_value, metadata, volumes, with_digest};
+use super::volumes::Pair;
+use super::{label_value, layout, metadata, with_digest};
 use crate::inject::storage::{self, StoreRef};
 use crate::inject::{Site, ca_bundle, credentials};
 use crate::pod::{self, ContainerExt, given};
@@ -23,13 +26,18 @@ const SHORTEST_TTL: i32 = 60;
 /// A Job's pod cannot be edited, so its name holds a digest of it: mended credentials make a new Job.
 pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> Result<Child> {
     let config = view.config::<LocalModel>();
-    let site = Site { view, namespace: &config.job_namespace, annotations: &StringMap::new(), reader: None };
-    let mut pod = pod(&node.name, model, group, view);
+    let claim = Pair::for_downloads(model, group, &config.job_namespace).claim;
+    let site = Site { view, namespace: &claim.namespace, annotations: &StringMap::new(), reader: None };
+    let mut pod = pod(&node.name, model, &claim.name, view);
     let container = container(model, &mut pod, &site)?;
     pod.containers.push(container);
 
     let ttl = config.job_ttl_seconds.unwrap_or(3600).max(SHORTEST_TTL);
-    let spec = json!({"ttlSecondsAfterFinished": ttl, "template": {"spec": pod}});
+    let mut spec = json!({"ttlSecondsAfterFinished": ttl, "template": {"spec": pod}});
+    if model.namespace.is_some() {
+        // The proxy of a tenant's mesh would keep the pod from ever ending.
+        spec["template"]["metadata"] = json!({"labels": {"sidecar.istio.io/inject": "false"}});
+    }
     let name = with_digest(&format!("{}-{}", model.model_name, node.name), &spec["template"].to_string());
     let mut metadata = metadata(node, Some(site.namespace), &name);
     let labels =
@@ -39,12 +47,11 @@ pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> 
     Ok(Child::new(Kind::Job, metadata, "spec", spec))
 }
 
-fn pod(node: &str, model: &NodeModel, group: &str, view: &View) -> PodSpec {
+fn pod(node: &str, model: &NodeModel, claim: &str, view: &View) -> PodSpec {
     // On some clouds a node's name is not its hostname.
     let live = view.get(&Key::new(Kind::Node, "", node)).and_then(|node| node.shared::<Node>().ok());
     let hostname = live.and_then(|node| node.metadata.labels.as_ref()?.get(HOSTNAME).cloned());
-    let claim_name = volumes::download_claim(&model.model_name, given(&model.namespace), group);
-    let claim = PersistentVolumeClaimVolumeSource { claim_name, read_only: None };
+    let claim = PersistentVolumeClaimVolumeSource { claim_name: claim.to_owned(), read_only: None };
     // The nodes that models are cached on are mostly tainted, for their GPUs.
     let any_taint = Toleration {
         operator: Some("Exists".to_owned()),
@@ -70,16 +77,19 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     let uri = &model.source_model_uri;
     // The kubelet would put the value of a variable, such as a key, in place of `$(NAME)`.
     let arguments = pod::strings([&uri.replace('$', "$$"), keys::MODEL_DIR]);
-    let mut container = Container {
-        name: "kserve-localmodel-download".to_owned(),
-        resources: None,
-        ..storage::initializer(arguments.clone(), site.view)
-    };
-    let sub_path = Some(format!("models/{}", folder(uri)));
+    let name = "kserve-localmodel-download".to_owned();
+    let mut container = Container { name, ..storage::initializer(arguments.clone(), site.view) };
+    // A tenant's quota may ask for resources, and its volume is the model's folder itself.
+    let mut sub_path = None;
+    if model.namespace.is_none() {
+        (container.resources, sub_path) = (None, Some(format!("{}/{}", layout::DOWNLOADS, layout::folder(model))));
+    }
     container.mount(VolumeMount { sub_path, ..pod::mount(VOLUME, keys::MODEL_DIR, false) });
     add_credentials(&mut container, model, pod, site)?;
     let bundle = ca_bundle::source(&container, site);
-    if let Some(custom) = storage::first_container(uri, DOWNLOAD_JOB, site.view) {
+    // A container for Jobs may hold the job namespace's credentials. A tenant gets the one that its own pods would.
+    let workload = if model.namespace.is_some() { INIT_CONTAINER } else { DOWNLOAD_JOB };
+    if let Some(custom) = storage::first_container(uri, workload, site.view) {
         container = Container { args: Some(arguments), ..merge::over(&container, &custom.spec.container)? };
     }
     ca_bundle::mount(&mut container, pod, bundle);

@@ -6,14 +6,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::LocalModel;
 use salver_api::keys::{self, internal};
 use salver_api::model_cache::ModelCache;
+use salver_api::model_node::NodeModel;
 use salver_api::{Kind, StringMap};
 
-use super::folder;
-use super::volumes::serving_claim;
-use crate::View;
+use super::layout::{in_claim, serving_claim};
+use crate::{Key, View};
 
 /// Sets the labels and annotations that name the cache for `uri`, or removes them if there is none.
 pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
+    if awaits_cache(metadata, uri, view) {
+        return;
+    }
     let found = find(metadata, uri, view);
     let cache = found.as_ref().map(|(cache, _)| cache);
     let name = cache.and_then(|cache| cache.metadata.name.clone());
@@ -24,12 +27,33 @@ pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
     set(&mut metadata.annotations, internal::CACHE_CLAIM, claim);
 }
 
+/// Whether the service has been restored ahead of the cache that it was matched with.
+fn awaits_cache(metadata: &ObjectMeta, uri: &str, view: &View) -> bool {
+    let Some((model, claim)) = noted(metadata) else { return false };
+    let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key));
+    let kind = if model.namespace.is_some() { Kind::NamespaceModelCache } else { Kind::ModelCache };
+    annotation(keys::DISABLE_CACHE).is_none()
+        && annotation(keys::NODE_GROUP).is_none_or(|group| serving_claim(&model.model_name, group) == claim)
+        && below(&model.source_model_uri, uri).is_some()
+        && view.get(&Key::new(kind, model.namespace.as_deref().unwrap_or_default(), &model.model_name)).is_none()
+}
+
+/// The cache that a service or its pod was matched with, and the claim.
+pub(super) fn noted(metadata: &ObjectMeta) -> Option<(NodeModel, String)> {
+    let (labels, annotations) = (metadata.labels.as_ref()?, metadata.annotations.as_ref()?);
+    let model = NodeModel {
+        model_name: labels.get(internal::CACHE_LABEL)?.clone(),
+        namespace: labels.get(internal::CACHE_NAMESPACE_LABEL).and(metadata.namespace.clone()),
+        source_model_uri: annotations.get(internal::CACHE_URI)?.clone(),
+        ..NodeModel::default()
+    };
+    Some((model, annotations.get(internal::CACHE_CLAIM)?.clone()))
+}
+
 /// The `pvc://` URI of the cached copy of `uri`, if admission found one.
 pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
-    metadata.labels.as_ref()?.get(internal::CACHE_LABEL)?;
-    let annotations = metadata.annotations.as_ref()?;
-    let (source, claim) = (annotations.get(internal::CACHE_URI)?, annotations.get(internal::CACHE_CLAIM)?);
-    Some(format!("pvc://{claim}/models/{}/{}", folder(source), below(source, uri)?))
+    let (NodeModel { source_model_uri: source, .. }, claim) = noted(metadata)?;
+    Some(format!("pvc://{claim}/{}/{}", in_claim(&source), below(&source, uri)?))
 }
 
 /// The rest of `uri`, if it is `source` or lies below it.

@@ -9,9 +9,11 @@
 
 mod affinity;
 pub(crate) mod cache;
+pub(crate) mod claims;
 pub(crate) mod downloads;
 pub(crate) mod group;
 mod job;
+pub mod layout;
 mod matching;
 pub(crate) mod node;
 mod room;
@@ -28,11 +30,6 @@ use salver_api::{Kind, StringMap, keys};
 
 use crate::service::names::MAX_LABEL;
 use crate::{Key, Result, Tag, View};
-
-/// The name of the folder, under `models`, that holds a source's files on a node.
-pub fn folder(source: &str) -> String {
-    crate::digest(source)
-}
 
 /// A group that is being deleted counts as gone.
 fn find_group(name: &str, view: &View) -> Result<Option<Arc<NodeGroup>>> {
@@ -72,7 +69,7 @@ pub(crate) fn metadata(owner: &Key, namespace: Option<&str>, name: &str) -> Obje
 
 /// As much of `name` as fits a label beside a digest of `identity`.
 fn with_digest(name: &str, identity: &str) -> String {
-    let digest = &folder(identity)[..10];
+    let digest = &crate::digest(identity)[..10];
     let start: String = name.chars().take(MAX_LABEL - digest.len() - 1).collect();
     format!("{}-{digest}", start.trim_end_matches(['-', '.']))
 }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::model_node::NodeGroup;
+use salver_api::model_node::{NodeGroup, NodeModel};
 use salver_api::quantity::Amount;
 
-use super::caches_of;
+use super::{caches_of, entry, layout};
 use crate::{Key, Result, View};
 
 pub(super) struct Room {
     pub used: Amount,
     pub available: Amount,
-    /// The URIs that fit. Caches of one URI share a folder, and so count once.
-    sources: BTreeSet<String>,
+    /// The folders that fit.
+    folders: BTreeSet<String>,
 }
 
 impl Room {
@@ -21,17 +21,17 @@ impl Room {
         let mut caches = caches_of(group.metadata.name.as_deref().unwrap_or_default(), view)?;
         caches.sort_by_key(|(_, cache)| cache.metadata.creation_timestamp.clone());
         let mut room =
-            Room { used: Amount::ZERO, available: Amount::of(&group.spec.storage_limit), sources: BTreeSet::new() };
-        for (_, cache) in caches.iter().filter(|(key, _)| Some(key) != without) {
+            Room { used: Amount::ZERO, available: Amount::of(&group.spec.storage_limit), folders: BTreeSet::new() };
+        for (key, cache) in caches.iter().filter(|(key, _)| Some(key) != without) {
             let size = Amount::of(&cache.spec.model_size);
-            if size.fits(room.available) && room.sources.insert(cache.spec.source_model_uri.clone()) {
+            if size.fits(room.available) && room.folders.insert(layout::folder(&entry(key, cache, ""))) {
                 (room.used, room.available) = (room.used.plus(size), room.available.minus(size));
             }
         }
         Ok(room)
     }
 
-    pub fn holds(&self, source: &str) -> bool {
-        self.sources.contains(source)
+    pub fn holds(&self, model: &NodeModel) -> bool {
+        self.folders.contains(&layout::folder(model))
     }
 }

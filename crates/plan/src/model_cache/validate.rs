@@ -7,10 +7,11 @@ use salver_api::model_cache::ModelCache;
 use salver_api::model_node::NodeGroup;
 use salver_api::quantity::Amount;
 
-use super::cache::Consumer;
+use super::cache::{Consumer, check_group, mounted_claims};
 use super::room::Room;
-use super::{affinity, find_group, group};
+use super::{affinity, caches_of, claims, entry, find_group, layout};
 use crate::admit::Findings;
+use crate::family::Family;
 use crate::service::names::{MAX_LABEL, is_subdomain};
 use crate::{Key, View};
 
@@ -61,17 +62,34 @@ fn source(key: &Key, cache: &ModelCache, old: Option<&ModelCache>, view: &View) 
 }
 
 fn fit(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Result<(), String> {
+    let model = entry(key, cache, "");
+    check_group(&model, group).map_err(|failure| failure.message)?;
     let room = Room::of(group, Some(key), view).map_err(|failure| failure.message)?;
     let size = Amount::of(&cache.spec.model_size);
-    if size.fits(room.available) || room.holds(&cache.spec.source_model_uri) {
+    if size.fits(room.available) || room.holds(&model) {
         return Ok(());
     }
     Err(format!("the model needs {size}, and the group's storageLimit leaves {}", room.available))
 }
 
 pub(crate) fn deletion(cache: &Key, view: &View, findings: &mut Findings) {
+    let live = view.get(cache).and_then(|cache| cache.shared::<ModelCache>().ok());
+    let mounted = live.map(|live| mounted_claims(&Family::of(cache.kind, &live.metadata, view), view));
     if let Some(user) = Consumer::all(cache, view).first() {
         findings.refuse(&Path::default(), format!("{cache} is {}", used_by(user)));
+    } else if let Some(user) = mounted.iter().flatten().find_map(|claim| claims::user(claim, view)) {
+        let message = format!("{cache} is in use by {} in namespace {}", user.key, user.key.namespace);
+        findings.refuse(&Path::default(), message);
+    }
+}
+
+/// Its agent would go with it, and leave the files that are in use on the disks for good.
+pub(crate) fn group_deletion(group: &Key, view: &View, findings: &mut Findings) {
+    let users = caches_of(&group.name, view).unwrap_or_default().into_iter().find_map(|(cache, _)| {
+        Consumer::all(&cache, view).into_iter().find(|consumer| consumer.uses(&cache, &group.name))
+    });
+    if let Some(user) = users {
+        findings.refuse(&Path::default(), format!("{group} is {}", used_by(&user)));
     }
 }
 
@@ -89,7 +107,9 @@ pub(crate) fn node_group(group: &NodeGroup, findings: &mut Findings) {
     if affinity::selector(group).is_none() {
         findings.warn(&path.key("nodeAffinity"), "has no `required` terms, so the group has no nodes");
     }
-    if group::host_path(group).is_none() {
-        findings.warn(&path, "is neither `local` nor `hostPath`, so nothing will delete the files of a deleted cache");
+    if layout::host_path(&group.spec.persistent_volume_spec).is_none() {
+        let message = "is neither `local` nor `hostPath`, so each claim covers all of it, no pod waits for a download, \
+            and nothing deletes the files of a deleted cache";
+        findings.warn(&path, message);
     }
 }

@@ -2,63 +2,70 @@
 
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaimSpec, PersistentVolumeSpec};
 use salver_api::Kind;
-use salver_api::model_node::NodeGroup;
+use salver_api::model_node::{NodeGroup, NodeModel};
+use serde_json::Value;
 
-use super::metadata;
+use super::layout::{self, serving_claim, serving_volume};
+use super::{metadata, with_digest};
 use crate::family::Family;
+use crate::pod::given;
 use crate::{Child, Key, Plan};
 
-/// The claim that services mount, in their own namespace.
-pub(super) fn serving_claim(cache: &str, group: &str) -> String {
-    format!("{cache}-{group}")
-}
-
-/// The claim that Jobs mount, in the job namespace. `namespace` is the cache's.
-pub(super) fn download_claim(cache: &str, namespace: Option<&str>, group: &str) -> String {
-    match namespace {
-        Some(namespace) => format!("{cache}-{group}-{namespace}-download"),
-        None => serving_claim(cache, group),
-    }
+/// What a volume shows of its group's path.
+enum Extent {
+    Whole,
+    Download(String),
+    Published(String),
 }
 
 /// A volume, and the claim that it is for.
 pub(super) struct Pair {
     volume: Key,
     pub claim: Key,
+    extent: Extent,
 }
 
 impl Pair {
-    pub fn for_downloads(cache: &Key, group: &str, job_namespace: &str) -> Pair {
-        let namespace = Some(cache.namespace.as_str()).filter(|namespace| !namespace.is_empty());
-        let claim = download_claim(&cache.name, namespace, group);
-        let volume = if namespace.is_some() { claim.clone() } else { format!("{claim}-download") };
-        Pair::new(&volume, job_namespace, &claim)
+    /// The claim is where the Jobs run. That of a namespace's cache is within a tenant's reach.
+    pub fn for_downloads(model: &NodeModel, group: &str, job_namespace: &str) -> Pair {
+        let claim = serving_claim(&model.model_name, group);
+        let download = format!("{claim}-download");
+        let Some(namespace) = given(&model.namespace) else {
+            return Pair::new(&download, job_namespace, &claim, Extent::Whole);
+        };
+        let volume = with_digest(&download, &format!("{group} {}", layout::folder(model)));
+        Pair::new(&volume, namespace, &download, Extent::Download(layout::folder(model)))
     }
 
-    pub fn for_services(cache: &Key, group: &str, namespace: &str) -> Pair {
-        let claim = serving_claim(&cache.name, group);
-        Pair::new(&format!("{claim}-{namespace}"), namespace, &claim)
+    pub fn for_services(model: &NodeModel, claim: &str, namespace: &str) -> Pair {
+        Pair::new(&serving_volume(claim, namespace), namespace, claim, Extent::Published(layout::folder(model)))
     }
 
-    fn new(volume: &str, namespace: &str, claim: &str) -> Pair {
+    fn new(volume: &str, namespace: &str, claim: &str, extent: Extent) -> Pair {
         Pair {
             volume: Key::new(Kind::PersistentVolume, "", volume),
             claim: Key::new(Kind::PersistentVolumeClaim, namespace, claim),
+            extent,
         }
     }
 
-    pub fn hold<S>(self, plan: &mut Plan<S>) {
-        plan.held.extend([self.volume, self.claim]);
+    /// Keeps those of the two that exist.
+    pub fn hold<S>(self, live: &Family, plan: &mut Plan<S>) {
+        let volume = (self.is_usable(live) == Some(true)).then_some(self.volume);
+        plan.held.extend(volume.into_iter().chain([self.claim]));
+    }
+
+    /// A volume whose claim was deleted will never bind again. It is pruned, and then made anew.
+    fn is_usable(&self, live: &Family) -> Option<bool> {
+        let volume = live.child::<PersistentVolume>(Kind::PersistentVolume, &self.volume.name)?;
+        Some(!matches!(volume.status.unwrap_or_default().phase.as_deref(), Some("Released" | "Failed")))
     }
 
     /// Plans whichever of the two is missing. Neither can be edited once it is bound.
     pub fn provide<S>(self, cache: &Key, group: &NodeGroup, live: &Family, plan: &mut Plan<S>) {
-        let volume = live.child::<PersistentVolume>(Kind::PersistentVolume, &self.volume.name);
-        match volume.map(|volume| volume.status.unwrap_or_default().phase.unwrap_or_default()).as_deref() {
+        match self.is_usable(live) {
             None => plan.children.push(self.build_volume(cache, group)),
-            // Its claim was deleted, and it will never bind again. It is pruned, and then made anew.
-            Some("Released" | "Failed") => {}
-            Some(_) => plan.held.push(self.volume.clone()),
+            Some(is_usable) => plan.held.extend(is_usable.then(|| self.volume.clone())),
         }
         if live.owns(&self.claim) {
             plan.held.push(self.claim);
@@ -68,17 +75,30 @@ impl Pair {
     }
 
     fn build_volume(&self, cache: &Key, group: &NodeGroup) -> Child {
-        let spec = PersistentVolumeSpec {
+        let mut spec = PersistentVolumeSpec {
             // Or any waiting claim of its class could take it.
             claim_ref: Some(ObjectReference {
                 namespace: Some(self.claim.namespace.clone()),
                 name: Some(self.claim.name.clone()),
                 ..ObjectReference::default()
             }),
-            // Reclaiming one volume would erase the folder that all of them share.
+            // Reclaiming one volume would erase the folder that others share.
             persistent_volume_reclaim_policy: Some("Retain".to_owned()),
             ..group.spec.persistent_volume_spec.clone()
         };
+        match &self.extent {
+            Extent::Whole => {}
+            Extent::Download(folder) => narrow(&mut spec, layout::DOWNLOADS, folder),
+            Extent::Published(folder) => {
+                narrow(&mut spec, layout::PUBLISHED, folder);
+                // A hostPath takes no options.
+                if spec.host_path.is_none() {
+                    let options = spec.mount_options.get_or_insert_default();
+                    options.retain(|option| option != "rw" && option != "ro");
+                    options.push("ro".to_owned());
+                }
+            }
+        }
         Child::new(Kind::PersistentVolume, metadata(cache, None, &self.volume.name), "spec", spec)
     }
 
@@ -89,5 +109,25 @@ impl Pair {
         };
         let metadata = metadata(cache, Some(&self.claim.namespace), &self.claim.name);
         Child::new(Kind::PersistentVolumeClaim, metadata, "spec", spec)
+    }
+}
+
+/// The kubelet starts no pod on such a volume until the node agent has made its folder.
+fn narrow(volume: &mut PersistentVolumeSpec, area: &str, folder: &str) {
+    let Some(path) = layout::host_path(volume).map(|root| format!("{root}/{area}/{folder}")) else { return };
+    if let Some(local) = &mut volume.local {
+        local.path = path;
+    } else if let Some(host) = &mut volume.host_path {
+        (host.path, host.type_) = (path, Some("Directory".to_owned()));
+    }
+}
+
+/// Takes back, as they are, the volumes and claims that have lost their owner. Only then can they be pruned.
+pub(super) fn adopt<S>(cache: &Key, live: &Family, plan: &mut Plan<S>) {
+    let all = cache.kind.children().iter().flat_map(|kind| live.children(*kind));
+    for orphan in all.filter(|child| !child.terminating && !live.controls(&child.key)) {
+        let (Key { kind, namespace, name }, mut value) = (&orphan.key, orphan.decode::<Value>().unwrap_or_default());
+        let metadata = metadata(cache, kind.is_namespaced().then_some(namespace), name);
+        plan.children.push(Child::new(*kind, metadata, "spec", value["spec"].take()));
     }
 }

@@ -24,11 +24,7 @@ impl World {
         for object in ASSUMED.iter().flat_map(|kind| self.store.all(*kind)) {
             future.settle(object.key.kind, object.decode().unwrap_or_default());
         }
-        let mut round = || {
-            // Their services list them.
-            self.store.all(Kind::TrainedModel).for_each(|model| drop(future.plan(&model.key)));
-            self.services.iter().map(|input| (input, future.plan(&input.key))).collect()
-        };
+        let mut round = || self.services.iter().map(|input| (input, future.plan(&input.key))).collect();
         (1..ROUNDS).fold(round(), |_, _| round())
     }
 

@@ -194,4 +194,5 @@ fn leak(live: &Value, planned: &Value) -> Option<String> {
     let kept = account(live);
     (kept != account(planned))
         .then(|| format!("its pods run as the ServiceAccount {kept}, which its spec does not name"))
+        .or_else(|| crate::model_cache::claims::leak(live, planned))
 }

@@ -59,3 +59,23 @@ fn injecting_twice_changes_nothing() {
         assert_eq!(again, pods[0], "{uri}");
     }
 }
+
+#[test]
+fn one_file_of_a_claim_lands_in_the_folder_that_its_server_searches() {
+    for (path, argument, mounted) in [
+        ("a/iris.joblib", "--model_dir=/mnt/models", "/mnt/models/iris.joblib"),
+        ("a/v1.0", "--model_dir=/mnt/models", "/mnt/models"),
+        ("a/iris.joblib", "--file=/mnt/models", "/mnt/models"),
+    ] {
+        let server = runtime(
+            "own",
+            &format!(
+                "supportedModelFormats: [{{name: own}}], containers: [{{name: kserve-container, image: i, args: ['{argument}']}}]"
+            ),
+        );
+        let model = format!("model: {{modelFormat: {{name: own}}, runtime: own, storageUri: 'pvc://claim/{path}'}}");
+        let objects = render(&(iris(&model) + &server));
+        let mount = objects.at("Pod/iris-predictor", "/spec/containers/0/volumeMounts/0");
+        assert_eq!([&mount["subPath"], &mount["mountPath"]], [path, mounted]);
+    }
+}

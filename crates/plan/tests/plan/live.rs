@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::Config;
+use salver_api::trained_model::Load;
 use salver_api::{Kind, manifest};
 use salver_plan::{Cluster, Installation, Key, Object, Plan, Store, View, admit, merge};
 use serde_json::{Value, json};
@@ -21,6 +22,8 @@ pub struct Live {
     config: Config,
     pub installation: Installation,
     pub second: i64,
+    /// What the pods say of every TrainedModel.
+    pub load: Option<Load>,
 }
 
 fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
@@ -122,6 +125,10 @@ impl Cluster for Live {
 
     fn fetch(&self, key: &Key) -> Option<Arc<Object>> {
         self.store.get(key)
+    }
+
+    fn load(&self, _: &Key, _: &str) -> Option<Load> {
+        self.load.clone()
     }
 
     fn config(&self) -> &Config {

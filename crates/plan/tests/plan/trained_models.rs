@@ -1,6 +1,9 @@
 //! TrainedModels, and the sidecar that loads them.
 
 use salver_api::Kind;
+use salver_api::trained_model::Load;
+
+use salver_plan::Cluster;
 
 use super::live::{Live, alpha, key};
 use super::*;
@@ -16,16 +19,25 @@ fn listed(list: &Value) -> Value {
     json!(each(&serde_json::from_str(list.as_str().unwrap()).unwrap(), "/modelName"))
 }
 
-/// Plans a model, and gives its `Ready` condition.
+/// Gives the service the list that its plan would, plans a model, and gives that model's `Ready` condition.
 fn ready(live: &mut Live, name: &str) -> Value {
     let model = key(Kind::TrainedModel, name);
+    let service = key(Kind::InferenceService, "iris");
+    let children = live.store().get(&service).map(|_| live.plan(&service).unwrap().children);
+    let lists = children.into_iter().flatten().filter(|child| child.key.kind == Kind::ConfigMap);
+    lists.for_each(|list| live.add(&list.body.to_string()));
     live.pass(&model);
     let conditions = live.get(&model)["status"]["conditions"].take();
     conditions.as_array().unwrap().iter().find(|condition| condition["type"] == "Ready").unwrap().clone()
 }
 
 fn with_ready_service(predictor: &str, rest: &str) -> Live {
-    let mut live = Live::new(&(iris(predictor) + rest));
+    let server = runtime(
+        "server",
+        "supportedModelFormats: [{name: sklearn, autoSelect: true}], protocolVersions: [v2], containers: [{name: kserve-container, image: s}]",
+    );
+    let mut live = Live::new(&(iris(predictor) + &server + rest));
+    live.load = Some(Load::Loaded);
     let status = json!({"url": "http://iris.test", "conditions": [{"type": "Ready", "status": "True"}]});
     live.patch(&key(Kind::InferenceService, "iris"), json!({"status": status}));
     live
@@ -52,6 +64,37 @@ fn a_newcomer_never_takes_the_memory_of_a_loaded_model() {
 
     live.remove(&loaded);
     assert_eq!(ready(&mut live, "first-by-name")["status"], "True");
+}
+
+#[test]
+fn ready_means_loaded_and_the_last_word_on_a_spec_stands_while_no_pod_speaks() {
+    let mut live = with_ready_service(EMPTY, &model("a", "1"));
+    for (load, status, message) in [
+        (None, "Unknown", json!("the service's pods have yet to load the model")),
+        (Some(Load::Failed("pod p cannot".to_owned())), "False", json!("pod p cannot")),
+        (None, "False", json!("pod p cannot")),
+        (Some(Load::Loaded), "True", Value::Null),
+        (None, "True", Value::Null),
+    ] {
+        live.load = load;
+        let ready = ready(&mut live, "a");
+        assert_eq!((&ready["status"], &ready["message"]), (&json!(status), &message));
+    }
+    live.patch(&key(Kind::TrainedModel, "a"), json!({"metadata": {"generation": 2}}));
+    assert_eq!(ready(&mut live, "a")["status"], "Unknown");
+}
+
+#[test]
+fn a_copy_of_a_loaded_models_manifest_does_not_inherit_its_place() {
+    let mut live = with_ready_service(EMPTY, &(model("first", "256Mi") + &model("second", "768Mi")));
+    for name in ["first", "second"] {
+        live.second += 1;
+        ready(&mut live, name);
+    }
+    let mut copy = live.get(&key(Kind::TrainedModel, "first"));
+    copy["metadata"]["name"] = json!("copy");
+    live.add(&copy.to_string());
+    assert_eq!(ready(&mut live, "copy")["reason"], "MemoryResourceNotAvailable");
 }
 
 #[test]

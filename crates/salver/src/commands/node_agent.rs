@@ -19,9 +19,15 @@ pub struct Args {
     /// The LocalModelNodeGroup whose folder this is
     #[arg(long, value_name = "NAME")]
     group: String,
-    /// The folder that holds a folder for each model
+    /// Where the group's folder is mounted
     #[arg(long, value_name = "DIR")]
     dir: PathBuf,
+    /// The group's folder on the node
+    #[arg(long, value_name = "DIR")]
+    host_path: String,
+    /// Spare the files of every PersistentVolume, and not only of those that Salver made
+    #[arg(long)]
+    all_volumes: bool,
     /// How often to look for models that have vanished from the disk
     #[arg(long, value_name = "SECONDS", default_value = "60")]
     check_every: NonZeroU32,
@@ -34,7 +40,14 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
     let check_every = Duration::from_secs(args.check_every.get().into());
-    let options = Options { node: args.node, group: args.group, folder: args.dir, check_every };
+    let options = Options {
+        node: args.node,
+        group: args.group,
+        folder: args.dir,
+        host_path: args.host_path,
+        has_foreign_volumes: args.all_volumes,
+        check_every,
+    };
     node_agent::run(args.connection.client().await?, options, stop_on_signal()?).await;
     Ok(())
 }

@@ -22,9 +22,11 @@ fn a_cache_is_refused_with_the_cause() {
     ] {
         assert!(live.refusal(&manifest).contains(cause), "{cause}: {}", live.refusal(&manifest));
     }
-    for manifest in [sized("1073741824"), cache("red/twin", "s3://m/iris", "gpu", "").replace("1Gi", "2Gi")] {
+    for manifest in [sized("1073741824"), cache("red/twin", "s3://m/iris", "gpu", "")] {
         assert_eq!(live.refusal(&manifest), "");
     }
+    let shared = Live::new(&group("nfs", "1Gi").replace("local: {", "nfs: {server: s, "));
+    assert!(shared.refusal(&cache("red/own", "s3://m/own", "nfs", "")).contains("as any other is shared whole"));
 }
 
 #[test]

@@ -17,8 +17,8 @@ fn pod(plan: &Plan) -> &Value {
 }
 
 #[test]
-fn caches_of_one_uri_share_a_job_which_goes_when_it_is_done() {
-    let mut live = one_node(&(cache("iris", "s3://m/iris", "gpu", "") + &cache("red/own", "s3://m/iris", "gpu", "")));
+fn a_job_goes_when_it_is_done() {
+    let mut live = one_node(&cache("iris", "s3://m/iris", "gpu", ""));
     let (plan, _) = pass(&mut live);
     let [job] = &plan.children[..] else { panic!("{:?}", names(&plan)) };
     assert_eq!(pod(&plan)["nodeSelector"], json!({"kubernetes.io/hostname": "host-a"}));
@@ -30,7 +30,7 @@ fn caches_of_one_uri_share_a_job_which_goes_when_it_is_done() {
     ] {
         live.patch(&job.key, json!({"status": status}));
         let (plan, states) = pass(&mut live);
-        assert_eq!((plan.children, states), (vec![job.clone()], json!({"iris": state, "red/own": state})));
+        assert_eq!((plan.children, states), (vec![job.clone()], json!({"iris": state})));
     }
     let (plan, _) = pass(&mut live);
     assert!(plan.prune && plan.children.is_empty() && plan.status.is_none());
@@ -72,6 +72,10 @@ fn a_storage_container_for_jobs_makes_a_new_job() {
     assert_eq!(pod(&after)["containers"][0]["image"], "for-jobs");
     assert_eq!(pod(&after)["containers"][0]["args"], json!(["hf://org/iris", "/mnt/models"]));
     assert_ne!(names(&before), names(&after));
+
+    live.remove(&key(Kind::ModelCache, "iris"));
+    live.add(&cache("red/own", "hf://org/iris", "gpu", ""));
+    assert_eq!(pod(&pass(&mut live).0)["containers"][0]["image"], "for-pods");
 }
 
 #[test]
@@ -94,4 +98,34 @@ fn the_storage_limit_holds_back_a_download_and_evicts_nothing() {
     live.patch(&key(Kind::ModelNode, "a"), json!({"status": {"modelStatus": {"recent": "ModelDownloaded"}}}));
     live.add(&group("gpu", "1Gi"));
     assert_eq!(pass(&mut live).1["recent"], "ModelDownloaded");
+}
+
+#[test]
+fn each_namespace_downloads_into_a_folder_of_its_own_with_nothing_of_the_job_namespaces() {
+    let own = |name: &str, rest: &str| cache(name, "s3://m/iris", "gpu", rest);
+    let store = SECRET.replace("name: keys", "name: storage-config").replace("HF_TOKEN: aHVzaA==", "s3: e30=");
+    let caches =
+        own("blue/own", "") + &own("red/own", "serviceAccountName: s3") + &own("tan/own", "storage: {key: s3}");
+    let mut live = one_node(&(caches + ACCOUNT + SECRET + &store + &group("gpu", "3Gi")));
+    let (plan, states) = pass(&mut live);
+    assert_eq!([&states["red/own"], &states["tan/own"]], ["ModelDownloadError"; 2]);
+    assert_eq!(Vec::from_iter(plan.children.iter().map(|job| &*job.key.namespace)), ["blue"]);
+
+    live.add(&[ACCOUNT, SECRET].concat().replace("kserve-localmodel-jobs", "red"));
+    assert_eq!(pass(&mut live).0.children.len(), 2);
+    let [blue, red] = ["blue/own", "red/own"].map(|name| {
+        let plan = live.pass(&key(Kind::NamespaceModelCache, name));
+        plan.children[0].body["spec"]["local"]["path"].as_str().unwrap().to_owned()
+    });
+    assert!(blue != red && blue.starts_with("/gpu/models/") && !blue.ends_with(&salver_plan::digest("s3://m/iris")));
+}
+
+#[test]
+fn a_tenants_job_cannot_pass_for_a_download() {
+    let mut live = one_node(&cache("iris", "s3://m/iris", "gpu", ""));
+    let mut forged = pass(&mut live).0.children.remove(0).body;
+    forged["metadata"]["annotations"]["salver.dev/applied"] = json!("x");
+    (forged["metadata"]["namespace"], forged["status"]) = (json!("a-team"), json!({"succeeded": 1}));
+    live.add(&forged.to_string());
+    assert_eq!(pass(&mut live).1["iris"], "ModelDownloadPending");
 }

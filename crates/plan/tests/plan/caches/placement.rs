@@ -80,6 +80,9 @@ fn each_namespace_with_a_consumer_gets_a_claim_on_its_group() {
     let plan = live.pass(&iris);
     assert_eq!(names(&plan), ["/iris-cpu-blue", "/iris-gpu-red", "blue/iris-cpu", "red/iris-gpu"]);
     assert_eq!(plan.children[1].body["spec"]["claimRef"], json!({"namespace": "red", "name": "iris-gpu"}));
+    let volume = &plan.children[1].body["spec"];
+    assert_eq!(volume["local"]["path"], format!("/gpu/claims/{}", salver_plan::digest(IRIS)));
+    assert_eq!(volume["mountOptions"], json!(["ro"]));
     assert_eq!(plan.children[3].body["spec"]["volumeName"], "iris-gpu-red");
     assert_eq!(
         each(&plan.status.unwrap()["inferenceServices"], "/namespace"),
@@ -109,10 +112,43 @@ fn an_inference_service_mounts_the_longest_match_and_its_transformer_still_downl
     let pod = objects.at("Pod/iris-predictor", "/spec");
     assert_eq!(pod["initContainers"], Value::Null);
     assert_eq!(pod["volumes"][0]["persistentVolumeClaim"]["claimName"], "iris-gpu");
-    let folder = format!("models/{}/v2", salver_plan::cache_folder(IRIS));
+    let folder = format!("models/{}/v2", salver_plan::digest(IRIS));
     assert_eq!(pod["containers"][0]["volumeMounts"][0]["subPath"], folder);
     assert_eq!(objects.at("Pod/iris-transformer", "/spec/initContainers/0/args/0"), "s3://other/words");
 
     let confidential = iris(&MODEL.replace("storageUri", "confidential: {enabled: true}, storageUri"));
     assert_eq!(render(&(confidential + &around)).at("Pod/iris-predictor", "/spec/initContainers/0/args/0"), IRIS);
+}
+
+/// A Deployment whose pods mount the cache `iris`, and whose service is no longer matched with it.
+fn workload(namespace: &str) -> String {
+    let prefix = "internal.serving.kserve.io/localmodel";
+    let notes = format!("labels: {{{prefix}: iris}}, annotations: {{{prefix}-pvc-name: iris-gpu}}");
+    let fields =
+        format!("metadata: {{name: stable, namespace: {namespace}}}, spec: {{template: {{metadata: {{{notes}}}}}}}");
+    format!("---\n{{apiVersion: apps/v1, kind: Deployment, {fields}}}\n")
+}
+
+#[test]
+fn a_stable_version_gets_its_claim_although_its_service_has_moved_on() {
+    let (mut live, iris) = (two_groups(), key(Kind::ModelCache, "iris"));
+    live.pass(&iris);
+    live.add(&workload("red"));
+    assert_eq!(names(&live.pass(&iris)), ["/iris-gpu-red", "red/iris-gpu"]);
+
+    live.remove(&key(Kind::NodeGroup, "gpu"));
+    assert!(live.pass(&iris).keeps(&key(Kind::PersistentVolumeClaim, "red/iris-gpu")));
+    let refusal = live.with_view(&iris, |_, view| salver_plan::admit::validate_deletion(&iris, view).errors);
+    assert!(refusal[0].message.contains("in use by Deployment stable in namespace red"));
+}
+
+#[test]
+fn kserves_claim_is_asked_for_so_that_a_takeover_adopts_it_and_gets_a_successor() {
+    let (mut live, iris) = (two_groups(), key(Kind::ModelCache, "iris"));
+    live.pass(&iris);
+    live.add("{apiVersion: v1, kind: PersistentVolume, metadata: {name: iris-gpu-red}, spec: {local: {path: /gpu}}}");
+    live.add(&(consumer("red", "gpu") + &workload("red")));
+    let successor = format!("iris-gpu-{}", &salver_plan::digest(IRIS)[..8]);
+    let planned = ["/iris-gpu-red", &format!("/{successor}-red"), "red/iris-gpu", &format!("red/{successor}")];
+    assert_eq!(names(&live.plan(&iris).unwrap()), planned);
 }
