@@ -7,7 +7,10 @@ use std::process::Command;
 use crate::support::{Run, SALVER, repo};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let paths = fs::read_dir(repo("docs")).unwrap().map(|entry| entry.unwrap().path()).chain([repo("README.md")]);
+    let paths = fs::read_dir(repo("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain(["README.md", "CHANGELOG.md"].map(repo));
     let is_page = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "md");
     paths.filter(is_page).map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }

@@ -17,7 +17,7 @@ use crate::{Error, Result, Session, each, text};
 
 /// The kinds of which a plan may read objects that it did not make.
 const READ: [Kind; 5] = [Kind::Node, Kind::Gateway, Kind::HttpRoute, Kind::InferencePool, Kind::ServiceAccount];
-const READ_BY_NAME: [Kind; 2] = [Kind::Secret, Kind::WebhookConfiguration];
+const READ_BY_NAME: [Kind; 3] = [Kind::Secret, Kind::WebhookConfiguration, Kind::KnativeRevision];
 /// KServe makes some of these with no owner.
 const OF_CACHES: [Kind; 3] = [Kind::PersistentVolume, Kind::PersistentVolumeClaim, Kind::ModelNode];
 

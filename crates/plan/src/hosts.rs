@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::gateway::{ROUTE, Route};
+use salver_api::inference_service::Status;
 use salver_api::json::text;
 use salver_api::{Kind, keys};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::conditions::Verdict;
 use crate::state::State;
@@ -17,14 +18,32 @@ use crate::{Key, Object, Tag, View};
 
 /// The condition of a service that lacks one of its hosts.
 pub const CONDITION: &str = "HostsAvailable";
+/// The annotation of a status that names the hosts of a service with no URL.
+const KEPT: &str = "salver.dev/hosts";
 
 /// The hosts that a status names, in its URLs or in its route for the gateway.
 pub(crate) fn claimed(status: &Value, route: Option<&Route>) -> BTreeSet<String> {
     let components = status["components"].as_object().into_iter().flat_map(|all| all.values());
     let in_urls = components.chain([status]).filter_map(|it| Some(it["url"].as_str()?.split_once("://")?.1));
     let routed = route.into_iter().flat_map(|route| &route.components).flat_map(|it| it.hosts.keys());
+    let kept = text(&status["annotations"][KEPT]).split_whitespace();
     // A URL with a path is on a host that all share.
-    in_urls.filter(|host| !host.contains('/')).chain(routed.map(String::as_str)).map(str::to_owned).collect()
+    in_urls
+        .filter(|host| !host.contains('/'))
+        .chain(kept)
+        .chain(routed.map(String::as_str))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Keeps the hosts of `previous` in a status that has lost its URL, as that of a stopped service does.
+pub(crate) fn keep(status: &mut Status, previous: &Status) {
+    let had_any = previous.url.is_some() || previous.annotations.as_ref().is_some_and(|all| all.contains_key(KEPT));
+    let hosts = (status.url.is_none() && had_any).then(|| Vec::from_iter(claimed(&json!(previous), None)).join(" "));
+    let annotations = status.annotations.get_or_insert_default();
+    annotations.remove(KEPT);
+    annotations.extend(hosts.filter(|hosts| !hosts.is_empty()).map(|hosts| (KEPT.to_owned(), hosts)));
+    status.annotations.take_if(|all| all.is_empty());
 }
 
 pub(crate) struct Hosts<'a> {
@@ -81,11 +100,13 @@ impl<'a> Hosts<'a> {
     }
 }
 
-/// Two services name one host when they were planned at the same moment, or came from KServe.
-fn seniority(claimant: &Object, host: &str) -> (i64, i64, Key) {
+/// Two services name one host when they were planned at the same moment, or came from KServe. Of those, a
+/// cluster-local one has had no route for it.
+fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
     let service: Value = claimant.decode().unwrap_or_default();
     let created = text(&service["metadata"]["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second);
     let route: Route = serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
     let claimed = route.components.iter().find_map(|component| component.hosts.get(host).copied());
-    (claimed.unwrap_or(created), created, claimant.key.clone())
+    let is_private = service["metadata"]["labels"][keys::VISIBILITY_LABEL] == "cluster-local";
+    (is_private, claimed.unwrap_or(created), created, claimant.key.clone())
 }

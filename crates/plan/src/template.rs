@@ -34,6 +34,26 @@ pub(crate) struct Data {
     work: Budget,
 }
 
+/// The bytes of `source` that are not plain text. Braces in a literal or a comment end no action.
+fn length_of_actions(source: &str) -> usize {
+    let (mut rest, mut text) = (source.as_bytes(), 0);
+    let (mut is_action, mut closer): (bool, Option<&[u8]>) = (false, None);
+    while let Some(first) = rest.first() {
+        let mut step = 1;
+        match closer {
+            Some(end) if rest.starts_with(end) => (closer, step) = (None, end.len()),
+            Some(b"\"" | b"'") if *first == b'\\' => step = 2,
+            Some(_) => {}
+            None if rest.starts_with(if is_action { b"}}" } else { b"{{" }) => (is_action, step) = (!is_action, 2),
+            None if !is_action => text += 1,
+            None if rest.starts_with(b"/*") => (closer, step) = (Some(b"*/".as_slice()), 2),
+            None => closer = b"\"'`".contains(first).then(|| &rest[..1]),
+        }
+        rest = rest.get(step..).unwrap_or_default();
+    }
+    source.len() - text
+}
+
 impl Data {
     pub fn new(fields: &Value) -> Data {
         Data::with_dialect(fields, |template| template.missing_key(MissingKey::Invalid))
@@ -72,7 +92,7 @@ impl Data {
         if count("else") > MAX_ELSES {
             return Err(format!("the template passes the limit of {MAX_ELSES} else branches"));
         }
-        let actions: usize = source.split("{{").skip(1).map(|rest| rest.rfind("}}").unwrap_or(rest.len()) + 4).sum();
+        let actions = length_of_actions(source);
         let iterations = (MAX_LOOPING_WORK / actions.max(1)).clamp(1, MAX_ITERATIONS);
         let too_much = || format!("the templates pass the limit of {} MiB of actions run", MAX_WORK >> 20);
         if !self.work.spend(PRINT_WORK + actions * if count("range") > 0 { iterations } else { 1 }) {

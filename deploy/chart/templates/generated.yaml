@@ -18,6 +18,12 @@
 {{- end }}
 {{- range $object.webhooks }}
 {{- $_ := set .clientConfig.service "namespace" $namespace }}
+{{- /* An operator of format version 1 answers only at the path that its install set, until it is replaced. */}}
+{{- $service := .clientConfig.service }}
+{{- $bare := splitList "." .name | first | print "/" }}
+{{- range (lookup $object.apiVersion $object.kind "" $object.metadata.name).webhooks }}
+{{- if eq (dig "clientConfig" "service" "path" "" .) $bare }}{{ $_ := set $service "path" $bare }}{{ end }}
+{{- end }}
 {{- if $served }}
 {{- $term := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $served }}
 {{- $_ := set . "namespaceSelector" (dict "matchExpressions" (list $term)) }}

@@ -109,6 +109,33 @@ fn a_merge_of_valid_parts_is_a_valid_pod_and_salver_refuses_what_the_api_server_
     }
 }
 
+#[test]
+fn a_limit_that_was_filled_in_follows_a_later_request_and_one_that_was_written_stays() {
+    let Some(cluster) = Cluster::bare() else { return };
+    let _operator = Operator::install(&cluster, &[]);
+    let apply = |resources: Value| {
+        let container = json!({"name": "kserve-container", "image": "i", "resources": resources});
+        let service = object("InferenceService", "a", json!({"predictor": {"containers": [container]}}));
+        cluster.command("kubectl").args(["apply", "-f-"]).input(service.to_string()).try_run()?;
+        Ok::<_, String>(cluster.get("isvc", "a")["spec"]["predictor"]["containers"][0]["resources"].take())
+    };
+    let set = |path: &str, amount: &str| {
+        let path = format!("/spec/predictor/containers/0/resources/{path}");
+        let patch = json!([{"op": "replace", "path": path, "value": amount}]).to_string();
+        cluster.try_kubectl(&["patch", "isvc/a", "--type=json", "--patch", &patch])
+    };
+    assert_eq!(apply(json!({})).unwrap()["limits"]["cpu"], "1");
+    set("requests/cpu", "4").unwrap();
+    await_field(&cluster, "deployment/a-predictor", "/spec/template/spec/containers/0/resources/limits/cpu", "4");
+
+    apply(json!({"limits": {"cpu": "2"}})).unwrap();
+    assert!(set("requests/cpu", "3").unwrap_err().contains("at most its limit of 2"));
+    set("limits/cpu", "8").unwrap();
+    set("requests/cpu", "6").unwrap();
+    cluster.kubectl(&["label", "isvc/a", "team=a"]);
+    await_field(&cluster, "isvc/a", "/spec/predictor/containers/0/resources/requests/cpu", "6");
+}
+
 /// Fields of a container and of its pod, and whether those are valid.
 fn cases() -> Vec<(Value, Value, bool)> {
     let data = json!({"volumes": [{"name": "data"}]});

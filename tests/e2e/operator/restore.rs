@@ -185,3 +185,17 @@ fn an_export_an_orphaning_a_stop_and_a_deletion_bring_back_the_stable_version() 
     operator.settle();
     await_same(&cluster, &operator, &before);
 }
+
+#[test]
+fn an_orphan_that_the_new_spec_has_no_use_for_goes() {
+    let Some(cluster) = Cluster::with_controllers() else { return };
+    let _operator = Operator::install(&cluster, &[]);
+    cluster.apply(&service("iris", "", ""));
+    start_pods(&cluster);
+    await_field(&cluster, "ingress/iris", "/metadata/name", "iris");
+    cluster.kubectl(&["delete", "isvc/iris", "--cascade=orphan"]);
+    await_field(&cluster, "ingress/iris", "/metadata/ownerReferences", Value::Null);
+    let private = "labels: {networking.kserve.io/visibility: cluster-local}, annotations";
+    cluster.apply(&service("iris", "", "").replace("annotations", private));
+    await_gone(&cluster, "ingress/iris");
+}

@@ -11,7 +11,6 @@ use crate::operator::{await_condition, await_field, await_gone, configure, patch
 use crate::support::{Cluster, Minio, Request, Run, Runtime, SALVER, ensure, eventually, repo};
 
 #[test]
-#[ignore = "slow: tests/run --all"]
 fn many_models_share_a_server_and_a_cached_one_needs_no_store() {
     let Some(cluster) = Cluster::with_node() else { return };
     let (Some(()), Some(minio)) = (cluster.load_runtime(Runtime::MlServer), cluster.start_minio()) else { return };

@@ -73,7 +73,9 @@ fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
     await_condition(&cluster, "iris", "Ready", "True", "");
     assert_eq!(pods(), before);
     assert_eq!(cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"], traffic);
-    let paths = cluster.kubectl(&["get", "mutatingwebhookconfigurations", "-ojsonpath={..clientConfig.service.path}"]);
-    assert!(paths.split(' ').all(|path| path.len() > 32), "{paths}");
+    eventually("a token in each webhook's path", || {
+        let paths = cluster.kubectl(&["get", "mutatingwebhookconfigurations", "-ojsonpath={..service.path}"]);
+        ensure(paths.split(' ').all(|path| path.len() > 32), paths)
+    });
     predict().unwrap();
 }

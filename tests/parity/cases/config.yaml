@@ -48,7 +48,7 @@ cases:
     labels: {team: a, secret: a}
     annotations: {secret: a, autoscaling.knative.dev/initial-scale: "0"}
     spec: {predictor: {<<: *predictor, minReplicas: 0}}
-  tuned-all: {config: *tuned, labels: {team: a}, spec: {<<: *all, transformer: {<<: *custom, logger: {mode: all}}}}
+  tuned-all: {config: *tuned, labels: {team: b}, spec: {<<: *all, transformer: {<<: *custom, logger: {mode: all}}}}
   gpu-type:
     profiles: *standard
     annotations: {serving.kserve.io/autoscalerClass: none}

@@ -46,7 +46,10 @@ class Players:
         orphans = list(filter(is_orphan, objects.values()))
         for orphan in orphans:
             self._api.delete(orphan)
-        return bool(orphans)
+        orphaning = [obj for obj in objects.values() if obj["metadata"].get("finalizers") == ["orphan"]]
+        for obj in orphaning:
+            self._api.patch(obj, {"metadata": {"finalizers": None}})
+        return bool(orphans or orphaning)
 
     def _run_pods(self, objects: dict[str, Object], fate: str) -> bool:
         """Only a certificate depends on pods, and each new one costs KServe a key, so most cases have none."""

@@ -75,6 +75,19 @@ def labels_editable(pair: Pair) -> None:
 
 
 @rule
+def every_scheme(pair: Pair) -> None:
+    """A model may have any URI that the initializer downloads, such as gs://. KServe takes hf:// and s3:// alone."""
+    _runs_if(pair, lambda service: _failed_with(service, "unsupported schema in model URI"))
+
+
+@rule
+def credentials_in_pods_only(pair: Pair) -> None:
+    """A cached model's URI stands in the pod template, and not on the Deployment."""
+    for theirs, _ in pair.each("Deployment"):
+        theirs["metadata"]["annotations"].pop("internal.serving.kserve.io/localmodel-sourceuri", None)
+
+
+@rule
 def pool_without_route(pair: Pair) -> None:
     """With no route, no gateway need accept the pool. KServe waits for one for ever."""
     for theirs, ours in pair.each(SERVICE):

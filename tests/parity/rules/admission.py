@@ -51,6 +51,12 @@ def no_server(pair: Pair) -> None:
 
 
 @rule
+def invalid_pod(pair: Pair) -> None:
+    """A service whose pods the API server would refuse is refused at admission."""
+    _refused_if(pair, lambda service: _failed_with(service, r"is invalid: \[?spec\.template\.spec"))
+
+
+@rule
 def long_name_unrouted(pair: Pair) -> None:
     """With no route, a name needs no valid host."""
     is_unrouted = pair.config["ingress"].get("disableIngressCreation", False)

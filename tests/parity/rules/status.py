@@ -98,3 +98,12 @@ def failed_copies(pair: Pair) -> None:
         model = dig(theirs, "status", "modelStatus") or {}
         if model.get("transitionStatus") == "BlockedByFailedLoad" and "lastFailureInfo" in model:
             model["copies"]["failedCopies"] = 1
+
+
+@rule
+def hosts_kept(pair: Pair) -> None:
+    """A stopped service keeps its hosts from other services, by naming them in the status's salver.dev/hosts."""
+    for theirs, ours in pair.each("InferenceService"):
+        hosts = dig(ours, "status", "annotations", "salver.dev/hosts")
+        if hosts and pair.earlier and not dig(theirs, "status", "url"):
+            theirs["status"].setdefault("annotations", {})["salver.dev/hosts"] = hosts

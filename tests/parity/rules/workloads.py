@@ -61,16 +61,6 @@ def credentials_in_pods_only(pair: Pair) -> None:
 
 
 @rule
-def state_stored(pair: Pair) -> None:
-    """A service names in salver.dev/state what a restore needs: its namespace's runtime, and its stable templates."""
-    for theirs, ours in pair.each("InferenceService"):
-        state = json.loads(dig(ours, "metadata", "annotations", "salver.dev/state") or "{}")
-        if state and state.keys() <= {"runtime", "stable", "paused"}:
-            annotations = theirs["metadata"].setdefault("annotations", {})
-            adopt(annotations, ours["metadata"]["annotations"], "salver.dev/state")
-
-
-@rule
 def fresh_metadata(pair: Pair) -> None:
     """Services and Ingresses follow edits to labels and annotations. KServe leaves them as they were made."""
     if not pair.earlier:
@@ -80,6 +70,16 @@ def fresh_metadata(pair: Pair) -> None:
             adopt(theirs["metadata"], deployment["metadata"], "labels", "annotations")
     for theirs, _ in pair.each("Ingress"):
         adopt(theirs["metadata"], pair.service_of(theirs)["metadata"], "annotations")
+
+
+@rule
+def state_stored(pair: Pair) -> None:
+    """A service names in salver.dev/state what a restore needs: the runtime that was chosen, and its stable templates."""
+    for theirs, ours in pair.each("InferenceService"):
+        state = json.loads(dig(ours, "metadata", "annotations", "salver.dev/state") or "{}")
+        if state and state.keys() <= {"runtime", "clusterRuntime", "stable", "paused"}:
+            annotations = theirs["metadata"].setdefault("annotations", {})
+            adopt(annotations, ours["metadata"]["annotations"], "salver.dev/state")
 
 
 @rule
@@ -152,6 +152,19 @@ def art_arguments(pair: Pair) -> None:
         for name, theirs, _ in _pods(pair) if own else []:
             if name == f"{name_of(service)}-explainer" and theirs["containers"][0]["args"][-2 * len(own) :] == own * 2:
                 del theirs["containers"][0]["args"][-len(own) :]
+
+
+@rule
+def own_flag_wins(pair: Pair) -> None:
+    """A flag in a model's args replaces its runtime's. KServe passes both."""
+    for workload, predictor in _predictors(pair):
+        own = dig(predictor, "model", "args") or []
+        flags = {argument.partition("=")[0] for argument in own if argument.startswith("--")}
+        for name, theirs, _ in _pods(pair) if flags else []:
+            arguments = _named(theirs["containers"], "kserve-container").get("args", [])
+            if name == workload and own[0] in arguments:
+                start = arguments.index(own[0])
+                arguments[:start] = [old for old in arguments[:start] if old.partition("=")[0] not in flags]
 
 
 @rule

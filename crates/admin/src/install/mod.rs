@@ -73,7 +73,7 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
         prune_bindings(session, &options.namespace, &objects).await?;
         session.say("Salver is ready.");
     }
-    upgrade::report_pending(session, &options).await
+    upgrade::review_services(session, &options, record.is_some()).await
 }
 
 /// Leaves out the CRDs that KServe installed, so that it can have the cluster back.

@@ -113,6 +113,7 @@ fn service_rules() -> Vec<Value> {
         rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
         // For those that were created while Salver was away, and so have no model.
         rule("", &["pods"], &["delete"]),
+        rule(Kind::KnativeRevision.group(), &[Kind::KnativeRevision.plural()], &["get"]),
         rule("", &["events"], &["create", "patch"]),
     ]);
     // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may bind.

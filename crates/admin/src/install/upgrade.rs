@@ -13,6 +13,7 @@ use super::Options;
 use crate::error::Doing;
 use crate::session::for_all;
 use crate::survey::Survey;
+use crate::takeover::adopt;
 use crate::{Error, Result, Session, each, settings, text, title};
 
 pub(super) const VERSION: (&str, &str) = ("app.kubernetes.io/version", env!("CARGO_PKG_VERSION"));
@@ -78,7 +79,7 @@ pub(super) async fn restore_configuration(session: &Session, home: &str) -> Resu
 }
 
 /// Counts the services that keep their pod templates, and names those whose templates hold a leak.
-pub(super) async fn report_pending(session: &Session, options: &Options) -> Result<()> {
+pub(super) async fn review_services(session: &Session, options: &Options, was_taken_over: bool) -> Result<()> {
     let mut has_workloads = false;
     for labels in keys::CHILD_SELECTORS {
         let first =
@@ -91,6 +92,10 @@ pub(super) async fn report_pending(session: &Session, options: &Options) -> Resu
     let bare =
         Installation { namespace: options.namespace.clone(), image: options.image.clone(), ..Default::default() };
     let survey = Survey::take(session, settings::live(session, &options.namespace).await?.unwrap_or(bare)).await?;
+    if was_taken_over {
+        // A takeover of format version 1 left children unmarked, which a restore would then not give back.
+        adopt::children(session, &survey).await?;
+    }
     let owners = survey.owners(Kind::ROUTED);
     let pending =
         for_all(owners.iter().map(async |owner| Ok(survey.plan(session, owner, &mut Fetched::new()).await?.pending)));

@@ -35,9 +35,10 @@ pub(crate) fn patch(child: &Value, owner: &Key) -> Option<Value> {
             patch[field][key] = value.clone();
         }
     }
-    // By this the operator knows an object with no owner for its own.
-    if metadata["ownerReferences"].is_null() && metadata["annotations"][keys::APPLIED].is_null() {
-        patch["annotations"][keys::APPLIED] = json!("adopted");
+    // By this the operator knows an object for its own that has no owner, now or after a restore.
+    let has_owner = !metadata["ownerReferences"].is_null();
+    if metadata["annotations"][keys::APPLIED].is_null() && (!has_owner || Kind::ROUTED.contains(&owner.kind)) {
+        patch["annotations"][keys::APPLIED] = json!(if has_owner { handover::UNTOUCHED } else { "adopted" });
     }
     if was_written_by_kserve(child) {
         // KServe wrote with updates. A field that an update owns would outlive its removal from Salver's apply.
@@ -46,7 +47,7 @@ pub(crate) fn patch(child: &Value, owner: &Key) -> Option<Value> {
     (patch != json!({})).then(|| json!({"metadata": patch}))
 }
 
-pub(super) async fn children(session: &Session, survey: &Survey) -> Result<()> {
+pub(crate) async fn children(session: &Session, survey: &Survey) -> Result<()> {
     let adopt = async |(child, owner): (&Key, &Key)| session.edit(&api::path(child), |live| patch(live, owner)).await;
     for_all(survey.unadopted.iter().map(adopt)).await.map(drop)
 }
@@ -98,7 +99,7 @@ mod tests {
         let ours = entry(MANAGER, "Apply", json!({"f:spec": {"f:a": {}, "f:b": {}}}));
         assert_eq!(
             adoption,
-            json!({"metadata": {"labels": {keys::SERVICE_LABEL: "iris"}, "managedFields": [other, ours]}})
+            json!({"metadata": {"labels": {keys::SERVICE_LABEL: "iris"}, "annotations": {keys::APPLIED: "never"}, "managedFields": [other, ours]}})
         );
         json_patch::merge(&mut child, &adoption);
         assert_eq!(patch(&child, &owner), None);

@@ -89,6 +89,7 @@ pub(super) async fn write(
     fetched: &mut Fetched,
 ) -> Result<Written, ApiError> {
     let mut stale = operator.cache.children(owner, fetched);
+    stale.extend(operator.cache.orphans(&owner.key));
     stale.retain(|child| !plan.keeps(&child.key));
     // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
     let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
@@ -288,7 +289,11 @@ fn fingerprint(live: &Value) -> String {
 /// Why `live` may not be written, if it is not ours. Ours are those that we control, and those that we once wrote for a
 /// service of this name and that were orphaned.
 pub fn holder(child: &Child, owner: &Object, live: &Object, value: &Value) -> Option<String> {
-    let was_ours = || live.is_for(&owner.key) && value["metadata"]["annotations"][keys::APPLIED].is_string();
+    // The children of an LLM may bear another's name.
+    let is_guest =
+        owner.key.kind == Kind::LlmService && value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
+    let was_ours =
+        || (live.is_for(&owner.key) || is_guest) && value["metadata"]["annotations"][keys::APPLIED].is_string();
     let noun = if Kind::OF_CACHES.contains(&owner.key.kind) { "cache" } else { "service" };
     let holder = match &live.controller {
         _ if live.belongs_to(&owner.key, &owner.uid) => return None,

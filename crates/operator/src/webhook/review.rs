@@ -90,7 +90,8 @@ async fn answer(
 ) -> Result<Json<Value>, Response> {
     let started = Instant::now();
     let Json(Review { request }) = Json::from_bytes(&body).map_err(IntoResponse::into_response)?;
-    let is_quick = body.len() <= QUICK_REVIEW;
+    // A validation plans the service, and a small one may name a costly runtime.
+    let is_quick = body.len() <= QUICK_REVIEW && name != "validate";
     let review = |view: &View| {
         let verdict = if is_quick { webhook(&request, view) } else { block_in_place(|| webhook(&request, view)) };
         view.config_error().filter(|error| !error.has_fallback).map_or(verdict, |error| Err(error.to_string()))
@@ -173,6 +174,7 @@ fn joined(errors: &[FieldError]) -> String {
 fn default(request: &Request, view: &View) -> Result<Allowed, String> {
     let Some(kind) = request.checked_kind() else { return Ok(Allowed::default()) };
     let mut object = request.object.clone();
+    request.old_object.iter().for_each(|old| admit::refit_resources(&mut object, old, view));
     admit::default(kind, &mut object, view).map_err(|errors| joined(&errors))?;
     match request.old_object.as_ref().map(|old| old["metadata"]["annotations"].get(keys::STATE)) {
         None => admit::set_first_finalizer(kind, &mut object),

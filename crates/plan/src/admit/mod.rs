@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::pod::{ContainerExt, given};
+pub use crate::service::defaults::refit_resources;
 use crate::{Key, View, graph, llm, model_cache, runtime, service, trained_model};
 
 #[derive(Debug, Default)]
@@ -45,7 +46,7 @@ impl Findings {
     }
 
     pub(crate) fn check_env(&mut self, path: &Path, container: &Container) {
-        if container.var("PYTHONPATH").is_some() {
+        if container.var(FORBIDDEN_VARIABLE).is_some() {
             self.refuse(
                 &path.key("env"),
                 "PYTHONPATH may not be set, since it would let a model's files replace the server's code",
@@ -77,6 +78,8 @@ impl Findings {
     }
 }
 
+pub(crate) const FORBIDDEN_VARIABLE: &str = "PYTHONPATH";
+
 /// Checks `object` against its kind's full schema, and fills in its defaults.
 pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
     let (Some(schema), Some(fields)) = (Schema::of_kind(kind), object.as_object_mut()) else { return Ok(()) };
@@ -91,7 +94,6 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     }
     if kind == Kind::InferenceService {
         schema.canonicalize(object);
-        service::defaults::refit_resources(object);
         let mut service: InferenceService = typed(object).map_err(|error| vec![error])?;
         service.status = status.as_ref().and_then(|status| Deserialize::deserialize(status).ok());
         service::defaults::apply(&mut service, view);

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{is_held, is_untouched};
 use crate::inject::storage;
+use crate::model_cache::claims;
 use crate::runtime::{self, Need};
-use crate::{Key, Object, Tag, View};
+use crate::{Key, Object, Tag, View, merge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,6 +48,9 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
         let is_asleep =
             workload["metadata"]["annotations"][gateway::SCALING].is_string() && workload["spec"]["replicas"] == 0;
         risks.note(is_asleep, Effect::Wake, "it is asleep, and KServe cannot scale it from zero");
+        let first = service["metadata"]["annotations"][keys::internal::CACHE_CLAIM].as_str();
+        let has_moved = claims::of_template(&workload["spec"]["template"]).is_some_and(|claim| Some(claim) != first);
+        risks.note(has_moved, Effect::Restart, "KServe moves it back to its cache's first claim");
         match owner.key.kind {
             Kind::LlmService if is_salvers => llm_workload(workload, view, &mut risks),
             Kind::LlmService => {}
@@ -56,7 +60,7 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
     match owner.decode::<InferenceService>() {
         _ if workloads.is_empty() => {}
         Ok(typed) if owner.key.kind == Kind::InferenceService => {
-            predictor(&typed, view, &mut risks);
+            predictor(&typed, &workloads, view, &mut risks);
             if is_salvers {
                 inference_service(&typed, &service, &workloads, &mut risks);
             }
@@ -104,12 +108,19 @@ fn plain_workload(service: &Value, workload: &Value, view: &View, risks: &mut Ri
 }
 
 /// What KServe does on every pass, whoever made the workloads.
-fn predictor(service: &InferenceService, view: &View, risks: &mut Risks) {
+fn predictor(service: &InferenceService, workloads: &[Value], view: &View, risks: &mut Risks) {
     let (predictor, namespace) = (&service.spec.predictor, service.namespace());
     let multi_node = predictor.worker_spec.is_some();
     risks.note(multi_node, Effect::Restart, "KServe makes its workers anew on every pass");
     let (Some(model), Some(status)) = (predictor.model.as_deref(), &service.status) else { return };
     let Ok(best) = runtime::select(&Need { model, namespace, multi_node }, None, view) else { return };
+    let own = model.server.container.args.as_deref().unwrap_or_default();
+    let server = best.runtime.spec.pod.containers.iter().find(|it| it.name == keys::MAIN_CONTAINER);
+    let base = server.and_then(|it| it.args.as_deref()).unwrap_or_default();
+    let merged = merge::arguments(base, own);
+    let has_word = |word: &String| workloads.iter().any(|workload| workload["spec"].to_string().contains(word));
+    let has_dropped = base.iter().any(|word| !merged.contains(word) && !has_word(word));
+    risks.note(has_dropped, Effect::Restart, "KServe also passes the runtime's flags that the model's args replace");
     let current = match best.key.kind {
         Kind::ServingRuntime => &status.serving_runtime_name,
         _ => &status.cluster_serving_runtime_name,

@@ -91,9 +91,13 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     Some(json!(mark).to_string())
 }
 
+/// What a takeover puts in [`keys::APPLIED`], so that the child is known for Salver's should it lose its owner.
+pub const UNTOUCHED: &str = "never";
+
 /// Whether Salver has never written this child.
 pub fn is_untouched(child: &Object) -> bool {
-    child.decode().is_ok_and(|child: Value| child["metadata"]["annotations"][keys::APPLIED].is_null())
+    let applied = child.decode().map(|child: Value| child["metadata"]["annotations"][keys::APPLIED].clone());
+    applied.is_ok_and(|applied| applied.is_null() || applied == UNTOUCHED)
 }
 
 /// A service that has been marked.
@@ -120,7 +124,8 @@ impl<'a> Hold<'a> {
         };
         // A mark of format version 1 covers the bookkeeping too. It is written anew with the next status.
         let own = own_digest(&service, keys::is_bookkeeping);
-        let is_same = mark.own == own || mark.own == own_digest(&service, |key| key == keys::LAST_APPLIED);
+        let is_same =
+            mark.own == own || mark.own == own_digest(&service, |key| [keys::LAST_APPLIED, keys::STATE].contains(&key));
         let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
         Some(Hold { owner, service, mark: Mark { own, ..mark }, is_edited })
     }

@@ -4,7 +4,7 @@ mod forecast;
 pub(crate) mod hold;
 
 pub use forecast::{Effect, Risk, forecast};
-pub use hold::{Withheld, is_held, is_untouched, mark};
+pub use hold::{UNTOUCHED, Withheld, is_held, is_untouched, mark};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, StringMap, keys};
 

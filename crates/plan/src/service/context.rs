@@ -42,7 +42,8 @@ impl<'a> Context<'a> {
         let (mode, live) = (mode(service, view), Family::of(Kind::InferenceService, &service.metadata, view));
         let mut service = service.clone();
         defaults::modernize(&mut service.spec.predictor);
-        let state = State::of(&service.metadata);
+        let mut state = State::of(&service.metadata);
+        state.confine(service.name(), view);
         Context { previous: service.status.take().unwrap_or_default(), service, mode, view, live, rollout, state }
     }
 

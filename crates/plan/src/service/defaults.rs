@@ -95,28 +95,27 @@ fn resources(container: &mut Container, view: &View) {
     container.resources = merge::over(&defaults, &own).map_or(own.resources, |merged: Container| merged.resources);
 }
 
-/// Takes out the requests and limits that an earlier defaulting stored, where they conflict with what `kubectl apply`
-/// now sets. They are then filled in anew.
-pub(crate) fn refit_resources(service: &mut Value) {
+/// Takes out of an update the requests and limits that an earlier defaulting stored, where they conflict with what it
+/// changes. They are then filled in anew.
+pub fn refit_resources(service: &mut Value, old: &Value, view: &View) {
     let applied = text(&service["metadata"]["annotations"][keys::LAST_APPLIED]);
-    let Some(applied) =
-        applied.contains("\"resources\"").then(|| serde_json::from_str::<Value>(applied).ok()).flatten()
-    else {
-        return;
-    };
+    let applied: Value = serde_json::from_str(applied).unwrap_or_default();
     for container in ["predictor/containers/0", "transformer/containers/0", "explainer/containers/0", "explainer/art"] {
-        let pointer = format!("/spec/{container}");
-        if let Some((stored, written)) = service.pointer_mut(&pointer).zip(applied.pointer(&pointer)) {
-            let (mut defaulted, own) =
-                (json!({"resources": stored["resources"]}), json!({"resources": written["resources"]}));
-            merge::give_way(&mut defaulted, &own);
-            for list in ["requests", "limits"] {
-                let amounts = stored.pointer_mut(&format!("/resources/{list}")).and_then(Value::as_object_mut);
-                let is_stale = |name: &str, amount: &Value| {
-                    own["resources"][list][name].is_null() && defaulted["resources"][list][name] != *amount
-                };
-                amounts.into_iter().for_each(|all| all.retain(|name, amount| !is_stale(name, amount)));
-            }
+        let pointer = format!("/spec/{container}/resources");
+        let Some((new, old)) = service.pointer_mut(&pointer).zip(old.pointer(&pointer)) else { continue };
+        let defaults = json!(view.config::<ServiceRules>().resource.requirements());
+        let (written, updated) = (applied.pointer(&pointer).unwrap_or(&Value::Null), new.clone());
+        let mut fitted = json!({"resources": old});
+        merge::give_way(&mut fitted, &json!({"resources": updated}));
+        for (list, other) in [("requests", "limits"), ("limits", "requests")] {
+            let is_stale = |name: &str, amount: &Value| {
+                let may_be_ours = [&defaults[list][name], &old[other][name]].contains(&amount);
+                let is_left = old[list][name] == *amount && old[other][name] != updated[other][name];
+                let conflicts = fitted["resources"][list][name] != *amount;
+                may_be_ours && !defaults[list][name].is_null() && written[list][name].is_null() && is_left && conflicts
+            };
+            let amounts = new.get_mut(list).and_then(Value::as_object_mut);
+            amounts.into_iter().for_each(|all| all.retain(|name, amount| !is_stale(name, amount)));
         }
     }
 }

@@ -132,4 +132,14 @@ fn the_forecast_names_what_kserve_would_do_differently() {
     assert_eq!(forecast("annotations: {salver.dev/idle-seconds: '5'}", "", ""), [Effect::Restart]);
     let class = "annotations: {serving.kserve.io/autoscalerClass: hpa}";
     assert_eq!(forecast(class, "scaleMetric: rps", ""), [Effect::FailToUpdate]);
+
+    let server = SERVER.replace("name: kserve-container", "name: kserve-container, args: [--port=1]");
+    let model = OWN.replace("modelFormat", "args: [--port=2], modelFormat");
+    let mut live = Live::new(&(runtime("own", &server) + &service("name: iris", &format!("predictor: {{{model}}}"))));
+    let iris = key(Kind::InferenceService, "iris");
+    live.pass(&iris);
+    assert!(live.with_view(&iris, handover::forecast)[0].cause.contains("the runtime's flags"));
+    let moved = json!({"metadata": {"annotations": {salver_api::keys::internal::CACHE_CLAIM: "iris-gpu-0123abcd"}}});
+    live.patch(&key(Kind::Deployment, "iris-predictor"), json!({"spec": {"template": moved}}));
+    assert!(live.with_view(&iris, handover::forecast).iter().any(|risk| risk.cause.contains("first claim")));
 }

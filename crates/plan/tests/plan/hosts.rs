@@ -73,3 +73,31 @@ fn a_restore_in_the_other_order_gives_the_host_to_the_same_service() {
     let first = add(&mut live, "prod", "fraud-eu");
     assert_eq!([has_host(&mut live, &first), has_host(&mut live, &later)], [true, false]);
 }
+
+#[test]
+fn a_stopped_service_keeps_its_host() {
+    let mut live = Live::default();
+    live.installation.has_gateway = false;
+    let first = add(&mut live, "prod", "fraud-eu");
+    live.pass(&first);
+    let later = add(&mut live, "eu-prod", "fraud");
+    live.patch(&first, json!({"metadata": {"annotations": {keys::STOP: "true"}}}));
+    live.pass(&first);
+    live.pass(&first);
+    assert!(live.get(&first)["status"]["url"].is_null() && !has_host(&mut live, &later));
+    live.patch(&first, json!({"metadata": {"annotations": {keys::STOP: "false"}}}));
+    live.pass(&first);
+    assert_eq!(live.get(&first)["status"]["url"], format!("http://{HOST}"));
+}
+
+#[test]
+fn of_two_that_name_a_host_already_the_public_one_keeps_it() {
+    let mut live = Live::default();
+    let [private, public] =
+        [("eu-prod", "fraud"), ("prod", "fraud-eu")].map(|(namespace, name)| add(&mut live, namespace, name));
+    live.patch(&private, json!({"metadata": {"labels": {keys::VISIBILITY_LABEL: "cluster-local"}}}));
+    for service in [&private, &public] {
+        live.patch(service, json!({"status": {"url": format!("http://{HOST}")}}));
+    }
+    assert!(has_host(&mut live, &public));
+}

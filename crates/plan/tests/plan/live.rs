@@ -95,6 +95,7 @@ impl Live {
         for child in &plan.children {
             let mut body = child.body.clone();
             body["status"] = self.store.get(&child.key).map_or(Value::Null, |_| self.get(&child.key)["status"].take());
+            body.as_object_mut().unwrap().retain(|_, field| !field.is_null());
             if key.can_own(&child.key) {
                 body["metadata"]["ownerReferences"] = json!([{"apiVersion": "", "kind": "", "name": "", "uid": owner["metadata"]["uid"], "controller": true}]);
             }

@@ -35,16 +35,6 @@ fn limits_rise_to_a_request_and_requests_fall_to_a_limit() {
 }
 
 #[test]
-fn a_limit_that_was_filled_in_earlier_follows_a_later_request() {
-    let applied = json!({"spec": {"predictor": {"containers": [{"resources": {"requests": {"cpu": 4}}}]}}});
-    let stored = "predictor: {containers: [{image: i, resources: {requests: {cpu: 4}, limits: {cpu: 1}}}]}";
-    let metadata =
-        format!("name: iris, annotations: {{kubectl.kubernetes.io/last-applied-configuration: '{applied}'}}");
-    assert_eq!(field(&service(&metadata, stored), "resources/limits/cpu"), "4");
-    assert_fails(&service("name: iris", stored), "the request for cpu is 4, and must be at most its limit of 1");
-}
-
-#[test]
 fn a_services_flag_replaces_its_runtimes() {
     assert_eq!(field(&over("args: [--port=3000, --a]", "args: [--port=4000]"), "args"), json!(["--a", "--port=4000"]));
 }
@@ -94,6 +84,8 @@ fn a_runtimes_template_cannot_do_unbounded_work() {
     assert_fails(&over(&format!("args: ['{looping}']"), ""), "of actions");
     let looping = format!("{{{{range 1000}}}}{}{{{{end}}}}", "{{$a := 1}}".repeat(3500));
     assert_fails(&over(&format!("args: ['{looping}']"), ""), "with a range");
+    let hidden = format!(r#"{{{{range 1000}}}}{{{{$x := and "}}}}" {} "{{{{"}}}}{{{{end}}}}"#, "1 ".repeat(20_000));
+    assert_fails(&over(&format!("args: ['{hidden}']"), ""), "with a range");
     let many = vec![format!("'{{{{range 9}}}}{}{{{{end}}}}'", "{{$a := 1}}".repeat(100)); 50].join(", ");
     assert_fails(&over(&format!("args: [{many}]"), ""), "1 MiB of actions");
 }
@@ -125,7 +117,7 @@ fn each_component_logs_as_its_own_logger_says() {
     };
     let own = "containers: [{name: kserve-container, image: i}]";
     let spec = format!(
-        "predictor: {{{own}, {}}}, transformer: {{{own}, {}}}, explainer: {{{own}, logger: {{url: ''}}}}",
+        "predictor: {{{own}, {}}}, transformer: {{{own}, {}}}, explainer: {{{own}, logger: {{url: '', mode: all}}}}",
         logger(2),
         logger(3)
     );

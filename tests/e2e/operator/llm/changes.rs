@@ -11,7 +11,6 @@ fn edit(cluster: &Cluster, spec: Value) {
 }
 
 #[test]
-#[ignore = "slow: tests/run --all"]
 fn labels_rules_prefill_and_the_scheduler_follow_the_spec() {
     let Some(cluster) = cluster() else { return };
     let operator = Operator::install(&cluster, &[]);

@@ -1,11 +1,13 @@
 //! The Knative Service.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::{ComponentStatus, Traffic};
 use salver_api::{Kind, keys};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 use super::revision;
@@ -55,7 +57,13 @@ pub(super) fn plan(cx: &Context, workload: &Workload, status: Option<&ComponentS
         let template = repeatable(live["spec"]["template"].take());
         is_rolled_out.then(|| Stable { revision: rolled_out.clone(), template, replicas: None })
     };
-    let stable = revision::is_held_back(&workload.spec).then(|| stored.cloned().or_else(running)).flatten();
+    // After a rollback to the revision before, the Service's own template is the rejected one.
+    let earlier = || {
+        let revision = cx.view.fetch::<Value>(Kind::KnativeRevision, cx.service.namespace(), rolled_out.as_ref()?);
+        Some(Stable { revision: rolled_out.clone(), template: template_of(&revision.ok()??), replicas: None })
+    };
+    let stable =
+        revision::is_held_back(&workload.spec).then(|| stored.cloned().or_else(running).or_else(earlier)).flatten();
     wanted.children.push(match stable.as_ref().filter(|_| rolled_out.is_none()) {
         Some(stable) => {
             build(cx, &Workload::pinned(workload.role, &workload.name, &workload.spec, &stable.template), status)
@@ -63,6 +71,15 @@ pub(super) fn plan(cx: &Context, workload: &Workload, status: Option<&ComponentS
         None => build(cx, workload, status),
     });
     wanted.stable.extend(stable.map(|stable| (workload.name.clone(), stable)));
+}
+
+/// The template that a Revision was made from.
+fn template_of(revision: &Value) -> Value {
+    let written = |field: &str| {
+        let all = revision["metadata"][field].as_object().into_iter().flatten();
+        BTreeMap::from_iter(all.filter(|(key, _)| !key.starts_with("serving.knative.dev/")))
+    };
+    json!({"metadata": {"labels": written("labels"), "annotations": written("annotations")}, "spec": revision["spec"]})
 }
 
 fn build(cx: &Context, workload: &Workload, status: Option<&ComponentStatus>) -> Child {

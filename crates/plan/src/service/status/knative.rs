@@ -49,7 +49,12 @@ pub(super) fn condition_names(role: Role) -> [String; 2] {
 
 pub(super) fn observe(cx: &Context, role: Role, status: &mut ComponentStatus, conditions: &mut Conditions) -> Observed {
     let name = cx.name_of(role);
-    let Live { metadata, spec, status: live } = cx.live.child(Kind::KnativeService, &name).unwrap_or_default();
+    let found = cx.live.child(Kind::KnativeService, &name);
+    if found.is_none() {
+        // The next Knative Service gives the same names to other revisions.
+        (status.latest_rolledout_revision, status.previous_rolledout_revision) = (None, None);
+    }
+    let Live { metadata, spec, status: live } = found.unwrap_or_default();
     let pods = pods::with_label(
         &cx.live,
         keys::KNATIVE_REVISION_LABEL,
