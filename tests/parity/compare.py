@@ -24,7 +24,9 @@ def _brief(value: Any) -> str:
 
 
 def without_bookkeeping(obj: Object) -> Object:
-    result: Object = merged(obj, {"metadata": {"annotations": {"salver.dev/applied": None, "salver.dev/template": None}}})
+    result: Object = merged(
+        obj, {"metadata": {"annotations": {"salver.dev/applied": None, "salver.dev/template": None}}}
+    )
     return result
 
 

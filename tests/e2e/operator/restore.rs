@@ -79,6 +79,12 @@ fn wipe(cluster: &Cluster) {
     });
 }
 
+fn create_missing(cluster: &Cluster, manifests: String) {
+    let errors =
+        cluster.command("kubectl").args(["create", "-f-"]).input(manifests).try_run().err().unwrap_or_default();
+    assert!(errors.lines().all(|it| it.contains("AlreadyExists")), "{errors}");
+}
+
 /// Creates objects as Velero does: with no UID, status, owner or cluster IP, and with its own labels.
 pub(super) fn restore(cluster: &Cluster, objects: &[Value]) {
     let stripped = |object: &Value| {
@@ -97,12 +103,7 @@ pub(super) fn restore(cluster: &Cluster, objects: &[Value]) {
         object
     };
     let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects.iter().map(stripped))});
-    // It passes over what exists.
-    let created = cluster.command("kubectl").args(["create", "-f-"]).input(list.to_string()).try_run();
-    assert!(
-        created.as_ref().err().is_none_or(|errors| errors.lines().all(|it| it.contains("AlreadyExists"))),
-        "{created:?}"
-    );
+    create_missing(cluster, list.to_string());
 }
 
 #[test]
@@ -120,13 +121,8 @@ fn a_backup_is_restored_in_either_order() {
     }
 
     // The restore wrote the first one's fields, and the second one's have no manager at all.
-    cluster.kubectl(&[
-        "patch",
-        "deployment/own-predictor",
-        "--type=merge",
-        "--patch",
-        r#"{"metadata": {"managedFields": [{}]}}"#,
-    ]);
+    let forget_managers = || patch(&cluster, "deployment/own-predictor", json!({"metadata": {"managedFields": [{}]}}));
+    forget_managers();
     patch(&cluster, "llmisvc/chat", json!({"spec": {"template": null}}));
     patch(
         &cluster,
@@ -134,13 +130,7 @@ fn a_backup_is_restored_in_either_order() {
         json!({"spec": {"containers": [{"name": "kserve-container", "image": "own", "tty": true}]}}),
     );
     await_field(&cluster, "deployment/own-predictor", "/spec/template/spec/containers/0/tty", true);
-    cluster.kubectl(&[
-        "patch",
-        "deployment/own-predictor",
-        "--type=merge",
-        "--patch",
-        r#"{"metadata": {"managedFields": [{}]}}"#,
-    ]);
+    forget_managers();
     cluster.apply(RUNTIME);
     patch(
         &cluster,
@@ -177,11 +167,7 @@ fn an_export_an_orphaning_a_stop_and_a_deletion_bring_back_the_stable_version() 
     let exported = cluster.kubectl(&["get", &format!("{OWNERS},servingruntimes,deployments"), "-oyaml"]);
     wipe(&cluster);
     // A Deployment that the operator has made first has another UID than the exported one.
-    let applied = cluster.command("kubectl").args(["create", "-f-"]).input(exported).try_run();
-    assert!(
-        applied.as_ref().err().is_none_or(|errors| errors.lines().all(|it| it.contains("AlreadyExists"))),
-        "{applied:?}"
-    );
+    create_missing(&cluster, exported);
     operator.settle();
     await_same(&cluster, &operator, &before);
 }

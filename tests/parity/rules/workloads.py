@@ -74,7 +74,7 @@ def fresh_metadata(pair: Pair) -> None:
 
 @rule
 def state_stored(pair: Pair) -> None:
-    """A service names in salver.dev/state what a restore needs: the runtime that was chosen, and its stable templates."""
+    """A service names in salver.dev/state what a restore needs: its runtime, and its stable templates."""
     for theirs, ours in pair.each("InferenceService"):
         state = json.loads(dig(ours, "metadata", "annotations", "salver.dev/state") or "{}")
         if state and state.keys() <= {"runtime", "clusterRuntime", "stable", "paused"}:
