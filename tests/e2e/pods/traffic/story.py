@@ -188,9 +188,14 @@ def a_host_stays_with_its_first_namespace():
     for name, namespace in [("a-b", "c"), ("a", "b-c")]:
         kubectl("create", "namespace", namespace)
         apply(name, {"predictor": {"containers": [container(namespace)]}}, namespace)
-        settle(name, namespace)
-        assert predict(f"{GATEWAY}/{namespace}/{name}")["mark"] == namespace
+        path = f"{GATEWAY}/{namespace}/{name}"
+        until("a pod to answer", lambda path=path: ask(path, {"instances": [1]})[0] == 200)
+        assert predict(path)["mark"] == namespace
         assert predict(GATEWAY, Host="a-b-c.example.com")["mark"] == "c"
+    until("the Ingress", lambda: ask(f"{INGRESS}/health", Host="a-b-c.example.com")[0] == 200)
+    assert {predict(INGRESS, Host="a-b-c.example.com")["mark"] for _ in range(10)} == {"c"}
+    conditions = {it["type"]: it.get("reason") for it in get("isvc", "a", "b-c")["status"]["conditions"]}
+    assert conditions["HostsAvailable"] == "HostTaken"
 
 
 def cluster_local_services_stay_inside():
