@@ -60,6 +60,14 @@ def downloads_in_the_namespace(pair: Pair) -> None:
 
 
 @rule
+def runtime_stored(pair: Pair) -> None:
+    """A service names the runtime that was chosen in salver.dev/state."""
+    for theirs, ours in pair.each("InferenceService"):
+        if ours["metadata"]["annotations"].get("salver.dev/state", "").startswith('{"clusterRuntime":'):
+            adopt(theirs["metadata"]["annotations"], ours["metadata"]["annotations"], "salver.dev/state")
+
+
+@rule
 def one_node_agent(pair: Pair) -> None:
     """KServe's agent runs on the node `a` alone here, so nothing starts or reports a download on `b`."""
     for name, _ in _named(pair.salver, "Job"):

@@ -78,7 +78,8 @@ def state_stored(pair: Pair) -> None:
     for theirs, ours in pair.each("InferenceService"):
         state = json.loads(dig(ours, "metadata", "annotations", "salver.dev/state") or "{}")
         if state and state.keys() <= {"runtime", "clusterRuntime", "stable", "paused"}:
-            annotations = theirs["metadata"].setdefault("annotations", {})
+            # An earlier rule may have given the same object to a child.
+            annotations = theirs["metadata"]["annotations"] = dict(theirs["metadata"].get("annotations", {}))
             adopt(annotations, ours["metadata"]["annotations"], "salver.dev/state")
 
 
