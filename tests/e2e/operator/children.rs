@@ -272,3 +272,20 @@ fn a_service_keeps_its_old_port_until_a_pod_answers_on_the_new_one() {
     start_pods(&cluster);
     eventually("the sidecar's port", || ensure(leads_to() == json!([9081, null]), leads_to()));
 }
+
+#[test]
+fn a_canary_that_is_promoted_before_its_service_has_moved_leaves_that_the_old_port() {
+    // With no gateway pod, the Service never moves.
+    let Some(cluster) = Cluster::with_controllers() else { return };
+    let operator = Operator::install(&cluster, &["--gateway"]);
+    cluster.apply(&service("iris", "", ""));
+    start_pods(&cluster);
+    await_condition(&cluster, "iris", "Ready", "True", "");
+    cluster.apply(&service("iris", "", "logger: {mode: all}, canaryTrafficPercent: 50"));
+    await_shares(&cluster, "iris", &[50, 50]);
+    start_pods(&cluster);
+    cluster.apply(&service("iris", "", "logger: {mode: all}"));
+    eventually("a third pod", || ensure(list(&cluster, "pods").len() == 3, "two"));
+    operator.settle();
+    assert_eq!(cluster.get("service", "iris-predictor")["spec"]["ports"][0]["targetPort"], 8080);
+}

@@ -62,7 +62,7 @@ cases:
       predictor:
         model: {<<: *model, ports: [{name: http, containerPort: 8000}, {name: grpc, containerPort: 9000}, {name: metrics, containerPort: 9100}]}
   unnamed-port: {spec: {predictor: {model: {<<: *model, ports: [{containerPort: 8000}, {name: grpc, containerPort: 9000}]}}}}
-  probe-without-port: {spec: {predictor: {model: {<<: *model, readinessProbe: {httpGet: {path: /ready}}}}}, refused: readinessProbe}
+  probe-without-port: {spec: {predictor: {model: {<<: *model, readinessProbe: {httpGet: {path: /ready}}}}}}
   grpc-only: {spec: {predictor: {model: {<<: *model, ports: [{name: h2c, containerPort: 9000}]}}}}
   transformer-and-explainer: {spec: *all}
   transformer-args:

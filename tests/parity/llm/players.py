@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 
 from .. import statuses as core
-from ..api import Api, Refused
+from ..api import Api, Refused, address, until
 from ..objects import Object, dig, key, merged, new
 from . import statuses
 from .kinds import ADD_ONS, SERVICE
@@ -48,8 +48,13 @@ class Players:
             self._api.delete(orphan)
         orphaning = [obj for obj in objects.values() if obj["metadata"].get("finalizers") == ["orphan"]]
         for obj in orphaning:
-            self._api.patch(obj, {"metadata": {"finalizers": None}})
+            self._finish_orphaning(obj)
         return bool(orphans or orphaning)
+
+    def _finish_orphaning(self, obj: Object) -> None:
+        """Only a Deployment that is about to be made anew is deleted in this way."""
+        self._api.patch(obj, {"metadata": {"finalizers": None}})
+        until("its successor", lambda: self._api.call("GET", address(obj))["metadata"]["uid"] != obj["metadata"]["uid"])
 
     def _run_pods(self, objects: dict[str, Object], fate: str) -> bool:
         """Only a certificate depends on pods, and each new one costs KServe a key, so most cases have none."""
