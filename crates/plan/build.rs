@@ -1,4 +1,5 @@
-//! Gives the planner a digest of its own source, by which it tells an upgrade from an edit. See `src/rollout`.
+//! Gives the planner a digest of its own source, by which it tells an upgrade from an edit. See
+//! `src/rollout`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -18,7 +19,9 @@ fn hash(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     if !path.is_dir() {
         return fs::read(path).map(|content| content.hash(hasher));
     }
-    let mut entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut entries = fs::read_dir(path)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     entries.sort();
     entries.iter().try_for_each(|entry| hash(entry, hasher))
 }

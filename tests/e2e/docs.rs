@@ -12,12 +12,17 @@ fn pages() -> Vec<(PathBuf, String)> {
         .map(|entry| entry.unwrap().path())
         .chain(["README.md", "CHANGELOG.md"].map(repo));
     let is_page = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "md");
-    paths.filter(is_page).map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+    paths
+        .filter(is_page)
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 /// The text between each `start` and the next `end`.
 fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split(start).skip(1).filter_map(move |rest| Some(rest.split_once(end)?.0))
+    text.split(start)
+        .skip(1)
+        .filter_map(move |rest| Some(rest.split_once(end)?.0))
 }
 
 #[test]
@@ -26,13 +31,21 @@ fn every_manifest_in_the_manual_passes_check() {
     for (path, page) in pages() {
         let blocks = between(&page, "```yaml\n", "```").chain(between(&page, "<<EOF\n", "EOF\n"));
         // A graph's example names services that the reader has.
-        let named = between(&page, "serviceName: ", "\n").map(|name| name.split([',', '}', ' ']).next().unwrap());
+        let named = between(&page, "serviceName: ", "\n")
+            .map(|name| name.split([',', '}', ' ']).next().unwrap());
         let services = named.map(|name| crate::operator::service(name, "", ""));
-        let manifests = Vec::from_iter(blocks.filter(|block| block.contains("apiVersion:")).map(str::to_owned));
+        let manifests = Vec::from_iter(
+            blocks
+                .filter(|block| block.contains("apiVersion:"))
+                .map(str::to_owned),
+        );
         count += manifests.len();
         if !manifests.is_empty() {
             let all = Vec::from_iter(services.chain(manifests)).join("\n---\n");
-            let outcome = Command::new(SALVER).args(["check", "-"]).input(all).try_run();
+            let outcome = Command::new(SALVER)
+                .args(["check", "-"])
+                .input(all)
+                .try_run();
             assert!(outcome.is_ok(), "{}: {outcome:?}", path.display());
         }
     }
@@ -44,10 +57,26 @@ fn every_link_leads_to_a_file_and_a_heading() {
     for (path, page) in pages() {
         for link in between(&page, "](", ")").filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let slug = |heading: &str| heading.to_lowercase().replace(' ', "-").replace([',', '`', ':', '\''], "");
-            let has_anchor = || between(&fs::read_to_string(&target).unwrap(), "# ", "\n").any(|it| slug(it) == anchor);
-            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {link}", path.display());
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
+            let slug = |heading: &str| {
+                heading
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace([',', '`', ':', '\''], "")
+            };
+            let has_anchor = || {
+                between(&fs::read_to_string(&target).unwrap(), "# ", "\n")
+                    .any(|it| slug(it) == anchor)
+            };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{}: {link}",
+                path.display()
+            );
         }
     }
 }
@@ -57,20 +86,37 @@ fn the_reference_has_every_command_and_option() {
     let reference = fs::read_to_string(repo("docs/reference.md")).unwrap();
     let help = |words: &[&str]| Command::new(SALVER).args(words).arg("-h").run();
     let overview = help(&[]);
-    let commands =
-        between(&overview, "Commands:\n", "\n\n").flat_map(str::lines).filter(|line| !line.starts_with("   "));
+    let commands = between(&overview, "Commands:\n", "\n\n")
+        .flat_map(str::lines)
+        .filter(|line| !line.starts_with("   "));
     // The sidecar's are KServe's, and the pod webhook writes them.
-    for command in
-        commands.filter_map(|line| line.split_whitespace().next()).filter(|it| !["help", "agent"].contains(it))
+    for command in commands
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|it| !["help", "agent"].contains(it))
     {
-        assert!(reference.contains(&format!("salver {command}")), "{command}");
+        assert!(
+            reference.contains(&format!("salver {command}")),
+            "{command}"
+        );
         let text = help(&[command]);
-        let options = text.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-        for option in options.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--"))) {
-            assert!(option == "--help" || reference.contains(option), "{command} {option}");
+        let options = text
+            .lines()
+            .filter(|line| line.starts_with("  -") || line.starts_with("      --"));
+        for option in
+            options.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")))
+        {
+            assert!(
+                option == "--help" || reference.contains(option),
+                "{command} {option}"
+            );
         }
     }
-    assert!(Command::new(SALVER).args(["completions", "bash"]).run().contains("--delete-services"));
+    assert!(
+        Command::new(SALVER)
+            .args(["completions", "bash"])
+            .run()
+            .contains("--delete-services")
+    );
 }
 
 #[test]
@@ -81,8 +127,11 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let metrics = Vec::from_iter(words.filter(|word| word.starts_with("salver_")));
         assert!(!metrics.is_empty());
-        metrics
-            .iter()
-            .for_each(|metric| assert!(manual.contains(metric.trim_end_matches("_bucket")), "{file}: {metric}"));
+        metrics.iter().for_each(|metric| {
+            assert!(
+                manual.contains(metric.trim_end_matches("_bucket")),
+                "{file}: {metric}"
+            )
+        });
     }
 }

@@ -1,6 +1,8 @@
-//! Tests that run the real `salver` binary against real servers. `tests/run` gets those; see docs/testing.md.
+//! Tests that run the real `salver` binary against real servers. `tests/run` gets those; see
+//! docs/testing.md.
 //!
-//! They are one binary because each test binary is linked on its own, which takes longer than most tests.
+//! They are one binary because each test binary is linked on its own, which takes longer than most
+//! tests.
 
 mod chart;
 mod connection;

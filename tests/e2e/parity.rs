@@ -1,4 +1,5 @@
-//! Salver does what KServe's controller was recorded doing, but for the rules in tests/parity/rules.
+//! Salver does what KServe's controller was recorded doing, but for the rules in
+//! tests/parity/rules.
 
 use std::process::Command;
 
@@ -18,7 +19,14 @@ fn the_recorded_llm_services_show_no_unexplained_difference() {
 
 #[test]
 fn a_sample_of_the_recorded_inference_services_shows_no_unexplained_difference() {
-    replay("tests/parity/run", &["--suite=inference", "--profile=ingress", "--only=^(storage|scaling)/"]);
+    replay(
+        "tests/parity/run",
+        &[
+            "--suite=inference",
+            "--profile=ingress",
+            "--only=^(storage|scaling)/",
+        ],
+    );
 }
 
 #[test]
@@ -37,8 +45,18 @@ fn the_router_answers_as_kserves_was_recorded_doing() {
 }
 
 fn replay(script: &str, options: &[&str]) {
-    let (Some(_), Some(_)) = (provided("SALVER_TEST_KSERVE_PYTHON"), program("kube-apiserver")) else { return };
-    let output = Command::new(repo(script)).args(["--salver", SALVER]).args(options).output().unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let (Some(_), Some(_)) = (
+        provided("SALVER_TEST_KSERVE_PYTHON"),
+        program("kube-apiserver"),
+    ) else {
+        return;
+    };
+    let output = Command::new(repo(script))
+        .args(["--salver", SALVER])
+        .args(options)
+        .output()
+        .unwrap();
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{stdout}\n{stderr}");
 }

@@ -1,4 +1,5 @@
-//! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real runtimes, MinIO and Traefik.
+//! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real
+//! runtimes, MinIO and Traefik.
 
 mod delivery;
 mod diagnosis;
@@ -55,10 +56,24 @@ fn small() -> Value {
     json!({"requests": {"cpu": "10m", "memory": "64Mi"}})
 }
 
-fn post(cluster: &Cluster, traefik: &Traefik, host: &str, path: &str, body: Value) -> Result<Value, String> {
-    Request::post(format!("{}{path}", traefik.url), body).header("Host", host).send_in(cluster)?.json()
+fn post(
+    cluster: &Cluster,
+    traefik: &Traefik,
+    host: &str,
+    path: &str,
+    body: Value,
+) -> Result<Value, String> {
+    Request::post(format!("{}{path}", traefik.url), body)
+        .header("Host", host)
+        .send_in(cluster)?
+        .json()
 }
 
 fn wait_until_ready(cluster: &Cluster, service: &str) {
-    cluster.kubectl(&["wait", "--for=condition=Ready", &format!("isvc/{service}"), "--timeout=300s"]);
+    cluster.kubectl(&[
+        "wait",
+        "--for=condition=Ready",
+        &format!("isvc/{service}"),
+        "--timeout=300s",
+    ]);
 }

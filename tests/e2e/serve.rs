@@ -51,7 +51,10 @@ impl Project {
 
     /// `salver serve` for these objects.
     fn command(&self, objects: &[Value]) -> Command {
-        self.write("manifest.json", json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+        self.write(
+            "manifest.json",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+        );
         serve_command(&self.path("manifest.json"), &self.path("cache"))
     }
 
@@ -70,7 +73,9 @@ impl Project {
 fn serve_command(manifest: &Path, cache: &Path) -> Command {
     let mut command = Command::new(SALVER);
     command.arg("serve").arg(manifest).current_dir("/");
-    command.env("SALVER_LISTEN", "127.0.0.1:0").env("SALVER_CACHE_DIR", cache);
+    command
+        .env("SALVER_LISTEN", "127.0.0.1:0")
+        .env("SALVER_CACHE_DIR", cache);
     command
 }
 
@@ -78,7 +83,12 @@ fn serve_command(manifest: &Path, cache: &Path) -> Command {
 fn failure(command: &mut Command) -> String {
     let mut process = Background::start("salver serve", command);
     assert_eq!(process.wait().code(), Some(1));
-    process.log().split_whitespace().filter(|word| *word != "│").collect::<Vec<_>>().join(" ")
+    process
+        .log()
+        .split_whitespace()
+        .filter(|word| *word != "│")
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn service(name: &str, spec: Value) -> Value {
@@ -90,7 +100,10 @@ fn custom(name: &str, container: Value) -> Value {
 }
 
 fn model(name: &str, format: &str, uri: &str) -> Value {
-    service(name, json!({"predictor": {"model": {"modelFormat": {"name": format}, "storageUri": uri}}}))
+    service(
+        name,
+        json!({"predictor": {"model": {"modelFormat": {"name": format}, "storageUri": uri}}}),
+    )
 }
 
 struct Server {
@@ -101,14 +114,22 @@ struct Server {
 impl Server {
     fn start(command: &mut Command) -> Self {
         let mut process = Background::start("salver serve", command);
-        let origin = process.wait_for_log("Listening on").rsplit(' ').next().unwrap().to_owned();
+        let origin = process
+            .wait_for_log("Listening on")
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .to_owned();
         Self { process, origin }
     }
 
     fn ready(command: &mut Command, names: &[&str]) -> Self {
         let mut server = Self::start(command);
         for name in names {
-            server.process.wait_for_log(&format!("{name} is ready at {}/v1/models/{name}", server.origin));
+            server.process.wait_for_log(&format!(
+                "{name} is ready at {}/v1/models/{name}",
+                server.origin
+            ));
         }
         server
     }
@@ -121,7 +142,10 @@ impl Server {
     #[track_caller]
     fn ask(&self, request: Request) -> (u16, Value) {
         let response = request.send().unwrap();
-        (response.status, serde_json::from_str(&response.body).expect(&response.body))
+        (
+            response.status,
+            serde_json::from_str(&response.body).expect(&response.body),
+        )
     }
 
     #[track_caller]
@@ -131,17 +155,32 @@ impl Server {
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
-        Request::post(self.url(path), body).send().unwrap().json().unwrap()
+        Request::post(self.url(path), body)
+            .send()
+            .unwrap()
+            .json()
+            .unwrap()
     }
 
     /// The predictions for these rows, which must be the same over both protocols.
     #[track_caller]
     fn predict(&self, name: &str, rows: Value) -> Value {
         let shape = [&rows, &rows[0]].map(|list| list.as_array().unwrap().len());
-        let data: Vec<_> = rows.as_array().unwrap().iter().flat_map(|row| row.as_array().unwrap()).collect();
+        let data: Vec<_> = rows
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|row| row.as_array().unwrap())
+            .collect();
         let tensor = json!({"name": "x", "datatype": "FP64", "shape": shape, "data": data});
-        let v2 = self.post(&format!("/v2/models/{name}/infer"), json!({"inputs": [tensor]}));
-        let mut v1 = self.post(&format!("/v1/models/{name}:predict"), json!({"instances": rows}));
+        let v2 = self.post(
+            &format!("/v2/models/{name}/infer"),
+            json!({"inputs": [tensor]}),
+        );
+        let mut v1 = self.post(
+            &format!("/v1/models/{name}:predict"),
+            json!({"instances": rows}),
+        );
         assert_eq!(v1["predictions"], v2["outputs"][0]["data"]);
         v1["predictions"].take()
     }

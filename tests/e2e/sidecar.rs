@@ -1,4 +1,5 @@
-//! `salver agent` between real clients, servers and stores. The cases are in Python, where those clients are.
+//! `salver agent` between real clients, servers and stores. The cases are in Python, where those
+//! clients are.
 
 use std::process::Command;
 
@@ -21,7 +22,11 @@ fn each_caller_of_a_batch_gets_its_own_rows() {
 
 #[test]
 fn records_reach_each_store_in_each_format() {
-    if program("minio").and(program("azurite-blob")).and(provided("SALVER_TEST_PARQUET_PYTHON")).is_some() {
+    if program("minio")
+        .and(program("azurite-blob"))
+        .and(provided("SALVER_TEST_PARQUET_PYTHON"))
+        .is_some()
+    {
         run("SALVER_TEST_STORAGE_PYTHON", "stores");
     }
 }
@@ -34,9 +39,18 @@ fn it_writes_what_kserves_agent_was_recorded_writing() {
 }
 
 fn run(python: &str, module: &str) {
-    let Some(python) = provided(python) else { return };
+    let Some(python) = provided(python) else {
+        return;
+    };
     let mut unittest = Command::new(python);
-    unittest.args(["-B", "-m", "unittest", module]).current_dir(repo("tests/e2e/sidecar")).env("SALVER", SALVER);
+    unittest
+        .args(["-B", "-m", "unittest", module])
+        .current_dir(repo("tests/e2e/sidecar"))
+        .env("SALVER", SALVER);
     let output = unittest.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }

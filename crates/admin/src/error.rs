@@ -8,19 +8,28 @@ pub enum Error {
     Unreachable(ApiError),
     #[error("cannot {0}: {1}")]
     Request(String, ApiError),
-    #[error("KServe is installed on this cluster, and two controllers would fight over its services")]
+    #[error(
+        "KServe is installed on this cluster, and two controllers would fight over its services"
+    )]
     KServeIsPresent,
     #[error("Salver is already installed in namespace {0}")]
     Elsewhere(String),
     #[error(
-        "Salver was installed by the Helm release {release}; upgrade it with `helm upgrade {release} -n {namespace} CHART`"
+        "Salver was installed by the Helm release {release}; upgrade it with `helm upgrade \
+         {release} -n {namespace} CHART`"
     )]
     Helm { release: String, namespace: String },
     #[error("this cluster has Salver {live}, which is newer than {wanted}")]
     Downgrade { live: String, wanted: String },
-    #[error("the namespace {0} is being deleted, and Salver's webhooks and finalizers keep that from ending")]
+    #[error(
+        "the namespace {0} is being deleted, and Salver's webhooks and finalizers keep that from \
+         ending"
+    )]
     Terminating(String),
-    #[error("{0} is asleep, and no pod of it could be created; without Salver it would wake with no model")]
+    #[error(
+        "{0} is asleep, and no pod of it could be created; without Salver it would wake with no \
+         model"
+    )]
     CannotWake(String),
     #[error("KServe is not installed on this cluster")]
     KServeIsAbsent,
@@ -56,15 +65,26 @@ impl Error {
                 "this needs the rights of a cluster administrator"
             }
             Error::Request(..) | Error::Timeout(_) => "it is safe to run the command again",
-            Error::KServeIsPresent => "see what would change with `salver diff`, then run `salver takeover`",
-            Error::KServeIsAbsent | Error::NotInstalled => "run `salver install`",
-            Error::Elsewhere(_) => "leave out -n to upgrade it there, or run `salver uninstall` first",
-            Error::Helm { .. } => "to do without Helm, run `helm uninstall` first; it keeps the services",
-            Error::Downgrade { .. } => "install with that version's `salver`, or pass --allow-downgrade",
-            Error::Terminating(_) => {
-                "run `salver uninstall`, which keeps the services, and install once the namespace has gone"
+            Error::KServeIsPresent => {
+                "see what would change with `salver diff`, then run `salver takeover`"
             }
-            Error::CannotWake(_) => "see why with `salver status`, then mend or delete that service",
+            Error::KServeIsAbsent | Error::NotInstalled => "run `salver install`",
+            Error::Elsewhere(_) => {
+                "leave out -n to upgrade it there, or run `salver uninstall` first"
+            }
+            Error::Helm { .. } => {
+                "to do without Helm, run `helm uninstall` first; it keeps the services"
+            }
+            Error::Downgrade { .. } => {
+                "install with that version's `salver`, or pass --allow-downgrade"
+            }
+            Error::Terminating(_) => {
+                "run `salver uninstall`, which keeps the services, and install once the namespace \
+                 has gone"
+            }
+            Error::CannotWake(_) => {
+                "see why with `salver status`, then mend or delete that service"
+            }
             Error::KServeIsTooOld(_) => "upgrade KServe to v0.20 first",
             Error::KServeIsRetired(_) => {
                 "create it again with no replicas, from KServe's manifests, and run this again"
@@ -72,8 +92,8 @@ impl Error {
             Error::Unfinished => "run `salver takeover` or `salver handback` to its end",
             Error::Objection => "mend those, or pass --force to go on regardless",
             Error::ImagePull { .. } => {
-                "a build from source has no published image: make one with deploy/image.sh, then load it into the cluster \
-                 (kind load image-archive) or push it and pass --image"
+                "a build from source has no published image: make one with deploy/image.sh, then \
+                 load it into the cluster (kind load image-archive) or push it and pass --image"
             }
             Error::NoSuchService(_) => "`salver status -A` lists them all",
             Error::NotTakenOver | Error::Crash(..) | Error::Input(_) => return None,
@@ -88,8 +108,12 @@ pub(crate) trait Doing<T> {
 
 impl<T> Doing<T> for Result<T, ApiError> {
     fn doing(self, what: impl ToString) -> Result<T, Error> {
-        self.map_err(
-            |error| if error.code == 0 { Error::Unreachable(error) } else { Error::Request(what.to_string(), error) },
-        )
+        self.map_err(|error| {
+            if error.code == 0 {
+                Error::Unreachable(error)
+            } else {
+                Error::Request(what.to_string(), error)
+            }
+        })
     }
 }

@@ -22,5 +22,9 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A service as the commands name it.
 fn title(key: &salver_plan::Key) -> String {
-    if key.namespace.is_empty() { key.to_string() } else { format!("{} {}/{}", key.kind, key.namespace, key.name) }
+    if key.namespace.is_empty() {
+        key.to_string()
+    } else {
+        format!("{} {}/{}", key.kind, key.namespace, key.name)
+    }
 }

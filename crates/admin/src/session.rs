@@ -44,8 +44,16 @@ impl From<Error> for Pending {
 
 impl Session {
     /// `report` is given each step as it begins, and each warning.
-    pub fn new(client: kube::Client, timeout: Duration, report: impl Fn(&str) + 'static) -> Session {
-        Session { api: Api::new(client), timeout, report: Box::new(report) }
+    pub fn new(
+        client: kube::Client,
+        timeout: Duration,
+        report: impl Fn(&str) + 'static,
+    ) -> Session {
+        Session {
+            api: Api::new(client),
+            timeout,
+            report: Box::new(report),
+        }
     }
 
     pub(crate) fn say(&self, line: impl AsRef<str>) {
@@ -62,22 +70,32 @@ impl Session {
             return Ok(home);
         }
         let webhooks = kserve::webhooks(self).await?;
-        let theirs = webhooks.iter().find_map(|it| it["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
+        let theirs = webhooks
+            .iter()
+            .find_map(|it| it["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
         Ok(theirs.map_or(Installation::default().namespace, str::to_owned))
     }
 
     async fn installed_in(&self) -> Result<Option<String>> {
-        let binding = self.read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME))).await?;
+        let binding = self
+            .read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME)))
+            .await?;
         Ok(binding.map(|binding| text(&binding["subjects"][0]["namespace"]).to_owned()))
     }
 
-    /// A second install would take the webhooks from the first, and plan its services from another configuration.
+    /// A second install would take the webhooks from the first, and plan its services from another
+    /// configuration.
     pub(crate) async fn require_home(&self, home: &str) -> Result<()> {
-        self.installed_in().await?.filter(|other| other != home).map_or(Ok(()), |other| Err(Error::Elsewhere(other)))
+        self.installed_in()
+            .await?
+            .filter(|other| other != home)
+            .map_or(Ok(()), |other| Err(Error::Elsewhere(other)))
     }
 
     pub(crate) async fn is_terminating(&self, namespace: &str) -> Result<bool> {
-        let live = self.read(&format!("/api/v1/namespaces/{namespace}")).await?;
+        let live = self
+            .read(&format!("/api/v1/namespaces/{namespace}"))
+            .await?;
         Ok(live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_string()))
     }
 
@@ -86,13 +104,29 @@ impl Session {
     }
 
     /// Gives each page to `take`. Returns whether the cluster has the kind.
-    pub(crate) async fn pages(&self, collection: &str, labels: &str, mut take: impl FnMut(Value)) -> Result<bool> {
+    pub(crate) async fn pages(
+        &self,
+        collection: &str,
+        labels: &str,
+        mut take: impl FnMut(Value),
+    ) -> Result<bool> {
         let (labels, mut token) = (labels.replace('=', "%3D"), String::new());
         loop {
-            let page = self.api.read(&format!("{collection}?limit=250&labelSelector={labels}&continue={token}")).await;
-            let Some(mut page) = page.doing(format!("list {collection}"))? else { return Ok(false) };
+            let page = self
+                .api
+                .read(&format!(
+                    "{collection}?limit=250&labelSelector={labels}&continue={token}"
+                ))
+                .await;
+            let Some(mut page) = page.doing(format!("list {collection}"))? else {
+                return Ok(false);
+            };
             token = text(&page["metadata"]["continue"]).to_owned();
-            page["items"].as_array_mut().into_iter().flat_map(std::mem::take).for_each(&mut take);
+            page["items"]
+                .as_array_mut()
+                .into_iter()
+                .flat_map(std::mem::take)
+                .for_each(&mut take);
             if token.is_empty() {
                 return Ok(true);
             }
@@ -101,7 +135,9 @@ impl Session {
 
     pub(crate) async fn list(&self, collection: &str, labels: &str) -> Result<Vec<Value>> {
         let mut all = Vec::new();
-        self.pages(collection, labels, |item| all.push(item)).await.map(|_| all)
+        self.pages(collection, labels, |item| all.push(item))
+            .await
+            .map(|_| all)
     }
 
     /// An object that has gone needs no patch.
@@ -113,9 +149,20 @@ impl Session {
     }
 
     /// Patches an object with what `patch` makes of its newest version, managed fields included.
-    pub(crate) async fn edit(&self, path: &str, patch: impl Fn(&Value) -> Option<Value>) -> Result<()> {
+    pub(crate) async fn edit(
+        &self,
+        path: &str,
+        patch: impl Fn(&Value) -> Option<Value>,
+    ) -> Result<()> {
         for left in (0..CONFLICT_RETRIES).rev() {
-            let Some(live) = self.api.read_whole(path).await.doing(format!("read {path}"))? else { break };
+            let Some(live) = self
+                .api
+                .read_whole(path)
+                .await
+                .doing(format!("read {path}"))?
+            else {
+                break;
+            };
             let Some(mut patch) = patch(&live) else { break };
             patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
             match self.patch(path, &patch).await {
@@ -134,13 +181,18 @@ impl Session {
             .doing(format!("delete {path}"))
     }
 
-    pub(crate) async fn until<F: Future<Output = Result<(), Pending>>>(&self, check: impl Fn() -> F) -> Result<()> {
+    pub(crate) async fn until<F: Future<Output = Result<(), Pending>>>(
+        &self,
+        check: impl Fn() -> F,
+    ) -> Result<()> {
         let deadline = Instant::now() + self.timeout;
         loop {
             match check().await {
                 Ok(()) => return Ok(()),
                 Err(Pending::Failed(error)) => return Err(error),
-                Err(Pending::Waiting(cause)) if Instant::now() >= deadline => return Err(Error::Timeout(cause)),
+                Err(Pending::Waiting(cause)) if Instant::now() >= deadline => {
+                    return Err(Error::Timeout(cause));
+                }
                 Err(Pending::Waiting(_)) => sleep(Duration::from_millis(250)).await,
             }
         }
@@ -149,7 +201,9 @@ impl Session {
     /// Returns once no replica of the operator can be reconciling. They go on answering webhooks.
     pub(crate) async fn pause_operator(&self, home: &str) -> Result<()> {
         let may_lead = self.installed_in().await?.is_some();
-        lease::seize(&self.api, home, NAME).await.doing("take the operator's lease")?;
+        lease::seize(&self.api, home, NAME)
+            .await
+            .doing("take the operator's lease")?;
         if may_lead {
             sleep(lease::RENEW_DEADLINE).await;
         }
@@ -157,11 +211,15 @@ impl Session {
     }
 
     pub(crate) async fn resume_operator(&self, home: &str) -> Result<()> {
-        lease::free(&self.api, home, NAME).await.doing("free the operator's lease")
+        lease::free(&self.api, home, NAME)
+            .await
+            .doing("free the operator's lease")
     }
 }
 
 /// Runs several at a time, and gives the results in order.
-pub(crate) async fn for_all<T, F: Future<Output = Result<T>>>(work: impl IntoIterator<Item = F>) -> Result<Vec<T>> {
+pub(crate) async fn for_all<T, F: Future<Output = Result<T>>>(
+    work: impl IntoIterator<Item = F>,
+) -> Result<Vec<T>> {
     stream::iter(work).buffered(AT_ONCE).try_collect().await
 }

@@ -19,7 +19,9 @@ use crate::{Error, Result, Session, each, name_of, text};
 pub async fn uninstall(session: &Session, home: &str, delete_services: bool) -> Result<()> {
     // The finalizers and the CRDs would be KServe's.
     if kserve::is_active(session, home).await? {
-        return Err(Error::Input("KServe runs on this cluster; `salver handback` takes Salver off it".to_owned()));
+        return Err(Error::Input(
+            "KServe runs on this cluster; `salver handback` takes Salver off it".to_owned(),
+        ));
     }
     session.require_home(home).await?;
     if !delete_services && Record::load(session, home).await?.is_some() {
@@ -48,7 +50,8 @@ pub async fn uninstall(session: &Session, home: &str, delete_services: bool) -> 
     Ok(())
 }
 
-/// Pauses the operator. With `keeps_services`, those are then made to do without it, while its webhooks still answer.
+/// Pauses the operator. With `keeps_services`, those are then made to do without it, while its
+/// webhooks still answer.
 pub async fn stand_down(session: &Session, home: &str, keeps_services: bool) -> Result<()> {
     session.say("Pausing the operator.");
     session.pause_operator(home).await?;
@@ -66,7 +69,9 @@ pub async fn stand_down(session: &Session, home: &str, keeps_services: bool) -> 
 /// What is left to do once Helm has deleted a release.
 pub async fn after_helm(session: &Session, home: &str) -> Result<()> {
     let operator = format!("{}={NAME}", keys::NAME_LABEL);
-    session.until(|| wait::has_no_pods(session, home, &operator)).await?;
+    session
+        .until(|| wait::has_no_pods(session, home, &operator))
+        .await?;
     unblock(session).await?;
     detach(session, Wait::Never).await?;
     remove_leftovers(session, home).await?;
@@ -84,10 +89,16 @@ async fn unblock(session: &Session) -> Result<()> {
     remove_webhooks(session).await?;
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
         let path = api::crd_path(*kind);
-        session.patch(&path, &registration::conversion_patch(json!({"strategy": "None"}))).await?;
+        session
+            .patch(
+                &path,
+                &registration::conversion_patch(json!({"strategy": "None"})),
+            )
+            .await?;
         // Or a later `helm install` would conflict with this write.
         let disown = |crd: &Value| {
-            let others = each(&crd["metadata"]["managedFields"]).filter(|entry| entry["manager"] != api::MANAGER);
+            let others = each(&crd["metadata"]["managedFields"])
+                .filter(|entry| entry["manager"] != api::MANAGER);
             Some(json!({"metadata": {"managedFields": Vec::from_iter(others)}}))
         };
         session.edit(&path, disown).await?;
@@ -98,8 +109,12 @@ async fn unblock(session: &Session) -> Result<()> {
 /// The CRDs stay, and Helm refuses to install over an object unless that names the release.
 async fn offer_crds_to_helm(session: &Session, home: &str) -> Result<()> {
     let offer = |crd: &Value| {
-        let (name, namespace) = ("meta.helm.sh/release-name", "meta.helm.sh/release-namespace");
-        let others = each(&crd["metadata"]["managedFields"]).filter(|entry| entry["manager"] != install::MANAGER);
+        let (name, namespace) = (
+            "meta.helm.sh/release-name",
+            "meta.helm.sh/release-namespace",
+        );
+        let others = each(&crd["metadata"]["managedFields"])
+            .filter(|entry| entry["manager"] != install::MANAGER);
         crd["metadata"]["annotations"][name].is_null().then(|| {
             let (labels, annotations) =
                 (json!({"app.kubernetes.io/managed-by": "Helm"}), json!({name: "salver", namespace: home}));
@@ -113,17 +128,34 @@ async fn offer_crds_to_helm(session: &Session, home: &str) -> Result<()> {
 }
 
 pub(crate) async fn remove_finalizers(session: &Session, kinds: &[Kind]) -> Result<()> {
-    for (kind, ours) in kinds.iter().filter_map(|kind| Some((*kind, kind.finalizer()?))) {
+    for (kind, ours) in kinds
+        .iter()
+        .filter_map(|kind| Some((*kind, kind.finalizer()?)))
+    {
         let without = |object: &Value| {
             let all = Vec::from_iter(each(&object["metadata"]["finalizers"]));
             let others = Vec::from_iter(all.iter().filter(|name| **name != ours));
             (others.len() < all.len()).then(|| json!({"metadata": {"finalizers": others}}))
         };
         let mut paths = Vec::new();
-        let path = |it: &Value| api::path(&Key::new(kind, text(&it["metadata"]["namespace"]), name_of(it)));
-        session.pages(&api::collection(kind, ""), "", |it| paths.extend(without(&it).map(|_| path(&it)))).await?;
+        let path = |it: &Value| {
+            api::path(&Key::new(
+                kind,
+                text(&it["metadata"]["namespace"]),
+                name_of(it),
+            ))
+        };
+        session
+            .pages(&api::collection(kind, ""), "", |it| {
+                paths.extend(without(&it).map(|_| path(&it)))
+            })
+            .await?;
         // An API server may call the webhooks for a moment after they have gone.
-        let release = async |path: &String| session.until(|| async { Ok(session.edit(path, without).await?) }).await;
+        let release = async |path: &String| {
+            session
+                .until(|| async { Ok(session.edit(path, without).await?) })
+                .await
+        };
         for_all(paths.iter().map(release)).await?;
     }
     Ok(())
@@ -131,15 +163,31 @@ pub(crate) async fn remove_finalizers(session: &Session, kinds: &[Kind]) -> Resu
 
 async fn purge(session: &Session, home: &str) -> Result<()> {
     // Nothing can own these.
-    for binding in session.list(&api::collection(Kind::ClusterRoleBinding, ""), keys::OF_LLMS).await? {
-        session.delete(&api::path(&Key::new(Kind::ClusterRoleBinding, "", name_of(&binding)))).await?;
+    for binding in session
+        .list(
+            &api::collection(Kind::ClusterRoleBinding, ""),
+            keys::OF_LLMS,
+        )
+        .await?
+    {
+        session
+            .delete(&api::path(&Key::new(
+                Kind::ClusterRoleBinding,
+                "",
+                name_of(&binding),
+            )))
+            .await?;
     }
     // Once its CRD has gone, the garbage collector cannot tell that an owner has.
     for kind in Kind::OWNERS.iter().filter(|kind| Kind::OURS.contains(kind)) {
         let all = session.list(&api::collection(*kind, ""), "").await?;
-        let paths = Vec::from_iter(
-            all.iter().map(|it| api::path(&Key::new(*kind, text(&it["metadata"]["namespace"]), name_of(it)))),
-        );
+        let paths = Vec::from_iter(all.iter().map(|it| {
+            api::path(&Key::new(
+                *kind,
+                text(&it["metadata"]["namespace"]),
+                name_of(it),
+            ))
+        }));
         for_all(paths.iter().map(|path| session.delete(path))).await?;
     }
     session.until(|| has_no_workloads(session)).await?;
@@ -147,7 +195,9 @@ async fn purge(session: &Session, home: &str) -> Result<()> {
         session.delete(&api::crd_path(*kind)).await?;
     }
     for name in [config::NAME, record::NAME] {
-        session.delete(&api::path(&Key::new(Kind::ConfigMap, home, name))).await?;
+        session
+            .delete(&api::path(&Key::new(Kind::ConfigMap, home, name)))
+            .await?;
     }
     Ok(())
 }
@@ -156,10 +206,14 @@ async fn has_no_workloads(session: &Session) -> Result<(), Pending> {
     for kind in [Kind::Deployment, Kind::Service] {
         for labels in keys::CHILD_SELECTORS {
             let all = session.list(&api::collection(kind, ""), labels).await?;
-            let is_owned =
-                |it: &&Value| text(&it["metadata"]["ownerReferences"][0]["apiVersion"]).starts_with(Kind::GROUP);
+            let is_owned = |it: &&Value| {
+                text(&it["metadata"]["ownerReferences"][0]["apiVersion"]).starts_with(Kind::GROUP)
+            };
             if let Some(left) = all.iter().find(is_owned) {
-                return Err(Pending::Waiting(format!("{kind} {} has not been collected", name_of(left))));
+                return Err(Pending::Waiting(format!(
+                    "{kind} {} has not been collected",
+                    name_of(left)
+                )));
             }
         }
     }
@@ -172,17 +226,27 @@ pub(crate) async fn remove_parts(session: &Session, home: &str) -> Result<()> {
         let paths = installed(session, home, api_version, plural).await?;
         for_all(paths.iter().map(|path| session.delete(path))).await
     };
-    for (api_version, plural) in [("apps/v1", "deployments"), ("policy/v1", "poddisruptionbudgets"), ("v1", "services")]
-    {
+    for (api_version, plural) in [
+        ("apps/v1", "deployments"),
+        ("policy/v1", "poddisruptionbudgets"),
+        ("v1", "services"),
+    ] {
         remove(api_version, plural).await?;
     }
     // One that outlived its paused lease would lead, and register its webhooks again.
     let operator = format!("{}={NAME}", keys::NAME_LABEL);
-    session.until(|| wait::has_no_pods(session, home, &operator)).await?;
+    session
+        .until(|| wait::has_no_pods(session, home, &operator))
+        .await?;
     remove_leftovers(session, home).await?;
     remove("v1", "serviceaccounts").await?;
     // The last of these tells a second run where Salver was.
-    for plural in ["roles", "rolebindings", "clusterroles", "clusterrolebindings"] {
+    for plural in [
+        "roles",
+        "rolebindings",
+        "clusterroles",
+        "clusterrolebindings",
+    ] {
         remove(Kind::Role.api_version(), plural).await?;
     }
     Ok(())
@@ -191,10 +255,21 @@ pub(crate) async fn remove_parts(session: &Session, home: &str) -> Result<()> {
 /// What the operator made for itself.
 async fn remove_leftovers(session: &Session, home: &str) -> Result<()> {
     let of_caches = format!("{}={}", keys::PART_OF_CACHE.0, keys::PART_OF_CACHE.1);
-    for agent in session.list(&api::collection(Kind::DaemonSet, home), &of_caches).await? {
-        session.delete(&api::path(&Key::new(Kind::DaemonSet, home, name_of(&agent)))).await?;
+    for agent in session
+        .list(&api::collection(Kind::DaemonSet, home), &of_caches)
+        .await?
+    {
+        session
+            .delete(&api::path(&Key::new(
+                Kind::DaemonSet,
+                home,
+                name_of(&agent),
+            )))
+            .await?;
     }
-    session.delete(&api::path(&Key::new(Kind::Secret, home, webhook::SECRET))).await?;
+    session
+        .delete(&api::path(&Key::new(Kind::Secret, home, webhook::SECRET)))
+        .await?;
     session.delete(&lease::path(home, NAME)).await
 }
 
@@ -202,15 +277,26 @@ async fn remove_leftovers(session: &Session, home: &str) -> Result<()> {
 async fn mark_services(session: &Session) -> Result<()> {
     let mut paths = Vec::new();
     for kind in Kind::ROUTED {
-        let path = |it: &Value| api::path(&Key::new(*kind, text(&it["metadata"]["namespace"]), name_of(it)));
-        session.pages(&api::collection(*kind, ""), "", |it| paths.push(path(&it) + "/status")).await?;
+        let path = |it: &Value| {
+            api::path(&Key::new(
+                *kind,
+                text(&it["metadata"]["namespace"]),
+                name_of(it),
+            ))
+        };
+        session
+            .pages(&api::collection(*kind, ""), "", |it| {
+                paths.push(path(&it) + "/status")
+            })
+            .await?;
     }
     let absent = json!({
         "type": MANAGED_CONDITION, "status": "False", "severity": "Info", "reason": ABSENT, "message": ABSENT_MESSAGE,
         "lastTransitionTime": Timestamp::now().strftime("%FT%TZ").to_string(),
     });
     let mark = |service: &Value| {
-        let others = each(&service["status"]["conditions"]).filter(|it| it["type"] != MANAGED_CONDITION);
+        let others =
+            each(&service["status"]["conditions"]).filter(|it| it["type"] != MANAGED_CONDITION);
         // One that has never been planned has no status to doubt.
         service["status"]["conditions"]
             .is_array()
@@ -220,8 +306,9 @@ async fn mark_services(session: &Session) -> Result<()> {
     let count = paths.len();
     if count > 0 {
         session.warn(format!(
-            "services that stay: {count}. Their pods keep running, but a new pod of an InferenceService will get no \
-             model, and nothing follows an edit. `salver uninstall --delete-services` deletes them"
+            "services that stay: {count}. Their pods keep running, but a new pod of an \
+             InferenceService will get no model, and nothing follows an edit. `salver uninstall \
+             --delete-services` deletes them"
         ));
     }
     Ok(())

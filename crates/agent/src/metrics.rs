@@ -42,19 +42,40 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("salver_agent");
         let r = &mut registry;
-        let dropped: Family<[(&str, &str); 1], Counter> = add(r, "log_dropped", "Records that were not delivered");
+        let dropped: Family<[(&str, &str); 1], Counter> =
+            add(r, "log_dropped", "Records that were not delivered");
         let reasons = ["queue_full", "too_large", "incomplete", "sink_failed"];
         Self {
             requests: add(r, "requests", "Requests, other than probes"),
-            server_failures: add(r, "server_failures", "Calls that the model server did not answer"),
+            server_failures: add(
+                r,
+                "server_failures",
+                "Calls that the model server did not answer",
+            ),
             log_sent: add(r, "log_sent", "Records that the sink accepted"),
-            log_retries: add(r, "log_retries", "Deliveries that failed, and are tried again"),
+            log_retries: add(
+                r,
+                "log_retries",
+                "Deliveries that failed, and are tried again",
+            ),
             log_dropped: reasons.map(|reason| dropped.get_or_create(&[("reason", reason)]).clone()),
-            log_queue_bytes: add(r, "log_queue_bytes", "The size of the records that are not yet delivered"),
+            log_queue_bytes: add(
+                r,
+                "log_queue_bytes",
+                "The size of the records that are not yet delivered",
+            ),
             batches: add(r, "batches", "Batches sent to the model server"),
             batch_instances: add(r, "batch_instances", "Instances in those batches"),
-            batches_split: add(r, "batches_split", "Batches that failed, and were sent again a caller at a time"),
-            batch_refusals: add(r, "batch_refusals", "Requests that found the batcher's queue full"),
+            batches_split: add(
+                r,
+                "batches_split",
+                "Batches that failed, and were sent again a caller at a time",
+            ),
+            batch_refusals: add(
+                r,
+                "batch_refusals",
+                "Requests that found the batcher's queue full",
+            ),
             registry,
         }
     }

@@ -17,17 +17,33 @@ pub(crate) struct ModelServer {
 impl ModelServer {
     pub fn new(port: u16, metrics: &Metrics) -> Self {
         let upstream = Upstream::at((Ipv4Addr::LOCALHOST, port).into());
-        Self { upstream, port, failures: metrics.server_failures.clone() }
+        Self {
+            upstream,
+            port,
+            failures: metrics.server_failures.clone(),
+        }
     }
 
     /// The error is what to tell the caller.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, (StatusCode, String)> {
-        self.upstream.send(request).await.map_err(|failure| match failure {
-            Failure::Request(_) => (failure.status(), failure.to_string()),
-            Failure::Unsent { .. } | Failure::Broken(_) => {
-                self.failures.inc();
-                (failure.status(), format!("the model server on port {} did not answer: {failure}", self.port))
-            }
-        })
+    pub async fn send(
+        &self,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, (StatusCode, String)> {
+        self.upstream
+            .send(request)
+            .await
+            .map_err(|failure| match failure {
+                Failure::Request(_) => (failure.status(), failure.to_string()),
+                Failure::Unsent { .. } | Failure::Broken(_) => {
+                    self.failures.inc();
+                    (
+                        failure.status(),
+                        format!(
+                            "the model server on port {} did not answer: {failure}",
+                            self.port
+                        ),
+                    )
+                }
+            })
     }
 }

@@ -59,19 +59,21 @@ impl Readiness {
             false => serde_json::from_str(json).map(|probe| vec![probe]),
         };
         // The parser's message could quote a header.
-        let probes: Vec<Probe> = probes.map_err(|_| "SERVING_READINESS_PROBE is not a Kubernetes probe in JSON")?;
+        let probes: Vec<Probe> =
+            probes.map_err(|_| "SERVING_READINESS_PROBE is not a Kubernetes probe in JSON")?;
         let checks = probes.into_iter().map(|probe| {
             let patience = Duration::from_secs(probe.timeout_seconds.max(1).into());
             Ok((
-                Check::of(probe, component_port).map_err(|cause| format!("SERVING_READINESS_PROBE: {cause}"))?,
+                Check::of(probe, component_port)
+                    .map_err(|cause| format!("SERVING_READINESS_PROBE: {cause}"))?,
                 patience,
             ))
         });
         checks.collect::<Result<_, _>>().map(Self)
     }
 
-    /// Whether a request is one of these probes, as Knative's queue-proxy sends them through the sidecar. A caller can
-    /// forge that, but then carries no input and reaches no model.
+    /// Whether a request is one of these probes, as Knative's queue-proxy sends them through the
+    /// sidecar. A caller can forge that, but then carries no input and reaches no model.
     pub fn is_probe(&self, request: &Request<Body>) -> bool {
         let agent = request.headers().get(header::USER_AGENT);
         let is_probed = |(check, _): &(Check, _)| matches!(check, Check::Get(_, path, _) if path.path_and_query() == request.uri().path_and_query());
@@ -83,7 +85,9 @@ impl Readiness {
 
     pub async fn check(&self) -> Result<(), String> {
         for (check, patience) in &self.0 {
-            timeout(*patience, check.run()).await.map_err(|_| format!("no answer within {patience:?}"))??;
+            timeout(*patience, check.run())
+                .await
+                .map_err(|_| format!("no answer within {patience:?}"))??;
         }
         Ok(())
     }
@@ -91,17 +95,29 @@ impl Readiness {
 
 impl Check {
     fn of(probe: Probe, component_port: u16) -> Result<Self, String> {
-        let target = probe.http_get.as_ref().or(probe.tcp_socket.as_ref()).or(probe.grpc.as_ref());
+        let target = probe
+            .http_get
+            .as_ref()
+            .or(probe.tcp_socket.as_ref())
+            .or(probe.grpc.as_ref());
         let port = target.and_then(|target| u16::try_from(target.port.as_u64()?).ok());
-        // Only the kubelet knows a port's name or can run a command, and it probes the server's container too.
+        // Only the kubelet knows a port's name or can run a command, and it probes the server's
+        // container too.
         let (Some(target), Some(port)) = (target, port) else {
             return Ok(Self::Connect(LOOPBACK.to_owned(), component_port));
         };
-        let host = if target.host.is_empty() { LOOPBACK } else { &target.host };
+        let host = if target.host.is_empty() {
+            LOOPBACK
+        } else {
+            &target.host
+        };
         if probe.http_get.is_none() {
             return Ok(match probe.tcp_socket {
                 Some(_) => Self::Connect(host.to_owned(), port),
-                None => Self::Grpc(Upstream::new(host, port), target.service.clone().unwrap_or_default()),
+                None => Self::Grpc(
+                    Upstream::new(host, port),
+                    target.service.clone().unwrap_or_default(),
+                ),
             });
         }
         let mut server = Upstream::new(host, port);
@@ -112,34 +128,67 @@ impl Check {
         let path = format!("/{}", target.path.trim_start_matches('/')).replace(' ', "%20");
         let mut headers = HeaderMap::new();
         for Header { name, value } in &target.http_headers {
-            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+            else {
                 return Err(format!("the header {name:?} cannot be sent"));
             };
             headers.append(name, value);
         }
-        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static("kube-probe/salver"));
-        Ok(Self::Get(server, path.parse().map_err(|_| "its path is not valid in a URL")?, headers))
+        headers
+            .entry(header::USER_AGENT)
+            .or_insert(HeaderValue::from_static("kube-probe/salver"));
+        Ok(Self::Get(
+            server,
+            path.parse().map_err(|_| "its path is not valid in a URL")?,
+            headers,
+        ))
     }
 
     async fn run(&self) -> Result<(), String> {
         match self {
             Self::Connect(host, port) => {
                 let connection = TcpStream::connect((host.as_str(), *port)).await;
-                connection.map(drop).map_err(|error| format!("port {port}: {error}"))
+                connection
+                    .map(drop)
+                    .map_err(|error| format!("port {port}: {error}"))
             }
             Self::Get(server, path, headers) => {
                 let mut request = Request::new(Body::empty());
                 (*request.uri_mut(), *request.headers_mut()) = (path.clone(), headers.clone());
-                let status = server.send(request).await.map_err(|failure| failure.to_string())?.status();
-                if (200..400).contains(&status.as_u16()) { Ok(()) } else { Err(format!("its probe got {status}")) }
+                let status = server
+                    .send(request)
+                    .await
+                    .map_err(|failure| failure.to_string())?
+                    .status();
+                if (200..400).contains(&status.as_u16()) {
+                    Ok(())
+                } else {
+                    Err(format!("its probe got {status}"))
+                }
             }
             Self::Grpc(server, service) => {
-                let request = Request::post("/grpc.health.v1.Health/Check").version(Version::HTTP_2);
-                let request = request.header(header::CONTENT_TYPE, "application/grpc").header(header::TE, "trailers");
-                let request = request.body(Body::whole(health_request(service))).map_err(|error| error.to_string())?;
-                let response = server.send(request).await.map_err(|failure| failure.to_string())?;
-                let answer = response.into_body().read(1024).await.map_err(|error| error.to_string())?;
-                if answer == SERVING { Ok(()) } else { Err("its gRPC health check does not say SERVING".to_owned()) }
+                let request =
+                    Request::post("/grpc.health.v1.Health/Check").version(Version::HTTP_2);
+                let request = request
+                    .header(header::CONTENT_TYPE, "application/grpc")
+                    .header(header::TE, "trailers");
+                let request = request
+                    .body(Body::whole(health_request(service)))
+                    .map_err(|error| error.to_string())?;
+                let response = server
+                    .send(request)
+                    .await
+                    .map_err(|failure| failure.to_string())?;
+                let answer = response
+                    .into_body()
+                    .read(1024)
+                    .await
+                    .map_err(|error| error.to_string())?;
+                if answer == SERVING {
+                    Ok(())
+                } else {
+                    Err("its gRPC health check does not say SERVING".to_owned())
+                }
             }
         }
     }

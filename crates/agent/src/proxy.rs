@@ -31,14 +31,22 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub async fn answer(self: Arc<Self>, mut request: Request<Body>, peer: Peer) -> Response<Body> {
-        if request.headers().get(PROBE).is_some_and(|kind| kind == "queue" || kind == "probe") {
+        if request
+            .headers()
+            .get(PROBE)
+            .is_some_and(|kind| kind == "queue" || kind == "probe")
+        {
             // Boxed, so that other requests do not carry its size.
             return Box::pin(self.probe(request.headers())).await;
         }
         self.metrics.requests.inc();
         let style = Style::of(&request);
         let mut logged = None;
-        if let Some(logger) = self.logger.as_ref().filter(|_| !self.readiness.is_probe(&request)) {
+        if let Some(logger) = self
+            .logger
+            .as_ref()
+            .filter(|_| !self.readiness.is_probe(&request))
+        {
             match logger.request(&mut request).await {
                 Ok(call) => logged = Some((logger, call)),
                 Err(error) => return style.refuse_body(&error),
@@ -51,9 +59,11 @@ impl Proxy {
         };
         let response = match outcome {
             Outcome::Answered(response) => response,
-            Outcome::Declined(request) => {
-                self.server.send(request).await.unwrap_or_else(|(status, message)| style.refuse(status, message))
-            }
+            Outcome::Declined(request) => self
+                .server
+                .send(request)
+                .await
+                .unwrap_or_else(|(status, message)| style.refuse(status, message)),
         };
         match logged {
             Some((logger, call)) => logger.response(call, response),
@@ -61,7 +71,8 @@ impl Proxy {
         }
     }
 
-    /// The kubelet asks whether the server is ready. Knative's networking asks only that its hash be echoed.
+    /// The kubelet asks whether the server is ready. Knative's networking asks only that its hash
+    /// be echoed.
     async fn probe(&self, headers: &HeaderMap) -> Response<Body> {
         let refuse = |status, message: &str| Style::Inference.refuse(status, message);
         if self.stop.is_cancelled() {
@@ -70,11 +81,17 @@ impl Proxy {
         if headers[PROBE] == "queue" {
             return match self.readiness.check().await {
                 Ok(()) => Response::new(Body::whole("queue")),
-                Err(cause) => refuse(StatusCode::SERVICE_UNAVAILABLE, &format!("the server is not ready: {cause}")),
+                Err(cause) => refuse(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    &format!("the server is not ready: {cause}"),
+                ),
             };
         }
         let Some(hash) = headers.get(HASH) else {
-            return refuse(StatusCode::BAD_REQUEST, "this probe needs a K-Network-Hash header");
+            return refuse(
+                StatusCode::BAD_REQUEST,
+                "this probe needs a K-Network-Hash header",
+            );
         };
         let mut response = Response::new(Body::empty());
         response.headers_mut().insert(HASH, hash.clone());
@@ -86,11 +103,19 @@ impl Proxy {
             return Response::new(Body::whole(self.loads.json()));
         }
         if request.uri().path() != "/metrics" {
-            return Style::Inference.refuse(StatusCode::NOT_FOUND, "this port has only /metrics and /models");
+            return Style::Inference.refuse(
+                StatusCode::NOT_FOUND,
+                "this port has only /metrics and /models",
+            );
         }
-        self.metrics.log_queue_bytes.set(self.logger.as_ref().map_or(0, Logger::queued_bytes) as i64);
+        self.metrics
+            .log_queue_bytes
+            .set(self.logger.as_ref().map_or(0, Logger::queued_bytes) as i64);
         let mut response = Response::new(Body::whole(self.metrics.text()));
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(metrics::CONTENT_TYPE));
+        response.headers_mut().insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static(metrics::CONTENT_TYPE),
+        );
         response
     }
 }

@@ -43,7 +43,10 @@ impl Path {
     }
 
     pub fn error(&self, message: impl Into<String>) -> FieldError {
-        FieldError { path: self.clone(), message: message.into() }
+        FieldError {
+            path: self.clone(),
+            message: message.into(),
+        }
     }
 
     pub(crate) fn push(&mut self, step: Step) {
@@ -84,7 +87,11 @@ pub struct FieldError {
 
 impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.path.0.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.path, self.message) }
+        if self.path.0.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.path, self.message)
+        }
     }
 }
 
@@ -98,7 +105,13 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     }
     let fold = |text: &str| text.to_lowercase().replace(['_', '-'], "");
     let word = fold(word);
-    let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &fold(candidate));
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let likeness =
+        |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &fold(candidate));
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate));
+    scored
+        .filter(|(score, _)| *score >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }

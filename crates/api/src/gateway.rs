@@ -1,7 +1,8 @@
 //! What the operator and the gateway tell each other.
 //!
-//! A service's [`Route`] stands in its status, which only the operator writes. So the gateway needs no configuration,
-//! and a tenant cannot forge a claim. Readers ignore fields that they do not know, since the two are upgraded in turn.
+//! A service's [`Route`] stands in its status, which only the operator writes. So the gateway needs
+//! no configuration, and a tenant cannot forge a claim. Readers ignore fields that they do not
+//! know, since the two are upgraded in turn.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,7 +20,8 @@ pub const ADMIN_PORT: u16 = 9090;
 /// Below the ports that Linux gives to outgoing connections.
 pub const DOOR_PORTS: Range<u16> = 10_000..30_000;
 
-/// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was adopted.
+/// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was
+/// adopted.
 pub const ENABLED: &str = "salver.dev/gateway";
 pub const IDLE_SECONDS: &str = "salver.dev/idle-seconds";
 pub const WAIT_SECONDS: &str = "salver.dev/wait-seconds";
@@ -32,7 +34,8 @@ pub const TARGET_CONCURRENCY: &str = "salver.dev/target-concurrency";
 pub const ROUTE: &str = "salver.dev/route";
 /// On a Deployment whose replica count follows the gateway's load: its [`Scaling`].
 pub const SCALING: &str = "salver.dev/scaling";
-/// On a Deployment: a digest of its pod template, which tells a new revision from the one that runs.
+/// On a Deployment: a digest of its pod template, which tells a new revision from the one that
+/// runs.
 pub const REVISION: &str = "salver.dev/revision";
 /// The whole selector of a Service that leads to the gateway. No pod has this label.
 pub const BEHIND: &str = "salver.dev/behind";
@@ -77,11 +80,16 @@ impl Route {
     }
 
     pub fn component(&self, name: &str) -> Option<&Component> {
-        self.components.iter().find(|component| component.name == name)
+        self.components
+            .iter()
+            .find(|component| component.name == name)
     }
 
     pub fn doors(&self) -> impl Iterator<Item = u16> {
-        self.components.iter().flat_map(|component| &component.ports).filter_map(|port| port.door)
+        self.components
+            .iter()
+            .flat_map(|component| &component.ports)
+            .filter_map(|port| port.door)
     }
 }
 
@@ -97,7 +105,8 @@ pub struct Component {
     pub ports: Vec<Port>,
     /// The stable version first. A stopped service has none.
     pub versions: Vec<Version>,
-    /// Pod groups that a promotion or a rollback has left behind. Each is kept for a while from the second given.
+    /// Pod groups that a promotion or a rollback has left behind. Each is kept for a while from the
+    /// second given.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retiring: BTreeMap<String, Option<i64>>,
     pub path: Option<Path>,
@@ -130,7 +139,8 @@ pub struct Port {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "is_false")]
     pub is_grpc: bool,
-    /// A port of the gateway that means this one. A `Host` would not do: a short name is the same in every namespace.
+    /// A port of the gateway that means this one. A `Host` would not do: a short name is the same
+    /// in every namespace.
     pub door: Option<u16>,
 }
 
@@ -144,13 +154,15 @@ pub struct Version {
     pub ports: Vec<u16>,
 }
 
-/// The name by which a route finds a pod with these labels, if the pod is one that answers requests.
+/// The name by which a route finds a pod with these labels, if the pod is one that answers
+/// requests.
 pub fn pod_group(labels: &StringMap) -> Option<String> {
     let label = |key: &str| labels.get(key).map(String::as_str);
     if label(keys::PART_OF_LLM.0) != Some(keys::PART_OF_LLM.1) {
         return label(keys::APP_LABEL).map(str::to_owned);
     }
-    let answers = label(keys::SERVING.0) == Some(keys::SERVING.1) && label(keys::ROLE_LABEL) != Some("prefill");
+    let answers = label(keys::SERVING.0) == Some(keys::SERVING.1)
+        && label(keys::ROLE_LABEL) != Some("prefill");
     label(keys::NAME_LABEL).filter(|_| answers).map(engines)
 }
 
@@ -158,7 +170,9 @@ pub fn pod_group(labels: &StringMap) -> Option<String> {
 pub fn is_candidate(deployment: &serde_json::Value) -> bool {
     let metadata = &deployment["metadata"];
     metadata["annotations"][REVISION].is_string()
-        && metadata["name"].as_str().is_some_and(|name| name.ends_with(CANDIDATE_SUFFIX))
+        && metadata["name"]
+            .as_str()
+            .is_some_and(|name| name.ends_with(CANDIDATE_SUFFIX))
         && metadata["name"] != metadata["labels"][keys::GRAPH_LABEL]
 }
 
@@ -189,9 +203,11 @@ pub enum Target {
     Rps(u32),
 }
 
-/// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no pod.
+/// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no
+/// pod.
 pub const LOAD_PATH: &str = "/internal/load";
-/// A POST below this, to a key of a [`Report`], succeeds if that component is idle and may be stopped.
+/// A POST below this, to a key of a [`Report`], succeeds if that component is idle and may be
+/// stopped.
 pub const HOLD_PATH: &str = "/internal/hold/";
 
 /// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.

@@ -88,7 +88,10 @@ impl NodeModel {
 
 impl ModelNode {
     pub fn state(&self, model: &NodeModel) -> ModelState {
-        let state = self.status.as_ref().and_then(|status| status.model_status.get(&model.status_key()));
+        let state = self
+            .status
+            .as_ref()
+            .and_then(|status| status.model_status.get(&model.status_key()));
         state.copied().unwrap_or_default()
     }
 }

@@ -23,7 +23,11 @@ macro_rules! named {
             }
 
             pub fn annotation(&self, key: &str) -> Option<&str> {
-                self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+                self.metadata
+                    .annotations
+                    .as_ref()?
+                    .get(key)
+                    .map(String::as_str)
             }
         }
     };

@@ -1,5 +1,5 @@
-//! The settings of the logger and the batcher. Admission and the sidecar parse them with these same functions, so what
-//! is admitted also starts. No message quotes a URL, which may hold a password.
+//! The settings of the logger and the batcher. Admission and the sidecar parse them with these same
+//! functions, so what is admitted also starts. No message quotes a URL, which may hold a password.
 
 use std::time::Duration;
 
@@ -44,36 +44,53 @@ impl LogFormat {
 pub fn log_url(text: &str) -> Result<LogSink, String> {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-    let (store, bucket) = match (scheme.to_ascii_lowercase().as_str(), authority.split_once('@')) {
+    let (store, bucket) = match (
+        scheme.to_ascii_lowercase().as_str(),
+        authority.split_once('@'),
+    ) {
         ("http" | "https", _) => return http_url(text).map(LogSink::Events),
         ("s3", _) => (LogStore::S3, authority),
         ("gs", _) => (LogStore::Gcs, authority),
         ("abfs" | "abfss", None) => (LogStore::Azure { host: None }, authority),
-        ("abfs" | "abfss", Some((container, host))) if is_name(host) => {
-            (LogStore::Azure { host: Some(host.to_owned()) }, container)
-        }
+        ("abfs" | "abfss", Some((container, host))) if is_name(host) => (
+            LogStore::Azure {
+                host: Some(host.to_owned()),
+            },
+            container,
+        ),
         ("abfs" | "abfss", Some(_)) => return Err("must have a host name after its `@`".to_owned()),
         _ => return Err("must start with http://, https://, s3://, gs:// or abfs://".to_owned()),
     };
     if !is_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
-        return Err("must name a bucket or container, in letters, digits, `.`, `-` and `_`".to_owned());
+        return Err(
+            "must name a bucket or container, in letters, digits, `.`, `-` and `_`".to_owned(),
+        );
     }
     if path.contains(['?', '#']) {
         return Err("names a folder, and so can have no query or fragment".to_owned());
     }
-    Ok(LogSink::Files { store, folder: format!("{bucket}/{}", store_path(path)?) })
+    Ok(LogSink::Files {
+        store,
+        folder: format!("{bucket}/{}", store_path(path)?),
+    })
 }
 
 /// A URL that a sidecar or a router is to call.
 pub fn http_url(text: &str) -> Result<Url, String> {
-    let scheme = text.trim_start().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    let scheme = text
+        .trim_start()
+        .split_once("://")
+        .map(|(scheme, _)| scheme.to_ascii_lowercase());
     if !matches!(scheme.as_deref(), Some("http" | "https")) {
         return Err("starts with neither http:// nor https://".to_owned());
     }
     let url = Url::parse(text).map_err(|error| format!("is not a valid URL: {error}"))?;
-    // The two standards differ: a URL can hold characters, and reach a length, that a request cannot.
+    // The two standards differ: a URL can hold characters, and reach a length, that a request
+    // cannot.
     let request = &url[url::Position::BeforeHost..url::Position::AfterQuery];
-    format!("http://{request}").parse::<http::Uri>().map_err(|error| format!("cannot be requested: {error}"))?;
+    format!("http://{request}")
+        .parse::<http::Uri>()
+        .map_err(|error| format!("cannot be requested: {error}"))?;
     Ok(url)
 }
 
@@ -98,22 +115,38 @@ pub fn count(text: &str) -> Result<u32, String> {
 
 /// The records in a file, where KServe takes any number below 1 for 1.
 pub fn log_batch_size(text: &str) -> Result<u32, String> {
-    if text.parse::<i64>().is_ok_and(|number| number < 1) { Ok(1) } else { count(text) }
+    if text.parse::<i64>().is_ok_and(|number| number < 1) {
+        Ok(1)
+    } else {
+        count(text)
+    }
 }
 
 /// Each of a list with commas.
 pub fn header_names(text: &str) -> impl Iterator<Item = Result<http::HeaderName, String>> {
-    let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
-    names.map(|name| name.try_into().map_err(|_| format!("has {name:?}, which is not a header's name")))
+    let names = text
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty());
+    names.map(|name| {
+        name.try_into()
+            .map_err(|_| format!("has {name:?}, which is not a header's name"))
+    })
 }
 
 pub fn log_format(text: &str) -> Result<LogFormat, String> {
     let mut formats = [LogFormat::Json, LogFormat::Csv, LogFormat::Parquet].into_iter();
-    formats.find(|format| format.extension() == text).ok_or_else(|| "must be json, csv or parquet".to_owned())
+    formats
+        .find(|format| format.extension() == text)
+        .ok_or_else(|| "must be json, csv or parquet".to_owned())
 }
 
 fn is_name(name: &str) -> bool {
-    !name.is_empty() && !name.starts_with('.') && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+    !name.is_empty()
+        && !name.starts_with('.')
+        && name
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
 #[cfg(test)]

@@ -69,10 +69,12 @@ pub enum Load {
     Failed(String),
 }
 
-/// Stands for one version of a model, and shows neither its name nor its URI, which may be signed. It is FNV-1a.
+/// Stands for one version of a model, and shows neither its name nor its URI, which may be signed.
+/// It is FNV-1a.
 pub fn fingerprint(name: &str, uri: &str) -> String {
     let bytes = name.bytes().chain([0]).chain(uri.bytes());
-    let hash =
-        bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
     format!("{hash:016x}")
 }

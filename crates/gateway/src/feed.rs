@@ -54,7 +54,8 @@ struct Feed {
     ready_pods: HashMap<Id, (PodGroup, IpAddr)>,
 }
 
-/// `synced` is told once everything has been listed. While the API server is away, the table stays as it was.
+/// `synced` is told once everything has been listed. While the API server is away, the table stays
+/// as it was.
 pub(crate) async fn run(
     client: Client,
     namespaces: Vec<String>,
@@ -63,9 +64,20 @@ pub(crate) async fn run(
     synced: oneshot::Sender<()>,
 ) {
     let pods = keys::CHILD_SELECTORS.map(str::to_owned);
-    let watches = Kind::ROUTED.iter().map(|kind| (*kind, String::new())).chain(pods.map(|labels| (Kind::Pod, labels)));
-    let namespaces = if namespaces.is_empty() { vec![None] } else { namespaces.into_iter().map(Some).collect() };
-    let watches = watches.flat_map(|watch| namespaces.iter().map(move |namespace| (watch.clone(), namespace)));
+    let watches = Kind::ROUTED
+        .iter()
+        .map(|kind| (*kind, String::new()))
+        .chain(pods.map(|labels| (Kind::Pod, labels)));
+    let namespaces = if namespaces.is_empty() {
+        vec![None]
+    } else {
+        namespaces.into_iter().map(Some).collect()
+    };
+    let watches = watches.flat_map(|watch| {
+        namespaces
+            .iter()
+            .map(move |namespace| (watch.clone(), namespace))
+    });
     let (mut sources, streams): (Vec<_>, Vec<_>) = (watches.enumerate())
         .map(|(index, ((kind, labels), namespace))| {
             let name = GroupVersionKind::gvk(kind.group(), kind.version(), kind.name());
@@ -75,12 +87,21 @@ pub(crate) async fn run(
                 None => Api::all_with(client.clone(), &resource),
             };
             let events = watcher(api, watcher::Config::default().labels(&labels)).default_backoff();
-            let source = Source { kind, known: HashSet::new(), unlisted: HashSet::new(), is_synced: false };
+            let source = Source {
+                kind,
+                known: HashSet::new(),
+                unlisted: HashSet::new(),
+                is_synced: false,
+            };
             (source, events.map(move |event| (index, event)).boxed())
         })
         .unzip();
     let (mut events, mut synced) = (stream::select_all(streams), Some(synced));
-    let mut feed = Feed { gateway, doors, ready_pods: HashMap::new() };
+    let mut feed = Feed {
+        gateway,
+        doors,
+        ready_pods: HashMap::new(),
+    };
     let mut chores = tokio::time::interval(Duration::from_secs(2));
     loop {
         tokio::select! {
@@ -121,7 +142,9 @@ impl Feed {
                 source.is_synced = true;
             }
             // A cluster may lack one kind of service.
-            Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404 => {
+            Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                if status.code == 404 =>
+            {
                 source.is_synced = true
             }
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
@@ -134,11 +157,23 @@ impl Feed {
             return self.put_pod(id, item.and_then(|pod| ready(id, pod)));
         }
         let route = item.and_then(|item| Route::of(item.status.as_ref()?.annotations.as_ref()));
-        let created = item.and_then(ResourceExt::creation_timestamp).map_or(0, |time| time.0.as_second());
+        let created = item
+            .and_then(ResourceExt::creation_timestamp)
+            .map_or(0, |time| time.0.as_second());
         let old = self.gateway.table.read().services.get(id).cloned();
-        if old.as_ref().map(|old| (old.created, &old.route)) != route.as_ref().map(|route| (created, route)) {
-            self.gateway.table.write().put_service(id, created, route.clone());
-            self.doors.update(&self.gateway, id, old.as_ref().map(|old| &old.route), route.as_ref());
+        if old.as_ref().map(|old| (old.created, &old.route))
+            != route.as_ref().map(|route| (created, route))
+        {
+            self.gateway
+                .table
+                .write()
+                .put_service(id, created, route.clone());
+            self.doors.update(
+                &self.gateway,
+                id,
+                old.as_ref().map(|old| &old.route),
+                route.as_ref(),
+            );
         }
     }
 
@@ -159,7 +194,17 @@ impl Feed {
 
 /// Pods are watched, and not their endpoints, to learn of a deletion before the pod does.
 fn ready(id: &Id, pod: &Item) -> Option<(PodGroup, IpAddr)> {
-    let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
-    status.conditions.iter().flatten().find(|condition| condition.r#type == "Ready" && condition.status == "True")?;
-    Some(((id.namespace.clone(), pod_group(pod.labels())?), status.pod_ip.as_ref()?.parse().ok()?))
+    let status = pod
+        .status
+        .as_ref()
+        .filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.r#type == "Ready" && condition.status == "True")?;
+    Some((
+        (id.namespace.clone(), pod_group(pod.labels())?),
+        status.pod_ip.as_ref()?.parse().ok()?,
+    ))
 }

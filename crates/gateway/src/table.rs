@@ -30,7 +30,10 @@ pub(crate) struct Service {
 
 impl Service {
     pub fn index_of(&self, component: &str) -> Option<usize> {
-        self.route.components.iter().position(|found| found.name == component)
+        self.route
+            .components
+            .iter()
+            .position(|found| found.name == component)
     }
 
     pub fn components(&self) -> impl Iterator<Item = (&Component, &Arc<Pool>)> {
@@ -38,15 +41,25 @@ impl Service {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.route.components.iter().all(|component| component.versions.is_empty())
+        self.route
+            .components
+            .iter()
+            .all(|component| component.versions.is_empty())
     }
 
     /// Each name that it claims, with when it first did and the component that the name means.
     fn claims(&self) -> Vec<(Name, String, i64, usize)> {
-        let Id { namespace, name, .. } = &self.id;
+        let Id {
+            namespace, name, ..
+        } = &self.id;
         let mut claims = vec![(Name::Path, format!("/{namespace}/{name}"), self.created, 0)];
         for (index, component) in self.route.components.iter().enumerate() {
-            claims.extend(component.hosts.iter().map(|(host, since)| (Name::Host, host.clone(), *since, index)));
+            claims.extend(
+                component
+                    .hosts
+                    .iter()
+                    .map(|(host, since)| (Name::Host, host.clone(), *since, index)),
+            );
         }
         for (model, since) in &self.route.models {
             claims.push((Name::Published, published(namespace, model), *since, 0));
@@ -56,7 +69,11 @@ impl Service {
     }
 
     fn pod_groups(&self) -> impl Iterator<Item = PodGroup> {
-        let versions = self.route.components.iter().flat_map(|component| &component.versions);
+        let versions = self
+            .route
+            .components
+            .iter()
+            .flat_map(|component| &component.versions);
         versions.map(|version| (self.id.namespace.clone(), version.pods.clone()))
     }
 }
@@ -100,7 +117,14 @@ fn prune<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: &K, change: impl FnOnce(
 impl Table {
     pub fn new(budget: Arc<Budget>, demand: watch::Sender<()>) -> Self {
         let (services, claims, pods, users) = Default::default();
-        Self { services, claims, pods, users, budget, demand }
+        Self {
+            services,
+            claims,
+            pods,
+            users,
+            budget,
+            demand,
+        }
     }
 
     /// A name is its first claimant's namespace's, and there goes to the oldest service that runs.
@@ -110,31 +134,58 @@ impl Table {
             .iter()
             .map(|(_, other)| other)
             .filter(|other| other.service.id.namespace == first.service.id.namespace);
-        [first].into_iter().chain(neighbours).find(|target| !target.service.is_stopped()).or(Some(first))
+        [first]
+            .into_iter()
+            .chain(neighbours)
+            .find(|target| !target.service.is_stopped())
+            .or(Some(first))
     }
 
-    /// With no route, the service is removed. A component that stays keeps its pool, and so its line.
+    /// With no route, the service is removed. A component that stays keeps its pool, and so its
+    /// line.
     pub fn put_service(&mut self, id: &Id, created: i64, route: Option<Route>) {
         let old = self.services.remove(id);
         old.iter().for_each(|old| self.withdraw(old));
         let route = route.unwrap_or_default();
-        for (gone, pool) in
-            old.iter().flat_map(|old| old.components()).filter(|(old, _)| route.component(&old.name).is_none())
+        for (gone, pool) in old
+            .iter()
+            .flat_map(|old| old.components())
+            .filter(|(old, _)| route.component(&old.name).is_none())
         {
-            pool.configure(Settings { wakes: false, ..settings(gone) }, &[]);
+            pool.configure(
+                Settings {
+                    wakes: false,
+                    ..settings(gone)
+                },
+                &[],
+            );
         }
         if route.components.is_empty() {
             return;
         }
         let pool = |component: &Component| {
-            let kept = old.as_ref().and_then(|old| Some(Arc::clone(&old.pools[old.index_of(&component.name)?])));
-            kept.unwrap_or_else(|| Pool::new(settings(component), &self.budget, self.demand.clone()))
+            let kept = old
+                .as_ref()
+                .and_then(|old| Some(Arc::clone(&old.pools[old.index_of(&component.name)?])));
+            kept.unwrap_or_else(|| {
+                Pool::new(settings(component), &self.budget, self.demand.clone())
+            })
         };
-        let service =
-            Arc::new(Service { id: id.clone(), created, pools: route.components.iter().map(pool).collect(), route });
+        let service = Arc::new(Service {
+            id: id.clone(),
+            created,
+            pools: route.components.iter().map(pool).collect(),
+            route,
+        });
         for (kind, name, since, index) in service.claims() {
             let claims = self.claims[kind as usize].entry(name).or_default();
-            claims.push((since, Target { service: Arc::clone(&service), index }));
+            claims.push((
+                since,
+                Target {
+                    service: Arc::clone(&service),
+                    index,
+                },
+            ));
             claims.sort_by(|(a, x), (b, y)| {
                 (a, x.service.created, &x.service.id).cmp(&(b, y.service.created, &y.service.id))
             });
@@ -154,26 +205,46 @@ impl Table {
             });
         }
         for group in service.pod_groups() {
-            prune(&mut self.users, &group, |users| users.remove(&service.id) && users.is_empty());
+            prune(&mut self.users, &group, |users| {
+                users.remove(&service.id) && users.is_empty()
+            });
         }
     }
 
     /// With no address, the pod gets no more requests.
     pub fn put_pod(&mut self, group: &PodGroup, name: &str, address: Option<IpAddr>) {
         match address {
-            Some(address) => drop(self.pods.entry(group.clone()).or_default().insert(name.to_owned(), address)),
-            None => prune(&mut self.pods, group, |pods| pods.remove(name).is_some() && pods.is_empty()),
+            Some(address) => drop(
+                self.pods
+                    .entry(group.clone())
+                    .or_default()
+                    .insert(name.to_owned(), address),
+            ),
+            None => prune(&mut self.pods, group, |pods| {
+                pods.remove(name).is_some() && pods.is_empty()
+            }),
         }
         let users = self.users.get(group).into_iter().flatten();
-        users.filter_map(|id| self.services.get(id)).for_each(|service| self.configure(service));
+        users
+            .filter_map(|id| self.services.get(id))
+            .for_each(|service| self.configure(service));
     }
 
     fn configure(&self, service: &Service) {
         for (component, pool) in service.components() {
             let groups = component.versions.iter().map(|version| {
-                let pods = self.pods.get(&(service.id.namespace.clone(), version.pods.clone()));
-                let replicas = pods.into_iter().flat_map(|pods| pods.values().copied()).collect();
-                Group { percent: version.percent, replicas, ports: version.ports.clone() }
+                let pods = self
+                    .pods
+                    .get(&(service.id.namespace.clone(), version.pods.clone()));
+                let replicas = pods
+                    .into_iter()
+                    .flat_map(|pods| pods.values().copied())
+                    .collect();
+                Group {
+                    percent: version.percent,
+                    replicas,
+                    ports: version.ports.clone(),
+                }
             });
             pool.configure(settings(component), &Vec::from_iter(groups));
         }

@@ -27,33 +27,59 @@ pub(crate) struct Entry {
 impl Cache {
     pub fn open(folder: Option<PathBuf>) -> Result<Self> {
         let standard = || {
-            let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("salver"))
+            let xdg = std::env::var_os("XDG_CACHE_HOME")
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute());
+            Some(
+                xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+                    .join("salver"),
+            )
         };
         let root = folder.or_else(standard).ok_or(Error::NoCache)?;
-        Ok(Self { root: path::absolute(&root).doing("use the cache folder", &root)? })
+        Ok(Self {
+            root: path::absolute(&root).doing("use the cache folder", &root)?,
+        })
     }
 
     /// The entry of `section` that `key` identifies. Only a digest of the key reaches the disk.
     pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
-        let digest = key.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+        let digest = key
+            .iter()
+            .fold(Sha256::new(), |hash, part| {
+                hash.chain_update(part).chain_update([0])
+            })
+            .finalize();
         let folder = self.root.join(section);
         let path = folder.join(&format!("{digest:x}")[..24]);
 
         let lock_path = path.with_extension("lock");
-        let (lock, is_writable) = match fs::create_dir_all(&folder).and_then(|()| File::create(&lock_path)) {
-            Err(error) if is_read_only(&error) => (File::open(&lock_path).ok(), false),
-            created => (Some(created.doing("create", &lock_path)?), access(&folder, Access::WRITE_OK).is_ok()),
-        };
+        let (lock, is_writable) =
+            match fs::create_dir_all(&folder).and_then(|()| File::create(&lock_path)) {
+                Err(error) if is_read_only(&error) => (File::open(&lock_path).ok(), false),
+                created => (
+                    Some(created.doing("create", &lock_path)?),
+                    access(&folder, Access::WRITE_OK).is_ok(),
+                ),
+            };
         // Polled, so that Ctrl-C still works. A file system with no locks is used without them.
-        let is_busy = || lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)));
+        let is_busy = || {
+            lock.as_ref()
+                .is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
+        };
         if is_busy() {
-            say(format_args!("Waiting for another salver to finish with {}", path.display()));
+            say(format_args!(
+                "Waiting for another salver to finish with {}",
+                path.display()
+            ));
             while is_busy() {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
-        Ok(Entry { path, lock, is_writable })
+        Ok(Entry {
+            path,
+            lock,
+            is_writable,
+        })
     }
 
     /// A folder for this run's models. On the cache's own file system, a copy may cost nothing.
@@ -67,7 +93,10 @@ impl Cache {
 }
 
 fn is_read_only(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+    matches!(
+        error.kind(),
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+    )
 }
 
 pub(crate) fn remove_if_present(folder: &Path) -> Result<()> {

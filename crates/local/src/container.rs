@@ -60,39 +60,99 @@ pub(crate) struct Surroundings<'a> {
 
 impl Surroundings<'_> {
     pub fn localize(&self, runnable: &Runnable<'_>) -> Result<LocalContainer> {
-        let (label, container, ports) = (runnable.label.clone(), runnable.container, Ports::claim()?);
+        let (label, container, ports) =
+            (runnable.label.clone(), runnable.container, Ports::claim()?);
         let (args, env) = self.invocation(container, ports)?;
         let model = self.model_name(&args, &env);
 
         let (program, protocol, probe) = match runnable.format {
             Some(format) => {
-                let no_model = || Error::NoModel { label: label.clone(), problem: "it has no storageUri".into() };
+                let no_model = || Error::NoModel {
+                    label: label.clone(),
+                    problem: "it has no storageUri".into(),
+                };
                 let mounted = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
                 let (runtime, folder) = match args::get(&args, Runtime::MODEL_FLAG) {
                     Some(folder) => (Runtime::KServe, mounted.join(folder)),
                     None => (Runtime::MlServer, mounted),
                 };
-                let server = MlServer { label: label.clone(), name: model.clone(), format, runtime, folder, env };
-                (Program::MlServer(server), Some(Protocol::V2), Probe::Get(format!("/v2/models/{model}/ready")))
+                let server = MlServer {
+                    label: label.clone(),
+                    name: model.clone(),
+                    format,
+                    runtime,
+                    folder,
+                    env,
+                };
+                (
+                    Program::MlServer(server),
+                    Some(Protocol::V2),
+                    Probe::Get(format!("/v2/models/{model}/ready")),
+                )
             }
             None => {
-                let protocol = env.get("PROTOCOL").and_then(|name| protocol_named(name)).or(self.protocol);
-                (Program::Command(self.command(runnable, args, env, ports)?), protocol, readiness(container))
+                let protocol = env
+                    .get("PROTOCOL")
+                    .and_then(|name| protocol_named(name))
+                    .or(self.protocol);
+                (
+                    Program::Command(self.command(runnable, args, env, ports)?),
+                    protocol,
+                    readiness(container),
+                )
             }
         };
-        let backend = Arc::new(Backend::new(&label, loopback(ports.http), &model, protocol, self.limits));
-        Ok(LocalContainer { label, program, ports, backend, probe })
+        let backend = Arc::new(Backend::new(
+            &label,
+            loopback(ports.http),
+            &model,
+            protocol,
+            self.limits,
+        ));
+        Ok(LocalContainer {
+            label,
+            program,
+            ports,
+            backend,
+            probe,
+        })
     }
 
-    /// An LLM's main container. A preset's script, which needs its image, gives way to an engine of this machine.
-    pub fn localize_engine(&self, container: &Container, llm: &LlmService) -> Result<LocalContainer> {
+    /// An LLM's main container. A preset's script, which needs its image, gives way to an engine of
+    /// this machine.
+    pub fn localize_engine(
+        &self,
+        container: &Container,
+        llm: &LlmService,
+    ) -> Result<LocalContainer> {
         let (label, ports) = (self.name.to_owned(), Ports::claim()?);
-        let backend = Arc::new(Backend::new(&label, loopback(ports.http), self.name, Some(Protocol::V1), self.limits));
-        if !container.command.iter().flatten().skip(2).any(|script| script.contains("exec vllm serve")) {
+        let backend = Arc::new(Backend::new(
+            &label,
+            loopback(ports.http),
+            self.name,
+            Some(Protocol::V1),
+            self.limits,
+        ));
+        if !container
+            .command
+            .iter()
+            .flatten()
+            .skip(2)
+            .any(|script| script.contains("exec vllm serve"))
+        {
             let (mut args, env) = self.invocation(container, ports)?;
             args::replace(&mut args, "--host", "127.0.0.1");
             args::replace(&mut args, "--port", &ports.http.to_string());
-            let launch = self.command(&Runnable { label: label.clone(), container, format: None }, args, env, ports)?;
+            let launch = self.command(
+                &Runnable {
+                    label: label.clone(),
+                    container,
+                    format: None,
+                },
+                args,
+                env,
+                ports,
+            )?;
             return Ok(LocalContainer {
                 label,
                 program: Program::Command(launch),
@@ -102,23 +162,47 @@ impl Surroundings<'_> {
             });
         }
         let mut env = self.pod.environment(container, &Variables::new())?;
-        let written = env
-            .remove("VLLM_ADDITIONAL_ARGS")
+        let written = env.remove("VLLM_ADDITIONAL_ARGS").into_iter().chain(
+            container
+                .args
+                .iter()
+                .flatten()
+                .map(|word| expand(word, &env)),
+        );
+        let written = shlex::split(&Vec::from_iter(written).join(" "))
+            .ok_or_else(|| Error::UnclosedQuote(label.clone()))?;
+        let tensor = llm
+            .spec
+            .workload
+            .parallelism
+            .as_ref()
+            .and_then(|parallelism| parallelism.tensor);
+        let flags = tensor
+            .map(|size| format!("--tensor-parallel-size={size}"))
             .into_iter()
-            .chain(container.args.iter().flatten().map(|word| expand(word, &env)));
-        let written =
-            shlex::split(&Vec::from_iter(written).join(" ")).ok_or_else(|| Error::UnclosedQuote(label.clone()))?;
-        let tensor = llm.spec.workload.parallelism.as_ref().and_then(|parallelism| parallelism.tensor);
-        let flags = tensor.map(|size| format!("--tensor-parallel-size={size}")).into_iter().chain(written);
+            .chain(written);
         let flags = flags.map(|flag| self.mounts.rewrite(&flag)).collect();
         // An engine's own caches are worth keeping between starts.
         env.retain(|name, _| name != "HOME" && name != "HF_HUB_CACHE");
-        env.values_mut().for_each(|value| *value = self.mounts.rewrite(value));
-        let no_model =
-            || Error::NoLlm { label: label.clone(), problem: "its storageInitializer is not enabled".into() };
-        let (folder, model) = (self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?, llm.model_name().to_owned());
-        let engine =
-            Engine { label: label.clone(), model, folder, port: ports.http, flags, env, backend: backend.clone() };
+        env.values_mut()
+            .for_each(|value| *value = self.mounts.rewrite(value));
+        let no_model = || Error::NoLlm {
+            label: label.clone(),
+            problem: "its storageInitializer is not enabled".into(),
+        };
+        let (folder, model) = (
+            self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?,
+            llm.model_name().to_owned(),
+        );
+        let engine = Engine {
+            label: label.clone(),
+            model,
+            folder,
+            port: ports.http,
+            flags,
+            env,
+            backend: backend.clone(),
+        };
         Ok(LocalContainer {
             label,
             program: Program::Engine(engine),
@@ -128,10 +212,16 @@ impl Surroundings<'_> {
         })
     }
 
-    /// The container's command line and variables, with local ports and paths in place of the cluster's.
+    /// The container's command line and variables, with local ports and paths in place of the
+    /// cluster's.
     fn invocation(&self, container: &Container, ports: Ports) -> Result<(Vec<String>, Variables)> {
         let mut fixed = ports.variables();
-        fixed.extend(self.predictor.map(|predictor| ("PREDICTOR_HOST".into(), loopback(predictor.http).to_string())));
+        fixed.extend(self.predictor.map(|predictor| {
+            (
+                "PREDICTOR_HOST".into(),
+                loopback(predictor.http).to_string(),
+            )
+        }));
         let mut env = self.pod.environment(container, &fixed)?;
         let words = container.command.iter().chain(&container.args).flatten();
         let mut args: Vec<_> = words.map(|word| expand(word, &env)).collect();
@@ -142,9 +232,14 @@ impl Surroundings<'_> {
         args::replace(&mut args, "--http_port", &ports.http.to_string());
         args::replace(&mut args, "--grpc_port", &ports.grpc.to_string());
         if let Some(predictor) = self.predictor {
-            let uses_grpc =
-                ["--predictor_protocol", "--protocol"].map(|flag| args::get(&args, flag)).contains(&Some("grpc-v2"));
-            let port = if uses_grpc { predictor.grpc } else { predictor.http };
+            let uses_grpc = ["--predictor_protocol", "--protocol"]
+                .map(|flag| args::get(&args, flag))
+                .contains(&Some("grpc-v2"));
+            let port = if uses_grpc {
+                predictor.grpc
+            } else {
+                predictor.http
+            };
             args::replace(&mut args, "--predictor_host", &loopback(port).to_string());
             bypass_proxy_for_loopback(&mut env);
         }
@@ -155,30 +250,64 @@ impl Surroundings<'_> {
     fn model_name(&self, args: &[String], env: &Variables) -> String {
         let is_plain = |name: &&str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
-        let given = args::get(args, "--model_name").or(env.get("MLSERVER_MODEL_NAME").map(String::as_str));
+        let given =
+            args::get(args, "--model_name").or(env.get("MLSERVER_MODEL_NAME").map(String::as_str));
         given.filter(is_plain).unwrap_or(self.name).to_owned()
     }
 
-    fn command(&self, runnable: &Runnable<'_>, args: Vec<String>, mut env: Variables, ports: Ports) -> Result<Launch> {
+    fn command(
+        &self,
+        runnable: &Runnable<'_>,
+        args: Vec<String>,
+        mut env: Variables,
+        ports: Ports,
+    ) -> Result<Launch> {
         let folder = self.working_folder(runnable.container);
         let mut args = args.into_iter();
         let name = args.next().unwrap_or_default();
         // A program in a volume may be one that is yet to be downloaded.
-        let in_volume = runnable.container.command.iter().flatten().next().and_then(|name| self.mounts.locate(name));
-        let program = in_volume.or_else(|| find_program(&name, &folder, env.get("PATH").map(String::as_str)));
-        let missing =
-            || Error::NoProgram { label: runnable.label.clone(), image: image(runnable.container), program: name };
+        let in_volume = runnable
+            .container
+            .command
+            .iter()
+            .flatten()
+            .next()
+            .and_then(|name| self.mounts.locate(name));
+        let program =
+            in_volume.or_else(|| find_program(&name, &folder, env.get("PATH").map(String::as_str)));
+        let missing = || Error::NoProgram {
+            label: runnable.label.clone(),
+            image: image(runnable.container),
+            program: name,
+        };
         let program = program.ok_or_else(missing)?;
-        keep_on_loopback(&mut env, serving_port(runnable.container), ports, self.scratch)?;
+        keep_on_loopback(
+            &mut env,
+            serving_port(runnable.container),
+            ports,
+            self.scratch,
+        )?;
         let hint = "it must stay in the foreground, and listen on the port in $PORT";
-        Ok(Launch { program, args: args.collect(), env, folder, hint })
+        Ok(Launch {
+            program,
+            args: args.collect(),
+            env,
+            folder,
+            hint,
+        })
     }
 
-    /// A `workingDir` outside the volumes is a folder of the image, for which the manifest's folder stands in.
+    /// A `workingDir` outside the volumes is a folder of the image, for which the manifest's folder
+    /// stands in.
     fn working_folder(&self, container: &Container) -> PathBuf {
-        let in_volume = container.working_dir.as_deref().and_then(|path| self.mounts.locate(path));
+        let in_volume = container
+            .working_dir
+            .as_deref()
+            .and_then(|path| self.mounts.locate(path));
         in_volume.unwrap_or_else(|| self.folder.to_owned())
     }
 }
@@ -206,19 +335,33 @@ pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
 }
 
 fn serving_port(container: &Container) -> i32 {
-    container.ports.iter().flatten().next().map_or(keys::HTTP_PORT, |port| port.container_port)
+    container
+        .ports
+        .iter()
+        .flatten()
+        .next()
+        .map_or(keys::HTTP_PORT, |port| port.container_port)
 }
 
 /// The container's own probe, if that is a plain GET of the port that it serves on.
 fn readiness(container: &Container) -> Probe {
     let port = container.ports.iter().flatten().next();
-    let get = container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref());
+    let get = container
+        .readiness_probe
+        .as_ref()
+        .and_then(|probe| probe.http_get.as_ref());
     let get = get.filter(|get| match &get.port {
         IntOrString::Int(number) => *number == serving_port(container),
         IntOrString::String(name) => port.is_some_and(|port| port.name.as_ref() == Some(name)),
     });
     match get.filter(|get| get.scheme.as_deref() != Some("HTTPS") && get.http_headers.is_none()) {
-        Some(get) => Probe::Get(format!("/{}", get.path.as_deref().unwrap_or_default().trim_start_matches('/'))),
+        Some(get) => Probe::Get(format!(
+            "/{}",
+            get.path
+                .as_deref()
+                .unwrap_or_default()
+                .trim_start_matches('/')
+        )),
         None => Probe::Connect,
     }
 }

@@ -1,4 +1,5 @@
-//! The engine that stands in for a preset's vLLM: vLLM itself, llama.cpp's server, or `transformers serve`.
+//! The engine that stands in for a preset's vLLM: vLLM itself, llama.cpp's server, or
+//! `transformers serve`.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -31,17 +32,31 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Chooses once the model is here, and installs `transformers` if need be.
-    pub async fn launch(self, environments: &Environments<'_>, scratch: &Scratch) -> Result<Launch> {
+    pub async fn launch(
+        self,
+        environments: &Environments<'_>,
+        scratch: &Scratch,
+    ) -> Result<Launch> {
         let (gguf, folder, mut env) = (self.gguf()?, scratch.folder()?, self.env);
         let weights = gguf.as_ref().unwrap_or(&self.folder).display().to_string();
         let words = |words: &[&str]| Vec::from_iter(words.iter().map(|word| word.to_string()));
-        let (name, program, mut args) = match (on_path("llama-server").filter(|_| gguf.is_some()), on_path("vllm")) {
-            (Some(llama), _) => {
-                ("llama-server", llama, words(&["--model", &weights, "--alias", &self.model, "--no-webui"]))
-            }
+        let (name, program, mut args) = match (
+            on_path("llama-server").filter(|_| gguf.is_some()),
+            on_path("vllm"),
+        ) {
+            (Some(llama), _) => (
+                "llama-server",
+                llama,
+                words(&["--model", &weights, "--alias", &self.model, "--no-webui"]),
+            ),
             (_, Some(vllm)) => {
-                env.entry("VLLM_NO_USAGE_STATS".into()).or_insert("1".into());
-                let own = words(&["serve", &weights, &format!("--served-model-name={}", self.model)]);
+                env.entry("VLLM_NO_USAGE_STATS".into())
+                    .or_insert("1".into());
+                let own = words(&[
+                    "serve",
+                    &weights,
+                    &format!("--served-model-name={}", self.model),
+                ]);
                 ("vLLM", vllm, [own, self.flags.clone()].concat())
             }
             _ if gguf.is_some() => return Err(Error::NoLlamaServer(self.label)),
@@ -50,7 +65,11 @@ impl Engine {
                 symlink(&self.folder, folder.join(ALIAS)).doing("link to", &self.folder)?;
                 env.insert("HF_HUB_OFFLINE".into(), "1".into());
                 self.backend.set_alias(ALIAS);
-                ("transformers serve", bin.join("transformers"), words(&["serve", ALIAS]))
+                (
+                    "transformers serve",
+                    bin.join("transformers"),
+                    words(&["serve", ALIAS]),
+                )
             }
         };
         if name != "vLLM" {
@@ -62,7 +81,12 @@ impl Engine {
             ", without its flags and adapters, which are for vLLM"
         };
         say(format_args!("{} runs on {name}{without}", self.label));
-        args.extend(words(&["--host", "127.0.0.1", "--port", &self.port.to_string()]));
+        args.extend(words(&[
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &self.port.to_string(),
+        ]));
         Ok(Launch {
             program,
             args,
@@ -72,22 +96,38 @@ impl Engine {
         })
     }
 
-    /// The GGUF file that is the model, or its first part. `None` for a model in the Hub's own format.
+    /// The GGUF file that is the model, or its first part. `None` for a model in the Hub's own
+    /// format.
     fn gguf(&self) -> Result<Option<PathBuf>> {
         let entries = fs::read_dir(&self.folder).doing("read", &self.folder)?;
-        let mut names = Vec::from_iter(entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()));
+        let mut names = Vec::from_iter(
+            entries
+                .flatten()
+                .map(|entry| entry.file_name().to_string_lossy().into_owned()),
+        );
         names.sort();
         let has = |ending: &str| names.iter().any(|name| name.ends_with(ending));
         let is_first = |name: &&String| !name.contains("-of-0") || name.contains("-00001-of-");
         let ggufs = Vec::from_iter(
-            names.iter().filter(|name| name.ends_with(".gguf") && !name.contains("mmproj")).filter(is_first),
+            names
+                .iter()
+                .filter(|name| name.ends_with(".gguf") && !name.contains("mmproj"))
+                .filter(is_first),
         );
         let problem = match ggufs[..] {
-            _ if has("config.json") && (ggufs.is_empty() || has(".safetensors")) => return Ok(None),
+            _ if has("config.json") && (ggufs.is_empty() || has(".safetensors")) => {
+                return Ok(None);
+            }
             [only] => return Ok(Some(self.folder.join(only))),
             [] => "it has neither a config.json nor a .gguf file".to_owned(),
-            _ => format!("it could be any of {}", Vec::from_iter(ggufs.iter().map(|name| name.as_str())).join(", ")),
+            _ => format!(
+                "it could be any of {}",
+                Vec::from_iter(ggufs.iter().map(|name| name.as_str())).join(", ")
+            ),
         };
-        Err(Error::NoLlm { label: self.label.clone(), problem })
+        Err(Error::NoLlm {
+            label: self.label.clone(),
+            problem,
+        })
     }
 }

@@ -12,7 +12,9 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("there is no service to serve")]
-    #[diagnostic(help("give a manifest that has one which is not stopped, such as examples/iris.yaml"))]
+    #[diagnostic(help(
+        "give a manifest that has one which is not stopped, such as examples/iris.yaml"
+    ))]
     NothingToServe,
 
     #[error("two InferenceServices are named {0}")]
@@ -23,8 +25,13 @@ pub enum Error {
     Graph { name: String, cause: String },
 
     #[error("cannot listen on {address}: {cause}")]
-    #[diagnostic(help("choose another address, such as --listen 127.0.0.1:8081, or port 0 for any free one"))]
-    Listen { address: SocketAddr, cause: io::Error },
+    #[diagnostic(help(
+        "choose another address, such as --listen 127.0.0.1:8081, or port 0 for any free one"
+    ))]
+    Listen {
+        address: SocketAddr,
+        cause: io::Error,
+    },
 
     #[error("the ports from {} to {} of 127.0.0.1 are all in use", .0.start, .0.end - 1)]
     #[diagnostic(help("each process takes four; serve fewer services at once"))]
@@ -32,21 +39,33 @@ pub enum Error {
 
     #[error("{label} cannot run without its image, {image}")]
     #[diagnostic(help(
-        "sklearn, xgboost, lightgbm and mlflow models run here on the built-in runtimes, and so does a container \
-         with a `command` that this machine has; anything else needs a cluster"
+        "sklearn, xgboost, lightgbm and mlflow models run here on the built-in runtimes, and so \
+         does a container with a `command` that this machine has; anything else needs a cluster"
     ))]
     NeedsImage { label: String, image: String },
 
-    #[error("{label} cannot run without its image, {image}: this machine has no program {program:?}")]
-    #[diagnostic(help("install it, or correct `command`; a relative path starts at the manifest's folder"))]
-    NoProgram { label: String, image: String, program: String },
+    #[error(
+        "{label} cannot run without its image, {image}: this machine has no program {program:?}"
+    )]
+    #[diagnostic(help(
+        "install it, or correct `command`; a relative path starts at the manifest's folder"
+    ))]
+    NoProgram {
+        label: String,
+        image: String,
+        program: String,
+    },
 
     #[error("{label} needs {what}, which only a cluster has")]
-    #[diagnostic(help("to serve it here, leave that out, and give the model as a path or a URI to download"))]
+    #[diagnostic(help(
+        "to serve it here, leave that out, and give the model as a path or a URI to download"
+    ))]
     NeedsCluster { label: String, what: String },
 
     #[error("{label} needs {what}, which is not among the inputs")]
-    #[diagnostic(help("add the file that holds it to the command line, or mark the reference `optional`"))]
+    #[diagnostic(help(
+        "add the file that holds it to the command line, or mark the reference `optional`"
+    ))]
     Missing { label: String, what: String },
 
     #[error("cannot pull {uri}")]
@@ -59,7 +78,9 @@ pub enum Error {
     },
 
     #[error("{label} has no model to load: {problem}")]
-    #[diagnostic(help("set storageUri to the model's file, or to a folder that holds just one model"))]
+    #[diagnostic(help(
+        "set storageUri to the model's file, or to a folder that holds just one model"
+    ))]
     NoModel { label: String, problem: String },
 
     #[error("{label} has no model to load: {problem}")]
@@ -71,7 +92,9 @@ pub enum Error {
     NoLlamaServer(String),
 
     #[error("the arguments of {0} have a quote that is not closed")]
-    #[diagnostic(help("as on a cluster, `args` and VLLM_ADDITIONAL_ARGS are read as a shell would"))]
+    #[diagnostic(help(
+        "as on a cluster, `args` and VLLM_ADDITIONAL_ARGS are read as a shell would"
+    ))]
     UnclosedQuote(String),
 
     #[error("found neither uv nor Python, and the model's server needs one of them")]
@@ -92,10 +115,17 @@ pub enum Error {
 
     #[error("{label} ended {attempts} times without becoming ready ({cause})")]
     #[diagnostic(help("see its log above; {hint}"))]
-    NeverReady { label: String, attempts: u32, cause: String, hint: &'static str },
+    NeverReady {
+        label: String,
+        attempts: u32,
+        cause: String,
+        hint: &'static str,
+    },
 
     #[error("cannot install {packages} into {}: the cache is read-only", folder.display())]
-    #[diagnostic(help("serve this model once while the cache can be written, or name another with --cache-dir"))]
+    #[diagnostic(help(
+        "serve this model once while the cache can be written, or name another with --cache-dir"
+    ))]
     ReadOnlyCache { packages: String, folder: PathBuf },
 
     #[error("cannot pull {0}: it changed during each of several downloads")]
@@ -118,6 +148,9 @@ pub(crate) trait Doing<T> {
 
 impl<T> Doing<T> for io::Result<T> {
     fn doing(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|cause| Error::Io { action: format!("{verb} {}", path.as_ref().display()), cause })
+        self.map_err(|cause| Error::Io {
+            action: format!("{verb} {}", path.as_ref().display()),
+            cause,
+        })
     }
 }

@@ -30,28 +30,59 @@ pub(crate) struct Format {
 }
 
 const FORMATS: [Format; 4] = [
-    Format { name: "sklearn", class: "SKLearnModel", extensions: &["joblib", "pickle", "pkl"], other_extension: None },
-    Format { name: "xgboost", class: "XGBoostModel", extensions: &["bst", "json", "ubj"], other_extension: None },
-    Format { name: "lightgbm", class: "LightGBMModel", extensions: &["bst"], other_extension: Some("txt") },
-    Format { name: "mlflow", class: "MLflowRuntime", extensions: &[], other_extension: None },
+    Format {
+        name: "sklearn",
+        class: "SKLearnModel",
+        extensions: &["joblib", "pickle", "pkl"],
+        other_extension: None,
+    },
+    Format {
+        name: "xgboost",
+        class: "XGBoostModel",
+        extensions: &["bst", "json", "ubj"],
+        other_extension: None,
+    },
+    Format {
+        name: "lightgbm",
+        class: "LightGBMModel",
+        extensions: &["bst"],
+        other_extension: Some("txt"),
+    },
+    Format {
+        name: "mlflow",
+        class: "MLflowRuntime",
+        extensions: &[],
+        other_extension: None,
+    },
 ];
 
 impl Format {
     pub fn named(name: &str) -> Option<&'static Self> {
-        FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name))
+        FORMATS
+            .iter()
+            .find(|format| format.name.eq_ignore_ascii_case(name))
     }
 
     fn all_extensions(&self) -> impl Iterator<Item = &'static str> {
         self.extensions.iter().copied().chain(self.other_extension)
     }
 
-    /// Whether the last part of a URI is, by its ending, one model file of any format and not a folder.
+    /// Whether the last part of a URI is, by its ending, one model file of any format and not a
+    /// folder.
     pub fn is_model_file(name: &str) -> bool {
-        FORMATS.iter().flat_map(Format::all_extensions).any(|extension| has_extension(name, extension))
+        FORMATS
+            .iter()
+            .flat_map(Format::all_extensions)
+            .any(|extension| has_extension(name, extension))
     }
 
-    /// The file that `runtime` loads among these, or why it fails. `None` leaves the whole folder to the server.
-    pub fn loaded_by<'a>(&self, runtime: Runtime, files: &'a [String]) -> Result<Option<&'a str>, String> {
+    /// The file that `runtime` loads among these, or why it fails. `None` leaves the whole folder
+    /// to the server.
+    pub fn loaded_by<'a>(
+        &self,
+        runtime: Runtime,
+        files: &'a [String],
+    ) -> Result<Option<&'a str>, String> {
         let named = |name: &str| files.iter().find(|file| *file == name).map(String::as_str);
         let cause = match runtime {
             Runtime::MlServer if named(MODEL_SETTINGS).is_some() => return Ok(None),
@@ -60,14 +91,22 @@ impl Format {
                 None => "MLServer needs an MLmodel file at the top of the folder".to_owned(),
             },
             Runtime::MlServer => {
-                let names = Vec::from_iter(self.extensions.iter().map(|extension| format!("model.{extension}")));
+                let names = Vec::from_iter(
+                    self.extensions
+                        .iter()
+                        .map(|extension| format!("model.{extension}")),
+                );
                 match names.iter().find_map(|name| named(name)) {
                     Some(file) => return Ok(Some(file)),
                     None => format!("MLServer needs the name {}", names.join(" or ")),
                 }
             }
             Runtime::KServe => {
-                let fits = |file: &&String| self.extensions.iter().any(|extension| has_extension(file, extension));
+                let fits = |file: &&String| {
+                    self.extensions
+                        .iter()
+                        .any(|extension| has_extension(file, extension))
+                };
                 if let [only] = Vec::from_iter(files.iter().filter(fits))[..] {
                     return Ok(Some(only));
                 }
@@ -78,22 +117,33 @@ impl Format {
                 )
             }
         };
-        Err(format!("a cluster's runtime cannot load this model: {cause}, and {}", listing(files)))
+        Err(format!(
+            "a cluster's runtime cannot load this model: {cause}, and {}",
+            listing(files)
+        ))
     }
 
     /// Why `runtime` would load this file and yet give wrong results.
     pub fn misread_by(&self, runtime: Runtime, file: &Path) -> Option<String> {
         const KEY: &[u8] = b"base_score";
-        let mut file = File::open(file).ok().filter(|_| runtime == Runtime::KServe && self.name == "xgboost")?;
+        let mut file = File::open(file)
+            .ok()
+            .filter(|_| runtime == Runtime::KServe && self.name == "xgboost")?;
         // The learner's parameters follow the trees, in JSON and in UBJSON.
-        file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(1 << 20))).ok()?;
+        file.seek(SeekFrom::Start(
+            file.metadata().ok()?.len().saturating_sub(1 << 20),
+        ))
+        .ok()?;
         let mut tail = Vec::new();
         file.read_to_end(&mut tail).ok()?;
         let after = &tail[tail.windows(KEY.len()).rposition(|bytes| bytes == KEY)? + KEY.len()..];
-        let value = after.strip_prefix(b"SL").and_then(|rest| rest.get(8..)).unwrap_or(after);
+        let value = after
+            .strip_prefix(b"SL")
+            .and_then(|rest| rest.get(8..))
+            .unwrap_or(after);
         (*value.iter().find(|byte| !b"\": ".contains(byte))? == b'[').then(|| {
-            "a cluster's runtime would misread this model: XGBoost 3.1 or later saved it, and the XGBoost 2.1 of KServe's \
-             server takes its base score for 0.5; train it with xgboost<3.1"
+            "a cluster's runtime would misread this model: XGBoost 3.1 or later saved it, and the \
+             XGBoost 2.1 of KServe's server takes its base score for 0.5; train it with xgboost<3.1"
                 .to_owned()
         })
     }
@@ -102,48 +152,90 @@ impl Format {
     pub fn find_model(&self, folder: &Path) -> Result<PathBuf, String> {
         if self.extensions.is_empty() {
             // MLflow refuses to follow a link to a model.
-            let real = folder.canonicalize().ok().filter(|folder| folder.join("MLmodel").is_file());
+            let real = folder
+                .canonicalize()
+                .ok()
+                .filter(|folder| folder.join("MLmodel").is_file());
             return real.ok_or_else(|| format!("it has no MLmodel file; {}", contents(folder)));
         }
         let mut files = files_in(folder);
-        files.retain(|name| ![MODEL_SETTINGS, "settings.json", "requirements.txt"].contains(&name.as_str()));
+        files.retain(|name| {
+            ![MODEL_SETTINGS, "settings.json", "requirements.txt"].contains(&name.as_str())
+        });
 
         // A `.json` is the least likely to be a model.
         let mut extensions = Vec::from_iter(self.all_extensions());
         extensions.sort_by_key(|extension| *extension == "json");
-        let usual = extensions.iter().map(|extension| format!("model.{extension}")).find(|name| files.contains(name));
+        let usual = extensions
+            .iter()
+            .map(|extension| format!("model.{extension}"))
+            .find(|name| files.contains(name));
         let by_extension = extensions.iter().map(|extension| {
-            files.iter().map(String::as_str).filter(|name| has_extension(name, extension)).collect::<Vec<_>>()
+            files
+                .iter()
+                .map(String::as_str)
+                .filter(|name| has_extension(name, extension))
+                .collect::<Vec<_>>()
         });
-        match (usual, by_extension.into_iter().find(|names| !names.is_empty()).as_deref()) {
+        match (
+            usual,
+            by_extension
+                .into_iter()
+                .find(|names| !names.is_empty())
+                .as_deref(),
+        ) {
             (Some(name), _) => Ok(folder.join(name)),
             (None, Some([name])) => Ok(folder.join(name)),
             (None, Some(names)) => Err(format!("it could be any of {}", names.join(", "))),
-            (None, None) => Err(format!("no file ends in .{}; {}", extensions.join(" or ."), contents(folder))),
+            (None, None) => Err(format!(
+                "no file ends in .{}; {}",
+                extensions.join(" or ."),
+                contents(folder)
+            )),
         }
     }
 }
 
 /// The names of the files directly in a folder, sorted.
 pub(crate) fn files_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
-    let mut files = Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.path().is_file());
+    let mut files =
+        Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
     files.sort();
     files
 }
 
 fn has_extension(name: &str, extension: &str) -> bool {
-    Path::new(name).extension().is_some_and(|found| found == extension)
+    Path::new(name)
+        .extension()
+        .is_some_and(|found| found == extension)
 }
 
 /// The user never sees this folder, and the model is often one level further down than they think.
 fn contents(folder: &Path) -> String {
     let name = |entry: fs::DirEntry| {
-        format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })
+        format!(
+            "{}{}",
+            entry.file_name().to_string_lossy(),
+            if entry.path().is_dir() { "/" } else { "" }
+        )
     };
-    let mut names: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(name).collect();
+    let mut names: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(name)
+        .collect();
     names.sort();
-    if names.is_empty() { "its folder is empty".into() } else { listing(&names) }
+    if names.is_empty() {
+        "its folder is empty".into()
+    } else {
+        listing(&names)
+    }
 }
 
 fn listing(names: &[String]) -> String {
@@ -151,7 +243,11 @@ fn listing(names: &[String]) -> String {
     match names.len() {
         0 => "its folder holds no file".into(),
         1..=MOST => format!("its folder holds {}", names.join(", ")),
-        count => format!("its folder holds {} and {} more", names[..MOST].join(", "), count - MOST),
+        count => format!(
+            "its folder holds {} and {} more",
+            names[..MOST].join(", "),
+            count - MOST
+        ),
     }
 }
 
@@ -172,38 +268,97 @@ mod tests {
 
     #[test]
     fn the_model_is_the_usual_file_or_the_only_one_that_fits() {
-        assert_eq!(model_among("sklearn", &["scaler.joblib", "model.pkl"]).unwrap(), "model.pkl");
-        assert_eq!(model_among("xgboost", &["trees.ubj", "request.json"]).unwrap(), "trees.ubj");
-        assert_eq!(model_among("lightgbm", &["trees.txt", "requirements.txt"]).unwrap(), "trees.txt");
+        assert_eq!(
+            model_among("sklearn", &["scaler.joblib", "model.pkl"]).unwrap(),
+            "model.pkl"
+        );
+        assert_eq!(
+            model_among("xgboost", &["trees.ubj", "request.json"]).unwrap(),
+            "trees.ubj"
+        );
+        assert_eq!(
+            model_among("lightgbm", &["trees.txt", "requirements.txt"]).unwrap(),
+            "trees.txt"
+        );
         assert_eq!(model_among("mlflow", &["MLmodel"]).unwrap(), "");
     }
 
     #[test]
     fn each_runtime_has_its_own_rule() {
         for (format, runtime, files, expected) in [
-            ("xgboost", Runtime::KServe, "notes.txt trees.ubj", Ok(Some("trees.ubj"))),
-            ("xgboost", Runtime::KServe, "model.ubj request.json", Err("exactly one file that ends in .bst or .json")),
-            ("xgboost", Runtime::MlServer, "model.json model.ubj", Ok(Some("model.json"))),
-            ("sklearn", Runtime::MlServer, "iris.joblib", Err("the name model.joblib")),
-            ("lightgbm", Runtime::KServe, "model.txt", Err("ends in .bst, and its folder holds model.txt")),
-            ("lightgbm", Runtime::MlServer, "model-settings.json model.txt", Ok(None)),
+            (
+                "xgboost",
+                Runtime::KServe,
+                "notes.txt trees.ubj",
+                Ok(Some("trees.ubj")),
+            ),
+            (
+                "xgboost",
+                Runtime::KServe,
+                "model.ubj request.json",
+                Err("exactly one file that ends in .bst or .json"),
+            ),
+            (
+                "xgboost",
+                Runtime::MlServer,
+                "model.json model.ubj",
+                Ok(Some("model.json")),
+            ),
+            (
+                "sklearn",
+                Runtime::MlServer,
+                "iris.joblib",
+                Err("the name model.joblib"),
+            ),
+            (
+                "lightgbm",
+                Runtime::KServe,
+                "model.txt",
+                Err("ends in .bst, and its folder holds model.txt"),
+            ),
+            (
+                "lightgbm",
+                Runtime::MlServer,
+                "model-settings.json model.txt",
+                Ok(None),
+            ),
             ("mlflow", Runtime::MlServer, "model.pkl", Err("MLmodel")),
         ] {
             let files = Vec::from_iter(files.split(' ').map(str::to_owned));
-            match (Format::named(format).unwrap().loaded_by(runtime, &files), expected) {
+            match (
+                Format::named(format).unwrap().loaded_by(runtime, &files),
+                expected,
+            ) {
                 (Err(cause), Err(part)) => assert!(cause.contains(part), "{cause}"),
-                (found, expected) => assert_eq!(found, expected.map_err(str::to_owned), "{files:?}"),
+                (found, expected) => {
+                    assert_eq!(found, expected.map_err(str::to_owned), "{files:?}")
+                }
             }
         }
     }
 
     #[test]
     fn no_model_is_guessed() {
-        assert_eq!(model_among("sklearn", &["b.pkl", "a.pkl"]).unwrap_err(), "it could be any of a.pkl, b.pkl");
+        assert_eq!(
+            model_among("sklearn", &["b.pkl", "a.pkl"]).unwrap_err(),
+            "it could be any of a.pkl, b.pkl"
+        );
         for (format, files, expected) in [
-            ("lightgbm", &["requirements.txt"][..], "no file ends in .bst or .txt; its folder holds requirements.txt"),
-            ("lightgbm", &[], "no file ends in .bst or .txt; its folder is empty"),
-            ("mlflow", &["model.pkl", "run/MLmodel"], "it has no MLmodel file; its folder holds model.pkl, run/"),
+            (
+                "lightgbm",
+                &["requirements.txt"][..],
+                "no file ends in .bst or .txt; its folder holds requirements.txt",
+            ),
+            (
+                "lightgbm",
+                &[],
+                "no file ends in .bst or .txt; its folder is empty",
+            ),
+            (
+                "mlflow",
+                &["model.pkl", "run/MLmodel"],
+                "it has no MLmodel file; its folder holds model.pkl, run/",
+            ),
         ] {
             assert_eq!(model_among(format, files).unwrap_err(), expected);
         }

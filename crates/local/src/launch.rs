@@ -23,17 +23,29 @@ impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         // Python holds back what it prints to a pipe.
-        command.args(&self.args).env("PYTHONUNBUFFERED", "1").envs(&self.env).current_dir(&self.folder);
+        command
+            .args(&self.args)
+            .env("PYTHONUNBUFFERED", "1")
+            .envs(&self.env)
+            .current_dir(&self.folder);
         command
     }
 }
 
 /// Finds a program as a shell in `folder` would, on `search_path` or else on Salver's own PATH.
-pub(crate) fn find_program(name: &str, folder: &Path, search_path: Option<&str>) -> Option<PathBuf> {
+pub(crate) fn find_program(
+    name: &str,
+    folder: &Path,
+    search_path: Option<&str>,
+) -> Option<PathBuf> {
     let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
     if name.contains('/') {
         return Some(folder.join(name)).filter(is_program);
     }
-    let search_path = search_path.map(Into::into).or_else(|| std::env::var_os("PATH"))?;
-    std::env::split_paths(&search_path).map(|entry| folder.join(entry).join(name)).find(is_program)
+    let search_path = search_path
+        .map(Into::into)
+        .or_else(|| std::env::var_os("PATH"))?;
+    std::env::split_paths(&search_path)
+        .map(|entry| folder.join(entry).join(name))
+        .find(is_program)
 }

@@ -21,7 +21,8 @@ pub struct Llm {
 }
 
 impl Llm {
-    /// Takes a service with its merged spec, its pods, and the file that it came from. A stopped one gives nothing.
+    /// Takes a service with its merged spec, its pods, and the file that it came from. A stopped
+    /// one gives nothing.
     pub fn new(service: LlmService, pods: &[Pod], file: &Path) -> Result<Option<Self>> {
         let name = service.name();
         if service.is_stopped() {
@@ -29,26 +30,48 @@ impl Llm {
             return Ok(None);
         }
         let is_engine = |pod: &&Pod| {
-            pod.metadata.labels.iter().flatten().any(|(key, part)| key == keys::PART_LABEL && part == ENGINE_PART)
+            pod.metadata
+                .labels
+                .iter()
+                .flatten()
+                .any(|(key, part)| key == keys::PART_LABEL && part == ENGINE_PART)
         };
-        let needs_nodes = || Error::NeedsCluster { label: name.to_owned(), what: "the nodes of its worker".to_owned() };
+        let needs_nodes = || Error::NeedsCluster {
+            label: name.to_owned(),
+            what: "the nodes of its worker".to_owned(),
+        };
         let mut pod = pods.iter().find(is_engine).ok_or_else(needs_nodes)?.clone();
         if service.spec.prefill.is_some() || service.spec.scheduler().is_some() {
-            say(format_args!("{name} runs one engine here, with no scheduler and no separate prefill"));
+            say(format_args!(
+                "{name} runs one engine here, with no scheduler and no separate prefill"
+            ));
         }
         pod.spec.iter_mut().for_each(remove_preset_volumes);
-        Ok(Some(Self { service, folder: folder_of(file)?, pod }))
+        Ok(Some(Self {
+            service,
+            folder: folder_of(file)?,
+            pod,
+        }))
     }
 }
 
-/// The presets mount empty folders on `/home`, `/tmp` and `/dev/shm` only because an image's own may be read-only.
-/// This machine's hold the user's programs and models.
+/// The presets mount empty folders on `/home`, `/tmp` and `/dev/shm` only because an image's own
+/// may be read-only. This machine's hold the user's programs and models.
 fn remove_preset_volumes(pod: &mut PodSpec) {
-    let is_scratch =
-        |volume: &Volume| volume.empty_dir.is_some() && ["home", "tmp-dir", "dshm"].contains(&&*volume.name);
+    let is_scratch = |volume: &Volume| {
+        volume.empty_dir.is_some() && ["home", "tmp-dir", "dshm"].contains(&&*volume.name)
+    };
     // The operator makes the certificate's Secret, and on loopback there is no TLS.
-    pod.volumes.iter_mut().for_each(|all| all.retain(|volume| !is_scratch(volume) && volume.name != "tls-certs"));
-    for env in pod.containers.iter_mut().filter_map(|container| container.env.as_mut()) {
-        env.retain(|variable| variable.name != "HOME" || variable.value.as_deref() != Some("/home"));
+    pod.volumes
+        .iter_mut()
+        .for_each(|all| all.retain(|volume| !is_scratch(volume) && volume.name != "tls-certs"));
+    for env in pod
+        .containers
+        .iter_mut()
+        .filter_map(|container| container.env.as_mut())
+    {
+        env.retain(|variable| {
+            variable.name != "HOME" || variable.value.as_deref() != Some("/home")
+        });
     }
 }

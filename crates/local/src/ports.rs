@@ -1,8 +1,9 @@
 //! The loopback ports that stand in for a container's own.
 //!
-//! A process binds its port itself, maybe minutes after it was chosen, and gives it up while it sleeps or restarts. So
-//! the port comes from below the range that the kernel hands out, and each block of ports is claimed from every other
-//! `salver` by a UDP socket on the block's first number. That takes no file, holds across users, and ends with us.
+//! A process binds its port itself, maybe minutes after it was chosen, and gives it up while it
+//! sleeps or restarts. So the port comes from below the range that the kernel hands out, and each
+//! block of ports is claimed from every other `salver` by a UDP socket on the block's first number.
+//! That takes no file, holds across users, and ends with us.
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
@@ -28,16 +29,25 @@ impl Ports {
     pub fn claim() -> Result<Self> {
         static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
         let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
-        // From a place of its own, so that a client of an earlier run is unlikely to meet a process of this one.
+        // From a place of its own, so that a client of an earlier run is unlikely to meet a process
+        // of this one.
         let blocks = RANGE.step_by(BLOCK);
         let start = (std::process::id() as usize + claims.len()) % blocks.len();
         for first in blocks.clone().cycle().skip(start).take(blocks.len()) {
-            let ports = Self { http: first + 1, grpc: first + 2, metrics: first + 3 };
+            let ports = Self {
+                http: first + 1,
+                grpc: first + 2,
+                metrics: first + 3,
+            };
             let claim = UdpSocket::bind(loopback(first)).and_then(|claim| {
-                (ports.http..=ports.metrics).try_for_each(|port| TcpListener::bind(loopback(port)).map(drop))?;
+                (ports.http..=ports.metrics)
+                    .try_for_each(|port| TcpListener::bind(loopback(port)).map(drop))?;
                 Ok(claim)
             });
-            if !claim.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
+            if !claim
+                .as_ref()
+                .is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
+            {
                 claims.push(claim.doing("find a free port on", "127.0.0.1")?);
                 return Ok(ports);
             }
@@ -45,7 +55,8 @@ impl Ports {
         Err(Error::NoPort(RANGE))
     }
 
-    /// Tells a process where to listen. MLServer has names of its own, and may also be a container's `command`.
+    /// Tells a process where to listen. MLServer has names of its own, and may also be a
+    /// container's `command`.
     pub fn variables(self) -> Variables {
         let host = Ipv4Addr::LOCALHOST.to_string();
         let variables = [
@@ -56,7 +67,9 @@ impl Ports {
             ("MLSERVER_GRPC_PORT", self.grpc.to_string()),
             ("MLSERVER_METRICS_PORT", self.metrics.to_string()),
         ];
-        variables.map(|(name, value)| (name.to_owned(), value)).into()
+        variables
+            .map(|(name, value)| (name.to_owned(), value))
+            .into()
     }
 }
 
@@ -66,6 +79,9 @@ pub(crate) fn loopback(port: u16) -> SocketAddr {
 
 /// For a server in this process, which holds the port from the start.
 pub(crate) fn bind_free_port() -> Result<(TcpListener, u16)> {
-    let bound = TcpListener::bind(loopback(0)).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
-    bound.map(|(port, listener)| (listener, port)).doing("find a free port on", "127.0.0.1")
+    let bound = TcpListener::bind(loopback(0))
+        .and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
+    bound
+        .map(|(port, listener)| (listener, port))
+        .doing("find a free port on", "127.0.0.1")
 }

@@ -23,22 +23,35 @@ impl Scratch {
 
     pub fn within(parent: &Path) -> Result<Self> {
         let mut folder = tempfile::Builder::new();
-        let folder = folder.prefix("salver-serve-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+        let folder = folder
+            .prefix("salver-serve-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent);
         let folder = folder.doing("create a folder in", parent)?;
-        let janitor = process::on_close(r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1""#, |shell| {
-            shell.arg(folder.path());
-        });
-        Ok(Self { _janitor: janitor.doing("start", "/bin/sh")?.1, folder })
+        let janitor = process::on_close(
+            r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$1""#,
+            |shell| {
+                shell.arg(folder.path());
+            },
+        );
+        Ok(Self {
+            _janitor: janitor.doing("start", "/bin/sh")?.1,
+            folder,
+        })
     }
 
     /// A new, empty folder.
     pub fn folder(&self) -> Result<PathBuf> {
-        let folder = TempDir::with_prefix_in("", &self.folder).doing("create a folder in", &self.folder)?;
+        let folder =
+            TempDir::with_prefix_in("", &self.folder).doing("create a folder in", &self.folder)?;
         Ok(folder.keep())
     }
 }
 
 /// Writes a file, and makes the folders above it.
 pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents)).doing("write", path)
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(path, contents))
+        .doing("write", path)
 }

@@ -37,31 +37,59 @@ pub struct Service {
 }
 
 impl Service {
-    /// Takes a rendered service with its pods, and the file that it came from. A stopped one gives nothing.
-    pub fn new(world: &World, rendered: &InferenceService, pods: &[Pod], file: &Path) -> Result<Option<Self>> {
+    /// Takes a rendered service with its pods, and the file that it came from. A stopped one gives
+    /// nothing.
+    pub fn new(
+        world: &World,
+        rendered: &InferenceService,
+        pods: &[Pod],
+        file: &Path,
+    ) -> Result<Option<Self>> {
         let (name, spec) = (rendered.name(), &rendered.spec.predictor);
         if pods.is_empty() && rendered.annotation(keys::STOP).is_some() {
             say(format_args!("{name} is stopped; passing over it"));
             return Ok(None);
         }
-        let needs_cluster = |what: &str| Error::NeedsCluster { label: name.to_owned(), what: what.to_owned() };
+        let needs_cluster = |what: &str| Error::NeedsCluster {
+            label: name.to_owned(),
+            what: what.to_owned(),
+        };
         if spec.worker_spec.is_some() {
             return Err(needs_cluster("the nodes of its workerSpec"));
         }
-        let pod = |role: Role| pods.iter().find(|pod| component(pod) == Some(role.as_str())).cloned();
+        let pod = |role: Role| {
+            pods.iter()
+                .find(|pod| component(pod) == Some(role.as_str()))
+                .cloned()
+        };
 
-        let protocol = spec.model.as_ref().and_then(|model| model.server.protocol_version.as_deref());
+        let protocol = spec
+            .model
+            .as_ref()
+            .and_then(|model| model.server.protocol_version.as_deref());
         let mut predictors = predictors(world, rendered, pods);
-        let (predictor, format) = predictors.next().ok_or_else(|| needs_cluster("ModelMesh"))?;
+        let (predictor, format) = predictors
+            .next()
+            .ok_or_else(|| needs_cluster("ModelMesh"))?;
         let canaries = rendered.canaries().iter().zip(predictors);
-        let canaries =
-            canaries.map(|(canary, (pod, format))| (canary.traffic_percent.clamp(0, 100) as u32, pod.clone(), format));
+        let canaries = canaries.map(|(canary, (pod, format))| {
+            (
+                canary.traffic_percent.clamp(0, 100) as u32,
+                pod.clone(),
+                format,
+            )
+        });
         let limits = Role::ALL.map(|role| {
             let spec = rendered.component(role);
             // gRPC goes straight to the server's own port, so its calls would not keep it awake.
-            let is_unseen = role == Role::Predictor && protocol.is_some_and(|protocol| protocol.starts_with("grpc"));
+            let is_unseen = role == Role::Predictor
+                && protocol.is_some_and(|protocol| protocol.starts_with("grpc"));
             let sleeps = spec.is_some_and(|spec| spec.minimum() == 0) && !is_unseen;
-            limits(&rendered.metadata, sleeps, spec.and_then(|spec| spec.container_concurrency))
+            limits(
+                &rendered.metadata,
+                sleeps,
+                spec.and_then(|spec| spec.container_concurrency),
+            )
         });
 
         Ok(Some(Self {
@@ -71,7 +99,9 @@ impl Service {
             canaries: canaries.collect(),
             limits,
             protocol: protocol.and_then(protocol_named),
-            example_request: rendered.annotation(keys::EXAMPLE_REQUEST).map(str::to_owned),
+            example_request: rendered
+                .annotation(keys::EXAMPLE_REQUEST)
+                .map(str::to_owned),
             predictor: predictor.clone(),
             transformer: pod(Role::Transformer),
             explainer: pod(Role::Explainer),
@@ -79,61 +109,116 @@ impl Service {
     }
 }
 
-/// The predictor's own pod and then its canaries', each with its format if MLServer can stand in for its runtime.
+/// The predictor's own pod and then its canaries', each with its format if MLServer can stand in
+/// for its runtime.
 fn predictors<'a>(
     world: &World,
     rendered: &InferenceService,
     pods: &'a [Pod],
 ) -> impl Iterator<Item = (&'a Pod, Option<&'static Format>)> + use<'a> {
-    let runtime = rendered.status.as_ref().and_then(|status| status.cluster_serving_runtime_name.as_deref());
-    let built_in = rendered.spec.predictor.model.as_ref().filter(|_| runtime.is_some_and(|it| world.is_built_in(it)));
+    let runtime = rendered
+        .status
+        .as_ref()
+        .and_then(|status| status.cluster_serving_runtime_name.as_deref());
+    let built_in = rendered
+        .spec
+        .predictor
+        .model
+        .as_ref()
+        .filter(|_| runtime.is_some_and(|it| world.is_built_in(it)));
     let format = built_in.and_then(|model| Format::named(&model.model_format.name));
-    let predictors = pods.iter().filter(|pod| component(pod) == Some(Role::Predictor.as_str()));
-    predictors.map(move |pod| (pod, format.and(annotation(pod, keys::MODEL_FORMAT).map_or(format, Format::named))))
+    let predictors = pods
+        .iter()
+        .filter(|pod| component(pod) == Some(Role::Predictor.as_str()));
+    predictors.map(move |pod| {
+        (
+            pod,
+            format.and(annotation(pod, keys::MODEL_FORMAT).map_or(format, Format::named)),
+        )
+    })
 }
 
-/// Why a cluster's runtime could not load the service's models, as far as a local folder or a URI's ending tells.
-pub fn unloadable(world: &World, rendered: &InferenceService, pods: &[Pod], file: &Path) -> Vec<String> {
+/// Why a cluster's runtime could not load the service's models, as far as a local folder or a URI's
+/// ending tells.
+pub fn unloadable(
+    world: &World,
+    rendered: &InferenceService,
+    pods: &[Pod],
+    file: &Path,
+) -> Vec<String> {
     let cause = |(pod, format): (&Pod, Option<&Format>)| {
-        let container =
-            named(&pod.spec.as_ref()?.containers, keys::MAIN_CONTAINER).filter(|it| it.command.is_none())?;
+        let container = named(&pod.spec.as_ref()?.containers, keys::MAIN_CONTAINER)
+            .filter(|it| it.command.is_none())?;
         let mut env = container.env.iter().flatten();
-        let (runtime, folder) = match args::get(container.args.as_deref().unwrap_or_default(), Runtime::MODEL_FLAG) {
+        let (runtime, folder) = match args::get(
+            container.args.as_deref().unwrap_or_default(),
+            Runtime::MODEL_FLAG,
+        ) {
             Some(folder) => (Runtime::KServe, folder),
-            None => (Runtime::MlServer, env.find(|it| it.name == "MLSERVER_MODEL_URI")?.value.as_deref()?),
+            None => (
+                Runtime::MlServer,
+                env.find(|it| it.name == "MLSERVER_MODEL_URI")?
+                    .value
+                    .as_deref()?,
+            ),
         };
-        let uri = annotation(pod, keys::internal::SOURCE_URI).filter(|_| folder == keys::MODEL_DIR)?;
+        let uri =
+            annotation(pod, keys::internal::SOURCE_URI).filter(|_| folder == keys::MODEL_DIR)?;
         let local = local_path(uri).map(|path| file.with_file_name("").join(path));
         let folder = local.as_ref().filter(|path| path.is_dir());
         let files = match folder {
             // A lone archive would be unpacked.
-            Some(folder) => Some(files_in(folder)).filter(|files| !files.iter().any(|name| is_archive(name)))?,
+            Some(folder) => {
+                Some(files_in(folder)).filter(|files| !files.iter().any(|name| is_archive(name)))?
+            }
             None => {
                 let name = uri.split(['?', '#']).next()?.rsplit('/').next()?;
-                vec![Some(name).filter(|name| Format::is_model_file(name))?.to_owned()]
+                vec![
+                    Some(name)
+                        .filter(|name| Format::is_model_file(name))?
+                        .to_owned(),
+                ]
             }
         };
         match format?.loaded_by(runtime, &files) {
-            Ok(name) => format?.misread_by(runtime, &folder.zip(name).map(|(it, name)| it.join(name)).or(local)?),
+            Ok(name) => format?.misread_by(
+                runtime,
+                &folder.zip(name).map(|(it, name)| it.join(name)).or(local)?,
+            ),
             Err(cause) => Some(cause),
         }
     };
-    predictors(world, rendered, pods).filter_map(cause).collect()
+    predictors(world, rendered, pods)
+        .filter_map(cause)
+        .collect()
 }
 
 fn is_archive(name: &str) -> bool {
-    name.split('.').skip(1).any(|part| ["zip", "tar", "tgz", "tbz2", "txz"].contains(&part))
+    name.split('.')
+        .skip(1)
+        .any(|part| ["zip", "tar", "tgz", "tbz2", "txz"].contains(&part))
 }
 
 fn annotation<'a>(pod: &'a Pod, key: &str) -> Option<&'a str> {
-    pod.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    pod.metadata
+        .annotations
+        .as_ref()?
+        .get(key)
+        .map(String::as_str)
 }
 
 pub(crate) fn limits(service: &ObjectMeta, sleeps: bool, concurrency: Option<i64>) -> Limits {
-    let seconds =
-        |key, default| Duration::from_secs(salver_plan::gateway::number(service, key).unwrap_or(default).into());
+    let seconds = |key, default| {
+        Duration::from_secs(
+            salver_plan::gateway::number(service, key)
+                .unwrap_or(default)
+                .into(),
+        )
+    };
     Limits {
-        concurrency: concurrency.and_then(|limit| limit.try_into().ok()).filter(|limit| *limit > 0),
+        concurrency: concurrency
+            .and_then(|limit| limit.try_into().ok())
+            .filter(|limit| *limit > 0),
         wait: seconds(gateway::WAIT_SECONDS, gateway::DEFAULT_WAIT),
         idle: sleeps.then(|| seconds(gateway::IDLE_SECONDS, gateway::DEFAULT_IDLE)),
     }
@@ -145,5 +230,9 @@ pub(crate) fn folder_of(file: &Path) -> Result<PathBuf> {
 }
 
 fn component(pod: &Pod) -> Option<&str> {
-    pod.metadata.labels.as_ref()?.get(keys::COMPONENT_LABEL).map(String::as_str)
+    pod.metadata
+        .labels
+        .as_ref()?
+        .get(keys::COMPONENT_LABEL)
+        .map(String::as_str)
 }

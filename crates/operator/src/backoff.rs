@@ -9,7 +9,8 @@ pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
 
-/// The wait after `failures` earlier failures. It is spread by a quarter, so that what failed together retries apart.
+/// The wait after `failures` earlier failures. It is spread by a quarter, so that what failed
+/// together retries apart.
 pub(crate) fn delay(failures: u32, longest: Duration) -> Duration {
     spread(FIRST.saturating_mul(1 << failures.min(20)).min(longest))
 }

@@ -1,4 +1,5 @@
-//! Kubernetes events, written in the background so that they never slow a pass. One that repeats gets a count.
+//! Kubernetes events, written in the background so that they never slow a pass. One that repeats
+//! gets a count.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -38,7 +39,10 @@ pub(crate) fn recorder(api: Api) -> (Recorder, impl Future<Output = ()>) {
 
 /// An event's name follows from what it says, so a repeated one conflicts.
 async fn write(api: &Api, event: &Value, counts: &Counts) -> Result<(), ApiError> {
-    let (events, name) = (api::resources("v1", "events", text(&event["metadata"]["namespace"])), name_of(event));
+    let (events, name) = (
+        api::resources("v1", "events", text(&event["metadata"]["namespace"])),
+        name_of(event),
+    );
     match api.create(&events, event).await {
         Err(error) if error.is_conflict() => {}
         created => {
@@ -51,22 +55,42 @@ async fn write(api: &Api, event: &Value, counts: &Counts) -> Result<(), ApiError
         if counts.len() >= BACKLOG {
             counts.clear();
         }
-        *counts.entry(name.to_owned()).and_modify(|count| *count += 1).or_insert(2)
+        *counts
+            .entry(name.to_owned())
+            .and_modify(|count| *count += 1)
+            .or_insert(2)
     };
     let patch = json!({"count": count, "lastTimestamp": event["lastTimestamp"]});
-    api.merge(&format!("{events}/{name}"), &patch).await.map(drop)
+    api.merge(&format!("{events}/{name}"), &patch)
+        .await
+        .map(drop)
 }
 
 impl Recorder {
-    pub fn record(&self, object: &Object, Event { warning, reason, message }: Event) {
+    pub fn record(
+        &self,
+        object: &Object,
+        Event {
+            warning,
+            reason,
+            message,
+        }: Event,
+    ) {
         if warning {
             warn!(reason, "{message}")
         } else {
             info!(reason, "{message}")
         }
-        let (key, now) = (&object.key, jiff::Timestamp::now().strftime("%FT%TZ").to_string());
+        let (key, now) = (
+            &object.key,
+            jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
+        );
         // Where Kubernetes keeps the events of objects that have no namespace.
-        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+        let namespace = if key.namespace.is_empty() {
+            "default"
+        } else {
+            &key.namespace
+        };
         let _ = self.0.lock().try_send(json!({
             "metadata": {"name": format!("{:.200}.{}", key.name, digest(format!("{}/{reason}/{message}", object.uid))), "namespace": namespace},
             "involvedObject": {

@@ -1,4 +1,5 @@
-//! Reads the API server's JSON at the least cost. Managed fields are half of it, and a watch mostly echoes our own writes.
+//! Reads the API server's JSON at the least cost. Managed fields are half of it, and a watch mostly
+//! echoes our own writes.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -47,19 +48,37 @@ struct OwnedSpec {
 /// An object without its managed fields.
 pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
     let parsed = |fields: Fields| -> serde_json::Result<Map<_, _>> {
-        fields.into_iter().map(|(name, raw)| Ok((name, serde_json::from_str(raw.get())?))).collect()
+        fields
+            .into_iter()
+            .map(|(name, raw)| Ok((name, serde_json::from_str(raw.get())?)))
+            .collect()
     };
     let mut fields: Fields = serde_json::from_str(json)?;
-    let Some(metadata) = fields.remove("metadata") else { return parsed(fields).map(Value::Object) };
-    let (mut object, mut metadata) = (parsed(fields)?, serde_json::from_str::<Fields>(metadata.get())?);
+    let Some(metadata) = fields.remove("metadata") else {
+        return parsed(fields).map(Value::Object);
+    };
+    let (mut object, mut metadata) = (
+        parsed(fields)?,
+        serde_json::from_str::<Fields>(metadata.get())?,
+    );
     let managers = metadata.remove("managedFields");
     let metadata = Value::from(parsed(metadata)?);
     let is_child = metadata["annotations"][keys::APPLIED].is_string();
-    if is_child || object.get("spec").is_some_and(|spec| spec["replicas"].is_number()) {
-        let mut ours: Vec<Manager> =
-            managers.map_or(Ok(Vec::new()), |managers| serde_json::from_str(managers.get()))?;
+    if is_child
+        || object
+            .get("spec")
+            .is_some_and(|spec| spec["replicas"].is_number())
+    {
+        let mut ours: Vec<Manager> = managers.map_or(Ok(Vec::new()), |managers| {
+            serde_json::from_str(managers.get())
+        })?;
         ours.retain(|it| it.manager == MANAGER);
-        if ours.iter().any(|it| it.fields.spec.as_ref().is_some_and(|spec| spec.replicas.is_some())) {
+        if ours.iter().any(|it| {
+            it.fields
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.replicas.is_some())
+        }) {
             object.insert(OWNS_REPLICAS.to_owned(), true.into());
         }
         if is_child && !ours.iter().any(|it| it.operation == "Apply") {
@@ -83,7 +102,10 @@ impl Unparsed {
     }
 
     pub fn version(&self) -> &str {
-        self.metadata.resource_version.as_deref().unwrap_or_default()
+        self.metadata
+            .resource_version
+            .as_deref()
+            .unwrap_or_default()
     }
 
     pub fn parse(&self) -> serde_json::Result<Value> {
@@ -105,9 +127,23 @@ impl<'de> Deserialize<'de> for Unparsed {
             resource_version: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata: Identity { name, namespace, resource_version } } =
-            serde_json::from_str(json.get()).map_err(Error::custom)?;
-        Ok(Unparsed { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+        let Head {
+            metadata:
+                Identity {
+                    name,
+                    namespace,
+                    resource_version,
+                },
+        } = serde_json::from_str(json.get()).map_err(Error::custom)?;
+        Ok(Unparsed {
+            metadata: ObjectMeta {
+                name,
+                namespace,
+                resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
     }
 }
 
@@ -149,8 +185,7 @@ mod tests {
     #[test]
     fn only_our_own_claim_to_the_replicas_is_kept_of_the_managed_fields() {
         let parsed = |manager: &str| {
-            let managers =
-                json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}, {"manager": MANAGER}]);
+            let managers = json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}, {"manager": MANAGER}]);
             parse(&json!({"metadata": {"name": "a", "managedFields": managers}, "spec": {"replicas": 2}}).to_string())
         };
         let mut lean = json!({"metadata": {"name": "a"}, "spec": {"replicas": 2}});

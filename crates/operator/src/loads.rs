@@ -1,6 +1,7 @@
 //! Asks the pods of multi-model services which TrainedModels they have loaded.
 //!
-//! The operator dials, so a model's pod needs no right in the cluster, and no other pod can speak for it.
+//! The operator dials, so a model's pod needs no right in the cluster, and no other pod can speak
+//! for it.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -43,7 +44,8 @@ type Pod = (String, Puller);
 /// A TrainedModel, and its [`fingerprint`].
 type Model = (Key, String);
 
-/// It runs in the leader. Each service has a task of its own, so that a silent pod delays no other service.
+/// It runs in the leader. Each service has a task of its own, so that a silent pod delays no other
+/// service.
 pub(crate) async fn run(operator: Arc<Operator>) {
     // Another leader may have heard otherwise since.
     operator.cache.forget_loads();
@@ -64,20 +66,28 @@ pub(crate) async fn run(operator: Arc<Operator>) {
 }
 
 fn pods(service: &Key, view: &View) -> Vec<Pod> {
-    let pods = view.glance(&Tag::For(service.clone())).filter(|it| it.key.kind == Kind::Pod && !it.terminating);
+    let pods = view
+        .glance(&Tag::For(service.clone()))
+        .filter(|it| it.key.kind == Kind::Pod && !it.terminating);
     let pullers = pods.filter_map(|pod| {
-        let puller = Puller::deserialize(pod.decode::<serde_json::Value>().ok()?.get(PULLER)?).ok()?;
+        let puller =
+            Puller::deserialize(pod.decode::<serde_json::Value>().ok()?.get(PULLER)?).ok()?;
         Some((pod.key.name.clone(), puller))
     });
     pullers.collect()
 }
 
-/// A model is loaded once every pod that gets requests has it. With no such pod, the last word stands.
+/// A model is loaded once every pod that gets requests has it. With no such pod, the last word
+/// stands.
 async fn survey(operator: Arc<Operator>, pods: Vec<Pod>, models: Vec<(Key, String)>) {
     if pods.is_empty() {
         return;
     }
-    let models = Vec::from_iter(models.into_iter().map(|(key, uri)| (key.clone(), fingerprint(&key.name, &uri))));
+    let models = Vec::from_iter(
+        models
+            .into_iter()
+            .map(|(key, uri)| (key.clone(), fingerprint(&key.name, &uri))),
+    );
     let (mut worst, mut pause) = (vec![Load::Loaded; models.len()], Duration::ZERO);
     for (name, puller) in &pods {
         let loads = match ask_puller(puller, &models).await {
@@ -100,30 +110,54 @@ async fn survey(operator: Arc<Operator>, pods: Vec<Pod>, models: Vec<(Key, Strin
     tokio::time::sleep(pause).await;
 }
 
-/// The state of each of `models` in one pod, unless its puller is KServe's or of an earlier release.
+/// The state of each of `models` in one pod, unless its puller is KServe's or of an earlier
+/// release.
 async fn ask_puller(puller: &Puller, models: &[Model]) -> Option<Vec<Load>> {
-    let port = u16::try_from(keys::AGENT_METRICS_PORT).ok().filter(|_| puller.may_report)?;
-    let cause = match get(&Upstream::at(SocketAddr::new(puller.address, port)), REPORT_PATH).await {
+    let port = u16::try_from(keys::AGENT_METRICS_PORT)
+        .ok()
+        .filter(|_| puller.may_report)?;
+    let cause = match get(
+        &Upstream::at(SocketAddr::new(puller.address, port)),
+        REPORT_PATH,
+    )
+    .await
+    {
         Ok((StatusCode::OK, body)) => {
             let mut report: LoadReport = serde_json::from_slice(&body).ok()?;
-            return Some(models.iter().map(|(_, model)| report.remove(model).unwrap_or(Load::Waiting)).collect());
+            return Some(
+                models
+                    .iter()
+                    .map(|(_, model)| report.remove(model).unwrap_or(Load::Waiting))
+                    .collect(),
+            );
         }
         Ok(_) => return None,
         Err(cause) => cause,
     };
-    Some(vec![Load::Unknown(format!("cannot be asked on port {port}: {cause}")); models.len()])
+    Some(vec![
+        Load::Unknown(format!(
+            "cannot be asked on port {port}: {cause}"
+        ));
+        models.len()
+    ])
 }
 
 /// The server knows neither where a model came from nor why one is missing.
 async fn ask_server(puller: &Puller, models: &[Model]) -> Vec<Load> {
     let server = Upstream::at(SocketAddr::new(puller.address, puller.server_port));
-    let paths = Vec::from_iter(models.iter().map(|(key, _)| format!("/v2/models/{}/ready", key.name)));
+    let paths = Vec::from_iter(
+        models
+            .iter()
+            .map(|(key, _)| format!("/v2/models/{}/ready", key.name)),
+    );
     let requests = Vec::from_iter(paths.iter().map(|path| get(&server, path)));
     let (mut responses, mut loads) = (stream::iter(requests).buffered(AT_ONCE), Vec::new());
     while let Some(response) = responses.next().await {
         match response {
             Ok((status, _)) if status.is_success() => loads.push(Load::Loaded),
-            Ok(_) => loads.push(Load::Unknown("does not have the model; see the log of its container agent".into())),
+            Ok(_) => loads.push(Load::Unknown(
+                "does not have the model; see the log of its container agent".into(),
+            )),
             Err(cause) => {
                 let cause = format!("cannot be asked on port {}: {cause}", puller.server_port);
                 return vec![Load::Unknown(cause); models.len()];
@@ -135,9 +169,22 @@ async fn ask_server(puller: &Puller, models: &[Model]) -> Vec<Load> {
 
 async fn get(upstream: &Upstream, path: &str) -> Result<(StatusCode, bytes::Bytes), String> {
     let exchange = async {
-        let request = Request::get(path).body(Body::empty()).map_err(|error| error.to_string())?;
-        let (head, body) = upstream.send(request).await.map_err(|error| root_cause(&error))?.into_parts();
-        Ok((head.status, body.read(LONGEST_REPORT).await.map_err(|error| error.to_string())?))
+        let request = Request::get(path)
+            .body(Body::empty())
+            .map_err(|error| error.to_string())?;
+        let (head, body) = upstream
+            .send(request)
+            .await
+            .map_err(|error| root_cause(&error))?
+            .into_parts();
+        Ok((
+            head.status,
+            body.read(LONGEST_REPORT)
+                .await
+                .map_err(|error| error.to_string())?,
+        ))
     };
-    timeout(PATIENCE, exchange).await.unwrap_or_else(|_| Err("it did not respond in time".to_owned()))
+    timeout(PATIENCE, exchange)
+        .await
+        .unwrap_or_else(|_| Err("it did not respond in time".to_owned()))
 }

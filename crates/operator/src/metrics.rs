@@ -46,39 +46,90 @@ impl Metrics {
         let r = &mut registry;
         let seconds = || Histogram::new(exponential_buckets(0.0005, 2.0, 16));
         Metrics {
-            ready: add(r, "ready", "Whether this replica answers webhooks", Gauge::default()),
-            leader: add(r, "leader", "Whether this replica reconciles", Gauge::default()),
+            ready: add(
+                r,
+                "ready",
+                "Whether this replica answers webhooks",
+                Gauge::default(),
+            ),
+            leader: add(
+                r,
+                "leader",
+                "Whether this replica reconciles",
+                Gauge::default(),
+            ),
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",
                 "When the webhook certificate ends",
                 Gauge::default(),
             ),
-            queue_depth: add(r, "queue_depth", "Services that the leader is reconciling or about to", Gauge::default()),
-            services: add(r, "services", "Services of both kinds in the cluster", Gauge::default()),
-            config_errors: add(r, "config_errors", "Invalid keys in inferenceservice-config", Gauge::default()),
+            queue_depth: add(
+                r,
+                "queue_depth",
+                "Services that the leader is reconciling or about to",
+                Gauge::default(),
+            ),
+            services: add(
+                r,
+                "services",
+                "Services of both kinds in the cluster",
+                Gauge::default(),
+            ),
+            config_errors: add(
+                r,
+                "config_errors",
+                "Invalid keys in inferenceservice-config",
+                Gauge::default(),
+            ),
             reconciles: add(r, "reconciles", "Passes over an object", Family::default()),
-            reconcile_seconds: add(r, "reconcile_duration_seconds", "The length of a pass", seconds()),
-            writes: add(r, "writes", "Writes to services and their children", Family::default()),
+            reconcile_seconds: add(
+                r,
+                "reconcile_duration_seconds",
+                "The length of a pass",
+                seconds(),
+            ),
+            writes: add(
+                r,
+                "writes",
+                "Writes to services and their children",
+                Family::default(),
+            ),
             admissions: add(r, "admissions", "Webhook calls", Family::default()),
-            admission_seconds: add(r, "admission_duration_seconds", "The length of a webhook call", seconds()),
+            admission_seconds: add(
+                r,
+                "admission_duration_seconds",
+                "The length of a webhook call",
+                seconds(),
+            ),
             registry,
         }
     }
 
     pub fn reconciled(&self, kind: Kind, result: &'static str, took: Duration) {
-        self.reconciles.get_or_create(&[("kind", kind.name()), ("result", result)]).inc();
+        self.reconciles
+            .get_or_create(&[("kind", kind.name()), ("result", result)])
+            .inc();
         self.reconcile_seconds.observe(took.as_secs_f64());
     }
 
     pub fn wrote(&self, kind: Kind, verb: &'static str) {
-        let kind = if kind == Kind::KnativeService { "KnativeService" } else { kind.name() };
-        self.writes.get_or_create(&[("kind", kind), ("verb", verb)]).inc();
+        let kind = if kind == Kind::KnativeService {
+            "KnativeService"
+        } else {
+            kind.name()
+        };
+        self.writes
+            .get_or_create(&[("kind", kind), ("verb", verb)])
+            .inc();
     }
 
     pub fn admitted(&self, webhook: &'static str, allowed: bool, took: Duration) {
         self.admissions
-            .get_or_create(&[("webhook", webhook), ("result", if allowed { "allowed" } else { "refused" })])
+            .get_or_create(&[
+                ("webhook", webhook),
+                ("result", if allowed { "allowed" } else { "refused" }),
+            ])
             .inc();
         self.admission_seconds.observe(took.as_secs_f64());
     }
@@ -106,11 +157,23 @@ async fn export(State(operator): State<Arc<Operator>>) -> impl IntoResponse {
     let metrics = &operator.metrics;
     metrics.queue_depth.set(operator.queue.len() as i64);
     metrics.services.set(
-        [Kind::InferenceService, Kind::LlmService].iter().map(|kind| operator.cache.keys(*kind).len() as i64).sum(),
+        [Kind::InferenceService, Kind::LlmService]
+            .iter()
+            .map(|kind| operator.cache.keys(*kind).len() as i64)
+            .sum(),
     );
-    metrics.config_errors.set(operator.cache.config_errors().len() as i64);
+    metrics
+        .config_errors
+        .set(operator.cache.config_errors().len() as i64);
     let mut text = String::new();
     let status = prometheus_client::encoding::text::encode(&mut text, &metrics.registry)
         .map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::OK);
-    (status, [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    (
+        status,
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
 }

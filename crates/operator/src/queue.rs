@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use crate::backoff;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
-/// A failure that reads differently each time changes the status, which wakes the service at once. After this many in
-/// a row it has to wait.
+/// A failure that reads differently each time changes the status, which wakes the service at once.
+/// After this many in a row it has to wait.
 const FAILURES_BEFORE_THROTTLE: u32 = 5;
 const THROTTLE: Duration = Duration::from_secs(3);
 
@@ -73,12 +73,21 @@ impl State {
 
     /// The next service, or else when the next timer is due.
     fn take(&mut self) -> Result<Key, Option<Instant>> {
-        while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= Instant::now()).cloned() {
+        while let Some((_, key)) = self
+            .timers
+            .first()
+            .filter(|(due, _)| *due <= Instant::now())
+            .cloned()
+        {
             self.entries.entry(key.clone()).or_default().is_throttled = false;
             self.add(&key);
         }
         while let Some(key) = self.urgent.pop_front().or_else(|| self.ready.pop_front()) {
-            if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.wanted && !entry.running) {
+            if let Some(entry) = self
+                .entries
+                .get_mut(&key)
+                .filter(|entry| entry.wanted && !entry.running)
+            {
                 (entry.wanted, entry.running, entry.is_urgent) = (false, true, false);
                 return Ok(key);
             }
@@ -97,7 +106,11 @@ impl Queue {
     pub fn hurry(&self, key: &Key) {
         let mut state = self.state.lock();
         state.add(key);
-        if let Some(entry) = state.entries.get_mut(key).filter(|entry| entry.wanted && !entry.is_urgent) {
+        if let Some(entry) = state
+            .entries
+            .get_mut(key)
+            .filter(|entry| entry.wanted && !entry.is_urgent)
+        {
             entry.is_urgent = true;
             state.urgent.push_back(key.clone());
         }
@@ -106,12 +119,20 @@ impl Queue {
 
     /// Empties it. It takes services only while it is open.
     pub fn reset(&self, is_open: bool) {
-        *self.state.lock() = State { is_open, ..State::default() };
+        *self.state.lock() = State {
+            is_open,
+            ..State::default()
+        };
     }
 
     /// How many are waiting, pausing before a pass, or with a worker.
     pub fn len(&self) -> usize {
-        self.state.lock().entries.values().filter(|entry| entry.wanted || entry.running || entry.is_throttled).count()
+        self.state
+            .lock()
+            .entries
+            .values()
+            .filter(|entry| entry.wanted || entry.running || entry.is_throttled)
+            .count()
     }
 
     /// The caller must call [`Queue::done`] for it.
@@ -137,9 +158,10 @@ impl Queue {
             Again::Never => (None, 0),
             Again::AfterPause(pause) => (Some(pause), 0),
             Again::After(delay) => (Some(backoff::spread(delay)), 0),
-            Again::WithBackoff => {
-                (Some(backoff::delay(entry.failures, LONGEST_BACKOFF)), entry.failures.saturating_add(1))
-            }
+            Again::WithBackoff => (
+                Some(backoff::delay(entry.failures, LONGEST_BACKOFF)),
+                entry.failures.saturating_add(1),
+            ),
         };
         (entry.running, entry.failures) = (false, failures);
         let wakes_itself = entry.wanted && failures > FAILURES_BEFORE_THROTTLE;
@@ -148,7 +170,11 @@ impl Queue {
         match if wakes_itself { Some(THROTTLE) } else { delay } {
             _ if entry.wanted && entry.is_urgent => state.urgent.push_back(key.clone()),
             _ if entry.wanted => state.ready.push_back(key.clone()),
-            Some(delay) => drop(state.timers.insert((*entry.timer.insert(Instant::now() + delay), key.clone()))),
+            Some(delay) => drop(
+                state
+                    .timers
+                    .insert((*entry.timer.insert(Instant::now() + delay), key.clone())),
+            ),
             None => return,
         }
         state.entries.insert(key, entry);
@@ -189,7 +215,11 @@ mod tests {
         queue.add(&key);
         assert_eq!(queue.next().await, key);
         queue.add(&key);
-        assert_eq!(queue.next().now_or_never(), None, "it is still with the first worker");
+        assert_eq!(
+            queue.next().now_or_never(),
+            None,
+            "it is still with the first worker"
+        );
         queue.done(key.clone(), Again::WithBackoff);
         assert_eq!(queue.next().now_or_never(), Some(key.clone()));
         queue.done(key, Again::Never);
@@ -205,7 +235,11 @@ mod tests {
         assert_eq!(queue.next().await, key);
         queue.hurry(&key);
         queue.done(key.clone(), Again::Never);
-        assert_eq!(queue.next().await, key, "it was edited again during its pass");
+        assert_eq!(
+            queue.next().await,
+            key,
+            "it was edited again during its pass"
+        );
         queue.done(key, Again::Never);
         assert_eq!(queue.next().await, other);
         assert_eq!(queue.next().now_or_never(), None);

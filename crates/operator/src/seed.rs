@@ -1,4 +1,5 @@
-//! Adds the default configuration and the built-in catalogue. It only ever creates, so what a user has edited stays.
+//! Adds the default configuration and the built-in catalogue. It only ever creates, so what a user
+//! has edited stays.
 
 use std::sync::Arc;
 
@@ -15,13 +16,18 @@ pub(crate) async fn run(operator: Arc<Operator>) {
     let namespace = &operator.options.installation.namespace;
     let metadata = json!({"name": config::NAME, "namespace": namespace});
     let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
-    let catalog =
-        catalog::all(&operator.options.installation).filter(|(kind, _)| operator.options.catalog.contains(kind));
+    let catalog = catalog::all(&operator.options.installation)
+        .filter(|(kind, _)| operator.options.catalog.contains(kind));
     // One that has been deleted may have held anything, so stock values cannot stand in for it.
     let is_first = operator.cache.last_valid_config().is_empty();
     for (kind, object) in catalog.chain(is_first.then_some((Kind::ConfigMap, configuration))) {
-        let key = Key::new(kind, namespace, object["metadata"]["name"].as_str().unwrap_or_default());
-        // The catalogue passes through our own webhooks, which the API server may not be able to reach yet.
+        let key = Key::new(
+            kind,
+            namespace,
+            object["metadata"]["name"].as_str().unwrap_or_default(),
+        );
+        // The catalogue passes through our own webhooks, which the API server may not be able to
+        // reach yet.
         backoff::persist(&format!("add {key}"), || add(&operator, &key, &object)).await;
     }
 }
@@ -30,7 +36,11 @@ async fn add(operator: &Operator, key: &Key, object: &Value) -> Result<(), ApiEr
     if operator.cache.get(key).is_some() {
         return Ok(());
     }
-    match operator.api.create(&api::collection(key.kind, &key.namespace), object).await {
+    match operator
+        .api
+        .create(&api::collection(key.kind, &key.namespace), object)
+        .await
+    {
         Ok(created) => {
             info!("added {key}");
             operator.cache.note_written(key.kind, created);

@@ -21,7 +21,11 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     pub fn new(truth: Truth, reason: impl Into<String>, message: impl Into<String>) -> Verdict {
-        Verdict { truth, reason: reason.into(), message: message.into() }
+        Verdict {
+            truth,
+            reason: reason.into(),
+            message: message.into(),
+        }
     }
 
     pub fn plain(truth: Truth) -> Verdict {
@@ -42,9 +46,18 @@ impl Verdict {
         let combined = failing.reduce(|first, next| {
             let truth = first.truth.min(next.truth);
             let says_more = first.message.is_empty()
-                && (next.truth < first.truth || !next.message.is_empty() || first.reason.is_empty());
+                && (next.truth < first.truth
+                    || !next.message.is_empty()
+                    || first.reason.is_empty());
             let is_the_cause = next.truth < first.truth && !next.message.is_empty();
-            Verdict { truth, ..if says_more || is_the_cause { next } else { first } }
+            Verdict {
+                truth,
+                ..if says_more || is_the_cause {
+                    next
+                } else {
+                    first
+                }
+            }
         });
         combined.unwrap_or(Verdict::plain(Truth::True))
     }
@@ -53,7 +66,11 @@ impl Verdict {
 impl From<&Condition> for Verdict {
     fn from(condition: &Condition) -> Verdict {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
-        Verdict::new(condition.status, text(&condition.reason), text(&condition.message))
+        Verdict::new(
+            condition.status,
+            text(&condition.reason),
+            text(&condition.message),
+        )
     }
 }
 
@@ -68,12 +85,20 @@ pub(crate) struct Conditions(BTreeMap<String, Verdict>);
 
 impl Conditions {
     pub fn from_previous(previous: &[Condition]) -> Conditions {
-        Conditions(previous.iter().map(|condition| (condition.r#type.clone(), condition.into())).collect())
+        Conditions(
+            previous
+                .iter()
+                .map(|condition| (condition.r#type.clone(), condition.into()))
+                .collect(),
+        )
     }
 
     /// Unknown if it is not set.
     pub fn get(&self, name: &str) -> Verdict {
-        self.0.get(name).cloned().unwrap_or(Verdict::plain(Truth::Unknown))
+        self.0
+            .get(name)
+            .cloned()
+            .unwrap_or(Verdict::plain(Truth::Unknown))
     }
 
     pub fn set(&mut self, name: &str, verdict: impl Into<Option<Verdict>>) {
@@ -83,15 +108,20 @@ impl Conditions {
         };
     }
 
-    /// Those not in `major` get the severity `Info`. A time moves only when its condition's truth does.
+    /// Those not in `major` get the severity `Info`. A time moves only when its condition's truth
+    /// does.
     pub fn finish(self, major: &[&str], previous: &[Condition], now: &Time) -> Vec<Condition> {
-        let text = |text: String| (!text.is_empty()).then(|| text.chars().take(MAX_MESSAGE).collect());
+        let text =
+            |text: String| (!text.is_empty()).then(|| text.chars().take(MAX_MESSAGE).collect());
         let finish = |(name, verdict): (String, Verdict)| {
-            let unchanged = condition::find(previous, &name).filter(|old| old.status == verdict.truth);
+            let unchanged =
+                condition::find(previous, &name).filter(|old| old.status == verdict.truth);
             Condition {
                 status: verdict.truth,
                 severity: (!major.contains(&name.as_str())).then(|| "Info".to_owned()),
-                last_transition_time: unchanged.and_then(|old| old.last_transition_time.clone()).or(Some(now.clone())),
+                last_transition_time: unchanged
+                    .and_then(|old| old.last_transition_time.clone())
+                    .or(Some(now.clone())),
                 reason: text(verdict.reason),
                 message: text(verdict.message),
                 r#type: name,
@@ -102,13 +132,26 @@ impl Conditions {
 }
 
 /// The event for a service that has become ready, or has ceased to be.
-pub(crate) fn readiness_event(kind: Kind, name: &str, before: &[Condition], after: &[Condition]) -> Option<Event> {
+pub(crate) fn readiness_event(
+    kind: Kind,
+    name: &str,
+    before: &[Condition],
+    after: &[Condition],
+) -> Option<Event> {
     let ready = |conditions| condition::find(conditions, "Ready").map(|ready| ready.status);
     match (ready(before) == Some(Truth::True), ready(after)?) {
-        (false, Truth::True) => Some(Event::normal(format!("{kind}Ready"), format!("{kind} [{name}] is Ready"))),
+        (false, Truth::True) => Some(Event::normal(
+            format!("{kind}Ready"),
+            format!("{kind} [{name}] is Ready"),
+        )),
         (true, Truth::False) => {
-            let failed = after.iter().filter(|c| c.status == Truth::False && c.r#type != "Stopped");
-            let failed = failed.map(|c| c.r#type.as_str()).collect::<Vec<_>>().join(", ");
+            let failed = after
+                .iter()
+                .filter(|c| c.status == Truth::False && c.r#type != "Stopped");
+            let failed = failed
+                .map(|c| c.r#type.as_str())
+                .collect::<Vec<_>>()
+                .join(", ");
             let message = format!("{kind} [{name}] is no longer Ready because of: {failed}");
             Some(Event::warning(format!("{kind}NotReady"), message))
         }

@@ -1,6 +1,8 @@
-//! Gives each host to one service. `fraud-eu` in `prod` and `fraud` in `eu-prod` come to the same by default.
+//! Gives each host to one service. `fraud-eu` in `prod` and `fraud` in `eu-prod` come to the same
+//! by default.
 //!
-//! A service has a host while its status names it. So a claim cannot be forged, and no edit takes a host from another.
+//! A service has a host while its status names it. So a claim cannot be forged, and no edit takes a
+//! host from another.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,9 +25,17 @@ const KEPT: &str = "salver.dev/hosts";
 
 /// The hosts that a status names, in its URLs or in its route for the gateway.
 pub(crate) fn claimed(status: &Value, route: Option<&Route>) -> BTreeSet<String> {
-    let components = status["components"].as_object().into_iter().flat_map(|all| all.values());
-    let in_urls = components.chain([status]).filter_map(|it| Some(it["url"].as_str()?.split_once("://")?.1));
-    let routed = route.into_iter().flat_map(|route| &route.components).flat_map(|it| it.hosts.keys());
+    let components = status["components"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values());
+    let in_urls = components
+        .chain([status])
+        .filter_map(|it| Some(it["url"].as_str()?.split_once("://")?.1));
+    let routed = route
+        .into_iter()
+        .flat_map(|route| &route.components)
+        .flat_map(|it| it.hosts.keys());
     let kept = text(&status["annotations"][KEPT]).split_whitespace();
     // A URL with a path is on a host that all share.
     in_urls
@@ -36,13 +46,23 @@ pub(crate) fn claimed(status: &Value, route: Option<&Route>) -> BTreeSet<String>
         .collect()
 }
 
-/// Keeps the hosts of `previous` in a status that has lost its URL, as that of a stopped service does.
+/// Keeps the hosts of `previous` in a status that has lost its URL, as that of a stopped service
+/// does.
 pub(crate) fn keep(status: &mut Status, previous: &Status) {
-    let had_any = previous.url.is_some() || previous.annotations.as_ref().is_some_and(|all| all.contains_key(KEPT));
-    let hosts = (status.url.is_none() && had_any).then(|| Vec::from_iter(claimed(&json!(previous), None)).join(" "));
+    let had_any = previous.url.is_some()
+        || previous
+            .annotations
+            .as_ref()
+            .is_some_and(|all| all.contains_key(KEPT));
+    let hosts = (status.url.is_none() && had_any)
+        .then(|| Vec::from_iter(claimed(&json!(previous), None)).join(" "));
     let annotations = status.annotations.get_or_insert_default();
     annotations.remove(KEPT);
-    annotations.extend(hosts.filter(|hosts| !hosts.is_empty()).map(|hosts| (KEPT.to_owned(), hosts)));
+    annotations.extend(
+        hosts
+            .filter(|hosts| !hosts.is_empty())
+            .map(|hosts| (KEPT.to_owned(), hosts)),
+    );
     status.annotations.take_if(|all| all.is_empty());
 }
 
@@ -50,15 +70,25 @@ pub(crate) struct Hosts<'a> {
     owner: Key,
     uid: String,
     yielded: BTreeMap<String, String>,
-    /// The hosts that were asked for and not given, each with the service that has it, if that exists.
+    /// The hosts that were asked for and not given, each with the service that has it, if that
+    /// exists.
     lost: RefCell<BTreeMap<String, Option<Key>>>,
     view: &'a View<'a>,
 }
 
 impl<'a> Hosts<'a> {
     pub fn new(kind: Kind, metadata: &ObjectMeta, view: &'a View<'a>) -> Hosts<'a> {
-        let (owner, uid) = (Key::of(kind, metadata), metadata.uid.clone().unwrap_or_default());
-        Hosts { owner, uid, yielded: State::of(metadata).yielded_hosts, lost: RefCell::default(), view }
+        let (owner, uid) = (
+            Key::of(kind, metadata),
+            metadata.uid.clone().unwrap_or_default(),
+        );
+        Hosts {
+            owner,
+            uid,
+            yielded: State::of(metadata).yielded_hosts,
+            lost: RefCell::default(),
+            view,
+        }
     }
 
     /// Whether this service may have `host`.
@@ -66,7 +96,9 @@ impl<'a> Hosts<'a> {
         let claimants = self.view.tagged(Tag::Host(host.to_owned()));
         let first = match claimants.as_slice() {
             [only] => Some(only),
-            several => several.iter().min_by_key(|claimant| seniority(claimant, host)),
+            several => several
+                .iter()
+                .min_by_key(|claimant| seniority(claimant, host)),
         };
         let holder = match first {
             Some(first) if first.key == self.owner => return true,
@@ -81,9 +113,15 @@ impl<'a> Hosts<'a> {
 
     /// For [`State::yielded_hosts`].
     pub fn yielded(&self) -> BTreeMap<String, String> {
-        let seen_by = |host, holder: &Option<Key>| holder.as_ref().map_or(self.yielded.get(host), |_| Some(&self.uid));
+        let seen_by = |host, holder: &Option<Key>| {
+            holder
+                .as_ref()
+                .map_or(self.yielded.get(host), |_| Some(&self.uid))
+        };
         let lost = self.lost.borrow();
-        lost.iter().filter_map(|(host, holder)| Some((host.clone(), seen_by(host, holder)?.clone()))).collect()
+        lost.iter()
+            .filter_map(|(host, holder)| Some((host.clone(), seen_by(host, holder)?.clone())))
+            .collect()
     }
 
     /// Why this service lacks a host, if it does.
@@ -92,21 +130,38 @@ impl<'a> Hosts<'a> {
         let (host, holder) = lost.iter().min_by_key(|(host, _)| host.len())?;
         let cause = match holder {
             Some(holder) => {
-                format!("belongs to {} {}/{}, which had it first", holder.kind, holder.namespace, holder.name)
+                format!(
+                    "belongs to {} {}/{}, which had it first",
+                    holder.kind, holder.namespace, holder.name
+                )
             }
-            None => format!("was another service's at the time of the backup; to take it, remove {}", keys::STATE),
+            None => format!(
+                "was another service's at the time of the backup; to take it, remove {}",
+                keys::STATE
+            ),
         };
         Some(Verdict::no("HostTaken", format!("the host {host} {cause}")))
     }
 }
 
-/// Two services name one host when they were planned at the same moment, or came from KServe. Of those, a
-/// cluster-local one has had no route for it.
+/// Two services name one host when they were planned at the same moment, or came from KServe. Of
+/// those, a cluster-local one has had no route for it.
 fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
     let service: Value = claimant.decode().unwrap_or_default();
-    let created = text(&service["metadata"]["creationTimestamp"]).parse().map_or(0, jiff::Timestamp::as_second);
-    let route: Route = serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
-    let claimed = route.components.iter().find_map(|component| component.hosts.get(host).copied());
+    let created = text(&service["metadata"]["creationTimestamp"])
+        .parse()
+        .map_or(0, jiff::Timestamp::as_second);
+    let route: Route =
+        serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
+    let claimed = route
+        .components
+        .iter()
+        .find_map(|component| component.hosts.get(host).copied());
     let is_private = service["metadata"]["labels"][keys::VISIBILITY_LABEL] == "cluster-local";
-    (is_private, claimed.unwrap_or(created), created, claimant.key.clone())
+    (
+        is_private,
+        claimed.unwrap_or(created),
+        created,
+        claimant.key.clone(),
+    )
 }

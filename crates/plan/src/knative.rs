@@ -14,15 +14,27 @@ pub(crate) fn settings(name: &str, view: &View) -> Result<StringMap> {
     let namespace = match &view.installation().knative_namespace {
         Some(configured) => configured.clone(),
         None => {
-            let webhook = view.fetch::<Value>(Kind::WebhookConfiguration, "", WEBHOOK)?.unwrap_or_default();
+            let webhook = view
+                .fetch::<Value>(Kind::WebhookConfiguration, "", WEBHOOK)?
+                .unwrap_or_default();
             let service = &webhook["webhooks"][0]["clientConfig"]["service"];
-            service["namespace"].as_str().unwrap_or("knative-serving").to_owned()
+            service["namespace"]
+                .as_str()
+                .unwrap_or("knative-serving")
+                .to_owned()
         }
     };
-    Ok(view.fetch::<ConfigMap>(Kind::ConfigMap, &namespace, name)?.and_then(|map| map.data).unwrap_or_default())
+    Ok(view
+        .fetch::<ConfigMap>(Kind::ConfigMap, &namespace, name)?
+        .and_then(|map| map.data)
+        .unwrap_or_default())
 }
 
 /// The domains under which it publishes services.
 pub(crate) fn domains(view: &View) -> Vec<String> {
-    settings("config-domain", view).unwrap_or_default().into_keys().filter(|key| !key.starts_with('_')).collect()
+    settings("config-domain", view)
+        .unwrap_or_default()
+        .into_keys()
+        .filter(|key| !key.starts_with('_'))
+        .collect()
 }

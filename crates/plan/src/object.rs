@@ -27,11 +27,19 @@ pub struct Key {
 impl Key {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Key {
         let namespace = if kind.is_namespaced() { namespace } else { "" };
-        Key { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+        Key {
+            kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     pub fn of(kind: Kind, metadata: &ObjectMeta) -> Key {
-        Key::new(kind, metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+        Key::new(
+            kind,
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        )
     }
 
     /// Kubernetes lets a namespaced object own only what is in its namespace.
@@ -46,7 +54,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// A live object, kept as compact JSON and typed only when read. One that is malformed therefore fails only its readers.
+/// A live object, kept as compact JSON and typed only when read. One that is malformed therefore
+/// fails only its readers.
 #[derive(Clone)]
 pub struct Object {
     pub key: Key,
@@ -72,7 +81,9 @@ impl Object {
             key: Key::new(kind, name("namespace"), name("name")),
             uid: name("uid").to_owned(),
             resource_version: name("resourceVersion").to_owned(),
-            controller: owners.filter(|owner| owner["controller"] == true).find_map(|owner| text(&owner["uid"])),
+            controller: owners
+                .filter(|owner| owner["controller"] == true)
+                .find_map(|owner| text(&owner["uid"])),
             tags,
             terminating: !metadata["deletionTimestamp"].is_null(),
             json: Text::default(),
@@ -87,22 +98,32 @@ impl Object {
 
     /// Whether its labels say that it was made for `owner`.
     pub fn is_for(&self, owner: &Key) -> bool {
-        self.tags.iter().any(|tag| matches!(tag, Tag::For(key) if key == owner))
+        self.tags
+            .iter()
+            .any(|tag| matches!(tag, Tag::For(key) if key == owner))
     }
 
-    /// Whether the owner with this key and UID controls it. Where there can be no owner reference, labels decide.
+    /// Whether the owner with this key and UID controls it. Where there can be no owner reference,
+    /// labels decide.
     pub fn belongs_to(&self, owner: &Key, uid: &str) -> bool {
-        self.controller.as_ref().map_or_else(|| !owner.can_own(&self.key) && self.is_for(owner), |own| own == uid)
+        self.controller.as_ref().map_or_else(
+            || !owner.can_own(&self.key) && self.is_for(owner),
+            |own| own == uid,
+        )
     }
 
-    /// Everything but the resource version, so that two of these are equal when nothing that we keep has changed.
+    /// Everything but the resource version, so that two of these are equal when nothing that we
+    /// keep has changed.
     pub fn json(&self) -> Cow<'_, str> {
         self.json.get()
     }
 
     /// The same object in less memory, if it is much like `model`.
     pub fn packed_against(&self, model: &Object) -> Option<Object> {
-        self.json.packed_against(&model.json).map(|json| Object { json, ..self.clone() })
+        self.json.packed_against(&model.json).map(|json| Object {
+            json,
+            ..self.clone()
+        })
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
@@ -118,15 +139,23 @@ impl Object {
         if let Some(schema) = Schema::of_kind(self.key.kind) {
             schema.canonicalize(&mut value);
         }
-        let typed = Arc::new(serde_json::from_value::<T>(value).map_err(|error| self.malformed(error))?);
+        let typed =
+            Arc::new(serde_json::from_value::<T>(value).map_err(|error| self.malformed(error))?);
         self.shared.get_or_init(|| typed.clone());
         Ok(typed)
     }
 
     fn malformed(&self, error: serde_json::Error) -> Failure {
         // The decoder quotes what it stumbles on.
-        let detail = if self.key.kind == Kind::Secret { String::new() } else { format!(": {error}") };
-        Failure::new("MalformedObject", format!("{} is malformed{detail}", self.key))
+        let detail = if self.key.kind == Kind::Secret {
+            String::new()
+        } else {
+            format!(": {error}")
+        };
+        Failure::new(
+            "MalformedObject",
+            format!("{} is malformed{detail}", self.key),
+        )
     }
 }
 
@@ -137,12 +166,18 @@ pub struct Child {
     pub body: Value,
     /// Used by every service in its namespace, and so owned by none.
     pub shared: bool,
-    /// For a TLS Secret: the hosts that its writer must issue a certificate for, under the key in `body` if it has one.
+    /// For a TLS Secret: the hosts that its writer must issue a certificate for, under the key in
+    /// `body` if it has one.
     pub certify: Option<Vec<String>>,
 }
 
 impl Child {
-    pub(crate) fn new(kind: Kind, metadata: ObjectMeta, field: &str, content: impl Serialize) -> Child {
+    pub(crate) fn new(
+        kind: Kind,
+        metadata: ObjectMeta,
+        field: &str,
+        content: impl Serialize,
+    ) -> Child {
         Child::with_fields(kind, metadata, json!({field: content}))
     }
 
@@ -150,6 +185,11 @@ impl Child {
         let key = Key::of(kind, &metadata);
         (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
         body["metadata"] = json!(metadata);
-        Child { key, body, shared: false, certify: None }
+        Child {
+            key,
+            body,
+            shared: false,
+            certify: None,
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! Small edits to containers and pods.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, EmptyDirVolumeSource, EnvVar, EnvVarSource, PodSpec, SeccompProfile, SecretKeySelector,
-    SecurityContext, Volume, VolumeMount,
+    Capabilities, Container, EmptyDirVolumeSource, EnvVar, EnvVarSource, PodSpec, SeccompProfile,
+    SecretKeySelector, SecurityContext, Volume, VolumeMount,
 };
 
 pub(crate) trait ContainerExt {
@@ -19,7 +19,11 @@ pub(crate) trait ContainerExt {
 
 impl ContainerExt for Container {
     fn var(&self, name: &str) -> Option<&str> {
-        self.env.iter().flatten().find(|v| v.name == name).map(|v| v.value.as_deref().unwrap_or_default())
+        self.env
+            .iter()
+            .flatten()
+            .find(|v| v.name == name)
+            .map(|v| v.value.as_deref().unwrap_or_default())
     }
 
     fn put_var(&mut self, variable: EnvVar) {
@@ -31,7 +35,11 @@ impl ContainerExt for Container {
     }
 
     fn set_var(&mut self, name: &str, value: impl ToString) {
-        self.put_var(EnvVar { name: name.to_owned(), value: Some(value.to_string()), value_from: None });
+        self.put_var(EnvVar {
+            name: name.to_owned(),
+            value: Some(value.to_string()),
+            value_from: None,
+        });
     }
 
     fn default_var(&mut self, name: &str, value: impl ToString) {
@@ -41,9 +49,20 @@ impl ContainerExt for Container {
     }
 
     fn set_secret_var(&mut self, name: &str, secret: &str, key: &str) {
-        let selector = SecretKeySelector { name: secret.to_owned(), key: key.to_owned(), optional: None };
-        let source = EnvVarSource { secret_key_ref: Some(selector), ..EnvVarSource::default() };
-        self.put_var(EnvVar { name: name.to_owned(), value: None, value_from: Some(source) });
+        let selector = SecretKeySelector {
+            name: secret.to_owned(),
+            key: key.to_owned(),
+            optional: None,
+        };
+        let source = EnvVarSource {
+            secret_key_ref: Some(selector),
+            ..EnvVarSource::default()
+        };
+        self.put_var(EnvVar {
+            name: name.to_owned(),
+            value: None,
+            value_from: Some(source),
+        });
     }
 
     fn mount(&mut self, mount: VolumeMount) {
@@ -54,7 +73,11 @@ impl ContainerExt for Container {
     }
 
     fn first_port(&self) -> Option<i32> {
-        self.ports.iter().flatten().next().map(|port| port.container_port)
+        self.ports
+            .iter()
+            .flatten()
+            .next()
+            .map(|port| port.container_port)
     }
 }
 
@@ -68,15 +91,22 @@ pub(crate) trait PodExt {
 
 impl PodExt for PodSpec {
     fn container(&self, name: &str) -> Option<&Container> {
-        self.containers.iter().find(|container| container.name == name)
+        self.containers
+            .iter()
+            .find(|container| container.name == name)
     }
 
     fn container_mut(&mut self, name: &str) -> Option<&mut Container> {
-        self.containers.iter_mut().find(|container| container.name == name)
+        self.containers
+            .iter_mut()
+            .find(|container| container.name == name)
     }
 
     fn init_container(&self, name: &str) -> Option<&Container> {
-        self.init_containers.iter().flatten().find(|container| container.name == name)
+        self.init_containers
+            .iter()
+            .flatten()
+            .find(|container| container.name == name)
     }
 
     fn add_volume(&mut self, volume: Volume) {
@@ -88,11 +118,17 @@ impl PodExt for PodSpec {
 }
 
 pub(crate) fn volume(name: &str) -> Volume {
-    Volume { name: name.to_owned(), ..Volume::default() }
+    Volume {
+        name: name.to_owned(),
+        ..Volume::default()
+    }
 }
 
 pub(crate) fn empty_dir(name: &str) -> Volume {
-    Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..volume(name) }
+    Volume {
+        empty_dir: Some(EmptyDirVolumeSource::default()),
+        ..volume(name)
+    }
 }
 
 pub(crate) fn config_map_volume(name: &str, config_map: &str, optional: Option<bool>) -> Volume {
@@ -101,7 +137,10 @@ pub(crate) fn config_map_volume(name: &str, config_map: &str, optional: Option<b
         optional,
         ..Default::default()
     };
-    Volume { config_map: Some(source), ..volume(name) }
+    Volume {
+        config_map: Some(source),
+        ..volume(name)
+    }
 }
 
 pub(crate) fn mount(volume: &str, path: &str, read_only: bool) -> VolumeMount {
@@ -127,20 +166,36 @@ pub(crate) fn restricted() -> SecurityContext {
     SecurityContext {
         allow_privilege_escalation: Some(false),
         run_as_non_root: Some(true),
-        capabilities: Some(Capabilities { drop: Some(strings(["ALL"])), add: None }),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+        capabilities: Some(Capabilities {
+            drop: Some(strings(["ALL"])),
+            add: None,
+        }),
+        seccomp_profile: Some(SeccompProfile {
+            type_: "RuntimeDefault".to_owned(),
+            localhost_profile: None,
+        }),
         ..SecurityContext::default()
     }
 }
 
-/// Spells out Kubernetes' default. The API server would set it once, and keep it when the image changes.
+/// Spells out Kubernetes' default. The API server would set it once, and keep it when the image
+/// changes.
 pub(crate) fn with_pull_policies(mut pod: PodSpec) -> PodSpec {
-    for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
+    for container in pod
+        .containers
+        .iter_mut()
+        .chain(pod.init_containers.iter_mut().flatten())
+    {
         let image = container.image.as_deref().unwrap_or_default();
         let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-        let tag = name.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/'));
+        let tag = name
+            .rsplit_once(':')
+            .map(|(_, tag)| tag)
+            .filter(|tag| !tag.contains('/'));
         let is_latest = tag.map_or(digest.is_empty(), |tag| tag == "latest");
-        container.image_pull_policy.get_or_insert(if is_latest { "Always" } else { "IfNotPresent" }.to_owned());
+        container
+            .image_pull_policy
+            .get_or_insert(if is_latest { "Always" } else { "IfNotPresent" }.to_owned());
     }
     pod
 }
@@ -152,11 +207,23 @@ mod tests {
     #[test]
     fn only_the_latest_image_is_always_pulled() {
         let is_always = |image: &str| {
-            let containers = vec![Container { image: Some(image.to_owned()), ..Container::default() }];
-            let pod = with_pull_policies(PodSpec { containers, ..PodSpec::default() });
+            let containers = vec![Container {
+                image: Some(image.to_owned()),
+                ..Container::default()
+            }];
+            let pod = with_pull_policies(PodSpec {
+                containers,
+                ..PodSpec::default()
+            });
             pod.containers[0].image_pull_policy.as_deref() == Some("Always")
         };
-        assert_eq!(["a", "a:latest", "host:5000/a", "a:latest@sha256:0"].map(is_always), [true; 4]);
-        assert_eq!(["a:1", "host:5000/a:1", "a@sha256:0"].map(is_always), [false; 3]);
+        assert_eq!(
+            ["a", "a:latest", "host:5000/a", "a:latest@sha256:0"].map(is_always),
+            [true; 4]
+        );
+        assert_eq!(
+            ["a:1", "host:5000/a:1", "a@sha256:0"].map(is_always),
+            [false; 3]
+        );
     }
 }

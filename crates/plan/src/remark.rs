@@ -17,8 +17,11 @@ pub const MANAGED_CONDITION: &str = "ChildrenManaged";
 impl Plan {
     /// Makes the condition `name` false for `cause`, or with no cause removes it.
     pub fn remark(&mut self, owner: &Object, name: &str, cause: Option<&Failure>, now: &Time) {
-        let has = |status: &Value| each(&status["conditions"]).any(|condition| condition["type"] == name);
-        let is_there = || self.status.as_ref().is_some_and(has) || owner.json().contains(&format!("\"{name}\""));
+        let has =
+            |status: &Value| each(&status["conditions"]).any(|condition| condition["type"] == name);
+        let is_there = || {
+            self.status.as_ref().is_some_and(has) || owner.json().contains(&format!("\"{name}\""))
+        };
         if cause.is_none() && !is_there() {
             return;
         }
@@ -27,9 +30,17 @@ impl Plan {
         let mut remark = Conditions::default();
         remark.set(name, cause.map(Verdict::from));
         let previous = Vec::<Condition>::deserialize(&live["conditions"]).unwrap_or_default();
-        let others = each(&status["conditions"]).filter(|condition| condition["type"] != name).cloned();
-        let mut conditions =
-            Vec::from_iter(others.chain(remark.finish(&["Ready"], &previous, now).iter().map(|it| json!(it))));
+        let others = each(&status["conditions"])
+            .filter(|condition| condition["type"] != name)
+            .cloned();
+        let mut conditions = Vec::from_iter(
+            others.chain(
+                remark
+                    .finish(&["Ready"], &previous, now)
+                    .iter()
+                    .map(|it| json!(it)),
+            ),
+        );
         conditions.sort_by(|one, other| one["type"].as_str().cmp(&other["type"].as_str()));
         status["conditions"] = json!(conditions);
         self.status = (status != live).then_some(status);

@@ -1,7 +1,8 @@
 //! The operator's decisions about a service that cannot be made again from its spec.
 //!
-//! They stand in an annotation of the service itself. A backup leaves out statuses, and restores other objects in any
-//! order, so nothing else is sure to be there when the service is first planned.
+//! They stand in an annotation of the service itself. A backup leaves out statuses, and restores
+//! other objects in any order, so nothing else is sure to be there when the service is first
+//! planned.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,8 @@ use crate::{View, merge};
 
 /// The value of [`keys::STATE`]. Later releases read it, so a field may be added but never renamed.
 ///
-/// A tenant can write it, so what it names is looked up as the spec's names are, and its templates are confined.
+/// A tenant can write it, so what it names is looked up as the spec's names are, and its templates
+/// are confined.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,14 +27,16 @@ pub(crate) struct State {
     /// The ServingRuntime, or the ClusterServingRuntime, that was chosen for it.
     pub runtime: Option<String>,
     pub cluster_runtime: Option<String>,
-    /// What the names of an LLM's presets start with, where that is no longer the operator's prefix.
+    /// What the names of an LLM's presets start with, where that is no longer the operator's
+    /// prefix.
     pub preset_prefix: Option<String>,
     /// By the name of the workload, the versions that are to run whatever the spec says.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub stable: BTreeMap<String, Stable>,
     /// Set under `disable-auto-update`.
     pub paused: Option<Paused>,
-    /// The hosts that another service had first, each with this service's UID when it last saw that one.
+    /// The hosts that another service had first, each with this service's UID when it last saw that
+    /// one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub yielded_hosts: BTreeMap<String, String>,
 }
@@ -59,28 +63,54 @@ pub(crate) struct Paused {
 
 impl State {
     pub fn of(metadata: &ObjectMeta) -> State {
-        let text = metadata.annotations.as_ref().and_then(|all| all.get(keys::STATE));
-        let mut state: State = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        state.stable.retain(|_, stable| stable.template["spec"].is_object() && stable.template["metadata"].is_object());
+        let text = metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(keys::STATE));
+        let mut state: State = text
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
+        state.stable.retain(|_, stable| {
+            stable.template["spec"].is_object() && stable.template["metadata"].is_object()
+        });
         state
     }
 
-    /// Takes out of the stored templates what the spec of the service `name` could not have put there.
+    /// Takes out of the stored templates what the spec of the service `name` could not have put
+    /// there.
     pub fn confine(&mut self, name: &str, view: &View) {
         for template in self.stable.values_mut().map(|stable| &mut stable.template) {
             let rules = view.config::<ServiceRules>();
             let added = rules.service_annotation_disallowed_list.iter();
-            let added = Vec::from_iter(added.filter(|key| !ServiceRules::ALWAYS_DISALLOWED.contains(&key.as_str())));
-            for (field, disallowed) in
-                [("annotations", added), ("labels", Vec::from_iter(&rules.service_label_disallowed_list))]
-            {
-                let entries = template["metadata"].get_mut(field).and_then(Value::as_object_mut);
-                entries.into_iter().for_each(|all| all.retain(|key, _| !disallowed.contains(&key)));
+            let added = Vec::from_iter(
+                added.filter(|key| !ServiceRules::ALWAYS_DISALLOWED.contains(&key.as_str())),
+            );
+            for (field, disallowed) in [
+                ("annotations", added),
+                (
+                    "labels",
+                    Vec::from_iter(&rules.service_label_disallowed_list),
+                ),
+            ] {
+                let entries = template["metadata"]
+                    .get_mut(field)
+                    .and_then(Value::as_object_mut);
+                entries
+                    .into_iter()
+                    .for_each(|all| all.retain(|key, _| !disallowed.contains(&key)));
             }
-            merge::strategic(template, json!({"metadata": {"labels": {keys::SERVICE_LABEL: name}}}));
+            merge::strategic(
+                template,
+                json!({"metadata": {"labels": {keys::SERVICE_LABEL: name}}}),
+            );
             for list in ["containers", "initContainers"] {
-                let containers = template["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-                let lists = containers.filter_map(|container| container.get_mut("env")?.as_array_mut());
+                let containers = template["spec"]
+                    .get_mut(list)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten();
+                let lists =
+                    containers.filter_map(|container| container.get_mut("env")?.as_array_mut());
                 lists.for_each(|env| env.retain(|variable| variable["name"] != FORBIDDEN_VARIABLE));
             }
         }

@@ -18,7 +18,10 @@ impl Store {
     pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let old = self.remove(&object.key);
         for tag in &object.tags {
-            self.tagged.entry(tag.clone()).or_default().insert(object.key.clone());
+            self.tagged
+                .entry(tag.clone())
+                .or_default()
+                .insert(object.key.clone());
         }
         self.objects.insert(object.key.clone(), object);
         old
@@ -27,7 +30,11 @@ impl Store {
     pub fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
         let object = self.objects.remove(key)?;
         for tag in &object.tags {
-            if self.tagged.get_mut(tag).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            if self
+                .tagged
+                .get_mut(tag)
+                .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+            {
                 self.tagged.remove(tag);
             }
         }
@@ -42,15 +49,26 @@ impl Store {
     pub fn list(&self, kind: Kind, namespace: &str) -> Vec<Arc<Object>> {
         let first = Key::new(kind, namespace, "");
         let within = |(key, _): &(&Key, _)| key.kind == kind && key.namespace == first.namespace;
-        self.objects.range(&first..).take_while(within).map(|(_, object)| object.clone()).collect()
+        self.objects
+            .range(&first..)
+            .take_while(within)
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
-        self.objects.range(Key::new(kind, "", "")..).map(|(_, object)| object).take_while(move |o| o.key.kind == kind)
+        self.objects
+            .range(Key::new(kind, "", "")..)
+            .map(|(_, object)| object)
+            .take_while(move |o| o.key.kind == kind)
     }
 
     /// In order of kind and name.
     pub fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
-        self.tagged.get(tag).into_iter().flatten().filter_map(|key| self.objects.get(key))
+        self.tagged
+            .get(tag)
+            .into_iter()
+            .flatten()
+            .filter_map(|key| self.objects.get(key))
     }
 }

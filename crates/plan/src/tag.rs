@@ -21,7 +21,8 @@ pub enum Tag {
     Model(String, String),
     /// A TrainedModel that names this InferenceService.
     Parent(Key),
-    /// A ConfigMap whose `models.json` has this TrainedModel. Its readers wake only when the tag comes or goes.
+    /// A ConfigMap whose `models.json` has this TrainedModel. Its readers wake only when the tag
+    /// comes or goes.
     Listed(Key),
     /// A workload whose pods mount this claim of a cache.
     Mounts(Key),
@@ -35,7 +36,8 @@ pub enum Tag {
     Gateways(String),
     /// An InferenceService or a graph whose status names this host.
     Host(String),
-    /// A child that Salver has written, and that has lost its owner: to a restore, or to `--cascade=orphan`.
+    /// A child that Salver has written, and that has lost its owner: to a restore, or to
+    /// `--cascade=orphan`.
     Orphan,
     /// A service that holds this port of the gateway.
     Door(u16),
@@ -50,49 +52,84 @@ pub enum Tag {
 impl Tag {
     pub(crate) fn all(kind: Kind, object: &Value) -> Vec<Tag> {
         let mut tags = Vec::from_iter(made_for(kind, object).map(Tag::For));
-        let namespace = || object["metadata"]["namespace"].as_str().unwrap_or_default().to_owned();
+        let namespace = || {
+            object["metadata"]["namespace"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
         let (spec, status) = (&object["spec"], &object["status"]);
         match kind {
             Kind::InferenceService | Kind::LlmService => {
                 tags.extend(cache_of(&object["metadata"], &namespace()).map(Tag::Cache))
             }
             Kind::ModelCache | Kind::NamespaceModelCache => {
-                tags.extend(each(&spec["nodeGroups"]).filter_map(text).map(Tag::NodeGroup));
+                tags.extend(
+                    each(&spec["nodeGroups"])
+                        .filter_map(text)
+                        .map(Tag::NodeGroup),
+                );
             }
             Kind::TrainedModel => {
-                let parent = |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
+                let parent =
+                    |name| Tag::Parent(Key::new(Kind::InferenceService, &namespace(), name));
                 tags.extend(spec["inferenceService"].as_str().map(parent));
             }
             Kind::ConfigMap => {
                 let listed = crate::trained_model::listed(object).into_iter();
-                tags.extend(listed.map(|name| Tag::Listed(Key::new(Kind::TrainedModel, &namespace(), &name))));
+                tags.extend(
+                    listed
+                        .map(|name| Tag::Listed(Key::new(Kind::TrainedModel, &namespace(), &name))),
+                );
             }
             Kind::Pod => tags.extend(crate::health::pods::awaited_secrets(object).map(Tag::Awaits)),
             Kind::Deployment => tags.extend(crate::gateway::scale_tags(object)),
-            Kind::EndpointSlice if object["metadata"]["labels"][gateway::SLICE_OF] == gateway::NAME => {
+            Kind::EndpointSlice
+                if object["metadata"]["labels"][gateway::SLICE_OF] == gateway::NAME =>
+            {
                 tags.push(Tag::Gateways(namespace()));
             }
             _ => {}
         }
         if let Some(template) = template_field(kind).map(|field| &spec[field]) {
-            let claim = |name| Tag::Mounts(Key::new(Kind::PersistentVolumeClaim, &namespace(), name));
+            let claim =
+                |name| Tag::Mounts(Key::new(Kind::PersistentVolumeClaim, &namespace(), name));
             tags.extend(claims::of_template(template).map(claim));
-            tags.extend(claims::mounting(template).and_then(|pod| cache_of(pod, &namespace())).map(Tag::Reads));
+            tags.extend(
+                claims::mounting(template)
+                    .and_then(|pod| cache_of(pod, &namespace()))
+                    .map(Tag::Reads),
+            );
         }
-        let route = status["annotations"][gateway::ROUTE].as_str().and_then(|route| serde_json::from_str(route).ok());
+        let route = status["annotations"][gateway::ROUTE]
+            .as_str()
+            .and_then(|route| serde_json::from_str(route).ok());
         tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
         if matches!(kind, Kind::InferenceService | Kind::Graph) {
-            tags.extend(crate::hosts::claimed(status, route.as_ref()).into_iter().map(Tag::Host));
+            tags.extend(
+                crate::hosts::claimed(status, route.as_ref())
+                    .into_iter()
+                    .map(Tag::Host),
+            );
         }
         let metadata = &object["metadata"];
-        if metadata["annotations"][keys::APPLIED].is_string() && each(&metadata["ownerReferences"]).len() == 0 {
+        if metadata["annotations"][keys::APPLIED].is_string()
+            && each(&metadata["ownerReferences"]).len() == 0
+        {
             tags.push(Tag::Orphan);
         }
         if kind == Kind::LlmService {
-            tags.extend(names(&spec["baseRefs"]).chain(names(&status["appliedConfigs"])).map(Tag::Config));
-            let models = names(&spec["model"]["lora"]["adapters"]).chain(text(&spec["model"]["name"]));
+            tags.extend(
+                names(&spec["baseRefs"])
+                    .chain(names(&status["appliedConfigs"]))
+                    .map(Tag::Config),
+            );
+            let models =
+                names(&spec["model"]["lora"]["adapters"]).chain(text(&spec["model"]["name"]));
             tags.extend(models.map(|model| Tag::Model(namespace(), model)));
-            tags.extend(text(&spec["router"]["route"]["group"]).map(|group| Tag::Group(namespace(), group)));
+            tags.extend(
+                text(&spec["router"]["route"]["group"]).map(|group| Tag::Group(namespace(), group)),
+            );
         }
         tags
     }
@@ -105,9 +142,12 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
     };
     let labels = &object["metadata"]["labels"];
     let named = |kind, name: &Value| Some(Key::new(kind, namespace.as_str()?, name.as_str()?));
-    // An LLM's children may bear another service's name, which is how its pods join that one's pool.
+    // An LLM's children may bear another service's name, which is how its pods join that one's
+    // pool.
     let mut owners = each(&object["metadata"]["ownerReferences"]);
-    let owner = owners.find(|owner| owner["kind"] == Kind::LlmService.name()).map(|owner| &owner["name"]);
+    let owner = owners
+        .find(|owner| owner["kind"] == Kind::LlmService.name())
+        .map(|owner| &owner["name"]);
     let llm = owner.unwrap_or(&labels[keys::NAME_LABEL]);
     let is_llm = labels[keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
     named(Kind::InferenceService, &labels[keys::SERVICE_LABEL])
@@ -118,16 +158,27 @@ fn made_for(kind: Kind, object: &Value) -> Option<Key> {
 }
 
 fn annotated_owner(metadata: &Value) -> Option<Key> {
-    let mut parts = metadata["annotations"][keys::MADE_FOR].as_str()?.splitn(3, '/');
-    let kind = parts.next().and_then(|name| Kind::OF_CACHES.iter().find(|kind| kind.name() == name))?;
+    let mut parts = metadata["annotations"][keys::MADE_FOR]
+        .as_str()?
+        .splitn(3, '/');
+    let kind = parts
+        .next()
+        .and_then(|name| Kind::OF_CACHES.iter().find(|kind| kind.name() == name))?;
     Some(Key::new(*kind, parts.next()?, parts.next()?))
 }
 
 fn cache_of(metadata: &Value, namespace: &str) -> Option<Key> {
     let labels = &metadata["labels"];
-    let kind =
-        if labels[internal::CACHE_NAMESPACE_LABEL].is_null() { Kind::ModelCache } else { Kind::NamespaceModelCache };
-    Some(Key::new(kind, namespace, labels[internal::CACHE_LABEL].as_str()?))
+    let kind = if labels[internal::CACHE_NAMESPACE_LABEL].is_null() {
+        Kind::ModelCache
+    } else {
+        Kind::NamespaceModelCache
+    };
+    Some(Key::new(
+        kind,
+        namespace,
+        labels[internal::CACHE_LABEL].as_str()?,
+    ))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -1,4 +1,5 @@
-//! The JSON of a cached object. Objects of one kind are much alike, so most are kept as a difference from another.
+//! The JSON of a cached object. Objects of one kind are much alike, so most are kept as a
+//! difference from another.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,12 +15,18 @@ pub(crate) struct Text {
 
 impl Text {
     pub fn new(text: String) -> Text {
-        Text { base: text.into(), packed: None }
+        Text {
+            base: text.into(),
+            packed: None,
+        }
     }
 
     pub fn get(&self) -> Cow<'_, str> {
-        let Some(packed) = &self.packed else { return Cow::Borrowed(&self.base) };
-        let bytes = block::decompress_size_prepended_with_dict(packed, self.base.as_bytes()).unwrap_or_default();
+        let Some(packed) = &self.packed else {
+            return Cow::Borrowed(&self.base);
+        };
+        let bytes = block::decompress_size_prepended_with_dict(packed, self.base.as_bytes())
+            .unwrap_or_default();
         Cow::Owned(String::from_utf8(bytes).unwrap_or_default())
     }
 
@@ -28,7 +35,10 @@ impl Text {
         let text = self.get();
         let packed = block::compress_prepend_size_with_dict(text.as_bytes(), model.base.as_bytes());
         // A copy, as shrinking in place would leave a hole behind every object.
-        (packed.len() * 2 <= text.len()).then(|| Text { base: model.base.clone(), packed: Some(packed[..].into()) })
+        (packed.len() * 2 <= text.len()).then(|| Text {
+            base: model.base.clone(),
+            packed: Some(packed[..].into()),
+        })
     }
 }
 
@@ -55,7 +65,11 @@ mod tests {
     #[test]
     fn an_unlike_text_is_left_whole() {
         for model in ["", "{}", r#"{"status":{"ready":true}}"#] {
-            assert!(Text::new(r#"{"spec":{"replicas":1}}"#.into()).packed_against(&Text::new(model.into())).is_none());
+            assert!(
+                Text::new(r#"{"spec":{"replicas":1}}"#.into())
+                    .packed_against(&Text::new(model.into()))
+                    .is_none()
+            );
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The planner's only window on the cluster. It records what was looked up, misses included, so that the operator
-//! knows exactly which services a change concerns.
+//! The planner's only window on the cluster. It records what was looked up, misses included, so
+//! that the operator knows exactly which services a change concerns.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -52,7 +52,11 @@ impl Default for Installation {
             namespace: "kserve".to_owned(),
             image: format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION")),
             cluster_domain: "cluster.local".to_owned(),
-            presets: Presets { prefix: "kserve-".to_owned(), are_pinned: true, are_protected: true },
+            presets: Presets {
+                prefix: "kserve-".to_owned(),
+                are_pinned: true,
+                are_protected: true,
+            },
             knative_namespace: None,
             is_local: false,
             has_gateway: true,
@@ -79,7 +83,8 @@ pub trait Cluster {
         true
     }
 
-    /// What the pods last said of a TrainedModel with this fingerprint. Whoever changes that wakes the model.
+    /// What the pods last said of a TrainedModel with this fingerprint. Whoever changes that wakes
+    /// the model.
     fn load(&self, _model: &Key, _fingerprint: &str) -> Option<Load> {
         None
     }
@@ -107,16 +112,33 @@ impl Read {
     /// The reads whose result `object` is part of, but for those of [`Read::listing`].
     pub fn seeing(object: &Object) -> impl Iterator<Item = Read> {
         let key = &object.key;
-        let tagged = object.tags.iter().filter(|tag| !matches!(tag, Tag::Listed(_))).cloned().map(Read::Tagged);
-        [Read::Object(key.clone()), Read::List(key.kind, key.namespace.clone())].into_iter().chain(tagged)
+        let tagged = object
+            .tags
+            .iter()
+            .filter(|tag| !matches!(tag, Tag::Listed(_)))
+            .cloned()
+            .map(Read::Tagged);
+        [
+            Read::Object(key.clone()),
+            Read::List(key.kind, key.namespace.clone()),
+        ]
+        .into_iter()
+        .chain(tagged)
     }
 
     /// The reads of the TrainedModels that one version of a list has and the other has not.
     pub fn listing(one: &Object, other: Option<&Object>) -> Vec<Read> {
         let [one, other] = [Some(one), other].map(|object| {
-            BTreeSet::from_iter(object.into_iter().flat_map(|it| &it.tags).filter(|tag| matches!(tag, Tag::Listed(_))))
+            BTreeSet::from_iter(
+                object
+                    .into_iter()
+                    .flat_map(|it| &it.tags)
+                    .filter(|tag| matches!(tag, Tag::Listed(_))),
+            )
         });
-        one.symmetric_difference(&other).map(|tag| Read::Tagged((*tag).clone())).collect()
+        one.symmetric_difference(&other)
+            .map(|tag| Read::Tagged((*tag).clone()))
+            .collect()
     }
 }
 
@@ -127,7 +149,10 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(cluster: &'a dyn Cluster) -> View<'a> {
-        View { cluster, reads: RefCell::default() }
+        View {
+            cluster,
+            reads: RefCell::default(),
+        }
     }
 
     pub(crate) fn cluster(&self) -> &'a dyn Cluster {
@@ -165,8 +190,14 @@ impl<'a> View<'a> {
         self.cluster.store().all(kind).map(|object| &object.key)
     }
 
-    /// Only ServiceAccounts are watched. For the rest it is the cluster that keeps track of what was asked for.
-    pub fn fetch<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<T>> {
+    /// Only ServiceAccounts are watched. For the rest it is the cluster that keeps track of what
+    /// was asked for.
+    pub fn fetch<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>> {
         // The name comes from a user, and goes into the path of a request.
         if !crate::service::names::is_subdomain(name) {
             return Ok(None);
@@ -175,7 +206,10 @@ impl<'a> View<'a> {
         if kind == Kind::ServiceAccount {
             self.record(Read::Object(key.clone()));
         }
-        self.cluster.fetch(&key).map(|object| object.decode()).transpose()
+        self.cluster
+            .fetch(&key)
+            .map(|object| object.decode())
+            .transpose()
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
@@ -184,8 +218,13 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn require(&self, kind: Kind, purpose: &str) -> Result<()> {
-        let Some(add_on) = kind.add_on().filter(|_| !self.serves(kind)) else { return Ok(()) };
-        Err(Failure::new("AddOnMissing", format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD")))
+        let Some(add_on) = kind.add_on().filter(|_| !self.serves(kind)) else {
+            return Ok(());
+        };
+        Err(Failure::new(
+            "AddOnMissing",
+            format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD"),
+        ))
     }
 
     pub fn config<S: Section>(&self) -> &'a S {
@@ -193,10 +232,15 @@ impl<'a> View<'a> {
         S::of(self.cluster.config())
     }
 
-    /// What is wrong with a key that has been read. One that has no earlier value to fall back on comes first.
+    /// What is wrong with a key that has been read. One that has no earlier value to fall back on
+    /// comes first.
     pub fn config_error(&self) -> Option<&'a ConfigError> {
         let reads = self.reads.borrow();
-        let read = self.cluster.config_errors().iter().filter(|error| reads.contains(&Read::Config(error.key)));
+        let read = self
+            .cluster
+            .config_errors()
+            .iter()
+            .filter(|error| reads.contains(&Read::Config(error.key)));
         read.min_by_key(|error| error.has_fallback)
     }
 

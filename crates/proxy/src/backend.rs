@@ -66,7 +66,8 @@ pub struct Backend {
     declared: Option<Protocol>,
     alias: OnceLock<&'static str>,
     lacks_adapters: AtomicBool,
-    /// Whether it translates for itself, so that a request in either protocol is passed on as it is.
+    /// Whether it translates for itself, so that a request in either protocol is passed on as it
+    /// is.
     pub takes_either_protocol: bool,
     limits: Limits,
     pool: Arc<Pool>,
@@ -82,7 +83,13 @@ pub(crate) struct Dialect {
 
 impl Backend {
     /// `label` names it in errors. With no `protocol`, the server's own health routes decide.
-    pub fn new(label: &str, address: SocketAddr, model: &str, protocol: Option<Protocol>, limits: Limits) -> Self {
+    pub fn new(
+        label: &str,
+        address: SocketAddr,
+        model: &str,
+        protocol: Option<Protocol>,
+        limits: Limits,
+    ) -> Self {
         let (demand, budget) = (watch::Sender::default(), Budget::new(usize::MAX));
         let state = RwLock::new(Err("it is starting".to_owned()));
         Self {
@@ -103,12 +110,19 @@ impl Backend {
     /// Asks the server once, and starts to send it requests if it is ready.
     pub async fn probe(&self, probe: &Probe) -> bool {
         let ready = match probe {
-            Probe::Connect => matches!(timeout(PROBE_TIMEOUT, TcpStream::connect(self.address)).await, Ok(Ok(_))),
+            Probe::Connect => matches!(
+                timeout(PROBE_TIMEOUT, TcpStream::connect(self.address)).await,
+                Ok(Ok(_))
+            ),
             Probe::Get(path) => self.get(path).await.is_some(),
         };
         if ready {
             let dialect = self.learn_dialect().await;
-            let server = Group { percent: 100, replicas: vec![self.address.ip()], ports: vec![self.address.port()] };
+            let server = Group {
+                percent: 100,
+                replicas: vec![self.address.ip()],
+                ports: vec![self.address.port()],
+            };
             self.pool.configure(self.limits.settings(None), &[server]);
             *self.state.write().unwrap_or_else(PoisonError::into_inner) = Ok(Arc::new(dialect));
         }
@@ -121,9 +135,12 @@ impl Backend {
         self.pool.configure(self.limits.settings(Some(reason)), &[]);
     }
 
-    /// Returns when the server may be stopped. It still counts as ready, and its requests wait for the next probe.
+    /// Returns when the server may be stopped. It still counts as ready, and its requests wait for
+    /// the next probe.
     pub async fn until_idle(&self) {
-        let Some(idle) = self.limits.idle else { return std::future::pending().await };
+        let Some(idle) = self.limits.idle else {
+            return std::future::pending().await;
+        };
         let mut left = idle;
         loop {
             sleep(left).await;
@@ -144,7 +161,8 @@ impl Backend {
         self.alias.get_or_init(|| alias);
     }
 
-    /// For an engine that has not loaded the adapters, and would answer for them with the base model.
+    /// For an engine that has not loaded the adapters, and would answer for them with the base
+    /// model.
     pub fn set_lacks_adapters(&self) {
         self.lacks_adapters.store(true, Ordering::Relaxed);
     }
@@ -158,31 +176,55 @@ impl Backend {
     }
 
     pub(crate) fn dialect(&self) -> Result<Arc<Dialect>, Error> {
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner).clone();
-        state.map_err(|reason| Error::NotReady { backend: self.label.clone(), reason })
+        let state = self
+            .state
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        state.map_err(|reason| Error::NotReady {
+            backend: self.label.clone(),
+            reason,
+        })
     }
 
     async fn learn_dialect(&self) -> Dialect {
         let protocol = match self.declared {
             Some(protocol) => protocol,
-            // A server made with the kserve package has the routes of both, but a handler that is written for one.
-            // KServe takes that to be V1 unless told otherwise.
+            // A server made with the kserve package has the routes of both, but a handler that is
+            // written for one. KServe takes that to be V1 unless told otherwise.
             None if self.get(&self.path(Protocol::V1, "")).await.is_some() => Protocol::V1,
             None if self.get(&self.path(Protocol::V2, "/ready")).await.is_some() => Protocol::V2,
             None if self.get("/v2/health/ready").await.is_some() => Protocol::V2,
             None => Protocol::V1,
         };
-        let metadata = if protocol == Protocol::V2 { self.get(&self.path(protocol, "")).await } else { None };
-        let signature = metadata.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-        Dialect { protocol, signature }
+        let metadata = if protocol == Protocol::V2 {
+            self.get(&self.path(protocol, "")).await
+        } else {
+            None
+        };
+        let signature = metadata
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default();
+        Dialect {
+            protocol,
+            signature,
+        }
     }
 
     /// The body of a successful GET.
     async fn get(&self, path: &str) -> Option<bytes::Bytes> {
         let exchange = async {
-            let response = Upstream::at(self.address).send(Request::get(path).body(Body::empty()).ok()?).await.ok()?;
+            let response = Upstream::at(self.address)
+                .send(Request::get(path).body(Body::empty()).ok()?)
+                .await
+                .ok()?;
             let succeeded = response.status().is_success() || response.status().is_redirection();
-            response.into_body().read(LIMIT).await.ok().filter(|_| succeeded)
+            response
+                .into_body()
+                .read(LIMIT)
+                .await
+                .ok()
+                .filter(|_| succeeded)
         };
         timeout(PROBE_TIMEOUT, exchange).await.ok()?
     }
@@ -193,11 +235,25 @@ impl Backend {
     }
 
     /// Sends the request to `path`, with its own query.
-    pub(crate) async fn send(&self, path: &str, mut request: Request<Body>) -> Result<Response<Body>, Error> {
-        let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-        *request.uri_mut() =
-            Uri::try_from(format!("{path}{query}")).map_err(|error| Error::BadRequest(error.to_string()))?;
-        let refused = |refusal| Error::Refused { backend: self.label.clone(), refusal };
-        self.pool.send(request, Via::default()).await.map_err(refused)
+    pub(crate) async fn send(
+        &self,
+        path: &str,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, Error> {
+        let query = request
+            .uri()
+            .query()
+            .map(|query| format!("?{query}"))
+            .unwrap_or_default();
+        *request.uri_mut() = Uri::try_from(format!("{path}{query}"))
+            .map_err(|error| Error::BadRequest(error.to_string()))?;
+        let refused = |refusal| Error::Refused {
+            backend: self.label.clone(),
+            refusal,
+        };
+        self.pool
+            .send(request, Via::default())
+            .await
+            .map_err(refused)
     }
 }

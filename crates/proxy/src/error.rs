@@ -9,9 +9,15 @@ use crate::wire::{Body, BodyError, Style};
 pub(crate) enum Error {
     #[error("there is no model named {name:?}; this server has: {known}")]
     UnknownModel { name: String, known: String },
-    #[error("this path names no model; use /v1/models/NAME:predict or /v2/models/NAME/infer, for one of: {known}")]
+    #[error(
+        "this path names no model; use /v1/models/NAME:predict or /v2/models/NAME/infer, for one \
+         of: {known}"
+    )]
     UnknownPath { known: String },
-    #[error("this path names no model; use /v1/chat/completions, or a path below a service's own, such as {own}")]
+    #[error(
+        "this path names no model; use /v1/chat/completions, or a path below a service's own, \
+         such as {own}"
+    )]
     NoOpenAiPath { own: String },
     #[error("{0} has no explainer; add one to its spec")]
     NoExplainer(String),
@@ -26,7 +32,10 @@ pub(crate) enum Error {
     TooLarge,
     #[error("a request may have at most {} MiB", crate::LIMIT >> 20)]
     PromptTooLarge,
-    #[error("a request that is translated must be plain JSON, with no {0} header; or use the model's own protocol")]
+    #[error(
+        "a request that is translated must be plain JSON, with no {0} header; or use the model's \
+         own protocol"
+    )]
     NotPlainJson(&'static str),
     #[error("{backend} is not ready: {reason}")]
     NotReady { backend: String, reason: String },
@@ -41,9 +50,10 @@ pub(crate) enum Error {
 impl Error {
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::UnknownModel { .. } | Self::UnknownPath { .. } | Self::NoOpenAiPath { .. } | Self::NoExplainer(_) => {
-                StatusCode::NOT_FOUND
-            }
+            Self::UnknownModel { .. }
+            | Self::UnknownPath { .. }
+            | Self::NoOpenAiPath { .. }
+            | Self::NoExplainer(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod(_) => StatusCode::METHOD_NOT_ALLOWED,
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge | Self::PromptTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -67,6 +77,10 @@ impl Error {
 
     /// `too_large` says what the limit is for.
     pub fn unread(error: BodyError, too_large: Self) -> Self {
-        if let BodyError::TooLarge(_) = error { too_large } else { Self::Unread(error) }
+        if let BodyError::TooLarge(_) = error {
+            too_large
+        } else {
+            Self::Unread(error)
+        }
     }
 }

@@ -21,13 +21,22 @@ pub(crate) async fn translated(
 ) -> Result<Response<Body>, Error> {
     let (spoken, for_response) = (dialect.protocol, Arc::clone(&dialect));
     let (mut head, question) = request.into_parts();
-    if let Some(name) = NOT_PLAIN.into_iter().find(|name| head.headers.contains_key(*name)) {
+    if let Some(name) = NOT_PLAIN
+        .into_iter()
+        .find(|name| head.headers.contains_key(*name))
+    {
         return Err(Error::NotPlainJson(name));
     }
-    let question = question.read(LIMIT).await.map_err(|error| Error::unread(error, Error::TooLarge))?;
+    let question = question
+        .read(LIMIT)
+        .await
+        .map_err(|error| Error::unread(error, Error::TooLarge))?;
     let (question, id) = off_thread(move || match spoken {
         Protocol::V1 => translate::request_to_v1(&question),
-        Protocol::V2 => Ok((translate::request_to_v2(&question, &dialect.signature)?, None)),
+        Protocol::V2 => Ok((
+            translate::request_to_v2(&question, &dialect.signature)?,
+            None,
+        )),
     })
     .await
     .map_err(Error::BadRequest)?;
@@ -35,10 +44,19 @@ pub(crate) async fn translated(
     describe_new_json(&mut head.headers);
     head.headers.remove(header::ACCEPT_ENCODING);
     let path = backend.path(spoken, spoken.infer_suffix());
-    let (mut head, answer) = backend.send(&path, Request::from_parts(head, Body::whole(question))).await?.into_parts();
+    let (mut head, answer) = backend
+        .send(&path, Request::from_parts(head, Body::whole(question)))
+        .await?
+        .into_parts();
 
-    let bad_answer = |cause: String| Error::BadAnswer { backend: backend.label.clone(), cause };
-    let answer = answer.read(LIMIT).await.map_err(|error| bad_answer(error.to_string()))?;
+    let bad_answer = |cause: String| Error::BadAnswer {
+        backend: backend.label.clone(),
+        cause,
+    };
+    let answer = answer
+        .read(LIMIT)
+        .await
+        .map_err(|error| bad_answer(error.to_string()))?;
     let model = backend.model.clone();
     let answer = if head.status.is_success() {
         let translation = off_thread(move || match spoken {
@@ -54,8 +72,12 @@ pub(crate) async fn translated(
 }
 
 /// A large body takes long enough to hold up other requests.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.to_string()))
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| Err(error.to_string()))
 }
 
 fn describe_new_json(headers: &mut HeaderMap) {
@@ -71,12 +93,22 @@ fn as_error(answer: Bytes, status: &str) -> Bytes {
     let text = String::from_utf8_lossy(&answer);
     // A Python traceback indents its frames, and ends with the exception.
     let lines: Vec<_> = text.trim().lines().collect();
-    let frames = lines.iter().rposition(|line| text.contains("Traceback") && line.starts_with("  File \""));
+    let frames = lines
+        .iter()
+        .rposition(|line| text.contains("Traceback") && line.starts_with("  File \""));
     let message: Vec<_> = match frames {
-        Some(last) => lines[last..].iter().copied().skip_while(|line| line.starts_with(' ')).collect(),
+        Some(last) => lines[last..]
+            .iter()
+            .copied()
+            .skip_while(|line| line.starts_with(' '))
+            .collect(),
         None => lines,
     };
-    let message = if message.is_empty() { status.to_owned() } else { message.join("\n") };
+    let message = if message.is_empty() {
+        status.to_owned()
+    } else {
+        message.join("\n")
+    };
     json!({"error": message}).to_string().into()
 }
 
@@ -86,7 +118,8 @@ mod tests {
 
     #[test]
     fn failures_become_error_objects() {
-        let traceback = "Traceback (most recent call last):\n  File \"m.py\", line 1\n    f(x)\nValueError: 3\nnot 4\n";
+        let traceback = "Traceback (most recent call last):\n  File \"m.py\", line 1\n    \
+                         f(x)\nValueError: 3\nnot 4\n";
         for (answer, expected) in [
             (r#"{"error":"as it was"}"#, r#"{"error":"as it was"}"#),
             ("out of memory\n", r#"{"error":"out of memory"}"#),

@@ -1,4 +1,5 @@
-//! What a router needs of an OpenAI request: its model, and how its prompt begins. The rest stays as it was written.
+//! What a router needs of an OpenAI request: its model, and how its prompt begins. The rest stays
+//! as it was written.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,8 +13,13 @@ use serde_json::{Value, json};
 use crate::pool::{MOST_MARKS, Prefix};
 
 /// The routes whose JSON body names a model.
-const BY_MODEL: [&str; 5] =
-    ["/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/messages", "/v1/responses"];
+const BY_MODEL: [&str; 5] = [
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/embeddings",
+    "/v1/messages",
+    "/v1/responses",
+];
 
 pub fn names_a_model(path: &str) -> bool {
     BY_MODEL.contains(&path.trim_end_matches('/'))
@@ -47,7 +53,9 @@ struct Fields<'a> {
     input: Option<&'a RawValue>,
 }
 
-fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+fn even_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
 
@@ -68,8 +76,9 @@ impl<'de> Visitor<'de> for FirstItems {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let items =
-            std::iter::from_fn(|| list.next_element().transpose()).take(MOST_MARKS).collect::<Result<Vec<_>, _>>()?;
+        let items = std::iter::from_fn(|| list.next_element().transpose())
+            .take(MOST_MARKS)
+            .collect::<Result<Vec<_>, _>>()?;
         while items.len() == MOST_MARKS && list.next_element::<IgnoredAny>()?.is_some() {}
         Ok(items)
     }
@@ -83,12 +92,21 @@ impl Question {
             return Err(Malformed("it is a list".to_owned()));
         }
         let fields: Fields = serde_json::from_slice(&json).map_err(malformed)?;
-        let model = fields.model.map(|model| serde_json::from_str(model.get())).transpose().map_err(malformed)?;
+        let model = fields
+            .model
+            .map(|model| serde_json::from_str(model.get()))
+            .transpose()
+            .map_err(malformed)?;
         let span = fields.model.map(|model| {
             let start = model.get().as_ptr().addr() - json.as_ptr().addr();
             start..start + model.get().len()
         });
-        Ok(Self { model: model.flatten(), prefix: fields.prefix(), span, json })
+        Ok(Self {
+            model: model.flatten(),
+            prefix: fields.prefix(),
+            span,
+            json,
+        })
     }
 
     /// It lets go of the request, whose memory is counted for as long as it is held.
@@ -101,25 +119,50 @@ impl Question {
         if self.model.as_deref() == Some(model) {
             return self.json.clone();
         }
-        let (span, text) = self.span.clone().map(|span| (span, json!(model).to_string())).unwrap_or_else(|| {
-            let inside = self.json.len() - self.json.trim_ascii_start().len() + 1;
-            let comma = if self.json[inside..].trim_ascii_start().starts_with(b"}") { "" } else { "," };
-            (inside..inside, format!("\"model\":{}{comma}", json!(model)))
-        });
-        [&self.json[..span.start], text.as_bytes(), &self.json[span.end..]].concat().into()
+        let (span, text) = self
+            .span
+            .clone()
+            .map(|span| (span, json!(model).to_string()))
+            .unwrap_or_else(|| {
+                let inside = self.json.len() - self.json.trim_ascii_start().len() + 1;
+                let comma = if self.json[inside..].trim_ascii_start().starts_with(b"}") {
+                    ""
+                } else {
+                    ","
+                };
+                (inside..inside, format!("\"model\":{}{comma}", json!(model)))
+            });
+        [
+            &self.json[..span.start],
+            text.as_bytes(),
+            &self.json[span.end..],
+        ]
+        .concat()
+        .into()
     }
 }
 
 impl Fields<'_> {
     fn prefix(&self) -> Option<Prefix> {
         let said = self.messages.or(self.prompt).or(self.input)?;
-        let mut list = serde_json::Deserializer::from_str(self.messages.or(self.input).map_or("", RawValue::get));
-        let messages = list.deserialize_seq(FirstItems).unwrap_or_else(|_| vec![said]);
-        let is_users =
-            |message: &&RawValue| serde_json::from_str(message.get()).is_ok_and(|m: Message| m.role == "user");
+        let mut list = serde_json::Deserializer::from_str(
+            self.messages.or(self.input).map_or("", RawValue::get),
+        );
+        let messages = list
+            .deserialize_seq(FirstItems)
+            .unwrap_or_else(|_| vec![said]);
+        let is_users = |message: &&RawValue| {
+            serde_json::from_str(message.get()).is_ok_and(|m: Message| m.role == "user")
+        };
         let first = messages.iter().position(is_users).unwrap_or(0);
-        let setting = self.system.or(self.instructions).map(|text| (text.get().as_bytes(), false));
-        let parts = messages.iter().enumerate().map(|(index, message)| (message.get().as_bytes(), index >= first));
+        let setting = self
+            .system
+            .or(self.instructions)
+            .map(|text| (text.get().as_bytes(), false));
+        let parts = messages
+            .iter()
+            .enumerate()
+            .map(|(index, message)| (message.get().as_bytes(), index >= first));
         Prefix::of(setting.into_iter().chain(parts))
     }
 }
@@ -135,9 +178,15 @@ mod tests {
     #[test]
     fn only_the_model_changes() {
         for (asked, sent) in [
-            (r#"{"seed": 1e400, "model" : "a\u0062", "n":1}"#, r#"{"seed": 1e400, "model" : "x\"", "n":1}"#),
+            (
+                r#"{"seed": 1e400, "model" : "a\u0062", "n":1}"#,
+                r#"{"seed": 1e400, "model" : "x\"", "n":1}"#,
+            ),
             (r#"{"model": null}"#, r#"{"model": "x\""}"#),
-            (r#" {"prompt": "model"}"#, r#" {"model":"x\"","prompt": "model"}"#),
+            (
+                r#" {"prompt": "model"}"#,
+                r#" {"model":"x\"","prompt": "model"}"#,
+            ),
             ("{ }", r#"{"model":"x\"" }"#),
         ] {
             assert_eq!(parse(asked).unwrap().asking("x\""), sent);
@@ -146,7 +195,15 @@ mod tests {
 
     #[test]
     fn a_request_with_no_one_model_is_refused() {
-        for asked in ["", "[]", r#"["a"]"#, "7", r#"{"model": 7}"#, r#"{"model": "a", "model": "b"}"#, r#"{"model""#] {
+        for asked in [
+            "",
+            "[]",
+            r#"["a"]"#,
+            "7",
+            r#"{"model": 7}"#,
+            r#"{"model": "a", "model": "b"}"#,
+            r#"{"model""#,
+        ] {
             assert!(parse(asked).is_err(), "{asked}");
         }
     }
@@ -155,7 +212,13 @@ mod tests {
     fn settings_are_no_part_of_the_prompt() {
         let prefix = |json| parse(json).unwrap().prefix.unwrap();
         let first = prefix(r#"{"messages": [{"role": "user", "content": "a"}]}"#);
-        assert_eq!(first, prefix(r#"{"seed": 3, "messages": [{"role": "user", "content": "a"}]}"#));
-        assert_ne!(first, prefix(r#"{"messages": [{"role": "user", "content": "b"}]}"#));
+        assert_eq!(
+            first,
+            prefix(r#"{"seed": 3, "messages": [{"role": "user", "content": "a"}]}"#)
+        );
+        assert_ne!(
+            first,
+            prefix(r#"{"messages": [{"role": "user", "content": "b"}]}"#)
+        );
     }
 }

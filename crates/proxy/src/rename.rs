@@ -1,4 +1,5 @@
-//! Gives a model its name in an engine's answer, a line at a time, so that events still pass as they arrive.
+//! Gives a model its name in an engine's answer, a line at a time, so that events still pass as
+//! they arrive.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -22,13 +23,22 @@ impl<B> Renamed<B> {
     pub fn new(answer: B, old: &str, new: &str) -> Self {
         // Inside generated text the quotes are escaped, so these match nothing there.
         let old = [":", ": "].map(|colon| format!("\"model\"{colon}{}", json!(old)));
-        Self { answer: Some(answer), unfinished: BytesMut::new(), old, new: format!("\"model\":{}", json!(new)) }
+        Self {
+            answer: Some(answer),
+            unfinished: BytesMut::new(),
+            old,
+            new: format!("\"model\":{}", json!(new)),
+        }
     }
 
     fn take(&mut self, length: usize) -> Frame<Bytes> {
         let lines = self.unfinished.split_to(length).freeze();
         Frame::data(match str::from_utf8(&lines) {
-            Ok(text) => self.old.iter().fold(text.to_owned(), |text, old| text.replace(old, &self.new)).into(),
+            Ok(text) => self
+                .old
+                .iter()
+                .fold(text.to_owned(), |text, old| text.replace(old, &self.new))
+                .into(),
             Err(_) => lines,
         })
     }
@@ -38,9 +48,14 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Renamed<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         while let Some(answer) = &mut self.answer {
-            let Some(frame) = ready!(Pin::new(answer).poll_frame(cx)).transpose()? else { break };
+            let Some(frame) = ready!(Pin::new(answer).poll_frame(cx)).transpose()? else {
+                break;
+            };
             let data = frame.into_data().unwrap_or_default();
             self.unfinished.extend_from_slice(&data);
             let after_break = data.iter().rev().position(|byte| *byte == b'\n');
@@ -64,26 +79,48 @@ mod tests {
 
     use super::*;
 
-    const ANSWER: &str = "data: {\"text\":\"é \\\"model\\\":\\\"old\\\"\",\"model\":\"old\"}\n\n{\"model\": \"old\"}";
+    const ANSWER: &str = "data: {\"text\":\"é \
+                          \\\"model\\\":\\\"old\\\"\",\"model\":\"old\"}\n\n{\"model\": \"old\"}";
 
-    fn frames(size: usize) -> impl futures::Stream<Item = Result<Frame<Bytes>, Infallible>> + Unpin {
-        stream::iter(ANSWER.as_bytes().chunks(size).map(|chunk| Ok(Frame::data(Bytes::from_static(chunk)))))
+    fn frames(
+        size: usize,
+    ) -> impl futures::Stream<Item = Result<Frame<Bytes>, Infallible>> + Unpin {
+        stream::iter(
+            ANSWER
+                .as_bytes()
+                .chunks(size)
+                .map(|chunk| Ok(Frame::data(Bytes::from_static(chunk)))),
+        )
     }
 
     #[test]
     fn the_name_changes_wherever_the_answer_is_cut() {
         for size in 1..ANSWER.len() {
-            let renamed = Renamed::new(StreamBody::new(frames(size)), "old", "a\"b").collect().now_or_never();
-            let wanted =
-                "data: {\"text\":\"é \\\"model\\\":\\\"old\\\"\",\"model\":\"a\\\"b\"}\n\n{\"model\":\"a\\\"b\"}";
+            let renamed = Renamed::new(StreamBody::new(frames(size)), "old", "a\"b")
+                .collect()
+                .now_or_never();
+            let wanted = "data: {\"text\":\"é \
+                          \\\"model\\\":\\\"old\\\"\",\"model\":\"a\\\"b\"}\n\n{\"model\":\"a\\\"\
+                          b\"}";
             assert_eq!(renamed.unwrap().unwrap().to_bytes(), wanted);
         }
     }
 
     #[test]
     fn an_event_passes_before_the_answer_ends() {
-        let mut renamed = Renamed::new(StreamBody::new(frames(ANSWER.len()).chain(stream::pending())), "old", "new");
-        let event = renamed.frame().now_or_never().unwrap().unwrap().unwrap().into_data().unwrap();
+        let mut renamed = Renamed::new(
+            StreamBody::new(frames(ANSWER.len()).chain(stream::pending())),
+            "old",
+            "new",
+        );
+        let event = renamed
+            .frame()
+            .now_or_never()
+            .unwrap()
+            .unwrap()
+            .unwrap()
+            .into_data()
+            .unwrap();
         assert!(event.ends_with(b"\"model\":\"new\"}\n\n"));
     }
 }

@@ -56,7 +56,12 @@ impl<'a> ModelRoute<'a> {
             (Protocol::V1, "/metadata") | (Protocol::V2, "") => Action::Metadata,
             _ => Action::Other,
         };
-        Some(Self { protocol, name, rest, action })
+        Some(Self {
+            protocol,
+            name,
+            rest,
+            action,
+        })
     }
 }
 
@@ -92,10 +97,20 @@ mod tests {
             ("/v2/models/iris/infer", Protocol::V2, Action::Infer),
             ("/v2/models/iris/ready", Protocol::V2, Action::Ready),
             ("/v2/models/iris/", Protocol::V2, Action::Metadata),
-            ("/v2/models/iris/versions/2/infer", Protocol::V2, Action::Other),
+            (
+                "/v2/models/iris/versions/2/infer",
+                Protocol::V2,
+                Action::Other,
+            ),
         ] {
-            let Route::Model(route) = Route::parse(path) else { panic!("{path} names no model") };
-            assert_eq!((route.protocol, route.name, route.action), (protocol, "iris", action), "{path}");
+            let Route::Model(route) = Route::parse(path) else {
+                panic!("{path} names no model")
+            };
+            assert_eq!(
+                (route.protocol, route.name, route.action),
+                (protocol, "iris", action),
+                "{path}"
+            );
         }
         assert_eq!(Route::parse("/v1/models/"), Route::ModelList);
         assert_eq!(Route::parse("/openai/v1/models/iris"), Route::Other);

@@ -25,7 +25,8 @@ pub(crate) struct Node {
     pub name: String,
     pub kind: RouterType,
     pub steps: Vec<Step>,
-    /// Whether it sends one request to services of both protocols, so that no body could suit them all.
+    /// Whether it sends one request to services of both protocols, so that no body could suit them
+    /// all.
     pub mixes_protocols: bool,
 }
 
@@ -46,12 +47,17 @@ pub(crate) struct Step {
 pub(crate) enum Target {
     Node(usize),
     Service(Box<Service>),
-    /// The other steps must still work, so a URL that cannot be called fails only the requests that reach it.
+    /// The other steps must still work, so a URL that cannot be called fails only the requests that
+    /// reach it.
     Unusable(String),
 }
 
 impl Graph {
-    pub fn new(nodes: &Nodes, call_timeout: Option<Duration>, options: &Options) -> Result<Graph, Invalid> {
+    pub fn new(
+        nodes: &Nodes,
+        call_timeout: Option<Duration>,
+        options: &Options,
+    ) -> Result<Graph, Invalid> {
         if let Some(fault) = graph::faults(nodes).first() {
             return Err(Invalid(fault.to_string()));
         }
@@ -59,17 +65,24 @@ impl Graph {
         let position = |name: &str| names.binary_search(&name).ok();
         let mut origins = Origins::new(options.sidecar);
         let mut step = |node: &str, index: usize, step: &graph::Step| {
-            let key = if step.name.is_empty() { index.to_string() } else { step.name.clone() };
+            let key = if step.name.is_empty() {
+                index.to_string()
+            } else {
+                step.name.clone()
+            };
             let label = format!("step {key:?} of node {node:?}");
             let target = match position(&step.node_name).filter(|_| !step.node_name.is_empty()) {
                 Some(inner) => Target::Node(inner),
                 None => Service::new(&step.service_url, call_timeout, &mut origins)
                     .inspect_err(|cause| tracing::warn!("{label} will fail: {cause}"))
-                    .map_or_else(Target::Unusable, |service| Target::Service(Box::new(service))),
+                    .map_or_else(Target::Unusable, |service| {
+                        Target::Service(Box::new(service))
+                    }),
             };
             let parse = || {
-                Path::parse(&step.condition)
-                    .inspect_err(|cause| tracing::warn!("the condition of {label} never holds: {cause}"))
+                Path::parse(&step.condition).inspect_err(|cause| {
+                    tracing::warn!("the condition of {label} never holds: {cause}")
+                })
             };
             Step {
                 condition: (!step.condition.is_empty()).then(|| parse().ok()),
@@ -85,25 +98,41 @@ impl Graph {
         let nodes = nodes.iter().map(|(name, node)| Node {
             name: name.clone(),
             kind: node.router_type,
-            steps: node.steps.iter().enumerate().map(|(index, spec)| step(name, index, spec)).collect(),
+            steps: node
+                .steps
+                .iter()
+                .enumerate()
+                .map(|(index, spec)| step(name, index, spec))
+                .collect(),
             mixes_protocols: false,
         });
-        let mut graph = Graph { nodes: nodes.collect(), root: position(ROOT).unwrap_or_default() };
+        let mut graph = Graph {
+            nodes: nodes.collect(),
+            root: position(ROOT).unwrap_or_default(),
+        };
         for index in 0..graph.nodes.len() {
-            graph.nodes[index].mixes_protocols =
-                matches!(graph.nodes[index].kind, RouterType::Ensemble | RouterType::Splitter)
-                    && [Protocol::V1, Protocol::V2].into_iter().all(|protocol| graph.calls(index, protocol));
+            graph.nodes[index].mixes_protocols = matches!(
+                graph.nodes[index].kind,
+                RouterType::Ensemble | RouterType::Splitter
+            ) && [Protocol::V1, Protocol::V2]
+                .into_iter()
+                .all(|protocol| graph.calls(index, protocol));
         }
         Ok(graph)
     }
 
     /// Whether a node leads to a service of this protocol.
     fn calls(&self, node: usize, protocol: Protocol) -> bool {
-        self.nodes[node].steps.iter().any(|step| match &step.target {
-            Target::Node(inner) => self.calls(*inner, protocol),
-            Target::Service(service) => service.protocol().is_some_and(|(own, _)| own == protocol),
-            Target::Unusable(_) => false,
-        })
+        self.nodes[node]
+            .steps
+            .iter()
+            .any(|step| match &step.target {
+                Target::Node(inner) => self.calls(*inner, protocol),
+                Target::Service(service) => {
+                    service.protocol().is_some_and(|(own, _)| own == protocol)
+                }
+                Target::Unusable(_) => false,
+            })
     }
 }
 
@@ -114,11 +143,16 @@ impl Step {
 
     /// Whether it has a condition that holds for this JSON.
     pub fn is_met_by(&self, document: &str) -> Result<bool, Failure> {
-        let Some(Some(path)) = &self.condition else { return Ok(false) };
+        let Some(Some(path)) = &self.condition else {
+            return Ok(false);
+        };
         condition::holds(path, document).map_err(|cause| self.failure(cause))
     }
 
     pub fn failure(&self, cause: impl ToString) -> Failure {
-        Failure::Step { step: self.label.clone(), cause: cause.to_string() }
+        Failure::Step {
+            step: self.label.clone(),
+            cause: cause.to_string(),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The little that a router does with JSON. It copies text and builds no values, so no depth can exhaust the stack.
+//! The little that a router does with JSON. It copies text and builds no values, so no depth can
+//! exhaust the stack.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,7 +16,9 @@ pub(crate) fn is_valid(bytes: &[u8]) -> bool {
 
 /// `None` unless it is JSON.
 pub(crate) fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    is_valid(bytes).then(|| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+    is_valid(bytes).then(|| {
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    })
 }
 
 pub(crate) fn is_object_or_null(bytes: &[u8]) -> bool {
@@ -25,18 +28,28 @@ pub(crate) fn is_object_or_null(bytes: &[u8]) -> bool {
 /// `{"error": TEXT}`, with the start of an error that came as text.
 pub(crate) fn error(text: &[u8]) -> Bytes {
     let start = String::from_utf8_lossy(&text[..text.len().min(4096)]);
-    serde_json::json!({"error": start.trim()}).to_string().into()
+    serde_json::json!({"error": start.trim()})
+        .to_string()
+        .into()
 }
 
 /// Keys and values are JSON already.
 pub(crate) fn object(fields: &BTreeMap<&str, &[u8]>) -> Bytes {
-    let mut text = Vec::with_capacity(fields.iter().map(|(key, value)| key.len() + value.len() + 2).sum::<usize>() + 2);
+    let mut text = Vec::with_capacity(
+        fields
+            .iter()
+            .map(|(key, value)| key.len() + value.len() + 2)
+            .sum::<usize>()
+            + 2,
+    );
     text.push(b'{');
     for (key, value) in fields {
         if text.len() > 1 {
             text.push(b',');
         }
-        [key.as_bytes(), b":", value.trim_ascii()].iter().for_each(|part| text.extend_from_slice(part));
+        [key.as_bytes(), b":", value.trim_ascii()]
+            .iter()
+            .for_each(|part| text.extend_from_slice(part));
     }
     text.push(b'}');
     text.into()
@@ -81,11 +94,16 @@ mod tests {
     use super::*;
 
     fn values() -> impl Strategy<Value = Value> {
-        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), ".{0,4}".prop_map(Value::from)];
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i64>().prop_map(Value::from),
+            ".{0,4}".prop_map(Value::from)
+        ];
         leaf.prop_recursive(3, 16, 3, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-                prop::collection::vec(("predictions|[a-c\"]", inner), 0..3).prop_map(Value::from_iter),
+                prop::collection::vec(("predictions|[a-c\"]", inner), 0..3)
+                    .prop_map(Value::from_iter),
             ]
         })
     }
@@ -111,6 +129,9 @@ mod tests {
         let list = "[".repeat(500_000) + &"]".repeat(500_000);
         let data = format!(r#"{{"predictions": {list}}}"#);
         assert!(is_object_or_null(data.as_bytes()));
-        assert!(predictions_as_instances(data.as_bytes()).unwrap() == format!(r#"{{"instances":{list}}}"#));
+        assert!(
+            predictions_as_instances(data.as_bytes()).unwrap()
+                == format!(r#"{{"instances":{list}}}"#)
+        );
     }
 }

@@ -32,24 +32,46 @@ struct Sidecar {
 
 impl Origins {
     pub fn new(sidecar: Option<SocketAddr>) -> Origins {
-        let sidecar = sidecar.map(|admin| Arc::new(Sidecar { admin, is_there: OnceCell::new() }));
-        Origins { known: HashMap::new(), sidecar }
+        let sidecar = sidecar.map(|admin| {
+            Arc::new(Sidecar {
+                admin,
+                is_there: OnceCell::new(),
+            })
+        });
+        Origins {
+            known: HashMap::new(),
+            sidecar,
+        }
     }
 
     pub fn of(&mut self, url: &Url) -> Result<Arc<Origin>, String> {
         if let Some(known) = self.known.get(&url.origin()) {
             return Ok(Arc::clone(known));
         }
-        let at = |default| Upstream::new(url.host_str().unwrap_or_default(), url.port().unwrap_or(default));
+        let at = |default| {
+            Upstream::new(
+                url.host_str().unwrap_or_default(),
+                url.port().unwrap_or(default),
+            )
+        };
         let origin = match url.scheme() {
-            "http" => Origin { direct: at(80), meshed: None },
+            "http" => Origin {
+                direct: at(80),
+                meshed: None,
+            },
             "https" => Origin {
                 direct: at(443).with_tls(tls()?),
-                meshed: self.sidecar.clone().filter(|_| is_in_cluster(url)).map(|sidecar| (sidecar, at(80))),
+                meshed: self
+                    .sidecar
+                    .clone()
+                    .filter(|_| is_in_cluster(url))
+                    .map(|sidecar| (sidecar, at(80))),
             },
             _ => return Err("its serviceUrl starts with neither http:// nor https://".to_owned()),
         };
-        Ok(Arc::clone(self.known.entry(url.origin()).or_insert(Arc::new(origin))))
+        Ok(Arc::clone(
+            self.known.entry(url.origin()).or_insert(Arc::new(origin)),
+        ))
     }
 }
 
@@ -66,14 +88,19 @@ impl Sidecar {
     /// Asked at the first request and not at the start, when a sidecar may not be listening yet.
     async fn is_there(&self) -> bool {
         let ask = async || {
-            let answer = timeout(SIDECAR_TIMEOUT, Upstream::at(self.admin).send(Request::new(Body::empty()))).await;
+            let answer = timeout(
+                SIDECAR_TIMEOUT,
+                Upstream::at(self.admin).send(Request::new(Body::empty())),
+            )
+            .await;
             matches!(answer, Ok(Ok(answer)) if answer.status() == StatusCode::OK)
         };
         *self.is_there.get_or_init(ask).await
     }
 }
 
-/// A sidecar encrypts only what stays in its mesh. To any other host, it would send the body and any password as they are.
+/// A sidecar encrypts only what stays in its mesh. To any other host, it would send the body and
+/// any password as they are.
 fn is_in_cluster(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => !name.contains('.') || name.split('.').nth(2) == Some("svc"),
@@ -83,7 +110,8 @@ fn is_in_cluster(url: &Url) -> bool {
     }
 }
 
-/// Trusts the system's authorities, or those in `SSL_CERT_FILE`. A graph with no https step never loads them.
+/// Trusts the system's authorities, or those in `SSL_CERT_FILE`. A graph with no https step never
+/// loads them.
 fn tls() -> Result<Arc<ClientConfig>, String> {
     static CONFIG: OnceLock<Result<Arc<ClientConfig>, String>> = OnceLock::new();
     CONFIG.get_or_init(|| wire::tls::trusting(None)).clone()
@@ -104,7 +132,9 @@ mod tests {
             ("svc.example.test", false),
             ("192.0.2.1", false),
         ] {
-            let origin = origins.of(&format!("https://{host}/").parse().unwrap()).unwrap();
+            let origin = origins
+                .of(&format!("https://{host}/").parse().unwrap())
+                .unwrap();
             assert_eq!(origin.meshed.is_some(), expected, "{host}");
         }
     }

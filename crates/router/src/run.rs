@@ -32,7 +32,9 @@ impl<'a> Run<'a> {
         match node.kind {
             RouterType::Sequence => Box::pin(self.sequence(node, input)),
             RouterType::Ensemble => Box::pin(self.ensemble(node, input)),
-            RouterType::Switch => Box::pin(async move { self.step(switch(node, &input)?, input).await }),
+            RouterType::Switch => {
+                Box::pin(async move { self.step(switch(node, &input)?, input).await })
+            }
             RouterType::Splitter => {
                 Box::pin(async move { self.step(split(node, fastrand::i64(0..100))?, input).await })
             }
@@ -43,15 +45,24 @@ impl<'a> Run<'a> {
         match &step.target {
             // Boxed, so that the state of every other call stays small.
             Target::Service(service) if self.translates => {
-                Box::pin(translation::call(service, self.headers, input)).await.map_err(|cause| step.failure(cause))
+                Box::pin(translation::call(service, self.headers, input))
+                    .await
+                    .map_err(|cause| step.failure(cause))
             }
-            Target::Service(service) => service.call(self.headers, input).await.map_err(|cause| step.failure(cause)),
+            Target::Service(service) => service
+                .call(self.headers, input)
+                .await
+                .map_err(|cause| step.failure(cause)),
             Target::Unusable(cause) => Err(step.failure(cause)),
             // Only the root's Switch can say that the caller's own request fits nothing.
-            Target::Node(index) => self.node(*index, input).await.map_err(|failure| match failure {
-                Failure::NoMatch => step.failure(failure),
-                other => other,
-            }),
+            Target::Node(index) => {
+                self.node(*index, input)
+                    .await
+                    .map_err(|failure| match failure {
+                        Failure::NoMatch => step.failure(failure),
+                        other => other,
+                    })
+            }
         }
     }
 
@@ -59,16 +70,31 @@ impl<'a> Run<'a> {
         let mut last: Option<Answer> = None;
         for step in &node.steps {
             if step.has_condition() {
-                let is_met = last.as_ref().and_then(|last| json::text(&last.body)).map(|text| step.is_met_by(&text));
+                let is_met = last
+                    .as_ref()
+                    .and_then(|last| json::text(&last.body))
+                    .map(|text| step.is_met_by(&text));
                 match (is_met.transpose()?, last) {
                     (Some(true), previous) => last = previous,
                     (_, Some(failed)) if !failed.status.is_success() => return Ok(failed),
-                    (Some(false), Some(previous)) => return Ok(Answer::json(StatusCode::OK, previous.body)),
-                    _ => return Err(step.failure("its condition needs a previous answer that is JSON")),
+                    (Some(false), Some(previous)) => {
+                        return Ok(Answer::json(StatusCode::OK, previous.body));
+                    }
+                    _ => {
+                        return Err(
+                            step.failure("its condition needs a previous answer that is JSON")
+                        );
+                    }
                 }
             }
-            let data = last.take().filter(|_| step.takes_response).map_or_else(|| input.clone(), |last| last.body);
-            let mapped = step.maps_predictions.then(|| json::predictions_as_instances(&data)).flatten();
+            let data = last
+                .take()
+                .filter(|_| step.takes_response)
+                .map_or_else(|| input.clone(), |last| last.body);
+            let mapped = step
+                .maps_predictions
+                .then(|| json::predictions_as_instances(&data))
+                .flatten();
             let answer = self.step(step, mapped.unwrap_or(data)).await?;
             if ends_its_node(step, &answer) {
                 return Ok(answer);
@@ -95,12 +121,16 @@ impl<'a> Run<'a> {
             }
             if !json::is_object_or_null(&answer.body) {
                 if answer.status.is_success() {
-                    return Err(step.failure(format!("its answer, with status {}, is no JSON object", answer.status)));
+                    return Err(step.failure(format!(
+                        "its answer, with status {}, is no JSON object",
+                        answer.status
+                    )));
                 }
                 answer.body = json::error(&answer.body);
             }
             answers[index] = Some(answer);
-            // Of several hard steps that fail, the first in the list decides, however late it answers.
+            // Of several hard steps that fail, the first in the list decides, however late it
+            // answers.
             while let Some(Some(answer)) = answers.get(judged) {
                 if ends_its_node(&node.steps[judged], answer) {
                     return Ok(Answer::json(answer.status, answer.body.clone()));
@@ -109,10 +139,16 @@ impl<'a> Run<'a> {
             }
         }
         let keys = node.steps.iter().map(|step| step.key.as_str());
-        let fields = BTreeMap::from_iter(keys.zip(answers.iter().flatten().map(|answer| &answer.body[..])));
+        let fields =
+            BTreeMap::from_iter(keys.zip(answers.iter().flatten().map(|answer| &answer.body[..])));
         let statuses = || answers.iter().flatten().map(|answer| answer.status);
-        let failure = statuses().next().filter(|_| !statuses().any(|status| status.is_success()));
-        Ok(Answer::json(failure.unwrap_or(StatusCode::OK), json::object(&fields)))
+        let failure = statuses()
+            .next()
+            .filter(|_| !statuses().any(|status| status.is_success()));
+        Ok(Answer::json(
+            failure.unwrap_or(StatusCode::OK),
+            json::object(&fields),
+        ))
     }
 }
 
@@ -148,11 +184,21 @@ mod tests {
 
     #[test]
     fn a_splitter_gives_each_step_exactly_its_weight() {
-        let steps = [0, 1, 69, 0, 30].map(|weight| json!({"serviceUrl": "http://127.0.0.1", "weight": weight}));
-        let nodes = serde_json::from_value(json!({"root": {"routerType": "Splitter", "steps": steps}})).unwrap();
+        let steps = [0, 1, 69, 0, 30]
+            .map(|weight| json!({"serviceUrl": "http://127.0.0.1", "weight": weight}));
+        let nodes =
+            serde_json::from_value(json!({"root": {"routerType": "Splitter", "steps": steps}}))
+                .unwrap();
         let graph = Graph::new(&nodes, None, &Options::default()).unwrap();
         let root = &graph.nodes[0];
-        let share = |step: &Step| (0..100).filter(|point| split(root, *point).unwrap().key == step.key).count();
-        assert_eq!(Vec::from_iter(root.steps.iter().map(share)), [0, 1, 69, 0, 30]);
+        let share = |step: &Step| {
+            (0..100)
+                .filter(|point| split(root, *point).unwrap().key == step.key)
+                .count()
+        };
+        assert_eq!(
+            Vec::from_iter(root.steps.iter().map(share)),
+            [0, 1, 69, 0, 30]
+        );
     }
 }

@@ -45,7 +45,11 @@ struct Refusal(StatusCode, String);
 impl Router {
     pub fn from_json(spec: &str, options: &Options) -> Result<Router, Invalid> {
         let spec: Spec = serde_json::from_str(spec).map_err(|error| Invalid(error.to_string()))?;
-        Router::new(&spec.nodes, &spec.router_timeouts.unwrap_or_default(), options)
+        Router::new(
+            &spec.nodes,
+            &spec.router_timeouts.unwrap_or_default(),
+            options,
+        )
     }
 
     pub fn new(nodes: &Nodes, timeouts: &Timeouts, options: &Options) -> Result<Router, Invalid> {
@@ -58,41 +62,66 @@ impl Router {
         })
     }
 
-    /// Whether a request may be in V1 or in V2, since the root translates it for the steps of the other.
+    /// Whether a request may be in V1 or in V2, since the root translates it for the steps of the
+    /// other.
     pub fn takes_either_protocol(&self) -> bool {
         self.graph.nodes[self.graph.root].mixes_protocols
     }
 
-    /// After `stop` it answers for `linger` more, but is not ready. Then it finishes the requests under way.
+    /// After `stop` it answers for `linger` more, but is not ready. Then it finishes the requests
+    /// under way.
     pub async fn serve(self, listener: TcpListener, linger: Duration, stop: CancellationToken) {
         if let Ok(address) = listener.local_addr() {
             tracing::info!(%address, "listening");
         }
-        let server = Server { body_limit: BODY_LIMIT as u64, linger, drain: self.write_timeout, ..Server::default() };
+        let server = Server {
+            body_limit: BODY_LIMIT as u64,
+            linger,
+            drain: self.write_timeout,
+            ..Server::default()
+        };
         let shared = Arc::new((self, stop.clone()));
         let handler = move |request: Request<Body>, _| {
             let shared = Arc::clone(&shared);
-            // Boxed, so that a connection is small, and a request's state is not copied from future to future.
+            // Boxed, so that a connection is small, and a request's state is not copied from future
+            // to future.
             Box::pin(async move {
                 let (router, stop) = &*shared;
-                if request.uri().path() == READY_PATH { readiness(stop) } else { router.answer(request).await }
+                if request.uri().path() == READY_PATH {
+                    readiness(stop)
+                } else {
+                    router.answer(request).await
+                }
             })
         };
         server.serve(listener, stop, handler).await;
     }
 
     async fn answer(&self, request: Request<Body>) -> Response<Body> {
-        let late = |_| Err(too_slow(StatusCode::GATEWAY_TIMEOUT, "no answer", self.write_timeout, "serverWrite"));
-        match timeout(self.write_timeout, self.run(request)).await.unwrap_or_else(late) {
+        let late = |_| {
+            Err(too_slow(
+                StatusCode::GATEWAY_TIMEOUT,
+                "no answer",
+                self.write_timeout,
+                "serverWrite",
+            ))
+        };
+        match timeout(self.write_timeout, self.run(request))
+            .await
+            .unwrap_or_else(late)
+        {
             Ok(answer) => respond(answer),
             Err(Refusal(status, cause)) => {
                 if status.is_server_error() {
                     tracing::warn!(cause, "a request failed");
                 }
-                let report = serde_json::json!({"error": "Failed to process request", "cause": cause});
+                let report =
+                    serde_json::json!({"error": "Failed to process request", "cause": cause});
                 let mut response = wire::json(status, &report);
                 if status == StatusCode::REQUEST_TIMEOUT {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                    response
+                        .headers_mut()
+                        .insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
             }
@@ -101,18 +130,36 @@ impl Router {
 
     async fn run(&self, request: Request<Body>) -> Result<Answer, Refusal> {
         if self.is_post_only && request.method() != Method::POST {
-            return Err(Refusal(StatusCode::NOT_FOUND, "a graph has no metadata, and takes only POST".to_owned()));
+            return Err(Refusal(
+                StatusCode::NOT_FOUND,
+                "a graph has no metadata, and takes only POST".to_owned(),
+            ));
         }
         let headers = self.propagation.select(request.headers());
         let input = timeout(self.read_timeout, crate::read(request.into_body()))
             .await
-            .map_err(|_| too_slow(StatusCode::REQUEST_TIMEOUT, "no whole request", self.read_timeout, "serverRead"))?
-            .map_err(|error| Refusal(error.status(), format!("cannot read the request: {error}")))?;
-        let run = Run { graph: &self.graph, headers: &headers, translates: false };
-        run.node(self.graph.root, input).await.map_err(|failure| match failure {
-            Failure::NoMatch => Refusal(StatusCode::NOT_FOUND, failure.to_string()),
-            _ => Refusal(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()),
-        })
+            .map_err(|_| {
+                too_slow(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "no whole request",
+                    self.read_timeout,
+                    "serverRead",
+                )
+            })?
+            .map_err(|error| {
+                Refusal(error.status(), format!("cannot read the request: {error}"))
+            })?;
+        let run = Run {
+            graph: &self.graph,
+            headers: &headers,
+            translates: false,
+        };
+        run.node(self.graph.root, input)
+            .await
+            .map_err(|failure| match failure {
+                Failure::NoMatch => Refusal(StatusCode::NOT_FOUND, failure.to_string()),
+                _ => Refusal(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()),
+            })
     }
 }
 
@@ -121,23 +168,49 @@ fn limit(seconds: i64) -> Option<Duration> {
 }
 
 fn too_slow(status: StatusCode, what: &str, limit: Duration, field: &str) -> Refusal {
-    Refusal(status, format!("{what} within {} seconds, which is routerTimeouts.{field}", limit.as_secs()))
+    Refusal(
+        status,
+        format!(
+            "{what} within {} seconds, which is routerTimeouts.{field}",
+            limit.as_secs()
+        ),
+    )
 }
 
 fn readiness(stop: &CancellationToken) -> Response<Body> {
-    let (status, text) =
-        if stop.is_cancelled() { (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n") } else { (StatusCode::OK, "") };
-    respond(Answer { status, content_type: None, body: text.into() })
+    let (status, text) = if stop.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else {
+        (StatusCode::OK, "")
+    };
+    respond(Answer {
+        status,
+        content_type: None,
+        body: text.into(),
+    })
 }
 
-/// JSON is labelled so whatever the step called it. A step that says it sent JSON is believed, which saves a scan.
-fn respond(Answer { status, content_type, body }: Answer) -> Response<Body> {
-    let is_labelled = content_type
-        .as_ref()
-        .is_some_and(|label| label.as_bytes().split(|byte| *byte == b';').next() == Some(b"application/json"));
-    let content_type = if is_labelled || json::is_valid(&body) { Some(JSON) } else { content_type };
+/// JSON is labelled so whatever the step called it. A step that says it sent JSON is believed,
+/// which saves a scan.
+fn respond(
+    Answer {
+        status,
+        content_type,
+        body,
+    }: Answer,
+) -> Response<Body> {
+    let is_labelled = content_type.as_ref().is_some_and(|label| {
+        label.as_bytes().split(|byte| *byte == b';').next() == Some(b"application/json")
+    });
+    let content_type = if is_labelled || json::is_valid(&body) {
+        Some(JSON)
+    } else {
+        content_type
+    };
     let mut response = Response::new(Body::whole(body));
     *response.status_mut() = status;
-    response.headers_mut().extend(content_type.map(|label| (CONTENT_TYPE, label)));
+    response
+        .headers_mut()
+        .extend(content_type.map(|label| (CONTENT_TYPE, label)));
     response
 }

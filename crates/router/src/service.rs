@@ -24,7 +24,11 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub fn json(status: StatusCode, body: Bytes) -> Answer {
-        Answer { status, content_type: Some(JSON), body }
+        Answer {
+            status,
+            content_type: Some(JSON),
+            body,
+        }
     }
 }
 
@@ -40,12 +44,18 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub fn new(url: &str, timeout: Option<Duration>, origins: &mut Origins) -> Result<Service, String> {
+    pub fn new(
+        url: &str,
+        timeout: Option<Duration>,
+        origins: &mut Origins,
+    ) -> Result<Service, String> {
         if url.is_empty() {
             return Err("it has no serviceUrl".to_owned());
         }
-        let invalid = |cause: &dyn ToString| format!("its serviceUrl is invalid: {}", cause.to_string());
-        let url = salver_api::sidecar::http_url(url).map_err(|cause| invalid(&format!("it {cause}")))?;
+        let invalid =
+            |cause: &dyn ToString| format!("its serviceUrl is invalid: {}", cause.to_string());
+        let url =
+            salver_api::sidecar::http_url(url).map_err(|cause| invalid(&format!("it {cause}")))?;
         let origin = origins.of(&url)?;
         let path = path_of(&url).map_err(|cause| invalid(&cause))?;
         let host = url[Position::BeforeHost..Position::AfterPort].parse::<HeaderValue>();
@@ -63,31 +73,50 @@ impl Service {
     /// The protocol whose prediction path the URL has, with the model's name.
     pub fn protocol(&self) -> Option<(Protocol, &str)> {
         let path = self.url.path();
-        let model = |prefix, suffix| path.strip_suffix(suffix)?.rsplit_once(prefix)?.1.split('/').next();
+        let model = |prefix, suffix| {
+            path.strip_suffix(suffix)?
+                .rsplit_once(prefix)?
+                .1
+                .split('/')
+                .next()
+        };
         let v1 = model("/v1/models/", ":predict").map(|model| (Protocol::V1, model));
         v1.or_else(|| Some((Protocol::V2, model("/v2/models/", "/infer")?)))
     }
 
     /// Any status is an answer. It fails only if there is none.
     pub async fn call(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
-        self.within_timeout(self.exchange(None, headers, Some(body))).await
+        self.within_timeout(self.exchange(None, headers, Some(body)))
+            .await
     }
 
     /// The metadata of a V2 model.
     pub async fn metadata(&self, headers: &HeaderMap) -> Result<Answer, String> {
         let mut url = self.url.clone();
         url.set_path(self.url.path().strip_suffix("/infer").unwrap_or_default());
-        self.within_timeout(self.exchange(Some(url), headers, None)).await
+        self.within_timeout(self.exchange(Some(url), headers, None))
+            .await
     }
 
-    async fn within_timeout(&self, exchange: impl Future<Output = Result<Answer, String>>) -> Result<Answer, String> {
+    async fn within_timeout(
+        &self,
+        exchange: impl Future<Output = Result<Answer, String>>,
+    ) -> Result<Answer, String> {
         let outcome = match self.timeout {
             Some(limit) => timeout(limit, exchange).await.unwrap_or_else(|_| {
-                Err(format!("no answer within {} seconds, which is routerTimeouts.serviceClient", limit.as_secs()))
+                Err(format!(
+                    "no answer within {} seconds, which is routerTimeouts.serviceClient",
+                    limit.as_secs()
+                ))
             }),
             None => exchange.await,
         };
-        outcome.map_err(|cause| format!("the call of {} failed: {cause}", self.url.origin().ascii_serialization()))
+        outcome.map_err(|cause| {
+            format!(
+                "the call of {} failed: {cause}",
+                self.url.origin().ascii_serialization()
+            )
+        })
     }
 
     /// `moved_to` stands in for the step's own URL.
@@ -98,39 +127,67 @@ impl Service {
         mut body: Option<Bytes>,
     ) -> Result<Answer, String> {
         for _ in 0..=MAX_REDIRECTS {
-            let path = moved_to.as_ref().map_or(Ok(self.path.clone()), path_of).map_err(|cause| cause.to_string())?;
+            let path = moved_to
+                .as_ref()
+                .map_or(Ok(self.path.clone()), path_of)
+                .map_err(|cause| cause.to_string())?;
             let (mut head, rest) = self.send(path, headers, body.clone()).await?.into_parts();
-            let read = crate::read(rest).await.map_err(|cause| format!("cannot read the answer: {cause}"))?;
+            let read = crate::read(rest)
+                .await
+                .map_err(|cause| format!("cannot read the answer: {cause}"))?;
             let is_redirect = matches!(head.status.as_u16(), 301..=303 | 307 | 308);
             let Some(location) = head.headers.get(LOCATION).filter(|_| is_redirect) else {
-                return Ok(Answer { status: head.status, content_type: head.headers.remove(CONTENT_TYPE), body: read });
+                return Ok(Answer {
+                    status: head.status,
+                    content_type: head.headers.remove(CONTENT_TYPE),
+                    body: read,
+                });
             };
             // Another server is not to get the caller's headers and data on this one's word.
-            let next = location.to_str().ok().and_then(|to| moved_to.as_ref().unwrap_or(&self.url).join(to).ok());
+            let next = location
+                .to_str()
+                .ok()
+                .and_then(|to| moved_to.as_ref().unwrap_or(&self.url).join(to).ok());
             let next = next.filter(|next| next.origin() == self.url.origin());
-            moved_to = Some(next.ok_or("it redirects to another server; put that one in serviceUrl")?);
+            moved_to =
+                Some(next.ok_or("it redirects to another server; put that one in serviceUrl")?);
             body.take_if(|_| head.status.as_u16() <= 303);
         }
         Err(format!("it redirected more than {MAX_REDIRECTS} times"))
     }
 
     /// A POST, or with no body a GET.
-    async fn send(&self, path: Uri, headers: &HeaderMap, body: Option<Bytes>) -> Result<Response<Body>, String> {
+    async fn send(
+        &self,
+        path: Uri,
+        headers: &HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response<Body>, String> {
         let mut request = Request::new(Body::empty());
         (*request.uri_mut(), *request.headers_mut()) = (path, headers.clone());
         request.headers_mut().insert(HOST, self.host.clone());
         if let Some(own) = &self.authorization {
-            request.headers_mut().entry(AUTHORIZATION).or_insert_with(|| own.clone());
+            request
+                .headers_mut()
+                .entry(AUTHORIZATION)
+                .or_insert_with(|| own.clone());
         }
         if let Some(body) = body {
             if body.is_empty() {
-                request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+                request
+                    .headers_mut()
+                    .insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
             }
             (*request.method_mut(), *request.body_mut()) = (Method::POST, Body::whole(body));
         } else {
             request.headers_mut().remove(CONTENT_TYPE);
         }
-        self.origin.upstream().await.send(request).await.map_err(|failure| failure.to_string())
+        self.origin
+            .upstream()
+            .await
+            .send(request)
+            .await
+            .map_err(|failure| failure.to_string())
     }
 }
 

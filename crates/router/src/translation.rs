@@ -1,4 +1,5 @@
-//! The call of a step in V1 with a request in V2, or the reverse, where one request must suit steps of both kinds.
+//! The call of a step in V1 with a request in V2, or the reverse, where one request must suit steps
+//! of both kinds.
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
@@ -12,28 +13,45 @@ use crate::service::{Answer, Service};
 const LIMIT: usize = 8 << 20;
 
 /// Calls `service` in its own protocol, and gives its response in the request's.
-pub(crate) async fn call(service: &Service, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
-    let is_foreign = |own| translate::protocol_of_request(&body).is_some_and(|written| written != own);
+pub(crate) async fn call(
+    service: &Service,
+    headers: &HeaderMap,
+    body: Bytes,
+) -> Result<Answer, String> {
+    let is_foreign =
+        |own| translate::protocol_of_request(&body).is_some_and(|written| written != own);
     let Some((own, model)) = service.protocol().filter(|(own, _)| is_foreign(*own)) else {
         return service.call(headers, body).await;
     };
     let signature = match own {
         Protocol::V1 => Signature::default(),
-        // Asked each time, since columns that are named by an older model's metadata could be in the wrong order.
-        Protocol::V2 => serde_json::from_slice(&service.metadata(headers).await?.body).unwrap_or_default(),
+        // Asked each time, since columns that are named by an older model's metadata could be in
+        // the wrong order.
+        Protocol::V2 => {
+            serde_json::from_slice(&service.metadata(headers).await?.body).unwrap_or_default()
+        }
     };
     let request = convert(body, move |body| {
         Ok(match own {
             Protocol::V1 => translate::request_to_v1(body).map(|request| (request, signature)),
-            Protocol::V2 => translate::request_to_v2(body, &signature).map(|request| ((request, None), signature)),
+            Protocol::V2 => translate::request_to_v2(body, &signature)
+                .map(|request| ((request, None), signature)),
         })
     });
     let ((request, id), signature) = match request.await? {
         Ok(translated) => translated,
-        Err(error) => return Ok(Answer::json(StatusCode::BAD_REQUEST, json!({"error": error}).to_string().into())),
+        Err(error) => {
+            return Ok(Answer::json(
+                StatusCode::BAD_REQUEST,
+                json!({"error": error}).to_string().into(),
+            ));
+        }
     };
 
-    let (response, model) = (service.call(headers, request.into()).await?, model.to_owned());
+    let (response, model) = (
+        service.call(headers, request.into()).await?,
+        model.to_owned(),
+    );
     if !response.status.is_success() {
         return Ok(response);
     }
@@ -52,7 +70,9 @@ async fn convert<T: Send + 'static>(
     let converted = if body.len() > LIMIT {
         Err(format!("a body is over the limit of {} MiB", LIMIT >> 20))
     } else {
-        tokio::task::spawn_blocking(move || work(&body)).await.unwrap_or_else(|error| Err(error.to_string()))
+        tokio::task::spawn_blocking(move || work(&body))
+            .await
+            .unwrap_or_else(|error| Err(error.to_string()))
     };
     converted.map_err(|cause| format!("cannot translate between V1 and V2: {cause}"))
 }

@@ -15,8 +15,8 @@ const STDIN: &str = "<stdin>";
 pub struct Manifests {
     pub documents: Vec<Document>,
     pub problems: Vec<Problem>,
-    /// The real path of each file and folder that has been read, and whether it gave an object or a problem. Links can
-    /// lead to one twice, or in a circle.
+    /// The real path of each file and folder that has been read, and whether it gave an object or a
+    /// problem. Links can lead to one twice, or in a circle.
     seen: BTreeMap<PathBuf, bool>,
 }
 
@@ -26,7 +26,10 @@ impl Manifests {
         let mut manifests = Self::default();
         for path in paths {
             if !manifests.add(path, 0) {
-                manifests.problems.push(Problem::of_file(name(path), "there is no Kubernetes object in it"));
+                manifests.problems.push(Problem::of_file(
+                    name(path),
+                    "there is no Kubernetes object in it",
+                ));
             }
         }
         manifests
@@ -40,9 +43,16 @@ impl Manifests {
         }
         self.seen.insert(real.clone(), false);
         let is_folder = path.is_dir() && path != Path::new("-");
-        let added = if is_folder { self.add_folder(path, depth) } else { self.add_file(path, depth) };
+        let added = if is_folder {
+            self.add_folder(path, depth)
+        } else {
+            self.add_file(path, depth)
+        };
         let gave = added.unwrap_or_else(|error| {
-            self.problems.push(Problem::of_file(name(path), format!("cannot read {}: {error}", name(path))));
+            self.problems.push(Problem::of_file(
+                name(path),
+                format!("cannot read {}: {error}", name(path)),
+            ));
             true
         });
         self.seen.insert(real, gave);
@@ -51,12 +61,24 @@ impl Manifests {
 
     fn add_folder(&mut self, folder: &Path, depth: usize) -> io::Result<bool> {
         if depth > 0 && folder.join("Chart.yaml").is_file() {
-            let message = "this Helm chart is not read; pipe `helm template` into the command, with - as its path";
-            self.problems.push(Problem { is_error: false, ..Problem::of_file(folder.display(), message) });
+            let message = "this Helm chart is not read; pipe `helm template` into the command, \
+                           with - as its path";
+            self.problems.push(Problem {
+                is_error: false,
+                ..Problem::of_file(folder.display(), message)
+            });
             return Ok(false);
         }
-        let mut entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-        entries.retain(|path| if path.is_dir() { !belongs_to_a_tool(path) } else { has_manifest_ending(path) });
+        let mut entries = fs::read_dir(folder)?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()?;
+        entries.retain(|path| {
+            if path.is_dir() {
+                !belongs_to_a_tool(path)
+            } else {
+                has_manifest_ending(path)
+            }
+        });
         entries.sort();
         let mut gave = false;
         for path in entries {
@@ -67,10 +89,15 @@ impl Manifests {
 
     fn add_file(&mut self, path: &Path, depth: usize) -> io::Result<bool> {
         let mut bytes = Vec::new();
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let source: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
         // One byte past the limit is enough to be refused.
-        source.take(manifest::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        source
+            .take(manifest::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
         match manifest::read(&name(path), &bytes) {
             Ok(documents) if documents.is_empty() => return Ok(false),
             Ok(documents) => self.documents.extend(documents),
@@ -82,11 +109,18 @@ impl Manifests {
 }
 
 fn name(path: &Path) -> String {
-    if path == Path::new("-") { STDIN.to_owned() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        STDIN.to_owned()
+    } else {
+        path.display().to_string()
+    }
 }
 
 fn has_manifest_ending(file: &Path) -> bool {
-    file.is_file() && file.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it))
+    file.is_file()
+        && file
+            .extension()
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it))
 }
 
 /// Such as `.git`, a Python environment or a cache.
@@ -94,15 +128,23 @@ fn belongs_to_a_tool(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
         || name == "node_modules"
-        || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|it| folder.join(it).exists())
+        || ["pyvenv.cfg", "CACHEDIR.TAG"]
+            .iter()
+            .any(|it| folder.join(it).exists())
 }
 
-/// Subfolders also hold models, with a `config.json` or a `conda.yaml`, and a tokenizer's JSON can pass any limit.
+/// Subfolders also hold models, with a `config.json` or a `conda.yaml`, and a tokenizer's JSON can
+/// pass any limit.
 fn is_other_data(file: &Path, bytes: &[u8], error: &ReadError) -> bool {
     let text = String::from_utf8_lossy(bytes);
     if file.extension().is_some_and(|ending| ending == "json") {
-        let values = text.split(r#""apiVersion""#).skip(1).filter_map(|rest| rest.trim_start().strip_prefix(':'));
-        return !values.map(str::trim_start).any(|value| value.starts_with('"'));
+        let values = text
+            .split(r#""apiVersion""#)
+            .skip(1)
+            .filter_map(|rest| rest.trim_start().strip_prefix(':'));
+        return !values
+            .map(str::trim_start)
+            .any(|value| value.starts_with('"'));
     }
     let names_a_type = |line: &str| {
         let line = line.trim_start_matches(['\u{feff}', '{', '"']);

@@ -25,9 +25,14 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Reads and admits the manifests. If one cannot be read none is admitted, since the rest may depend on it.
+    /// Reads and admits the manifests. If one cannot be read none is admitted, since the rest may
+    /// depend on it.
     pub fn admit(&self, installation: Installation) -> (World, Vec<Problem>) {
-        let Manifests { mut documents, mut problems, .. } = Manifests::read(self.paths.iter().chain(&self.filename));
+        let Manifests {
+            mut documents,
+            mut problems,
+            ..
+        } = Manifests::read(self.paths.iter().chain(&self.filename));
         if problems.iter().any(|problem| problem.is_error) {
             documents.clear();
         }
@@ -45,7 +50,11 @@ impl Inputs {
 }
 
 pub fn documents<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Document>> {
-    let Manifests { documents, problems, .. } = Manifests::read(paths);
+    let Manifests {
+        documents,
+        problems,
+        ..
+    } = Manifests::read(paths);
     problems.iter().for_each(|problem| eprintln!("{problem}"));
     refuse_errors(&problems).map(|()| documents)
 }
@@ -60,19 +69,31 @@ pub fn refuse_errors(problems: &[Problem]) -> Result<()> {
 
 /// Plans the services. For the first that fails, it says where that one was written.
 pub fn render(world: &World) -> Result<Vec<(&Input, Rendered)>> {
-    let explained =
-        |(input, result): (_, Result<_, _>)| Ok((input, result.map_err(|failure| explain(input, &failure))?));
+    let explained = |(input, result): (_, Result<_, _>)| {
+        Ok((input, result.map_err(|failure| explain(input, &failure))?))
+    };
     world.render().into_iter().map(explained).collect()
 }
 
 /// The field that a failure is most likely about.
 pub fn field(failure: &Failure) -> field::Path {
-    field::Path::of(if failure.model.is_some() { "spec.predictor.model" } else { "spec" })
+    field::Path::of(if failure.model.is_some() {
+        "spec.predictor.model"
+    } else {
+        "spec"
+    })
 }
 
 pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
-    let message = format!("{}: {}: {failure}", input.origin.locate(&field(failure)), input.key);
-    help(failure).map_or_else(|| miette!("{message}"), |help| miette!(help = help, "{message}"))
+    let message = format!(
+        "{}: {}: {failure}",
+        input.origin.locate(&field(failure)),
+        input.key
+    );
+    help(failure).map_or_else(
+        || miette!("{message}"),
+        |help| miette!(help = help, "{message}"),
+    )
 }
 
 pub fn help(failure: &Failure) -> Option<&'static str> {

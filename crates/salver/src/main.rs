@@ -19,5 +19,9 @@ fn main() -> miette::Result<()> {
     if cli.wants_one_thread() {
         runtime.worker_threads(1);
     }
-    runtime.enable_all().build().into_diagnostic()?.block_on(cli.run())
+    runtime
+        .enable_all()
+        .build()
+        .into_diagnostic()?
+        .block_on(cli.run())
 }

@@ -13,7 +13,9 @@ pub enum Style {
 
 /// Lines are not wrapped, so that a message can be searched for and pasted.
 pub fn install_error_style() {
-    let _ = miette::set_hook(Box::new(|_| Box::new(MietteHandlerOpts::new().wrap_lines(false).build())));
+    let _ = miette::set_hook(Box::new(|_| {
+        Box::new(MietteHandlerOpts::new().wrap_lines(false).build())
+    }));
 }
 
 /// A reader that has seen enough, such as `head`, is no error.
@@ -30,9 +32,22 @@ pub fn is_read(text: &str) -> Result<bool> {
 }
 
 pub fn columns(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+            + 2
+    };
     let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(width));
-    let padded =
-        |row: &Vec<String>| String::from_iter(row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")));
-    rows.iter().map(|row| format!("{}\n", padded(row).trim_end())).collect()
+    let padded = |row: &Vec<String>| {
+        String::from_iter(
+            row.iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:width$}")),
+        )
+    };
+    rows.iter()
+        .map(|row| format!("{}\n", padded(row).trim_end()))
+        .collect()
 }

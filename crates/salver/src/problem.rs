@@ -21,7 +21,12 @@ pub struct Problem {
 
 impl Problem {
     /// A warning about an object, on the line of `field`.
-    pub fn at(origin: &Origin, field: &Path, object: impl ToString, message: impl ToString) -> Self {
+    pub fn at(
+        origin: &Origin,
+        field: &Path,
+        object: impl ToString,
+        message: impl ToString,
+    ) -> Self {
         Self {
             file: origin.file().to_owned(),
             line: origin.line(field),
@@ -33,7 +38,12 @@ impl Problem {
 
     /// An error about a whole file or folder.
     pub fn of_file(file: impl ToString, message: impl ToString) -> Self {
-        Self { is_error: true, file: file.to_string(), message: message.to_string(), ..Self::default() }
+        Self {
+            is_error: true,
+            file: file.to_string(),
+            message: message.to_string(),
+            ..Self::default()
+        }
     }
 
     fn level(&self) -> &'static str {
@@ -41,21 +51,43 @@ impl Problem {
     }
 
     pub fn to_json(&self) -> Value {
-        let Self { file, line, object, field, message, help, .. } = self;
+        let Self {
+            file,
+            line,
+            object,
+            field,
+            message,
+            help,
+            ..
+        } = self;
         json!({"level": self.level(), "file": file, "line": line, "object": object, "field": field, "message": message, "help": help})
     }
 }
 
 impl From<&Finding> for Problem {
-    fn from(Finding { is_error, origin, subject, field }: &Finding) -> Self {
+    fn from(
+        Finding {
+            is_error,
+            origin,
+            subject,
+            field,
+        }: &Finding,
+    ) -> Self {
         let path = Some(field.path.to_string()).filter(|path| !path.is_empty());
-        Self { is_error: *is_error, field: path, ..Self::at(origin, &field.path, subject, &field.message) }
+        Self {
+            is_error: *is_error,
+            field: path,
+            ..Self::at(origin, &field.path, subject, &field.message)
+        }
     }
 }
 
 impl From<ReadError> for Problem {
     fn from(ReadError { file, line, cause }: ReadError) -> Self {
-        Self { line, ..Self::of_file(file, cause) }
+        Self {
+            line,
+            ..Self::of_file(file, cause)
+        }
     }
 }
 
@@ -65,8 +97,13 @@ impl fmt::Display for Problem {
         write!(f, "{}", self.file)?;
         self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
         write!(f, ": {}: ", self.level())?;
-        self.object.iter().chain(&self.field).try_for_each(|part| write!(f, "{part}: "))?;
+        self.object
+            .iter()
+            .chain(&self.field)
+            .try_for_each(|part| write!(f, "{part}: "))?;
         write!(f, "{}", self.message)?;
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

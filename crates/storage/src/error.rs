@@ -9,13 +9,14 @@ use crate::destination::STAGING;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failed pull. The message is one line that holds the whole cause and no secret; the next step is the
-/// diagnostic's help.
+/// A failed pull. The message is one line that holds the whole cause and no secret; the next step
+/// is the diagnostic's help.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum Error {
     #[error("the storage URI is not valid: {0}")]
     #[diagnostic(help(
-        "use an s3://, gs://, hf://, modelscope://, oci://, hdfs:// or http(s):// URI, or a local path"
+        "use an s3://, gs://, hf://, modelscope://, oci://, hdfs:// or http(s):// URI, or a local \
+         path"
     ))]
     InvalidUri(&'static str),
 
@@ -45,7 +46,9 @@ pub enum Error {
     },
 
     #[error("the model {0} is gated")]
-    #[diagnostic(help("accept its terms on its Hub page, and set HF_TOKEN to a token of that account"))]
+    #[diagnostic(help(
+        "accept its terms on its Hub page, and set HF_TOKEN to a token of that account"
+    ))]
     Gated(String),
 
     #[error("the {kind} {name:?} does not exist")]
@@ -62,12 +65,15 @@ pub enum Error {
 
     #[error("the image has no files under /models")]
     #[diagnostic(help(
-        "a model's image must hold it in that folder, as a modelcar does; an artifact must name its files, as ModelPack and ORAS do"
+        "a model's image must hold it in that folder, as a modelcar does; an artifact must name \
+         its files, as ModelPack and ORAS do"
     ))]
     NoModelInImage,
 
     #[error("cannot decrypt {name:?}: {reason}")]
-    #[diagnostic(help("check that CONFIDENTIAL_RESOURCE_ID names the key that the file was encrypted with"))]
+    #[diagnostic(help(
+        "check that CONFIDENTIAL_RESOURCE_ID names the key that the file was encrypted with"
+    ))]
     Decrypt { name: String, reason: &'static str },
 
     #[error("none of the {0} files passes the allow and ignore patterns")]
@@ -75,11 +81,15 @@ pub enum Error {
     AllFiltered(usize),
 
     #[error("{0}")]
-    #[diagnostic(help("check the endpoint, the network and any proxy, then pull again; finished parts are kept"))]
+    #[diagnostic(help(
+        "check the endpoint, the network and any proxy, then pull again; finished parts are kept"
+    ))]
     Network(String),
 
     #[error("{0}")]
-    #[diagnostic(help("name the server's certificate authority in SSL_CERT_FILE or, for S3, in AWS_CA_BUNDLE"))]
+    #[diagnostic(help(
+        "name the server's certificate authority in SSL_CERT_FILE or, for S3, in AWS_CA_BUNDLE"
+    ))]
     Certificate(String),
 
     #[error("{0}")]
@@ -92,12 +102,15 @@ pub enum Error {
 
     #[error("{0:?} does not match its published checksum")]
     #[diagnostic(help(
-        "pull again; if it recurs, the source holds a damaged copy, or gives false checksums, which SALVER_PULL_VERIFY=false ignores"
+        "pull again; if it recurs, the source holds a damaged copy, or gives false checksums, \
+         which SALVER_PULL_VERIFY=false ignores"
     ))]
     Checksum(String),
 
     #[error("refusing to write {name:?}: {reason}")]
-    #[diagnostic(help("every file must stay inside the destination; rename or remove this one at the source"))]
+    #[diagnostic(help(
+        "every file must stay inside the destination; rename or remove this one at the source"
+    ))]
     UnsafePath { name: String, reason: &'static str },
 
     #[error("the archive cannot be unpacked: {0}")]
@@ -105,11 +118,16 @@ pub enum Error {
     Archive(String),
 
     #[error("the archive unpacks to more than the limit of {0} bytes")]
-    #[diagnostic(help("if you trust it, set SALVER_PULL_UNPACK_LIMIT to a larger number of bytes"))]
+    #[diagnostic(help(
+        "if you trust it, set SALVER_PULL_UNPACK_LIMIT to a larger number of bytes"
+    ))]
     UnpackLimit(u64),
 
     #[error("the disk is full at {}", .0.display())]
-    #[diagnostic(help("free some space or use a larger volume; a zip archive needs room for itself and its contents"))]
+    #[diagnostic(help(
+        "free some space or use a larger volume; a zip archive needs room for itself and its \
+         contents"
+    ))]
     DiskFull(PathBuf),
 
     #[error("cannot use {}: {cause}", path.display())]
@@ -118,14 +136,17 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the source could not be reached or is out of service. Any other error is the source's own verdict, or
-    /// a mistake in the URI or the settings.
+    /// Whether the source could not be reached or is out of service. Any other error is the
+    /// source's own verdict, or a mistake in the URI or the settings.
     pub fn is_unreachable(&self) -> bool {
         matches!(self, Self::Network(_))
     }
 
     pub(crate) fn setting(name: &str, reason: impl ToString) -> Self {
-        Self::Setting { name: name.to_owned(), reason: reason.to_string() }
+        Self::Setting {
+            name: name.to_owned(),
+            reason: reason.to_string(),
+        }
     }
 
     pub(crate) fn at(path: &Path, cause: io::Error) -> Self {
@@ -134,7 +155,10 @@ impl Error {
                 // The user knows the destination, not the names of unfinished files in it.
                 Self::DiskFull(path.iter().take_while(|part| *part != STAGING).collect())
             }
-            _ => Self::Io { path: path.to_owned(), cause },
+            _ => Self::Io {
+                path: path.to_owned(),
+                cause,
+            },
         }
     }
 }

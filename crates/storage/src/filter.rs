@@ -14,10 +14,14 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub fn from_env(env: &Env) -> Result<Self> {
-        Ok(Self { allow: patterns(env, "STORAGE_ALLOW_PATTERNS")?, ignore: patterns(env, "STORAGE_IGNORE_PATTERNS")? })
+        Ok(Self {
+            allow: patterns(env, "STORAGE_ALLOW_PATTERNS")?,
+            ignore: patterns(env, "STORAGE_IGNORE_PATTERNS")?,
+        })
     }
 
-    /// Keeps the items that pass. A model of no files is an error, which says whether the patterns are to blame.
+    /// Keeps the items that pass. A model of no files is an error, which says whether the patterns
+    /// are to blame.
     pub fn select<T>(&self, mut items: Vec<T>, path: impl Fn(&T) -> &str) -> Result<Vec<T>> {
         let listed = items.len();
         items.retain(|item| self.passes(path(item)));
@@ -30,7 +34,11 @@ impl Filter {
 
     /// The patterns, in a form that differs whenever they do.
     pub fn describe(&self) -> String {
-        format!("{:?}", [&self.allow, &self.ignore].map(|list| Vec::from_iter(list.iter().map(Pattern::as_str))))
+        format!(
+            "{:?}",
+            [&self.allow, &self.ignore]
+                .map(|list| Vec::from_iter(list.iter().map(Pattern::as_str)))
+        )
     }
 
     pub fn passes(&self, path: &str) -> bool {
@@ -44,10 +52,18 @@ fn patterns(env: &Env, name: &str) -> Result<Vec<Pattern>> {
     let text = env.get(name).unwrap_or_default();
     let items = match serde_json::from_str(text) {
         Ok(Value::String(one)) => vec![one],
-        _ => serde_json::from_str(text).unwrap_or_else(|_| text.split(',').map(str::to_owned).collect()),
+        _ => serde_json::from_str(text)
+            .unwrap_or_else(|_| text.split(',').map(str::to_owned).collect()),
     };
-    let items = items.iter().map(|item| item.trim()).filter(|item| !item.is_empty());
-    items.map(|item| compile(item).map_err(|error| Error::setting(name, format!("{item:?}: {}", error.msg)))).collect()
+    let items = items
+        .iter()
+        .map(|item| item.trim())
+        .filter(|item| !item.is_empty());
+    items
+        .map(|item| {
+            compile(item).map_err(|error| Error::setting(name, format!("{item:?}: {}", error.msg)))
+        })
+        .collect()
 }
 
 fn compile(pattern: &str) -> Result<Pattern, glob::PatternError> {

@@ -33,7 +33,10 @@ pub struct TerminalProgress(Mutex<Option<Display>>);
 
 enum Display {
     Bar(ProgressBar),
-    Lines { total: Option<u64>, last_line: Instant },
+    Lines {
+        total: Option<u64>,
+        last_line: Instant,
+    },
 }
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
@@ -50,12 +53,17 @@ impl TerminalProgress {
 
 impl Progress for TerminalProgress {
     fn started(&self, source: &str, files: usize, bytes: Option<u64>) {
-        let size = bytes.map(|bytes| format!(", {}", HumanBytes(bytes))).unwrap_or_default();
+        let size = bytes
+            .map(|bytes| format!(", {}", HumanBytes(bytes)))
+            .unwrap_or_default();
         say(&format!("Pulling {source} ({}{size})", count(files)));
         *self.display() = Some(if io::stderr().is_terminal() {
             Display::Bar(bar(bytes))
         } else {
-            Display::Lines { total: bytes, last_line: Instant::now() }
+            Display::Lines {
+                total: bytes,
+                last_line: Instant::now(),
+            }
         });
     }
 
@@ -64,7 +72,9 @@ impl Progress for TerminalProgress {
             Some(Display::Bar(bar)) => bar.set_position(bytes),
             Some(Display::Lines { total, last_line }) if last_line.elapsed() >= LINE_INTERVAL => {
                 *last_line = Instant::now();
-                let total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
+                let total = total
+                    .map(|total| format!(" of {}", HumanBytes(total)))
+                    .unwrap_or_default();
                 say(&format!("  {}{total}", HumanBytes(bytes)));
             }
             _ => {}
@@ -80,18 +90,36 @@ impl Progress for TerminalProgress {
 
     fn finished(&self, summary: Option<&Summary>) {
         *self.display() = None;
-        if let Some(Summary { files, bytes, elapsed }) = summary {
-            say(&format!("Pulled {}, {}, in {:.1} s", count(*files), HumanBytes(*bytes), elapsed.as_secs_f64()));
+        if let Some(Summary {
+            files,
+            bytes,
+            elapsed,
+        }) = summary
+        {
+            say(&format!(
+                "Pulled {}, {}, in {:.1} s",
+                count(*files),
+                HumanBytes(*bytes),
+                elapsed.as_secs_f64()
+            ));
         }
     }
 }
 
 fn bar(total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {
-        Some(total) => (ProgressBar::new(total), "{wide_bar:.cyan/dim} {bytes}/{total_bytes} {bytes_per_sec} {eta}"),
-        None => (ProgressBar::new_spinner(), "{spinner} {bytes} {bytes_per_sec}"),
+        Some(total) => (
+            ProgressBar::new(total),
+            "{wide_bar:.cyan/dim} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
+        ),
+        None => (
+            ProgressBar::new_spinner(),
+            "{spinner} {bytes} {bytes_per_sec}",
+        ),
     };
-    let style = ProgressStyle::with_template(template).expect("both templates are valid").progress_chars("━╸─");
+    let style = ProgressStyle::with_template(template)
+        .expect("both templates are valid")
+        .progress_chars("━╸─");
     bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 

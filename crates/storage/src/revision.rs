@@ -17,12 +17,13 @@ use crate::{
 const ATTEMPTS: u32 = 2;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// 32 hexadecimal digits that change whenever a [`pull`](crate::pull) of `uri` would bring other files. They come from
-/// the listing's ETags, generations or digests, or from the commit. For a local path they cover the size and time of
-/// each top-level entry, since a pull links to whatever lies deeper.
+/// 32 hexadecimal digits that change whenever a [`pull`](crate::pull) of `uri` would bring other
+/// files. They come from the listing's ETags, generations or digests, or from the commit. For a
+/// local path they cover the size and time of each top-level entry, since a pull links to whatever
+/// lies deeper.
 ///
-/// `None` means that only a download can tell, as when an HTTP server sends neither `ETag` nor `Last-Modified`.
-/// [`Error::is_unreachable`] tells a missing network from other errors.
+/// `None` means that only a download can tell, as when an HTTP server sends neither `ETag` nor
+/// `Last-Modified`. [`Error::is_unreachable`] tells a missing network from other errors.
 pub async fn revision(uri: &str, env: &Env) -> Result<Option<String>, Error> {
     let usual = Settings::from_env(env)?;
     let settings = Settings {
@@ -31,8 +32,16 @@ pub async fn revision(uri: &str, env: &Env) -> Result<Option<String>, Error> {
         max_retry_after: TIMEOUT,
         ..usual
     };
-    let context = Context { env, settings, filter: Filter::from_env(env)?, progress: &Silent };
-    of(&source::find(Location::parse(uri)?, &context).await?, &context)
+    let context = Context {
+        env,
+        settings,
+        filter: Filter::from_env(env)?,
+        progress: &Silent,
+    };
+    of(
+        &source::find(Location::parse(uri)?, &context).await?,
+        &context,
+    )
 }
 
 pub(crate) fn of(model: &Model, context: &Context<'_>) -> Result<Option<String>> {

@@ -12,7 +12,8 @@ pub(crate) struct Settings {
     pub files: usize,
     /// Tries in a row that may bring no new byte.
     pub attempts: u32,
-    /// A server that asks for a longer wait is asked again anyway, so that a pull never looks hung for hours.
+    /// A server that asks for a longer wait is asked again anyway, so that a pull never looks hung
+    /// for hours.
     pub max_retry_after: Duration,
     pub connect_timeout: Duration,
     /// How long a connection may stay silent. A transfer as a whole has no deadline.
@@ -24,14 +25,17 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn from_env(env: &Env) -> Result<Self> {
-        let connections = env.positive::<u8>("SALVER_PULL_CONNECTIONS")?.map_or(32, usize::from);
+        let connections = env
+            .positive::<u8>("SALVER_PULL_CONNECTIONS")?
+            .map_or(32, usize::from);
         Ok(Self {
             connections,
             files: connections,
             attempts: env.positive("SALVER_PULL_ATTEMPTS")?.unwrap_or(7),
             max_retry_after: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(15),
-            stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?.unwrap_or(Duration::from_secs(30)),
+            stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?
+                .unwrap_or(Duration::from_secs(30)),
             unpack_limit: env.positive("SALVER_PULL_UNPACK_LIMIT")?,
             verify: !env.is_false("SALVER_PULL_VERIFY"),
         })
@@ -39,5 +43,7 @@ impl Settings {
 }
 
 pub(crate) fn seconds(env: &Env, name: &str) -> Result<Option<Duration>> {
-    Ok(env.positive::<u32>(name)?.map(|seconds| Duration::from_secs(seconds.into())))
+    Ok(env
+        .positive::<u32>(name)?
+        .map(|seconds| Duration::from_secs(seconds.into())))
 }

@@ -35,38 +35,69 @@ pub enum Store {
 impl Folder {
     /// `path` is `BUCKET/FOLDER`. Nothing is sent yet, and no credential is read.
     pub fn new(store: Store, path: &str, env: Env) -> Result<Self, Error> {
-        Ok(Self { store, prefix: uri::prefix(uri::without_dots(path)?)?, env, connection: OnceCell::new() })
+        Ok(Self {
+            store,
+            prefix: uri::prefix(uri::without_dots(path)?)?,
+            env,
+            connection: OnceCell::new(),
+        })
     }
 
     /// Writes the object `name` in one request, replacing any of that name.
     pub async fn put(&self, name: &str, content: Bytes) -> Result<(), Error> {
         if name.contains('/') || matches!(name, "" | "." | "..") {
-            return Err(Error::UnsafePath { name: name.to_owned(), reason: "it is not the name of a file" });
+            return Err(Error::UnsafePath {
+                name: name.to_owned(),
+                reason: "it is not the name of a file",
+            });
         }
         let (remote, base) = self.connection.get_or_try_init(|| self.connect()).await?;
-        let key = self.prefix.key.split('/').filter(|part| !part.is_empty()).chain([name]);
+        let key = self
+            .prefix
+            .key
+            .split('/')
+            .filter(|part| !part.is_empty())
+            .chain([name]);
         let (method, url) = match self.store {
-            Store::Gcs => (Method::POST, extend(base, [], &[("name", &Vec::from_iter(key).join("/"))])),
+            Store::Gcs => (
+                Method::POST,
+                extend(base, [], &[("name", &Vec::from_iter(key).join("/"))]),
+            ),
             Store::S3 | Store::Azure { .. } => (Method::PUT, extend(base, key, &[])),
         };
         let length = HeaderValue::from(content.len());
-        let mut request = Request { method, ..Request::post(url, "application/octet-stream", content) };
+        let mut request = Request {
+            method,
+            ..Request::post(url, "application/octet-stream", content)
+        };
         // Azure's signature covers the length, which the client would add too late.
         request.headers.insert(header::CONTENT_LENGTH, length);
         if let Store::Azure { .. } = self.store {
-            request.headers.insert("x-ms-blob-type", HeaderValue::from_static("BlockBlob"));
+            request
+                .headers
+                .insert("x-ms-blob-type", HeaderValue::from_static("BlockBlob"));
         }
         remote.exchange(&request, &Silent).await.map(drop)
     }
 
     async fn connect(&self) -> Result<(Remote, Url)> {
         // The caller knows better whether a later try is worth its wait.
-        let settings = Settings { attempts: 2, ..Settings::from_env(&self.env)? };
-        let context = Context { env: &self.env, settings, filter: Default::default(), progress: &Silent };
+        let settings = Settings {
+            attempts: 2,
+            ..Settings::from_env(&self.env)?
+        };
+        let context = Context {
+            env: &self.env,
+            settings,
+            filter: Default::default(),
+            progress: &Silent,
+        };
         match &self.store {
             Store::S3 => s3::for_writing(&self.prefix.bucket, &context).await,
             Store::Gcs => gcs::for_writing(&self.prefix.bucket, &context),
-            Store::Azure { host } => azure::for_writing(host.as_deref(), &self.prefix.bucket, &context),
+            Store::Azure { host } => {
+                azure::for_writing(host.as_deref(), &self.prefix.bucket, &context)
+            }
         }
     }
 }

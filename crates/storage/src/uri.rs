@@ -43,7 +43,9 @@ pub(crate) struct Prefix {
 
 impl Location {
     pub fn parse(uri: &str) -> Result<Self> {
-        let Some((scheme, rest)) = split_scheme(uri) else { return local(uri) };
+        let Some((scheme, rest)) = split_scheme(uri) else {
+            return local(uri);
+        };
         match scheme.to_ascii_lowercase().as_str() {
             "file" => local(rest),
             "http" | "https" => web(uri),
@@ -51,21 +53,34 @@ impl Location {
             "gs" => prefix(rest).map(Self::Gcs),
             "hf" => repo(rest, "main").map(Self::Hub),
             "modelscope" => repo(rest, "master").map(Self::ModelScope),
-            "hdfs" | "webhdfs" => without_dots(rest.trim_end_matches('/')).map(|path| Self::Hdfs(path.to_owned())),
+            "hdfs" | "webhdfs" => {
+                without_dots(rest.trim_end_matches('/')).map(|path| Self::Hdfs(path.to_owned()))
+            }
             "oci" | "oci+fetch" | "oci+native" => Reference::parse(rest).map(Self::Oci),
-            "pvc" => Err(Error::InvalidUri("a pvc:// volume is mounted into a pod, and cannot be downloaded")),
+            "pvc" => Err(Error::InvalidUri(
+                "a pvc:// volume is mounted into a pod, and cannot be downloaded",
+            )),
             _ => Err(Error::InvalidUri("its scheme is unknown")),
         }
     }
 
-    /// What makes two pulls ones of the same source, given the `uri` that this was parsed from. Credentials do not.
+    /// What makes two pulls ones of the same source, given the `uri` that this was parsed from.
+    /// Credentials do not.
     pub fn identity(&self, uri: &str) -> String {
         let public = redact(uri).trim_end_matches('/').to_owned();
         match self {
-            Self::Local(path) => format!("{:?}", std::path::absolute(path).ok().map(|path| PathBuf::from_iter(&path))),
+            Self::Local(path) => format!(
+                "{:?}",
+                std::path::absolute(path)
+                    .ok()
+                    .map(|path| PathBuf::from_iter(&path))
+            ),
             // The query can choose the file, as in `download?id=7`.
             Self::Http(url) => {
-                format!("{public} {:?}", Vec::from_iter(url.query_pairs().filter(|(name, _)| !signs(name))))
+                format!(
+                    "{public} {:?}",
+                    Vec::from_iter(url.query_pairs().filter(|(name, _)| !signs(name)))
+                )
             }
             _ => public,
         }
@@ -75,27 +90,41 @@ impl Location {
 /// Whether a query parameter is one by which the stores and CDNs sign a URL.
 fn signs(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["x-amz-", "x-goog-"].iter().any(|prefix| name.starts_with(prefix))
+    ["x-amz-", "x-goog-"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
         || ["signature", "expires", "policy", "key-pair-id", "token"].contains(&name.as_str())
 }
 
 /// The URI without the parts that can hold a secret: user, password, query and fragment.
 pub fn redact(uri: &str) -> String {
-    let public = |text: &str| text.split(['?', '#']).next().unwrap_or_default().replace(char::is_control, "");
-    let Some((scheme, rest)) = uri.split_once("://") else { return public(uri) };
+    let public = |text: &str| {
+        text.split(['?', '#'])
+            .next()
+            .unwrap_or_default()
+            .replace(char::is_control, "")
+    };
+    let Some((scheme, rest)) = uri.split_once("://") else {
+        return public(uri);
+    };
     let (scheme, visible) = (public(scheme), public(rest));
     let (authority, path) = visible.split_at(visible.find('/').unwrap_or(visible.len()));
     let host = authority.rsplit('@').next().unwrap_or_default();
-    let port = host.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.ends_with(']'));
+    let port = host
+        .rsplit_once(':')
+        .map(|(_, port)| port)
+        .filter(|port| !port.ends_with(']'));
     if port.is_some_and(|port| port.parse::<u16>().is_err()) && rest.contains('@') {
-        // That is no port but the start of a password with a raw `/`, `?` or `#`, and its end is anyone's guess.
+        // That is no port but the start of a password with a raw `/`, `?` or `#`, and its end is
+        // anyone's guess.
         return format!("{scheme}://...");
     }
     format!("{scheme}://{host}{path}")
 }
 
 fn split_scheme(uri: &str) -> Option<(&str, &str)> {
-    uri.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))
+    uri.split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('/'))
 }
 
 fn local(path: &str) -> Result<Location> {
@@ -109,7 +138,11 @@ fn web(uri: &str) -> Result<Location> {
     let mut url = Url::parse(uri).map_err(|_| Error::InvalidUri("it is not a well-formed URL"))?;
     match azure_service(&url) {
         Some(service @ ("blob" | "file")) => {
-            let location = if service == "blob" { Location::AzureBlob } else { Location::AzureFiles };
+            let location = if service == "blob" {
+                Location::AzureBlob
+            } else {
+                Location::AzureFiles
+            };
             let path = percent_decode_str(url.path().trim_matches('/'))
                 .decode_utf8()
                 .map_err(|_| Error::InvalidUri("its path is not UTF-8"))?;
@@ -118,7 +151,9 @@ fn web(uri: &str) -> Result<Location> {
             Ok(location(url, prefix))
         }
         _ if url.path().trim_end_matches('/').ends_with(".git") => Ok(Location::Git(url)),
-        _ if url.path().ends_with('/') => Err(Error::InvalidUri("an http(s) URL must end in a file name")),
+        _ if url.path().ends_with('/') => {
+            Err(Error::InvalidUri("an http(s) URL must end in a file name"))
+        }
         _ => Ok(Location::Http(url)),
     }
 }
@@ -126,20 +161,27 @@ fn web(uri: &str) -> Result<Location> {
 /// The `blob` of `ACCOUNT.blob.core.windows.net` or `ACCOUNT.z12.blob.storage.azure.net`.
 fn azure_service(url: &Url) -> Option<&str> {
     let host = url.domain()?;
-    let start = azure::CLOUDS.iter().find_map(|(suffix, _)| host.strip_suffix(suffix))?;
+    let start = azure::CLOUDS
+        .iter()
+        .find_map(|(suffix, _)| host.strip_suffix(suffix))?;
     start.rsplit_once('.').map(|(_, service)| service)
 }
 
 pub(crate) fn prefix(path: &str) -> Result<Prefix> {
     let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
     if !is_name(bucket.strip_prefix('$').unwrap_or(bucket)) {
-        return Err(Error::InvalidUri("a bucket or container name has only letters, digits, '.', '-' and '_'"));
+        return Err(Error::InvalidUri(
+            "a bucket or container name has only letters, digits, '.', '-' and '_'",
+        ));
     }
     let key = key.trim_start_matches('/');
     if matches!(key, "." | "..") {
         return Err(Error::InvalidUri("a key cannot be '.' or '..'"));
     }
-    Ok(Prefix { bucket: bucket.to_owned(), key: key.to_owned() })
+    Ok(Prefix {
+        bucket: bucket.to_owned(),
+        key: key.to_owned(),
+    })
 }
 
 /// A URL cannot carry these segments: the request would silently go to another path.
@@ -152,11 +194,21 @@ pub(crate) fn without_dots(path: &str) -> Result<&str> {
 
 fn repo(rest: &str, default_revision: &str) -> Result<Repo> {
     let (name, revision) = rest.split_once(':').unwrap_or((rest, ""));
-    let revision = if revision.is_empty() { default_revision } else { revision };
+    let revision = if revision.is_empty() {
+        default_revision
+    } else {
+        revision
+    };
     let mut parts = name.splitn(3, '/');
     let [owner, model, path] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    if !is_name(owner) || !is_name(model) || revision.starts_with('.') || revision.contains(['?', '#', '@']) {
-        return Err(Error::InvalidUri("a model on a hub is written OWNER/MODEL[/PATH][:REVISION]"));
+    if !is_name(owner)
+        || !is_name(model)
+        || revision.starts_with('.')
+        || revision.contains(['?', '#', '@'])
+    {
+        return Err(Error::InvalidUri(
+            "a model on a hub is written OWNER/MODEL[/PATH][:REVISION]",
+        ));
     }
     Ok(Repo {
         name: format!("{owner}/{model}"),
@@ -166,7 +218,11 @@ fn repo(rest: &str, default_revision: &str) -> Result<Repo> {
 }
 
 pub(crate) fn is_name(name: &str) -> bool {
-    !name.is_empty() && !name.starts_with('.') && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+    !name.is_empty()
+        && !name.starts_with('.')
+        && name
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
 #[cfg(test)]

@@ -13,29 +13,53 @@ fn graph(steps: &str) -> String {
 
 #[test]
 fn a_graph_follows_its_services_and_its_router_and_outlasts_an_upgrade() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let operator = Operator::install(&cluster, &["--image=salver:old"]);
     let refusal = cluster.try_apply(&graph("{nodeName: root}")).unwrap_err();
     assert!(refusal.contains("cycle: root -> root"), "{refusal}");
 
     cluster.apply(&graph("{serviceName: iris}"));
-    await_condition(&cluster, "ig/chain", "Ready", "False", "InferenceService iris, which does not exist");
+    await_condition(
+        &cluster,
+        "ig/chain",
+        "Ready",
+        "False",
+        "InferenceService iris, which does not exist",
+    );
     deploy(&cluster, "iris", &service("iris", "", ""));
     let argument = |path: &str| {
-        let step =
-            format!(r#"{{"serviceName":"iris","serviceUrl":"http://iris-predictor.default.svc.cluster.local{path}"}}"#);
+        let step = format!(
+            r#"{{"serviceName":"iris","serviceUrl":"http://iris-predictor.default.svc.cluster.local{path}"}}"#
+        );
         json!([
             "--graph-json",
-            format!(r#"{{"nodes":{{"root":{{"routerType":"Sequence","steps":[{step}]}}}},"resources":{{}}}}"#)
+            format!(
+                r#"{{"nodes":{{"root":{{"routerType":"Sequence","steps":[{step}]}}}},"resources":{{}}}}"#
+            )
         ])
     };
-    let router =
-        |field: &str, wanted: Value| await_field(&cluster, "deployment/chain", &format!("{ROUTER}/{field}"), wanted);
+    let router = |field: &str, wanted: Value| {
+        await_field(
+            &cluster,
+            "deployment/chain",
+            &format!("{ROUTER}/{field}"),
+            wanted,
+        )
+    };
     router("args", argument("/v1/models/iris:predict"));
-    patch(&cluster, "isvc/iris", json!({"spec": {"predictor": {"model": {"protocolVersion": "v2"}}}}));
+    patch(
+        &cluster,
+        "isvc/iris",
+        json!({"spec": {"predictor": {"model": {"protocolVersion": "v2"}}}}),
+    );
     router("args", argument("/v2/models/iris/infer"));
 
-    for (is_up, truth, event) in [(true, "True", "InferenceGraphReady"), (false, "False", "InferenceGraphNotReady")] {
+    for (is_up, truth, event) in [
+        (true, "True", "InferenceGraphReady"),
+        (false, "False", "InferenceGraphNotReady"),
+    ] {
         mark_available(&cluster, "chain", is_up);
         await_condition(&cluster, "ig/chain", "Ready", truth, "");
         await_event(&cluster, "chain", event);
@@ -44,17 +68,31 @@ fn a_graph_follows_its_services_and_its_router_and_outlasts_an_upgrade() {
     operator.settle();
     let before = writes(&cluster);
     let mut operator = operator;
-    operator.arguments.retain(|argument| !argument.starts_with("--image"));
+    operator
+        .arguments
+        .retain(|argument| !argument.starts_with("--image"));
     let _operator = operator.restart(&["--image=salver:new"]);
-    assert_eq!(writes(&cluster), before + 1, "one note, that the router's image is pending");
+    assert_eq!(
+        writes(&cluster),
+        before + 1,
+        "one note, that the router's image is pending"
+    );
     router("image", json!("salver:old"));
     patch(&cluster, "ig/chain", json!({"spec": {"maxReplicas": 2}}));
     router("image", json!("salver:new"));
 
     mark_available(&cluster, "chain", true);
     cluster.kubectl(&["delete", "isvc/iris"]);
-    await_condition(&cluster, "ig/chain", "Ready", "False", "which does not exist");
+    await_condition(
+        &cluster,
+        "ig/chain",
+        "Ready",
+        "False",
+        "which does not exist",
+    );
     router("image", json!("salver:new"));
     cluster.kubectl(&["annotate", "ig/chain", "serving.kserve.io/stop=true"]);
-    ["deployment/chain", "service/chain", "hpa/chain"].iter().for_each(|child| await_gone(&cluster, child));
+    ["deployment/chain", "service/chain", "hpa/chain"]
+        .iter()
+        .for_each(|child| await_gone(&cluster, child));
 }

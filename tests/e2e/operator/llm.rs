@@ -21,8 +21,14 @@ spec: {{model: {{uri: 'hf://org/model', name: {name}}}, {spec}}}
 /// A bare API server with the add-on CRDs and the default Gateway.
 fn cluster() -> Option<Cluster> {
     let cluster = Cluster::bare()?;
-    let needed = ["gateway-api-gateways", "gateway-api-httproutes", "inference-pool"];
-    needed.into_iter().try_for_each(|prefix| cluster.install_crds(prefix))?;
+    let needed = [
+        "gateway-api-gateways",
+        "gateway-api-httproutes",
+        "inference-pool",
+    ];
+    needed
+        .into_iter()
+        .try_for_each(|prefix| cluster.install_crds(prefix))?;
     cluster.kubectl(&["create", "namespace", "kserve"]);
     cluster.kubectl(&["create", "serviceaccount", "default"]);
     add_gateway(&cluster, "kserve", GATEWAY, "192.0.2.1");
@@ -34,7 +40,8 @@ fn add_gateway(cluster: &Cluster, namespace: &str, name: &str, address: &str) {
         "{{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {{name: {name}, namespace: {namespace}}},
           spec: {{gatewayClassName: any, listeners: [{{name: web, protocol: HTTP, port: 80}}]}}}}"
     ));
-    let status = json!({"addresses": [{"value": address}], "conditions": [condition("Programmed", "True")]});
+    let status =
+        json!({"addresses": [{"value": address}], "conditions": [condition("Programmed", "True")]});
     report(cluster, namespace, &format!("gateway/{name}"), status);
 }
 
@@ -60,8 +67,12 @@ fn report(cluster: &Cluster, namespace: &str, object: &str, status: Value) {
 
 /// Has the default Gateway accept or refuse a route or a pool.
 fn accept(cluster: &Cluster, object: &str, status: &str) {
-    let conditions = [condition("Accepted", status), condition("ResolvedRefs", "True")];
-    let mut parent = json!({"parentRef": {"name": GATEWAY, "namespace": "kserve"}, "conditions": conditions});
+    let conditions = [
+        condition("Accepted", status),
+        condition("ResolvedRefs", "True"),
+    ];
+    let mut parent =
+        json!({"parentRef": {"name": GATEWAY, "namespace": "kserve"}, "conditions": conditions});
     parent["controllerName"] = json!("example.com/played");
     report(cluster, "default", object, json!({"parents": [parent]}));
 }
@@ -69,12 +80,17 @@ fn accept(cluster: &Cluster, object: &str, status: &str) {
 /// The value at `pointer`, as text.
 fn text_at(cluster: &Cluster, object: &str, pointer: &str) -> Result<String, String> {
     let (kind, name) = object.split_once('/').unwrap();
-    Ok(cluster.try_get(kind, name)?.pointer(pointer).map(Value::to_string).unwrap_or_default())
+    Ok(cluster
+        .try_get(kind, name)?
+        .pointer(pointer)
+        .map(Value::to_string)
+        .unwrap_or_default())
 }
 
 #[track_caller]
 fn await_mention(cluster: &Cluster, object: &str, pointer: &str, word: &str, is_wanted: bool) {
     eventually(&format!("{word} in {object} to be {is_wanted}"), || {
-        text_at(cluster, object, pointer).and_then(|text| ensure(text.contains(word) == is_wanted, text))
+        text_at(cluster, object, pointer)
+            .and_then(|text| ensure(text.contains(word) == is_wanted, text))
     });
 }

@@ -4,28 +4,55 @@ use super::*;
 
 #[test]
 fn the_webhooks_answer_the_api_server_alone() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let operator = Operator::install(&cluster, &[]);
-    cluster.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, secrets: [{name: private-keys}]}");
+    cluster.apply(
+        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, secrets: [{name: \
+         private-keys}]}",
+    );
     let annotations = json!({"internal.serving.kserve.io/storage-initializer-sourceuri": "s3://a"});
-    let metadata = json!({"labels": {"serving.kserve.io/inferenceservice": "a"}, "annotations": annotations});
+    let metadata =
+        json!({"labels": {"serving.kserve.io/inferenceservice": "a"}, "annotations": annotations});
     let pod = json!({"metadata": metadata, "spec": {"containers": [{"name": "kserve-container"}]}});
-    let review = json!({"request": {"uid": "1", "namespace": "default", "object": pod}}).to_string();
+    let review =
+        json!({"request": {"uid": "1", "namespace": "default", "object": pod}}).to_string();
     let post = |url: &str| {
-        let flags =
-            ["-ksS", "--noproxy", "*", "-w%{http_code}", "-HContent-Type: application/json", "-d", &review, url];
+        let flags = [
+            "-ksS",
+            "--noproxy",
+            "*",
+            "-w%{http_code}",
+            "-HContent-Type: application/json",
+            "-d",
+            &review,
+            url,
+        ];
         cluster.command("curl").args(flags).run()
     };
     let registered = || {
-        let hooks = cluster.get("mutatingwebhookconfiguration", "salver.serving.kserve.io")["webhooks"].take();
+        let hooks =
+            cluster.get("mutatingwebhookconfiguration", "salver.serving.kserve.io")["webhooks"]
+                .take();
         hooks[1]["clientConfig"]["url"].as_str().unwrap().to_owned()
     };
     let url = registered();
     let base = url.split("/inject").next().unwrap();
-    for path in ["/inject", "/inject/", "/inject/1-0", "/validate", "/default", "/"] {
+    for path in [
+        "/inject",
+        "/inject/",
+        "/inject/1-0",
+        "/validate",
+        "/default",
+        "/",
+    ] {
         assert_eq!(post(&format!("{base}{path}")), "404", "{path}");
     }
-    assert!(post(&url).contains("private-keys"), "the API server's own path answers");
+    assert!(
+        post(&url).contains("private-keys"),
+        "the API server's own path answers"
+    );
 
     // While no operator ran, the API server's errors have shown that path to tenants.
     let _operator = operator.restart(&[]);
@@ -35,19 +62,44 @@ fn the_webhooks_answer_the_api_server_alone() {
 
 #[test]
 fn a_later_service_with_the_same_host_gets_no_route_for_it() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let _operator = Operator::install(&cluster, &["--gateway"]);
     cluster.kubectl(&["create", "namespace", "eu-default"]);
-    cluster.apply(&service("fraud", "", "").replace("name: fraud", "name: fraud, namespace: eu-default"));
+    cluster.apply(
+        &service("fraud", "", "").replace("name: fraud", "name: fraud, namespace: eu-default"),
+    );
     eventually("the first claim", || {
-        let status = cluster.try_kubectl(&["get", "isvc/fraud", "-neu-default", "-ojsonpath={.status.annotations}"])?;
+        let status = cluster.try_kubectl(&[
+            "get",
+            "isvc/fraud",
+            "-neu-default",
+            "-ojsonpath={.status.annotations}",
+        ])?;
         ensure(status.contains("fraud-eu-default.example.com"), status)
     });
     cluster.apply(&service("fraud-eu", "", ""));
     mark_available(&cluster, "fraud-eu-predictor", true);
-    await_field(&cluster, "ingress/fraud-eu", "/spec/rules/0/host", "fraud-eu-predictor-default.example.com");
-    await_condition(&cluster, "fraud-eu", "Ready", "False", "belongs to InferenceService eu-default/fraud");
+    await_field(
+        &cluster,
+        "ingress/fraud-eu",
+        "/spec/rules/0/host",
+        "fraud-eu-predictor-default.example.com",
+    );
+    await_condition(
+        &cluster,
+        "fraud-eu",
+        "Ready",
+        "False",
+        "belongs to InferenceService eu-default/fraud",
+    );
 
     cluster.kubectl(&["delete", "isvc/fraud", "-neu-default"]);
-    await_field(&cluster, "isvc/fraud-eu", "/status/url", "http://fraud-eu-default.example.com");
+    await_field(
+        &cluster,
+        "isvc/fraud-eu",
+        "/status/url",
+        "http://fraud-eu-default.example.com",
+    );
 }

@@ -21,13 +21,26 @@ spec:
 
 #[test]
 fn a_runtime_edit_reaches_its_users_only_and_a_new_runtime_moves_nobody() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let operator = Operator::install(&cluster, &[]);
     deploy(&cluster, "iris", &service("iris", "", ""));
     cluster.apply(&service("rare", "", "").replace("sklearn", "rare"));
-    let ready = await_condition(&cluster, "rare", "Ready", "False", "no runtime supports the model format \"rare\"");
+    let ready = await_condition(
+        &cluster,
+        "rare",
+        "Ready",
+        "False",
+        "no runtime supports the model format \"rare\"",
+    );
     assert_eq!(ready["reason"], "NoSupportingRuntime");
-    await_field(&cluster, "isvc/rare", "/status/modelStatus/transitionStatus", "InvalidSpec");
+    await_field(
+        &cluster,
+        "isvc/rare",
+        "/status/modelStatus/transitionStatus",
+        "InvalidSpec",
+    );
 
     cluster.apply(&runtime("rare-server", "rare", "rare:1"));
     await_field(&cluster, "deployment/rare-predictor", IMAGE, "rare:1");
@@ -47,34 +60,63 @@ fn a_runtime_edit_reaches_its_users_only_and_a_new_runtime_moves_nobody() {
     let _operator = operator.restart(&[]);
     assert_eq!(cluster.get("deployment", "iris-predictor"), untouched);
 
-    patch(&cluster, "isvc/iris", json!({"spec": {"predictor": {"maxReplicas": 2}}}));
-    await_field(&cluster, "isvc/iris", "/status/servingRuntimeName", "better");
+    patch(
+        &cluster,
+        "isvc/iris",
+        json!({"spec": {"predictor": {"maxReplicas": 2}}}),
+    );
+    await_field(
+        &cluster,
+        "isvc/iris",
+        "/status/servingRuntimeName",
+        "better",
+    );
 }
 
 #[test]
 fn a_configuration_key_wakes_its_readers_and_a_malformed_one_changes_nothing() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let mut operator = Operator::install(&cluster, &[]);
     deploy(&cluster, "iris", &service("iris", "", ""));
     assert!(cluster.get("ingress", "iris")["spec"]["ingressClassName"].is_null());
 
     configure(&cluster, "ingress", r#"{"ingressDomain": "models.test"}"#);
-    await_field(&cluster, "isvc/iris", "/status/url", "http://iris-default.models.test");
+    await_field(
+        &cluster,
+        "isvc/iris",
+        "/status/url",
+        "http://iris-default.models.test",
+    );
 
     let passes = operator.settle();
     configure(&cluster, "logger", r#"{"defaultUrl": "http://elsewhere"}"#);
     assert_eq!(operator.settle(), passes);
     configure(&cluster, "ingress", r#"{"ingressDomain": "#);
-    operator.process.wait_for_log("the key `ingress` is invalid");
+    operator
+        .process
+        .wait_for_log("the key `ingress` is invalid");
     assert_eq!(operator.metric("salver_config_errors"), 1);
-    await_condition(&cluster, "iris", "ConfigurationValid", "False", "its last valid value holds");
+    await_condition(
+        &cluster,
+        "iris",
+        "ConfigurationValid",
+        "False",
+        "its last valid value holds",
+    );
     deploy(&cluster, "rose", &service("rose", "", ""));
-    assert_eq!(cluster.get("isvc", "rose")["status"]["url"], "http://rose-default.models.test");
+    assert_eq!(
+        cluster.get("isvc", "rose")["status"]["url"],
+        "http://rose-default.models.test"
+    );
 }
 
 #[test]
 fn the_operator_never_overwrites_an_edited_runtime_or_configuration() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let operator = Operator::install(&cluster, &[]);
     patch(
         &cluster,
@@ -92,19 +134,37 @@ fn the_operator_never_overwrites_an_edited_runtime_or_configuration() {
 
 #[test]
 fn the_ca_bundle_follows_its_source_into_a_services_namespace() {
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     let _operator = Operator::install(&cluster, &[]);
     let bundle = |text| {
         format!(
-            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: ca, namespace: kserve}}, data: {{cabundle.crt: {text}}}}}"
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: ca, namespace: kserve}}, data: \
+             {{cabundle.crt: {text}}}}}"
         )
     };
-    configure(&cluster, "storageInitializer", r#"{"caBundleConfigMapName": "ca"}"#);
+    configure(
+        &cluster,
+        "storageInitializer",
+        r#"{"caBundleConfigMapName": "ca"}"#,
+    );
     cluster.apply(&service("iris", "", ""));
-    await_condition(&cluster, "iris", "Ready", "False", "caBundleConfigMapName needs a ConfigMap \"ca\"");
+    await_condition(
+        &cluster,
+        "iris",
+        "Ready",
+        "False",
+        "caBundleConfigMapName needs a ConfigMap \"ca\"",
+    );
     for text in ["first", "second"] {
         cluster.apply(&bundle(text));
-        await_field(&cluster, "configmap/global-ca-bundle", "/data/cabundle.crt", text);
+        await_field(
+            &cluster,
+            "configmap/global-ca-bundle",
+            "/data/cabundle.crt",
+            text,
+        );
     }
     cluster.kubectl(&["delete", "isvc/iris"]);
     assert!(cluster.get("configmap", "global-ca-bundle")["metadata"]["ownerReferences"].is_null());

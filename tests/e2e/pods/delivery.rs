@@ -12,12 +12,24 @@ use crate::support::{Cluster, Minio, Request, Run, Runtime, SALVER, ensure, even
 
 #[test]
 fn many_models_share_a_server_and_a_cached_one_needs_no_store() {
-    let Some(cluster) = Cluster::with_node() else { return };
-    let (Some(()), Some(minio)) = (cluster.load_runtime(Runtime::MlServer), cluster.start_minio()) else { return };
+    let Some(cluster) = Cluster::with_node() else {
+        return;
+    };
+    let (Some(()), Some(minio)) = (
+        cluster.load_runtime(Runtime::MlServer),
+        cluster.start_minio(),
+    ) else {
+        return;
+    };
     cluster.load_salver();
     cluster.command(SALVER).arg("install").run();
     cluster.kubectl(&["create", "namespace", "jobs"]);
-    cluster.kubectl(&["label", "namespace", "jobs", "pod-security.kubernetes.io/enforce=restricted"]);
+    cluster.kubectl(&[
+        "label",
+        "namespace",
+        "jobs",
+        "pod-security.kubernetes.io/enforce=restricted",
+    ]);
     for namespace in ["default", "jobs"] {
         grant_access(&cluster, namespace, &minio);
     }
@@ -25,7 +37,10 @@ fn many_models_share_a_server_and_a_cached_one_needs_no_store() {
     let settings = cluster.folder("model").join("model-settings.json");
     fs::write(&settings, "{}").unwrap();
     for folder in ["cached", "one", "two"] {
-        minio.put(&format!("{folder}/model.joblib"), &repo("examples/iris/model.joblib"));
+        minio.put(
+            &format!("{folder}/model.joblib"),
+            &repo("examples/iris/model.joblib"),
+        );
     }
     for folder in ["one", "two"] {
         minio.put(&format!("{folder}/model-settings.json"), &settings);
@@ -34,8 +49,17 @@ fn many_models_share_a_server_and_a_cached_one_needs_no_store() {
     many_models(&cluster);
     cache(&cluster, minio);
     await_gone(&cluster, "tm/two");
-    let logs = cluster.kubectl(&["logs", "-n", "kserve", "-lapp.kubernetes.io/name=salver-operator", "--tail=-1"]);
-    assert!(!logs.contains("forbidden") && !logs.contains(Minio::SECRET_KEY), "{logs}");
+    let logs = cluster.kubectl(&[
+        "logs",
+        "-n",
+        "kserve",
+        "-lapp.kubernetes.io/name=salver-operator",
+        "--tail=-1",
+    ]);
+    assert!(
+        !logs.contains("forbidden") && !logs.contains(Minio::SECRET_KEY),
+        "{logs}"
+    );
 }
 
 fn many_models(cluster: &Cluster) {
@@ -46,8 +70,15 @@ fn many_models(cluster: &Cluster) {
     let await_answer = |model: &str, wanted: u16| {
         eventually(&format!("{model} to answer {wanted}"), || {
             // The kubelet refreshes a ConfigMap's files once a minute, or when the pod changes.
-            cluster.try_kubectl(&["annotate", "pods", "-lcomponent=predictor", "--overwrite", &nudge()])?;
-            classify(cluster, "many", model).and_then(|(status, _)| ensure(status == wanted, status))
+            cluster.try_kubectl(&[
+                "annotate",
+                "pods",
+                "-lcomponent=predictor",
+                "--overwrite",
+                &nudge(),
+            ])?;
+            classify(cluster, "many", model)
+                .and_then(|(status, _)| ensure(status == wanted, status))
         });
     };
     for model in ["one", "two"] {
@@ -55,12 +86,21 @@ fn many_models(cluster: &Cluster) {
         assert_eq!(classify(cluster, "many", model), Ok((200, json!([1, 0]))));
     }
     await_condition(cluster, "tm/one", "Ready", "True", "");
-    let failure =
-        await_condition(cluster, "tm/absent", "Ready", "False", "cannot download the model: s3://models/absent");
+    let failure = await_condition(
+        cluster,
+        "tm/absent",
+        "Ready",
+        "False",
+        "cannot download the model: s3://models/absent",
+    );
     assert_eq!(failure["reason"], "LoadFailed");
 
     cluster.kubectl(&["delete", "tm/one"]);
-    patch(cluster, "tm/absent", json!({"spec": {"model": {"storageUri": "s3://models/two"}}}));
+    patch(
+        cluster,
+        "tm/absent",
+        json!({"spec": {"model": {"storageUri": "s3://models/two"}}}),
+    );
     await_answer("absent", 200);
     await_condition(cluster, "tm/absent", "Ready", "True", "");
     await_answer("one", 404);
@@ -75,11 +115,18 @@ fn many_models(cluster: &Cluster) {
 
 fn cache(cluster: &Cluster, minio: Minio) {
     let disk = cluster.folder("disk");
-    configure(cluster, "localModel", r#"{"enabled": true, "jobNamespace": "jobs", "reconcilationFrequencyInSecs": 2}"#);
-    cluster.apply(&node_group("all", "kubernetes.io/hostname", disk.to_str().unwrap()));
+    configure(
+        cluster,
+        "localModel",
+        r#"{"enabled": true, "jobNamespace": "jobs", "reconcilationFrequencyInSecs": 2}"#,
+    );
+    cluster.apply(&node_group(
+        "all",
+        "kubernetes.io/hostname",
+        disk.to_str().unwrap(),
+    ));
     let cache = |kind: &str, name: &str, uri: &str, account: &str| {
-        let spec =
-            json!({"sourceModelUri": uri, "modelSize": "1Mi", "nodeGroups": ["all"], "serviceAccountName": account});
+        let spec = json!({"sourceModelUri": uri, "modelSize": "1Mi", "nodeGroups": ["all"], "serviceAccountName": account});
         cluster.apply(&alpha(kind, name, spec));
     };
     let await_copy = |cache: &str| await_field(cluster, cache, "/status/copies/available", 1);
@@ -90,42 +137,95 @@ fn cache(cluster: &Cluster, minio: Minio) {
         salver_plan::digest(uri)
     });
     await_made(cluster, "jobs", &[]);
-    let made = cluster.kubectl(&["get", "events", "-n", "jobs", "--field-selector=reason=SuccessfulCreate", "-oname"]);
+    let made = cluster.kubectl(&[
+        "get",
+        "events",
+        "-n",
+        "jobs",
+        "--field-selector=reason=SuccessfulCreate",
+        "-oname",
+    ]);
     assert_eq!(made.lines().count(), 2, "one download for each cache");
 
-    let published = disk.join("claims").join(&other).join("models").join(&other).join("model.joblib");
+    let published = disk
+        .join("claims")
+        .join(&other)
+        .join("models")
+        .join(&other)
+        .join("model.joblib");
     eventually("it to be immutable", || {
-        ensure(published.exists() && File::options().append(true).open(&published).is_err(), "it is not")
+        ensure(
+            published.exists() && File::options().append(true).open(&published).is_err(),
+            "it is not",
+        )
     });
     // In one step for each, as the agent would seal them again.
     fs::rename(disk.join("models"), disk.join("lost-models")).unwrap();
     fs::rename(disk.join("claims"), disk.join("lost-claims")).unwrap();
-    eventually("a vanished model to return", || ensure(published.exists(), "it is absent"));
+    eventually("a vanished model to return", || {
+        ensure(published.exists(), "it is absent")
+    });
     await_entries(&disk.join("claims"), 2);
 
     // Only the job namespace has this account, so the download fails, and the service's pod waits.
     cluster.kubectl(&["create", "serviceaccount", "-n", "jobs", "theirs"]);
-    cache("LocalModelNamespaceCache", "own", "s3://models/cached", "theirs");
-    await_field(cluster, "localmodelnamespacecache/own", "/status/copies/failed", 1);
+    cache(
+        "LocalModelNamespaceCache",
+        "own",
+        "s3://models/cached",
+        "theirs",
+    );
+    await_field(
+        cluster,
+        "localmodelnamespacecache/own",
+        "/status/copies/failed",
+        1,
+    );
     apply_service(cluster, "iris", Some("s3://models/cached"));
     eventually("the pod to wait for its volume", || {
-        let said = cluster.try_kubectl(&["get", "events", "--field-selector=reason=FailedMount"])?;
+        let said =
+            cluster.try_kubectl(&["get", "events", "--field-selector=reason=FailedMount"])?;
         ensure(said.contains("own-all-default"), said)
     });
-    cache("LocalModelNamespaceCache", "own", "s3://models/cached", "models");
+    cache(
+        "LocalModelNamespaceCache",
+        "own",
+        "s3://models/cached",
+        "models",
+    );
     wait_until_ready(cluster, "iris");
     let restarts = "-ojsonpath={.items[*].status.containerStatuses[0].restartCount}";
-    assert_eq!(cluster.kubectl(&["get", "pods", "-lserving.kserve.io/inferenceservice=iris", restarts]).trim(), "0");
-    assert_eq!(look_as_root(cluster, "own-all").trim(), format!("./models/{cached}/model.joblib"));
+    assert_eq!(
+        cluster
+            .kubectl(&[
+                "get",
+                "pods",
+                "-lserving.kserve.io/inferenceservice=iris",
+                restarts
+            ])
+            .trim(),
+        "0"
+    );
+    assert_eq!(
+        look_as_root(cluster, "own-all").trim(),
+        format!("./models/{cached}/model.joblib")
+    );
     cluster.kubectl(&["delete", "isvc/iris"]);
-    eventually("the cache to be unused", || cluster.try_kubectl(&["delete", "localmodelnamespacecache/own"]));
+    eventually("the cache to be unused", || {
+        cluster.try_kubectl(&["delete", "localmodelnamespacecache/own"])
+    });
 
     drop(minio);
     serve(cluster, "iris", Some("s3://models/cached"));
-    assert_eq!(eventually("a prediction", || classify(cluster, "iris", "iris")), (200, json!([1, 0])));
+    assert_eq!(
+        eventually("a prediction", || classify(cluster, "iris", "iris")),
+        (200, json!([1, 0]))
+    );
 
     cluster.kubectl(&["delete", "isvc/iris"]);
-    eventually("the cache to be unused", || cluster.try_kubectl(&["delete", "localmodelcache/cached"]));
+    eventually("the cache to be unused", || {
+        cluster.try_kubectl(&["delete", "localmodelcache/cached"])
+    });
     await_entries(&disk.join("models"), 1);
     await_entries(&disk.join("claims"), 1);
     assert!(published.exists());
@@ -138,7 +238,8 @@ fn cache(cluster: &Cluster, minio: Minio) {
     await_made(cluster, "localmodelnodes,daemonsets,jobs,pv,pvc", &[]);
 }
 
-/// The files that a tenant's own pod finds in a claim that it mounts writable, and each change that it could make.
+/// The files that a tenant's own pod finds in a claim that it mounts writable, and each change that
+/// it could make.
 fn look_as_root(cluster: &Cluster, claim: &str) -> String {
     const SCRIPT: &str = "
 import os
@@ -152,14 +253,19 @@ for folder, _, files in os.walk('.'):
             print('wrote', path)
         except OSError:
             pass";
-    let server = cluster.get("deployment", "iris-predictor")["spec"]["template"]["spec"]["containers"][0].take();
+    let server =
+        cluster.get("deployment", "iris-predictor")["spec"]["template"]["spec"]["containers"][0]
+            .take();
     let container = json!({
         "name": "own", "image": server["image"], "command": ["python", "-c", SCRIPT], "workingDir": "/claim",
         "securityContext": {"runAsUser": 0}, "volumeMounts": [{"name": "claim", "mountPath": "/claim"}],
     });
     let volume = json!({"name": "claim", "persistentVolumeClaim": {"claimName": claim}});
     let spec = json!({"restartPolicy": "Never", "containers": [container], "volumes": [volume]});
-    cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "own"}, "spec": spec}).to_string());
+    cluster.apply(
+        &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "own"}, "spec": spec})
+            .to_string(),
+    );
     await_field(cluster, "pod/own", "/status/phase", "Succeeded");
     let found = cluster.kubectl(&["logs", "own"]);
     cluster.kubectl(&["delete", "pod/own"]);
@@ -172,26 +278,34 @@ fn serve(cluster: &Cluster, name: &str, uri: Option<&str>) {
 }
 
 fn apply_service(cluster: &Cluster, name: &str, uri: Option<&str>) {
-    let model =
-        json!({"modelFormat": {"name": "sklearn"}, "protocolVersion": "v2", "storageUri": uri, "resources": small()});
-    let spec =
-        json!({"predictor": {"serviceAccountName": "models", "terminationGracePeriodSeconds": 1, "model": model}});
+    let model = json!({"modelFormat": {"name": "sklearn"}, "protocolVersion": "v2", "storageUri": uri, "resources": small()});
+    let spec = json!({"predictor": {"serviceAccountName": "models", "terminationGracePeriodSeconds": 1, "model": model}});
     let manifest = json!({"apiVersion": "serving.kserve.io/v1beta1", "kind": "InferenceService", "metadata": {"name": name}, "spec": spec});
     cluster.apply(&manifest.to_string());
 }
 
 fn url(cluster: &Cluster, service: &str, path: &str) -> String {
     let service = cluster.get("service", &format!("{service}-predictor"));
-    format!("http://{}/v2/{path}", service["spec"]["clusterIP"].as_str().unwrap())
+    format!(
+        "http://{}/v2/{path}",
+        service["spec"]["clusterIP"].as_str().unwrap()
+    )
 }
 
 /// The status of the answer, and the classes in it.
 fn classify(cluster: &Cluster, service: &str, model: &str) -> Result<(u16, Value), String> {
-    let rows =
-        json!({"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]});
-    let request = Request::post(url(cluster, service, &format!("models/{model}/infer")), json!({"inputs": [rows]}));
+    let rows = json!({"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]});
+    let request = Request::post(
+        url(cluster, service, &format!("models/{model}/infer")),
+        json!({"inputs": [rows]}),
+    );
     let answer = request.send_in(cluster)?;
-    Ok((answer.status, answer.json().map_or(Value::Null, |body| body["outputs"][0]["data"].clone())))
+    Ok((
+        answer.status,
+        answer
+            .json()
+            .map_or(Value::Null, |body| body["outputs"][0]["data"].clone()),
+    ))
 }
 
 fn nudge() -> String {
@@ -201,7 +315,11 @@ fn nudge() -> String {
 #[track_caller]
 fn await_entries(folder: &Path, count: usize) {
     eventually("the disk to be freed", || {
-        let entries: Vec<_> = fs::read_dir(folder).unwrap().flatten().map(|entry| entry.file_name()).collect();
+        let entries: Vec<_> = fs::read_dir(folder)
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect();
         ensure(entries.len() == count, format!("{entries:?}"))
     });
 }

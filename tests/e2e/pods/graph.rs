@@ -17,13 +17,31 @@ spec:
 ",
     );
     await_condition(cluster, "ig/twice", "Ready", "True", "");
-    let url = format!("http://{}", cluster.get("service", "twice")["spec"]["clusterIP"].as_str().unwrap());
+    let url = format!(
+        "http://{}",
+        cluster.get("service", "twice")["spec"]["clusterIP"]
+            .as_str()
+            .unwrap()
+    );
     let row = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 4], "data": [6.8, 2.8, 4.8, 1.4]}]});
-    let answer = eventually("an answer", || Request::post(&url, &row).send_in(cluster)?.json());
-    assert_eq!(["a", "b"].map(|step| &answer[step]["outputs"][0]["data"]), [&json!([1]); 2]);
-    let gateway = cluster.kubectl(&["get", "-nkserve", "service/salver-gateway", "-ojsonpath={.spec.clusterIP}"]);
+    let answer = eventually("an answer", || {
+        Request::post(&url, &row).send_in(cluster)?.json()
+    });
+    assert_eq!(
+        ["a", "b"].map(|step| &answer[step]["outputs"][0]["data"]),
+        [&json!([1]); 2]
+    );
+    let gateway = cluster.kubectl(&[
+        "get",
+        "-nkserve",
+        "service/salver-gateway",
+        "-ojsonpath={.spec.clusterIP}",
+    ]);
     let by_path = Request::post(format!("http://{gateway}/default/twice"), &row);
-    assert_eq!(eventually("an answer", || by_path.send_in(cluster)?.json())["a"]["outputs"], answer["a"]["outputs"]);
+    assert_eq!(
+        eventually("an answer", || by_path.send_in(cluster)?.json())["a"]["outputs"],
+        answer["a"]["outputs"]
+    );
     cluster.kubectl(&["delete", "ig/twice"]);
     await_gone(cluster, "deployment/twice");
 }

@@ -8,19 +8,35 @@ use crate::support::{Cluster, Run, Runtime, SALVER, ensure, eventually, repo};
 
 #[test]
 fn a_model_in_s3_is_served_updated_and_deleted() {
-    let Some(cluster) = Cluster::with_node() else { return };
-    let Some(()) = cluster.load_runtime(Runtime::MlServer) else { return };
-    let (Some(minio), Some(traefik)) = (cluster.start_minio(), cluster.start_traefik()) else { return };
+    let Some(cluster) = Cluster::with_node() else {
+        return;
+    };
+    let Some(()) = cluster.load_runtime(Runtime::MlServer) else {
+        return;
+    };
+    let (Some(minio), Some(traefik)) = (cluster.start_minio(), cluster.start_traefik()) else {
+        return;
+    };
 
-    let error = cluster.command(SALVER).arg("install").try_run().expect_err("the node does not have the image yet");
-    assert!(error.contains("cannot pull the image localhost/salver"), "{error}");
+    let error = cluster
+        .command(SALVER)
+        .arg("install")
+        .try_run()
+        .expect_err("the node does not have the image yet");
+    assert!(
+        error.contains("cannot pull the image localhost/salver"),
+        "{error}"
+    );
     cluster.load_salver();
 
     cluster.command(SALVER).arg("install").run();
 
     grant_access(&cluster, "default", &minio);
     for folder in ["first", "second"] {
-        minio.put(&format!("{folder}/model.joblib"), &repo("examples/iris/model.joblib"));
+        minio.put(
+            &format!("{folder}/model.joblib"),
+            &repo("examples/iris/model.joblib"),
+        );
     }
     let service = |name: &str, predictor| {
         let manifest = json!({"apiVersion": "serving.kserve.io/v1beta1", "kind": "InferenceService", "metadata": {"name": name}, "spec": {"predictor": predictor}});
@@ -35,12 +51,21 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
     let status = &cluster.get("isvc", "iris")["status"];
     assert_eq!(
         (&status["url"], &status["clusterServingRuntimeName"]),
-        (&json!("http://iris-default.example.com"), &json!("kserve-mlserver"))
+        (
+            &json!("http://iris-default.example.com"),
+            &json!("kserve-mlserver")
+        )
     );
     let classify = || {
         let rows = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]}]});
-        post(&cluster, &traefik, "iris-default.example.com", "/v2/models/iris/infer", rows)
-            .map(|answer| answer["outputs"][0]["data"].clone())
+        post(
+            &cluster,
+            &traefik,
+            "iris-default.example.com",
+            "/v2/models/iris/infer",
+            rows,
+        )
+        .map(|answer| answer["outputs"][0]["data"].clone())
     };
     assert_eq!(eventually("a prediction", classify), json!([1, 0]));
 
@@ -54,14 +79,35 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
             "-ojsonpath={.items[*].spec.initContainers[0].args[0]}",
         ])
     };
-    patch(&cluster, "isvc/iris", json!({"spec": {"predictor": from("s3://models/second")}}));
-    eventually("the new model alone", || ensure(pulled() == "s3://models/second", pulled()));
+    patch(
+        &cluster,
+        "isvc/iris",
+        json!({"spec": {"predictor": from("s3://models/second")}}),
+    );
+    eventually("the new model alone", || {
+        ensure(pulled() == "s3://models/second", pulled())
+    });
     await_condition(&cluster, "iris", "LatestDeploymentReady", "True", "");
     assert_eq!(eventually("a prediction", classify), json!([1, 0]));
 
-    patch(&cluster, "isvc/iris", json!({"spec": {"predictor": from("s3://models/wrong")}}));
-    await_condition(&cluster, "iris", "LatestDeploymentReady", "False", "s3://models/wrong");
-    await_field(&cluster, "isvc/iris", "/status/modelStatus/transitionStatus", "BlockedByFailedLoad");
+    patch(
+        &cluster,
+        "isvc/iris",
+        json!({"spec": {"predictor": from("s3://models/wrong")}}),
+    );
+    await_condition(
+        &cluster,
+        "iris",
+        "LatestDeploymentReady",
+        "False",
+        "s3://models/wrong",
+    );
+    await_field(
+        &cluster,
+        "isvc/iris",
+        "/status/modelStatus/transitionStatus",
+        "BlockedByFailedLoad",
+    );
     await_condition(&cluster, "iris", "Ready", "True", "");
     assert_eq!(classify(), Ok(json!([1, 0])), "the old pod answers");
 
@@ -69,7 +115,10 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
     let container = |image: &str| json!({"containers": [{"image": image, "command": ["sh", "-c", "exit 3"], "resources": small()}]});
     service("crash", container("docker.io/seldonio/mlserver:1.7.1"));
     service("imageless", container("localhost/absent:1"));
-    service("unknown", json!({"model": {"modelFormat": {"name": "sklearn"}, "runtime": "absent"}}));
+    service(
+        "unknown",
+        json!({"model": {"modelFormat": {"name": "sklearn"}, "runtime": "absent"}}),
+    );
     await_condition(
         &cluster,
         "lost",
@@ -91,7 +140,13 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
         "False",
         "the image localhost/absent:1 of container kserve-container cannot be pulled",
     );
-    await_condition(&cluster, "unknown", "Ready", "False", "no ServingRuntime \"absent\"");
+    await_condition(
+        &cluster,
+        "unknown",
+        "Ready",
+        "False",
+        "no ServingRuntime \"absent\"",
+    );
 
     cluster.kubectl(&["delete", "isvc", "--all"]);
     eventually("everything to go", || {
@@ -103,6 +158,15 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
         ])?;
         ensure(left.is_empty(), left)
     });
-    let logs = cluster.kubectl(&["logs", "-n", "kserve", "-lapp.kubernetes.io/name=salver-operator", "--tail=-1"]);
-    assert!(logs.contains("Created Deployment") && !logs.contains("forbidden"), "{logs}");
+    let logs = cluster.kubectl(&[
+        "logs",
+        "-n",
+        "kserve",
+        "-lapp.kubernetes.io/name=salver-operator",
+        "--tail=-1",
+    ]);
+    assert!(
+        logs.contains("Created Deployment") && !logs.contains("forbidden"),
+        "{logs}"
+    );
 }

@@ -20,14 +20,30 @@ class Sink(http.server.BaseHTTPRequestHandler):
 http.server.ThreadingHTTPServer((sys.argv[1], int(sys.argv[2])), Sink).serve_forever()";
 
 /// Gives the service `math`, which doubles numbers, a logger and a batcher.
-pub fn log_and_batch(cluster: &Cluster, python: &Path, ask: impl Fn(Value) -> Result<Value, String> + Sync) {
+pub fn log_and_batch(
+    cluster: &Cluster,
+    python: &Path,
+    ask: impl Fn(Value) -> Result<Value, String> + Sync,
+) {
     let (address, port) = (cluster.address(), free_port().to_string());
-    let mut sink = Background::start("sink", cluster.command(python).args(["-c", SINK, &address, &port]));
+    let mut sink = Background::start(
+        "sink",
+        cluster.command(python).args(["-c", SINK, &address, &port]),
+    );
     let logger = json!({"mode": "all", "url": format!("http://{address}:{port}")});
     let batcher = json!({"maxBatchSize": 3, "maxLatency": 3_600_000});
-    patch(cluster, "isvc/math", json!({"spec": {"predictor": {"logger": logger, "batcher": batcher}}}));
+    patch(
+        cluster,
+        "isvc/math",
+        json!({"spec": {"predictor": {"logger": logger, "batcher": batcher}}}),
+    );
     let pod = eventually("the new pod alone", || {
-        let pods = cluster.kubectl(&["get", "pods", "-lserving.kserve.io/inferenceservice=math", "-ojson"]);
+        let pods = cluster.kubectl(&[
+            "get",
+            "pods",
+            "-lserving.kserve.io/inferenceservice=math",
+            "-ojson",
+        ]);
         let pods = serde_json::from_str::<Value>(&pods).unwrap()["items"].take();
         let is_alone = pods[1].is_null() && pods[0]["spec"]["containers"][1]["name"] == "agent";
         ensure(is_alone, &pods).map(|()| pods[0]["status"]["podIP"].as_str().unwrap().to_owned())
@@ -41,10 +57,22 @@ pub fn log_and_batch(cluster: &Cluster, python: &Path, ask: impl Fn(Value) -> Re
         });
         callers.map(|caller| caller.join().unwrap())
     });
-    assert_eq!([&one["predictions"], &two["predictions"]], [&json!([2]), &json!([4, 6])]);
+    assert_eq!(
+        [&one["predictions"], &two["predictions"]],
+        [&json!([2]), &json!([4, 6])]
+    );
     assert_eq!(one["batchId"].as_str().unwrap(), two["batchId"]);
     sink.wait_for_log("inference.request math predictor {'instances': [2, 3]}");
-    assert!(sink.wait_for_log("'predictions': [4, 6]").contains("inference.response math predictor"));
-    let metrics = Request::get(format!("http://{pod}:9084/metrics")).send_in(cluster).unwrap().body;
-    assert!(metrics.contains("salver_agent_batches_total 2\n"), "{metrics}");
+    assert!(
+        sink.wait_for_log("'predictions': [4, 6]")
+            .contains("inference.response math predictor")
+    );
+    let metrics = Request::get(format!("http://{pod}:9084/metrics"))
+        .send_in(cluster)
+        .unwrap()
+        .body;
+    assert!(
+        metrics.contains("salver_agent_batches_total 2\n"),
+        "{metrics}"
+    );
 }

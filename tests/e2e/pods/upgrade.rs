@@ -1,4 +1,5 @@
-//! `salver install` over the last release, while iris answers from real pods and a canary is under way.
+//! `salver install` over the last release, while iris answers from real pods and a canary is under
+//! way.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -8,47 +9,82 @@ use serde_json::{Value, json};
 
 use super::{grant_access, small, wait_until_ready};
 use crate::operator::{await_condition, await_field};
-use crate::support::{Cluster, Request, Run, Runtime, SALVER, ensure, eventually, previous_release, repo};
+use crate::support::{
+    Cluster, Request, Run, Runtime, SALVER, ensure, eventually, previous_release, repo,
+};
 
 fn iris(folder: &str) -> String {
     let uri = format!("s3://models/{folder}");
-    let model =
-        json!({"modelFormat": {"name": "sklearn"}, "protocolVersion": "v2", "storageUri": uri, "resources": small()});
-    let predictor = json!({"serviceAccountName": "models", "canaryTrafficPercent": 50, "model": model});
+    let model = json!({"modelFormat": {"name": "sklearn"}, "protocolVersion": "v2", "storageUri": uri, "resources": small()});
+    let predictor =
+        json!({"serviceAccountName": "models", "canaryTrafficPercent": 50, "model": model});
     let metadata = json!({"name": "iris", "labels": {"helm.sh/chart": "models-1"}});
     json!({"apiVersion": "serving.kserve.io/v1beta1", "kind": "InferenceService", "metadata": metadata, "spec": {"predictor": predictor}}).to_string()
 }
 
 #[test]
 fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
-    let (Some(released), Some(cluster)) = (previous_release(), Cluster::with_node()) else { return };
-    let (Some(()), Some(minio)) = (cluster.load_runtime(Runtime::MlServer), cluster.start_minio()) else { return };
+    let (Some(released), Some(cluster)) = (previous_release(), Cluster::with_node()) else {
+        return;
+    };
+    let (Some(()), Some(minio)) = (
+        cluster.load_runtime(Runtime::MlServer),
+        cluster.start_minio(),
+    ) else {
+        return;
+    };
     cluster.load_binary(Path::new(&released), "localhost/salver:released");
     cluster.load_salver();
-    cluster.command(&released).args(["install", "--image=localhost/salver:released"]).run();
+    cluster
+        .command(&released)
+        .args(["install", "--image=localhost/salver:released"])
+        .run();
     grant_access(&cluster, "default", &minio);
     for folder in ["one", "two"] {
-        minio.put(&format!("{folder}/model.joblib"), &repo("examples/iris/model.joblib"));
+        minio.put(
+            &format!("{folder}/model.joblib"),
+            &repo("examples/iris/model.joblib"),
+        );
     }
     cluster.apply(&iris("one"));
     wait_until_ready(&cluster, "iris");
     cluster.apply(&iris("two"));
-    await_field(&cluster, "deployment/iris-predictor-next", "/status/readyReplicas", 1);
+    await_field(
+        &cluster,
+        "deployment/iris-predictor-next",
+        "/status/readyReplicas",
+        1,
+    );
     let address = cluster.get("service", "iris-predictor")["spec"]["clusterIP"].take();
     let predict = || {
         let row = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 4], "data": [6.8, 2.8, 4.8, 1.4]}]});
-        let request = Request::post(format!("http://{}/v2/models/iris/infer", address.as_str().unwrap()), row);
+        let request = Request::post(
+            format!("http://{}/v2/models/iris/infer", address.as_str().unwrap()),
+            row,
+        );
         let answer: Value = request.send_in(&cluster)?.json()?;
         ensure(answer["outputs"][0]["data"] == json!([1]), answer)
     };
     eventually("a prediction", predict);
-    let pods = || cluster.kubectl(&["get", "pods", "-ojsonpath={..metadata.uid} {..restartCount}"]);
-    let (before, traffic) =
-        (pods(), cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"].take());
+    let pods = || {
+        cluster.kubectl(&[
+            "get",
+            "pods",
+            "-ojsonpath={..metadata.uid} {..restartCount}",
+        ])
+    };
+    let (before, traffic) = (
+        pods(),
+        cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"].take(),
+    );
 
     let is_upgraded = || {
-        let images =
-            cluster.try_kubectl(&["get", "pods", "-nkserve", "-ojsonpath={.items[*].spec.containers[0].image}"])?;
+        let images = cluster.try_kubectl(&[
+            "get",
+            "pods",
+            "-nkserve",
+            "-ojsonpath={.items[*].spec.containers[0].image}",
+        ])?;
         ensure(!images.contains("released"), images)
     };
     let failures = thread::scope(|scope| {
@@ -58,7 +94,8 @@ fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
         });
         let mut failures = BTreeSet::new();
         while !upgrade.is_finished() {
-            let admit = cluster.try_kubectl(&["annotate", "isvc/iris", "probe=yes", "--dry-run=server"]);
+            let admit =
+                cluster.try_kubectl(&["annotate", "isvc/iris", "probe=yes", "--dry-run=server"]);
             failures.extend(predict().err().into_iter().chain(admit.err()));
         }
         failures
@@ -68,13 +105,24 @@ fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
     let pending = "/metadata/annotations/salver.dev~1template";
     eventually("the new leader's pass", || {
         let next = cluster.try_get("deployment", "iris-predictor-next")?;
-        ensure(next.pointer(pending).is_some_and(|record| record.to_string().contains("pending")), "none")
+        ensure(
+            next.pointer(pending)
+                .is_some_and(|record| record.to_string().contains("pending")),
+            "none",
+        )
     });
     await_condition(&cluster, "iris", "Ready", "True", "");
     assert_eq!(pods(), before);
-    assert_eq!(cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"], traffic);
+    assert_eq!(
+        cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"],
+        traffic
+    );
     eventually("a token in each webhook's path", || {
-        let paths = cluster.kubectl(&["get", "mutatingwebhookconfigurations", "-ojsonpath={..service.path}"]);
+        let paths = cluster.kubectl(&[
+            "get",
+            "mutatingwebhookconfigurations",
+            "-ojsonpath={..service.path}",
+        ]);
         ensure(paths.split(' ').all(|path| path.len() > 32), paths)
     });
     predict().unwrap();

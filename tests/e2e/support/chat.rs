@@ -15,12 +15,27 @@ pub fn chat_cache() -> Option<PathBuf> {
     Some(provided("SALVER_TEST_CACHE")?.join("chat"))
 }
 
-/// Has `python` stream an answer from `url`, and checks it. Returns the names in the answer, and those listed.
+/// Has `python` stream an answer from `url`, and checks it. Returns the names in the answer, and
+/// those listed.
 #[track_caller]
 pub fn stream_an_answer(python: &mut Command, url: &str, model: &str) -> (Value, Value) {
-    let mut seen: Value =
-        serde_json::from_str(&python.arg(repo("tests/e2e/chat.py")).args([url, model]).run()).unwrap();
-    let tokens = Vec::from_iter(seen["tokens"].as_array().unwrap().iter().filter_map(Value::as_str));
-    assert!(tokens.len() > 2 && tokens.concat().contains("Paris"), "{seen}");
+    let mut seen: Value = serde_json::from_str(
+        &python
+            .arg(repo("tests/e2e/chat.py"))
+            .args([url, model])
+            .run(),
+    )
+    .unwrap();
+    let tokens = Vec::from_iter(
+        seen["tokens"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(Value::as_str),
+    );
+    assert!(
+        tokens.len() > 2 && tokens.concat().contains("Paris"),
+        "{seen}"
+    );
     (seen["models"].take(), seen["listed"].take())
 }

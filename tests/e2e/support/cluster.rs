@@ -36,12 +36,22 @@ impl Cluster {
 
     /// Starts one with any options of `testcluster up`.
     pub fn up(options: &[&str]) -> Option<Self> {
-        if let Err(reason) = Command::new(repo("tests/testcluster")).arg("check").args(options).try_run() {
+        if let Err(reason) = Command::new(repo("tests/testcluster"))
+            .arg("check")
+            .args(options)
+            .try_run()
+        {
             return leave_out(reason.trim().trim_start_matches("testcluster: "));
         }
         // Not $TMPDIR, which can be too long for the kubelet's sockets.
-        let cluster = Self { dir: TempDir::with_prefix_in("salver-", "/tmp").unwrap() };
-        cluster.script("up").args(options).args(["--owner", &std::process::id().to_string()]).run();
+        let cluster = Self {
+            dir: TempDir::with_prefix_in("salver-", "/tmp").unwrap(),
+        };
+        cluster
+            .script("up")
+            .args(options)
+            .args(["--owner", &std::process::id().to_string()])
+            .run();
         Some(cluster)
     }
 
@@ -64,7 +74,10 @@ impl Cluster {
 
     /// The IP at which the API server and pods reach a server that [`Self::command`] started.
     pub fn address(&self) -> String {
-        fs::read_to_string(self.dir.path().join("address")).unwrap().trim().to_owned()
+        fs::read_to_string(self.dir.path().join("address"))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     /// A command that runs on the cluster's network, with `KUBECONFIG` set to an administrator's.
@@ -90,7 +103,10 @@ impl Cluster {
     }
 
     pub fn try_apply(&self, yaml: &str) -> Result<String, String> {
-        self.command("kubectl").args(["apply", "--filename=-"]).input(yaml).try_run()
+        self.command("kubectl")
+            .args(["apply", "--filename=-"])
+            .input(yaml)
+            .try_run()
     }
 
     /// An object of the default namespace, which must exist.
@@ -104,7 +120,8 @@ impl Cluster {
         Ok(serde_json::from_str(&json).unwrap())
     }
 
-    /// Installs other projects' CRDs: the files of `$SALVER_ADDON_CRDS` whose names start with `prefix`.
+    /// Installs other projects' CRDs: the files of `$SALVER_ADDON_CRDS` whose names start with
+    /// `prefix`.
     #[must_use]
     pub fn install_crds(&self, prefix: &str) -> Option<()> {
         let files: Vec<_> = fs::read_dir(provided("SALVER_ADDON_CRDS")?)
@@ -116,31 +133,66 @@ impl Cluster {
         if files.is_empty() {
             return leave_out(&format!("SALVER_ADDON_CRDS has no {prefix}* file"));
         }
-        self.command("kubectl").args(["apply", "--server-side"]).args(&files).run();
+        self.command("kubectl")
+            .args(["apply", "--server-side"])
+            .args(&files)
+            .run();
         super::eventually("the CRDs to be served", || {
-            self.try_kubectl(&["wait", "--for=condition=Established", "--timeout=5s", "crd", "--all"])
+            self.try_kubectl(&[
+                "wait",
+                "--for=condition=Established",
+                "--timeout=5s",
+                "crd",
+                "--all",
+            ])
         });
         Some(())
     }
 
     fn show_state(&self) {
-        let show = |title: &str, text: &str, lines| eprintln!("--- {title} ---\n{}", tail(text, lines));
+        let show =
+            |title: &str, text: &str, lines| eprintln!("--- {title} ---\n{}", tail(text, lines));
         let ask = |args: &[&str]| {
-            let answer = self.command("kubectl").arg("--request-timeout=5s").args(args).try_run();
+            let answer = self
+                .command("kubectl")
+                .arg("--request-timeout=5s")
+                .args(args)
+                .try_run();
             answer.unwrap_or_else(|error| error)
         };
-        show("pods", &ask(&["get", "pods", "--all-namespaces", "--output=wide"]), 30);
+        show(
+            "pods",
+            &ask(&["get", "pods", "--all-namespaces", "--output=wide"]),
+            30,
+        );
         show("events", &ask(&["events", "--all-namespaces"]), 30);
 
         // The kubelet's layout: NAMESPACE_POD_UID/CONTAINER/RESTART.log.
-        let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let children = |folder: PathBuf| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         let pod_logs = self.dir.path().join("node/pod-logs");
-        for log in children(pod_logs.clone()).flat_map(children).flat_map(children) {
-            let title = log.strip_prefix(&pod_logs).unwrap_or(&log).display().to_string();
+        for log in children(pod_logs.clone())
+            .flat_map(children)
+            .flat_map(children)
+        {
+            let title = log
+                .strip_prefix(&pod_logs)
+                .unwrap_or(&log)
+                .display()
+                .to_string();
             show(&title, &fs::read_to_string(&log).unwrap_or_default(), 25);
         }
-        for server in fs::read_to_string(self.dir.path().join("died")).unwrap_or_default().lines() {
-            let log = fs::read_to_string(self.dir.path().join("log").join(server)).unwrap_or_default();
+        for server in fs::read_to_string(self.dir.path().join("died"))
+            .unwrap_or_default()
+            .lines()
+        {
+            let log =
+                fs::read_to_string(self.dir.path().join("log").join(server)).unwrap_or_default();
             show(&format!("{server}, which exited"), &log, 25);
         }
     }

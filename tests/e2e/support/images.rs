@@ -27,7 +27,12 @@ impl Cluster {
     pub fn load_binary(&self, binary: &Path, image: &str) {
         let archive = self.folder("images").join("salver.tar");
         let mut script = Command::new(repo("deploy/image.sh"));
-        script.args(["--name", image, "--binary"]).arg(binary).arg("--output").arg(&archive).run();
+        script
+            .args(["--name", image, "--binary"])
+            .arg(binary)
+            .arg("--output")
+            .arg(&archive)
+            .run();
         self.load(&archive);
     }
 

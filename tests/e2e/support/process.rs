@@ -29,9 +29,15 @@ impl Run for Command {
     }
 
     fn try_run(&mut self) -> Result<String, String> {
-        let output = self.output().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", self.get_program()));
+        let output = self
+            .output()
+            .unwrap_or_else(|error| panic!("cannot start {:?}: {error}", self.get_program()));
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     #[track_caller]
@@ -39,7 +45,11 @@ impl Run for Command {
         match self.try_run() {
             Ok(stdout) => stdout,
             Err(stderr) => {
-                panic!("{:?} {:?} failed:\n{stderr}", self.get_program(), self.get_args().collect::<Vec<_>>())
+                panic!(
+                    "{:?} {:?} failed:\n{stderr}",
+                    self.get_program(),
+                    self.get_args().collect::<Vec<_>>()
+                )
             }
         }
     }
@@ -57,9 +67,18 @@ impl Background {
         let log = tempfile::Builder::new().append(true).tempfile().unwrap();
         let output = || log.as_file().try_clone().unwrap();
         // A group of its own, so that a signal also reaches a program that `testcluster exec` runs.
-        let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).process_group(0).spawn();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(output())
+            .stderr(output())
+            .process_group(0)
+            .spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
-        Self { name: name.to_owned(), child, log }
+        Self {
+            name: name.to_owned(),
+            child,
+            log,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -73,11 +92,20 @@ impl Background {
 
     /// Like [`eventually`], but fails at once if the process exits.
     #[track_caller]
-    pub fn until<T>(&mut self, what: &str, mut attempt: impl FnMut(&Self) -> Result<T, String>) -> T {
+    pub fn until<T>(
+        &mut self,
+        what: &str,
+        mut attempt: impl FnMut(&Self) -> Result<T, String>,
+    ) -> T {
         eventually(what, || {
             let exit = self.child.try_wait().unwrap();
             attempt(self).inspect_err(|_| {
-                assert!(exit.is_none(), "{} ended with {} while waiting for {what}", self.name, exit.unwrap());
+                assert!(
+                    exit.is_none(),
+                    "{} ended with {} while waiting for {what}",
+                    self.name,
+                    exit.unwrap()
+                );
             })
         })
     }
@@ -86,14 +114,21 @@ impl Background {
     #[track_caller]
     pub fn wait_for_log(&mut self, text: &str) -> String {
         self.until(&format!("{text:?} in the log"), |process| {
-            process.log().lines().find(|line| line.contains(text)).map(str::to_owned).ok_or("no such line".into())
+            process
+                .log()
+                .lines()
+                .find(|line| line.contains(text))
+                .map(str::to_owned)
+                .ok_or("no such line".into())
         })
     }
 
     /// Waits for it to exit by itself.
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
-        eventually(&format!("{} to exit", self.name), || self.child.try_wait().unwrap().ok_or("it runs".into()))
+        eventually(&format!("{} to exit", self.name), || {
+            self.child.try_wait().unwrap().ok_or("it runs".into())
+        })
     }
 
     /// Sends a signal, and waits for it to exit.

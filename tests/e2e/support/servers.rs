@@ -19,22 +19,36 @@ impl Minio<'_> {
 
     /// Stores a file as `s3://models/KEY`.
     pub fn put(&self, key: &str, file: &Path) {
-        self.curl(&format!("models/{key}")).arg("--upload-file").arg(file).run();
+        self.curl(&format!("models/{key}"))
+            .arg("--upload-file")
+            .arg(file)
+            .run();
     }
 
     /// A curl command that makes a signed request for `path`.
     pub fn curl(&self, path: &str) -> Command {
         let mut curl = self.cluster.command("curl");
-        curl.args(["--disable", "--silent", "--show-error", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3"])
-            .args(["--user", &format!("{}:{}", Self::ACCESS_KEY, Self::SECRET_KEY)])
-            .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"])
-            .arg(format!("http://{}/{path}", self.endpoint));
+        curl.args([
+            "--disable",
+            "--silent",
+            "--show-error",
+            "--fail",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+        ])
+        .args([
+            "--user",
+            &format!("{}:{}", Self::ACCESS_KEY, Self::SECRET_KEY),
+        ])
+        .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"])
+        .arg(format!("http://{}/{path}", self.endpoint));
         curl
     }
 }
 
-/// A controller for Ingress, and for the Gateway API if its CRDs were installed first. A GatewayClass names it as
-/// `traefik.io/gateway-controller`, and a Gateway's listener must use [`Self::port`].
+/// A controller for Ingress, and for the Gateway API if its CRDs were installed first. A
+/// GatewayClass names it as `traefik.io/gateway-controller`, and a Gateway's listener must use
+/// [`Self::port`].
 pub struct Traefik {
     pub port: u16,
     /// `http://HOST:PORT`.
@@ -52,14 +66,24 @@ impl Cluster {
             .arg("--certs-dir")
             .args([self.folder("minio-certs"), data])
             .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")])
-            .envs([("MINIO_ROOT_USER", Minio::ACCESS_KEY), ("MINIO_ROOT_PASSWORD", Minio::SECRET_KEY)]);
+            .envs([
+                ("MINIO_ROOT_USER", Minio::ACCESS_KEY),
+                ("MINIO_ROOT_PASSWORD", Minio::SECRET_KEY),
+            ]);
         let mut server = Background::start("minio", &mut command);
         server.until("MinIO to start", |_| {
-            let response = Request::get(format!("http://{endpoint}/minio/health/cluster")).send_in(self)?;
+            let response =
+                Request::get(format!("http://{endpoint}/minio/health/cluster")).send_in(self)?;
             ensure(response.status == 200, response.status)
         });
-        let minio = Minio { endpoint, cluster: self, _server: server };
-        super::eventually("the bucket", || minio.curl("models").args(["--request", "PUT"]).try_run());
+        let minio = Minio {
+            endpoint,
+            cluster: self,
+            _server: server,
+        };
+        super::eventually("the bucket", || {
+            minio.curl("models").args(["--request", "PUT"]).try_run()
+        });
         Some(minio)
     }
 
@@ -67,16 +91,30 @@ impl Cluster {
         let (address, port) = (self.address(), free_port());
         let mut command = self.command(program("traefik")?);
         command
-            .args(["--global.checknewversion=false", "--global.sendanonymoususage=false"])
+            .args([
+                "--global.checknewversion=false",
+                "--global.sendanonymoususage=false",
+            ])
             .arg(format!("--entrypoints.web.address={address}:{port}"))
-            .arg(format!("--providers.kubernetesingress.ingressendpoint.ip={address}"))
+            .arg(format!(
+                "--providers.kubernetesingress.ingressendpoint.ip={address}"
+            ))
             .arg("--providers.providersthrottleduration=100ms");
-        if self.try_get("crd", "gateways.gateway.networking.k8s.io").is_ok() {
-            command.arg(format!("--providers.kubernetesgateway.statusaddress.ip={address}"));
+        if self
+            .try_get("crd", "gateways.gateway.networking.k8s.io")
+            .is_ok()
+        {
+            command.arg(format!(
+                "--providers.kubernetesgateway.statusaddress.ip={address}"
+            ));
         }
         let url = format!("http://{address}:{port}");
         let mut server = Background::start("traefik", &mut command);
         server.until("Traefik to start", |_| Request::get(&url).send_in(self));
-        Some(Traefik { port, url, _server: server })
+        Some(Traefik {
+            port,
+            url,
+            _server: server,
+        })
     }
 }

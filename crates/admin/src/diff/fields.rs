@@ -24,7 +24,10 @@ pub(super) fn between(from: &Value, to: &Value) -> Vec<Field> {
 
 /// The names of a list's items, if they tell those apart.
 fn names(list: &[Value]) -> Option<Vec<&str>> {
-    let names: Vec<_> = list.iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
+    let names: Vec<_> = list
+        .iter()
+        .map(|item| item["name"].as_str())
+        .collect::<Option<_>>()?;
     (BTreeSet::from_iter(&names).len() == names.len()).then_some(names)
 }
 
@@ -33,23 +36,38 @@ fn walk(path: &str, from: &Value, to: &Value, found: &mut Vec<Field>) {
     match (from, to) {
         _ if from == to => {}
         (Value::Object(_), Value::Object(_) | Value::Null) | (Value::Null, Value::Object(_)) => {
-            for key in BTreeSet::from_iter([from, to].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()))
-            {
-                walk(format!("{path}.{key}").trim_start_matches('.'), &from[key], &to[key], found);
+            for key in BTreeSet::from_iter(
+                [from, to]
+                    .into_iter()
+                    .filter_map(Value::as_object)
+                    .flat_map(|it| it.keys()),
+            ) {
+                walk(
+                    format!("{path}.{key}").trim_start_matches('.'),
+                    &from[key],
+                    &to[key],
+                    found,
+                );
             }
         }
         (Value::Array(old), Value::Array(new)) => match names(old).zip(names(new)) {
             Some((before, after)) => {
-                let common =
-                    |one: &[&str], other: &[&str]| json!(Vec::from_iter(one.iter().filter(|it| other.contains(it))));
+                let common = |one: &[&str], other: &[&str]| {
+                    json!(Vec::from_iter(one.iter().filter(|it| other.contains(it))))
+                };
                 if common(&before, &after) != common(&after, &before) {
                     note(format!("{path} (order)"), json!(before), json!(after));
                 }
                 for name in BTreeSet::from_iter(before.iter().chain(&after)) {
-                    let [old, new] = [old, new].map(|list| list.iter().find(|item| item["name"] == *name));
+                    let [old, new] =
+                        [old, new].map(|list| list.iter().find(|item| item["name"] == *name));
                     match old.zip(new) {
                         Some((old, new)) => walk(&format!("{path}[{name}]"), old, new, found),
-                        None => found.push(Field { path: format!("{path}[{name}]"), from: json!(old), to: json!(new) }),
+                        None => found.push(Field {
+                            path: format!("{path}[{name}]"),
+                            from: json!(old),
+                            to: json!(new),
+                        }),
                     }
                 }
             }
@@ -67,10 +85,18 @@ impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |value: &Value| match value.to_string() {
             _ if value.is_null() => "(none)".to_owned(),
-            text if text.len() > MOST_SHOWN => format!("{}...", &text[..text.floor_char_boundary(MOST_SHOWN)]),
+            text if text.len() > MOST_SHOWN => {
+                format!("{}...", &text[..text.floor_char_boundary(MOST_SHOWN)])
+            }
             text => text,
         };
-        write!(f, "{}: {} -> {}", self.path, shown(&self.from), shown(&self.to))
+        write!(
+            f,
+            "{}: {} -> {}",
+            self.path,
+            shown(&self.from),
+            shown(&self.to)
+        )
     }
 }
 
@@ -80,10 +106,8 @@ mod tests {
 
     #[test]
     fn items_are_matched_by_name_and_their_order_counts() {
-        let from =
-            json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}, {"name": "C"}], "args": ["x"], "same": 1});
-        let to =
-            json!({"env": [{"name": "B"}, {"name": "A", "value": "2"}], "args": ["x", "y"], "same": 1, "empty": {}});
+        let from = json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}, {"name": "C"}], "args": ["x"], "same": 1});
+        let to = json!({"env": [{"name": "B"}, {"name": "A", "value": "2"}], "args": ["x", "y"], "same": 1, "empty": {}});
         let lines = Vec::from_iter(between(&from, &to).iter().map(ToString::to_string));
         let expected = [
             r#"args: ["x"] -> ["x","y"]"#,

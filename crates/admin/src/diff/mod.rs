@@ -1,4 +1,5 @@
-//! What Salver would change on a cluster. The API server is asked by dry runs, so its defaults are no difference.
+//! What Salver would change on a cluster. The API server is asked by dry runs, so its defaults are
+//! no difference.
 
 mod child;
 mod fields;
@@ -69,7 +70,8 @@ pub struct Report {
 }
 
 pub(crate) fn identity<S: Serializer>(key: &Key, serializer: S) -> Result<S::Ok, S::Error> {
-    json!({"kind": key.kind.name(), "namespace": key.namespace, "name": key.name}).serialize(serializer)
+    json!({"kind": key.kind.name(), "namespace": key.namespace, "name": key.name})
+        .serialize(serializer)
 }
 
 /// Only those that have something to say. With manifests, only those on which they have an effect.
@@ -79,8 +81,17 @@ pub async fn diff(session: &Session, options: Options) -> Result<Vec<Report>> {
     let mut installation = match settings::live(session, &home).await? {
         Some(installation) => installation,
         None => {
-            let record = if is_kserves { kserve::describe(session, &home, None).await? } else { Record::default() };
-            let flags = Vec::from_iter(record.flags.into_iter().chain(is_kserves.then(|| "--gateway".to_owned())));
+            let record = if is_kserves {
+                kserve::describe(session, &home, None).await?
+            } else {
+                Record::default()
+            };
+            let flags = Vec::from_iter(
+                record
+                    .flags
+                    .into_iter()
+                    .chain(is_kserves.then(|| "--gateway".to_owned())),
+            );
             settings::with_flags(&home, &salver_plan::Installation::default().image, &flags)
         }
     };
@@ -91,7 +102,12 @@ pub async fn diff(session: &Session, options: Options) -> Result<Vec<Report>> {
     }
     let owners = || {
         let mut owners = survey.owners(Kind::OWNERS);
-        owners.retain(|owner| options.namespace.as_ref().is_none_or(|only| *only == owner.key.namespace));
+        owners.retain(|owner| {
+            options
+                .namespace
+                .as_ref()
+                .is_none_or(|only| *only == owner.key.namespace)
+        });
         owners
     };
     let before = compare(session, &survey, owners(), true).await?;
@@ -99,7 +115,13 @@ pub async fn diff(session: &Session, options: Options) -> Result<Vec<Report>> {
         return Ok(before);
     }
     survey.assume_planned(session, owners()).await?;
-    let given = inputs::assume(session, &survey, options.documents, &options.default_namespace).await?;
+    let given = inputs::assume(
+        session,
+        &survey,
+        options.documents,
+        &options.default_namespace,
+    )
+    .await?;
     let mut after = compare(session, &survey, owners(), true).await?;
     after.retain(|report| given.contains(&report.key) || !before.contains(report));
     Ok(after)
@@ -111,16 +133,32 @@ pub(crate) async fn compare(
     owners: Vec<Arc<Object>>,
     with_held: bool,
 ) -> Result<Vec<Report>> {
-    let mut reports = for_all(owners.iter().map(|owner| report(session, survey, owner, with_held))).await?;
-    reports.retain(|report| report.failure.is_some() || !report.changes.is_empty() || !report.held.is_empty());
+    let mut reports = for_all(
+        owners
+            .iter()
+            .map(|owner| report(session, survey, owner, with_held)),
+    )
+    .await?;
+    reports.retain(|report| {
+        report.failure.is_some() || !report.changes.is_empty() || !report.held.is_empty()
+    });
     Ok(reports)
 }
 
-async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: bool) -> Result<Report> {
+async fn report(
+    session: &Session,
+    survey: &Survey,
+    owner: &Object,
+    with_held: bool,
+) -> Result<Report> {
     let mut fetched = survey.given_secrets();
     let plan = survey.plan(session, owner, &mut fetched).await?;
-    let stale =
-        survey.cache.children(owner, &fetched).into_iter().map(|it| it.key.clone()).filter(|key| !plan.keeps(key));
+    let stale = survey
+        .cache
+        .children(owner, &fetched)
+        .into_iter()
+        .map(|it| it.key.clone())
+        .filter(|key| !plan.keeps(key));
     let compared = async |children: &[salver_plan::Child], pruned: Vec<Key>| {
         let mut changes = Vec::new();
         for wanted in children {
@@ -130,11 +168,20 @@ async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: b
         Ok::<_, crate::Error>(changes)
     };
     let changes = compared(&plan.children, stale.collect()).await?;
-    let others = plan.withheld.children.iter().filter(|child| plan.pending.iter().all(|it| it.key != child.key));
+    let others = plan
+        .withheld
+        .children
+        .iter()
+        .filter(|child| plan.pending.iter().all(|it| it.key != child.key));
     let waiting = Vec::from_iter(plan.pending.iter().chain(others).cloned());
-    let held = if with_held { compared(&waiting, plan.withheld.pruned.clone()).await? } else { Vec::new() };
+    let held = if with_held {
+        compared(&waiting, plan.withheld.pruned.clone()).await?
+    } else {
+        Vec::new()
+    };
     let service: Value = owner.decode().unwrap_or_default();
-    let is_ready = each(&service["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True");
+    let is_ready = each(&service["status"]["conditions"])
+        .any(|it| it["type"] == "Ready" && it["status"] == "True");
     Ok(Report {
         key: owner.key.clone(),
         is_ready,
@@ -147,7 +194,12 @@ async fn report(session: &Session, survey: &Survey, owner: &Object, with_held: b
 impl Report {
     /// Whether the operator would fail to carry it out.
     pub fn fails(&self) -> bool {
-        self.failure.is_some() || self.changes.iter().chain(&self.held).any(|change| change.action == Action::Conflict)
+        self.failure.is_some()
+            || self
+                .changes
+                .iter()
+                .chain(&self.held)
+                .any(|change| change.action == Action::Conflict)
     }
 }
 
@@ -159,18 +211,27 @@ impl Change {
             Action::Delete => ("delete", "  [stops pods]"),
             Action::Conflict => return self.cause.clone().unwrap_or_default(),
         };
-        format!("{verb} {}{}", self.key, if self.restarts { effect } else { "" })
+        format!(
+            "{verb} {}{}",
+            self.key,
+            if self.restarts { effect } else { "" }
+        )
     }
 }
 
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         writeln!(f, "{}", title(&self.key))?;
-        self.failure.iter().try_for_each(|cause| writeln!(f, "  cannot be planned: {cause}"))?;
+        self.failure
+            .iter()
+            .try_for_each(|cause| writeln!(f, "  cannot be planned: {cause}"))?;
         let mut list = |changes: &[Change], prefix: &str| {
             changes.iter().try_for_each(|change| {
                 writeln!(f, "  {prefix}{}", change.summary())?;
-                change.fields.iter().try_for_each(|field| writeln!(f, "      {field}"))
+                change
+                    .fields
+                    .iter()
+                    .try_for_each(|field| writeln!(f, "      {field}"))
             })
         };
         list(&self.changes, "")?;

@@ -1,4 +1,5 @@
-//! The gateway's part of an install. It is a Deployment of its own, so that upgrading the operator cuts no stream.
+//! The gateway's part of an install. It is a Deployment of its own, so that upgrading the operator
+//! cuts no stream.
 
 use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, NAME, PUBLIC_PORT};
 use salver_api::keys;
@@ -17,13 +18,32 @@ pub(super) fn manifests(options: &Options) -> [Value; 4] {
         let spec = json!({"selector": labels, "ports": [{"name": "http", "port": 80, "targetPort": port}]});
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
     };
-    let ports = [("public", PUBLIC_PORT), ("internal", INTERNAL_PORT), ("metrics", ADMIN_PORT)];
+    let ports = [
+        ("public", PUBLIC_PORT),
+        ("internal", INTERNAL_PORT),
+        ("metrics", ADMIN_PORT),
+    ];
     let ports = ports.map(|(name, port)| json!({"name": name, "containerPort": port}));
-    let args = Vec::from_iter(["gateway".to_owned()].into_iter().chain(options.served_flag()));
-    let mut deployment = workload(NAME, json!({"name": "gateway", "args": args, "ports": ports}), options);
+    let args = Vec::from_iter(
+        ["gateway".to_owned()]
+            .into_iter()
+            .chain(options.served_flag()),
+    );
+    let mut deployment = workload(
+        NAME,
+        json!({"name": "gateway", "args": args, "ports": ports}),
+        options,
+    );
     deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(GRACE_SECONDS);
-    deployment["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": "100%"}});
-    // Time for the operator to put a new pod into the Services that lead to the gateway, before an old one goes.
+    deployment["spec"]["strategy"] =
+        json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": "100%"}});
+    // Time for the operator to put a new pod into the Services that lead to the gateway, before an
+    // old one goes.
     deployment["spec"]["minReadySeconds"] = json!(2);
-    [service(NAME, "public"), service(&format!("{NAME}-internal"), "internal"), deployment, budget(NAME, namespace)]
+    [
+        service(NAME, "public"),
+        service(&format!("{NAME}-internal"), "internal"),
+        deployment,
+        budget(NAME, namespace),
+    ]
 }

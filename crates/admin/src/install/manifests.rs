@@ -15,8 +15,12 @@ pub(crate) const PART_OF: (&str, &str) = ("app.kubernetes.io/part-of", "salver")
 
 pub fn manifests(options: &Options) -> Vec<Value> {
     let namespace = options.namespace.as_str();
-    let mut all = vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
-    for (kind, mut crd) in Kind::OURS.iter().filter_map(|kind| Some((kind, schema::crd(*kind)?))) {
+    let mut all =
+        vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
+    for (kind, mut crd) in Kind::OURS
+        .iter()
+        .filter_map(|kind| Some((kind, schema::crd(*kind)?)))
+    {
         if kind.is_converted() && options.operator {
             crd["spec"]["conversion"] = registration::conversion(namespace, None, None);
         }
@@ -24,8 +28,17 @@ pub fn manifests(options: &Options) -> Vec<Value> {
     }
     all.extend(permissions(options));
     if options.operator {
-        all.extend(registration::configurations(namespace, &options.served, None, None));
-        all.extend([service(namespace), deployment(options), budget(NAME, namespace)]);
+        all.extend(registration::configurations(
+            namespace,
+            &options.served,
+            None,
+            None,
+        ));
+        all.extend([
+            service(namespace),
+            deployment(options),
+            budget(NAME, namespace),
+        ]);
     }
     if options.operator && options.gateway {
         all.extend(super::gateway::manifests(options));
@@ -72,7 +85,8 @@ pub(super) fn budget(name: &str, namespace: &str) -> Value {
     })
 }
 
-/// Two replicas: with no operator no model's pod can be created, and with no gateway no sleeping model answers.
+/// Two replicas: with no operator no model's pod can be created, and with no gateway no sleeping
+/// model answers.
 pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> Value {
     let labels = json!({keys::NAME_LABEL: name});
     let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});

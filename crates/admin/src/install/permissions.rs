@@ -1,4 +1,5 @@
-//! The accounts of Salver's parts, and what each may do. The roles are the same in every install; the bindings differ.
+//! The accounts of Salver's parts, and what each may do. The roles are the same in every install;
+//! the bindings differ.
 
 use std::collections::BTreeSet;
 
@@ -12,17 +13,32 @@ use super::upgrade::VERSION;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
-/// The operator's role for what is in namespaces, and that for the model caches. The role [`NAME`] has the rest.
+/// The operator's role for what is in namespaces, and that for the model caches. The role [`NAME`]
+/// has the rest.
 const SERVICES: &str = "salver-operator-services";
 const CACHES: &str = "salver-operator-caches";
 
 pub(super) fn permissions(options: &Options) -> Vec<Value> {
     let (home, is_limited) = (options.namespace.as_str(), !options.served.is_empty());
     let has_gateway = options.operator && options.gateway;
-    let served = if is_limited { Vec::from_iter(with_home(&options.served, home)) } else { vec![""] };
-    let where_if = |applies: bool, namespaces: &[&'static str]| if applies { namespaces.to_vec() } else { Vec::new() };
+    let served = if is_limited {
+        Vec::from_iter(with_home(&options.served, home))
+    } else {
+        vec![""]
+    };
+    let where_if = |applies: bool, namespaces: &[&'static str]| {
+        if applies {
+            namespaces.to_vec()
+        } else {
+            Vec::new()
+        }
+    };
     let mut all = Vec::new();
-    for (name, is_needed) in [(NAME, true), (keys::NODE_AGENT, !is_limited), (gateway::NAME, has_gateway)] {
+    for (name, is_needed) in [
+        (NAME, true),
+        (keys::NODE_AGENT, !is_limited),
+        (gateway::NAME, has_gateway),
+    ] {
         all.extend(is_needed.then(|| object("v1", "ServiceAccount", name, home)));
     }
     // An upgrade grants in the first two before it takes from the third.
@@ -30,13 +46,30 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
         (SERVICES, service_rules(), NAME, served.clone()),
         (CACHES, cache_rules(), NAME, where_if(!is_limited, &[""])),
         (NAME, cluster_rules(), NAME, vec![""]),
-        (keys::NODE_AGENT, node_agent_rules(), keys::NODE_AGENT, where_if(!is_limited, &[""])),
-        (gateway::NAME, gateway_rules(), gateway::NAME, if has_gateway { served } else { Vec::new() }),
+        (
+            keys::NODE_AGENT,
+            node_agent_rules(),
+            keys::NODE_AGENT,
+            where_if(!is_limited, &[""]),
+        ),
+        (
+            gateway::NAME,
+            gateway_rules(),
+            gateway::NAME,
+            if has_gateway { served } else { Vec::new() },
+        ),
     ] {
         all.push(role("ClusterRole", name, "", rules));
-        all.extend(namespaces.into_iter().map(|namespace| binding("ClusterRole", name, namespace, account, home)));
+        all.extend(
+            namespaces
+                .into_iter()
+                .map(|namespace| binding("ClusterRole", name, namespace, account, home)),
+        );
     }
-    all.extend([role("Role", NAME, home, home_rules()), binding("Role", NAME, home, NAME, home)]);
+    all.extend([
+        role("Role", NAME, home, home_rules()),
+        binding("Role", NAME, home, NAME, home),
+    ]);
     all
 }
 
@@ -57,7 +90,11 @@ fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
 
 /// It holds in all namespaces if `namespace` is empty.
 fn binding(role_kind: &str, role: &str, namespace: &str, account: &str, home: &str) -> Value {
-    let kind = if namespace.is_empty() { Kind::ClusterRoleBinding } else { Kind::RoleBinding };
+    let kind = if namespace.is_empty() {
+        Kind::ClusterRoleBinding
+    } else {
+        Kind::RoleBinding
+    };
     let mut binding = object(kind.api_version(), kind.name(), role, namespace);
     binding["roleRef"] = json!({"apiGroup": RBAC, "kind": role_kind, "name": role});
     binding["subjects"] = json!([{"kind": "ServiceAccount", "name": account, "namespace": home}]);
@@ -74,14 +111,17 @@ fn named(name: &str, mut rule: Value) -> Value {
 }
 
 fn watching(kinds: &[Kind]) -> impl Iterator<Item = Value> {
-    kinds.iter().map(|kind| rule(kind.group(), &[kind.plural()], &["list", "watch"]))
+    kinds
+        .iter()
+        .map(|kind| rule(kind.group(), &[kind.plural()], &["list", "watch"]))
 }
 
 /// What it takes to be the controller of `owners`, and of those of their children that `has_scope`.
 fn controlling(owners: &[Kind], has_scope: fn(&Kind) -> bool) -> Vec<Value> {
     let mut rules = Vec::from_iter(watching(owners));
     for kind in owners {
-        let [status, finalizers] = ["status", "finalizers"].map(|part| format!("{}/{part}", kind.plural()));
+        let [status, finalizers] =
+            ["status", "finalizers"].map(|part| format!("{}/{part}", kind.plural()));
         if *kind != Kind::Node {
             rules.push(rule(Kind::GROUP, &[kind.plural(), &status], &["patch"]));
             // An older operator updates a status, and leads until its upgrade has rolled out.
@@ -90,7 +130,13 @@ fn controlling(owners: &[Kind], has_scope: fn(&Kind) -> bool) -> Vec<Value> {
         // Some clusters ask for this of whoever sets an owner reference.
         rules.push(rule(kind.group(), &[&finalizers], &["update"]));
     }
-    let children = BTreeSet::from_iter(owners.iter().flat_map(|kind| kind.children()).copied().filter(has_scope));
+    let children = BTreeSet::from_iter(
+        owners
+            .iter()
+            .flat_map(|kind| kind.children())
+            .copied()
+            .filter(has_scope),
+    );
     rules.extend(children.into_iter().map(writing));
     rules
 }
@@ -98,13 +144,20 @@ fn controlling(owners: &[Kind], has_scope: fn(&Kind) -> bool) -> Vec<Value> {
 fn writing(kind: Kind) -> Value {
     let verbs: &[_] = match kind {
         Kind::Secret => &["get", "create", "patch", "delete"],
-        _ => &["get", "list", "watch", "create", "patch", "update", "delete"],
+        _ => &[
+            "get", "list", "watch", "create", "patch", "update", "delete",
+        ],
     };
     rule(kind.group(), &[kind.plural()], verbs)
 }
 
 fn service_rules() -> Vec<Value> {
-    let owners = Vec::from_iter(Kind::OWNERS.iter().copied().filter(|kind| !Kind::OF_CACHES.contains(kind)));
+    let owners = Vec::from_iter(
+        Kind::OWNERS
+            .iter()
+            .copied()
+            .filter(|kind| !Kind::OF_CACHES.contains(kind)),
+    );
     let mut rules = controlling(&owners, |kind| kind.is_namespaced());
     rules.extend(watching(&[Kind::ServingRuntime, Kind::Gateway, Kind::Pod]));
     rules.extend([
@@ -113,10 +166,15 @@ fn service_rules() -> Vec<Value> {
         rule(Kind::GROUP, &[Kind::TrainedModel.plural()], &["delete"]),
         // For those that were created while Salver was away, and so have no model.
         rule("", &["pods"], &["delete"]),
-        rule(Kind::KnativeRevision.group(), &[Kind::KnativeRevision.plural()], &["get"]),
+        rule(
+            Kind::KnativeRevision.group(),
+            &[Kind::KnativeRevision.plural()],
+            &["get"],
+        ),
         rule("", &["events"], &["create", "patch"]),
     ]);
-    // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may bind.
+    // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may
+    // bind.
     rules.extend(salver_plan::granted_rules());
     rules
 }
@@ -126,22 +184,46 @@ fn cache_rules() -> Vec<Value> {
 }
 
 fn cluster_rules() -> Vec<Value> {
-    let webhooks = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
-    let mut rules = Vec::from_iter(watching(&[Kind::ClusterServingRuntime, Kind::ClusterStorageContainer]));
+    let webhooks = [
+        "mutatingwebhookconfigurations",
+        "validatingwebhookconfigurations",
+    ];
+    let mut rules = Vec::from_iter(watching(&[
+        Kind::ClusterServingRuntime,
+        Kind::ClusterStorageContainer,
+    ]));
     rules.extend([
-        rule(Kind::GROUP, &[Kind::ClusterServingRuntime.plural()], &["create"]),
+        rule(
+            Kind::GROUP,
+            &[Kind::ClusterServingRuntime.plural()],
+            &["create"],
+        ),
         rule(CRDS.0, &[CRDS.1], &["list", "watch"]),
         named(
             registration::NAME,
-            rule("admissionregistration.k8s.io", &webhooks, &["get", "create", "patch", "update"]),
+            rule(
+                "admissionregistration.k8s.io",
+                &webhooks,
+                &["get", "create", "patch", "update"],
+            ),
         ),
-        named(salver_plan::KNATIVE_WEBHOOK, rule("admissionregistration.k8s.io", &webhooks[..1], &["get"])),
+        named(
+            salver_plan::KNATIVE_WEBHOOK,
+            rule("admissionregistration.k8s.io", &webhooks[..1], &["get"]),
+        ),
         writing(Kind::ClusterRoleBinding),
-        named("system:auth-delegator", rule(RBAC, &["clusterroles"], &["bind"])),
+        named(
+            "system:auth-delegator",
+            rule(RBAC, &["clusterroles"], &["bind"]),
+        ),
     ]);
     // For their conversion webhook, and for the last valid configuration.
-    let written = Kind::OURS.iter().filter(|kind| kind.is_converted() || **kind == Kind::InferenceService);
-    rules.extend(written.map(|kind| named(&kind.crd_name(), rule(CRDS.0, &[CRDS.1], &["get", "patch"]))));
+    let written = Kind::OURS
+        .iter()
+        .filter(|kind| kind.is_converted() || **kind == Kind::InferenceService);
+    rules.extend(
+        written.map(|kind| named(&kind.crd_name(), rule(CRDS.0, &[CRDS.1], &["get", "patch"]))),
+    );
     rules
 }
 
@@ -158,13 +240,18 @@ fn node_agent_rules() -> Vec<Value> {
 
 /// It is open to the network, so it writes nothing and reads no Secret.
 fn gateway_rules() -> Vec<Value> {
-    watching(Kind::ROUTED).chain(watching(&[Kind::Pod])).collect()
+    watching(Kind::ROUTED)
+        .chain(watching(&[Kind::Pod]))
+        .collect()
 }
 
 fn home_rules() -> Vec<Value> {
     vec![
         named(webhook::SECRET, rule("", &["secrets"], &["update"])),
         rule("coordination.k8s.io", &["leases"], &["create"]),
-        named(NAME, rule("coordination.k8s.io", &["leases"], &["get", "update"])),
+        named(
+            NAME,
+            rule("coordination.k8s.io", &["leases"], &["get", "update"]),
+        ),
     ]
 }

@@ -1,4 +1,5 @@
-//! Watches the services that a status is about, and their children. It needs no rights outside their namespace.
+//! Watches the services that a status is about, and their children. It needs no rights outside
+//! their namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,7 +15,11 @@ use serde_json::{Value, json};
 use crate::error::Doing;
 use crate::{Error, Result, Session};
 
-const LISTED: [Kind; 3] = [Kind::Deployment, Kind::LeaderWorkerSet, Kind::KnativeService];
+const LISTED: [Kind; 3] = [
+    Kind::Deployment,
+    Kind::LeaderWorkerSet,
+    Kind::KnativeService,
+];
 const DRAWN: [Kind; 11] = [
     Kind::Ingress,
     Kind::HttpRoute,
@@ -35,7 +40,8 @@ type Item = (usize, watcher::Result<Event<DynamicObject>>);
 
 pub(super) struct Feed {
     pub objects: BTreeMap<Key, (Object, Value)>,
-    /// For each watch: its kind, what it has given, and what it has yet to give again while it lists.
+    /// For each watch: its kind, what it has given, and what it has yet to give again while it
+    /// lists.
     sources: Vec<(Kind, BTreeSet<Key>, BTreeSet<Key>)>,
     events: SelectAll<BoxStream<'static, Item>>,
 }
@@ -44,25 +50,42 @@ impl Feed {
     pub async fn start(session: &Session, namespace: &str, name: Option<&str>) -> Result<Feed> {
         let is = |label: &str| name.map_or(label.to_owned(), |name| format!("{label}={name}"));
         let of_llm = format!("{},{}", keys::OF_LLMS, is(keys::NAME_LABEL));
-        let named =
-            watcher::Config::default().fields(&name.map_or(String::new(), |name| format!("metadata.name={name}")));
+        let named = watcher::Config::default()
+            .fields(&name.map_or(String::new(), |name| format!("metadata.name={name}")));
         let mut watches = Vec::from_iter(Kind::ROUTED.iter().map(|kind| (*kind, named.clone())));
         for kind in if name.is_some() { &DRAWN[..] } else { &LISTED } {
-            let selectors = [is(keys::SERVICE_LABEL), is(keys::GRAPH_LABEL), of_llm.clone()];
-            watches.extend(selectors.map(|labels| (*kind, watcher::Config::default().labels(&labels))));
+            let selectors = [
+                is(keys::SERVICE_LABEL),
+                is(keys::GRAPH_LABEL),
+                of_llm.clone(),
+            ];
+            watches.extend(
+                selectors.map(|labels| (*kind, watcher::Config::default().labels(&labels))),
+            );
         }
-        let sources = watches.iter().map(|(kind, _)| (*kind, BTreeSet::new(), BTreeSet::new())).collect();
-        let events = stream::select_all(watches.into_iter().enumerate().map(|(index, (kind, config))| {
-            let events = watcher(session.api.watchable(kind, namespace), config).default_backoff();
-            events.map(move |event| (index, event)).boxed()
-        }));
-        let mut feed = Feed { objects: BTreeMap::new(), sources, events };
+        let sources = watches
+            .iter()
+            .map(|(kind, _)| (*kind, BTreeSet::new(), BTreeSet::new()))
+            .collect();
+        let events = stream::select_all(watches.into_iter().enumerate().map(
+            |(index, (kind, config))| {
+                let events =
+                    watcher(session.api.watchable(kind, namespace), config).default_backoff();
+                events.map(move |event| (index, event)).boxed()
+            },
+        ));
+        let mut feed = Feed {
+            objects: BTreeMap::new(),
+            sources,
+            events,
+        };
         feed.fill().await.map(|()| feed)
     }
 
     /// A kind that the cluster lacks, or that the user may not list, is left out.
     async fn fill(&mut self) -> Result<()> {
-        let (mut waiting, mut has_services, mut denial) = (BTreeSet::from_iter(0..self.sources.len()), false, None);
+        let (mut waiting, mut has_services, mut denial) =
+            (BTreeSet::from_iter(0..self.sources.len()), false, None);
         while !waiting.is_empty()
             && let Some((index, event)) = self.events.next().await
         {
@@ -80,7 +103,10 @@ impl Feed {
                     match error.code {
                         403 if is_of_services => denial = Some(error),
                         403 | 404 => {}
-                        _ => return Err(error).doing(format!("list {}", self.sources[index].0.plural())),
+                        _ => {
+                            return Err(error)
+                                .doing(format!("list {}", self.sources[index].0.plural()));
+                        }
                     }
                     waiting.remove(&index);
                 }
@@ -102,7 +128,8 @@ impl Feed {
             }
         }
         let end = tokio::time::Instant::now() + QUIET;
-        while let Ok(Some((index, event))) = tokio::time::timeout_at(end, self.events.next()).await {
+        while let Ok(Some((index, event))) = tokio::time::timeout_at(end, self.events.next()).await
+        {
             event.into_iter().for_each(|event| self.take(index, event));
         }
     }
@@ -117,7 +144,8 @@ impl Feed {
                 let (key, value) = (Key::of(*kind, &item.metadata), json!(item));
                 unlisted.remove(&key);
                 known.insert(key.clone());
-                self.objects.insert(key, (Object::new(*kind, value.clone()), value));
+                self.objects
+                    .insert(key, (Object::new(*kind, value.clone()), value));
             }
             Event::Delete(item) => drop(gone.insert(Key::of(*kind, &item.metadata))),
             Event::InitDone => gone = std::mem::take(unlisted),

@@ -1,7 +1,8 @@
 //! Moves admission and conversion from one controller to the other.
 //!
-//! Both fail closed. So the new webhooks first apply to a probe alone, then to everything, and only then do the old
-//! ones go. For a moment both run, which is harmless, since each leaves alone a pod that has been injected.
+//! Both fail closed. So the new webhooks first apply to a probe alone, then to everything, and only
+//! then do the old ones go. For a moment both run, which is harmless, since each leaves alone a pod
+//! that has been injected.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -32,14 +33,37 @@ pub(super) fn is_narrowed(configuration: &Value) -> bool {
 }
 
 pub(super) async fn to_salver(session: &Session, home: &str, record: &Record) -> Result<()> {
-    let secret = session.read(&api::path(&Key::new(Kind::Secret, home, SECRET))).await?.unwrap_or_default();
-    let missing = |_| Error::Input(format!("the operator has put no certificate in the Secret {SECRET}"));
-    let ByteString(authority) = Deserialize::deserialize(&secret["data"]["ca.crt"]).map_err(missing)?;
-    register(session, home, &registration::configurations(home, &[], None, Some(&authority))).await?;
+    let secret = session
+        .read(&api::path(&Key::new(Kind::Secret, home, SECRET)))
+        .await?
+        .unwrap_or_default();
+    let missing = |_| {
+        Error::Input(format!(
+            "the operator has put no certificate in the Secret {SECRET}"
+        ))
+    };
+    let ByteString(authority) =
+        Deserialize::deserialize(&secret["data"]["ca.crt"]).map_err(missing)?;
+    register(
+        session,
+        home,
+        &registration::configurations(home, &[], None, Some(&authority)),
+    )
+    .await?;
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
-        let injection = record.conversions.get(&kind.crd_name()).into_iter().flat_map(|it| it.injection.keys());
+        let injection = record
+            .conversions
+            .get(&kind.crd_name())
+            .into_iter()
+            .flat_map(|it| it.injection.keys());
         let without = BTreeMap::from_iter(injection.map(|key| (key, Value::Null)));
-        convert(session, *kind, registration::conversion(home, None, Some(&authority)), json!(without)).await?;
+        convert(
+            session,
+            *kind,
+            registration::conversion(home, None, Some(&authority)),
+            json!(without),
+        )
+        .await?;
     }
     for path in record.webhooks.keys() {
         session.delete(path).await?;
@@ -49,10 +73,17 @@ pub(super) async fn to_salver(session: &Session, home: &str, record: &Record) ->
 }
 
 pub(super) async fn to_kserve(session: &Session, home: &str, record: &Record) -> Result<()> {
-    register(session, home, &Vec::from_iter(record.webhooks.values().cloned())).await?;
+    register(
+        session,
+        home,
+        &Vec::from_iter(record.webhooks.values().cloned()),
+    )
+    .await?;
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
         match record.conversions.get(&kind.crd_name()) {
-            Some(theirs) => convert(session, *kind, theirs.spec.clone(), json!(theirs.injection)).await?,
+            Some(theirs) => {
+                convert(session, *kind, theirs.spec.clone(), json!(theirs.injection)).await?
+            }
             None => convert(session, *kind, json!({"strategy": "None"}), json!({})).await?,
         }
     }
@@ -62,7 +93,12 @@ pub(super) async fn to_kserve(session: &Session, home: &str, record: &Record) ->
 }
 
 /// In one write, or cert-manager would put KServe's CA on Salver's webhook.
-async fn convert(session: &Session, kind: Kind, conversion: Value, annotations: Value) -> Result<()> {
+async fn convert(
+    session: &Session,
+    kind: Kind,
+    conversion: Value,
+    annotations: Value,
+) -> Result<()> {
     let mut patch = registration::conversion_patch(conversion);
     patch["metadata"] = json!({"annotations": annotations});
     session.patch(&api::crd_path(kind), &patch).await
@@ -74,7 +110,15 @@ async fn register(session: &Session, home: &str, configurations: &[Value]) -> Re
             hook["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: "true"}});
         }
         let path = api::path_of(&narrowed);
-        match session.api.create(path.rsplit_once('/').map_or("", |(collection, _)| collection), &narrowed).await {
+        match session
+            .api
+            .create(
+                path.rsplit_once('/')
+                    .map_or("", |(collection, _)| collection),
+                &narrowed,
+            )
+            .await
+        {
             // An earlier run has come this far, or further.
             Err(error) if error.is_conflict() => {}
             reply => drop(reply.doing(format!("register {}", name_of(&narrowed)))?),
@@ -84,7 +128,10 @@ async fn register(session: &Session, home: &str, configurations: &[Value]) -> Re
     for wanted in configurations {
         // The live list has the CA that cert-manager may have renewed.
         let widened = |live: &Value| {
-            let mut hooks = live["webhooks"].as_array().filter(|_| is_narrowed(live))?.clone();
+            let mut hooks = live["webhooks"]
+                .as_array()
+                .filter(|_| is_narrowed(live))?
+                .clone();
             for (hook, wanted) in hooks.iter_mut().zip(each(&wanted["webhooks"])) {
                 hook["objectSelector"] = wanted["objectSelector"].clone();
             }

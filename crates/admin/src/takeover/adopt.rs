@@ -17,7 +17,9 @@ use crate::{Result, Session, each};
 const THEIR_MANAGER: &str = "manager";
 
 fn is_theirs(entry: &Value) -> bool {
-    entry["manager"] == THEIR_MANAGER && entry["operation"] == "Update" && entry["subresource"].is_null()
+    entry["manager"] == THEIR_MANAGER
+        && entry["operation"] == "Update"
+        && entry["subresource"].is_null()
 }
 
 pub(crate) fn was_written_by_kserve(object: &Value) -> bool {
@@ -29,48 +31,70 @@ pub(crate) fn patch(child: &Value, owner: &Key) -> Option<Value> {
     let (metadata, badges) = (&child["metadata"], json!(handover::badges(owner)));
     let mut patch = json!({});
     for field in ["labels", "annotations"] {
-        for (key, value) in
-            badges[field].as_object().into_iter().flatten().filter(|(key, _)| metadata[field][key].is_null())
+        for (key, value) in badges[field]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| metadata[field][key].is_null())
         {
             patch[field][key] = value.clone();
         }
     }
     // By this the operator knows an object for its own that has no owner, now or after a restore.
     let has_owner = !metadata["ownerReferences"].is_null();
-    if metadata["annotations"][keys::APPLIED].is_null() && (!has_owner || Kind::ROUTED.contains(&owner.kind)) {
-        patch["annotations"][keys::APPLIED] = json!(if has_owner { handover::UNTOUCHED } else { "adopted" });
+    if metadata["annotations"][keys::APPLIED].is_null()
+        && (!has_owner || Kind::ROUTED.contains(&owner.kind))
+    {
+        patch["annotations"][keys::APPLIED] = json!(if has_owner {
+            handover::UNTOUCHED
+        } else {
+            "adopted"
+        });
     }
     if was_written_by_kserve(child) {
-        // KServe wrote with updates. A field that an update owns would outlive its removal from Salver's apply.
+        // KServe wrote with updates. A field that an update owns would outlive its removal from
+        // Salver's apply.
         patch["managedFields"] = json!(claimed_fields(&metadata["managedFields"], is_theirs));
     }
     (patch != json!({})).then(|| json!({"metadata": patch}))
 }
 
 pub(crate) async fn children(session: &Session, survey: &Survey) -> Result<()> {
-    let adopt = async |(child, owner): (&Key, &Key)| session.edit(&api::path(child), |live| patch(live, owner)).await;
+    let adopt = async |(child, owner): (&Key, &Key)| {
+        session
+            .edit(&api::path(child), |live| patch(live, owner))
+            .await
+    };
     for_all(survey.unadopted.iter().map(adopt)).await.map(drop)
 }
 
-/// Marks each service, so that its children stay as they are until its next edit. `anew` is for while KServe still
-/// runs: later, a new mark would hide an edit that nobody has carried out.
+/// Marks each service, so that its children stay as they are until its next edit. `anew` is for
+/// while KServe still runs: later, a new mark would hide an edit that nobody has carried out.
 pub(super) async fn hold_all(session: &Session, survey: &Survey, anew: bool) -> Result<()> {
     let hold = async |owner: Arc<Object>| {
         let service: Value = owner.decode().unwrap_or_default();
-        let Some(mut patch) = survey.hold(session, &owner).await? else { return Ok(()) };
+        let Some(mut patch) = survey.hold(session, &owner).await? else {
+            return Ok(());
+        };
         let mark = &service["status"]["annotations"][keys::HELD];
         if anew && service["spec"]["predictor"]["workerSpec"].is_object() {
             // The write would wake KServe, which makes the workers anew on every pass.
             return Ok(());
         } else if anew {
             // KServe would only write its own again.
-            patch["status"].as_object_mut().and_then(|status| status.remove("observedGeneration"));
+            patch["status"]
+                .as_object_mut()
+                .and_then(|status| status.remove("observedGeneration"));
         } else if mark.is_string() && !survey.cache.look(|view| handover::is_held(&owner, view)) {
             return Ok(());
         }
-        session.patch(&format!("{}/status", api::path(&owner.key)), &patch).await
+        session
+            .patch(&format!("{}/status", api::path(&owner.key)), &patch)
+            .await
     };
-    for_all(survey.owners(Kind::ROUTED).into_iter().map(hold)).await.map(drop)
+    for_all(survey.owners(Kind::ROUTED).into_iter().map(hold))
+        .await
+        .map(drop)
 }
 
 #[cfg(test)]

@@ -20,14 +20,30 @@ const LEASES: [&str; 4] = [
 const STOPPED: &str = "salver.dev/stopped-by-takeover";
 
 fn workloads(home: &str, record: &Record) -> Vec<Key> {
-    let deployments = record.deployments.keys().map(|name| Key::new(Kind::Deployment, home, name));
-    deployments.chain(record.daemon_sets.iter().map(|name| Key::new(Kind::DaemonSet, home, name))).collect()
+    let deployments = record
+        .deployments
+        .keys()
+        .map(|name| Key::new(Kind::Deployment, home, name));
+    deployments
+        .chain(
+            record
+                .daemon_sets
+                .iter()
+                .map(|name| Key::new(Kind::DaemonSet, home, name)),
+        )
+        .collect()
 }
 
 async fn set_running(session: &Session, key: &Key, record: &Record, runs: bool) -> Result<()> {
-    let spec = match record.deployments.get(&key.name).filter(|_| key.kind == Kind::Deployment) {
+    let spec = match record
+        .deployments
+        .get(&key.name)
+        .filter(|_| key.kind == Kind::Deployment)
+    {
         Some(replicas) => json!({"replicas": if runs { *replicas } else { 0 }}),
-        None => json!({"template": {"spec": {"nodeSelector": {STOPPED: (!runs).then_some("true")}}}}),
+        None => {
+            json!({"template": {"spec": {"nodeSelector": {STOPPED: (!runs).then_some("true")}}}})
+        }
     };
     session.patch(&api::path(key), &json!({"spec": spec})).await
 }
@@ -39,19 +55,31 @@ pub(super) async fn stop(session: &Session, home: &str, record: &Record) -> Resu
         set_running(session, key, record, false).await?;
     }
     for key in &workloads {
-        if let Some(labels) = session.read(&api::path(key)).await?.as_ref().map(wait::selector) {
-            session.until(|| wait::has_no_pods(session, home, &labels)).await?;
+        if let Some(labels) = session
+            .read(&api::path(key))
+            .await?
+            .as_ref()
+            .map(wait::selector)
+        {
+            session
+                .until(|| wait::has_no_pods(session, home, &labels))
+                .await?;
         }
     }
     for name in LEASES {
-        lease::seize(&session.api, home, name).await.doing(format!("hold the lease {name}"))?;
+        lease::seize(&session.api, home, name)
+            .await
+            .doing(format!("hold the lease {name}"))?;
     }
     Ok(())
 }
 
 pub(super) async fn require(session: &Session, home: &str, record: &Record) -> Result<()> {
     for key in workloads(home, record) {
-        session.read(&api::path(&key)).await?.ok_or_else(|| Error::KServeIsRetired(key.to_string()))?;
+        session
+            .read(&api::path(&key))
+            .await?
+            .ok_or_else(|| Error::KServeIsRetired(key.to_string()))?;
     }
     Ok(())
 }
@@ -62,14 +90,18 @@ pub(super) async fn start(session: &Session, home: &str, record: &Record) -> Res
         set_running(session, &key, record, true).await?;
     }
     for name in record.deployments.keys() {
-        session.until(|| wait::is_running(session, name, home)).await?;
+        session
+            .until(|| wait::is_running(session, name, home))
+            .await?;
     }
     Ok(())
 }
 
 pub(crate) async fn free_leases(session: &Session, home: &str) -> Result<()> {
     for name in LEASES {
-        lease::free(&session.api, home, name).await.doing(format!("free the lease {name}"))?;
+        lease::free(&session.api, home, name)
+            .await
+            .doing(format!("free the lease {name}"))?;
     }
     Ok(())
 }

@@ -26,19 +26,32 @@ impl std::fmt::Display for Warning {
             Effect::Wake => "wake",
             Effect::FailToUpdate => "fail to update",
         };
-        write!(f, "KServe would {effect} {}: {}", title(&self.0), self.1.cause)
+        write!(
+            f,
+            "KServe would {effect} {}: {}",
+            title(&self.0),
+            self.1.cause
+        )
     }
 }
 
 async fn survey(session: &Session, home: &str) -> Result<Survey> {
     let installation = settings::live(session, home).await?;
-    Survey::take(session, installation.unwrap_or(Installation { namespace: home.to_owned(), ..Default::default() }))
-        .await
+    Survey::take(
+        session,
+        installation.unwrap_or(Installation {
+            namespace: home.to_owned(),
+            ..Default::default()
+        }),
+    )
+    .await
 }
 
 /// Changes nothing. It is empty for a handback that has begun.
 pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
-    let record = Record::load(session, home).await?.ok_or(Error::NotTakenOver)?;
+    let record = Record::load(session, home)
+        .await?
+        .ok_or(Error::NotTakenOver)?;
     controllers::require(session, home, &record).await?;
     if record.stage != Stage::Done {
         return Ok(Vec::new());
@@ -47,18 +60,32 @@ pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
     images::assume_kserves(&survey, home, &record);
     let of_one = |owner: Arc<Object>| {
         let risks = survey.cache.look(|view| handover::forecast(&owner, view));
-        risks.into_iter().map(move |risk| Warning(owner.key.clone(), risk))
+        risks
+            .into_iter()
+            .map(move |risk| Warning(owner.key.clone(), risk))
     };
     let mut warnings = Vec::from_iter(survey.owners(Kind::ROUTED).into_iter().flat_map(of_one));
     let mut unserved = install::own_kinds(session).await?;
-    unserved.retain(|kind| [Kind::ModelCache, Kind::NamespaceModelCache].contains(kind) || Kind::ROUTED.contains(kind));
-    let risk = Risk { effect: Effect::FailToUpdate, cause: "this KServe was installed without that kind".to_owned() };
-    warnings.extend(survey.owners(&unserved).iter().map(|owner| Warning(owner.key.clone(), risk.clone())));
+    unserved.retain(|kind| {
+        [Kind::ModelCache, Kind::NamespaceModelCache].contains(kind) || Kind::ROUTED.contains(kind)
+    });
+    let risk = Risk {
+        effect: Effect::FailToUpdate,
+        cause: "this KServe was installed without that kind".to_owned(),
+    };
+    warnings.extend(
+        survey
+            .owners(&unserved)
+            .iter()
+            .map(|owner| Warning(owner.key.clone(), risk.clone())),
+    );
     Ok(warnings)
 }
 
 pub async fn handback(session: &Session, home: &str) -> Result<()> {
-    let mut record = Record::load(session, home).await?.ok_or(Error::NotTakenOver)?;
+    let mut record = Record::load(session, home)
+        .await?
+        .ok_or(Error::NotTakenOver)?;
     session.say("Pausing Salver's operator.");
     record.stage = Stage::HandingBack;
     record.save(session, home).await?;
@@ -87,8 +114,12 @@ pub async fn handback(session: &Session, home: &str) -> Result<()> {
 
 /// A merge patch that removes Salver's own from a map of annotations.
 fn without_ours(annotations: &Value) -> Option<Map<String, Value>> {
-    let ours = annotations.as_object()?.keys().filter(|key| key.starts_with(keys::SALVER_PREFIX));
-    Some(Map::from_iter(ours.map(|key| (key.clone(), Value::Null)))).filter(|patch| !patch.is_empty())
+    let ours = annotations
+        .as_object()?
+        .keys()
+        .filter(|key| key.starts_with(keys::SALVER_PREFIX));
+    Some(Map::from_iter(ours.map(|key| (key.clone(), Value::Null))))
+        .filter(|patch| !patch.is_empty())
 }
 
 /// A later takeover must find the services as KServe's own.
@@ -96,17 +127,27 @@ async fn unmark(session: &Session, survey: &Survey) -> Result<()> {
     let mut patches = Vec::new();
     for owner in survey.owners(Kind::ROUTED) {
         let service: Value = owner.decode().unwrap_or_default();
-        let of_status =
-            without_ours(&service["status"]["annotations"]).map(|it| json!({"status": {"annotations": it}}));
+        let of_status = without_ours(&service["status"]["annotations"])
+            .map(|it| json!({"status": {"annotations": it}}));
         patches.extend(of_status.map(|patch| (format!("{}/status", api::path(&owner.key)), patch)));
         let state = json!({"metadata": {"annotations": {keys::STATE: null}}});
-        patches.extend(service["metadata"]["annotations"].get(keys::STATE).map(|_| (api::path(&owner.key), state)));
+        patches.extend(
+            service["metadata"]["annotations"]
+                .get(keys::STATE)
+                .map(|_| (api::path(&owner.key), state)),
+        );
         for child in survey.cache.children(&owner, &Fetched::new()) {
             let live: Value = child.decode().unwrap_or_default();
-            let patch =
-                without_ours(&live["metadata"]["annotations"]).map(|it| json!({"metadata": {"annotations": it}}));
+            let patch = without_ours(&live["metadata"]["annotations"])
+                .map(|it| json!({"metadata": {"annotations": it}}));
             patches.extend(patch.map(|patch| (api::path(&child.key), patch)));
         }
     }
-    for_all(patches.iter().map(|(path, patch)| session.patch(path, patch))).await.map(drop)
+    for_all(
+        patches
+            .iter()
+            .map(|(path, patch)| session.patch(path, patch)),
+    )
+    .await
+    .map(drop)
 }

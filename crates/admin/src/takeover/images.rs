@@ -21,7 +21,10 @@ fn section(configuration: &Value, key: &str) -> Option<Map<String, Value>> {
 /// Without its tag or digest.
 fn repository(image: &str) -> &str {
     let image = image.split('@').next().unwrap_or_default();
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(repository, _)| repository)
+    image
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .map_or(image, |(repository, _)| repository)
 }
 
 pub(super) fn configuration_key(home: &str) -> Key {
@@ -32,8 +35,14 @@ pub(super) fn configuration_key(home: &str) -> Key {
 fn configuration_patch(live: &Value, record: &Record, are_ours: bool) -> Option<Value> {
     let switched = |(key, theirs): (&String, &String)| {
         let mut section = section(live, key)?;
-        let (from, to) = if are_ours { (theirs.as_str(), "") } else { ("", theirs.as_str()) };
-        let old = section.insert("image".to_owned(), json!(to)).unwrap_or_default();
+        let (from, to) = if are_ours {
+            (theirs.as_str(), "")
+        } else {
+            ("", theirs.as_str())
+        };
+        let old = section
+            .insert("image".to_owned(), json!(to))
+            .unwrap_or_default();
         (text(&old) == from).then(|| (key.clone(), json!(format!("{:#}", json!(section)))))
     };
     let data = Map::from_iter(record.configured_images.iter().filter_map(switched));
@@ -41,8 +50,13 @@ fn configuration_patch(live: &Value, record: &Record, are_ours: bool) -> Option<
 }
 
 fn container_patch(live: &Value, theirs: &str, are_ours: bool) -> Option<Value> {
-    let (from, to) = if are_ours { (theirs, None) } else { ("", Some(theirs)) };
-    (text(&live["spec"]["container"]["image"]) == from).then(|| json!({"spec": {"container": {"image": to}}}))
+    let (from, to) = if are_ours {
+        (theirs, None)
+    } else {
+        ("", Some(theirs))
+    };
+    (text(&live["spec"]["container"]["image"]) == from)
+        .then(|| json!({"spec": {"container": {"image": to}}}))
 }
 
 /// Sees the cluster with KServe's images back.
@@ -51,32 +65,69 @@ pub(super) fn assume_kserves(survey: &Survey, home: &str, record: &Record) {
         let live = survey.cache.get(&key)?;
         patch(&live.decode().ok()?).map(|patch| survey.amend(&live, &patch))
     };
-    restore(configuration_key(home), &|live| configuration_patch(live, record, false));
+    restore(configuration_key(home), &|live| {
+        configuration_patch(live, record, false)
+    });
     for (name, theirs) in &record.container_images {
-        restore(Key::new(Kind::ClusterStorageContainer, "", name), &|live| container_patch(live, theirs, false));
+        restore(Key::new(Kind::ClusterStorageContainer, "", name), &|live| {
+            container_patch(live, theirs, false)
+        });
     }
 }
 
-pub(super) async fn switch(session: &Session, home: &str, record: &mut Record, are_ours: bool) -> Result<()> {
+pub(super) async fn switch(
+    session: &Session,
+    home: &str,
+    record: &mut Record,
+    are_ours: bool,
+) -> Result<()> {
     let configuration = api::path(&configuration_key(home));
     if are_ours {
         let live = session.read(&configuration).await?.unwrap_or_default();
-        let image = |key: &str| Some((key.to_owned(), section(&live, key)?.get("image")?.as_str()?.to_owned()));
-        record.configured_images.extend(SECTIONS.into_iter().filter_map(image).filter(|(_, image)| !image.is_empty()));
-        // KServe ships one that names its own initializer again. Any other is the user's own downloader.
-        let stock = record.configured_images.get(INITIALIZER).map(|image| repository(image).to_owned());
-        for found in session.list(&api::collection(Kind::ClusterStorageContainer, ""), "").await? {
+        let image = |key: &str| {
+            Some((
+                key.to_owned(),
+                section(&live, key)?.get("image")?.as_str()?.to_owned(),
+            ))
+        };
+        record.configured_images.extend(
+            SECTIONS
+                .into_iter()
+                .filter_map(image)
+                .filter(|(_, image)| !image.is_empty()),
+        );
+        // KServe ships one that names its own initializer again. Any other is the user's own
+        // downloader.
+        let stock = record
+            .configured_images
+            .get(INITIALIZER)
+            .map(|image| repository(image).to_owned());
+        for found in session
+            .list(&api::collection(Kind::ClusterStorageContainer, ""), "")
+            .await?
+        {
             let container = &found["spec"]["container"];
-            if container["command"].is_null() && Some(repository(text(&container["image"]))) == stock.as_deref() {
-                record.container_images.insert(name_of(&found).to_owned(), text(&container["image"]).to_owned());
+            if container["command"].is_null()
+                && Some(repository(text(&container["image"]))) == stock.as_deref()
+            {
+                record.container_images.insert(
+                    name_of(&found).to_owned(),
+                    text(&container["image"]).to_owned(),
+                );
             }
         }
         record.save(session, home).await?;
     }
-    session.edit(&configuration, |live| configuration_patch(live, record, are_ours)).await?;
+    session
+        .edit(&configuration, |live| {
+            configuration_patch(live, record, are_ours)
+        })
+        .await?;
     for (name, theirs) in &record.container_images {
         let path = api::path(&Key::new(Kind::ClusterStorageContainer, "", name));
-        session.edit(&path, |live| container_patch(live, theirs, are_ours)).await?;
+        session
+            .edit(&path, |live| container_patch(live, theirs, are_ours))
+            .await?;
     }
     Ok(())
 }
@@ -87,7 +138,13 @@ mod tests {
 
     #[test]
     fn a_registrys_port_is_no_tag() {
-        assert_eq!(repository("registry:5000/kserve/init"), "registry:5000/kserve/init");
-        assert_eq!(repository("registry:5000/kserve/init:v1@sha256:00"), "registry:5000/kserve/init");
+        assert_eq!(
+            repository("registry:5000/kserve/init"),
+            "registry:5000/kserve/init"
+        );
+        assert_eq!(
+            repository("registry:5000/kserve/init:v1@sha256:00"),
+            "registry:5000/kserve/init"
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! Moves a live cluster from KServe to Salver, and back.
 //!
-//! Pods must be admitted at every moment, and the two controllers must never both write. So Salver starts paused,
-//! admission moves to it, KServe stops, and only then does Salver lead.
+//! Pods must be admitted at every moment, and the two controllers must never both write. So Salver
+//! starts paused, admission moves to it, KServe stops, and only then does Salver lead.
 
 mod admission;
 pub(crate) mod adopt;
@@ -30,31 +30,49 @@ pub struct Takeover {
     pub gateway: bool,
     /// More arguments for the operator, which later installs keep.
     pub flags: Vec<String>,
-    /// Whether the initializer, the agent and the router get Salver's image. With `None` they stay as they are.
+    /// Whether the initializer, the agent and the router get Salver's image. With `None` they stay
+    /// as they are.
     pub images: Option<bool>,
     pub force: bool,
 }
 
 pub async fn takeover(
     session: &Session,
-    Takeover { home, image, gateway, flags, images, force }: Takeover,
+    Takeover {
+        home,
+        image,
+        gateway,
+        flags,
+        images,
+        force,
+    }: Takeover,
 ) -> Result<()> {
     let home = &home;
     session.say("Checking the cluster.");
     session.require_home(home).await?;
-    let (earlier, is_active) = (Record::load(session, home).await?, kserve::is_active(session, home).await?);
+    let (earlier, is_active) = (
+        Record::load(session, home).await?,
+        kserve::is_active(session, home).await?,
+    );
     if earlier.is_none() && !is_active {
         return Err(Error::KServeIsAbsent);
     }
     let mut record = kserve::describe(session, home, earlier).await?;
     record.flags.retain(|flag| !flags.contains(flag));
     record.flags.extend(flags);
-    releases::warnings(session, home, &record).await?.iter().for_each(|warning| session.warn(warning));
+    releases::warnings(session, home, &record)
+        .await?
+        .iter()
+        .for_each(|warning| session.warn(warning));
 
     let live = settings::live(session, home).await?;
-    let is_kept = image.is_none() && live.is_some() && matches!(record.stage, Stage::Stopping | Stage::Done);
+    let is_kept =
+        image.is_none() && live.is_some() && matches!(record.stage, Stage::Stopping | Stage::Done);
     let image = image.unwrap_or_else(|| live.clone().unwrap_or_default().image);
-    let wanted = Installation { has_gateway: gateway, ..settings::with_flags(home, &image, &record.flags) };
+    let wanted = Installation {
+        has_gateway: gateway,
+        ..settings::with_flags(home, &image, &record.flags)
+    };
     let installation = live.filter(|_| is_kept).unwrap_or(wanted);
     let must_move = is_active || record.stage != Stage::Done;
     if must_move || images == Some(false) {
@@ -71,10 +89,18 @@ pub async fn takeover(
         session.pause_operator(home).await?;
     }
     let (flags, gateway) = (record.flags.clone(), installation.has_gateway);
-    let options = Options { namespace: home.clone(), image, operator: true, gateway, served: Vec::new(), flags };
+    let options = Options {
+        namespace: home.clone(),
+        image,
+        operator: true,
+        gateway,
+        served: Vec::new(),
+        flags,
+    };
     if !is_kept {
         let mut objects = install::manifests(&options);
-        objects.retain(|object| object["kind"] != "Namespace" && !admission::is_configuration(object));
+        objects
+            .retain(|object| object["kind"] != "Namespace" && !admission::is_configuration(object));
         install::keep_foreign_crds(session, &mut objects).await?;
         install::apply(session, &objects, &options).await?;
     }
@@ -83,7 +109,11 @@ pub async fn takeover(
         move_over(session, &installation, &mut record).await?;
     }
     if let Some(are_ours) = images {
-        session.say(if are_ours { "Switching to Salver's image." } else { "Switching back to KServe's images." });
+        session.say(if are_ours {
+            "Switching to Salver's image."
+        } else {
+            "Switching back to KServe's images."
+        });
         images::switch(session, home, &mut record, are_ours).await?;
     }
 
@@ -93,18 +123,31 @@ pub async fn takeover(
         lease::holder(&session.api, home, NAME)
             .await?
             .map(drop)
-            .ok_or_else(|| Pending::Waiting("no replica of the operator leads; see their logs".to_owned()))
+            .ok_or_else(|| {
+                Pending::Waiting("no replica of the operator leads; see their logs".to_owned())
+            })
     };
     session.until(leads).await?;
-    session.say("Salver has taken over. `salver diff` shows what is held, and `salver handback` goes back.");
+    session.say(
+        "Salver has taken over. `salver diff` shows what is held, and `salver handback` goes back.",
+    );
     Ok(())
 }
 
-async fn move_over(session: &Session, installation: &Installation, record: &mut Record) -> Result<()> {
+async fn move_over(
+    session: &Session,
+    installation: &Installation,
+    record: &mut Record,
+) -> Result<()> {
     let home = &installation.namespace;
     if record.stage == Stage::Started {
         session.say("Noting what each service is made from.");
-        adopt::hold_all(session, &Survey::take(session, installation.clone()).await?, true).await?;
+        adopt::hold_all(
+            session,
+            &Survey::take(session, installation.clone()).await?,
+            true,
+        )
+        .await?;
     }
     session.say("Moving admission and conversion to Salver.");
     admission::to_salver(session, home, record).await?;
@@ -133,7 +176,9 @@ async fn check(
     let survey = Survey::take(session, installation.clone()).await?;
     // The services that read that key would stand still.
     if let Some(error) = survey.cache.config_errors().first() {
-        return Err(Error::Input(format!("Salver cannot read inferenceservice-config: {error}")));
+        return Err(Error::Input(format!(
+            "Salver cannot read inferenceservice-config: {error}"
+        )));
     }
     match (record.stage, images) {
         (Stage::Started, _) => survey.assume_holds(session).await?,
@@ -141,7 +186,14 @@ async fn check(
         _ => return Ok(()),
     }
     let mut objections = Vec::new();
-    for report in diff::compare(session, &survey, survey.owners(salver_api::Kind::OWNERS), false).await? {
+    for report in diff::compare(
+        session,
+        &survey,
+        survey.owners(salver_api::Kind::OWNERS),
+        false,
+    )
+    .await?
+    {
         let name = title(&report.key);
         objections.extend(
             report
@@ -149,10 +201,20 @@ async fn check(
                 .filter(|_| report.is_ready)
                 .map(|cause| format!("{name} is ready, but Salver cannot plan it: {cause}")),
         );
-        for change in report.changes.iter().filter(|change| change.restarts || change.action == Action::Conflict) {
+        for change in report
+            .changes
+            .iter()
+            .filter(|change| change.restarts || change.action == Action::Conflict)
+        {
             objections.push(format!("{name}: {}", change.summary()));
         }
     }
-    objections.iter().for_each(|objection| session.warn(objection));
-    if objections.is_empty() || force { Ok(()) } else { Err(Error::Objection) }
+    objections
+        .iter()
+        .for_each(|objection| session.warn(objection));
+    if objections.is_empty() || force {
+        Ok(())
+    } else {
+        Err(Error::Objection)
+    }
 }

@@ -38,9 +38,11 @@ pub(crate) struct Record {
     /// The replicas of each of KServe's Deployments.
     pub deployments: BTreeMap<String, i64>,
     pub daemon_sets: Vec<String>,
-    /// For the operator: KServe's settings, and which parts of the catalogue the cluster has its own of.
+    /// For the operator: KServe's settings, and which parts of the catalogue the cluster has its
+    /// own of.
     pub flags: Vec<String>,
-    /// KServe's images that were replaced, by key of the configuration and by ClusterStorageContainer.
+    /// KServe's images that were replaced, by key of the configuration and by
+    /// ClusterStorageContainer.
     pub configured_images: BTreeMap<String, String>,
     pub container_images: BTreeMap<String, String>,
 }
@@ -59,14 +61,22 @@ pub(crate) fn path(home: &str) -> String {
 
 impl Record {
     pub async fn load(session: &Session, home: &str) -> Result<Option<Record>> {
-        let Some(map) = session.read(&path(home)).await? else { return Ok(None) };
-        let malformed = |error| Error::Input(format!("the ConfigMap {home}/{NAME} is malformed: {error}"));
+        let Some(map) = session.read(&path(home)).await? else {
+            return Ok(None);
+        };
+        let malformed =
+            |error| Error::Input(format!("the ConfigMap {home}/{NAME} is malformed: {error}"));
         serde_json::from_str(text(&map["data"][KEY])).map_err(malformed)
     }
 
     pub async fn save(&self, session: &Session, home: &str) -> Result<()> {
         let data = json!({KEY: json!(self).to_string()});
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
-        session.api.apply(&path(home), NAME, &map).await.map(drop).doing(format!("write the ConfigMap {NAME}"))
+        session
+            .api
+            .apply(&path(home), NAME, &map)
+            .await
+            .map(drop)
+            .doing(format!("write the ConfigMap {NAME}"))
     }
 }

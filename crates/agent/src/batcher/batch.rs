@@ -38,10 +38,13 @@ enum Fault {
 }
 
 impl Sender {
-    /// One caller's bad rows must neither fail the others nor show them anything, so each then gets a call of its own.
+    /// One caller's bad rows must neither fail the others nor show them anything, so each then gets
+    /// a call of its own.
     pub async fn send(&self, key: &Arc<BatchKey>, callers: Vec<Caller>) {
         let suspects = self.attempt(key, callers).await;
-        self.metrics.batches_split.inc_by(u64::from(!suspects.is_empty()));
+        self.metrics
+            .batches_split
+            .inc_by(u64::from(!suspects.is_empty()));
         for caller in suspects {
             let (sender, key) = (self.clone(), key.clone());
             tokio::spawn(async move { sender.attempt(&key, vec![caller]).await });
@@ -56,13 +59,19 @@ impl Sender {
         }
         let counts = Vec::from_iter(callers.iter().map(|caller| caller.rows.count));
         self.metrics.batches.inc();
-        self.metrics.batch_instances.inc_by(counts.iter().sum::<usize>() as u64);
+        self.metrics
+            .batch_instances
+            .inc_by(counts.iter().sum::<usize>() as u64);
         let request = request(key, &callers);
-        let all_have_left =
-            poll_fn(|cx| match callers.iter_mut().all(|caller| caller.answer.poll_closed(cx).is_ready()) {
+        let all_have_left = poll_fn(|cx| {
+            match callers
+                .iter_mut()
+                .all(|caller| caller.answer.poll_closed(cx).is_ready())
+            {
                 true => Poll::Ready(()),
                 false => Poll::Pending,
-            });
+            }
+        });
         let outcome = tokio::select! {
             outcome = self.call(request, counts.len() == 1) => outcome,
             () = all_have_left => return Vec::new(),
@@ -83,38 +92,82 @@ impl Sender {
         match fault {
             Fault::Rows(..) if callers.len() > 1 => return callers,
             Fault::Rows(status, message) | Fault::Server(status, message) => {
-                callers.into_iter().for_each(|caller| caller.reply(status, rows::failure(&message)));
+                callers
+                    .into_iter()
+                    .for_each(|caller| caller.reply(status, rows::failure(&message)));
             }
         }
         Vec::new()
     }
 
-    async fn call(&self, request: http::Result<Request<Body>>, is_alone: bool) -> Result<Bytes, Fault> {
-        let request = request.map_err(|error| Fault::Server(StatusCode::BAD_REQUEST, error.to_string()))?;
-        let response = self.server.send(request).await.map_err(|(status, message)| Fault::Server(status, message))?;
+    async fn call(
+        &self,
+        request: http::Result<Request<Body>>,
+        is_alone: bool,
+    ) -> Result<Bytes, Fault> {
+        let request =
+            request.map_err(|error| Fault::Server(StatusCode::BAD_REQUEST, error.to_string()))?;
+        let response = self
+            .server
+            .send(request)
+            .await
+            .map_err(|(status, message)| Fault::Server(status, message))?;
         let status = response.status();
-        let unreadable =
-            |error| Fault::Rows(StatusCode::BAD_GATEWAY, format!("cannot read the model's answer: {error}"));
-        let body = response.into_body().read(LARGEST_ANSWER).await.map_err(unreadable)?;
+        let unreadable = |error| {
+            Fault::Rows(
+                StatusCode::BAD_GATEWAY,
+                format!("cannot read the model's answer: {error}"),
+            )
+        };
+        let body = response
+            .into_body()
+            .read(LARGEST_ANSWER)
+            .await
+            .map_err(unreadable)?;
         match status.as_u16() {
             200 => Ok(body),
             // More calls would only add to an overload.
-            429 | 502..=504 if !is_alone => Err(Fault::Server(status, format!("the model server answered {status}"))),
-            400.. => Err(Fault::Rows(status, String::from_utf8_lossy(&body).into_owned())),
-            _ => Err(Fault::Server(StatusCode::BAD_GATEWAY, format!("the model server answered {status}"))),
+            429 | 502..=504 if !is_alone => Err(Fault::Server(
+                status,
+                format!("the model server answered {status}"),
+            )),
+            400.. => Err(Fault::Rows(
+                status,
+                String::from_utf8_lossy(&body).into_owned(),
+            )),
+            _ => Err(Fault::Server(
+                StatusCode::BAD_GATEWAY,
+                format!("the model server answered {status}"),
+            )),
         }
     }
 }
 
-/// What each of the callers sent, with the instances of all. Of the tracing headers it has those that they agree on.
+/// What each of the callers sent, with the instances of all. Of the tracing headers it has those
+/// that they agree on.
 fn request(key: &BatchKey, callers: &[Caller]) -> http::Result<Request<Body>> {
-    let is_shared =
-        |name: &_| callers.windows(2).all(|pair| pair[0].tracing.get_all(name) == pair[1].tracing.get_all(name));
-    let tracing = callers.iter().take(1).flat_map(|caller| &caller.tracing).filter(|(name, _)| is_shared(*name));
-    let headers = key.headers.iter().map(|(name, value)| (name, value)).chain(tracing);
-    let request = headers.fold(Request::post(&key.target), |request, (name, value)| request.header(name, value));
+    let is_shared = |name: &_| {
+        callers
+            .windows(2)
+            .all(|pair| pair[0].tracing.get_all(name) == pair[1].tracing.get_all(name))
+    };
+    let tracing = callers
+        .iter()
+        .take(1)
+        .flat_map(|caller| &caller.tracing)
+        .filter(|(name, _)| is_shared(*name));
+    let headers = key
+        .headers
+        .iter()
+        .map(|(name, value)| (name, value))
+        .chain(tracing);
+    let request = headers.fold(Request::post(&key.target), |request, (name, value)| {
+        request.header(name, value)
+    });
     let body = rows::join(callers.iter().map(|caller| &caller.rows), &key.fields);
-    request.header(header::CONTENT_TYPE, JSON).body(Body::whole(body))
+    request
+        .header(header::CONTENT_TYPE, JSON)
+        .body(Body::whole(body))
 }
 
 impl Caller {

@@ -1,4 +1,5 @@
-//! What requests must agree on to share a batch: everything that the model could read, but for their instances.
+//! What requests must agree on to share a batch: everything that the model could read, but for
+//! their instances.
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -17,7 +18,8 @@ const OF_THE_MESSAGE: [&str; 10] = [
     "transfer-encoding",
     "upgrade",
 ];
-/// These say which request it is and which way it came, so they differ between any two. A `*` ends a prefix.
+/// These say which request it is and which way it came, so they differ between any two. A `*` ends
+/// a prefix.
 const TRACING: [&str; 26] = [
     "b3",
     "baggage",
@@ -61,7 +63,11 @@ impl BatchKey {
     /// With the request's tracing headers.
     pub fn of(head: &Parts, fields: Bytes) -> (Self, HeaderMap) {
         let (mut headers, mut tracing) = (Vec::new(), HeaderMap::new());
-        for (name, value) in head.headers.iter().filter(|(name, _)| !OF_THE_MESSAGE.contains(&name.as_str())) {
+        for (name, value) in head
+            .headers
+            .iter()
+            .filter(|(name, _)| !OF_THE_MESSAGE.contains(&name.as_str()))
+        {
             if is_tracing(name.as_str()) {
                 tracing.append(name, value.clone());
             } else {
@@ -69,14 +75,34 @@ impl BatchKey {
             }
         }
         // HTTP/2 has the host in the URI.
-        let authority = head.uri.authority().filter(|_| !head.headers.contains_key(header::HOST));
-        headers.extend(authority.and_then(|host| Some((header::HOST, host.as_str().try_into().ok()?))));
+        let authority = head
+            .uri
+            .authority()
+            .filter(|_| !head.headers.contains_key(header::HOST));
+        headers.extend(
+            authority.and_then(|host| Some((header::HOST, host.as_str().try_into().ok()?))),
+        );
         headers.sort_by(|a, b| a.0.as_str().cmp(b.0.as_str()));
-        let target = head.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
-        (Self { target, headers, fields }, tracing)
+        let target = head
+            .uri
+            .path_and_query()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        (
+            Self {
+                target,
+                headers,
+                fields,
+            },
+            tracing,
+        )
     }
 }
 
 fn is_tracing(name: &str) -> bool {
-    TRACING.iter().any(|known| known.strip_suffix('*').map_or(name == *known, |prefix| name.starts_with(prefix)))
+    TRACING.iter().any(|known| {
+        known
+            .strip_suffix('*')
+            .map_or(name == *known, |prefix| name.starts_with(prefix))
+    })
 }

@@ -1,5 +1,5 @@
-//! Joining callers' instances, and dividing the predictions. Rows are checked to be JSON and then moved as bytes, so no
-//! number is rounded and no tree is built.
+//! Joining callers' instances, and dividing the predictions. Rows are checked to be JSON and then
+//! moved as bytes, so no number is rounded and no tree is built.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,8 +21,9 @@ pub(super) struct Rows {
 const MOST_OTHER_BYTES: usize = 64 << 10;
 
 impl Rows {
-    /// The instances, and the other fields in a form that two requests share if they agree: `,"a":1,"b":[2]`, in order of
-    /// name and without spaces. `None` for a request that has nothing to batch, such as one with `inputs`.
+    /// The instances, and the other fields in a form that two requests share if they agree:
+    /// `,"a":1,"b":[2]`, in order of name and without spaces. `None` for a request that has nothing
+    /// to batch, such as one with `inputs`.
     pub fn of_request(body: &Bytes) -> Result<Option<(Self, Bytes)>, String> {
         #[derive(Deserialize)]
         struct Request<'a> {
@@ -39,11 +40,24 @@ impl Rows {
             return Ok(None);
         }
         let start = text.as_ptr().addr() - body.as_ptr().addr();
-        let rest = without_spaces(body[..start].iter().chain(&body[start + text.len()..]).copied());
+        let rest = without_spaces(
+            body[..start]
+                .iter()
+                .chain(&body[start + text.len()..])
+                .copied(),
+        );
         let fields = object::<BTreeMap<String, &RawValue>>(&rest).map_err(invalid)?;
         let fields = fields.into_iter().filter(|(name, _)| name != "instances");
-        let fields = String::from_iter(fields.map(|(name, value)| format!(",{}:{value}", Value::from(name))));
-        Ok(Some((Self { text: body.slice_ref(text), count }, fields.into())))
+        let fields = String::from_iter(
+            fields.map(|(name, value)| format!(",{}:{value}", Value::from(name))),
+        );
+        Ok(Some((
+            Self {
+                text: body.slice_ref(text),
+                count,
+            },
+            fields.into(),
+        )))
     }
 }
 
@@ -59,8 +73,14 @@ fn without_spaces(json: impl Iterator<Item = u8>) -> Vec<u8> {
 
 /// The request for all of these rows, in order, with the `fields` that their requests share.
 pub(super) fn join<'a>(callers: impl Iterator<Item = &'a Rows> + Clone, fields: &[u8]) -> Vec<u8> {
-    let mut body =
-        Vec::with_capacity(callers.clone().map(|rows| rows.text.len() + 1).sum::<usize>() + fields.len() + 16);
+    let mut body = Vec::with_capacity(
+        callers
+            .clone()
+            .map(|rows| rows.text.len() + 1)
+            .sum::<usize>()
+            + fields.len()
+            + 16,
+    );
     body.extend_from_slice(br#"{"instances":["#);
     for (index, rows) in callers.enumerate() {
         body.extend((index > 0).then_some(b','));
@@ -71,17 +91,22 @@ pub(super) fn join<'a>(callers: impl Iterator<Item = &'a Rows> + Clone, fields: 
 }
 
 /// The predictions of each caller, given how many instances each sent.
-pub(super) fn divide(body: &[u8], counts: impl Iterator<Item = usize> + Clone) -> Result<Vec<&[u8]>, String> {
+pub(super) fn divide(
+    body: &[u8],
+    counts: impl Iterator<Item = usize> + Clone,
+) -> Result<Vec<&[u8]>, String> {
     #[derive(Deserialize)]
     struct Response<'a> {
         #[serde(borrow)]
         predictions: Vec<&'a RawValue>,
     }
-    let Response { predictions } =
-        object(body).map_err(|cause| format!("the model's answer is not a V1 response: {cause}"))?;
+    let Response { predictions } = object(body)
+        .map_err(|cause| format!("the model's answer is not a V1 response: {cause}"))?;
     let (given, wanted) = (predictions.len(), counts.clone().sum::<usize>());
     if given != wanted {
-        return Err(format!("the model gave {given} predictions for {wanted} instances"));
+        return Err(format!(
+            "the model gave {given} predictions for {wanted} instances"
+        ));
     }
     let mut next = 0;
     let parts = counts.map(|count| {
@@ -93,11 +118,22 @@ pub(super) fn divide(body: &[u8], counts: impl Iterator<Item = usize> + Clone) -
 
 /// What one caller is answered.
 pub(super) fn success(batch_id: &str, predictions: &[u8]) -> Vec<u8> {
-    [br#"{"message":"","batchId":""#, batch_id.as_bytes(), br#"","predictions":["#, predictions, b"]}"].concat()
+    [
+        br#"{"message":"","batchId":""#,
+        batch_id.as_bytes(),
+        br#"","predictions":["#,
+        predictions,
+        b"]}",
+    ]
+    .concat()
 }
 
 pub(super) fn failure(message: &str) -> Vec<u8> {
-    format!(r#"{{"message":{},"batchId":"","predictions":null}}"#, Value::from(message)).into_bytes()
+    format!(
+        r#"{{"message":{},"batchId":"","predictions":null}}"#,
+        Value::from(message)
+    )
+    .into_bytes()
 }
 
 /// serde would also take an array for a struct.
@@ -108,7 +144,11 @@ fn object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, String> {
     serde_json::from_slice(body).map_err(|error| {
         // The message quotes a misplaced string, however long.
         let message = error.to_string();
-        if message.len() < 200 { message } else { format!("a value has the wrong type at line {}", error.line()) }
+        if message.len() < 200 {
+            message
+        } else {
+            format!("a value has the wrong type at line {}", error.line())
+        }
     })
 }
 
@@ -118,7 +158,8 @@ fn span<'a>(body: &'a [u8], first: &RawValue, last: &RawValue) -> &'a [u8] {
     &body[offset(first)..offset(last) + last.get().len()]
 }
 
-/// An array's first and last value, and its length. A list of all would be eight times the size of `[0,0,…]`.
+/// An array's first and last value, and its length. A list of all would be eight times the size of
+/// `[0,0,…]`.
 struct Ends<'a>(Option<(&'a RawValue, &'a RawValue)>, usize);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Ends<'a> {
@@ -136,7 +177,10 @@ impl<'de: 'a, 'a> Visitor<'de> for Ends<'a> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut values: A) -> Result<Self, A::Error> {
         while let Some(value) = values.next_element::<&RawValue>()? {
-            self = Ends(Some((self.0.map_or(value, |(first, _)| first), value)), self.1 + 1);
+            self = Ends(
+                Some((self.0.map_or(value, |(first, _)| first), value)),
+                self.1 + 1,
+            );
         }
         Ok(self)
     }
@@ -151,7 +195,11 @@ mod tests {
 
     fn row() -> impl Strategy<Value = Value> {
         let text = || r#"[\[\]{},:"\\ aé\n]{0,6}"#;
-        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), text().prop_map(Value::from)];
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i64>().prop_map(Value::from),
+            text().prop_map(Value::from)
+        ];
         leaf.prop_recursive(3, 12, 3, move |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
@@ -206,8 +254,12 @@ mod tests {
 
     #[test]
     fn numbers_keep_their_digits() {
-        let (rows, fields) = parse(r#"{"instances": [9007199254740993, 1.0, 1e400], "seed": 1e400}"#);
-        assert_eq!(join([rows].iter(), &fields), br#"{"instances":[9007199254740993, 1.0, 1e400],"seed":1e400}"#);
+        let (rows, fields) =
+            parse(r#"{"instances": [9007199254740993, 1.0, 1e400], "seed": 1e400}"#);
+        assert_eq!(
+            join([rows].iter(), &fields),
+            br#"{"instances":[9007199254740993, 1.0, 1e400],"seed":1e400}"#
+        );
     }
 
     #[test]
@@ -217,7 +269,10 @@ mod tests {
             (&b"[[1]]"[..], "not a JSON object"),
             (br#"{"instances": []}"#, "no `instances`"),
             (br#"{"instances": 1}"#, "`instances` to be an array"),
-            (br#"{"instances": [1], "instances": [2]}"#, "duplicate field"),
+            (
+                br#"{"instances": [1], "instances": [2]}"#,
+                "duplicate field",
+            ),
             (b"{\"instances\": [\"\xff\"]}", "invalid unicode"),
             (deep.as_bytes(), "EOF"),
         ] {

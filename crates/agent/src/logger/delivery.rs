@@ -43,10 +43,13 @@ impl Delivery {
         budget: &Arc<Budget>,
         metrics: &Arc<Metrics>,
     ) -> Result<Arc<Self>, String> {
-        let sink = match sidecar::log_url(&options.url).map_err(|cause| format!("--log-url {cause}"))? {
-            LogSink::Events(url) => Sink::Events(Arc::new(Events::new(&url, options)?)),
-            LogSink::Files { store, folder } => Sink::Store(Arc::new(Store::new(store, &folder, options)?)),
-        };
+        let sink =
+            match sidecar::log_url(&options.url).map_err(|cause| format!("--log-url {cause}"))? {
+                LogSink::Events(url) => Sink::Events(Arc::new(Events::new(&url, options)?)),
+                LogSink::Files { store, folder } => {
+                    Sink::Store(Arc::new(Store::new(store, &folder, options)?))
+                }
+            };
         Ok(Arc::new(Self {
             sink,
             options: options.clone(),
@@ -57,10 +60,20 @@ impl Delivery {
         }))
     }
 
-    pub async fn run(self: Arc<Self>, mut records: mpsc::UnboundedReceiver<Record>, stop: CancellationToken) {
-        let usual = if let Sink::Events(_) = self.sink { 128 } else { 16 };
+    pub async fn run(
+        self: Arc<Self>,
+        mut records: mpsc::UnboundedReceiver<Record>,
+        stop: CancellationToken,
+    ) {
+        let usual = if let Sink::Events(_) = self.sink {
+            128
+        } else {
+            16
+        };
         let workers = Arc::new(Semaphore::new(self.options.workers.unwrap_or(usual)));
-        while let (Ok(worker), Some(first)) = (workers.clone().acquire_owned().await, records.recv().await) {
+        while let (Ok(worker), Some(first)) =
+            (workers.clone().acquire_owned().await, records.recv().await)
+        {
             let (delivery, first) = (self.clone(), decode(first, &self.budget).await);
             match &self.sink {
                 Sink::Events(events) => {
@@ -71,7 +84,8 @@ impl Delivery {
                     });
                 }
                 Sink::Store(store) => {
-                    let (store, batch) = (store.clone(), self.fill(first, &mut records, &stop).await);
+                    let (store, batch) =
+                        (store.clone(), self.fill(first, &mut records, &stop).await);
                     tokio::spawn(async move {
                         let count = batch.len();
                         let outcome = match store.encode(batch).await {
@@ -86,17 +100,24 @@ impl Delivery {
         }
     }
 
-    async fn persist<F: Future<Output = Result<(), SinkError>>>(&self, attempt: impl Fn() -> F) -> Result<(), String> {
+    async fn persist<F: Future<Output = Result<(), SinkError>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<(), String> {
         let report = |error: &str| {
             self.metrics.log_retries.inc();
             if is_due(&self.last_retry_warning) {
-                warn!(error, "the sink is not taking log records; retrying while the queue has room");
+                warn!(
+                    error,
+                    "the sink is not taking log records; retrying while the queue has room"
+                );
             }
         };
         retry::persist(attempt, self.metrics.log_dropped(Loss::QueueFull), report).await
     }
 
-    /// Waits for a file's worth of records. After `stop` it waits for none, since the process may be killed.
+    /// Waits for a file's worth of records. After `stop` it waits for none, since the process may
+    /// be killed.
     async fn fill(
         &self,
         first: Record,
@@ -109,9 +130,10 @@ impl Delivery {
         while batch.len() < self.options.batch_size && bytes < self.options.queue_bytes / 4 {
             let next = match records.try_recv() {
                 Ok(record) => Some(record),
-                Err(_) => {
-                    stop.run_until_cancelled(timeout_at(deadline, records.recv())).await.and_then(|next| next.ok()?)
-                }
+                Err(_) => stop
+                    .run_until_cancelled(timeout_at(deadline, records.recv()))
+                    .await
+                    .and_then(|next| next.ok()?),
             };
             let Some(record) = next else { break };
             let record = decode(record, &self.budget).await;
@@ -126,9 +148,16 @@ impl Delivery {
             self.metrics.log_sent.inc_by(records as u64);
             return;
         };
-        let so_far = self.metrics.log_dropped(Loss::SinkFailed).inc_by(records as u64) + records as u64;
+        let so_far = self
+            .metrics
+            .log_dropped(Loss::SinkFailed)
+            .inc_by(records as u64)
+            + records as u64;
         if is_due(&self.last_loss_warning) {
-            warn!(error, so_far, "dropping log records that the sink did not take");
+            warn!(
+                error,
+                so_far, "dropping log records that the sink did not take"
+            );
         }
     }
 }

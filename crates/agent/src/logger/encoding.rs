@@ -12,20 +12,36 @@ use super::record::{self, Record};
 /// A larger window is not allowed in HTTP, and would be allocated on the caller's word.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
-/// A body that cannot be decoded, or would then not fit the queue, stays as it is under a content type that says so.
+/// A body that cannot be decoded, or would then not fit the queue, stays as it is under a content
+/// type that says so.
 pub(super) async fn decode(mut record: Record, budget: &Arc<Budget>) -> Record {
-    let coding = record.call.content_encoding.take().map(|value| record::text(&value).to_ascii_lowercase());
-    let Some(coding) = coding.filter(|coding| coding != "identity" && !record.body.is_empty()) else { return record };
+    let coding = record
+        .call
+        .content_encoding
+        .take()
+        .map(|value| record::text(&value).to_ascii_lowercase());
+    let Some(coding) = coding.filter(|coding| coding != "identity" && !record.body.is_empty())
+    else {
+        return record;
+    };
     let (body, budget, name) = (record.body.clone(), budget.clone(), coding.clone());
     let besides_body = record.share.bytes() - body.len();
     // Off the thread that carries the predictions.
-    match tokio::task::spawn_blocking(move || expand(&name, &body, budget.take(besides_body)?, budget.limit() / 4))
-        .await
+    match tokio::task::spawn_blocking(move || {
+        expand(&name, &body, budget.take(besides_body)?, budget.limit() / 4)
+    })
+    .await
     {
         Ok(Some((body, share))) => (record.body, record.share) = (body, share),
         _ => {
-            let token = String::from_iter(coding.chars().filter(|c| c.is_ascii_alphanumeric() || "-,".contains(*c)));
-            record.call.content_type = Some(record::header(&format!("application/octet-stream; encoding=\"{token}\"")));
+            let token = String::from_iter(
+                coding
+                    .chars()
+                    .filter(|c| c.is_ascii_alphanumeric() || "-,".contains(*c)),
+            );
+            record.call.content_type = Some(record::header(&format!(
+                "application/octet-stream; encoding=\"{token}\""
+            )));
         }
     }
     record
@@ -38,7 +54,9 @@ fn expand(coding: &str, body: &[u8], mut share: Share, limit: usize) -> Option<(
     loop {
         match decoder.read(&mut buffer).ok()? {
             0 => return Some((plain.into_boxed_slice().into(), share)),
-            length if plain.len() + length <= limit && share.grow(length) => plain.extend_from_slice(&buffer[..length]),
+            length if plain.len() + length <= limit && share.grow(length) => {
+                plain.extend_from_slice(&buffer[..length])
+            }
             _ => return None,
         }
     }

@@ -44,8 +44,12 @@ impl Events {
             ca_file: Path::new(CA_FOLDER).join(&options.ca_file),
             skip_verify: options.skip_verify,
         };
-        let path = url.query().map_or(url.path().to_owned(), |query| format!("{}?{query}", url.path()));
-        let host = url.port().map_or(origin.host.clone(), |port| format!("{}:{port}", origin.host));
+        let path = url.query().map_or(url.path().to_owned(), |query| {
+            format!("{}?{query}", url.path())
+        });
+        let host = url.port().map_or(origin.host.clone(), |port| {
+            format!("{}:{port}", origin.host)
+        });
 
         let mut headers = HeaderMap::with_capacity(20);
         for (name, value) in [
@@ -58,17 +62,24 @@ impl Events {
             ("ce-component", &options.component),
             ("ce-endpoint", &options.endpoint),
         ] {
-            let value = value.try_into().map_err(|_| format!("{value:?} cannot be sent in the header {name}"))?;
+            let value = value
+                .try_into()
+                .map_err(|_| format!("{value:?} cannot be sent in the header {name}"))?;
             headers.insert(name, value);
         }
         if !options.annotations.is_empty() {
             headers.insert("ce-annotations", record::ascii_json(&options.annotations));
         }
-        headers.extend(basic_authorization(url.username(), url.password()).map(|own| (header::AUTHORIZATION, own)));
+        headers.extend(
+            basic_authorization(url.username(), url.password())
+                .map(|own| (header::AUTHORIZATION, own)),
+        );
         let authority = origin.authority();
         Ok(Self {
             sink: Mutex::new((origin.upstream(authority.as_deref())?, authority)),
-            path: path.parse().map_err(|_| "--log-url has a path that cannot be sent")?,
+            path: path
+                .parse()
+                .map_err(|_| "--log-url has a path that cannot be sent")?,
             origin,
             headers,
         })
@@ -77,12 +88,19 @@ impl Events {
     /// One try.
     pub async fn send(&self, record: &Record) -> Result<(), SinkError> {
         let outcome = timeout(TIMEOUT, self.exchange(record)).await;
-        let (cause, kind) = match outcome.unwrap_or_else(|_| Err(format!("no response within {TIMEOUT:?}"))) {
-            Ok(status) if status.is_success() => return Ok(()),
-            Ok(status) => (format!("it answered {status}"), ErrorKind::of_status(status)),
-            Err(cause) => (cause, ErrorKind::Unavailable),
-        };
-        Err(SinkError { cause: format!("{}:{}: {cause}", self.origin.host, self.origin.port), kind })
+        let (cause, kind) =
+            match outcome.unwrap_or_else(|_| Err(format!("no response within {TIMEOUT:?}"))) {
+                Ok(status) if status.is_success() => return Ok(()),
+                Ok(status) => (
+                    format!("it answered {status}"),
+                    ErrorKind::of_status(status),
+                ),
+                Err(cause) => (cause, ErrorKind::Unavailable),
+            };
+        Err(SinkError {
+            cause: format!("{}:{}: {cause}", self.origin.host, self.origin.port),
+            kind,
+        })
     }
 
     async fn exchange(&self, record: &Record) -> Result<StatusCode, String> {
@@ -97,8 +115,9 @@ impl Events {
         Ok(status)
     }
 
-    /// Consumers drop an event whose source and ID they have seen. A response keeps its request's ID, by which they
-    /// pair the two, and callers may repeat an ID. So it is the source that differs, by a fragment.
+    /// Consumers drop an event whose source and ID they have seen. A response keeps its request's
+    /// ID, by which they pair the two, and callers may repeat an ID. So it is the source that
+    /// differs, by a fragment.
     fn source(&self, kind: Kind, call: &Call) -> Option<HeaderValue> {
         let suffix = call.suffix.map(|suffix| format!("-{suffix:012x}"));
         if matches!((kind, &suffix), (Kind::Request, None)) {
@@ -106,17 +125,39 @@ impl Events {
         }
         let source = record::text(&self.headers["ce-source"]);
         let mark = if source.contains('#') { '-' } else { '#' };
-        Some(record::header(&format!("{source}{mark}{}{}", kind.name(), suffix.unwrap_or_default())))
+        Some(record::header(&format!(
+            "{source}{mark}{}{}",
+            kind.name(),
+            suffix.unwrap_or_default()
+        )))
     }
 
-    fn request(&self, Record { kind, call, time, body, .. }: &Record) -> Request<Body> {
+    fn request(
+        &self,
+        Record {
+            kind,
+            call,
+            time,
+            body,
+            ..
+        }: &Record,
+    ) -> Request<Body> {
         let stamp = |time: &Timestamp| record::header(&time.to_string());
         let mut headers = self.headers.clone();
         headers.insert(const { HeaderName::from_static("ce-id") }, call.id.clone());
-        headers.insert(const { HeaderName::from_static("ce-type") }, HeaderValue::from_static(kind.event_type()));
+        headers.insert(
+            const { HeaderName::from_static("ce-type") },
+            HeaderValue::from_static(kind.event_type()),
+        );
         headers.insert(const { HeaderName::from_static("ce-time") }, stamp(time));
-        headers.insert(const { HeaderName::from_static("ce-recordedtime") }, stamp(&Timestamp::now()));
-        headers.insert(const { HeaderName::from_static("ce-metadata") }, call.metadata.clone());
+        headers.insert(
+            const { HeaderName::from_static("ce-recordedtime") },
+            stamp(&Timestamp::now()),
+        );
+        headers.insert(
+            const { HeaderName::from_static("ce-metadata") },
+            call.metadata.clone(),
+        );
         if let Some(source) = self.source(*kind, call) {
             headers.insert(const { HeaderName::from_static("ce-source") }, source);
         }
@@ -125,8 +166,11 @@ impl Events {
             headers.insert(header::CONTENT_TYPE, content_type.clone());
         }
         let mut request = Request::new(Body::whole(body.clone()));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (Method::POST, self.path.clone(), headers);
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (Method::POST, self.path.clone(), headers);
         request
     }
 
@@ -151,8 +195,10 @@ impl Origin {
         Ok(Arc::new(match (self.is_https, self.skip_verify) {
             (false, _) => plain,
             (true, true) => plain.with_tls(tls::trusting_anyone()?),
-            (true, false) => plain
-                .with_tls(tls::trusting(authority).map_err(|cause| format!("{}: {cause}", self.ca_file.display()))?),
+            (true, false) => plain.with_tls(
+                tls::trusting(authority)
+                    .map_err(|cause| format!("{}: {cause}", self.ca_file.display()))?,
+            ),
         }))
     }
 }

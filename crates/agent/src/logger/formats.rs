@@ -36,7 +36,11 @@ const TEXT_COLUMNS: [&str; 13] = [
 ];
 const LAST_COLUMN: &str = "tlsSkipVerify";
 
-pub(super) fn encode(format: LogFormat, records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
+pub(super) fn encode(
+    format: LogFormat,
+    records: &[Record],
+    options: &LoggerOptions,
+) -> Result<Vec<u8>> {
     match (format, records) {
         (LogFormat::Json, [only]) => Ok(serde_json::to_vec(&Object::of(only, options)?)?),
         (LogFormat::Json, _) => json_array(records, options),
@@ -46,7 +50,10 @@ pub(super) fn encode(format: LogFormat, records: &[Record], options: &LoggerOpti
 }
 
 pub(super) fn json_array(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
-    let objects = records.iter().map(|record| Object::of(record, options)).collect::<Result<Vec<_>>>()?;
+    let objects = records
+        .iter()
+        .map(|record| Object::of(record, options))
+        .collect::<Result<Vec<_>>>()?;
     Ok(serde_json::to_vec(&objects)?)
 }
 
@@ -72,13 +79,25 @@ struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
-    fn of(Record { kind, call, time, body, .. }: &'a Record, options: &'a LoggerOptions) -> Result<Self> {
+    fn of(
+        Record {
+            kind,
+            call,
+            time,
+            body,
+            ..
+        }: &'a Record,
+        options: &'a LoggerOptions,
+    ) -> Result<Self> {
         let given = |text: &'a String| (!text.is_empty()).then_some(text.as_str());
         let metadata: &RawValue = serde_json::from_slice(call.metadata.as_bytes())?;
         Ok(Self {
             url: url_parts(&options.url),
             bytes: STANDARD.encode(body),
-            content_type: call.content_type.as_ref().map(|value| text(value).into_owned()),
+            content_type: call
+                .content_type
+                .as_ref()
+                .map(|value| text(value).into_owned()),
             req_type: kind.event_type(),
             id: text(&call.id).into_owned(),
             source_uri: url_parts(&options.source),
@@ -103,18 +122,29 @@ fn url_parts(url: &str) -> Value {
         Some((scheme, rest)) => (scheme, rest.split_at(rest.find('/').unwrap_or(rest.len()))),
         None => ("", ("", url)),
     };
-    let (user, host) = authority.rsplit_once('@').map_or((None, authority), |(_, host)| (Some(json!({})), host));
+    let (user, host) = authority
+        .rsplit_once('@')
+        .map_or((None, authority), |(_, host)| (Some(json!({})), host));
     json!({
         "Scheme": scheme, "Opaque": "", "User": user, "Host": host, "Path": path, "RawPath": "", "OmitHost": false,
         "ForceQuery": false, "RawQuery": query, "Fragment": fragment, "RawFragment": "",
     })
 }
 
-fn cells(Record { kind, call, body, .. }: &Record, options: &LoggerOptions) -> [String; TEXT_COLUMNS.len()] {
+fn cells(
+    Record {
+        kind, call, body, ..
+    }: &Record,
+    options: &LoggerOptions,
+) -> [String; TEXT_COLUMNS.len()] {
     [
         options.url.clone(),
         STANDARD.encode(body),
-        call.content_type.as_ref().map(text).unwrap_or_default().into_owned(),
+        call.content_type
+            .as_ref()
+            .map(text)
+            .unwrap_or_default()
+            .into_owned(),
         kind.event_type().to_owned(),
         text(&call.id).into_owned(),
         options.source.clone(),
@@ -122,8 +152,15 @@ fn cells(Record { kind, call, body, .. }: &Record, options: &LoggerOptions) -> [
         options.namespace.clone(),
         options.component.clone(),
         options.endpoint.clone(),
-        Some(text(&call.metadata)).filter(|json| json != "{}").unwrap_or_default().into_owned(),
-        if options.annotations.is_empty() { String::new() } else { json!(options.annotations).to_string() },
+        Some(text(&call.metadata))
+            .filter(|json| json != "{}")
+            .unwrap_or_default()
+            .into_owned(),
+        if options.annotations.is_empty() {
+            String::new()
+        } else {
+            json!(options.annotations).to_string()
+        },
         options.ca_file.clone(),
     ]
 }
@@ -140,10 +177,14 @@ fn csv(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
     Ok(file.into_inner().map_err(|error| error.into_error())?)
 }
 
-/// A spreadsheet would run a caller's text as a formula, unless it starts with `'`. Text that already does gets a
-/// second, so that a reader can always take one off.
+/// A spreadsheet would run a caller's text as a formula, unless it starts with `'`. Text that
+/// already does gets a second, so that a reader can always take one off.
 fn inert(cell: String) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@', '\'']) { format!("'{cell}") } else { cell }
+    if cell.trim_start().starts_with(['=', '+', '-', '@', '\'']) {
+        format!("'{cell}")
+    } else {
+        cell
+    }
 }
 
 fn parquet(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
@@ -153,15 +194,27 @@ fn parquet(records: &[Record], options: &LoggerOptions) -> Result<Vec<u8>> {
             column.push(ByteArray::from(cell.into_bytes()));
         }
     }
-    let fields = TEXT_COLUMNS.map(|name| format!("required binary {name} (STRING);")).concat();
-    let schema = parse_message_type(&format!("message logRecord {{ {fields} required boolean {LAST_COLUMN}; }}"))?;
-    let properties = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).build();
+    let fields = TEXT_COLUMNS
+        .map(|name| format!("required binary {name} (STRING);"))
+        .concat();
+    let schema = parse_message_type(&format!(
+        "message logRecord {{ {fields} required boolean {LAST_COLUMN}; }}"
+    ))?;
+    let properties = WriterProperties::builder()
+        .set_statistics_enabled(EnabledStatistics::None)
+        .build();
     let mut file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties))?;
     let (mut group, mut columns) = (file.next_row_group()?, columns.into_iter());
     while let Some(mut writer) = group.next_column()? {
         match columns.next() {
-            Some(cells) => writer.typed::<ByteArrayType>().write_batch(&cells, None, None)?,
-            None => writer.typed::<BoolType>().write_batch(&vec![options.skip_verify; records.len()], None, None)?,
+            Some(cells) => writer
+                .typed::<ByteArrayType>()
+                .write_batch(&cells, None, None)?,
+            None => writer.typed::<BoolType>().write_batch(
+                &vec![options.skip_verify; records.len()],
+                None,
+                None,
+            )?,
         };
         writer.close()?;
     }

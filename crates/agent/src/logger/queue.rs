@@ -31,30 +31,69 @@ pub(super) struct Draft {
 }
 
 impl Queue {
-    pub fn new(bytes: usize, metrics: &Arc<Metrics>) -> (Arc<Self>, mpsc::UnboundedReceiver<Record>) {
+    pub fn new(
+        bytes: usize,
+        metrics: &Arc<Metrics>,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Record>) {
         let (records, receiver) = mpsc::unbounded_channel();
-        (Arc::new(Self { budget: Budget::new(bytes), records, metrics: metrics.clone() }), receiver)
+        (
+            Arc::new(Self {
+                budget: Budget::new(bytes),
+                records,
+                metrics: metrics.clone(),
+            }),
+            receiver,
+        )
     }
 
-    /// `least` is the size that the body is known to have. It reserves nothing, since a caller may never send it.
-    pub fn draft(self: &Arc<Self>, kind: Kind, call: Call, time: Option<Timestamp>, least: u64) -> Option<Draft> {
+    /// `least` is the size that the body is known to have. It reserves nothing, since a caller may
+    /// never send it.
+    pub fn draft(
+        self: &Arc<Self>,
+        kind: Kind,
+        call: Call,
+        time: Option<Timestamp>,
+        least: u64,
+    ) -> Option<Draft> {
         let is_too_large = least > self.budget.limit() as u64;
-        let Some(share) = self.budget.take(RECORD_BYTES + call.size()).filter(|_| !is_too_large) else {
-            self.metrics.log_dropped(if is_too_large { Loss::TooLarge } else { Loss::QueueFull }).inc();
+        let Some(share) = self
+            .budget
+            .take(RECORD_BYTES + call.size())
+            .filter(|_| !is_too_large)
+        else {
+            self.metrics
+                .log_dropped(if is_too_large {
+                    Loss::TooLarge
+                } else {
+                    Loss::QueueFull
+                })
+                .inc();
             return None;
         };
         let rest = Some((call, share));
-        Some(Draft { queue: self.clone(), kind, time, body: Vec::new(), rest, loss: Loss::Incomplete })
+        Some(Draft {
+            queue: self.clone(),
+            kind,
+            time,
+            body: Vec::new(),
+            rest,
+            loss: Loss::Incomplete,
+        })
     }
 }
 
 impl Draft {
-    /// Copies the data, which would otherwise keep a connection's whole buffer alive. `None` if there is no room.
+    /// Copies the data, which would otherwise keep a connection's whole buffer alive. `None` if
+    /// there is no room.
     pub fn add(mut self, data: &[u8]) -> Option<Self> {
         let (_, share) = self.rest.as_mut()?;
         if !share.grow(data.len()) {
             let is_too_large = share.bytes() + data.len() > self.queue.budget.limit();
-            self.loss = if is_too_large { Loss::TooLarge } else { Loss::QueueFull };
+            self.loss = if is_too_large {
+                Loss::TooLarge
+            } else {
+                Loss::QueueFull
+            };
             return None;
         }
         self.body.extend_from_slice(data);
@@ -62,11 +101,22 @@ impl Draft {
     }
 
     pub fn submit(mut self) {
-        let Some((call, share)) = self.rest.take() else { return };
-        let (time, body) = (self.time.unwrap_or_else(Timestamp::now), std::mem::take(&mut self.body));
+        let Some((call, share)) = self.rest.take() else {
+            return;
+        };
+        let (time, body) = (
+            self.time.unwrap_or_else(Timestamp::now),
+            std::mem::take(&mut self.body),
+        );
         let body = body.into_boxed_slice().into();
         // The receiver lives as long as the process.
-        let _ = self.queue.records.send(Record { kind: self.kind, call, time, body, share });
+        let _ = self.queue.records.send(Record {
+            kind: self.kind,
+            call,
+            time,
+            body,
+            share,
+        });
     }
 }
 

@@ -52,11 +52,21 @@ impl Call {
         let values = |name| Vec::from_iter(headers.get_all(name).iter().map(text));
         let present = chosen.iter().filter(|(name, _)| headers.contains_key(name));
         let metadata: BTreeMap<_, _> = present.map(|(name, key)| (key, values(name))).collect();
-        let fresh = || header(Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()));
+        let fresh = || {
+            header(
+                Uuid::new_v4()
+                    .hyphenated()
+                    .encode_lower(&mut Uuid::encode_buffer()),
+            )
+        };
         Self {
             suffix: named.as_ref().map(|_| random_suffix()),
             id: named.unwrap_or_else(fresh),
-            metadata: if metadata.is_empty() { HeaderValue::from_static("{}") } else { ascii_json(&metadata) },
+            metadata: if metadata.is_empty() {
+                HeaderValue::from_static("{}")
+            } else {
+                ascii_json(&metadata)
+            },
             content_type: headers.get(http::header::CONTENT_TYPE).map(detached),
             content_encoding: headers.get(http::header::CONTENT_ENCODING).map(detached),
         }
@@ -86,7 +96,8 @@ fn random_suffix() -> u64 {
     Uuid::new_v4().as_u64_pair().1 & 0xffff_ffff_ffff
 }
 
-/// A copy. A clone would keep the connection's whole read buffer alive for as long as the record waits.
+/// A copy. A clone would keep the connection's whole read buffer alive for as long as the record
+/// waits.
 pub(super) fn detached(value: &HeaderValue) -> HeaderValue {
     HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone())
 }

@@ -6,7 +6,8 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::time::sleep;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// Short, so that a sink that is back gets its records within the time that a stopping pod has left.
+/// Short, so that a sink that is back gets its records within the time that a stopping pod has
+/// left.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// About 20 seconds' worth.
 const TRIES_IN_DOUBT: u32 = 15;
@@ -37,8 +38,8 @@ impl ErrorKind {
     }
 }
 
-/// Repeats `attempt` until it succeeds, or until `overflows` shows that newer records need the queue's room. Each error
-/// that leads to another try goes to `report`.
+/// Repeats `attempt` until it succeeds, or until `overflows` shows that newer records need the
+/// queue's room. Each error that leads to another try goes to `report`.
 pub(super) async fn persist<F: Future<Output = Result<(), SinkError>>>(
     attempt: impl Fn() -> F,
     overflows: &Counter,
@@ -46,10 +47,13 @@ pub(super) async fn persist<F: Future<Output = Result<(), SinkError>>>(
 ) -> Result<(), String> {
     let (mut pause, mut tries_in_doubt, mut earlier_overflows) = (FIRST_PAUSE, 0, None);
     loop {
-        let Err(SinkError { cause, kind }) = attempt().await else { return Ok(()) };
+        let Err(SinkError { cause, kind }) = attempt().await else {
+            return Ok(());
+        };
         tries_in_doubt += u32::from(kind == ErrorKind::Unclear);
-        let is_out_of_room =
-            earlier_overflows.replace(overflows.get()).is_some_and(|earlier| earlier < overflows.get());
+        let is_out_of_room = earlier_overflows
+            .replace(overflows.get())
+            .is_some_and(|earlier| earlier < overflows.get());
         if kind == ErrorKind::Rejected || tries_in_doubt >= TRIES_IN_DOUBT || is_out_of_room {
             return Err(cause);
         }

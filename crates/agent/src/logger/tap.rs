@@ -30,14 +30,20 @@ impl HttpBody for Tap {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         let (draft, is_over) = match (self.draft.take(), &frame) {
             (None, _) | (_, Some(Err(_))) => (None, false),
             (Some(draft), None) => (Some(draft), true),
             (Some(draft), Some(Ok(frame))) => match frame.data_ref() {
                 // hyper does not poll again once it has the length that was announced.
-                Some(data) => (draft.add(data), self.body.is_end_stream() || self.body.size_hint().exact() == Some(0)),
+                Some(data) => (
+                    draft.add(data),
+                    self.body.is_end_stream() || self.body.size_hint().exact() == Some(0),
+                ),
                 None => (Some(draft), true),
             },
         };

@@ -1,4 +1,5 @@
-//! The life of one model. Each step is repeated until it succeeds, or until the list says something else.
+//! The life of one model. Each step is repeated until it succeeds, or until the list says something
+//! else.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,8 +26,8 @@ pub(super) struct Shared {
     pub downloads: Semaphore,
 }
 
-/// Its methods return `None` when superseded. That cuts short a download or a pause, but never a request to the server,
-/// or a load could overtake the unload that follows it.
+/// Its methods return `None` when superseded. That cuts short a download or a pause, but never a
+/// request to the server, or a load could overtake the unload that follows it.
 pub(super) struct Model {
     pub name: String,
     pub shared: Arc<Shared>,
@@ -37,13 +38,16 @@ impl Model {
     pub async fn keep_loaded(&self, uri: &str, mut hold: Option<Hold>) -> Option<()> {
         let (name, Shared { server, report, .. }) = (&self.name, &*self.shared);
         report.begin(name, uri);
-        self.persist("download", &mut hold, || self.download(uri)).await?;
+        self.persist("download", &mut hold, || self.download(uri))
+            .await?;
         loop {
-            self.persist("load", &mut hold, || server.load(name)).await?;
+            self.persist("load", &mut hold, || server.load(name))
+                .await?;
             report.note(name, Load::Loaded);
             hold = None;
             info!("loaded");
-            // A server that restarts comes back empty. One that never called the model ready cannot be asked.
+            // A server that restarts comes back empty. One that never called the model ready cannot
+            // be asked.
             let mut was_ready = false;
             loop {
                 match server.has(name).await {
@@ -58,17 +62,30 @@ impl Model {
     }
 
     pub async fn remove(&self) -> Option<()> {
-        let Shared { repository, server, report, .. } = &*self.shared;
+        let Shared {
+            repository,
+            server,
+            report,
+            ..
+        } = &*self.shared;
         report.forget(&self.name);
-        self.persist("unload", &mut None, || server.unload(&self.name)).await?;
-        self.persist("delete", &mut None, || async { Ok(block_in_place(|| repository.remove(&self.name))?) }).await?;
+        self.persist("unload", &mut None, || server.unload(&self.name))
+            .await?;
+        self.persist("delete", &mut None, || async {
+            Ok(block_in_place(|| repository.remove(&self.name))?)
+        })
+        .await?;
         info!("unloaded");
         Some(())
     }
 
     /// An older version keeps its place, and keeps answering, until the new one is whole.
     async fn download(&self, uri: &str) -> Result<(), Failure> {
-        let Shared { repository, downloads, .. } = &*self.shared;
+        let Shared {
+            repository,
+            downloads,
+            ..
+        } = &*self.shared;
         if repository.holds(&self.name, uri) {
             return Ok(());
         }
@@ -77,15 +94,24 @@ impl Model {
             let _turn = downloads.acquire().await;
             salver_storage::pull(uri, &staging, &Env::from_process(), &Silent).await
         };
-        let Some(pulled) = self.superseded.run_until_cancelled(pull).await else { return Ok(()) };
-        let summary = pulled.map_err(|error| Failure::Other(format!("{}: {error}", redact(uri))))?;
+        let Some(pulled) = self.superseded.run_until_cancelled(pull).await else {
+            return Ok(());
+        };
+        let summary =
+            pulled.map_err(|error| Failure::Other(format!("{}: {error}", redact(uri))))?;
         block_in_place(|| repository.publish(&self.name))?;
         info!(uri = %redact(uri), files = summary.files, bytes = summary.bytes, "downloaded");
         Ok(())
     }
 
-    /// A failure releases `hold`, so that one broken model does not keep the pod from serving the others.
-    async fn persist<F>(&self, step: &str, hold: &mut Option<Hold>, attempt: impl Fn() -> F) -> Option<()>
+    /// A failure releases `hold`, so that one broken model does not keep the pod from serving the
+    /// others.
+    async fn persist<F>(
+        &self,
+        step: &str,
+        hold: &mut Option<Hold>,
+        attempt: impl Fn() -> F,
+    ) -> Option<()>
     where
         F: Future<Output = Result<(), Failure>>,
     {
@@ -101,7 +127,10 @@ impl Model {
                 }
                 Err(Failure::Other(error)) => {
                     warn!(%error, "cannot {step} the model; trying again in {} s", pause.as_secs());
-                    self.shared.report.note(&self.name, Load::Failed(format!("cannot {step} the model: {error}")));
+                    self.shared.report.note(
+                        &self.name,
+                        Load::Failed(format!("cannot {step} the model: {error}")),
+                    );
                     *hold = None;
                     self.pause(pause).await?;
                     pause = LONGEST_PAUSE.min(pause * 2);
@@ -112,6 +141,8 @@ impl Model {
     }
 
     async fn pause(&self, length: Duration) -> Option<()> {
-        self.superseded.run_until_cancelled(tokio::time::sleep(length)).await
+        self.superseded
+            .run_until_cancelled(tokio::time::sleep(length))
+            .await
     }
 }

@@ -12,7 +12,9 @@ pub(crate) struct Report(Mutex<BTreeMap<String, (String, Load)>>);
 
 impl Report {
     pub(super) fn begin(&self, name: &str, uri: &str) {
-        self.0.lock().insert(name.to_owned(), (fingerprint(name, uri), Load::Waiting));
+        self.0
+            .lock()
+            .insert(name.to_owned(), (fingerprint(name, uri), Load::Waiting));
     }
 
     pub(super) fn note(&self, name: &str, load: Load) {
@@ -26,6 +28,9 @@ impl Report {
     }
 
     pub fn json(&self) -> String {
-        json!(BTreeMap::from_iter(self.0.lock().values().map(|(model, load)| (model, load)))).to_string()
+        json!(BTreeMap::from_iter(
+            self.0.lock().values().map(|(model, load)| (model, load))
+        ))
+        .to_string()
     }
 }

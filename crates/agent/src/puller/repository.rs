@@ -1,4 +1,5 @@
-//! The server's folder of models. A model appears in it whole, by a rename, with a note of where it came from.
+//! The server's folder of models. A model appears in it whole, by a rename, with a note of where it
+//! came from.
 
 use std::fs;
 use std::io::{ErrorKind, Result};
@@ -29,7 +30,8 @@ impl Repository {
         is_from(&self.0.join(name), uri)
     }
 
-    /// The folder to download into. What an earlier attempt at the same URI left there is kept, to resume from.
+    /// The folder to download into. What an earlier attempt at the same URI left there is kept, to
+    /// resume from.
     pub fn stage(&self, name: &str, uri: &str) -> Result<PathBuf> {
         let staging = self.staging(name);
         if !is_from(&staging, uri) {
@@ -70,7 +72,13 @@ fn remove(folder: &Path) -> Result<()> {
 }
 
 fn unless_absent(result: Result<()>) -> Result<()> {
-    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    result.or_else(|error| {
+        if error.kind() == ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 #[cfg(test)]
@@ -83,16 +91,40 @@ mod tests {
         let repository = Repository(root.path().to_owned());
         let has = |file: &str| root.path().join("iris").join(file).exists();
         fs::create_dir(root.path().join("not-ours")).unwrap();
-        fs::write(repository.stage("iris", "s3://first").unwrap().join("first"), "").unwrap();
+        fs::write(
+            repository
+                .stage("iris", "s3://first")
+                .unwrap()
+                .join("first"),
+            "",
+        )
+        .unwrap();
         repository.publish("iris").unwrap();
         assert_eq!(repository.open().unwrap(), ["iris"]);
 
-        fs::write(repository.stage("iris", "s3://abandoned").unwrap().join("abandoned"), "").unwrap();
-        fs::write(repository.stage("iris", "s3://second").unwrap().join("second"), "").unwrap();
+        fs::write(
+            repository
+                .stage("iris", "s3://abandoned")
+                .unwrap()
+                .join("abandoned"),
+            "",
+        )
+        .unwrap();
+        fs::write(
+            repository
+                .stage("iris", "s3://second")
+                .unwrap()
+                .join("second"),
+            "",
+        )
+        .unwrap();
         assert!(repository.holds("iris", "s3://first") && has("first"));
         repository.stage("iris", "s3://second").unwrap();
         repository.publish("iris").unwrap();
-        assert_eq!(["first", "abandoned", "second"].map(has), [false, false, true]);
+        assert_eq!(
+            ["first", "abandoned", "second"].map(has),
+            [false, false, true]
+        );
 
         repository.remove("iris").unwrap();
         assert!(repository.open().unwrap().is_empty() && root.path().join("not-ours").exists());

@@ -30,8 +30,14 @@ pub(super) struct Server {
 impl Server {
     pub fn new(port: u16) -> reqwest::Result<Server> {
         // A proxy among the pod's variables is for the downloads.
-        let client = Client::builder().no_proxy().redirect(redirect::Policy::none()).pool_max_idle_per_host(0);
-        Ok(Server { client: client.tls_certs_only([]).build()?, base: format!("http://127.0.0.1:{port}/v2") })
+        let client = Client::builder()
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .pool_max_idle_per_host(0);
+        Ok(Server {
+            client: client.tls_certs_only([]).build()?,
+            base: format!("http://127.0.0.1:{port}/v2"),
+        })
     }
 
     pub async fn load(&self, name: &str) -> Result<(), Failure> {
@@ -48,23 +54,37 @@ impl Server {
 
     /// `None` if the server does not say.
     pub async fn has(&self, name: &str) -> Option<bool> {
-        let request = self.client.get(format!("{}/models/{name}/ready", self.base)).timeout(CHECK_TIMEOUT);
+        let request = self
+            .client
+            .get(format!("{}/models/{name}/ready", self.base))
+            .timeout(CHECK_TIMEOUT);
         let status = request.send().await.ok()?.status();
         (!status.is_server_error()).then(|| status.is_success())
     }
 
     async fn ask(&self, name: &str, verb: &str) -> Result<(), Failure> {
-        let request = self.client.post(format!("{}/repository/models/{name}/{verb}", self.base));
-        let request = request.header(CONTENT_TYPE, "application/json").body("{}").timeout(LOAD_TIMEOUT);
-        let mut response = request.send().await.map_err(|error| match error.is_connect() {
-            true => Failure::ServerDown,
-            false => Failure::Other(format!("the server gave no answer: {error}")),
-        })?;
+        let request = self
+            .client
+            .post(format!("{}/repository/models/{name}/{verb}", self.base));
+        let request = request
+            .header(CONTENT_TYPE, "application/json")
+            .body("{}")
+            .timeout(LOAD_TIMEOUT);
+        let mut response = request
+            .send()
+            .await
+            .map_err(|error| match error.is_connect() {
+                true => Failure::ServerDown,
+                false => Failure::Other(format!("the server gave no answer: {error}")),
+            })?;
         if response.status().is_success() {
             return Ok(());
         }
         let start = response.chunk().await.ok().flatten().unwrap_or_default();
         let start = String::from_utf8_lossy(&start[..start.len().min(MOST_QUOTED)]);
-        Err(Failure::Other(format!("the server answered {}: {start}", response.status())))
+        Err(Failure::Other(format!(
+            "the server answered {}: {start}",
+            response.status()
+        )))
     }
 }

@@ -8,14 +8,16 @@ use super::Check;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LlmCertificates {
-    /// The annotations that may say when a service's certificate is due. The first is the one written.
+    /// The annotations that may say when a service's certificate is due. The first is the one
+    /// written.
     pub expiration_annotations: Vec<String>,
 }
 
 impl Check for LlmCertificates {
     fn check(&mut self) -> Result<(), String> {
         if self.expiration_annotations.is_empty() {
-            self.expiration_annotations.push("certificates.kserve.io/expiration".to_owned());
+            self.expiration_annotations
+                .push("certificates.kserve.io/expiration".to_owned());
         }
         Ok(())
     }

@@ -134,7 +134,10 @@ pub enum TargetType {
 
 impl super::Component {
     pub fn metrics(&self) -> &[Metric] {
-        self.auto_scaling.as_ref().and_then(|scaling| scaling.metrics.as_deref()).unwrap_or_default()
+        self.auto_scaling
+            .as_ref()
+            .and_then(|scaling| scaling.metrics.as_deref())
+            .unwrap_or_default()
     }
 
     pub fn behavior(&self) -> Option<&HorizontalPodAutoscalerBehavior> {

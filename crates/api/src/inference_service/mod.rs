@@ -65,19 +65,33 @@ impl InferenceService {
     pub fn component(&self, role: Role) -> Option<&Component> {
         match role {
             Role::Predictor => Some(&self.spec.predictor.component),
-            Role::Transformer => self.spec.transformer.as_ref().map(|transformer| &transformer.component),
-            Role::Explainer => self.spec.explainer.as_ref().map(|explainer| &explainer.component),
+            Role::Transformer => self
+                .spec
+                .transformer
+                .as_ref()
+                .map(|transformer| &transformer.component),
+            Role::Explainer => self
+                .spec
+                .explainer
+                .as_ref()
+                .map(|explainer| &explainer.component),
         }
     }
 
     /// The components that this service has, the predictor first.
     pub fn components(&self) -> impl Iterator<Item = (Role, &Component)> {
-        Role::ALL.into_iter().filter_map(|role| Some((role, self.component(role)?)))
+        Role::ALL
+            .into_iter()
+            .filter_map(|role| Some((role, self.component(role)?)))
     }
 
     /// The component that a prediction request reaches first.
     pub fn entry(&self) -> Role {
-        if self.spec.transformer.is_some() { Role::Transformer } else { Role::Predictor }
+        if self.spec.transformer.is_some() {
+            Role::Transformer
+        } else {
+            Role::Predictor
+        }
     }
 }
 
@@ -150,6 +164,8 @@ impl TryFrom<String> for Mode {
     type Error = String;
 
     fn try_from(name: String) -> Result<Mode, String> {
-        Mode::parse(&name).ok_or_else(|| format!("{name:?} is no deployment mode; use Standard, Knative or ModelMesh"))
+        Mode::parse(&name).ok_or_else(|| {
+            format!("{name:?} is no deployment mode; use Standard, Knative or ModelMesh")
+        })
     }
 }

@@ -62,11 +62,15 @@ macro_rules! by_format {
 impl Legacy {
     /// The keys that are set. Each is also the name of its model format.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, &ModelServer)> {
-        by_format!(self, &).into_iter().filter_map(|(format, server)| Some((format, server.as_deref()?)))
+        by_format!(self, &)
+            .into_iter()
+            .filter_map(|(format, server)| Some((format, server.as_deref()?)))
     }
 
     pub fn take_first(&mut self) -> Option<(&'static str, ModelServer)> {
-        by_format!(self, &mut).into_iter().find_map(|(format, server)| Some((format, *server.take()?)))
+        by_format!(self, &mut)
+            .into_iter()
+            .find_map(|(format, server)| Some((format, *server.take()?)))
     }
 }
 
@@ -77,7 +81,9 @@ impl Predictor {
 
     /// Every model that is set, under its key. A valid predictor has at most one.
     pub fn servers(&self) -> impl Iterator<Item = (&'static str, &ModelServer)> {
-        self.legacy.iter().chain(self.model.iter().map(|model| ("model", &model.server)))
+        self.legacy
+            .iter()
+            .chain(self.model.iter().map(|model| ("model", &model.server)))
     }
 }
 

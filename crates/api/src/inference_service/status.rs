@@ -41,7 +41,8 @@ impl Status {
     }
 
     pub fn truth(&self, name: &str) -> Truth {
-        self.condition(name).map_or(Truth::Unknown, |condition| condition.status)
+        self.condition(name)
+            .map_or(Truth::Unknown, |condition| condition.status)
     }
 
     pub fn component(&self, role: Role) -> Option<&ComponentStatus> {

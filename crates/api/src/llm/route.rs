@@ -1,10 +1,13 @@
-//! The spec of a Gateway API HTTPRoute. Its patterns are left to the route's own CRD, since presets hold templates.
+//! The spec of a Gateway API HTTPRoute. Its patterns are left to the route's own CRD, since presets
+//! hold templates.
 
 use serde_json::json;
 
 use crate::objects::objects;
 
-const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+const METHODS: [&str; 9] = [
+    "GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH",
+];
 const FILTERS: [&str; 7] = [
     "RequestHeaderModifier",
     "ResponseHeaderModifier",
@@ -234,17 +237,26 @@ impl Rule {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
-        self.backend_refs.iter().flatten().map(|backend| &backend.target)
+        self.backend_refs
+            .iter()
+            .flatten()
+            .map(|backend| &backend.target)
     }
 }
 
 impl Match {
     pub fn path(&self) -> &str {
-        self.path.as_ref().and_then(|path| path.value.as_deref()).unwrap_or("/")
+        self.path
+            .as_ref()
+            .and_then(|path| path.value.as_deref())
+            .unwrap_or("/")
     }
 
     pub fn has_header(&self, name: &str) -> bool {
-        self.headers.iter().flatten().any(|header| header.name == name)
+        self.headers
+            .iter()
+            .flatten()
+            .any(|header| header.name == name)
     }
 }
 

@@ -90,14 +90,26 @@ pub enum Split {
 impl Workload {
     pub fn split(&self) -> Option<Split> {
         match self.parallelism.as_ref()? {
-            Parallelism { data: Some(_), .. } | Parallelism { data_local: Some(_), .. } => Some(Split::Data),
+            Parallelism { data: Some(_), .. }
+            | Parallelism {
+                data_local: Some(_),
+                ..
+            } => Some(Split::Data),
             Parallelism { pipeline, .. } => pipeline.map(|_| Split::Pipeline),
         }
     }
 
     /// The number of pods in a group.
     pub fn group_size(&self) -> i32 {
-        let Some(Parallelism { data, data_local, pipeline, .. }) = &self.parallelism else { return 1 };
+        let Some(Parallelism {
+            data,
+            data_local,
+            pipeline,
+            ..
+        }) = &self.parallelism
+        else {
+            return 1;
+        };
         match self.split() {
             Some(Split::Data) => (data.unwrap_or(1) / data_local.unwrap_or(1).max(1)).max(1),
             _ => pipeline.unwrap_or(1),
@@ -105,6 +117,9 @@ impl Workload {
     }
 
     pub fn tiers(&self) -> &[Tier] {
-        self.kv_cache_offloading.as_ref().and_then(|cache| cache.secondary.as_deref()).unwrap_or_default()
+        self.kv_cache_offloading
+            .as_ref()
+            .and_then(|cache| cache.secondary.as_deref())
+            .unwrap_or_default()
     }
 }

@@ -6,9 +6,15 @@ use serde_json::Value;
 pub(super) fn plain(text: &str) -> Result<Value, &'static str> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        _ if matches!(text, ".nan" | ".NaN" | ".NAN") || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            true.into()
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            false.into()
+        }
+        _ if matches!(text, ".nan" | ".NaN" | ".NAN")
+            || matches!(unsigned(text), ".inf" | ".Inf" | ".INF") =>
+        {
             return Err("Kubernetes has no infinity and no NaN");
         }
         _ => number(text).unwrap_or_else(|| text.into()),
@@ -23,17 +29,25 @@ pub(super) fn tagged(text: &str, tag: Option<&str>) -> Result<Value, &'static st
         Some("int") => |value| value.is_i64() || value.is_u64(),
         Some("float") => Value::is_number,
         Some("binary") => {
-            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).or(Err("`!!binary` needs base64"))?;
+            let bytes = BASE64_STANDARD
+                .decode(text.replace(['\r', '\n'], ""))
+                .or(Err("`!!binary` needs base64"))?;
             return Ok(String::from_utf8_lossy(&bytes).into());
         }
         _ => return Ok(text.into()),
     };
-    Some(plain(text)?).filter(fits).ok_or("a value does not fit its tag")
+    Some(plain(text)?)
+        .filter(fits)
+        .ok_or("a value does not fit its tag")
 }
 
 /// kubectl sends `1.0` and `1e3` as whole numbers.
 pub(super) fn float(float: f64) -> Value {
-    if float.fract() == 0.0 && float.abs() < i64::MAX as f64 { (float as i64).into() } else { float.into() }
+    if float.fract() == 0.0 && float.abs() < i64::MAX as f64 {
+        (float as i64).into()
+    } else {
+        float.into()
+    }
 }
 
 fn unsigned(text: &str) -> &str {
@@ -45,7 +59,12 @@ fn number(text: &str) -> Option<Value> {
         return None;
     }
     let text = text.replace('_', "");
-    integer(&text).or_else(|| text.parse().ok().filter(|number: &f64| number.is_finite()).map(float))
+    integer(&text).or_else(|| {
+        text.parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+            .map(float)
+    })
 }
 
 fn integer(text: &str) -> Option<Value> {
@@ -57,6 +76,12 @@ fn integer(text: &str) -> Option<Value> {
         [b'0', ..] => (8, digits),
         _ => (10, digits),
     };
-    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    if text.starts_with('-') { 0_i64.checked_sub_unsigned(size).map(Value::from) } else { Some(size.into()) }
+    let size = u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))?;
+    if text.starts_with('-') {
+        0_i64.checked_sub_unsigned(size).map(Value::from)
+    } else {
+        Some(size.into())
+    }
 }

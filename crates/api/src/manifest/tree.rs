@@ -1,6 +1,7 @@
 //! Parses YAML into a tree that remembers lines.
 //!
-//! An alias shares its anchor's nodes and is only weighed, so a bomb is refused before any of it is expanded.
+//! An alias shares its anchor's nodes and is only weighed, so a bomb is refused before any of it is
+//! expanded.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -43,7 +44,10 @@ impl Node {
             Content::Scalar(value) => value.clone(),
             Content::Merge => "<<".into(),
             Content::List(items) => items.iter().map(Node::to_value).collect(),
-            Content::Map(entries) => entries.iter().map(|(key, node)| (key.clone(), node.to_value())).collect(),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (key.clone(), node.to_value()))
+                .collect(),
         }
     }
 
@@ -99,7 +103,8 @@ struct Builder {
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, (u64, Fault)> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| (error.marker().line() as u64, scan_fault(&error)))?;
+        let (event, span) =
+            event.map_err(|error| (error.marker().line() as u64, scan_fault(&error)))?;
         let line = span.start.line() as u64;
         builder.take(event, line).map_err(|fault| (line, fault))?;
     }
@@ -120,28 +125,60 @@ fn invalid(cause: &str) -> Fault {
 impl Builder {
     fn take(&mut self, event: Event<'_>, line: u64) -> Result<(), Fault> {
         match event {
-            Event::SequenceStart { anchor_id: anchor, .. } | Event::MappingStart { anchor_id: anchor, .. } => {
+            Event::SequenceStart {
+                anchor_id: anchor, ..
+            }
+            | Event::MappingStart {
+                anchor_id: anchor, ..
+            } => {
                 self.fit(1)?;
-                let weight = Weight { nodes: 1, bytes: 0, depth: 1 };
-                self.open.push(Open { line, anchor, children: Vec::new(), weight });
+                let weight = Weight {
+                    nodes: 1,
+                    bytes: 0,
+                    depth: 1,
+                };
+                self.open.push(Open {
+                    line,
+                    anchor,
+                    children: Vec::new(),
+                    weight,
+                });
             }
             Event::SequenceEnd { .. } => self.close(|items| Ok(Content::List(items)))?,
             Event::MappingEnd { .. } => self.close(mapping)?,
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let content = match (tag, style) {
                     (Some(tag), _) => {
                         let name = tag.suffix_in_namespace("tag:yaml.org,2002:");
                         Content::Scalar(scalar::tagged(&value, name.as_deref()).map_err(invalid)?)
                     }
                     (None, ScalarStyle::Plain { .. }) if value == "<<" => Content::Merge,
-                    (None, ScalarStyle::Plain { .. }) => Content::Scalar(scalar::plain(&value).map_err(invalid)?),
+                    (None, ScalarStyle::Plain { .. }) => {
+                        Content::Scalar(scalar::plain(&value).map_err(invalid)?)
+                    }
                     (None, _) => Content::Scalar(value.as_ref().into()),
                 };
-                self.add(line, anchor_id, Arc::new(content), Weight { nodes: 1, bytes: value.len(), depth: 0 });
+                self.add(
+                    line,
+                    anchor_id,
+                    Arc::new(content),
+                    Weight {
+                        nodes: 1,
+                        bytes: value.len(),
+                        depth: 0,
+                    },
+                );
             }
             Event::Alias { anchor_id, .. } => {
                 let anchored = self.anchors.get(&anchor_id).cloned();
-                let (content, weight) = anchored.ok_or_else(|| invalid("an anchor holds an alias of itself"))?;
+                let (content, weight) =
+                    anchored.ok_or_else(|| invalid("an anchor holds an alias of itself"))?;
                 self.fit(weight.depth)?;
                 self.aliased.hold(weight);
                 if self.aliased.nodes > MAX_ALIAS_NODES || self.aliased.bytes > MAX_ALIAS_BYTES {
@@ -155,11 +192,21 @@ impl Builder {
     }
 
     fn fit(&self, depth: usize) -> Result<(), Fault> {
-        if self.open.len() + depth > MAX_DEPTH { Err(Fault::TooDeep) } else { Ok(()) }
+        if self.open.len() + depth > MAX_DEPTH {
+            Err(Fault::TooDeep)
+        } else {
+            Ok(())
+        }
     }
 
     fn close(&mut self, build: fn(Vec<Node>) -> Result<Content, Fault>) -> Result<(), Fault> {
-        if let Some(Open { line, anchor, children, weight }) = self.open.pop() {
+        if let Some(Open {
+            line,
+            anchor,
+            children,
+            weight,
+        }) = self.open.pop()
+        {
             self.add(line, anchor, Arc::new(build(children)?), weight);
         }
         Ok(())
@@ -188,8 +235,11 @@ fn mapping(children: Vec<Node>) -> Result<Content, Fault> {
             Content::Scalar(Value::String(name)) => name.clone(),
             Content::Scalar(name @ (Value::Bool(_) | Value::Number(_))) => name.to_string(),
             Content::Merge => {
-                let sources =
-                    if let Content::List(items) = &*value.content { items } else { std::slice::from_ref(value) };
+                let sources = if let Content::List(items) = &*value.content {
+                    items
+                } else {
+                    std::slice::from_ref(value)
+                };
                 for source in sources.iter().rev() {
                     let Content::Map(merged) = &*source.content else {
                         return Err(invalid("`<<` takes mappings only"));
@@ -198,9 +248,19 @@ fn mapping(children: Vec<Node>) -> Result<Content, Fault> {
                 }
                 continue;
             }
-            _ => return Err(invalid("a key is null, a list or a mapping; a value such as {{ x }} needs quotes")),
+            _ => {
+                return Err(invalid(
+                    "a key is null, a list or a mapping; a value such as {{ x }} needs quotes",
+                ));
+            }
         };
-        entries.insert(name, Node { line: key.line, content: value.content.clone() });
+        entries.insert(
+            name,
+            Node {
+                line: key.line,
+                content: value.content.clone(),
+            },
+        );
     }
     Ok(Content::Map(entries))
 }

@@ -16,10 +16,15 @@ pub fn to_yaml<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
         serde_saphyr::to_string_with_options(&Layout { value, depth: 0 }, options)
             .unwrap_or_else(|_| format!("{value}\n"))
     };
-    values.into_iter().map(document).collect::<Vec<_>>().join("---\n")
+    values
+        .into_iter()
+        .map(document)
+        .collect::<Vec<_>>()
+        .join("---\n")
 }
 
-/// Puts a short mapping on one line when it is as deep as only schemas get: a CRD would be mostly indentation.
+/// Puts a short mapping on one line when it is as deep as only schemas get: a CRD would be mostly
+/// indentation.
 struct Layout<'a> {
     value: &'a Value,
     depth: usize,
@@ -28,12 +33,17 @@ struct Layout<'a> {
 impl Serialize for Layout<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         const DEEP: usize = 12;
-        let inner = |value| Layout { value, depth: self.depth + 1 };
+        let inner = |value| Layout {
+            value,
+            depth: self.depth + 1,
+        };
         match self.value {
             Value::Object(entries) if self.depth >= DEEP && fits_one_line(self.value) => {
                 FlowMap(entries).serialize(serializer)
             }
-            Value::Object(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (key, inner(value)))),
+            Value::Object(entries) => {
+                serializer.collect_map(entries.iter().map(|(key, value)| (key, inner(value))))
+            }
             Value::Array(items) => serializer.collect_seq(items.iter().map(inner)),
             scalar => scalar.serialize(serializer),
         }

@@ -24,7 +24,12 @@ fn model(own: &'static str, values: &[Value]) -> impl Strategy<Value = Value> + 
     })
 }
 
-fn service(version: &str, annotations: Option<Value>, mut spec: Value, pool: Option<Value>) -> Value {
+fn service(
+    version: &str,
+    annotations: Option<Value>,
+    mut spec: Value,
+    pool: Option<Value>,
+) -> Value {
     spec["router"] = json!(pool.map(|pool| json!({"scheduler": {"pool": {"spec": pool}}})));
     let status = json!({"workloads": {"service": {"kind": "Service", "name": "chat"}}});
     let metadata = json!({"name": "chat", "annotations": annotations});
@@ -33,10 +38,15 @@ fn service(version: &str, annotations: Option<Value>, mut spec: Value, pool: Opt
 
 fn newer() -> impl Strategy<Value = Value> {
     let cache = || {
-        maybe(&[json!({"cpu": "1Gi"}), json!({"cpu": 5, "secondary": [{"fileSystem": {"emptyDir": {"size": "1Gi"}}}]})])
+        maybe(&[
+            json!({"cpu": "1Gi"}),
+            json!({"cpu": 5, "secondary": [{"fileSystem": {"emptyDir": {"size": "1Gi"}}}]}),
+        ])
     };
-    let picker =
-        maybe(&[json!({"name": "epp"}), json!({"name": "epp", "port": {"number": 9}, "failureMode": "FailOpen"})]);
+    let picker = maybe(&[
+        json!({"name": "epp"}),
+        json!({"name": "epp", "port": {"number": 9}, "failureMode": "FailOpen"}),
+    ]);
     let pool = (collection::vec(1..9000, 1..8), maybe(&[json!("kubernetes.io/h2c")]), picker).prop_map(|(ports, protocol, picker)| {
         let ports = Vec::from_iter(ports.iter().map(|port| json!({"number": port})));
         json!({"selector": {"matchLabels": {"a": "b"}}, "targetPorts": ports, "appProtocol": protocol, "endpointPickerRef": picker})
@@ -48,14 +58,29 @@ fn newer() -> impl Strategy<Value = Value> {
         json!({"internal.serving.kserve.io/lora-criticalities": r#"{"0":"Critical","10":"Standard","2":"Standard"}"#}),
         json!({"internal.serving.kserve.io/lora-criticalities": "["}),
     ]);
-    let model =
-        model("confidential", &[json!({"enabled": true, "resourceId": "kbs:///a/b/c"}), json!({"enabled": false})]);
-    (annotations, model, cache(), option::of(cache()), option::of(pool)).prop_map(
-        |(annotations, model, cache, prefill, pool)| {
-            let prefill = prefill.map(|cache| json!({"kvCacheOffloading": cache}));
-            service(NEW, annotations, json!({"model": model, "kvCacheOffloading": cache, "prefill": prefill}), pool)
-        },
+    let model = model(
+        "confidential",
+        &[
+            json!({"enabled": true, "resourceId": "kbs:///a/b/c"}),
+            json!({"enabled": false}),
+        ],
+    );
+    (
+        annotations,
+        model,
+        cache(),
+        option::of(cache()),
+        option::of(pool),
     )
+        .prop_map(|(annotations, model, cache, prefill, pool)| {
+            let prefill = prefill.map(|cache| json!({"kvCacheOffloading": cache}));
+            service(
+                NEW,
+                annotations,
+                json!({"model": model, "kvCacheOffloading": cache, "prefill": prefill}),
+                pool,
+            )
+        })
 }
 
 fn older() -> impl Strategy<Value = Value> {
@@ -65,15 +90,26 @@ fn older() -> impl Strategy<Value = Value> {
         picker["portNumber"] = json!(port.flatten());
         json!({"selector": {"a": "b"}, "targetPortNumber": target, "extensionRef": port.map(|_| picker)})
     });
-    (maybe(&[json!({"mine": "x"})]), model("criticality", &[json!("Critical"), json!("Sheddable")]), option::of(pool))
-        .prop_map(|(annotations, model, pool)| service(OLD, annotations, json!({"model": model}), pool))
+    (
+        maybe(&[json!({"mine": "x"})]),
+        model("criticality", &[json!("Critical"), json!("Sheddable")]),
+        option::of(pool),
+    )
+        .prop_map(|(annotations, model, pool)| {
+            service(OLD, annotations, json!({"model": model}), pool)
+        })
 }
 
-/// As an API server holds it: with its version's defaults, and with no field that the version lacks.
+/// As an API server holds it: with its version's defaults, and with no field that the version
+/// lacks.
 fn stored(mut object: Value) -> Value {
     static OLD_SCHEMA: std::sync::LazyLock<Option<Schema>> =
         std::sync::LazyLock::new(|| Schema::of_old_version(Kind::LlmService));
-    let schema = if object["apiVersion"] == OLD { OLD_SCHEMA.as_ref() } else { Schema::of_kind(Kind::LlmService) };
+    let schema = if object["apiVersion"] == OLD {
+        OLD_SCHEMA.as_ref()
+    } else {
+        Schema::of_kind(Kind::LlmService)
+    };
     assert_eq!(schema.unwrap().conform(&mut object), []);
     object
 }
@@ -99,8 +135,17 @@ proptest! {
 
 #[test]
 fn an_edit_in_the_older_version_keeps_what_that_cannot_show() {
-    let pool = json!({"selector": {"matchLabels": {}}, "targetPorts": [{"number": 1}, {"number": 2}]});
-    let mut old = converted(service(NEW, None, json!({"kvCacheOffloading": {"cpu": "1Gi"}}), Some(pool)), OLD);
+    let pool =
+        json!({"selector": {"matchLabels": {}}, "targetPorts": [{"number": 1}, {"number": 2}]});
+    let mut old = converted(
+        service(
+            NEW,
+            None,
+            json!({"kvCacheOffloading": {"cpu": "1Gi"}}),
+            Some(pool),
+        ),
+        OLD,
+    );
     old["spec"]["router"]["scheduler"]["pool"]["spec"]["targetPortNumber"] = json!(7);
     let new = converted(old, NEW);
     assert_eq!(

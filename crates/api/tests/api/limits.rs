@@ -6,7 +6,9 @@ use crate::support::{HEAD, we_read};
 
 #[track_caller]
 fn refused(text: &str, cause: &str) {
-    let error = we_read(text.as_bytes()).map(|objects| objects.len()).unwrap_err();
+    let error = we_read(text.as_bytes())
+        .map(|objects| objects.len())
+        .unwrap_err();
     assert!(error.contains(cause), "{error}");
 }
 
@@ -24,8 +26,20 @@ fn nesting() {
     let styles: [&dyn Fn(usize) -> String; 4] = [
         &|depth| format!("{HEAD}a: {}", brackets(depth - 1)),
         &|depth| format!("{HEAD}a:\n{}1", "- ".repeat(depth - 1)),
-        &|depth| format!(r#"{{"apiVersion": "test/v1", "kind": "Thing", "a": {}}}"#, brackets(depth - 1)),
-        &|depth| format!("{HEAD}a: &x {}\nb: {}*x{}", brackets(depth - 65), "[".repeat(64), "]".repeat(64)),
+        &|depth| {
+            format!(
+                r#"{{"apiVersion": "test/v1", "kind": "Thing", "a": {}}}"#,
+                brackets(depth - 1)
+            )
+        },
+        &|depth| {
+            format!(
+                "{HEAD}a: &x {}\nb: {}*x{}",
+                brackets(depth - 65),
+                "[".repeat(64),
+                "]".repeat(64)
+            )
+        },
     ];
     for style in styles {
         assert_eq!(we_read(style(MAX_DEPTH).as_bytes()).unwrap().len(), 1);
@@ -40,10 +54,27 @@ fn alias_bombs() {
     let levels = |level: fn(usize) -> String| (1..40).map(level).collect::<String>();
     let lists = levels(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
     let merges = levels(|n| format!("a{n}: &a{n} {{<<: [*a{0}, *a{0}, *a{0}]}}\n", n - 1));
-    let text = format!("a0: &a0 {}\nb: [{}]", "x".repeat(1 << 20), "*a0,".repeat(10_000));
+    let text = format!(
+        "a0: &a0 {}\nb: [{}]",
+        "x".repeat(1 << 20),
+        "*a0,".repeat(10_000)
+    );
     // Each document is within the limit; the file is not.
-    let documents = format!("a: &a [{}]\nb: [{}]\n---\n{HEAD}", "1,".repeat(500), "*a,".repeat(500)).repeat(1000);
-    for bomb in [format!("a0: &a0 [x]\n{lists}"), format!("a0: &a0 {{x: 1}}\n{merges}"), text, documents] {
-        refused(&format!("{HEAD}{bomb}"), "its aliases expand past the limit");
+    let documents = format!(
+        "a: &a [{}]\nb: [{}]\n---\n{HEAD}",
+        "1,".repeat(500),
+        "*a,".repeat(500)
+    )
+    .repeat(1000);
+    for bomb in [
+        format!("a0: &a0 [x]\n{lists}"),
+        format!("a0: &a0 {{x: 1}}\n{merges}"),
+        text,
+        documents,
+    ] {
+        refused(
+            &format!("{HEAD}{bomb}"),
+            "its aliases expand past the limit",
+        );
     }
 }

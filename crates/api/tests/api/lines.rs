@@ -7,12 +7,19 @@ use crate::support::{HEAD, utf16, we_read};
 
 /// The line of `field` in each object.
 fn lines(bytes: impl AsRef<[u8]>, field: &Path) -> Vec<u64> {
-    read("in.yaml", bytes.as_ref()).unwrap().iter().map(|document| document.origin.line(field).unwrap()).collect()
+    read("in.yaml", bytes.as_ref())
+        .unwrap()
+        .iter()
+        .map(|document| document.origin.line(field).unwrap())
+        .collect()
 }
 
 #[test]
 fn in_every_encoding_and_after_empty_documents() {
-    let text = format!("---\n---\n{HEAD}a:\n  - é\n  - b: 1\n---\nnull\n---\n# none\n---\n{HEAD}a: [0,\n  {{b: 1}}]\n");
+    let text = format!(
+        "---\n---\n{HEAD}a:\n  - é\n  - b: 1\n---\nnull\n---\n# none\n---\n{HEAD}a: [0,\n  {{b: \
+         1}}]\n"
+    );
     let field = Path::of("a").index(1).key("b");
     for bytes in [
         text.clone().into_bytes(),
@@ -39,16 +46,29 @@ fn in_lists() {
 
 #[test]
 fn in_json_streams() {
-    let object = "{\n\t\"apiVersion\": \"test/v1\", \"kind\": \"Thing\",\n\t\"a\": {\n\t\t\"b\": \"\\ud83d\\ude00\"}}";
-    assert_eq!(lines(format!("{object}\n\n{object}{object}"), &Path::of("a.b")), [4, 9, 12]);
+    let object = "{\n\t\"apiVersion\": \"test/v1\", \"kind\": \"Thing\",\n\t\"a\": {\n\t\t\"b\": \
+                  \"\\ud83d\\ude00\"}}";
+    assert_eq!(
+        lines(format!("{object}\n\n{object}{object}"), &Path::of("a.b")),
+        [4, 9, 12]
+    );
 }
 
 #[test]
 fn through_anchors_duplicates_and_odd_keys() {
     let text = format!(
-        "{HEAD}a: &x\n  b: 0644\n  c: 1e3\nd:\n  <<: *x\n  c: yes\ne: *x\nf: 1\nf: 2\n0x10: 2001-12-14\non: 1\n"
+        "{HEAD}a: &x\n  b: 0644\n  c: 1e3\nd:\n  <<: *x\n  c: yes\ne: *x\nf: 1\nf: 2\n0x10: \
+         2001-12-14\non: 1\n"
     );
-    for (field, line) in [("d.b", 4), ("d.c", 8), ("e", 9), ("e.c", 5), ("f", 11), ("16", 12), ("true", 13)] {
+    for (field, line) in [
+        ("d.b", 4),
+        ("d.c", 8),
+        ("e", 9),
+        ("e.c", 5),
+        ("f", 11),
+        ("16", 12),
+        ("true", 13),
+    ] {
         assert_eq!(lines(&text, &Path::of(field)), [line], "{field}");
     }
 }
@@ -56,7 +76,13 @@ fn through_anchors_duplicates_and_odd_keys() {
 #[test]
 fn errors_name_their_line_and_quote_no_value() {
     let error = we_read(format!("{HEAD}---\n{HEAD}password: hunter2: x\n").as_bytes()).unwrap_err();
-    assert!(error.starts_with("in.yaml:6: invalid YAML: ") && !error.contains("hunter2"), "{error}");
+    assert!(
+        error.starts_with("in.yaml:6: invalid YAML: ") && !error.contains("hunter2"),
+        "{error}"
+    );
     let error = we_read(format!("{HEAD}---\n\nkind: Thing\n").as_bytes()).unwrap_err();
-    assert!(error.starts_with("in.yaml:5: this is no Kubernetes object"), "{error}");
+    assert!(
+        error.starts_with("in.yaml:5: this is no Kubernetes object"),
+        "{error}"
+    );
 }

@@ -41,8 +41,10 @@ fn values_survive_a_round_trip() {
     let mut draw = || strategy.new_tree(&mut runner).unwrap().current();
     // Deep values are laid out differently.
     let mut nested = |depth| (0..depth).fold(draw(), |inner, _| json!({"z": inner}));
-    let objects =
-        Vec::from_iter((0..1500).map(|n| json!({"apiVersion": "test/v1", "kind": "Thing", "z": nested(n % 2 * 12)})));
+    let objects = Vec::from_iter(
+        (0..1500)
+            .map(|n| json!({"apiVersion": "test/v1", "kind": "Thing", "z": nested(n % 2 * 12)})),
+    );
     let yaml = to_yaml(&objects);
     let same = |reader: &str, read: Vec<Value>| {
         assert_eq!(read.len(), objects.len());
@@ -52,14 +54,23 @@ fn values_survive_a_round_trip() {
     };
     same("Salver", we_read(yaml.as_bytes()).unwrap());
     if have("kubectl") {
-        let culprit = || objects.iter().map(|one| to_yaml([one])).find(|one| kubectl_reads(one.as_bytes()).is_err());
-        same("kubectl", kubectl_reads(yaml.as_bytes()).unwrap_or_else(|error| panic!("{error}{:?}", culprit())));
+        let culprit = || {
+            objects
+                .iter()
+                .map(|one| to_yaml([one]))
+                .find(|one| kubectl_reads(one.as_bytes()).is_err())
+        };
+        same(
+            "kubectl",
+            kubectl_reads(yaml.as_bytes()).unwrap_or_else(|error| panic!("{error}{:?}", culprit())),
+        );
     }
 }
 
 #[test]
 fn the_layout_is_kubectls() {
     let value = json!({"a": [{"b": "--c=d", "e": []}, ["500m"]], "f": "g\nh\n", "i": {"j": "8080", "k": "l://m:1 n"}});
-    let expected = "a:\n- b: --c=d\n  e: []\n- - 500m\nf: |\n  g\n  h\ni:\n  j: \"8080\"\n  k: l://m:1 n\n";
+    let expected =
+        "a:\n- b: --c=d\n  e: []\n- - 500m\nf: |\n  g\n  h\ni:\n  j: \"8080\"\n  k: l://m:1 n\n";
     assert_eq!(to_yaml([&value]), expected);
 }

@@ -1,4 +1,5 @@
-//! What the user sees. A closed or unread stream is no reason to stop serving, so nothing here uses `println!`.
+//! What the user sees. A closed or unread stream is no reason to stop serving, so nothing here uses
+//! `println!`.
 
 mod stream;
 
@@ -30,7 +31,9 @@ pub fn say(message: impl Display) {
 
 /// Gives readers a moment to take what is left. Call it before the process exits.
 pub fn flush() {
-    [&STDERR, &STDOUT].iter().for_each(|stream| stream.flush(Duration::from_secs(2)));
+    [&STDERR, &STDOUT]
+        .iter()
+        .for_each(|stream| stream.flush(Duration::from_secs(2)));
 }
 
 /// A pull's progress as plain lines, for when stderr is no terminal and so may not be read.
@@ -47,20 +50,31 @@ impl Progress for PullLog {
 
     fn finished(&self, summary: Option<&Summary>) {
         if let Some(Summary { bytes, elapsed, .. }) = summary {
-            say(format_args!("Pulled {bytes} bytes in {:.1} s", elapsed.as_secs_f64()));
+            say(format_args!(
+                "Pulled {bytes} bytes in {:.1} s",
+                elapsed.as_secs_f64()
+            ));
         }
     }
 }
 
 /// Copies a process's output to stderr until it ends, with `label` before each line. It blocks.
 ///
-/// Returns the last exception that the process reported, which a server's noise at shutdown tends to bury.
+/// Returns the last exception that the process reported, which a server's noise at shutdown tends
+/// to bury.
 pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
     let (mut output, mut line, mut exception) = (BufReader::new(output), Vec::new(), None);
-    while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+    while (&mut output)
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+        .is_ok_and(|length| length > 0)
+    {
         let text = String::from_utf8_lossy(&line);
         STDERR.push(&format!("[{label}] {}\n", text.trim_end()), BACKLOG);
-        let kind = text.split_once(": ").map(|(kind, _)| kind).filter(|kind| !kind.contains(' '));
+        let kind = text
+            .split_once(": ")
+            .map(|(kind, _)| kind)
+            .filter(|kind| !kind.contains(' '));
         if kind.is_some_and(|kind| kind.ends_with("Error") || kind.ends_with("Exception")) {
             exception = Some(text.trim_end().to_owned());
         }
@@ -71,13 +85,23 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
 
 /// Prints a ready model's URL, and a command that calls it with `example` as the body.
 pub(crate) fn announce(origin: &str, name: &str, protocol: Protocol, example: Option<&str>) {
-    let (version, route) = if protocol == Protocol::V1 { ("v1", ":predict") } else { ("v2", "/infer") };
+    let (version, route) = if protocol == Protocol::V1 {
+        ("v1", ":predict")
+    } else {
+        ("v2", "/infer")
+    };
     let url = format!("{origin}/{version}/models/{name}");
-    ready(name, &url, route, &example.map_or("@input.json".to_owned(), quoted));
+    ready(
+        name,
+        &url,
+        route,
+        &example.map_or("@input.json".to_owned(), quoted),
+    );
 }
 
 pub(crate) fn announce_llm(origin: &str, llm: &Llm) {
-    let question = json!({"model": llm.models.first(), "messages": [{"role": "user", "content": "Hello!"}]});
+    let question =
+        json!({"model": llm.models.first(), "messages": [{"role": "user", "content": "Hello!"}]});
     ready(
         &llm.name,
         &format!("{origin}/{}/{}/v1", llm.namespace, llm.name),
@@ -87,7 +111,12 @@ pub(crate) fn announce_llm(origin: &str, llm: &Llm) {
 }
 
 fn quoted(json: &str) -> String {
-    format!("'{}'", json.trim().replace(char::is_control, " ").replace('\'', r"'\''"))
+    format!(
+        "'{}'",
+        json.trim()
+            .replace(char::is_control, " ")
+            .replace('\'', r"'\''")
+    )
 }
 
 fn ready(name: &str, url: &str, route: &str, body: &str) {

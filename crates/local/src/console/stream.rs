@@ -23,7 +23,8 @@ struct Queue {
 impl Stream {
     pub fn start(target: impl AsFd) -> Arc<Self> {
         let stream = Arc::new(Self::default());
-        // A descriptor of its own, so that a blocked write does not hold the standard library's lock.
+        // A descriptor of its own, so that a blocked write does not hold the standard library's
+        // lock.
         if let Ok(target) = target.as_fd().try_clone_to_owned() {
             let stream = Arc::clone(&stream);
             thread::spawn(move || stream.write_forever(target.into()));
@@ -44,19 +45,30 @@ impl Stream {
 
     pub fn flush(&self, patience: Duration) {
         drop(
-            self.changed.wait_timeout_while(self.lock(), patience, |queue| queue.is_writing || !queue.text.is_empty()),
+            self.changed
+                .wait_timeout_while(self.lock(), patience, |queue| {
+                    queue.is_writing || !queue.text.is_empty()
+                }),
         );
     }
 
     fn write_forever(&self, mut target: File) {
         loop {
-            let waited = self.changed.wait_while(self.lock(), |queue| queue.text.is_empty());
+            let waited = self
+                .changed
+                .wait_while(self.lock(), |queue| queue.text.is_empty());
             let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-            let Queue { mut text, dropped_lines, .. } = mem::take(&mut *queue);
+            let Queue {
+                mut text,
+                dropped_lines,
+                ..
+            } = mem::take(&mut *queue);
             queue.is_writing = true;
             drop(queue);
             if dropped_lines > 0 {
-                text += &format!("{dropped_lines} lines were dropped, since this stream was not read in time\n");
+                text += &format!(
+                    "{dropped_lines} lines were dropped, since this stream was not read in time\n"
+                );
             }
             let _ = target.write_all(text.as_bytes());
             self.lock().is_writing = false;

@@ -20,8 +20,8 @@ const DEFAULTS: [(&str, &str); 2] = [
     ("MLFLOW_DISABLE_TELEMETRY", "true"),
 ];
 
-/// MLServer's own classes go by position and cast what they are sent, and give other results than KServe's servers.
-/// These extend them.
+/// MLServer's own classes go by position and cast what they are sent, and give other results than
+/// KServe's servers. These extend them.
 const RUNTIMES: [(&str, &str); 9] = [
     ("__init__.py", include_str!("runtimes/__init__.py")),
     ("errors.py", include_str!("runtimes/errors.py")),
@@ -49,16 +49,23 @@ pub(crate) struct MlServer {
 
 impl MlServer {
     /// Installs MLServer if need be.
-    pub async fn launch(&self, environments: &Environments<'_>, scratch: &Scratch) -> Result<Launch> {
+    pub async fn launch(
+        &self,
+        environments: &Environments<'_>,
+        scratch: &Scratch,
+    ) -> Result<Launch> {
         let mut env = self.env.clone();
         let (settings, reads_settings) = self.settings()?;
         env.retain(|name, _| reads_settings || !name.starts_with("MLSERVER_MODEL_"));
         // MLServer would put it above the settings' own.
         env.remove("MLSERVER_MODEL_IMPLEMENTATION");
-        // It starts in a folder of ours, since a settings.json beside the model could move it off our ports.
+        // It starts in a folder of ours, since a settings.json beside the model could move it off
+        // our ports.
         let folder = scratch.folder()?.join(&self.name);
         scratch::write(&folder.join(MODEL_SETTINGS), settings.to_string())?;
-        RUNTIMES.iter().try_for_each(|(name, source)| scratch::write(&folder.join(PACKAGE).join(name), source))?;
+        RUNTIMES.iter().try_for_each(|(name, source)| {
+            scratch::write(&folder.join(PACKAGE).join(name), source)
+        })?;
         if reads_settings && self.folder.join(MODEL_SETTINGS).exists() {
             // Those settings may name a class in a file beside them.
             env.insert("PYTHONPATH".into(), self.folder.display().to_string());
@@ -68,46 +75,105 @@ impl MlServer {
         }
 
         let requirements = Requirements::find(&self.home())?;
-        let is_chosen = |package: &str| requirements.as_ref().is_some_and(|requirements| requirements.names(package));
-        let packages = ["mlserver".to_owned(), format!("mlserver-{}", self.format.name)]
-            .map(|package| if is_chosen(&package) { package } else { format!("{package}=={VERSION}") });
+        let is_chosen = |package: &str| {
+            requirements
+                .as_ref()
+                .is_some_and(|requirements| requirements.names(package))
+        };
+        let packages = [
+            "mlserver".to_owned(),
+            format!("mlserver-{}", self.format.name),
+        ]
+        .map(|package| {
+            if is_chosen(&package) {
+                package
+            } else {
+                format!("{package}=={VERSION}")
+            }
+        });
         let bin = environments.get(&packages, requirements.as_ref()).await?;
 
-        let hint = "a requirements.txt beside the model can name the library versions that trained it";
-        Ok(Launch { program: bin.join("mlserver"), args: vec!["start".into(), ".".into()], env, folder, hint })
+        let hint =
+            "a requirements.txt beside the model can name the library versions that trained it";
+        Ok(Launch {
+            program: bin.join("mlserver"),
+            args: vec!["start".into(), ".".into()],
+            env,
+            folder,
+            hint,
+        })
     }
 
-    /// Where the model's requirements are. A storageUri that names a local file brings a link to that file alone.
+    /// Where the model's requirements are. A storageUri that names a local file brings a link to
+    /// that file alone.
     fn home(&self) -> PathBuf {
-        let entries: Vec<_> = fs::read_dir(&self.folder).into_iter().flatten().flatten().collect();
-        let original = if let [only] = entries.as_slice() { fs::read_link(only.path()).ok() } else { None };
-        self.folder.join(original.as_deref().and_then(Path::parent).unwrap_or(&self.folder))
+        let entries: Vec<_> = fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
+        let original = if let [only] = entries.as_slice() {
+            fs::read_link(only.path()).ok()
+        } else {
+            None
+        };
+        self.folder.join(
+            original
+                .as_deref()
+                .and_then(Path::parent)
+                .unwrap_or(&self.folder),
+        )
     }
 
-    /// The model's settings under the service's name, and whether the user's own count. They do not where the
-    /// cluster's runtime would load the model without them.
+    /// The model's settings under the service's name, and whether the user's own count. They do not
+    /// where the cluster's runtime would load the model without them.
     fn settings(&self) -> Result<(Value, bool)> {
-        let no_model = |problem| Error::NoModel { label: self.label.clone(), problem };
+        let no_model = |problem| Error::NoModel {
+            label: self.label.clone(),
+            problem,
+        };
         let (file, files) = (self.folder.join(MODEL_SETTINGS), files_in(&self.folder));
         let on_cluster = self.format.loaded_by(self.runtime, &files);
         let reads_settings = self.runtime == Runtime::MlServer || on_cluster.is_err();
-        let variable = |name: &str| self.env.get(name).map(String::as_str).filter(|_| reads_settings);
+        let variable = |name: &str| {
+            self.env
+                .get(name)
+                .map(String::as_str)
+                .filter(|_| reads_settings)
+        };
         let mut settings = Map::new();
         if file.exists() && reads_settings {
             let text = fs::read(&file).doing("read", &file)?;
-            settings = serde_json::from_slice(&text).map_err(|error| no_model(format!("{MODEL_SETTINGS}: {error}")))?;
-        } else if file.exists() || !reads_settings && self.env.keys().any(|name| name.starts_with("MLSERVER_MODEL_")) {
+            settings = serde_json::from_slice(&text)
+                .map_err(|error| no_model(format!("{MODEL_SETTINGS}: {error}")))?;
+        } else if file.exists()
+            || !reads_settings
+                && self
+                    .env
+                    .keys()
+                    .any(|name| name.starts_with("MLSERVER_MODEL_"))
+        {
             say(format_args!(
-                "{}: its runtime reads neither {MODEL_SETTINGS} nor MLSERVER_MODEL_*; `protocolVersion: v2` chooses MLServer",
+                "{}: its runtime reads neither {MODEL_SETTINGS} nor MLSERVER_MODEL_*; \
+                 `protocolVersion: v2` chooses MLServer",
                 self.label
             ));
         }
 
         let stock = format!("mlserver_{}.{}", self.format.name, self.format.class);
         let class = settings.get("implementation").and_then(Value::as_str);
-        let class = class.or(variable("MLSERVER_MODEL_IMPLEMENTATION")).filter(|class| *class != stock);
-        let class = class.map_or_else(|| format!("{PACKAGE}.{}.Model", self.format.name), str::to_owned);
-        let mut parameters = settings.get("parameters").and_then(Value::as_object).cloned().unwrap_or_default();
+        let class = class
+            .or(variable("MLSERVER_MODEL_IMPLEMENTATION"))
+            .filter(|class| *class != stock);
+        let class = class.map_or_else(
+            || format!("{PACKAGE}.{}.Model", self.format.name),
+            str::to_owned,
+        );
+        let mut parameters = settings
+            .get("parameters")
+            .and_then(Value::as_object)
+            .cloned()
+            .unwrap_or_default();
         let from_env = variable("MLSERVER_MODEL_URI").filter(|uri| Path::new(uri) != self.folder);
         let uri = parameters.get("uri").and_then(Value::as_str).or(from_env);
         let model = match (uri, &on_cluster) {
@@ -116,7 +182,9 @@ impl MlServer {
             (None, _) if settings.contains_key("implementation") => self.folder.clone(),
             (None, _) => self.format.find_model(&self.folder).map_err(no_model)?,
         };
-        let unloadable = on_cluster.err().filter(|_| uri.is_none() || self.runtime == Runtime::KServe);
+        let unloadable = on_cluster
+            .err()
+            .filter(|_| uri.is_none() || self.runtime == Runtime::KServe);
         if let Some(cause) = unloadable.or_else(|| self.format.misread_by(self.runtime, &model)) {
             say(format_args!("warning: {}: {cause}", self.label));
         }

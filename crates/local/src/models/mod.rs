@@ -35,7 +35,8 @@ pub(crate) struct Download {
     pub base: PathBuf,
     pub env: Env,
     pub destination: PathBuf,
-    /// Whether its reader is an engine of Salver's choice. Those never write, and their models are the largest.
+    /// Whether its reader is an engine of Salver's choice. Those never write, and their models are
+    /// the largest.
     pub is_only_read: bool,
 }
 
@@ -46,11 +47,17 @@ pub(crate) struct Models<'a> {
 }
 
 impl Models<'_> {
-    /// Makes each model appear in its destination. The files last as long as the folder that is returned.
+    /// Makes each model appear in its destination. The files last as long as the folder that is
+    /// returned.
     pub async fn provide(&self, downloads: &[Download]) -> Result<Option<Scratch>> {
         // Nothing may be put into a folder that is linked whole.
-        let is_shared =
-            |it: &Download| downloads.iter().filter(|other| other.destination.starts_with(&it.destination)).count() > 1;
+        let is_shared = |it: &Download| {
+            downloads
+                .iter()
+                .filter(|other| other.destination.starts_with(&it.destination))
+                .count()
+                > 1
+        };
         let (mut copies, mut provided) = (None, BTreeSet::new());
         for download in downloads {
             if let Some(path) = local_path(&download.uri) {
@@ -66,11 +73,26 @@ impl Models<'_> {
             };
             // Held until every service of this model has its files, so that all get one version.
             let entry = self.cache.lock("models", &download.key()).await?;
-            let source = Versions { entry: &entry, download, spare: copies }.current(self.refresh).await?;
-            for reader in downloads.iter().filter(|other| other.key() == download.key()) {
+            let source = Versions {
+                entry: &entry,
+                download,
+                spare: copies,
+            }
+            .current(self.refresh)
+            .await?;
+            for reader in downloads
+                .iter()
+                .filter(|other| other.key() == download.key())
+            {
                 let destination = &reader.destination;
-                let folder = if is_shared(reader) { destination.clone() } else { copies.folder()? };
-                copy::tree(&source, &folder, reader.is_only_read).await.doing("copy a model to", &folder)?;
+                let folder = if is_shared(reader) {
+                    destination.clone()
+                } else {
+                    copies.folder()?
+                };
+                copy::tree(&source, &folder, reader.is_only_read)
+                    .await
+                    .doing("copy a model to", &folder)?;
                 if folder != *destination {
                     link_folder(&folder, destination).doing("create", destination)?;
                 }
@@ -82,18 +104,33 @@ impl Models<'_> {
 
 impl Download {
     fn key(&self) -> Vec<&str> {
-        [&*self.uri].into_iter().chain(PART_OF_THE_ADDRESS.map(|name| self.env.get(name).unwrap_or_default())).collect()
+        [&*self.uri]
+            .into_iter()
+            .chain(PART_OF_THE_ADDRESS.map(|name| self.env.get(name).unwrap_or_default()))
+            .collect()
     }
 }
 
 /// Never cached, so that a model that was trained again is the one served.
-async fn link_local(path: &str, Download { base, env, destination, .. }: &Download, is_shared: bool) -> Result<()> {
+async fn link_local(
+    path: &str,
+    Download {
+        base,
+        env,
+        destination,
+        ..
+    }: &Download,
+    is_shared: bool,
+) -> Result<()> {
     let source: PathBuf = base.join(path).components().collect();
-    // One link keeps the files together for loaders that check real paths. A lone file may be an archive to unpack.
+    // One link keeps the files together for loaders that check real paths. A lone file may be an
+    // archive to unpack.
     if visible_entries(&source) > 1 && !is_shared {
         link_folder(&source, destination).doing("create", destination)
     } else {
-        pull(&source.to_string_lossy(), destination, env, &Silent).await.map(drop)
+        pull(&source.to_string_lossy(), destination, env, &Silent)
+            .await
+            .map(drop)
     }
 }
 
@@ -108,16 +145,29 @@ pub(crate) fn local_path(uri: &str) -> Option<&str> {
 /// Counts as a pull does, to which a `.DS_Store` or a `.gitignore` is no part of the model.
 fn visible_entries(folder: &Path) -> usize {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).count()
+    entries
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+        .count()
 }
 
-async fn pull(uri: &str, destination: &Path, env: &Env, progress: &dyn Progress) -> Result<Summary> {
-    salver_storage::pull(uri, destination, env, progress).await.map_err(|cause| pull_error(uri, cause))
+async fn pull(
+    uri: &str,
+    destination: &Path,
+    env: &Env,
+    progress: &dyn Progress,
+) -> Result<Summary> {
+    salver_storage::pull(uri, destination, env, progress)
+        .await
+        .map_err(|cause| pull_error(uri, cause))
 }
 
 fn pull_error(uri: &str, cause: salver_storage::Error) -> Error {
     let help = cause.help().map(|help| help.to_string());
-    Error::Pull { uri: redact(uri), cause, help }
+    Error::Pull {
+        uri: redact(uri),
+        cause,
+        help,
+    }
 }
 
 /// Fails if the destination has anything in it.

@@ -1,7 +1,8 @@
 //! The cache's version of one URI, kept in step with its source.
 //!
-//! A version is a folder named `ENTRY-REVISION`, or `ENTRY` alone if its revision is not known. It is downloaded under
-//! that name with `.partial`, so a download is resumed only while the source is unchanged, and it never changes after.
+//! A version is a folder named `ENTRY-REVISION`, or `ENTRY` alone if its revision is not known. It
+//! is downloaded under that name with `.partial`, so a download is resumed only while the source is
+//! unchanged, and it never changes after.
 
 use std::fs;
 use std::io::{self, IsTerminal};
@@ -31,8 +32,12 @@ impl Versions<'_> {
     /// The folder of the source's version, or of the last one if the source cannot be asked.
     pub async fn current(&self, refresh: bool) -> Result<PathBuf> {
         let Download { uri, env, .. } = self.download;
-        let whole = self.folders().filter(|folder| folder.extension().is_none() && !refresh);
-        let Some(kept) = whole.max_by_key(|folder| folder.metadata().and_then(|it| it.modified()).ok()) else {
+        let whole = self
+            .folders()
+            .filter(|folder| folder.extension().is_none() && !refresh);
+        let Some(kept) =
+            whole.max_by_key(|folder| folder.metadata().and_then(|it| it.modified()).ok())
+        else {
             return self.fetch(self.revision().await?, refresh).await;
         };
         let cause = match tokio::time::timeout(PATIENCE, salver_storage::revision(uri, env)).await {
@@ -43,7 +48,10 @@ impl Versions<'_> {
             Ok(Err(cause)) => cause.to_string(),
             Err(_) => format!("no response in {PATIENCE:?}"),
         };
-        say(format_args!("warning: serving the cached copy of {}, which may be out of date: {cause}", redact(uri)));
+        say(format_args!(
+            "warning: serving the cached copy of {}, which may be out of date: {cause}",
+            redact(uri)
+        ));
         Ok(kept)
     }
 
@@ -51,12 +59,18 @@ impl Versions<'_> {
     async fn fetch(&self, mut revision: Option<String>, refresh: bool) -> Result<PathBuf> {
         let Download { uri, env, .. } = self.download;
         if !self.entry.is_writable {
-            say(format_args!("The cache is read-only, so {} is downloaded for this run alone", redact(uri)));
+            say(format_args!(
+                "The cache is read-only, so {} is downloaded for this run alone",
+                redact(uri)
+            ));
         }
         for _ in 0..ATTEMPTS {
             let folder = self.folder(&revision);
-            let partial =
-                if self.entry.is_writable { folder.with_extension("partial") } else { self.spare.folder()? };
+            let partial = if self.entry.is_writable {
+                folder.with_extension("partial")
+            } else {
+                self.spare.folder()?
+            };
             if refresh || revision.is_none() {
                 remove_if_present(&partial)?;
             }
@@ -65,7 +79,11 @@ impl Versions<'_> {
             } else {
                 pull(uri, &partial, env, &PullLog).await
             };
-            let after = if revision.is_some() { self.revision().await } else { Ok(None) };
+            let after = if revision.is_some() {
+                self.revision().await
+            } else {
+                Ok(None)
+            };
             let (is_one_file, after) = match (pulled, after) {
                 (Ok(Summary { files, .. }), after) => (files == 1, after?),
                 // A pull fails by itself when a file that it listed has changed or gone.
@@ -74,8 +92,16 @@ impl Versions<'_> {
             };
             // One file is of one version, even from a server that dates each response anew.
             if after == revision || is_one_file {
-                let folder = if after == revision { folder } else { self.folder(&None) };
-                return if self.entry.is_writable { self.publish(&partial, folder) } else { Ok(partial) };
+                let folder = if after == revision {
+                    folder
+                } else {
+                    self.folder(&None)
+                };
+                return if self.entry.is_writable {
+                    self.publish(&partial, folder)
+                } else {
+                    Ok(partial)
+                };
             }
             remove_if_present(&partial)?;
             revision = after;
@@ -94,24 +120,40 @@ impl Versions<'_> {
             }
             remove_if_present(&doomed)?;
         }
-        fs::rename(partial, &folder).doing("create", &folder).map(|()| folder)
+        fs::rename(partial, &folder)
+            .doing("create", &folder)
+            .map(|()| folder)
     }
 
     async fn revision(&self) -> Result<Option<String>> {
         let Download { uri, env, .. } = self.download;
-        salver_storage::revision(uri, env).await.map_err(|cause| pull_error(uri, cause))
+        salver_storage::revision(uri, env)
+            .await
+            .map_err(|cause| pull_error(uri, cause))
     }
 
     fn folder(&self, revision: &Option<String>) -> PathBuf {
         let mut name = self.entry.path.clone().into_os_string();
-        revision.iter().for_each(|revision| name.push(format!("-{revision}")));
+        revision
+            .iter()
+            .for_each(|revision| name.push(format!("-{revision}")));
         name.into()
     }
 
     /// Whole or not.
     fn folders(&self) -> impl Iterator<Item = PathBuf> {
         let own = self.entry.path.as_os_str().as_encoded_bytes();
-        let all = self.entry.path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
-        all.filter(move |path| path.as_os_str().as_encoded_bytes().starts_with(own) && path.is_dir())
+        let all = self
+            .entry
+            .path
+            .parent()
+            .into_iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|it| it.path());
+        all.filter(move |path| {
+            path.as_os_str().as_encoded_bytes().starts_with(own) && path.is_dir()
+        })
     }
 }

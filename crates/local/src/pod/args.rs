@@ -2,10 +2,13 @@
 
 /// The value that counts: the last.
 pub(crate) fn get<'a>(args: &'a [String], flag: &str) -> Option<&'a str> {
-    args.iter().enumerate().rev().find_map(|(index, arg)| match arg.strip_prefix(flag)? {
-        "" => args.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
-    })
+    args.iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, arg)| match arg.strip_prefix(flag)? {
+            "" => args.get(index + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
 }
 
 /// Changes the flag wherever it is. It is never added, since the program may not know it.
@@ -13,7 +16,10 @@ pub(crate) fn replace(args: &mut [String], flag: &str, value: &str) {
     let mut args = args.iter_mut();
     while let Some(arg) = args.next() {
         match arg.strip_prefix(flag) {
-            Some("") => args.next().into_iter().for_each(|next| value.clone_into(next)),
+            Some("") => args
+                .next()
+                .into_iter()
+                .for_each(|next| value.clone_into(next)),
             Some(rest) if rest.starts_with('=') => *arg = format!("{flag}={value}"),
             _ => {}
         }

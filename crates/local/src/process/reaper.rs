@@ -1,8 +1,9 @@
 //! Ends processes with their descendants, even after Salver has been killed.
 //!
-//! Nothing in this process can run after `kill -9`, and the parent-death signal reaches neither grandchildren nor macOS.
-//! So a watchdog waits for a pipe from us to close. It is a shell script, not this binary, so that killing every
-//! `salver` by name spares it. An orderly stop runs the same script.
+//! Nothing in this process can run after `kill -9`, and the parent-death signal reaches neither
+//! grandchildren nor macOS. So a watchdog waits for a pipe from us to close. It is a shell script,
+//! not this binary, so that killing every `salver` by name spares it. An orderly stop runs the same
+//! script.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Write};
@@ -31,7 +32,10 @@ impl Reaper {
         let (_, lifeline) = watchdog(lock.map(File::try_clone).transpose()?)?;
         let (orders, received) = mpsc::unbounded_channel();
         tokio::spawn(end_in_batches(received));
-        Ok(Self { lifeline: Arc::new(lifeline), orders })
+        Ok(Self {
+            lifeline: Arc::new(lifeline),
+            orders,
+        })
     }
 
     pub(super) fn watch(&self, mark: &str) -> io::Result<()> {
@@ -42,19 +46,27 @@ impl Reaper {
         let (done, ended) = oneshot::channel();
         // A group's ID may be given out again, so the watchdog must forget it.
         if self.orders.send((marks.to_vec(), done)).is_ok() && ended.await.is_ok() {
-            marks.iter().for_each(|mark| drop(tell(&self.lifeline, '-', mark)));
+            marks
+                .iter()
+                .for_each(|mark| drop(tell(&self.lifeline, '-', mark)));
         }
     }
 }
 
-/// A watchdog reads the whole table of processes again and again, so those that stop together share one.
+/// A watchdog reads the whole table of processes again and again, so those that stop together share
+/// one.
 async fn end_in_batches(mut orders: mpsc::UnboundedReceiver<Order>) {
     while let Some(first) = orders.recv().await {
         tokio::time::sleep(Duration::from_millis(20)).await;
-        let batch = Vec::from_iter(std::iter::once(first).chain(std::iter::from_fn(|| orders.try_recv().ok())));
+        let batch = Vec::from_iter(
+            std::iter::once(first).chain(std::iter::from_fn(|| orders.try_recv().ok())),
+        );
         tokio::spawn(async move {
             let (mut shell, lifeline) = watchdog(None)?;
-            batch.iter().flat_map(|(marks, _)| marks).try_for_each(|mark| tell(&lifeline, '+', mark))?;
+            batch
+                .iter()
+                .flat_map(|(marks, _)| marks)
+                .try_for_each(|mark| tell(&lifeline, '+', mark))?;
             drop(lifeline);
             shell.wait().await?;
             for (_, done) in batch {

@@ -20,7 +20,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A run this long resets the delay.
 const STABLE: Duration = Duration::from_secs(60);
 
-/// A server that has never been ready is given up after this many starts: it is broken, not unlucky.
+/// A server that has never been ready is given up after this many starts: it is broken, not
+/// unlucky.
 const FIRST_ATTEMPTS: u32 = 5;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
@@ -56,8 +57,10 @@ impl Supervised {
         for attempts in 1.. {
             let started = Instant::now();
             // The system's error does not say whether the program or the folder is at fault.
-            let mut process = Process::spawn(&self.label, self.launch.command(), &reaper)
-                .doing(&format!("start {} in", self.launch.program.display()), &self.launch.folder)?;
+            let mut process = Process::spawn(&self.label, self.launch.command(), &reaper).doing(
+                &format!("start {} in", self.launch.program.display()),
+                &self.launch.folder,
+            )?;
             let until_idle = async {
                 self.until_ready(was_ready).await;
                 was_ready = true;
@@ -69,7 +72,9 @@ impl Supervised {
                 () = until_idle, if self.duty != Duty::Sidecar => End::Idle,
             };
             match end {
-                End::Exited(_) => self.backend.set_unready("it ended, and will restart".into()),
+                End::Exited(_) => self
+                    .backend
+                    .set_unready("it ended, and will restart".into()),
                 End::Stopped => self.backend.set_unready("it is stopping".into()),
                 End::Idle => {}
             }
@@ -78,7 +83,10 @@ impl Supervised {
                 End::Exited(status) => status.doing("wait for", &self.launch.program)?,
                 End::Stopped => break,
                 End::Idle => {
-                    say(format_args!("{} is asleep until the next request", self.label));
+                    say(format_args!(
+                        "{} is asleep until the next request",
+                        self.label
+                    ));
                     match stop.run_until_cancelled(self.backend.until_wanted()).await {
                         Some(()) => continue,
                         None => break,
@@ -88,12 +96,20 @@ impl Supervised {
 
             if !was_ready && attempts == FIRST_ATTEMPTS && self.duty == Duty::Server {
                 let cause = exception.unwrap_or_else(|| status.to_string());
-                return Err(Error::NeverReady { label: self.label, attempts, cause, hint: self.launch.hint });
+                return Err(Error::NeverReady {
+                    label: self.label,
+                    attempts,
+                    cause,
+                    hint: self.launch.hint,
+                });
             }
             if started.elapsed() >= STABLE {
                 delay = FIRST_DELAY;
             }
-            say(format_args!("{} ended ({status}); restarting in {delay:?}", self.label));
+            say(format_args!(
+                "{} ended ({status}); restarting in {delay:?}",
+                self.label
+            ));
             if stop.run_until_cancelled(sleep(delay)).await.is_none() {
                 break;
             }
@@ -112,8 +128,14 @@ impl Supervised {
         tokio::pin!(probing);
         if timeout(SLOW_START, &mut probing).await.is_err() {
             match probe {
-                Probe::Connect => say(format_args!("Still waiting for {} to listen on the port in $PORT", self.label)),
-                Probe::Get(path) => say(format_args!("Still waiting for {} to answer {path} on $PORT", self.label)),
+                Probe::Connect => say(format_args!(
+                    "Still waiting for {} to listen on the port in $PORT",
+                    self.label
+                )),
+                Probe::Get(path) => say(format_args!(
+                    "Still waiting for {} to answer {path} on $PORT",
+                    self.label
+                )),
             }
             probing.await;
         }

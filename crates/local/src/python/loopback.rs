@@ -1,7 +1,7 @@
 //! Keeps Python servers off the network.
 //!
-//! In a pod it is right to listen on every address, and the `kserve` package offers nothing else. On a laptop that
-//! would hand the model to the whole network, whatever `--listen` says.
+//! In a pod it is right to listen on every address, and the `kserve` package offers nothing else.
+//! On a laptop that would hand the model to the whole network, whatever `--listen` says.
 
 use serde_json::json;
 
@@ -23,8 +23,14 @@ pub(crate) fn keep_on_loopback(
     let stand_ins = json!({KSERVE_GRPC_PORT: ports.grpc, container_port.to_string(): ports.http});
     env.insert("SALVER_PORTS".into(), stand_ins.to_string());
     let folder = scratch.folder()?;
-    scratch::write(&folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-    let rest = env.remove("PYTHONPATH").or_else(|| std::env::var("PYTHONPATH").ok()).filter(|path| !path.is_empty());
+    scratch::write(
+        &folder.join("sitecustomize.py"),
+        include_str!("sitecustomize.py"),
+    )?;
+    let rest = env
+        .remove("PYTHONPATH")
+        .or_else(|| std::env::var("PYTHONPATH").ok())
+        .filter(|path| !path.is_empty());
     let rest = rest.map(|rest| format!(":{rest}")).unwrap_or_default();
     env.insert("PYTHONPATH".into(), format!("{}{rest}", folder.display()));
     Ok(())

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use salver_plan::{Key, Read};
 
-/// A plan makes dozens of reads, so only their hashes are kept. A collision costs one needless pass.
+/// A plan makes dozens of reads, so only their hashes are kept. A collision costs one needless
+/// pass.
 #[derive(Default)]
 pub(super) struct Readers {
     hasher: RandomState,
@@ -21,12 +22,16 @@ impl Readers {
         let mut new = Vec::from_iter(reads.iter().map(|read| self.hasher.hash_one(read)));
         new.sort_unstable();
         new.dedup();
-        let (reader, old) = self.by_reader.remove_entry(reader).unwrap_or_else(|| (reader.clone().into(), [].into()));
+        let (reader, old) = self
+            .by_reader
+            .remove_entry(reader)
+            .unwrap_or_else(|| (reader.clone().into(), [].into()));
         for gone in old.iter().filter(|read| new.binary_search(read).is_err()) {
             self.by_read.remove(&(*gone, Some(reader.clone())));
         }
         let added = new.iter().filter(|read| old.binary_search(read).is_err());
-        self.by_read.extend(added.map(|read| (*read, Some(reader.clone()))));
+        self.by_read
+            .extend(added.map(|read| (*read, Some(reader.clone()))));
         if !new.is_empty() {
             self.by_reader.insert(reader, new.into());
         }
@@ -34,7 +39,10 @@ impl Readers {
 
     pub fn of(&self, read: &Read) -> impl Iterator<Item = &Key> + use<'_> {
         let hash = self.hasher.hash_one(read);
-        let found = self.by_read.range((hash, None)..).take_while(move |(read, _)| *read == hash);
+        let found = self
+            .by_read
+            .range((hash, None)..)
+            .take_while(move |(read, _)| *read == hash);
         found.filter_map(|(_, reader)| reader.as_deref())
     }
 }
@@ -47,7 +55,8 @@ mod tests {
 
     #[test]
     fn only_the_last_plans_reads_count() {
-        let [one, other] = ["one", "other"].map(|name| Key::new(Kind::InferenceService, "team", name));
+        let [one, other] =
+            ["one", "other"].map(|name| Key::new(Kind::InferenceService, "team", name));
         let [a, b, c] = ["a", "b", "c"].map(Read::Config);
         let mut readers = Readers::default();
         readers.set(&one, &[a.clone(), b.clone()]);
@@ -56,7 +65,9 @@ mod tests {
         let found = [&a, &b, &c].map(|read| Vec::from_iter(readers.of(read)));
         assert_eq!(found, [vec![], vec![&one, &other], vec![&one]]);
 
-        [one, other].iter().for_each(|reader| readers.set(reader, &[]));
+        [one, other]
+            .iter()
+            .for_each(|reader| readers.set(reader, &[]));
         assert!(readers.by_read.is_empty() && readers.by_reader.is_empty());
     }
 }

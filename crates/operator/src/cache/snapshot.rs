@@ -14,7 +14,8 @@ pub(super) struct Snapshot<'a> {
     pub cache: &'a Cache,
     pub state: &'a State,
     pub fetched: &'a Fetched,
-    /// Whether the reader runs again after a change. A webhook does not, so it must not see a stale ServiceAccount.
+    /// Whether the reader runs again after a change. A webhook does not, so it must not see a stale
+    /// ServiceAccount.
     pub is_woken: bool,
     /// The first object asked for that has not been fetched yet.
     pub wanted: RefCell<Option<Key>>,
@@ -52,7 +53,11 @@ impl Cluster for Snapshot<'_> {
     }
 
     fn load(&self, model: &Key, fingerprint: &str) -> Option<Load> {
-        self.state.loads.get(model).filter(|(heard_of, _)| heard_of == fingerprint).map(|(_, load)| load.clone())
+        self.state
+            .loads
+            .get(model)
+            .filter(|(heard_of, _)| heard_of == fingerprint)
+            .map(|(_, load)| load.clone())
     }
 
     fn minor_version(&self) -> Option<u32> {

@@ -1,4 +1,5 @@
-//! Keeps the cache current: a watch for each kind, including the kinds that a cluster may gain later.
+//! Keeps the cache current: a watch for each kind, including the kinds that a cluster may gain
+//! later.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -31,34 +32,65 @@ enum Scope {
 }
 
 /// The kinds of which a service may refer to any object.
-const REFERRED_TO: [Kind; 4] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool, Kind::ServiceAccount];
+const REFERRED_TO: [Kind; 4] = [
+    Kind::Gateway,
+    Kind::HttpRoute,
+    Kind::InferencePool,
+    Kind::ServiceAccount,
+];
 
-/// Secrets are not watched. Kubernetes makes an EndpointSlice with the labels of each Service, which no plan reads.
+/// Secrets are not watched. Kubernetes makes an EndpointSlice with the labels of each Service,
+/// which no plan reads.
 const APART: [Kind; 2] = [Kind::Secret, Kind::EndpointSlice];
 
-/// The model caches span the cluster, so an operator that is limited to some namespaces does without them.
+/// The model caches span the cluster, so an operator that is limited to some namespaces does
+/// without them.
 fn is_for_caches(kind: Kind, scope: Scope) -> bool {
-    Kind::OF_CACHES.contains(&kind) || scope == Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1))
+    Kind::OF_CACHES.contains(&kind)
+        || scope == Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1))
 }
 
 /// Every watch that the operator keeps.
 fn watches() -> Vec<(Kind, Scope)> {
-    let mut watches: Vec<_> =
-        Kind::OURS.iter().chain(&REFERRED_TO).chain(&[Kind::Node]).map(|kind| (*kind, Scope::All)).collect();
+    let mut watches: Vec<_> = Kind::OURS
+        .iter()
+        .chain(&REFERRED_TO)
+        .chain(&[Kind::Node])
+        .map(|kind| (*kind, Scope::All))
+        .collect();
     for (owner, scope) in [
-        (Kind::InferenceService, Scope::Labelled(keys::SERVICE_LABEL, None)),
+        (
+            Kind::InferenceService,
+            Scope::Labelled(keys::SERVICE_LABEL, None),
+        ),
         (Kind::Graph, Scope::Labelled(keys::GRAPH_LABEL, None)),
-        (Kind::LlmService, Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1))),
+        (
+            Kind::LlmService,
+            Scope::Labelled(keys::PART_OF_LLM.0, Some(keys::PART_OF_LLM.1)),
+        ),
     ] {
-        let children = owner.children().iter().filter(|kind| !REFERRED_TO.contains(kind) && !APART.contains(kind));
+        let children = owner
+            .children()
+            .iter()
+            .filter(|kind| !REFERRED_TO.contains(kind) && !APART.contains(kind));
         watches.extend(children.chain(&[Kind::Pod]).map(|kind| (*kind, scope)));
     }
     let of_caches = BTreeSet::from_iter(Kind::OF_CACHES.iter().flat_map(|owner| owner.children()));
     let scope = Scope::Labelled(keys::PART_OF_CACHE.0, Some(keys::PART_OF_CACHE.1));
-    watches.extend(of_caches.into_iter().filter(|kind| !Kind::OURS.contains(kind)).map(|kind| (*kind, scope)));
-    watches.extend([(Kind::Service, Scope::Labelled(keys::GATEWAY_LABEL, None)), (Kind::ConfigMap, Scope::Home)]);
+    watches.extend(
+        of_caches
+            .into_iter()
+            .filter(|kind| !Kind::OURS.contains(kind))
+            .map(|kind| (*kind, scope)),
+    );
+    watches.extend([
+        (Kind::Service, Scope::Labelled(keys::GATEWAY_LABEL, None)),
+        (Kind::ConfigMap, Scope::Home),
+    ]);
     let slices = [gateway::OUR_SLICE, (gateway::SLICE_OF, gateway::NAME)];
-    watches.extend(slices.map(|(label, value)| (Kind::EndpointSlice, Scope::Labelled(label, Some(value)))));
+    watches.extend(
+        slices.map(|(label, value)| (Kind::EndpointSlice, Scope::Labelled(label, Some(value)))),
+    );
     watches
 }
 
@@ -67,9 +99,13 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
     let (crds_changed, crds) = watch::channel(());
     tasks.spawn_on(watch_crds(operator.clone(), crds_changed), &operator.worker);
     let (starting, mut all_started) = mpsc::channel::<()>(1);
-    let (served, home) = (&operator.options.namespaces, &operator.options.installation.namespace);
-    for (kind, scope) in
-        watches().into_iter().filter(|(kind, scope)| served.is_empty() || !is_for_caches(*kind, *scope))
+    let (served, home) = (
+        &operator.options.namespaces,
+        &operator.options.installation.namespace,
+    );
+    for (kind, scope) in watches()
+        .into_iter()
+        .filter(|(kind, scope)| served.is_empty() || !is_for_caches(*kind, *scope))
     {
         let namespaces = match scope {
             Scope::Home => BTreeSet::from([home.as_str()]),
@@ -77,7 +113,14 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
             _ => with_home(served, home),
         };
         for namespace in namespaces.into_iter().map(str::to_owned) {
-            let feed = feed(operator.clone(), kind, scope, namespace, crds.clone(), starting.clone());
+            let feed = feed(
+                operator.clone(),
+                kind,
+                scope,
+                namespace,
+                crds.clone(),
+                starting.clone(),
+            );
             tasks.spawn_on(feed, &operator.worker);
         }
     }
@@ -86,8 +129,11 @@ pub(crate) async fn watch_all(operator: &Arc<Operator>, tasks: &mut JoinSet<()>)
 }
 
 async fn watch_crds(operator: Arc<Operator>, changed: watch::Sender<()>) {
-    let api = kube::Api::<PartialObjectMeta<CustomResourceDefinition>>::all(operator.api.client.clone());
-    let mut events = watcher(api, watcher::Config::default().page_size(50)).default_backoff().boxed();
+    let api =
+        kube::Api::<PartialObjectMeta<CustomResourceDefinition>>::all(operator.api.client.clone());
+    let mut events = watcher(api, watcher::Config::default().page_size(50))
+        .default_backoff()
+        .boxed();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Apply(_) | Event::InitDone) => changed.send_replace(()),
@@ -145,7 +191,9 @@ async fn feed(
                 note(&item, true);
             }
             Ok(Event::InitDone) => {
-                operator.cache.note_listed(kind, covers, &std::mem::take(&mut listed), true);
+                operator
+                    .cache
+                    .note_listed(kind, covers, &std::mem::take(&mut listed), true);
                 if starting.take().is_none() && kind.add_on().is_some() {
                     info!(%kind, "watching");
                 }
@@ -157,22 +205,28 @@ async fn feed(
             }
             Ok(Event::Delete(item)) => note(&item, false),
             Err(error) if is_absent(&error) => {
-                operator.cache.note_listed(kind, covers, &HashSet::new(), false);
+                operator
+                    .cache
+                    .note_listed(kind, covers, &HashSet::new(), false);
                 starting = None;
                 events = watcher(api.clone(), config.clone()).boxed();
-                // A new CRD is served only a moment after it is announced, hence the quick retries after each.
+                // A new CRD is served only a moment after it is announced, hence the quick retries
+                // after each.
                 let wait = backoff::delay(failures, Duration::from_secs(600));
-                failures = if matches!(tokio::time::timeout(wait, crds.changed()).await, Ok(Ok(()))) {
+                failures = if matches!(tokio::time::timeout(wait, crds.changed()).await, Ok(Ok(())))
+                {
                     0
                 } else {
                     failures + 1
                 };
             }
-            // The server has forgotten where we were, as it does when a CRD changes. The watcher lists again.
+            // The server has forgotten where we were, as it does when a CRD changes. The watcher
+            // lists again.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
             Err(error) => {
                 warn!(%kind, %error, "the watch failed");
-                // A broken add-on must not keep the webhooks, and so every model's pods, from starting.
+                // A broken add-on must not keep the webhooks, and so every model's pods, from
+                // starting.
                 starting.take_if(|_| kind.add_on().is_some() && failures >= 5);
                 tokio::time::sleep(backoff::delay(failures, Duration::from_secs(10))).await;
                 failures += 1;

@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
-//! Every write is a compare-and-swap. Expiry is judged by how long the Lease has stood unchanged on our own monotonic
-//! clock, so the replicas' wall clocks need not agree.
+//! Every write is a compare-and-swap. Expiry is judged by how long the Lease has stood unchanged on
+//! our own monotonic clock, so the replicas' wall clocks need not agree.
 
 use std::time::Duration;
 
@@ -30,8 +30,18 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub fn new(api: Api, namespace: &str) -> Lease {
-        let identity = format!("{}_{:x}", std::env::var("HOSTNAME").unwrap_or(NAME.to_owned()), backoff::random());
-        Lease { api, collection: collection(namespace), identity, seen: None, renewed: Instant::now() }
+        let identity = format!(
+            "{}_{:x}",
+            std::env::var("HOSTNAME").unwrap_or(NAME.to_owned()),
+            backoff::random()
+        );
+        Lease {
+            api,
+            collection: collection(namespace),
+            identity,
+            seen: None,
+            renewed: Instant::now(),
+        }
     }
 
     pub async fn acquire(&mut self) {
@@ -82,15 +92,24 @@ impl Lease {
 
     /// Returns whether we hold it now.
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let (sent, now) = (Instant::now(), json!(format!("{:.6}", jiff::Timestamp::now())));
+        let (sent, now) = (
+            Instant::now(),
+            json!(format!("{:.6}", jiff::Timestamp::now())),
+        );
         let live = self.api.read(&self.path()).await?;
-        let mut lease = live.clone().unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
+        let mut lease = live
+            .clone()
+            .unwrap_or_else(|| json!({"metadata": {"name": NAME}}));
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.identity {
-            if holder == COMMAND || (!holder.is_empty() && !self.has_expired(&lease["metadata"]["resourceVersion"])) {
+            if holder == COMMAND
+                || (!holder.is_empty() && !self.has_expired(&lease["metadata"]["resourceVersion"]))
+            {
                 return Ok(false);
             }
-            let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
+            let transitions = lease["spec"]["leaseTransitions"]
+                .as_i64()
+                .map_or(0, |count| count + 1);
             lease["spec"] = json!({
                 "holderIdentity": self.identity,
                 "leaseDurationSeconds": DURATION.as_secs(),
@@ -109,6 +128,10 @@ impl Lease {
 
     fn has_expired(&mut self, version: &Value) -> bool {
         self.seen.take_if(|(seen, _)| seen != version);
-        self.seen.get_or_insert_with(|| (version.clone(), Instant::now())).1.elapsed() >= DURATION
+        self.seen
+            .get_or_insert_with(|| (version.clone(), Instant::now()))
+            .1
+            .elapsed()
+            >= DURATION
     }
 }

@@ -22,24 +22,35 @@ pub fn path(namespace: &str, name: &str) -> String {
 
 pub async fn holder(api: &Api, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
     let lease = api.read(&path(namespace, name)).await?.unwrap_or_default();
-    Ok(lease["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty()).map(str::to_owned))
+    Ok(lease["spec"]["holderIdentity"]
+        .as_str()
+        .filter(|holder| !holder.is_empty())
+        .map(str::to_owned))
 }
 
-/// Whether a command has paused the operator. It then answers webhooks, and writes nothing but its certificate.
+/// Whether a command has paused the operator. It then answers webhooks, and writes nothing but its
+/// certificate.
 pub async fn is_seized(api: &Api, namespace: &str) -> Result<bool, ApiError> {
-    Ok(holder(api, namespace, NAME).await?.is_some_and(|holder| holder == COMMAND))
+    Ok(holder(api, namespace, NAME)
+        .await?
+        .is_some_and(|holder| holder == COMMAND))
 }
 
-/// Takes a Lease from whoever has it, until [`free`]. Kubernetes' own election goes by the duration that is written.
+/// Takes a Lease from whoever has it, until [`free`]. Kubernetes' own election goes by the duration
+/// that is written.
 pub async fn seize(api: &Api, namespace: &str, name: &str) -> Result<(), ApiError> {
     let spec = json!({"holderIdentity": COMMAND, "leaseDurationSeconds": i32::MAX});
-    let lease =
-        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
-    api.apply(&path(namespace, name), COMMAND, &lease).await.map(drop)
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec});
+    api.apply(&path(namespace, name), COMMAND, &lease)
+        .await
+        .map(drop)
 }
 
 pub async fn free(api: &Api, namespace: &str, name: &str) -> Result<(), ApiError> {
-    if holder(api, namespace, name).await?.is_some_and(|holder| holder == COMMAND) {
+    if holder(api, namespace, name)
+        .await?
+        .is_some_and(|holder| holder == COMMAND)
+    {
         api.delete(&path(namespace, name), &json!({})).await?;
     }
     Ok(())

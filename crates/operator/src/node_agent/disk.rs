@@ -1,4 +1,5 @@
-//! A group's folder on a node, laid out as [`layout`] says. Only what is named like a model's folder is ever touched.
+//! A group's folder on a node, laid out as [`layout`] says. Only what is named like a model's
+//! folder is ever touched.
 
 use std::fs;
 use std::io::{ErrorKind, Result};
@@ -25,7 +26,10 @@ impl Disk<'_> {
     }
 
     pub fn folders(&self, area: &str) -> Result<Vec<String>> {
-        Ok(names(&self.0.join(area))?.into_iter().filter(|name| layout::is_folder(name)).collect())
+        Ok(names(&self.0.join(area))?
+            .into_iter()
+            .filter(|name| layout::is_folder(name))
+            .collect())
     }
 
     /// An empty folder does not count: the kubelet makes one for any pod that mounts it.
@@ -35,7 +39,10 @@ impl Disk<'_> {
 
     /// Makes a download's folder as the kubelet would, with the mode of the group's.
     pub fn prepare(&self, folder: &str) -> Result<()> {
-        for path in [self.0.join(DOWNLOADS), self.0.join(DOWNLOADS).join(folder)].iter().filter(|path| !path.exists()) {
+        for path in [self.0.join(DOWNLOADS), self.0.join(DOWNLOADS).join(folder)]
+            .iter()
+            .filter(|path| !path.exists())
+        {
             fs::create_dir(path)?;
             fs::set_permissions(path, self.0.metadata()?.permissions())?;
         }
@@ -44,12 +51,20 @@ impl Disk<'_> {
 
     /// Makes a finished download appear, all at once, as the folder that services mount.
     pub fn publish(&self, folder: &str, in_claim: &str) -> Result<()> {
-        self.link(&self.0.join(DOWNLOADS).join(folder), &self.0.join(PUBLISHED).join(folder), in_claim)
+        self.link(
+            &self.0.join(DOWNLOADS).join(folder),
+            &self.0.join(PUBLISHED).join(folder),
+            in_claim,
+        )
     }
 
     /// Shows a published model to the claims that cover the whole of the group's folder.
     pub fn publish_at_root(&self, folder: &str, in_claim: &str) -> Result<()> {
-        self.link(&self.0.join(PUBLISHED).join(folder).join(in_claim), &self.0.join(in_claim), "")
+        self.link(
+            &self.0.join(PUBLISHED).join(folder).join(in_claim),
+            &self.0.join(in_claim),
+            "",
+        )
     }
 
     fn link(&self, from: &Path, to: &Path, inner: &str) -> Result<()> {
@@ -57,7 +72,11 @@ impl Disk<'_> {
         let staging = trash(area);
         fs::create_dir_all(staging.join(inner))?;
         tree::link(&tree::open(from)?, &tree::open(&staging.join(inner))?, 0)?;
-        for made in staging.join(inner).ancestors().take_while(|path| *path != area) {
+        for made in staging
+            .join(inner)
+            .ancestors()
+            .take_while(|path| *path != area)
+        {
             fsync(tree::open(made)?)?;
         }
         fs::rename(staging, to)?;
@@ -69,7 +88,8 @@ impl Disk<'_> {
         tree::seal(&tree::open(&self.0.join(PUBLISHED).join(folder))?, true, 0)
     }
 
-    /// Deleting takes a while, during which a new cache could start to fill the folder. A rename takes none.
+    /// Deleting takes a while, during which a new cache could start to fill the folder. A rename
+    /// takes none.
     pub fn discard(&self, area: &str, folder: &str) -> Result<()> {
         let path = self.0.join(area).join(folder);
         if let Ok(folder) = tree::open(&path) {
@@ -88,8 +108,11 @@ impl Disk<'_> {
             let _ = tree::seal(&tree::open(&path)?, false, 0);
             fs::remove_dir_all(path)
         };
-        let all = names(&area)?.into_iter().filter(|name| name.starts_with(TRASH));
-        all.map(|name| remove(area.join(name))).fold(Ok(()), Result::and)
+        let all = names(&area)?
+            .into_iter()
+            .filter(|name| name.starts_with(TRASH));
+        all.map(|name| remove(area.join(name)))
+            .fold(Ok(()), Result::and)
     }
 }
 
@@ -100,7 +123,9 @@ fn trash(area: &Path) -> PathBuf {
 fn names(folder: &Path) -> Result<Vec<String>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+        entries => entries?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect(),
     }
 }
 
@@ -126,12 +151,19 @@ mod tests {
         let published = root.path().join(PUBLISHED).join(MODEL).join("models/a");
         assert!(published.join("inner/file").is_file() && published.join("link").is_symlink());
         if disk.seal(MODEL).unwrap() {
-            assert!(["inner/file", "new"].iter().all(|name| fs::write(published.join(name), "x").is_err()));
+            assert!(
+                ["inner/file", "new"]
+                    .iter()
+                    .all(|name| fs::write(published.join(name), "x").is_err())
+            );
         }
         fs::write(theirs.join("file"), "still theirs").unwrap();
 
         for area in [DOWNLOADS, PUBLISHED] {
-            disk.folders(area).unwrap().iter().for_each(|folder| disk.discard(area, folder).unwrap());
+            disk.folders(area)
+                .unwrap()
+                .iter()
+                .for_each(|folder| disk.discard(area, folder).unwrap());
             disk.empty_trash(area).unwrap();
             assert!(!disk.has(area, MODEL).unwrap());
         }

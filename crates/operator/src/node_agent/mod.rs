@@ -1,5 +1,6 @@
-//! Runs on each node of a LocalModelNodeGroup, and does what needs the disk: it publishes finished downloads, deletes
-//! the models that nothing wants or uses, and reports what the disk holds. The operator does all the rest.
+//! Runs on each node of a LocalModelNodeGroup, and does what needs the disk: it publishes finished
+//! downloads, deletes the models that nothing wants or uses, and reports what the disk holds. The
+//! operator does all the rest.
 
 mod disk;
 mod sweep;
@@ -30,8 +31,8 @@ use usage::Usage;
 
 use crate::api::{self, Api};
 
-/// When a node leaves its group, or the group goes, the agent is told to stop at the same moment as the operator
-/// learns of it. This is how long the operator gets to withdraw the node's models.
+/// When a node leaves its group, or the group goes, the agent is told to stop at the same moment as
+/// the operator learns of it. This is how long the operator gets to withdraw the node's models.
 const LAST_CALL: Duration = Duration::from_secs(5);
 
 pub struct Options {
@@ -78,9 +79,13 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) {
 type Error = Box<dyn std::error::Error>;
 
 async fn sweep(api: &Api, options: &Options, occasion: Occasion) -> Result<(), Error> {
-    let (disk, path) = (Disk(&options.folder), api::path(&Key::new(Kind::ModelNode, "", &options.node)));
+    let (disk, path) = (
+        Disk(&options.folder),
+        api::path(&Key::new(Kind::ModelNode, "", &options.node)),
+    );
     let _turn = block_in_place(|| disk.lock())?;
-    // The disk is read first, so that a download which starts in between is never taken for a leftover.
+    // The disk is read first, so that a download which starts in between is never taken for a
+    // leftover.
     let (downloads, published) = (disk.folders(DOWNLOADS)?, disk.folders(PUBLISHED)?);
     let node: ModelNode = match api.read(&path).await? {
         Some(node) => serde_json::from_value(node)?,
@@ -88,22 +93,38 @@ async fn sweep(api: &Api, options: &Options, occasion: Occasion) -> Result<(), E
         // The node is still in its group, so the list was deleted by hand or has yet to be made.
         None => return Ok(()),
     };
-    let usage = Usage::of(&volumes(api, options).await?, &options.host_path, &node.spec.local_models);
-    let sweep = Sweep { disk, node: &node, usage };
+    let usage = Usage::of(
+        &volumes(api, options).await?,
+        &options.host_path,
+        &node.spec.local_models,
+    );
+    let sweep = Sweep {
+        disk,
+        node: &node,
+        usage,
+    };
     let (mut states, outcome) = block_in_place(|| {
         let states = sweep.publish(&options.group);
         let sealed = sweep.seal();
-        let freed = sweep.free(PUBLISHED, &published).and(sweep.free(DOWNLOADS, &downloads));
+        let freed = sweep
+            .free(PUBLISHED, &published)
+            .and(sweep.free(DOWNLOADS, &downloads));
         (states, sealed.and(freed).and(sweep.seal()))
     });
-    // Only by the clock, so that a download which leaves nothing behind is not repeated without pause.
+    // Only by the clock, so that a download which leaves nothing behind is not repeated without
+    // pause.
     states.retain(|_, state| *state == ModelState::ModelDownloaded || occasion == Occasion::Timer);
-    for (cache, _) in states.iter().filter(|(_, state)| **state != ModelState::ModelDownloaded) {
-        warn!(cache, "the model is not on the disk, and will be downloaded again");
+    for (cache, _) in states
+        .iter()
+        .filter(|(_, state)| **state != ModelState::ModelDownloaded)
+    {
+        warn!(
+            cache,
+            "the model is not on the disk, and will be downloaded again"
+        );
     }
     if !states.is_empty() {
-        let patch =
-            json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"modelStatus": states}});
+        let patch = json!({"metadata": {"resourceVersion": node.metadata.resource_version}, "status": {"modelStatus": states}});
         match api.merge(&format!("{path}/status"), &patch).await {
             // The change that came first brings another sweep.
             Err(error) if error.is_conflict() => {}
@@ -116,8 +137,13 @@ async fn sweep(api: &Api, options: &Options, occasion: Occasion) -> Result<(), E
 async fn volumes(api: &Api, options: &Options) -> Result<Vec<PersistentVolume>, Error> {
     let mut path = api::collection(Kind::PersistentVolume, "");
     if !options.has_foreign_volumes {
-        path += &format!("?labelSelector={}%3D{}", keys::PART_OF_CACHE.0, keys::PART_OF_CACHE.1);
+        path += &format!(
+            "?labelSelector={}%3D{}",
+            keys::PART_OF_CACHE.0,
+            keys::PART_OF_CACHE.1
+        );
     }
-    let list: k8s_openapi::List<PersistentVolume> = serde_json::from_str(&api.read_text(&path).await?)?;
+    let list: k8s_openapi::List<PersistentVolume> =
+        serde_json::from_str(&api.read_text(&path).await?)?;
     Ok(list.items)
 }

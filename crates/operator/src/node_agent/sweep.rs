@@ -19,8 +19,8 @@ pub(super) struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    /// Deletes those of the `present` folders that nothing wants or uses. Groups may share a disk, so the models of
-    /// all of them are kept.
+    /// Deletes those of the `present` folders that nothing wants or uses. Groups may share a disk,
+    /// so the models of all of them are kept.
     pub fn free(&self, area: &str, present: &[String]) -> Result<()> {
         let wanted = Vec::from_iter(self.node.spec.local_models.iter().map(layout::folder));
         let is_used = |name: &String| {
@@ -28,20 +28,37 @@ impl Sweep<'_> {
                 || self.usage.published.contains(name)
                 || (area == DOWNLOADS && self.usage.at_root.contains(name))
         };
-        for name in present.iter().filter(|name| !wanted.contains(name) && !is_used(name)) {
+        for name in present
+            .iter()
+            .filter(|name| !wanted.contains(name) && !is_used(name))
+        {
             self.disk.discard(area, name)?;
-            info!(folder = format!("{area}/{name}"), "deleting a model that no cache wants");
+            info!(
+                folder = format!("{area}/{name}"),
+                "deleting a model that no cache wants"
+            );
         }
         self.disk.empty_trash(area)
     }
 
-    /// Publishes the group's finished downloads. Returns the states that the disk proves wrong, as they should be.
+    /// Publishes the group's finished downloads. Returns the states that the disk proves wrong, as
+    /// they should be.
     pub fn publish(&self, group: &str) -> BTreeMap<String, ModelState> {
-        let ours = self.node.spec.local_models.iter().filter(|model| model.node_group.as_deref() == Some(group));
+        let ours = self
+            .node
+            .spec
+            .local_models
+            .iter()
+            .filter(|model| model.node_group.as_deref() == Some(group));
         let corrected = ours.filter_map(|model| {
             let cache = model.status_key();
-            let is_there = self.provide(model).inspect_err(|error| warn!(cache, %error, "cannot publish the model"));
-            match (is_there.ok()?, self.node.state(model) == ModelState::ModelDownloaded) {
+            let is_there = self
+                .provide(model)
+                .inspect_err(|error| warn!(cache, %error, "cannot publish the model"));
+            match (
+                is_there.ok()?,
+                self.node.state(model) == ModelState::ModelDownloaded,
+            ) {
                 (true, false) => Some((cache, ModelState::ModelDownloaded)),
                 (false, true) => Some((cache, ModelState::ModelDownloadPending)),
                 _ => None,
@@ -52,11 +69,21 @@ impl Sweep<'_> {
 
     /// Returns whether the model is published.
     fn provide(&self, model: &NodeModel) -> Result<bool> {
-        let (disk, folder, in_claim) = (&self.disk, layout::folder(model), layout::in_claim(&model.source_model_uri));
+        let (disk, folder, in_claim) = (
+            &self.disk,
+            layout::folder(model),
+            layout::in_claim(&model.source_model_uri),
+        );
         if !disk.has(PUBLISHED, &folder)? {
-            if self.node.state(model) != ModelState::ModelDownloaded || !disk.has(DOWNLOADS, &folder)? {
+            if self.node.state(model) != ModelState::ModelDownloaded
+                || !disk.has(DOWNLOADS, &folder)?
+            {
                 // The volume of a namespace's download is this folder itself.
-                return model.namespace.iter().try_for_each(|_| disk.prepare(&folder)).map(|()| false);
+                return model
+                    .namespace
+                    .iter()
+                    .try_for_each(|_| disk.prepare(&folder))
+                    .map(|()| false);
             }
             disk.publish(&folder, &in_claim)?;
             info!(cache = model.status_key(), "published");
@@ -77,10 +104,16 @@ impl Sweep<'_> {
         static WARNING: Once = Once::new();
         let seal = |folder: &String| {
             if !self.disk.seal(folder)? {
-                WARNING.call_once(|| warn!("files cannot be made immutable here, so only mount options protect them"));
+                WARNING.call_once(|| {
+                    warn!("files cannot be made immutable here, so only mount options protect them")
+                });
             }
             Ok(())
         };
-        self.disk.folders(PUBLISHED)?.iter().map(seal).fold(Ok(()), Result::and)
+        self.disk
+            .folders(PUBLISHED)?
+            .iter()
+            .map(seal)
+            .fold(Ok(()), Result::and)
     }
 }

@@ -1,5 +1,5 @@
-//! Walks a model's files by descriptor. A tenant may write into a download's folder, so no path in one can be trusted
-//! to stay what it was, and no link is followed.
+//! Walks a model's files by descriptor. A tenant may write into a download's folder, so no path in
+//! one can be trusted to stay what it was, and no link is followed.
 
 use std::ffi::{CStr, CString};
 use std::io::{Error, Result};
@@ -10,19 +10,29 @@ use rustix::fs::{self, AtFlags, Dir, FileType, IFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 const DEEPEST: usize = 128;
-const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC).union(OFlags::NOCTTY);
+const OPEN: OFlags = OFlags::NOFOLLOW
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::NOCTTY);
 
 pub(super) fn open(folder: &Path) -> Result<OwnedFd> {
     Ok(fs::open(folder, OPEN | OFlags::DIRECTORY, Mode::empty())?)
 }
 
 fn enter(parent: &OwnedFd, name: &CStr) -> Result<OwnedFd> {
-    Ok(fs::openat(parent, name, OPEN | OFlags::DIRECTORY, Mode::empty())?)
+    Ok(fs::openat(
+        parent,
+        name,
+        OPEN | OFlags::DIRECTORY,
+        Mode::empty(),
+    )?)
 }
 
 fn entries(folder: &OwnedFd, depth: usize) -> Result<Vec<(CString, FileType)>> {
     if depth > DEEPEST {
-        return Err(Error::other(format!("its folders are nested more than {DEEPEST} deep")));
+        return Err(Error::other(format!(
+            "its folders are nested more than {DEEPEST} deep"
+        )));
     }
     let mut found = Vec::new();
     for entry in Dir::read_from(folder)? {
@@ -45,7 +55,8 @@ pub(super) fn link(from: &OwnedFd, to: &OwnedFd, depth: usize) -> Result<()> {
             }
             FileType::RegularFile => {
                 let file = fs::openat(from, &name, OPEN, Mode::empty())?;
-                // An immutable file cannot be linked. Nor does every initializer flush what it has downloaded.
+                // An immutable file cannot be linked. Nor does every initializer flush what it has
+                // downloaded.
                 set_immutable(&file, false)?;
                 fs::fsync(&file)?;
                 fs::linkat(from, &name, to, &name, AtFlags::empty())?;
@@ -57,7 +68,8 @@ pub(super) fn link(from: &OwnedFd, to: &OwnedFd, depth: usize) -> Result<()> {
     Ok(fs::fsync(to)?)
 }
 
-/// Sets or clears the immutable flag of a folder and of all in it. Returns whether the file system has that flag.
+/// Sets or clears the immutable flag of a folder and of all in it. Returns whether the file system
+/// has that flag.
 ///
 /// It binds root too, and so holds however a pod mounts the folder.
 pub(super) fn seal(folder: &OwnedFd, is_sealed: bool, depth: usize) -> Result<bool> {
@@ -67,7 +79,9 @@ pub(super) fn seal(folder: &OwnedFd, is_sealed: bool, depth: usize) -> Result<bo
     for (name, kind) in entries(folder, depth)? {
         match kind {
             FileType::Directory => seal(&enter(folder, &name)?, is_sealed, depth + 1)?,
-            FileType::RegularFile => set_immutable(&fs::openat(folder, &name, OPEN, Mode::empty())?, is_sealed)?,
+            FileType::RegularFile => {
+                set_immutable(&fs::openat(folder, &name, OPEN, Mode::empty())?, is_sealed)?
+            }
             _ => continue,
         };
     }
@@ -75,9 +89,11 @@ pub(super) fn seal(folder: &OwnedFd, is_sealed: bool, depth: usize) -> Result<bo
 }
 
 pub(super) fn set_immutable(file: &OwnedFd, is_immutable: bool) -> Result<bool> {
-    let changed = fs::ioctl_getflags(file).and_then(|flags| match flags.contains(IFlags::IMMUTABLE) == is_immutable {
-        true => Ok(()),
-        false => fs::ioctl_setflags(file, flags ^ IFlags::IMMUTABLE),
+    let changed = fs::ioctl_getflags(file).and_then(|flags| {
+        match flags.contains(IFlags::IMMUTABLE) == is_immutable {
+            true => Ok(()),
+            false => fs::ioctl_setflags(file, flags ^ IFlags::IMMUTABLE),
+        }
     });
     match changed {
         Ok(()) => Ok(true),

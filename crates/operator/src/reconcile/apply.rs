@@ -24,14 +24,15 @@ use crate::lean::{IS_RESTORED, OWNS_REPLICAS};
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
 pub(super) const HOLDING_MANAGER: &str = "salver-handover";
 
-/// No object has this resource version. The API server ignores it when an apply creates, and refuses it otherwise.
+/// No object has this resource version. The API server ignores it when an apply creates, and
+/// refuses it otherwise.
 const ONLY_IF_ABSENT: &str = "1";
 
 /// What is remembered of each owner between passes.
 #[derive(Default)]
 pub(crate) struct Memory {
-    /// How its children looked right after we wrote them, where that was not what we asked for. Without this, a child
-    /// that someone's webhook rewrites would be written again on every pass.
+    /// How its children looked right after we wrote them, where that was not what we asked for.
+    /// Without this, a child that someone's webhook rewrites would be written again on every pass.
     rewritten: Mutex<HashMap<Key, HashMap<Key, String>>>,
     /// The failure that it was last given an event for.
     reported: Mutex<HashMap<Key, Failure>>,
@@ -45,7 +46,11 @@ impl Memory {
     }
 
     /// Returns `failure` unless the last pass ended with the same.
-    pub(super) fn if_new<'a>(&self, owner: &Key, failure: Option<&'a Failure>) -> Option<&'a Failure> {
+    pub(super) fn if_new<'a>(
+        &self,
+        owner: &Key,
+        failure: Option<&'a Failure>,
+    ) -> Option<&'a Failure> {
         let last = match failure {
             Some(failure) => self.reported.lock().insert(owner.clone(), failure.clone()),
             None => self.reported.lock().remove(owner),
@@ -91,12 +96,23 @@ pub(super) async fn write(
     let mut stale = operator.cache.children(owner, fetched);
     stale.extend(operator.cache.orphans(&owner.key));
     stale.retain(|child| !plan.keeps(&child.key));
-    // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing points at them.
-    let (scalers, others): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|old| old.key.kind.is_scaler());
-    let (slices, rest): (Vec<_>, Vec<_>) = plan.children.iter().partition(|it| it.key.kind == Kind::EndpointSlice);
-    let first = slices.into_iter().map(Step::Apply).chain(scalers.into_iter().map(Step::Prune));
-    let steps =
-        Vec::from_iter(first.chain(rest.into_iter().map(Step::Apply)).chain(others.into_iter().map(Step::Prune)));
+    // Two scalers must never drive one Deployment, so old ones go first. The rest go once nothing
+    // points at them.
+    let (scalers, others): (Vec<_>, Vec<_>) =
+        stale.iter().rev().partition(|old| old.key.kind.is_scaler());
+    let (slices, rest): (Vec<_>, Vec<_>) = plan
+        .children
+        .iter()
+        .partition(|it| it.key.kind == Kind::EndpointSlice);
+    let first = slices
+        .into_iter()
+        .map(Step::Apply)
+        .chain(scalers.into_iter().map(Step::Prune));
+    let steps = Vec::from_iter(
+        first
+            .chain(rest.into_iter().map(Step::Apply))
+            .chain(others.into_iter().map(Step::Prune)),
+    );
     let mut contests = Vec::new();
     let (mut done, mut outcome) = (BTreeMap::<_, Vec<_>>::new(), Ok(None));
     for step in steps {
@@ -111,24 +127,47 @@ pub(super) async fn write(
             break;
         }
         let (key, verb, deed) = match step {
-            Step::Apply(child) => (&child.key, "write", apply(operator, owner, child, fetched, &mut contests).await),
+            Step::Apply(child) => (
+                &child.key,
+                "write",
+                apply(operator, owner, child, fetched, &mut contests).await,
+            ),
             Step::Prune(old) => (&old.key, "delete", prune(operator, old).await),
         };
         let failure = match deed {
             Ok(deed) => {
-                deed.into_iter().for_each(|deed| done.entry(deed).or_default().push(format!("{deed} {key}")));
+                deed.into_iter()
+                    .for_each(|deed| done.entry(deed).or_default().push(format!("{deed} {key}")));
                 continue;
             }
             Err(Stop::Obstacle(failure)) => Ok(failure),
-            Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => Err(error),
-            Err(Stop::Error(error)) => Ok(Failure::new("ReconcileFailed", format!("cannot {verb} {key}: {error}"))),
+            Err(Stop::Error(error)) if error.is_conflict() || matches!(error.code, 0 | 429) => {
+                Err(error)
+            }
+            Err(Stop::Error(error)) => Ok(Failure::new(
+                "ReconcileFailed",
+                format!("cannot {verb} {key}: {error}"),
+            )),
         };
-        outcome = failure.map(|failure| Some(Obstacle { key: key.clone(), failure }));
+        outcome = failure.map(|failure| {
+            Some(Obstacle {
+                key: key.clone(),
+                failure,
+            })
+        });
     }
     // An event is a write too, so the children of one pass share one.
-    done.iter().for_each(|(deed, all)| operator.events.record(owner, Event::normal(*deed, all.join("; "))));
+    done.iter().for_each(|(deed, all)| {
+        operator
+            .events
+            .record(owner, Event::normal(*deed, all.join("; ")))
+    });
     let contest = contests.into_iter().min_by_key(|contest| contest.wait);
-    Ok(Written { changed: !done.is_empty(), obstacle: outcome?, contest })
+    Ok(Written {
+        changed: !done.is_empty(),
+        obstacle: outcome?,
+        contest,
+    })
 }
 
 async fn apply(
@@ -139,22 +178,54 @@ async fn apply(
     contests: &mut Vec<Contest>,
 ) -> Result<Deed, Stop> {
     let (key, wanted) = (&child.key, stamped(certified(child)?, child, owner));
-    let content = format!("{}{}", owner.uid, text(&wanted["metadata"]["annotations"][keys::APPLIED]));
-    let contest = || operator.memory.contests.lock().of(key, &content, Instant::now());
+    let content = format!(
+        "{}{}",
+        owner.uid,
+        text(&wanted["metadata"]["annotations"][keys::APPLIED])
+    );
+    let contest = || {
+        operator
+            .memory
+            .contests
+            .lock()
+            .of(key, &content, Instant::now())
+    };
     if let Some(contest) = contest().filter(|contest| !contest.may_write) {
         contests.push(contest);
         return Ok(None);
     }
-    let is_near = operator.memory.contests.lock().is_near(key, &content, Instant::now());
-    let before = if is_near { operator.api.read_whole(&api::path(key)).await? } else { None };
+    let is_near = operator
+        .memory
+        .contests
+        .lock()
+        .is_near(key, &content, Instant::now());
+    let before = if is_near {
+        operator.api.read_whole(&api::path(key)).await?
+    } else {
+        None
+    };
 
-    let known = operator.cache.get(key).or_else(|| fetched.get(key).cloned().flatten());
-    // Only labelled objects are cached, so the name may be taken all the same. Some kinds check the content first.
+    let known = operator
+        .cache
+        .get(key)
+        .or_else(|| fetched.get(key).cloned().flatten());
+    // Only labelled objects are cached, so the name may be taken all the same. Some kinds check the
+    // content first.
     let was_known = known.is_some();
     let deed = match apply_over(operator, owner, child, wanted.clone(), known, fetched).await {
-        Err(Stop::Error(error)) if !was_known && (error.is_conflict() || error.is_refusal() || error.code == 500) => {
+        Err(Stop::Error(error))
+            if !was_known && (error.is_conflict() || error.is_refusal() || error.code == 500) =>
+        {
             let live = operator.api.read(&api::path(key)).await?.ok_or(error)?;
-            apply_over(operator, owner, child, wanted, Some(trimmed(key.kind, live)), fetched).await
+            apply_over(
+                operator,
+                owner,
+                child,
+                wanted,
+                Some(trimmed(key.kind, live)),
+                fetched,
+            )
+            .await
         }
         deed => deed,
     }?;
@@ -196,24 +267,43 @@ async fn apply_over(
             return Ok(None);
         }
         if key.kind == Kind::Deployment && value["spec"]["selector"] != wanted["spec"]["selector"] {
-            // A selector cannot change. The pods serve on, and the Deployment that is made next rolls them out.
-            let policy = if value["status"]["replicas"].as_i64() > Some(0) { "Orphan" } else { "Background" };
-            return Ok(delete_with(operator, live, policy).await?.then_some("Deleted"));
+            // A selector cannot change. The pods serve on, and the Deployment that is made next
+            // rolls them out.
+            let policy = if value["status"]["replicas"].as_i64() > Some(0) {
+                "Orphan"
+            } else {
+                "Background"
+            };
+            return Ok(delete_with(operator, live, policy)
+                .await?
+                .then_some("Deleted"));
         }
-        // The children of caches have fields that Kubernetes sets once, and that may not be removed.
+        // The children of caches have fields that Kubernetes sets once, and that may not be
+        // removed.
         if value[IS_RESTORED] == true && Kind::ROUTED.contains(&owner.key.kind) {
-            *live = operator.cache.note_written(key.kind, claim_restored(&operator.api, &path).await?);
+            *live = operator
+                .cache
+                .note_written(key.kind, claim_restored(&operator.api, &path).await?);
             value = live.decode().map_err(Stop::Obstacle)?;
         }
-        is_drift = value["metadata"]["annotations"][keys::APPLIED] == wanted["metadata"]["annotations"][keys::APPLIED];
-        (value["apiVersion"], value["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
+        is_drift = value["metadata"]["annotations"][keys::APPLIED]
+            == wanted["metadata"]["annotations"][keys::APPLIED];
+        (value["apiVersion"], value["kind"]) =
+            (wanted["apiVersion"].clone(), wanted["kind"].clone());
         let is_as_left = || {
-            operator.memory.rewritten.lock().get(&owner.key).and_then(|all| all.get(key)) == Some(&fingerprint(&value))
+            operator
+                .memory
+                .rewritten
+                .lock()
+                .get(&owner.key)
+                .and_then(|all| all.get(key))
+                == Some(&fingerprint(&value))
         };
         if is_drift && (covers(&value, &wanted) || is_as_left()) {
             return Ok(None);
         }
-        // With a UID, the request can neither recreate the object nor hit another that took its name.
+        // With a UID, the request can neither recreate the object nor hit another that took its
+        // name.
         wanted["metadata"]["uid"] = json!(live.uid);
         if value[OWNS_REPLICAS] == true && wanted["spec"]["replicas"].is_null() {
             let metadata = json!({"name": key.name, "uid": live.uid, "resourceVersion": live.resource_version});
@@ -227,10 +317,15 @@ async fn apply_over(
     }
     let reply = match apply_declared(&operator.api, &path, &mut request).await {
         // Its spec cannot change, and no pod that exists depends on it.
-        Err(error) if error.code == 422 && key.kind == Kind::ResourceClaimTemplate && live.is_some() => {
+        Err(error)
+            if error.code == 422 && key.kind == Kind::ResourceClaimTemplate && live.is_some() =>
+        {
             let old = live.take().ok_or(error)?;
             delete(operator, &old).await?;
-            operator.api.apply(&path, MANAGER, &stamped(child.body.clone(), child, owner)).await?
+            operator
+                .api
+                .apply(&path, MANAGER, &stamped(child.body.clone(), child, owner))
+                .await?
         }
         Err(error) if error.code == 422 && is_drift && wanted.get("spec").is_some() => {
             overwrite(&operator.api, &path, &wanted).await?
@@ -238,26 +333,43 @@ async fn apply_over(
         reply => reply?,
     };
     if !covers(&reply, &wanted) {
-        let left = trimmed(key.kind, reply.clone()).decode().unwrap_or_default();
-        operator.memory.rewritten.lock().entry(owner.key.clone()).or_default().insert(key.clone(), fingerprint(&left));
+        let left = trimmed(key.kind, reply.clone())
+            .decode()
+            .unwrap_or_default();
+        operator
+            .memory
+            .rewritten
+            .lock()
+            .entry(owner.key.clone())
+            .or_default()
+            .insert(key.clone(), fingerprint(&left));
     }
     let now = operator.cache.note_written(key.kind, reply);
-    fetched.entry(key.clone()).and_modify(|stale| *stale = Some(now.clone()));
+    fetched
+        .entry(key.clone())
+        .and_modify(|stale| *stale = Some(now.clone()));
     operator.metrics.wrote(key.kind, "apply");
-    Ok(live.map_or(Some("Created"), |live| (live.resource_version != now.resource_version).then_some("Updated")))
+    Ok(live.map_or(Some("Created"), |live| {
+        (live.resource_version != now.resource_version).then_some("Updated")
+    }))
 }
 
 /// The child with its owner, and a digest that shows after a restart whether the plan has changed.
 pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
     body["metadata"]["annotations"][keys::APPLIED] = json!(digest(compact(&body)));
-    // The API server fills in either of these from the other, so one that is merely left out would come back.
+    // The API server fills in either of these from the other, so one that is merely left out would
+    // come back.
     let pod = body.pointer_mut("/spec/template/spec");
-    if let Some(pod) = pod.filter(|_| matches!(child.key.kind, Kind::Deployment | Kind::DaemonSet)) {
+    if let Some(pod) = pod.filter(|_| matches!(child.key.kind, Kind::Deployment | Kind::DaemonSet))
+    {
         let account = json!(
-            [text(&pod["serviceAccountName"]), text(&pod["serviceAccount"])]
-                .into_iter()
-                .find(|name| !name.is_empty())
-                .unwrap_or_default()
+            [
+                text(&pod["serviceAccountName"]),
+                text(&pod["serviceAccount"])
+            ]
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or_default()
         );
         (pod["serviceAccountName"], pod["serviceAccount"]) = (account.clone(), account);
     }
@@ -277,7 +389,8 @@ pub fn stamped(mut body: Value, child: &Child, owner: &Object) -> Value {
 
 fn fingerprint(live: &Value) -> String {
     let (metadata, fields) = (&live["metadata"], live.as_object().into_iter().flatten());
-    let content = fields.filter(|(name, _)| !["apiVersion", "kind", "metadata", "status"].contains(&name.as_str()));
+    let content = fields
+        .filter(|(name, _)| !["apiVersion", "kind", "metadata", "status"].contains(&name.as_str()));
     digest(compact(&json!([
         metadata["labels"],
         metadata["annotations"],
@@ -286,15 +399,21 @@ fn fingerprint(live: &Value) -> String {
     ])))
 }
 
-/// Why `live` may not be written, if it is not ours. Ours are those that we control, and those that we once wrote for a
-/// service of this name and that were orphaned.
+/// Why `live` may not be written, if it is not ours. Ours are those that we control, and those that
+/// we once wrote for a service of this name and that were orphaned.
 pub fn holder(child: &Child, owner: &Object, live: &Object, value: &Value) -> Option<String> {
     // The children of an LLM may bear another's name.
-    let is_guest =
-        owner.key.kind == Kind::LlmService && value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
-    let was_ours =
-        || (live.is_for(&owner.key) || is_guest) && value["metadata"]["annotations"][keys::APPLIED].is_string();
-    let noun = if Kind::OF_CACHES.contains(&owner.key.kind) { "cache" } else { "service" };
+    let is_guest = owner.key.kind == Kind::LlmService
+        && value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
+    let was_ours = || {
+        (live.is_for(&owner.key) || is_guest)
+            && value["metadata"]["annotations"][keys::APPLIED].is_string()
+    };
+    let noun = if Kind::OF_CACHES.contains(&owner.key.kind) {
+        "cache"
+    } else {
+        "service"
+    };
     let holder = match &live.controller {
         _ if live.belongs_to(&owner.key, &owner.uid) => return None,
         None if child.shared || was_ours() => return None,
@@ -303,11 +422,18 @@ pub fn holder(child: &Child, owner: &Object, live: &Object, value: &Value) -> Op
             let other = value["metadata"]["ownerReferences"]
                 .as_array()
                 .and_then(|all| all.iter().find(|other| other["uid"] == *uid));
-            let text = |field| other.and_then(|other| other[field].as_str()).unwrap_or_default();
+            let text = |field| {
+                other
+                    .and_then(|other| other[field].as_str())
+                    .unwrap_or_default()
+            };
             format!("is owned by {} {}", text("kind"), text("name"))
         }
     };
-    Some(format!("{} already exists and {holder}; it is left alone, so delete it or rename the {noun}", child.key))
+    Some(format!(
+        "{} already exists and {holder}; it is left alone, so delete it or rename the {noun}",
+        child.key
+    ))
 }
 
 async fn prune(operator: &Operator, child: &Object) -> Result<Deed, Stop> {
@@ -326,7 +452,10 @@ async fn delete_with(operator: &Operator, child: &Object, policy: &str) -> Resul
     }
     let preconditions = json!({"uid": child.uid, "resourceVersion": child.resource_version});
     let options = json!({"preconditions": preconditions, "propagationPolicy": policy});
-    let reply = operator.api.delete(&api::path(&child.key), &options).await?;
+    let reply = operator
+        .api
+        .delete(&api::path(&child.key), &options)
+        .await?;
     operator.metrics.wrote(child.key.kind, "delete");
     operator.cache.note_deleted(child);
     Ok(reply.is_some())

@@ -18,9 +18,14 @@ const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 pub(super) fn certified(child: &Child) -> Result<Value, ApiError> {
     let mut body = child.body.clone();
     if let Some(hosts) = &child.certify {
-        let key = ByteString::deserialize(&body["data"]["tls.key"]).ok().and_then(|key| String::from_utf8(key.0).ok());
+        let key = ByteString::deserialize(&body["data"]["tls.key"])
+            .ok()
+            .and_then(|key| String::from_utf8(key.0).ok());
         let (key, certificate) = issue(key, hosts).map_err(ApiError::local)?;
-        let (key, certificate) = (ByteString(key.into_bytes()), ByteString(certificate.into_bytes()));
+        let (key, certificate) = (
+            ByteString(key.into_bytes()),
+            ByteString(certificate.into_bytes()),
+        );
         body["data"] = json!({"tls.key": key, "tls.crt": certificate, "ca.crt": certificate});
     }
     Ok(body)
@@ -29,10 +34,13 @@ pub(super) fn certified(child: &Child) -> Result<Value, ApiError> {
 fn issue(key: Option<String>, hosts: &[String]) -> Result<(String, String), rcgen::Error> {
     let (pem, key) = match key.and_then(|pem| KeyPair::from_pem(&pem).ok().map(|key| (pem, key))) {
         Some(kept) => kept,
-        None => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map(|key| (key.serialize_pem(), key))?,
+        None => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+            .map(|key| (key.serialize_pem(), key))?,
     };
     let mut params = CertificateParams::new(hosts)?;
-    params.distinguished_name.push(DnType::CommonName, "Salver self-signed");
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "Salver self-signed");
     params.not_before = (SystemTime::now() - CLOCK_SKEW).into();
     params.not_after = (SystemTime::now() + LIFETIME).into();
     params.is_ca = IsCa::ExplicitNoCa;

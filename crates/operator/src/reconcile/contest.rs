@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::api::MANAGER;
 
-/// A person's edits are put right at once. From this many writes of the same content on, each waits twice as long.
+/// A person's edits are put right at once. From this many writes of the same content on, each waits
+/// twice as long.
 const FREE_WRITES: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// A child that has been left alone for this long after its wait is no longer contested.
@@ -32,7 +33,10 @@ struct Writes {
 
 impl Writes {
     fn next(&self) -> Instant {
-        let wait = self.count.checked_sub(FREE_WRITES).map(|doublings| Duration::from_secs(1 << doublings.min(16)));
+        let wait = self
+            .count
+            .checked_sub(FREE_WRITES)
+            .map(|doublings| Duration::from_secs(1 << doublings.min(16)));
         self.last + wait.unwrap_or_default().min(LONGEST_WAIT)
     }
 }
@@ -48,26 +52,46 @@ pub(super) struct Contest {
 impl Contests {
     /// `content` stands for what is to be written, and for whom.
     pub fn of(&self, child: &Key, content: &str, now: Instant) -> Option<Contest> {
-        let writes = self.current(child, content, now).filter(|writes| writes.count >= FREE_WRITES)?;
-        let rival =
-            writes.rival.as_ref().map_or("another controller".to_owned(), |it| format!("the field manager {it:?}"));
-        let message = format!("{rival} keeps changing {child}; Salver puts it right less and less often");
+        let writes = self
+            .current(child, content, now)
+            .filter(|writes| writes.count >= FREE_WRITES)?;
+        let rival = writes
+            .rival
+            .as_ref()
+            .map_or("another controller".to_owned(), |it| {
+                format!("the field manager {it:?}")
+            });
+        let message =
+            format!("{rival} keeps changing {child}; Salver puts it right less and less often");
         let may_write = now >= writes.next();
         let wait = writes.next() + if may_write { TRUCE } else { Duration::ZERO } - now;
-        Some(Contest { cause: Failure::new("ChildContested", message), wait, may_write })
+        Some(Contest {
+            cause: Failure::new("ChildContested", message),
+            wait,
+            may_write,
+        })
     }
 
     /// Whether the next write would be part of a fight, so that the rival's name is worth a read.
     pub fn is_near(&self, child: &Key, content: &str, now: Instant) -> bool {
-        self.current(child, content, now).is_some_and(|writes| writes.count + 1 >= FREE_WRITES)
+        self.current(child, content, now)
+            .is_some_and(|writes| writes.count + 1 >= FREE_WRITES)
     }
 
     pub fn note_write(&mut self, child: &Key, content: &str, rival: Option<&str>, now: Instant) {
-        let count = self.current(child, content, now).map_or(0, |writes| writes.count) + 1;
+        let count = self
+            .current(child, content, now)
+            .map_or(0, |writes| writes.count)
+            + 1;
         if self.writes.len() == self.writes.capacity() {
             self.writes.retain(|_, writes| now < writes.next() + TRUCE);
         }
-        let writes = Writes { content: self.hasher.hash_one(content), count, last: now, rival: rival.map(Box::from) };
+        let writes = Writes {
+            content: self.hasher.hash_one(content),
+            count,
+            last: now,
+            rival: rival.map(Box::from),
+        };
         self.writes.insert(self.hasher.hash_one(child), writes);
     }
 
@@ -78,14 +102,19 @@ impl Contests {
 
     fn current(&self, child: &Key, content: &str, now: Instant) -> Option<&Writes> {
         let writes = self.writes.get(&self.hasher.hash_one(child))?;
-        (writes.content == self.hasher.hash_one(content) && now < writes.next() + TRUCE).then_some(writes)
+        (writes.content == self.hasher.hash_one(content) && now < writes.next() + TRUCE)
+            .then_some(writes)
     }
 }
 
 /// Who, besides us, has last written the object itself.
 pub(super) fn last_writer(live: &Value) -> Option<&str> {
-    let is_rival = |entry: &&Value| entry["subresource"] != "status" && !text(&entry["manager"]).starts_with(MANAGER);
-    let last = each(&live["metadata"]["managedFields"]).filter(is_rival).max_by_key(|entry| text(&entry["time"]));
+    let is_rival = |entry: &&Value| {
+        entry["subresource"] != "status" && !text(&entry["manager"]).starts_with(MANAGER)
+    };
+    let last = each(&live["metadata"]["managedFields"])
+        .filter(is_rival)
+        .max_by_key(|entry| text(&entry["time"]));
     last?["manager"].as_str()
 }
 
@@ -97,19 +126,32 @@ mod tests {
 
     #[test]
     fn a_fight_slows_down_and_is_forgotten_once_it_stops() {
-        let (mut contests, child, start) =
-            (Contests::default(), Key::new(Kind::Service, "team", "iris"), Instant::now());
+        let (mut contests, child, start) = (
+            Contests::default(),
+            Key::new(Kind::Service, "team", "iris"),
+            Instant::now(),
+        );
         let mut seconds = Vec::new();
         for second in 0..40 {
             let now = start + Duration::from_secs(second);
-            if contests.of(&child, "a", now).is_none_or(|contest| contest.may_write) {
+            if contests
+                .of(&child, "a", now)
+                .is_none_or(|contest| contest.may_write)
+            {
                 contests.note_write(&child, "a", Some("rival"), now);
                 seconds.push(second);
             }
         }
         assert_eq!(seconds, [0, 1, 2, 3, 4, 5, 7, 11, 19, 35]);
-        let at = |content, second| contests.of(&child, content, start + Duration::from_secs(second));
-        assert!(at("a", 40).unwrap().cause.message.contains("\"rival\" keeps changing Service iris"));
+        let at =
+            |content, second| contests.of(&child, content, start + Duration::from_secs(second));
+        assert!(
+            at("a", 40)
+                .unwrap()
+                .cause
+                .message
+                .contains("\"rival\" keeps changing Service iris")
+        );
         assert!(at("b", 40).is_none(), "a new plan is written at once");
         assert!(at("a", 96).is_some() && at("a", 97).is_none());
     }

@@ -1,4 +1,5 @@
-//! Undoes an edit that an apply cannot merge with, such as a renumbered port or a probe of another type.
+//! Undoes an edit that an apply cannot merge with, such as a renumbered port or a probe of another
+//! type.
 
 use serde_json::Value;
 
@@ -29,9 +30,17 @@ pub(super) async fn overwrite(api: &Api, path: &str, wanted: &Value) -> Result<V
 }
 
 /// Retries on a conflict, since the object's own controller reacts to each write.
-async fn update(api: &Api, path: &str, wanted: &Value, edit: impl Fn(&mut Value)) -> Result<(), ApiError> {
+async fn update(
+    api: &Api,
+    path: &str,
+    wanted: &Value,
+    edit: impl Fn(&mut Value),
+) -> Result<(), ApiError> {
     for _ in 0..ATTEMPTS {
-        let live = api.read_whole(path).await?.filter(|live| live["metadata"]["uid"] == wanted["metadata"]["uid"]);
+        let live = api
+            .read_whole(path)
+            .await?
+            .filter(|live| live["metadata"]["uid"] == wanted["metadata"]["uid"]);
         let mut live = live.ok_or_else(|| ApiError::local("the object was deleted meanwhile"))?;
         edit(&mut live);
         match api.replace(path, &live).await {

@@ -1,4 +1,5 @@
-//! How many replicas an awake Deployment should have. It grows within seconds, and shrinks with care.
+//! How many replicas an awake Deployment should have. It grows within seconds, and shrinks with
+//! care.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -32,7 +33,11 @@ pub(super) struct History {
 
 impl History {
     pub fn new(now: Instant) -> History {
-        History { last_needed: now, loads: VecDeque::new(), wishes: VecDeque::new() }
+        History {
+            last_needed: now,
+            loads: VecDeque::new(),
+            wishes: VecDeque::new(),
+        }
     }
 
     pub fn decide(&mut self, now: Instant, demand: &Demand, scaled: &Scaled) -> i32 {
@@ -44,23 +49,53 @@ impl History {
         let is_first = self.wishes.is_empty();
         self.loads.push_back((now, demand.elapsed, amount));
         self.loads.retain(|(when, ..)| now - *when < SMOOTHING);
-        let (time, amount) =
-            self.loads.iter().fold((0.0, 0.0), |sum, tick| (sum.0 + tick.1.as_secs_f64(), sum.1 + tick.2));
-        let need = amount / time.max(1.0) * f64::from(scaling.percent) / 100.0 / f64::from(target.max(1));
-        let is_close = need > f64::from(scaled.replicas) && need <= f64::from(scaled.replicas) * TOLERANCE;
-        let wish = if is_close { scaled.replicas } else { need.ceil() as i32 };
+        let (time, amount) = self.loads.iter().fold((0.0, 0.0), |sum, tick| {
+            (sum.0 + tick.1.as_secs_f64(), sum.1 + tick.2)
+        });
+        let need =
+            amount / time.max(1.0) * f64::from(scaling.percent) / 100.0 / f64::from(target.max(1));
+        let is_close =
+            need > f64::from(scaled.replicas) && need <= f64::from(scaled.replicas) * TOLERANCE;
+        let wish = if is_close {
+            scaled.replicas
+        } else {
+            need.ceil() as i32
+        };
 
         // Silence is not idleness, and neither is the time before this leader began to listen.
         let is_unsure = is_first || !demand.is_known;
-        self.wishes.push_back((now, if is_unsure { wish.max(scaled.replicas) } else { wish }));
+        self.wishes.push_back((
+            now,
+            if is_unsure {
+                wish.max(scaled.replicas)
+            } else {
+                wish
+            },
+        ));
         let idle = Duration::from_secs(scaling.idle.into());
-        self.wishes.retain(|(when, _)| now - *when < idle.clamp(SMOOTHING, SETTLING));
+        self.wishes
+            .retain(|(when, _)| now - *when < idle.clamp(SMOOTHING, SETTLING));
         if is_unsure || demand.load.is_some() || scaled.is_loading || !scaled.has_ready_pod {
             self.last_needed = now;
         }
-        let peak = self.wishes.iter().map(|(_, wish)| *wish).max().unwrap_or_default();
-        let wanted = if now - self.last_needed >= idle { 0 } else { peak.max(1) }.min(scaling.max).max(scaling.min);
-        if scaled.is_loading { wanted.max(scaled.replicas) } else { wanted }
+        let peak = self
+            .wishes
+            .iter()
+            .map(|(_, wish)| *wish)
+            .max()
+            .unwrap_or_default();
+        let wanted = if now - self.last_needed >= idle {
+            0
+        } else {
+            peak.max(1)
+        }
+        .min(scaling.max)
+        .max(scaling.min);
+        if scaled.is_loading {
+            wanted.max(scaled.replicas)
+        } else {
+            wanted
+        }
     }
 }
 
@@ -79,19 +114,45 @@ mod tests {
 
     impl Story {
         fn new(target: Target) -> Story {
-            let scaling = Scaling { of: String::new(), percent: 100, min: 0, max: 5, target, idle: 30 };
-            let (now, scaled) =
-                (Instant::now(), Scaled { scaling, replicas: 1, has_ready_pod: true, is_loading: false });
-            Story { now, history: History::new(now), scaled, is_known: true }
+            let scaling = Scaling {
+                of: String::new(),
+                percent: 100,
+                min: 0,
+                max: 5,
+                target,
+                idle: 30,
+            };
+            let (now, scaled) = (
+                Instant::now(),
+                Scaled {
+                    scaling,
+                    replicas: 1,
+                    has_ready_pod: true,
+                    is_loading: false,
+                },
+            );
+            Story {
+                now,
+                history: History::new(now),
+                scaled,
+                is_known: true,
+            }
         }
 
         /// The count after `seconds` in each of which `requests` began and took the whole second.
         fn after(&mut self, seconds: u32, requests: u32) -> i32 {
             for _ in 0..seconds {
                 let elapsed = Duration::from_secs(1);
-                let load = (requests > 0).then_some(Load { begun: requests.into(), busy: requests.into() });
+                let load = (requests > 0).then_some(Load {
+                    begun: requests.into(),
+                    busy: requests.into(),
+                });
                 self.now += elapsed;
-                let demand = Demand { load, elapsed, is_known: self.is_known };
+                let demand = Demand {
+                    load,
+                    elapsed,
+                    is_known: self.is_known,
+                };
                 self.scaled.replicas = self.history.decide(self.now, &demand, &self.scaled);
             }
             self.scaled.replicas
@@ -102,7 +163,10 @@ mod tests {
     fn it_follows_the_load_up_to_its_maximum_and_then_sleeps() {
         for target in [Target::Concurrency(10), Target::Rps(10)] {
             let mut story = Story::new(target);
-            assert_eq!([story.after(10, 10), story.after(5, 28), story.after(5, 500)], [1, 3, 5]);
+            assert_eq!(
+                [story.after(10, 10), story.after(5, 28), story.after(5, 500)],
+                [1, 3, 5]
+            );
             assert_eq!([story.after(20, 1), story.after(20, 1)], [5, 1]);
             assert_eq!([story.after(29, 0), story.after(1, 0)], [1, 0]);
         }

@@ -30,8 +30,9 @@ pub(super) struct Link {
 
 impl Link {
     pub fn open(address: IpAddr, reports: mpsc::Sender<(IpAddr, Report)>) -> Link {
-        let upstream =
-            Arc::new(Upstream::at((address, ADMIN_PORT).into()).with_connect_timeout(Duration::from_secs(2)));
+        let upstream = Arc::new(
+            Upstream::at((address, ADMIN_PORT).into()).with_connect_timeout(Duration::from_secs(2)),
+        );
         let line = Arc::clone(&upstream);
         let listener = tokio::spawn(async move {
             let mut failures = 0;
@@ -45,12 +46,19 @@ impl Link {
                 sleep(REDIAL).await;
             }
         });
-        Link { upstream, heard: None, counts: false, _listener: AbortOnDropHandle::new(listener) }
+        Link {
+            upstream,
+            heard: None,
+            counts: false,
+            _listener: AbortOnDropHandle::new(listener),
+        }
     }
 
     pub fn hold(&self, component: &str) -> impl Future<Output = bool> + use<> {
-        let (upstream, request) =
-            (Arc::clone(&self.upstream), Request::post(format!("{HOLD_PATH}{component}")).body(Body::empty()));
+        let (upstream, request) = (
+            Arc::clone(&self.upstream),
+            Request::post(format!("{HOLD_PATH}{component}")).body(Body::empty()),
+        );
         async move {
             let Ok(request) = request else { return false };
             matches!(timeout(Duration::from_secs(1), upstream.send(request)).await, Ok(Ok(answer)) if answer.status().is_success())
@@ -64,13 +72,22 @@ async fn listen(
     reports: &mpsc::Sender<(IpAddr, Report)>,
     failures: &mut u32,
 ) -> Result<std::convert::Infallible, Box<dyn std::error::Error + Send + Sync>> {
-    let mut lines = timeout(SILENCE, upstream.send(Request::get(LOAD_PATH).body(Body::empty())?)).await??.into_body();
+    let mut lines = timeout(
+        SILENCE,
+        upstream.send(Request::get(LOAD_PATH).body(Body::empty())?),
+    )
+    .await??
+    .into_body();
     let mut unfinished = Vec::new();
     while unfinished.len() < LONGEST_REPORT {
-        let frame = timeout(SILENCE, lines.frame()).await?.ok_or("it has stopped")??;
+        let frame = timeout(SILENCE, lines.frame())
+            .await?
+            .ok_or("it has stopped")??;
         unfinished.extend_from_slice(&frame.into_data().unwrap_or_default());
         while let Some(end) = unfinished.iter().position(|byte| *byte == b'\n') {
-            reports.send((address, serde_json::from_slice(&unfinished[..end])?)).await?;
+            reports
+                .send((address, serde_json::from_slice(&unfinished[..end])?))
+                .await?;
             unfinished.drain(..=end);
             *failures = 0;
         }

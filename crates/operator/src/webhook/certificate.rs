@@ -1,7 +1,8 @@
 //! The webhooks' certificate, which all replicas share through a Secret.
 //!
-//! A renewal keeps the authority's key and name. So the old and the new authority each vouch for the old and the new
-//! certificate, and the order in which replicas and API servers learn of a renewal does not matter.
+//! A renewal keeps the authority's key and name. So the old and the new authority each vouch for
+//! the old and the new certificate, and the order in which replicas and API servers learn of a
+//! renewal does not matter.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -11,7 +12,8 @@ use std::time::{Duration, SystemTime};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -50,15 +52,26 @@ struct Terms {
 pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError> {
     let options = &operator.options;
     let namespace = &options.installation.namespace;
-    let host =
-        options.webhook_url.as_ref().map_or_else(|| format!("{SERVICE}.{namespace}.svc"), |url| url.host.clone());
+    let host = options.webhook_url.as_ref().map_or_else(
+        || format!("{SERVICE}.{namespace}.svc"),
+        |url| url.host.clone(),
+    );
     let path = api::path(&Key::new(Kind::Secret, namespace, SECRET));
     let live = operator.prompt_api.read(&path).await?;
-    let mut secret: Secret = live.clone().and_then(|live| serde_json::from_value(live).ok()).unwrap_or_default();
-    let terms = secret.metadata.annotations.as_ref().and_then(|all| serde_json::from_str(all.get(TERMS)?).ok());
+    let mut secret: Secret = live
+        .clone()
+        .and_then(|live| serde_json::from_value(live).ok())
+        .unwrap_or_default();
+    let terms = secret
+        .metadata
+        .annotations
+        .as_ref()
+        .and_then(|all| serde_json::from_str(all.get(TERMS)?).ok());
     let mut terms: Terms = terms.unwrap_or_default();
     let now = jiff::Timestamp::now().as_second();
-    if let Some(current) = load(&secret, &terms).filter(|_| now < terms.renew_at && terms.hosts.contains(&host)) {
+    if let Some(current) =
+        load(&secret, &terms).filter(|_| now < terms.renew_at && terms.hosts.contains(&host))
+    {
         return Ok(current);
     }
 
@@ -67,13 +80,28 @@ pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError>
     }
     let lifetime = options.certificate_lifetime.as_secs() as i64;
     (terms.renew_at, terms.expiry) = (now + lifetime * 2 / 3, now + lifetime);
-    secret.data =
-        Some(issue(text(&secret, "ca.key"), &terms.hosts, options.certificate_lifetime).map_err(ApiError::local)?);
+    secret.data = Some(
+        issue(
+            text(&secret, "ca.key"),
+            &terms.hosts,
+            options.certificate_lifetime,
+        )
+        .map_err(ApiError::local)?,
+    );
     secret.metadata.name = Some(SECRET.to_owned());
-    secret.metadata.annotations.get_or_insert_default().insert(TERMS.to_owned(), json!(terms).to_string());
+    secret
+        .metadata
+        .annotations
+        .get_or_insert_default()
+        .insert(TERMS.to_owned(), json!(terms).to_string());
     match live {
         Some(_) => operator.prompt_api.replace(&path, &json!(secret)).await?,
-        None => operator.prompt_api.create(&api::collection(Kind::Secret, namespace), &json!(secret)).await?,
+        None => {
+            operator
+                .prompt_api
+                .create(&api::collection(Kind::Secret, namespace), &json!(secret))
+                .await?
+        }
     };
     info!("issued a webhook certificate");
     load(&secret, &terms).ok_or_else(|| ApiError::local("the new certificate is unusable"))
@@ -86,11 +114,21 @@ fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
 fn load(secret: &Secret, terms: &Terms) -> Option<Certificate> {
     let chain = vec![CertificateDer::from_pem_slice(text(secret, "tls.crt")?.as_bytes()).ok()?];
     let key = PrivateKeyDer::from_pem_slice(text(secret, "tls.key")?.as_bytes()).ok()?;
-    let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let mut server =
-        builder.with_safe_default_protocol_versions().ok()?.with_no_client_auth().with_single_cert(chain, key).ok()?;
+    let builder = ServerConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
+    let mut server = builder
+        .with_safe_default_protocol_versions()
+        .ok()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+        .ok()?;
     server.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Some(Certificate { authority: text(secret, "ca.crt")?.into(), server, expiry: terms.expiry })
+    Some(Certificate {
+        authority: text(secret, "ca.crt")?.into(),
+        server,
+        expiry: terms.expiry,
+    })
 }
 
 fn issue(
@@ -105,8 +143,14 @@ fn issue(
         params.not_after = (SystemTime::now() + lifetime).into();
         Ok::<_, rcgen::Error>(params)
     };
-    let authority_key = authority_key.and_then(|pem| KeyPair::from_pem(pem).ok()).map_or_else(KeyPair::generate, Ok)?;
-    let mut authority = params("Salver webhook authority", &[], AUTHORITY_LIFETIME.max(lifetime))?;
+    let authority_key = authority_key
+        .and_then(|pem| KeyPair::from_pem(pem).ok())
+        .map_or_else(KeyPair::generate, Ok)?;
+    let mut authority = params(
+        "Salver webhook authority",
+        &[],
+        AUTHORITY_LIFETIME.max(lifetime),
+    )?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     let (key, mut server) = (KeyPair::generate()?, params(SERVICE, hosts, lifetime)?);
@@ -114,8 +158,16 @@ fn issue(
     let files = [
         ("ca.crt", authority.self_signed(&authority_key)?.pem()),
         ("ca.key", authority_key.serialize_pem()),
-        ("tls.crt", server.signed_by(&key, &Issuer::from_params(&authority, &authority_key))?.pem()),
+        (
+            "tls.crt",
+            server
+                .signed_by(&key, &Issuer::from_params(&authority, &authority_key))?
+                .pem(),
+        ),
         ("tls.key", key.serialize_pem()),
     ];
-    Ok(files.into_iter().map(|(name, pem)| (name.to_owned(), ByteString(pem.into_bytes()))).collect())
+    Ok(files
+        .into_iter()
+        .map(|(name, pem)| (name.to_owned(), ByteString(pem.into_bytes())))
+        .collect())
 }

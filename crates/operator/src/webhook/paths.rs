@@ -1,8 +1,9 @@
-//! Tells the API server from other callers of the webhooks, who could learn of other namespaces' Secrets and caches.
+//! Tells the API server from other callers of the webhooks, who could learn of other namespaces'
+//! Secrets and caches.
 //!
-//! An API server shows no client certificate unless its own flags say so. So each webhook's path holds a random token,
-//! which only those can read who may read the webhook configurations. It is renewed each hour and at each start, since
-//! the API server quotes the path when a call fails.
+//! An API server shows no client certificate unless its own flags say so. So each webhook's path
+//! holds a random token, which only those can read who may read the webhook configurations. It is
+//! renewed each hour and at each start, since the API server quotes the path when a call fails.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -22,7 +23,11 @@ const GRACE: Duration = Duration::from_secs(30);
 const BETWEEN_READS: Duration = Duration::from_millis(200);
 
 pub(super) fn new(webhook: &str) -> String {
-    format!("/{webhook}/{}-{}", jiff::Timestamp::now().as_second(), uuid::Uuid::new_v4().simple())
+    format!(
+        "/{webhook}/{}-{}",
+        jiff::Timestamp::now().as_second(),
+        uuid::Uuid::new_v4().simple()
+    )
 }
 
 /// `None` for a path with no token.
@@ -34,7 +39,12 @@ pub(super) fn is_expired(path: &str) -> Option<bool> {
 /// The path that a webhook of a configuration is called at.
 pub(super) fn of(webhook: &Value) -> Option<&str> {
     let client = &webhook["clientConfig"];
-    let in_url = || client["url"].as_str()?.strip_prefix("https://").and_then(|rest| Some(&rest[rest.find('/')?..]));
+    let in_url = || {
+        client["url"]
+            .as_str()?
+            .strip_prefix("https://")
+            .and_then(|rest| Some(&rest[rest.find('/')?..]))
+    };
     client["service"]["path"].as_str().or_else(in_url)
 }
 
@@ -70,7 +80,9 @@ impl Paths {
             sleep_until(read.map_or(asked, |began| began + BETWEEN_READS)).await;
             *read = Some(Instant::now());
             for path in registration::paths() {
-                let Ok(Some(live)) = api.read(&path).await else { continue };
+                let Ok(Some(live)) = api.read(&path).await else {
+                    continue;
+                };
                 self.note(&live);
                 if salver_api::json::each(&live["webhooks"]).any(|webhook| of(webhook).is_none()) {
                     self.lacking.notify_one();
@@ -83,9 +95,8 @@ impl Paths {
     /// It compares digests, so that the time taken says nothing of a token.
     fn has(&self, path: &str) -> bool {
         let (asked, now) = (salver_plan::digest(path), Instant::now());
-        self.known
-            .lock()
-            .iter()
-            .any(|((_, known), end)| salver_plan::digest(known) == asked && end.is_none_or(|end| now < end))
+        self.known.lock().iter().any(|((_, known), end)| {
+            salver_plan::digest(known) == asked && end.is_none_or(|end| now < end)
+        })
     }
 }

@@ -36,7 +36,8 @@ impl Findings {
     }
 
     pub(crate) fn check(&mut self, path: &Path, result: Result<(), String>) {
-        self.errors.extend(result.err().map(|message| path.error(message)));
+        self.errors
+            .extend(result.err().map(|message| path.error(message)));
     }
 
     pub(crate) fn check_amount(&mut self, path: &Path, amount: &Quantity) {
@@ -49,22 +50,39 @@ impl Findings {
         if container.var(FORBIDDEN_VARIABLE).is_some() {
             self.refuse(
                 &path.key("env"),
-                "PYTHONPATH may not be set, since it would let a model's files replace the server's code",
+                "PYTHONPATH may not be set, since it would let a model's files replace the \
+                 server's code",
             );
         }
     }
 
-    pub(crate) fn check_confidential(&mut self, path: &Path, uri: &str, resource_id: &Option<String>) {
+    pub(crate) fn check_confidential(
+        &mut self,
+        path: &Path,
+        uri: &str,
+        resource_id: &Option<String>,
+    ) {
         if uri.starts_with("oci://") || uri.starts_with("pvc://") {
-            self.warn(path, "has no effect on an oci:// or pvc:// model, which no initializer downloads");
+            self.warn(
+                path,
+                "has no effect on an oci:// or pvc:// model, which no initializer downloads",
+            );
         }
-        let is_word =
-            |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        let is_word = |part: &str| {
+            !part.is_empty()
+                && part
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        };
         let is_resource = |id: &str| {
-            id.strip_prefix("kbs:///").is_some_and(|rest| rest.split('/').count() == 3 && rest.split('/').all(is_word))
+            id.strip_prefix("kbs:///")
+                .is_some_and(|rest| rest.split('/').count() == 3 && rest.split('/').all(is_word))
         };
         if given(resource_id).is_some_and(|id| !is_resource(id)) {
-            self.refuse(&path.key("resourceId"), "must look like kbs:///REPOSITORY/TYPE/TAG");
+            self.refuse(
+                &path.key("resourceId"),
+                "must look like kbs:///REPOSITORY/TYPE/TAG",
+            );
         }
     }
 
@@ -82,7 +100,9 @@ pub(crate) const FORBIDDEN_VARIABLE: &str = "PYTHONPATH";
 
 /// Checks `object` against its kind's full schema, and fills in its defaults.
 pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
-    let (Some(schema), Some(fields)) = (Schema::of_kind(kind), object.as_object_mut()) else { return Ok(()) };
+    let (Some(schema), Some(fields)) = (Schema::of_kind(kind), object.as_object_mut()) else {
+        return Ok(());
+    };
     // The status is not the user's to write, and so not theirs to get wrong.
     let status = fields.remove("status");
     let mut errors = schema.conform(object);
@@ -95,11 +115,16 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     if kind == Kind::InferenceService {
         schema.canonicalize(object);
         let mut service: InferenceService = typed(object).map_err(|error| vec![error])?;
-        service.status = status.as_ref().and_then(|status| Deserialize::deserialize(status).ok());
+        service.status = status
+            .as_ref()
+            .and_then(|status| Deserialize::deserialize(status).ok());
         service::defaults::apply(&mut service, view);
         object["spec"] = json!(service.spec);
         drop_empty_containers(&mut object["spec"]);
-        for (field, entries) in [("labels", service.metadata.labels), ("annotations", service.metadata.annotations)] {
+        for (field, entries) in [
+            ("labels", service.metadata.labels),
+            ("annotations", service.metadata.annotations),
+        ] {
             if let Some(entries) = entries {
                 object["metadata"][field] = json!(entries);
             }
@@ -120,9 +145,12 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
 
 /// Gives a new LLM service its finalizer, which saves the operator a write.
 ///
-/// An InferenceService's has no domain, so kubectl would warn whoever creates one with it. The operator adds that.
+/// An InferenceService's has no domain, so kubectl would warn whoever creates one with it. The
+/// operator adds that.
 pub fn set_first_finalizer(kind: Kind, object: &mut Value) {
-    let Some(ours) = kind.finalizer().filter(|_| Kind::ROUTED.contains(&kind)) else { return };
+    let Some(ours) = kind.finalizer().filter(|_| Kind::ROUTED.contains(&kind)) else {
+        return;
+    };
     let mut finalizers: Vec<String> = typed(&object["metadata"]["finalizers"]).unwrap_or_default();
     finalizers.retain(|name| name != ours);
     finalizers.extend(ours.contains('/').then(|| ours.to_owned()));
@@ -148,17 +176,39 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
     let mut findings = Findings::default();
     let result = match kind {
         Kind::InferenceService => typed(object).map(|service| {
-            service::validate::validate(&service, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+            service::validate::validate(
+                &service,
+                old.and_then(|old| typed(old).ok()).as_ref(),
+                view,
+                &mut findings,
+            );
         }),
         Kind::ServingRuntime | Kind::ClusterServingRuntime => typed(object).map(|new| {
-            runtime::validate(kind, &new, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+            runtime::validate(
+                kind,
+                &new,
+                old.and_then(|old| typed(old).ok()).as_ref(),
+                view,
+                &mut findings,
+            );
         }),
-        Kind::ClusterStorageContainer => typed(object).map(|container| storage_container(&container, &mut findings)),
+        Kind::ClusterStorageContainer => {
+            typed(object).map(|container| storage_container(&container, &mut findings))
+        }
         Kind::LlmService => typed(object).map(|service| {
-            llm::validate::service(&service, old.and_then(|old| typed(old).ok()).as_ref(), &mut findings);
+            llm::validate::service(
+                &service,
+                old.and_then(|old| typed(old).ok()).as_ref(),
+                &mut findings,
+            );
         }),
         Kind::LlmConfig => typed(object).map(|config| {
-            llm::config::validate(&config, old.and_then(|old| typed(old).ok()).as_ref(), view, &mut findings);
+            llm::config::validate(
+                &config,
+                old.and_then(|old| typed(old).ok()).as_ref(),
+                view,
+                &mut findings,
+            );
         }),
         Kind::TrainedModel => canonical(kind, object).map(|model| {
             trained_model::validate::validate(
@@ -171,12 +221,10 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
             let old = old.and_then(|old| canonical(kind, old).ok());
             model_cache::validate::cache(kind, &cache, old.as_ref(), view, &mut findings);
         }),
-        Kind::Graph => {
-            canonical(kind, object).map(|new| graph::validate::validate(&new, old.is_none(), view, &mut findings))
-        }
-        Kind::NodeGroup => {
-            canonical(kind, object).map(|group| model_cache::validate::node_group(&group, &mut findings))
-        }
+        Kind::Graph => canonical(kind, object)
+            .map(|new| graph::validate::validate(&new, old.is_none(), view, &mut findings)),
+        Kind::NodeGroup => canonical(kind, object)
+            .map(|group| model_cache::validate::node_group(&group, &mut findings)),
         _ => Ok(()),
     };
     findings.errors.extend(result.err());
@@ -193,7 +241,9 @@ pub fn validate_deletion(key: &Key, view: &View) -> Findings {
     let mut findings = Findings::default();
     match key.kind {
         Kind::LlmConfig => llm::config::validate_deletion(key, view, &mut findings),
-        Kind::ModelCache | Kind::NamespaceModelCache => model_cache::validate::deletion(key, view, &mut findings),
+        Kind::ModelCache | Kind::NamespaceModelCache => {
+            model_cache::validate::deletion(key, view, &mut findings)
+        }
         Kind::NodeGroup => model_cache::validate::group_deletion(key, view, &mut findings),
         _ => {}
     }
@@ -203,10 +253,15 @@ pub fn validate_deletion(key: &Key, view: &View) -> Findings {
 fn storage_container(container: &StorageContainer, findings: &mut Findings) {
     for (index, format) in container.spec.supported_uri_formats.iter().enumerate() {
         if let Some(Err(error)) = format.regex.as_deref().map(Regex::new) {
-            let path = Path::of("spec.supportedUriFormats").index(index).key("regex");
+            let path = Path::of("spec.supportedUriFormats")
+                .index(index)
+                .key("regex");
             findings.refuse(
                 &path,
-                format!("is no regular expression: {}", error.to_string().lines().last().unwrap_or_default()),
+                format!(
+                    "is no regular expression: {}",
+                    error.to_string().lines().last().unwrap_or_default()
+                ),
             );
         }
     }

@@ -1,6 +1,7 @@
 //! Plans a service at admission, to refuse one whose pods the API server would refuse.
 //!
-//! A service whose plan fails is admitted, since what it lacks may be applied next. Only its own containers are checked.
+//! A service whose plan fails is admitted, since what it lacks may be applied next. Only its own
+//! containers are checked.
 
 use std::sync::Arc;
 
@@ -16,30 +17,57 @@ use serde_json::{Value, json};
 use super::{Findings, pod};
 use crate::{Child, Cluster, Installation, Key, Object, Store, View, llm};
 
-const TEMPLATES: [&str; 3] =
-    ["/spec/template", "/spec/leaderWorkerTemplate/leaderTemplate", "/spec/leaderWorkerTemplate/workerTemplate"];
+const TEMPLATES: [&str; 3] = [
+    "/spec/template",
+    "/spec/leaderWorkerTemplate/leaderTemplate",
+    "/spec/leaderWorkerTemplate/workerTemplate",
+];
 
 pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Findings) {
     let mut written = Vec::new();
     containers(&object["spec"], &Path::of("spec"), &mut written);
     for (path, container) in &written {
-        let faults = Container::deserialize(*container).map(|it| pod::value_faults(&it)).unwrap_or_default();
-        faults.into_iter().for_each(|(field, message)| findings.refuse(&path.key(field), message));
+        let faults = Container::deserialize(*container)
+            .map(|it| pod::value_faults(&it))
+            .unwrap_or_default();
+        faults
+            .into_iter()
+            .for_each(|(field, message)| findings.refuse(&path.key(field), message));
     }
     if !findings.errors.is_empty() || !Kind::ROUTED.contains(&kind) {
         return;
     }
     let (owner, cluster) = (Object::new(kind, object.clone()), Unread(view.cluster()));
-    let Ok(plan) = crate::plan(&owner, &View::new(&cluster), &Time(Default::default()), None) else { return };
-    if let Some(failure) = plan.failure.filter(|failure| failure.reason == llm::FOREIGN_MATCH) {
-        findings.refuse(&Path::of("spec.router.route.http.spec.rules"), failure.message);
+    let Ok(plan) = crate::plan(
+        &owner,
+        &View::new(&cluster),
+        &Time(Default::default()),
+        None,
+    ) else {
+        return;
+    };
+    if let Some(failure) = plan
+        .failure
+        .filter(|failure| failure.reason == llm::FOREIGN_MATCH)
+    {
+        findings.refuse(
+            &Path::of("spec.router.route.http.spec.rules"),
+            failure.message,
+        );
     }
     for child in &plan.children {
-        for template in TEMPLATES.iter().filter_map(|pointer| child.body.pointer(pointer)) {
-            let Ok(spec) = PodSpec::deserialize(&template["spec"]) else { continue };
+        for template in TEMPLATES
+            .iter()
+            .filter_map(|pointer| child.body.pointer(pointer))
+        {
+            let Ok(spec) = PodSpec::deserialize(&template["spec"]) else {
+                continue;
+            };
             for fault in pod::faults(&spec, child.key.kind != Kind::KnativeService) {
                 let error = locate(&fault, child, template, &written).error(fault.to_string());
-                findings.errors.extend(Some(error).filter(|error| !findings.errors.contains(error)));
+                findings
+                    .errors
+                    .extend(Some(error).filter(|error| !findings.errors.contains(error)));
             }
         }
     }
@@ -50,13 +78,18 @@ fn containers<'a>(value: &'a Value, path: &Path, found: &mut Vec<(Path, &'a Valu
     for (name, field) in value.as_object().into_iter().flatten() {
         match (name.as_str(), field) {
             ("containers" | "initContainers", Value::Array(items)) => {
-                found.extend(items.iter().enumerate().map(|(index, item)| (path.key(name).index(index), item)));
+                found.extend(
+                    items
+                        .iter()
+                        .enumerate()
+                        .map(|(index, item)| (path.key(name).index(index), item)),
+                );
             }
             ("model", _) if field["modelFormat"].is_object() => found.push((path.key(name), field)),
             ("art", _) => found.push((path.key(name), field)),
-            ("canary", _) => {
-                each(field).enumerate().for_each(|(at, it)| containers(it, &path.key(name).index(at), found))
-            }
+            ("canary", _) => each(field)
+                .enumerate()
+                .for_each(|(at, it)| containers(it, &path.key(name).index(at), found)),
             (_, Value::Object(_)) if name != "labels" && name != "annotations" => {
                 containers(field, &path.key(name), found)
             }
@@ -72,12 +105,19 @@ fn locate(fault: &pod::Fault, child: &Child, template: &Value, written: &[(Path,
         component => component,
     };
     let is_named = |container: &Value| {
-        Some(container["name"].as_str().filter(|name| !name.is_empty()).unwrap_or(keys::MAIN_CONTAINER))
-            == fault.container.as_deref()
+        Some(
+            container["name"]
+                .as_str()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(keys::MAIN_CONTAINER),
+        ) == fault.container.as_deref()
     };
     let named = written.iter().filter(|(_, container)| is_named(container));
     let best = named.max_by_key(|(path, _)| {
-        (path.steps().get(1) == Some(&Step::Key(part.to_owned())), std::cmp::Reverse(path.steps().len()))
+        (
+            path.steps().get(1) == Some(&Step::Key(part.to_owned())),
+            std::cmp::Reverse(path.steps().len()),
+        )
     });
     match best {
         Some((path, container)) if container.get(fault.field).is_some() => path.key(fault.field),
@@ -87,7 +127,8 @@ fn locate(fault: &pod::Fault, child: &Child, template: &Value, written: &[(Path,
     }
 }
 
-/// The cluster without the objects that are read by name, so that admission waits for no request. Each Secret is empty.
+/// The cluster without the objects that are read by name, so that admission waits for no request.
+/// Each Secret is empty.
 struct Unread<'a>(&'a dyn Cluster);
 
 impl Cluster for Unread<'_> {
@@ -96,8 +137,15 @@ impl Cluster for Unread<'_> {
     }
 
     fn fetch(&self, key: &Key) -> Option<Arc<Object>> {
-        let empty = || Arc::new(Object::new(key.kind, json!({"metadata": {"name": key.name}})));
-        self.store().get(key).or_else(|| matches!(key.kind, Kind::Secret | Kind::ServiceAccount).then(empty))
+        let empty = || {
+            Arc::new(Object::new(
+                key.kind,
+                json!({"metadata": {"name": key.name}}),
+            ))
+        };
+        self.store()
+            .get(key)
+            .or_else(|| matches!(key.kind, Kind::Secret | Kind::ServiceAccount).then(empty))
     }
 
     fn config(&self) -> &Config {

@@ -9,7 +9,8 @@ use crate::{Failure, Result, Tag};
 const MOST_TRIES: usize = 1000;
 
 impl Front<'_> {
-    /// A port keeps its door. A new one starts from a hash, so that a freed door is not soon given out again.
+    /// A port keeps its door. A new one starts from a hash, so that a freed door is not soon given
+    /// out again.
     pub(super) fn give_doors(&self, component: &mut Component, old: &Component) -> Result<()> {
         let mut own = Vec::from_iter(self.route.doors());
         let kept_by_others = Vec::from_iter(self.previous.iter().flat_map(|route| route.doors()));
@@ -21,16 +22,37 @@ impl Front<'_> {
                     .map(|other| other.key.clone())
                     .filter(|key| *key != self.owner)
             };
-            // Two that chose one door at the same moment are both woken. The gateway opens it for neither meanwhile.
-            let kept =
-                old.ports.get(index).and_then(|old| old.door).filter(|door| rivals(*door).all(|key| key > self.owner));
-            let hash = Md5::digest(format!("{}/{}/{}/{index}", self.owner.namespace, self.owner, component.name));
-            let start = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) as usize % DOOR_PORTS.len();
-            let is_free =
-                |door: &u16| !own.contains(door) && !kept_by_others.contains(door) && rivals(*door).next().is_none();
-            let door = kept.or_else(|| DOOR_PORTS.cycle().skip(start).take(MOST_TRIES).find(is_free));
-            let full =
-                || Failure::new("GatewayFull", format!("the gateway's {} ports are all in use", DOOR_PORTS.len()));
+            // Two that chose one door at the same moment are both woken. The gateway opens it for
+            // neither meanwhile.
+            let kept = old
+                .ports
+                .get(index)
+                .and_then(|old| old.door)
+                .filter(|door| rivals(*door).all(|key| key > self.owner));
+            let hash = Md5::digest(format!(
+                "{}/{}/{}/{index}",
+                self.owner.namespace, self.owner, component.name
+            ));
+            let start = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) as usize
+                % DOOR_PORTS.len();
+            let is_free = |door: &u16| {
+                !own.contains(door)
+                    && !kept_by_others.contains(door)
+                    && rivals(*door).next().is_none()
+            };
+            let door = kept.or_else(|| {
+                DOOR_PORTS
+                    .cycle()
+                    .skip(start)
+                    .take(MOST_TRIES)
+                    .find(is_free)
+            });
+            let full = || {
+                Failure::new(
+                    "GatewayFull",
+                    format!("the gateway's {} ports are all in use", DOOR_PORTS.len()),
+                )
+            };
             port.door = Some(door.ok_or_else(full)?);
             own.extend(port.door);
         }

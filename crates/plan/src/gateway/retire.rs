@@ -1,4 +1,5 @@
-//! Keeps the pods that a promotion or a rollback leaves behind, for as long as requests may still go to them.
+//! Keeps the pods that a promotion or a rollback leaves behind, for as long as requests may still
+//! go to them.
 
 use salver_api::Kind;
 use salver_api::gateway::Component;
@@ -9,23 +10,50 @@ use crate::family::Family;
 use crate::service::names;
 
 impl Front<'_> {
-    /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway dials.
-    /// A former stable version stays until the service `is_rolled_out`.
-    pub fn retire(&self, component: &mut Component, candidate: &str, is_rolled_out: impl Fn() -> bool, live: &Family) {
-        let Some(old) = self.old(&component.name).filter(|_| self.is_on) else { return };
+    /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway
+    /// dials. A former stable version stays until the service `is_rolled_out`.
+    pub fn retire(
+        &self,
+        component: &mut Component,
+        candidate: &str,
+        is_rolled_out: impl Fn() -> bool,
+        live: &Family,
+    ) {
+        let Some(old) = self.old(&component.name).filter(|_| self.is_on) else {
+            return;
+        };
         let is_lost = |pods: &&String| {
             *pods != candidate
-                && component.versions.iter().all(|version| version.pods != **pods)
-                && live.children(Kind::Deployment).any(|child| names::app(&child.key.name) == **pods)
+                && component
+                    .versions
+                    .iter()
+                    .all(|version| version.pods != **pods)
+                && live
+                    .children(Kind::Deployment)
+                    .any(|child| names::app(&child.key.name) == **pods)
         };
-        let lost = Vec::from_iter(old.versions.iter().map(|it| &it.pods).chain(old.retiring.keys()).filter(is_lost));
+        let lost = Vec::from_iter(
+            old.versions
+                .iter()
+                .map(|it| &it.pods)
+                .chain(old.retiring.keys())
+                .filter(is_lost),
+        );
         // A renamed predictor takes over only when it can answer.
-        let former = old.versions.first().filter(|former| lost.contains(&&former.pods));
-        let stand_in = former.filter(|former| has_pods(live, former) && !has_pods(live, &component.versions[0]));
+        let former = old
+            .versions
+            .first()
+            .filter(|former| lost.contains(&&former.pods));
+        let stand_in = former
+            .filter(|former| has_pods(live, former) && !has_pods(live, &component.versions[0]));
         for pods in lost {
             let since = match old.retiring.get(pods) {
-                Some(since) => since.or((is_rolled_out() && stand_in.is_none()).then_some(self.now)),
-                None => former.is_none_or(|former| former.pods != *pods).then_some(self.now),
+                Some(since) => {
+                    since.or((is_rolled_out() && stand_in.is_none()).then_some(self.now))
+                }
+                None => former
+                    .is_none_or(|former| former.pods != *pods)
+                    .then_some(self.now),
             };
             if since.is_none_or(|since| self.now < since + OVERLAP) {
                 component.retiring.insert(pods.clone(), since);
@@ -39,12 +67,24 @@ impl Front<'_> {
 
     /// The objects of the versions that are retiring.
     pub fn held(&self, live: &Family) -> Vec<Key> {
-        let retiring = Vec::from_iter(self.route.components.iter().flat_map(|component| component.retiring.keys()));
+        let retiring = Vec::from_iter(
+            self.route
+                .components
+                .iter()
+                .flat_map(|component| component.retiring.keys()),
+        );
         let is_held = |key: &&Key| match key.kind {
             Kind::EndpointSlice => !retiring.is_empty(),
             _ => retiring.contains(&&names::app(&key.name)),
         };
-        let children = [Kind::Deployment, Kind::Service, Kind::EndpointSlice].map(|kind| live.children(kind));
-        children.into_iter().flatten().map(|child| &child.key).filter(is_held).cloned().collect()
+        let children =
+            [Kind::Deployment, Kind::Service, Kind::EndpointSlice].map(|kind| live.children(kind));
+        children
+            .into_iter()
+            .flatten()
+            .map(|child| &child.key)
+            .filter(is_held)
+            .cloned()
+            .collect()
     }
 }

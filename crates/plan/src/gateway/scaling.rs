@@ -1,4 +1,5 @@
-//! The Deployments whose replica count follows the gateway's load. A plan says how, and the operator's scaler sets it.
+//! The Deployments whose replica count follows the gateway's load. A plan says how, and the
+//! operator's scaler sets it.
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -25,13 +26,19 @@ const LARGEST: u32 = 1_000_000;
 /// One of the gateway's annotations, if it is set and valid.
 pub fn number(metadata: &ObjectMeta, key: &str) -> Option<u32> {
     let (_, least) = NUMBERS.iter().find(|(known, _)| *known == key)?;
-    annotation(metadata, key)?.parse().ok().filter(|number| (*least..=LARGEST).contains(number))
+    annotation(metadata, key)?
+        .parse()
+        .ok()
+        .filter(|number| (*least..=LARGEST).contains(number))
 }
 
 pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) {
     for (key, least) in NUMBERS {
         if annotation(metadata, key).is_some() && number(metadata, key).is_none() {
-            findings.refuse(&Path::annotation(key), format!("must be a whole number from {least} to {LARGEST}"));
+            findings.refuse(
+                &Path::annotation(key),
+                format!("must be a whole number from {least} to {LARGEST}"),
+            );
         }
     }
     for key in [gateway::ENABLED, gateway::SCALE_TO_ZERO] {
@@ -41,12 +48,15 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
     }
 }
 
-/// Hands a Deployment's count to the scaler. With no `scaling`, wakes one that the scaler left at zero, where a
-/// HorizontalPodAutoscaler would leave it too.
+/// Hands a Deployment's count to the scaler. With no `scaling`, wakes one that the scaler left at
+/// zero, where a HorizontalPodAutoscaler would leave it too.
 pub(crate) fn put_scaling(deployment: &mut Child, scaling: Option<Scaling>, live: &Family) {
     if let Some(scaling) = scaling {
-        deployment.body["metadata"]["annotations"][gateway::SCALING] = json!(json!(scaling).to_string());
-        deployment.body["spec"].as_object_mut().and_then(|spec| spec.remove("replicas"));
+        deployment.body["metadata"]["annotations"][gateway::SCALING] =
+            json!(json!(scaling).to_string());
+        deployment.body["spec"]
+            .as_object_mut()
+            .and_then(|spec| spec.remove("replicas"));
     } else if deployment.body["spec"]["replicas"].is_null()
         && live
             .children(Kind::Deployment)
@@ -59,10 +69,19 @@ pub(crate) fn put_scaling(deployment: &mut Child, scaling: Option<Scaling>, live
 /// For a Deployment: whose load it follows, and whether it is awake or should be.
 pub(crate) fn scale_tags(deployment: &Value) -> Vec<Tag> {
     let metadata = &deployment["metadata"];
-    let scaling = metadata["annotations"][gateway::SCALING].as_str().and_then(|text| serde_json::from_str(text).ok());
+    let scaling = metadata["annotations"][gateway::SCALING]
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok());
     scaling.map_or(Vec::new(), |scaling: Scaling| {
-        let load = format!("{}/{}", metadata["namespace"].as_str().unwrap_or_default(), scaling.of);
-        vec![Tag::Follows(load), Tag::Scaled(deployment["spec"]["replicas"] != 0 || scaling.min > 0)]
+        let load = format!(
+            "{}/{}",
+            metadata["namespace"].as_str().unwrap_or_default(),
+            scaling.of
+        );
+        vec![
+            Tag::Follows(load),
+            Tag::Scaled(deployment["spec"]["replicas"] != 0 || scaling.min > 0),
+        ]
     })
 }
 
@@ -77,20 +96,33 @@ pub struct Scaled {
 
 impl Scaled {
     pub fn of(object: &Object, view: &View) -> Option<Scaled> {
-        let Deployment { metadata, spec, status } = object.decode().ok().filter(|_| !object.terminating)?;
+        let Deployment {
+            metadata,
+            spec,
+            status,
+        } = object.decode().ok().filter(|_| !object.terminating)?;
         let (spec, status) = (spec?, status.unwrap_or_default());
         let selector = spec.selector.match_labels?;
-        let (label, value) = [keys::PART_LABEL, keys::APP_LABEL].iter().find_map(|key| selector.get_key_value(*key))?;
+        let (label, value) = [keys::PART_LABEL, keys::APP_LABEL]
+            .iter()
+            .find_map(|key| selector.get_key_value(*key))?;
         let pods = pods::with_label(&Family::around(object, view)?, label, value);
         let replicas = spec.replicas.unwrap_or(1);
-        let is_refused = status.conditions.iter().flatten().any(|condition| condition.type_ == "ReplicaFailure");
-        let is_unmade =
-            status.observed_generation < metadata.generation || (pods.len() < replicas as usize && !is_refused);
+        let is_refused = status
+            .conditions
+            .iter()
+            .flatten()
+            .any(|condition| condition.type_ == "ReplicaFailure");
+        let is_unmade = status.observed_generation < metadata.generation
+            || (pods.len() < replicas as usize && !is_refused);
         Some(Scaled {
             scaling: serde_json::from_str(annotation(&metadata, gateway::SCALING)?).ok()?,
             replicas,
             has_ready_pod: pods.iter().any(|pod| pod.is_ready),
-            is_loading: is_unmade || pods.iter().any(|pod| !pod.is_ready && pod.trouble.is_none()),
+            is_loading: is_unmade
+                || pods
+                    .iter()
+                    .any(|pod| !pod.is_ready && pod.trouble.is_none()),
         })
     }
 }

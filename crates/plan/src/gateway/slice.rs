@@ -22,12 +22,21 @@ pub struct Gateway {
 /// In order, and of one family of addresses: IPv4, if they have it.
 pub fn gateways(view: &View) -> Vec<Gateway> {
     let slices = view.tagged(Tag::Gateways(view.installation().namespace.clone()));
-    let endpoints =
-        slices.iter().filter_map(|slice| slice.decode::<EndpointSlice>().ok()).flat_map(|slice| slice.endpoints);
+    let endpoints = slices
+        .iter()
+        .filter_map(|slice| slice.decode::<EndpointSlice>().ok())
+        .flat_map(|slice| slice.endpoints);
     let mut gateways = Vec::from_iter(endpoints.filter_map(|endpoint| {
         let conditions = endpoint.conditions.unwrap_or_default();
-        let (is_ready, is_draining) = (conditions.ready != Some(false), conditions.terminating == Some(true));
-        Some(Gateway { address: endpoint.addresses.first()?.parse().ok()?, is_ready, is_draining })
+        let (is_ready, is_draining) = (
+            conditions.ready != Some(false),
+            conditions.terminating == Some(true),
+        );
+        Some(Gateway {
+            address: endpoint.addresses.first()?.parse().ok()?,
+            is_ready,
+            is_draining,
+        })
     }));
     gateways.sort();
     gateways.dedup_by_key(|gateway| gateway.address);
@@ -36,10 +45,24 @@ pub fn gateways(view: &View) -> Vec<Gateway> {
     gateways
 }
 
-pub(super) fn build(component: &Component, owner: &Key, labels: &StringMap, view: &View) -> Option<Child> {
-    component.path.filter(|path| !matches!(path, Path::Opening(_)))?;
+pub(super) fn build(
+    component: &Component,
+    owner: &Key,
+    labels: &StringMap,
+    view: &View,
+) -> Option<Child> {
+    component
+        .path
+        .filter(|path| !matches!(path, Path::Opening(_)))?;
     let gateways = gateways(view);
-    let family = if gateways.first().is_some_and(|first| first.address.is_ipv6()) { "IPv6" } else { "IPv4" };
+    let family = if gateways
+        .first()
+        .is_some_and(|first| first.address.is_ipv6())
+    {
+        "IPv6"
+    } else {
+        "IPv4"
+    };
     let endpoints = (gateways.iter().filter(|gateway| gateway.is_ready))
         .map(|gateway| json!({"addresses": [gateway.address], "conditions": {"ready": true}}));
     let ports = component.ports.iter().map(|port| {
@@ -51,10 +74,17 @@ pub(super) fn build(component: &Component, owner: &Key, labels: &StringMap, view
     });
     let mut labels = labels.clone();
     labels.insert(gateway::SLICE_OF.to_owned(), component.service.clone());
-    labels.insert(gateway::OUR_SLICE.0.to_owned(), gateway::OUR_SLICE.1.to_owned());
+    labels.insert(
+        gateway::OUR_SLICE.0.to_owned(),
+        gateway::OUR_SLICE.1.to_owned(),
+    );
     let metadata = ObjectMeta {
         // The family of a slice cannot change.
-        name: Some(format!("{}-gateway-{}", component.service, family.to_lowercase())),
+        name: Some(format!(
+            "{}-gateway-{}",
+            component.service,
+            family.to_lowercase()
+        )),
         namespace: Some(owner.namespace.clone()),
         labels: Some(labels),
         ..ObjectMeta::default()

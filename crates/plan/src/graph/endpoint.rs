@@ -13,10 +13,23 @@ pub(super) const NOT_READY: &str = "InferenceServiceNotReady";
 
 pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);
-    let missing = || Failure::new(NOT_FOUND, format!("a step names {key}, which does not exist"));
-    let service = view.get(&key).ok_or_else(missing)?.shared::<InferenceService>()?;
-    let address = service.status.as_ref().and_then(|status| given(&status.address.as_ref()?.url));
-    let address = address.ok_or_else(|| Failure::new(NOT_READY, format!("a step names {key}, which is not ready")))?;
+    let missing = || {
+        Failure::new(
+            NOT_FOUND,
+            format!("a step names {key}, which does not exist"),
+        )
+    };
+    let service = view
+        .get(&key)
+        .ok_or_else(missing)?
+        .shared::<InferenceService>()?;
+    let address = service
+        .status
+        .as_ref()
+        .and_then(|status| given(&status.address.as_ref()?.url));
+    let address = address.ok_or_else(|| {
+        Failure::new(NOT_READY, format!("a step names {key}, which is not ready"))
+    })?;
     let model = model_name(&service).unwrap_or(name);
     Ok(match protocol(&service, view)?.as_str() {
         "v1" => format!("{address}/v1/models/{model}:predict"),
@@ -26,13 +39,25 @@ pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
 }
 
 fn transformer(service: &InferenceService) -> Option<&Container> {
-    service.spec.transformer.as_ref()?.component.pod.containers.first()
+    service
+        .spec
+        .transformer
+        .as_ref()?
+        .component
+        .pod
+        .containers
+        .first()
 }
 
-/// What the first container on a request's way speaks. Empty for a server of many models, which has no one path.
+/// What the first container on a request's way speaks. Empty for a server of many models, which has
+/// no one path.
 fn protocol(service: &InferenceService, view: &View) -> Result<String> {
-    let of_container =
-        |container: Option<&Container>| container.and_then(|it| it.var("PROTOCOL")).unwrap_or("v1").into();
+    let of_container = |container: Option<&Container>| {
+        container
+            .and_then(|it| it.var("PROTOCOL"))
+            .unwrap_or("v1")
+            .into()
+    };
     let predictor = &service.spec.predictor;
     if service.spec.transformer.is_some() {
         return Ok(of_container(transformer(service)));
@@ -42,41 +67,80 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
     }
     let Some((_, server)) = predictor.servers().next() else {
         let pod = &predictor.component.pod;
-        return Ok(of_container(pod.container(keys::TRANSFORMER_CONTAINER).or(pod.containers.first())));
+        return Ok(of_container(
+            pod.container(keys::TRANSFORMER_CONTAINER)
+                .or(pod.containers.first()),
+        ));
     };
     let own = given(&server.protocol_version).unwrap_or("v1").to_owned();
-    // A named runtime's first protocol beats the service's own, as in KServe. Callers' bodies are written for that.
-    let Some(runtime) = predictor.model.as_ref().and_then(|model| given(&model.runtime)) else { return Ok(own) };
+    // A named runtime's first protocol beats the service's own, as in KServe. Callers' bodies are
+    // written for that.
+    let Some(runtime) = predictor
+        .model
+        .as_ref()
+        .and_then(|model| given(&model.runtime))
+    else {
+        return Ok(own);
+    };
     let scopes = [Kind::ServingRuntime, Kind::ClusterServingRuntime];
-    let found = scopes.into_iter().find_map(|kind| view.get(&Key::new(kind, service.namespace(), runtime)));
-    let unusable = |what| Failure::new(NOT_READY, format!("the runtime {runtime} of {} {what}", service.name()));
-    let runtime = found.ok_or_else(|| unusable("does not exist"))?.shared::<Runtime>()?;
+    let found = scopes
+        .into_iter()
+        .find_map(|kind| view.get(&Key::new(kind, service.namespace(), runtime)));
+    let unusable = |what| {
+        Failure::new(
+            NOT_READY,
+            format!("the runtime {runtime} of {} {what}", service.name()),
+        )
+    };
+    let runtime = found
+        .ok_or_else(|| unusable("does not exist"))?
+        .shared::<Runtime>()?;
     match runtime.spec.protocols() {
         [] => Ok(own),
-        spoken => (spoken.iter().find(|protocol| ["v1", "v2"].contains(&protocol.as_str())).cloned())
-            .ok_or_else(|| unusable("speaks neither v1 nor v2, so a graph cannot call it")),
+        spoken => (spoken
+            .iter()
+            .find(|protocol| ["v1", "v2"].contains(&protocol.as_str()))
+            .cloned())
+        .ok_or_else(|| unusable("speaks neither v1 nor v2, so a graph cannot call it")),
     }
 }
 
 /// The name that a server was given for its model, if it was given one.
 fn model_name(service: &InferenceService) -> Option<&str> {
     let predictor = &service.spec.predictor;
-    transformer(service).and_then(name_in_arguments).or_else(|| match &predictor.model {
-        Some(model) => {
-            let server = &model.server.container;
-            server.var("MLSERVER_MODEL_NAME").filter(|name| !name.is_empty()).or_else(|| name_in_arguments(server))
-        }
-        None => predictor.component.pod.containers.first().and_then(name_in_arguments),
-    })
+    transformer(service)
+        .and_then(name_in_arguments)
+        .or_else(|| match &predictor.model {
+            Some(model) => {
+                let server = &model.server.container;
+                server
+                    .var("MLSERVER_MODEL_NAME")
+                    .filter(|name| !name.is_empty())
+                    .or_else(|| name_in_arguments(server))
+            }
+            None => predictor
+                .component
+                .pod
+                .containers
+                .first()
+                .and_then(name_in_arguments),
+        })
 }
 
 fn name_in_arguments(container: &Container) -> Option<&str> {
     let arguments = container.args.as_deref()?;
-    let named = arguments.iter().enumerate().rev().find_map(|(index, argument)| {
-        match argument.strip_prefix("--model_name")? {
-            "" => arguments.get(index + 1).map(String::as_str).filter(|next| !next.starts_with("--")),
-            rest => rest.strip_prefix('='),
-        }
-    });
+    let named = arguments
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(
+            |(index, argument)| match argument.strip_prefix("--model_name")? {
+                "" => arguments
+                    .get(index + 1)
+                    .map(String::as_str)
+                    .filter(|next| !next.starts_with("--")),
+                rest => rest.strip_prefix('='),
+            },
+        );
     named.filter(|name| !name.is_empty())
 }

@@ -1,7 +1,8 @@
 //! The router's pod, and the objects that run it.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, HTTPGetAction, LocalObjectReference, PodSpec, Probe, ResourceRequirements, SecurityContext,
+    Capabilities, Container, HTTPGetAction, LocalObjectReference, PodSpec, Probe,
+    ResourceRequirements, SecurityContext,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::config::Router;
@@ -38,7 +39,10 @@ pub(super) fn build(
         "" => view.installation().image.clone(),
         configured => configured.to_owned(),
     };
-    let secrets = config.image_pull_secrets.iter().map(|name| LocalObjectReference { name: name.clone() });
+    let secrets = config
+        .image_pull_secrets
+        .iter()
+        .map(|name| LocalObjectReference { name: name.clone() });
     let pod = PodSpec {
         containers: vec![container(graph, image, argument, config)],
         affinity: spec.affinity.clone(),
@@ -50,22 +54,47 @@ pub(super) fn build(
         tolerations: spec.tolerations.clone(),
         ..PodSpec::default()
     };
-    let mut children =
-        Plain { owner: Kind::Graph, metadata, mode, pod, scaling: scaling(spec) }.build(rollout, front, view)?;
-    for child in children.iter_mut().filter(|child| child.key.kind == Kind::KnativeService) {
+    let mut children = Plain {
+        owner: Kind::Graph,
+        metadata,
+        mode,
+        pod,
+        scaling: scaling(spec),
+    }
+    .build(rollout, front, view)?;
+    for child in children
+        .iter_mut()
+        .filter(|child| child.key.kind == Kind::KnativeService)
+    {
         adapt_knative(&mut child.body["spec"], spec);
     }
     Ok(children)
 }
 
 pub(super) fn scaling(spec: &GraphSpec) -> Component {
-    let GraphSpec { min_replicas, max_replicas, scale_target, scale_metric, .. } = *spec;
-    Component { min_replicas, max_replicas, scale_target, scale_metric, ..Component::default() }
+    let GraphSpec {
+        min_replicas,
+        max_replicas,
+        scale_target,
+        scale_metric,
+        ..
+    } = *spec;
+    Component {
+        min_replicas,
+        max_replicas,
+        scale_target,
+        scale_metric,
+        ..Component::default()
+    }
 }
 
 /// Salver's image is called as KServe's is, so either can stand in the template.
 fn container(graph: &Graph, image: String, argument: String, config: &Router) -> Container {
-    let own = graph.spec.resources.clone().filter(|own| *own != ResourceRequirements::default());
+    let own = graph
+        .spec
+        .resources
+        .clone()
+        .filter(|own| *own != ResourceRequirements::default());
     let check = HTTPGetAction {
         path: Some(READY_PATH.to_owned()),
         port: IntOrString::Int(keys::HTTP_PORT),
@@ -75,7 +104,8 @@ fn container(graph: &Graph, image: String, argument: String, config: &Router) ->
     let mut container = Container {
         name: graph.name().to_owned(),
         image: Some(image),
-        image_pull_policy: Some(config.image_pull_policy.clone()).filter(|policy| !policy.is_empty()),
+        image_pull_policy: Some(config.image_pull_policy.clone())
+            .filter(|policy| !policy.is_empty()),
         args: Some(vec![GRAPH_FLAG.to_owned(), argument]),
         resources: Some(ResourceRequirements {
             claims: None,
@@ -92,7 +122,10 @@ fn container(graph: &Graph, image: String, argument: String, config: &Router) ->
         }),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
-            capabilities: Some(Capabilities { drop: Some(strings(["ALL"])), add: None }),
+            capabilities: Some(Capabilities {
+                drop: Some(strings(["ALL"])),
+                add: None,
+            }),
             privileged: Some(false),
             read_only_root_filesystem: Some(true),
             run_as_non_root: Some(true),
@@ -106,9 +139,11 @@ fn container(graph: &Graph, image: String, argument: String, config: &Router) ->
     container
 }
 
-/// Unlike a service's, a graph's Knative Service leaves its traffic and its container's name to Knative.
+/// Unlike a service's, a graph's Knative Service leaves its traffic and its container's name to
+/// Knative.
 fn adapt_knative(service: &mut Value, spec: &GraphSpec) {
-    let remove = |object: &mut Value, field| object.as_object_mut().map(|fields| fields.remove(field));
+    let remove =
+        |object: &mut Value, field| object.as_object_mut().map(|fields| fields.remove(field));
     remove(service, "traffic");
     let template = &mut service["template"];
     remove(&mut template["spec"]["containers"][0], "name");

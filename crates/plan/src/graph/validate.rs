@@ -16,30 +16,66 @@ use crate::{Key, View};
 pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
     let mode = super::mode(graph, &Family::of(Kind::Graph, &graph.metadata, view), view);
     // In Standard mode it is part of a label's value.
-    let limit = names::MAX_LABEL - if mode == Mode::Standard { names::app("").len() } else { 0 };
+    let limit = names::MAX_LABEL
+        - if mode == Mode::Standard {
+            names::app("").len()
+        } else {
+            0
+        };
     if !names::is_service_name(graph.name()) {
-        let rule = "must consist of lowercase letters, digits and `-`, start with a letter, and not end with `-`";
+        let rule = "must consist of lowercase letters, digits and `-`, start with a letter, and \
+                    not end with `-`";
         findings.refuse(&Path::of("metadata.name"), rule);
     } else if is_new && graph.name().len() > limit {
-        findings.refuse(&Path::of("metadata.name"), format!("is too long; the limit here is {limit} characters"));
+        findings.refuse(
+            &Path::of("metadata.name"),
+            format!("is too long; the limit here is {limit} characters"),
+        );
     }
-    if let Some(Err(message)) = graph.annotation(keys::DEPLOYMENT_MODE).map(|mode| Mode::try_from(mode.to_owned())) {
-        findings.warn(&Path::annotation(keys::DEPLOYMENT_MODE), format!("has no effect: {message}"));
+    if let Some(Err(message)) = graph
+        .annotation(keys::DEPLOYMENT_MODE)
+        .map(|mode| Mode::try_from(mode.to_owned()))
+    {
+        findings.warn(
+            &Path::annotation(keys::DEPLOYMENT_MODE),
+            format!("has no effect: {message}"),
+        );
     }
     crate::gateway::check_annotations(&graph.metadata, findings);
     let spec = Path::of("spec");
     if mode == Mode::Standard {
         let class = graph.annotation(keys::AUTOSCALER_CLASS);
-        findings.check(&Path::annotation(keys::AUTOSCALER_CLASS), lend::check_scaler(class));
+        findings.check(
+            &Path::annotation(keys::AUTOSCALER_CLASS),
+            lend::check_scaler(class),
+        );
         if graph.spec.timeout.is_some() {
-            findings.warn(&spec.key("timeout"), "has no effect in Standard mode; use routerTimeouts");
+            findings.warn(
+                &spec.key("timeout"),
+                "has no effect in Standard mode; use routerTimeouts",
+            );
         }
     }
-    if graph.spec.router_timeouts.as_ref().is_some_and(|timeouts| timeouts.server_idle.is_some()) {
+    if graph
+        .spec
+        .router_timeouts
+        .as_ref()
+        .is_some_and(|timeouts| timeouts.server_idle.is_some())
+    {
         findings.warn(&spec.then("routerTimeouts.serverIdle"), "has no effect");
     }
-    if view.get(&Key::new(Kind::InferenceService, graph.namespace(), graph.name())).is_some() {
-        findings.warn(&Path::of("metadata.name"), "is also a service's, and the older one gets the host and the path");
+    if view
+        .get(&Key::new(
+            Kind::InferenceService,
+            graph.namespace(),
+            graph.name(),
+        ))
+        .is_some()
+    {
+        findings.warn(
+            &Path::of("metadata.name"),
+            "is also a service's, and the older one gets the host and the path",
+        );
     }
     // KServe takes any counts, and so must we.
     let mut unchecked = Findings::default();
@@ -56,7 +92,9 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
 }
 
 fn steps(node: &Node, path: &Path, findings: &mut Findings) {
-    if node.steps.is_empty() && matches!(node.router_type, RouterType::Sequence | RouterType::Switch) {
+    if node.steps.is_empty()
+        && matches!(node.router_type, RouterType::Sequence | RouterType::Switch)
+    {
         findings.warn(path, "is empty, so a request that reaches this node fails");
     }
     let mut names = BTreeSet::new();
@@ -64,20 +102,38 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
         let path = path.index(index);
         // An Ensemble's answer has a step with no name under its index.
         let unnamed = || (node.router_type == RouterType::Ensemble).then(|| index.to_string());
-        let name = Some(step.name.clone()).filter(|name| !name.is_empty()).or_else(unnamed);
+        let name = Some(step.name.clone())
+            .filter(|name| !name.is_empty())
+            .or_else(unnamed);
         if let Some(name) = name.filter(|name| !names.insert(name.clone())) {
-            findings.refuse(&path.key("name"), format!("an earlier step of this node is also named {name:?}"));
+            findings.refuse(
+                &path.key("name"),
+                format!("an earlier step of this node is also named {name:?}"),
+            );
         }
-        match [&step.node_name, &step.service_name, &step.service_url].iter().filter(|it| !it.is_empty()).count() {
+        match [&step.node_name, &step.service_name, &step.service_url]
+            .iter()
+            .filter(|it| !it.is_empty())
+            .count()
+        {
             0 => findings.refuse(&path, "needs one of nodeName, serviceName and serviceUrl"),
             1 => {}
-            _ => findings.refuse(&path, "may have only one of nodeName, serviceName and serviceUrl"),
+            _ => findings.refuse(
+                &path,
+                "may have only one of nodeName, serviceName and serviceUrl",
+            ),
         }
         if let Err(cause) = condition::Path::parse(&step.condition) {
-            findings.refuse(&path.key("condition"), format!("is not a GJSON path: {cause}"));
+            findings.refuse(
+                &path.key("condition"),
+                format!("is not a GJSON path: {cause}"),
+            );
         }
         if !step.service_url.is_empty() {
-            findings.check(&path.key("serviceUrl"), sidecar::http_url(&step.service_url).map(drop));
+            findings.check(
+                &path.key("serviceUrl"),
+                sidecar::http_url(&step.service_url).map(drop),
+            );
         }
         for (field, remark) in remarks(step, node.router_type, index == 0) {
             findings.warn(&path.key(field), remark);
@@ -86,18 +142,46 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
 }
 
 /// What a router takes, and which is unlikely to do what was meant.
-fn remarks(step: &Step, node: RouterType, is_first: bool) -> impl Iterator<Item = (&'static str, &'static str)> {
+fn remarks(
+    step: &Step,
+    node: RouterType,
+    is_first: bool,
+) -> impl Iterator<Item = (&'static str, &'static str)> {
     let (is_sequence, is_switch) = (node == RouterType::Sequence, node == RouterType::Switch);
     let has_condition = !step.condition.is_empty();
     let is_known_data = ["", "$request", RESPONSE].contains(&step.data.as_str());
     let only_in_sequence = "has no effect outside a Sequence";
     [
-        (is_switch && !has_condition, "condition", "is missing, so this step is never chosen; `@this` always holds"),
-        (is_sequence && is_first && has_condition, "condition", "has no previous answer to test, so this step fails"),
-        (!is_sequence && !is_switch && has_condition, "condition", "has no effect outside a Sequence or a Switch"),
-        (node != RouterType::Splitter && step.weight.is_some(), "weight", "has no effect outside a Splitter"),
-        (!is_known_data, "data", "is neither $request nor $response, so this step gets the request"),
-        (!is_sequence && step.data == RESPONSE, "data", only_in_sequence),
+        (
+            is_switch && !has_condition,
+            "condition",
+            "is missing, so this step is never chosen; `@this` always holds",
+        ),
+        (
+            is_sequence && is_first && has_condition,
+            "condition",
+            "has no previous answer to test, so this step fails",
+        ),
+        (
+            !is_sequence && !is_switch && has_condition,
+            "condition",
+            "has no effect outside a Sequence or a Switch",
+        ),
+        (
+            node != RouterType::Splitter && step.weight.is_some(),
+            "weight",
+            "has no effect outside a Splitter",
+        ),
+        (
+            !is_known_data,
+            "data",
+            "is neither $request nor $response, so this step gets the request",
+        ),
+        (
+            !is_sequence && step.data == RESPONSE,
+            "data",
+            only_in_sequence,
+        ),
         (
             !is_sequence && step.map_predictions_to_instances == Some(true),
             "mapPredictionsToInstances",

@@ -1,7 +1,8 @@
-//! Leaves the children that KServe made as they are, until the user changes the service or what it is built from.
+//! Leaves the children that KServe made as they are, until the user changes the service or what it
+//! is built from.
 //!
-//! A takeover marks the service's status with digests of those things. They are digests of what users wrote, never of
-//! a plan, so that no later Salver reads a change into them.
+//! A takeover marks the service's status with digests of those things. They are digests of what
+//! users wrote, never of a plan, so that no later Salver reads a change into them.
 
 use std::collections::BTreeMap;
 
@@ -18,17 +19,24 @@ use crate::{Child, Key, Object, Plan, Tag, View, digest, graph};
 
 /// What a status says of where the service answers.
 const URLS: [&str; 3] = ["url", "address", "addresses"];
-const INPUTS: [Kind; 4] = [Kind::ServingRuntime, Kind::ClusterServingRuntime, Kind::LlmConfig, Kind::InferenceService];
+const INPUTS: [Kind; 4] = [
+    Kind::ServingRuntime,
+    Kind::ClusterServingRuntime,
+    Kind::LlmConfig,
+    Kind::InferenceService,
+];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Mark {
     /// The digest of the service's generation, labels and annotations.
     own: String,
-    /// The kind, namespace, name and digest of its runtime, its configs, or the services that a graph calls.
+    /// The kind, namespace, name and digest of its runtime, its configs, or the services that a
+    /// graph calls.
     inputs: Vec<[String; 4]>,
     /// The autoscalers that Salver would add.
     lacks: Vec<String>,
-    /// What each workload's annotation would say of its template. The edit that ends the hold may not concern it.
+    /// What each workload's annotation would say of its template. The edit that ends the hold may
+    /// not concern it.
     #[serde(default)]
     templates: BTreeMap<String, Record>,
 }
@@ -43,19 +51,33 @@ pub struct Withheld {
 fn own_digest(service: &Value, is_ignored: fn(&str) -> bool) -> String {
     let metadata = &service["metadata"];
     let pairs = |field: &str| {
-        BTreeMap::from_iter(metadata[field].as_object().into_iter().flatten().filter(|(key, _)| !is_ignored(key)))
+        BTreeMap::from_iter(
+            metadata[field]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !is_ignored(key)),
+        )
     };
-    digest(compact(&json!([metadata["generation"], pairs("labels"), pairs("annotations")])))
+    digest(compact(&json!([
+        metadata["generation"],
+        pairs("labels"),
+        pairs("annotations")
+    ])))
 }
 
 fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
-    children.iter().filter_map(|child| Some((child.key.to_string(), Record::of(&child.body)?)))
+    children
+        .iter()
+        .filter_map(|child| Some((child.key.to_string(), Record::of(&child.body)?)))
 }
 
 /// `None` while an input is missing, which is no reason to restart anything.
 fn input_digest(key: &Key, view: &View) -> Option<String> {
     Some(digest(compact(&match key.kind {
-        Kind::InferenceService => json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?),
+        Kind::InferenceService => {
+            json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?)
+        }
         _ => view.get(key)?.decode::<Value>().ok()?["spec"].take(),
     })))
 }
@@ -67,11 +89,23 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     let mut inputs = Vec::new();
     for status in [&service["status"]].into_iter().chain(&plan.status) {
         inputs.extend(here(Kind::ServingRuntime, &status["servingRuntimeName"]));
-        inputs.extend(here(Kind::ClusterServingRuntime, &status["clusterServingRuntimeName"]));
-        let config = |it: &Value| Some(Key::new(Kind::LlmConfig, it["namespace"].as_str()?, it["name"].as_str()?));
+        inputs.extend(here(
+            Kind::ClusterServingRuntime,
+            &status["clusterServingRuntimeName"],
+        ));
+        let config = |it: &Value| {
+            Some(Key::new(
+                Kind::LlmConfig,
+                it["namespace"].as_str()?,
+                it["name"].as_str()?,
+            ))
+        };
         inputs.extend(each(&status["appliedConfigs"]).filter_map(config));
     }
-    let nodes = service["spec"]["nodes"].as_object().into_iter().flat_map(|nodes| nodes.values());
+    let nodes = service["spec"]["nodes"]
+        .as_object()
+        .into_iter()
+        .flat_map(|nodes| nodes.values());
     let steps = nodes.flat_map(|node| each(&node["steps"]));
     inputs.extend(steps.filter_map(|step| here(Kind::InferenceService, &step["serviceName"])));
     inputs.sort();
@@ -82,21 +116,40 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
         Some([key.kind.name().to_owned(), key.namespace, key.name, digest])
     };
     let is_lacking = |key: &&Key| {
-        let has_target = view.get(&Key::new(Kind::Deployment, &key.namespace, &key.name)).is_some();
+        let has_target = view
+            .get(&Key::new(Kind::Deployment, &key.namespace, &key.name))
+            .is_some();
         key.kind.is_scaler() && has_target && view.get(key).is_none()
     };
-    let lacks = plan.children.iter().map(|child| &child.key).filter(is_lacking).map(Key::to_string).collect();
-    let (own, inputs) = (own_digest(&service, keys::is_bookkeeping), inputs.into_iter().filter_map(noted).collect());
-    let mark = Mark { own, inputs, lacks, templates: templates(&plan.children).collect() };
+    let lacks = plan
+        .children
+        .iter()
+        .map(|child| &child.key)
+        .filter(is_lacking)
+        .map(Key::to_string)
+        .collect();
+    let (own, inputs) = (
+        own_digest(&service, keys::is_bookkeeping),
+        inputs.into_iter().filter_map(noted).collect(),
+    );
+    let mark = Mark {
+        own,
+        inputs,
+        lacks,
+        templates: templates(&plan.children).collect(),
+    };
     Some(json!(mark).to_string())
 }
 
-/// What a takeover puts in [`keys::APPLIED`], so that the child is known for Salver's should it lose its owner.
+/// What a takeover puts in [`keys::APPLIED`], so that the child is known for Salver's should it
+/// lose its owner.
 pub const UNTOUCHED: &str = "never";
 
 /// Whether Salver has never written this child.
 pub fn is_untouched(child: &Object) -> bool {
-    let applied = child.decode().map(|child: Value| child["metadata"]["annotations"][keys::APPLIED].clone());
+    let applied = child
+        .decode()
+        .map(|child: Value| child["metadata"]["annotations"][keys::APPLIED].clone());
     applied.is_ok_and(|applied| applied.is_null() || applied == UNTOUCHED)
 }
 
@@ -117,20 +170,32 @@ impl<'a> Hold<'a> {
     /// `service` is `owner`, decoded.
     pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Hold<'a>> {
         let mark: Mark =
-            serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?).unwrap_or_default();
+            serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?)
+                .unwrap_or_default();
         let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
             let kind = INPUTS.into_iter().find(|known| known.name() == kind);
-            kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view)).is_none_or(|now| now == *digest)
+            kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view))
+                .is_none_or(|now| now == *digest)
         };
-        // A mark of format version 1 covers the bookkeeping too. It is written anew with the next status.
+        // A mark of format version 1 covers the bookkeeping too. It is written anew with the next
+        // status.
         let own = own_digest(&service, keys::is_bookkeeping);
-        let is_same =
-            mark.own == own || mark.own == own_digest(&service, |key| [keys::LAST_APPLIED, keys::STATE].contains(&key));
+        let is_same = mark.own == own
+            || mark.own
+                == own_digest(&service, |key| {
+                    [keys::LAST_APPLIED, keys::STATE].contains(&key)
+                });
         let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
-        Some(Hold { owner, service, mark: Mark { own, ..mark }, is_edited })
+        Some(Hold {
+            owner,
+            service,
+            mark: Mark { own, ..mark },
+            is_edited,
+        })
     }
 
-    /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all the same.
+    /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all
+    /// the same.
     fn holds(&self) -> bool {
         !self.is_edited && self.service["metadata"]["annotations"][gateway::ENABLED] != "true"
     }
@@ -149,13 +214,20 @@ impl<'a> Hold<'a> {
             status["annotations"][keys::HELD] = json!(json!(self.mark).to_string());
         } else if plan.failure.is_some() {
             // Until the workloads have been written, only the mark knows what they were made from.
-            status["annotations"][keys::HELD] = self.service["status"]["annotations"][keys::HELD].clone();
+            status["annotations"][keys::HELD] =
+                self.service["status"]["annotations"][keys::HELD].clone();
         } else {
-            let left = status.get_mut("annotations").and_then(Value::as_object_mut).map(|annotations| {
-                annotations.remove(keys::HELD);
-                annotations.len()
-            });
-            status.as_object_mut().filter(|_| left == Some(0)).map(|status| status.remove("annotations"));
+            let left = status
+                .get_mut("annotations")
+                .and_then(Value::as_object_mut)
+                .map(|annotations| {
+                    annotations.remove(keys::HELD);
+                    annotations.len()
+                });
+            status
+                .as_object_mut()
+                .filter(|_| left == Some(0))
+                .map(|status| status.remove("annotations"));
         }
         if let Ok(status) = serde_json::from_value(status) {
             plan.status = status;
@@ -164,16 +236,31 @@ impl<'a> Hold<'a> {
 
     fn withhold<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
         let family = view.tagged(Tag::For(self.owner.key.clone()));
-        let kept = Vec::from_iter(family.iter().filter(|child| self.keeps(child)).map(|child| child.key.clone()));
-        let pruned = kept.iter().filter(|key| !plan.keeps(key)).cloned().collect();
-        let is_withheld = |child: &mut Child| kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string());
-        plan.withheld = Withheld { children: plan.children.extract_if(.., is_withheld).collect(), pruned };
+        let kept = Vec::from_iter(
+            family
+                .iter()
+                .filter(|child| self.keeps(child))
+                .map(|child| child.key.clone()),
+        );
+        let pruned = kept
+            .iter()
+            .filter(|key| !plan.keeps(key))
+            .cloned()
+            .collect();
+        let is_withheld = |child: &mut Child| {
+            kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string())
+        };
+        plan.withheld = Withheld {
+            children: plan.children.extract_if(.., is_withheld).collect(),
+            pruned,
+        };
         plan.held.extend(kept);
         // No write would ever make them old news.
         plan.notices.clear();
     }
 
-    /// What follows other objects than the service goes on doing so: its list of models, and a group's route.
+    /// What follows other objects than the service goes on doing so: its list of models, and a
+    /// group's route.
     fn keeps(&self, child: &Object) -> bool {
         let (key, owner) = (&child.key, &self.owner.key);
         let follows_others = match key.kind {
@@ -187,10 +274,17 @@ impl<'a> Hold<'a> {
     fn keep_urls(&self, status: &mut Value) {
         let live = &self.service["status"];
         let keep = |live: &Value, status: &mut Value| {
-            URLS.iter().filter(|field| !live[field].is_null()).for_each(|field| status[field] = live[field].clone());
+            URLS.iter()
+                .filter(|field| !live[field].is_null())
+                .for_each(|field| status[field] = live[field].clone());
         };
         keep(live, status);
-        for (name, component) in status.get_mut("components").and_then(Value::as_object_mut).into_iter().flatten() {
+        for (name, component) in status
+            .get_mut("components")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
             keep(&live["components"][name], component);
         }
     }

@@ -10,10 +10,15 @@ use salver_api::{Kind, StringMap, keys};
 
 use crate::{Key, model_cache};
 
-/// The labels and annotations by which the operator finds a child of `owner`. KServe leaves some children without.
+/// The labels and annotations by which the operator finds a child of `owner`. KServe leaves some
+/// children without.
 pub fn badges(owner: &Key) -> ObjectMeta {
     let labelled = |pairs: &[(&str, &str)]| ObjectMeta {
-        labels: Some(StringMap::from_iter(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())))),
+        labels: Some(StringMap::from_iter(
+            pairs
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string())),
+        )),
         ..ObjectMeta::default()
     };
     match owner.kind {

@@ -19,12 +19,26 @@ pub(crate) struct Observed {
 }
 
 pub(crate) fn image_volume_caveat(view: &View) -> Option<Verdict> {
-    let minor = view.minor_version().filter(|_| view.config::<Initializer>().oci_mode() == Some(OciMode::Native))?;
+    let minor = view
+        .minor_version()
+        .filter(|_| view.config::<Initializer>().oci_mode() == Some(OciMode::Native))?;
     let (reason, caveat) = match minor {
-        ..31 => ("ImageVolumeUnsupported", "has no image volumes; use the OCI mode modelcar"),
-        31..33 => ("ImageVolumeSubPathUnsupported", "cannot mount a folder of an image volume; that needs 1.33"),
-        33..35 => ("ImageVolumeAlpha", "has image volumes only with the feature gate ImageVolume"),
+        ..31 => (
+            "ImageVolumeUnsupported",
+            "has no image volumes; use the OCI mode modelcar",
+        ),
+        31..33 => (
+            "ImageVolumeSubPathUnsupported",
+            "cannot mount a folder of an image volume; that needs 1.33",
+        ),
+        33..35 => (
+            "ImageVolumeAlpha",
+            "has image volumes only with the feature gate ImageVolume",
+        ),
         _ => return None,
     };
-    Some(Verdict::no(reason, format!("Kubernetes 1.{minor} {caveat}")))
+    Some(Verdict::no(
+        reason,
+        format!("Kubernetes 1.{minor} {caveat}"),
+    ))
 }

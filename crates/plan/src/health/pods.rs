@@ -18,7 +18,8 @@ pub(crate) struct Seen {
     pub trouble: Option<Trouble>,
 }
 
-/// Something that will not pass by waiting. It reads the same through every restart, so that the status stays still.
+/// Something that will not pass by waiting. It reads the same through every restart, so that the
+/// status stays still.
 pub(crate) struct Trouble {
     reason: String,
     message: String,
@@ -36,12 +37,18 @@ impl Trouble {
 pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
     let all = live.pods().filter(|pod| !pod.terminating);
     let seen = |object: &Object| {
-        let Pod { metadata, status, .. } = object.decode().ok()?;
+        let Pod {
+            metadata, status, ..
+        } = object.decode().ok()?;
         metadata.labels?.get(key).filter(|found| *found == value)?;
         let mut seen = see(&status.unwrap_or_default())?;
         if let Some(name) = live.absent_secret(object) {
             let message = format!("a volume needs the Secret {name:?}, which does not exist");
-            seen.trouble = Some(Trouble { reason: "SecretNotFound".to_owned(), message, exit: None });
+            seen.trouble = Some(Trouble {
+                reason: "SecretNotFound".to_owned(),
+                message,
+                exit: None,
+            });
         }
         Some((metadata.creation_timestamp, seen))
     };
@@ -53,15 +60,27 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
 /// The Secrets that the volumes of a pod require, while it waits for those to be mounted.
 pub(crate) fn awaited_secrets(pod: &Value) -> impl Iterator<Item = String> {
     let mut conditions = each(&pod["status"]["conditions"]);
-    let is_waiting = conditions.any(|it| it["type"] == "PodReadyToStartContainers" && it["status"] == "False");
-    let volumes = pod["spec"]["volumes"].as_array().filter(|_| is_waiting).into_iter().flatten();
-    let required = volumes.map(|volume| &volume["secret"]).filter(|secret| secret["optional"] != true);
+    let is_waiting =
+        conditions.any(|it| it["type"] == "PodReadyToStartContainers" && it["status"] == "False");
+    let volumes = pod["spec"]["volumes"]
+        .as_array()
+        .filter(|_| is_waiting)
+        .into_iter()
+        .flatten();
+    let required = volumes
+        .map(|volume| &volume["secret"])
+        .filter(|secret| secret["optional"] != true);
     required.filter_map(|secret| secret["secretName"].as_str().map(str::to_owned))
 }
 
 /// Whether `pod` is a ready one of a route's pod group.
 pub(crate) fn answers_for(pod: &Object, group: &str) -> bool {
-    let Ok(Pod { metadata, status, .. }) = pod.decode() else { return false };
+    let Ok(Pod {
+        metadata, status, ..
+    }) = pod.decode()
+    else {
+        return false;
+    };
     gateway::pod_group(&metadata.labels.unwrap_or_default()).is_some_and(|found| found == group)
         && see(&status.unwrap_or_default()).is_some_and(|seen| seen.is_ready && !pod.terminating)
 }
@@ -71,42 +90,78 @@ fn see(status: &PodStatus) -> Option<Seen> {
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         return None;
     }
-    let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    let condition = |name: &str| {
+        status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == name)
+    };
     let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
     let unschedulable = condition("PodScheduled")
         .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
         .map(|scheduled| Trouble {
             reason: "Unschedulable".to_owned(),
-            message: format!("no node can take the pod: {}", given(&scheduled.message).unwrap_or_default()),
+            message: format!(
+                "no node can take the pod: {}",
+                given(&scheduled.message).unwrap_or_default()
+            ),
             exit: None,
         });
     let init = || status.init_container_statuses.iter().flatten();
-    let trouble =
-        init().chain(status.container_statuses.iter().flatten()).find_map(container_trouble).or(unschedulable);
-    let is_running =
-        |container: &ContainerStatus| container.state.as_ref().is_some_and(|state| state.running.is_some());
-    let is_downloading = init().any(|container| container.name == keys::INITIALIZER_CONTAINER && is_running(container));
-    Some(Seen { is_ready, is_downloading, trouble: trouble.filter(|_| !is_ready) })
+    let trouble = init()
+        .chain(status.container_statuses.iter().flatten())
+        .find_map(container_trouble)
+        .or(unschedulable);
+    let is_running = |container: &ContainerStatus| {
+        container
+            .state
+            .as_ref()
+            .is_some_and(|state| state.running.is_some())
+    };
+    let is_downloading = init()
+        .any(|container| container.name == keys::INITIALIZER_CONTAINER && is_running(container));
+    Some(Seen {
+        is_ready,
+        is_downloading,
+        trouble: trouble.filter(|_| !is_ready),
+    })
 }
 
 /// The reasons for which a container waits when its image cannot be had.
-pub const PULL_FAILURES: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+pub const PULL_FAILURES: [&str; 4] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+];
 
 fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
-    let (name, state) = (&container.name, container.state.as_ref().filter(|_| !container.ready)?);
+    let (name, state) = (
+        &container.name,
+        container.state.as_ref().filter(|_| !container.ready)?,
+    );
     if let Some(waiting) = &state.waiting {
         let detail = given(&waiting.message).unwrap_or_default();
         let (reason, message) = match given(&waiting.reason).unwrap_or_default() {
-            reason if PULL_FAILURES.contains(&reason) => {
-                ("ImagePullFailed", format!("the image {} of container {name} cannot be pulled", container.image))
-            }
+            reason if PULL_FAILURES.contains(&reason) => (
+                "ImagePullFailed",
+                format!(
+                    "the image {} of container {name} cannot be pulled",
+                    container.image
+                ),
+            ),
             reason @ ("CreateContainerConfigError" | "CreateContainerError") => {
                 (reason, format!("container {name} cannot start: {detail}"))
             }
             _ => ("", String::new()),
         };
         if !reason.is_empty() {
-            return Some(Trouble { reason: reason.to_owned(), message, exit: None });
+            return Some(Trouble {
+                reason: reason.to_owned(),
+                message,
+                exit: None,
+            });
         }
     }
     let died = match &state.terminated {
@@ -118,15 +173,33 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
     };
     let words = given(&died.message).unwrap_or_default().trim().to_owned();
     let (reason, what) = match (died.reason.as_deref(), name == keys::INITIALIZER_CONTAINER) {
-        (Some("OOMKilled"), _) => {
-            ("OutOfMemory", format!("container {name} ran out of memory; raise its memory limit"))
-        }
+        (Some("OOMKilled"), _) => (
+            "OutOfMemory",
+            format!("container {name} ran out of memory; raise its memory limit"),
+        ),
         (_, true) if died.exit_code == 0 => return None,
-        (_, true) => ("ModelLoadFailed", "the model could not be downloaded".to_owned()),
-        _ => ("ContainerCrashed", format!("container {name} keeps crashing, last with exit code {}", died.exit_code)),
+        (_, true) => (
+            "ModelLoadFailed",
+            "the model could not be downloaded".to_owned(),
+        ),
+        _ => (
+            "ContainerCrashed",
+            format!(
+                "container {name} keeps crashing, last with exit code {}",
+                died.exit_code
+            ),
+        ),
     };
     // The end of a log says the most.
     let tail = &words[words.ceil_char_boundary(words.len().saturating_sub(1000))..];
-    let message = if tail.is_empty() { what } else { format!("{what}: {tail}") };
-    Some(Trouble { reason: reason.to_owned(), message, exit: Some((died.exit_code, words)) })
+    let message = if tail.is_empty() {
+        what
+    } else {
+        format!("{what}: {tail}")
+    };
+    Some(Trouble {
+        reason: reason.to_owned(),
+        message,
+        exit: Some((died.exit_code, words)),
+    })
 }

@@ -22,11 +22,17 @@ pub(crate) fn source(initializer: &Container, site: &Site) -> Option<(String, St
         _ => Some(SHARED_CA_BUNDLE),
     };
     let name = initializer.var("AWS_CA_BUNDLE_CONFIGMAP").or(configured)?;
-    let folder = initializer.var("AWS_CA_BUNDLE").map_or(config.ca_bundle_volume_mount_path.as_str(), parent);
+    let folder = initializer
+        .var("AWS_CA_BUNDLE")
+        .map_or(config.ca_bundle_volume_mount_path.as_str(), parent);
     Some((name.to_owned(), folder.to_owned()))
 }
 
-pub(crate) fn mount(initializer: &mut Container, pod: &mut PodSpec, bundle: Option<(String, String)>) {
+pub(crate) fn mount(
+    initializer: &mut Container,
+    pod: &mut PodSpec,
+    bundle: Option<(String, String)>,
+) {
     let Some((name, folder)) = bundle else { return };
     initializer.default_var("CA_BUNDLE_CONFIGMAP_NAME", &name);
     initializer.default_var("CA_BUNDLE_VOLUME_MOUNT_POINT", &folder);
@@ -36,25 +42,44 @@ pub(crate) fn mount(initializer: &mut Container, pod: &mut PodSpec, bundle: Opti
 
 /// A pod can mount only from its own namespace, so the configured bundle is copied there.
 pub(crate) fn copy(namespace: &str, view: &View) -> Result<Option<Child>> {
-    let (name, home) = (&view.config::<Initializer>().ca_bundle_config_map_name, &view.installation().namespace);
+    let (name, home) = (
+        &view.config::<Initializer>().ca_bundle_config_map_name,
+        &view.installation().namespace,
+    );
     if name.is_empty() || namespace == home {
         return Ok(None);
     }
-    let source =
-        view.get(&Key::new(Kind::ConfigMap, home, name)).map(|source| source.decode::<ConfigMap>()).transpose()?;
-    let bundle = source.and_then(|source| source.data?.remove(BUNDLE_FILE)).ok_or_else(|| {
-        Failure::storage(format!(
-            "caBundleConfigMapName needs a ConfigMap {name:?} in namespace {home}, with the key {BUNDLE_FILE}"
-        ))
-    })?;
+    let source = view
+        .get(&Key::new(Kind::ConfigMap, home, name))
+        .map(|source| source.decode::<ConfigMap>())
+        .transpose()?;
+    let bundle = source
+        .and_then(|source| source.data?.remove(BUNDLE_FILE))
+        .ok_or_else(|| {
+            Failure::storage(format!(
+                "caBundleConfigMapName needs a ConfigMap {name:?} in namespace {home}, with the \
+                 key {BUNDLE_FILE}"
+            ))
+        })?;
     let mut metadata = ObjectMeta {
         name: Some(SHARED_CA_BUNDLE.to_owned()),
         namespace: Some(namespace.to_owned()),
         ..ObjectMeta::default()
     };
     // It belongs to no one service, but the label's presence is what has it watched.
-    metadata.labels = Some(StringMap::from([(keys::SERVICE_LABEL.to_owned(), String::new())]));
-    let child = Child::new(Kind::ConfigMap, metadata, "data", StringMap::from([(BUNDLE_FILE.to_owned(), bundle)]));
+    metadata.labels = Some(StringMap::from([(
+        keys::SERVICE_LABEL.to_owned(),
+        String::new(),
+    )]));
+    let child = Child::new(
+        Kind::ConfigMap,
+        metadata,
+        "data",
+        StringMap::from([(BUNDLE_FILE.to_owned(), bundle)]),
+    );
     view.get(&child.key);
-    Ok(Some(Child { shared: true, ..child }))
+    Ok(Some(Child {
+        shared: true,
+        ..child
+    }))
 }

@@ -24,7 +24,10 @@ pub(super) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(service: &LlmService, view: &'a View<'a>, now: &'a Time) -> Context<'a> {
-        let (mut service, live) = (service.clone(), Family::of(Kind::LlmService, &service.metadata, view));
+        let (mut service, live) = (
+            service.clone(),
+            Family::of(Kind::LlmService, &service.metadata, view),
+        );
         Context {
             previous: service.status.take().unwrap_or_default(),
             service,
@@ -59,19 +62,30 @@ impl<'a> Context<'a> {
 
     /// A Service's name in the cluster's DNS.
     pub fn host(&self, namespace: &str, name: &str) -> String {
-        format!("{name}.{namespace}.svc.{}", self.view.installation().cluster_domain)
+        format!(
+            "{name}.{namespace}.svc.{}",
+            self.view.installation().cluster_domain
+        )
     }
 
     /// The scheme that the service's own pods speak.
     pub fn scheme(&self) -> &'static str {
-        if self.view.config::<salver_api::config::Ingress>().llm_tls { "https" } else { "http" }
+        if self.view.config::<salver_api::config::Ingress>().llm_tls {
+            "https"
+        } else {
+            "http"
+        }
     }
 
     /// The labels by which a child is watched, and which say what part of the service it is.
     pub fn labels(&self, part: Option<&str>) -> StringMap {
         let pairs = [keys::PART_OF_LLM, (keys::NAME_LABEL, self.service.name())];
-        let pairs = pairs.into_iter().chain(part.map(|part| (keys::PART_LABEL, part)));
-        pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        let pairs = pairs
+            .into_iter()
+            .chain(part.map(|part| (keys::PART_LABEL, part)));
+        pairs
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
     }
 
     pub fn metadata(&self, name: &str, labels: StringMap, annotations: StringMap) -> ObjectMeta {
@@ -92,6 +106,11 @@ impl<'a> Context<'a> {
     pub fn site(&self) -> Site<'_> {
         static NONE: StringMap = StringMap::new();
         let annotations = self.service.metadata.annotations.as_ref().unwrap_or(&NONE);
-        Site { view: self.view, namespace: self.namespace(), annotations, reader: Some(keys::ENGINE_CONTAINER) }
+        Site {
+            view: self.view,
+            namespace: self.namespace(),
+            annotations,
+            reader: Some(keys::ENGINE_CONTAINER),
+        }
     }
 }

@@ -7,7 +7,13 @@ use serde_json::{Value, json};
 
 use crate::{View, model_cache};
 
-const PODS: [&str; 5] = ["/template", "/worker", "/prefill/template", "/prefill/worker", "/router/scheduler/template"];
+const PODS: [&str; 5] = [
+    "/template",
+    "/worker",
+    "/prefill/template",
+    "/prefill/worker",
+    "/router/scheduler/template",
+];
 
 /// `service` must conform to its schema.
 pub(crate) fn apply(service: &mut Value, view: &View) {
@@ -16,7 +22,11 @@ pub(crate) fn apply(service: &mut Value, view: &View) {
     let uri = spec["model"]["uri"].as_str().unwrap_or_default().to_owned();
     spec["model"]["uri"] = json!(uri);
     // With `generateName` there is no name yet, and plans fall back on the one that it gets.
-    if let Some(name) = metadata.name.as_ref().filter(|_| spec["model"]["name"].as_str().is_none_or(str::is_empty)) {
+    if let Some(name) = metadata
+        .name
+        .as_ref()
+        .filter(|_| spec["model"]["name"].as_str().is_none_or(str::is_empty))
+    {
         spec["model"]["name"] = json!(name);
     }
     for pointer in PODS {
@@ -24,10 +34,16 @@ pub(crate) fn apply(service: &mut Value, view: &View) {
             pod.entry("containers").or_insert(json!([]));
         }
     }
-    let group = spec.pointer("/router/route/group").and_then(Value::as_str).map(str::to_owned);
+    let group = spec
+        .pointer("/router/route/group")
+        .and_then(Value::as_str)
+        .map(str::to_owned);
     model_cache::set(&mut metadata.labels, keys::GROUP_LABEL, group);
     model_cache::note_match(&mut metadata, &uri, view);
-    for (field, entries) in [("labels", metadata.labels), ("annotations", metadata.annotations)] {
+    for (field, entries) in [
+        ("labels", metadata.labels),
+        ("annotations", metadata.annotations),
+    ] {
         if let Some(entries) = entries {
             service["metadata"][field] = json!(entries);
         }

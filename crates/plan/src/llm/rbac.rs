@@ -19,7 +19,10 @@ fn reading(groups: &[&str], resources: &[&str]) -> Value {
 
 /// The routing sidecar forwards only to pods of its own pool.
 pub(super) fn sidecar_rules() -> Vec<Value> {
-    vec![reading(&[""], &["pods"]), reading(&[ALPHA_POOLS, POOLS], &["inferencepools"])]
+    vec![
+        reading(&[""], &["pods"]),
+        reading(&[ALPHA_POOLS, POOLS], &["inferencepools"]),
+    ]
 }
 
 /// What a scheduler may do, which includes all that a routing sidecar may.
@@ -27,9 +30,18 @@ pub fn granted_rules() -> Vec<Value> {
     let verbs = [&READ[..], &["create", "update", "patch", "delete"]].concat();
     vec![
         reading(&[""], &["pods"]),
-        reading(&[POOLS, ALPHA_POOLS], &["inferencepools", "inferenceobjectives", "inferencemodels"]),
-        reading(&[ALPHA_POOLS], &["inferencemodelrewrites", "inferencepoolimports"]),
-        reading(&["llm-d.ai"], &["inferenceobjectives", "inferencemodelrewrites"]),
+        reading(
+            &[POOLS, ALPHA_POOLS],
+            &["inferencepools", "inferenceobjectives", "inferencemodels"],
+        ),
+        reading(
+            &[ALPHA_POOLS],
+            &["inferencemodelrewrites", "inferencepoolimports"],
+        ),
+        reading(
+            &["llm-d.ai"],
+            &["inferenceobjectives", "inferencemodelrewrites"],
+        ),
         reading(&["discovery.k8s.io"], &["endpointslices"]),
         json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": verbs}),
     ]
@@ -48,16 +60,23 @@ impl Account {
     pub fn existing(name: Option<&str>, cx: &Context) -> Result<Account> {
         let object = match (credentials::account(name, &cx.site())?, name) {
             (None, Some(name)) => {
-                let message = format!("the ServiceAccount {name:?} does not exist in namespace {}", cx.namespace());
+                let message = format!(
+                    "the ServiceAccount {name:?} does not exist in namespace {}",
+                    cx.namespace()
+                );
                 return Err(Failure::new("ServiceAccountNotFound", message));
             }
             (found, _) => found.unwrap_or_default(),
         };
-        Ok(Account { name: name.unwrap_or("default").to_owned(), object, child: None })
+        Ok(Account {
+            name: name.unwrap_or("default").to_owned(),
+            object,
+            child: None,
+        })
     }
 
-    /// The account that the user named, or else one called `own` with the Secrets of `like`. An account that the
-    /// user chose also lends its annotations, which may hold a cloud identity.
+    /// The account that the user named, or else one called `own` with the Secrets of `like`. An
+    /// account that the user chose also lends its annotations, which may hold a cloud identity.
     pub fn named_or_own(
         named: Option<&str>,
         own: String,
@@ -76,30 +95,60 @@ impl Account {
             image_pull_secrets: source.image_pull_secrets,
             ..ServiceAccount::default()
         };
-        let child = Child::with_fields(Kind::ServiceAccount, object.metadata.clone(), json!(object));
-        Ok(Account { name: own, object, child: Some(child) })
+        let child =
+            Child::with_fields(Kind::ServiceAccount, object.metadata.clone(), json!(object));
+        Ok(Account {
+            name: own,
+            object,
+            child: Some(child),
+        })
     }
 
     /// A Role and its binding, whose names end in `STEM-role` and `STEM-rb`.
-    pub fn grant(&self, rules: Vec<Value>, stem: &str, part: Option<&str>, cx: &Context) -> [Child; 2] {
-        let (role, binding) = (cx.name(&format!("{stem}-role")), cx.name(&format!("{stem}-rb")));
+    pub fn grant(
+        &self,
+        rules: Vec<Value>,
+        stem: &str,
+        part: Option<&str>,
+        cx: &Context,
+    ) -> [Child; 2] {
+        let (role, binding) = (
+            cx.name(&format!("{stem}-role")),
+            cx.name(&format!("{stem}-rb")),
+        );
         [
             Child::new(Kind::Role, cx.plain(&role, part), "rules", rules),
-            Child::with_fields(Kind::RoleBinding, cx.plain(&binding, part), self.binding("Role", &role, cx)),
+            Child::with_fields(
+                Kind::RoleBinding,
+                cx.plain(&binding, part),
+                self.binding("Role", &role, cx),
+            ),
         ]
     }
 
     /// Lets a scheduler check the tokens of those who scrape its metrics.
     pub fn delegate_auth(&self, cx: &Context) -> Child {
         let (namespace, name, kind) = (cx.namespace(), cx.service.name(), Kind::ClusterRoleBinding);
-        // `a-b/c` and `a/b-c` come to the same usual name, so whichever is second takes one with a colon.
-        let usual = cx.key(kind, &child_name(namespace, &format!("-{name}-epp-auth-rb")));
+        // `a-b/c` and `a/b-c` come to the same usual name, so whichever is second takes one with a
+        // colon.
+        let usual = cx.key(
+            kind,
+            &child_name(namespace, &format!("-{name}-epp-auth-rb")),
+        );
         let distinct = cx.key(kind, &format!("{namespace}:{name}-epp-auth-rb"));
         let is_taken = || cx.view.get(&usual).is_some() && !cx.live.owns(&usual);
-        let key = if cx.live.owns(&distinct) || is_taken() { &distinct } else { &usual };
+        let key = if cx.live.owns(&distinct) || is_taken() {
+            &distinct
+        } else {
+            &usual
+        };
         let mut metadata = cx.plain(&key.name, Some(names::SCHEDULER));
         metadata.namespace = None;
-        Child::with_fields(kind, metadata, self.binding("ClusterRole", "system:auth-delegator", cx))
+        Child::with_fields(
+            kind,
+            metadata,
+            self.binding("ClusterRole", "system:auth-delegator", cx),
+        )
     }
 
     fn binding(&self, kind: &str, role: &str, cx: &Context) -> Value {

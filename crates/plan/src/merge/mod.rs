@@ -42,8 +42,14 @@ fn merge(base: &mut Value, patch: Value, key_of: fn(&str) -> Option<&'static str
     match (base, patch) {
         (Value::Object(base), Value::Object(patch)) => {
             for (field, patch) in patch {
-                match (key_of(&field), base.entry(field).or_insert(Value::Null), patch) {
-                    (Some(key), Value::Array(base), Value::Array(patch)) => merge_list(base, patch, key),
+                match (
+                    key_of(&field),
+                    base.entry(field).or_insert(Value::Null),
+                    patch,
+                ) {
+                    (Some(key), Value::Array(base), Value::Array(patch)) => {
+                        merge_list(base, patch, key)
+                    }
                     (_, base, patch) => merge(base, patch, key_of),
                 }
             }
@@ -52,13 +58,19 @@ fn merge(base: &mut Value, patch: Value, key_of: fn(&str) -> Option<&'static str
     }
 }
 
-/// The order decides how `$(VAR)` expands. The patch's items keep their order and go first, except that an untouched
-/// item stays ahead of a patched one that it was ahead of before.
+/// The order decides how `$(VAR)` expands. The patch's items keep their order and go first, except
+/// that an untouched item stays ahead of a patched one that it was ahead of before.
 fn merge_list(base: &mut Vec<Value>, patch: Vec<Value>, key: &str) {
     let mut untouched = Vec::from_iter(std::mem::take(base).into_iter().map(Some));
-    let positions =
-        untouched.iter().enumerate().rev().filter_map(|(at, old)| Some((old.as_ref()?[key].to_string(), at)));
-    let (in_base, mut in_patch) = (HashMap::<_, _>::from_iter(positions), HashMap::<_, usize>::new());
+    let positions = untouched
+        .iter()
+        .enumerate()
+        .rev()
+        .filter_map(|(at, old)| Some((old.as_ref()?[key].to_string(), at)));
+    let (in_base, mut in_patch) = (
+        HashMap::<_, _>::from_iter(positions),
+        HashMap::<_, usize>::new(),
+    );
     let mut patched: Vec<(Option<usize>, Value)> = Vec::new();
     for item in patch {
         let name = item[key].to_string();
@@ -67,14 +79,22 @@ fn merge_list(base: &mut Vec<Value>, patch: Vec<Value>, key: &str) {
             continue;
         }
         let position = in_base.get(&name).copied();
-        let mut merged = position.and_then(|at| untouched[at].take()).unwrap_or_default();
+        let mut merged = position
+            .and_then(|at| untouched[at].take())
+            .unwrap_or_default();
         strategic(&mut merged, item);
         in_patch.insert(name, patched.len());
         patched.push((position, merged));
     }
-    let mut untouched = untouched.into_iter().enumerate().filter_map(|(at, old)| Some((at, old?))).peekable();
+    let mut untouched = untouched
+        .into_iter()
+        .enumerate()
+        .filter_map(|(at, old)| Some((at, old?)))
+        .peekable();
     for (position, item) in patched {
-        while let Some((_, old)) = untouched.next_if(|(old_position, _)| Some(*old_position) < position) {
+        while let Some((_, old)) =
+            untouched.next_if(|(old_position, _)| Some(*old_position) < position)
+        {
             base.push(old);
         }
         base.push(item);
@@ -101,13 +121,22 @@ pub fn is_unset(field: &str, value: &Value) -> bool {
     ];
     let is_zero = PLAIN_SCALARS.contains(&field) && (*value == false || *value == 0);
     // An empty class asks for no class, which is not the default one.
-    is_zero || (*value == "" && field != "storageClassName") || value.as_array().is_some_and(Vec::is_empty)
+    is_zero
+        || (*value == "" && field != "storageClassName")
+        || value.as_array().is_some_and(Vec::is_empty)
 }
 
 /// Unset values override nothing.
 fn drop_unset(value: &mut Value) {
-    const FREE_FORM: [&str; 7] =
-        ["labels", "annotations", "nodeSelector", "matchLabels", "inline", "rules", "triggers"];
+    const FREE_FORM: [&str; 7] = [
+        "labels",
+        "annotations",
+        "nodeSelector",
+        "matchLabels",
+        "inline",
+        "rules",
+        "triggers",
+    ];
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
         Value::Object(entries) => entries.retain(|field, entry| {
@@ -120,7 +149,8 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
-/// A strategic merge in which what `overlay` leaves unset erases nothing, and what it sets displaces what conflicts.
+/// A strategic merge in which what `overlay` leaves unset erases nothing, and what it sets
+/// displaces what conflicts.
 pub(crate) fn overlay(base: &mut Value, overlay: Value) {
     lay_over(base, overlay, list_key);
 }
@@ -138,11 +168,15 @@ fn typed<T: DeserializeOwned>(
 ) -> Result<T> {
     let mut base = json!(base);
     lay_over(&mut base, json!(overlay), key_of);
-    serde_json::from_value(base).map_err(|error| Failure::invalid(format!("the merged spec is malformed: {error}")))
+    serde_json::from_value(base)
+        .map_err(|error| Failure::invalid(format!("the merged spec is malformed: {error}")))
 }
 
 /// A strategic merge of typed values.
-pub(crate) fn over<T: DeserializeOwned>(base: &impl Serialize, overlay: &impl Serialize) -> Result<T> {
+pub(crate) fn over<T: DeserializeOwned>(
+    base: &impl Serialize,
+    overlay: &impl Serialize,
+) -> Result<T> {
     typed(base, overlay, list_key)
 }
 

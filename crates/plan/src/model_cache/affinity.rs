@@ -4,26 +4,56 @@ use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, No
 use salver_api::model_node::NodeGroup;
 
 pub(super) fn selector(group: &NodeGroup) -> Option<&NodeSelector> {
-    group.spec.persistent_volume_spec.node_affinity.as_ref()?.required.as_ref()
+    group
+        .spec
+        .persistent_volume_spec
+        .node_affinity
+        .as_ref()?
+        .required
+        .as_ref()
 }
 
 /// A group with no affinity has no nodes.
 pub(super) fn includes(group: &NodeGroup, node: &Node) -> bool {
-    selector(group).is_some_and(|selector| selector.node_selector_terms.iter().any(|term| selects(term, node)))
+    selector(group).is_some_and(|selector| {
+        selector
+            .node_selector_terms
+            .iter()
+            .any(|term| selects(term, node))
+    })
 }
 
 pub(super) fn is_ready(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = node
+        .status
+        .iter()
+        .flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 fn selects(term: &NodeSelectorTerm, node: &Node) -> bool {
     let label = |key: &str| node.metadata.labels.as_ref()?.get(key);
-    let field = |key: &str| node.metadata.name.as_ref().filter(|_| key == "metadata.name");
-    let labels = term.match_expressions.iter().flatten().map(|rule| holds(rule, label(&rule.key)));
-    let fields = term.match_fields.iter().flatten().map(|rule| holds(rule, field(&rule.key)));
+    let field = |key: &str| {
+        node.metadata
+            .name
+            .as_ref()
+            .filter(|_| key == "metadata.name")
+    };
+    let labels = term
+        .match_expressions
+        .iter()
+        .flatten()
+        .map(|rule| holds(rule, label(&rule.key)));
+    let fields = term
+        .match_fields
+        .iter()
+        .flatten()
+        .map(|rule| holds(rule, field(&rule.key)));
     // An empty term selects nothing.
-    labels.chain(fields).reduce(|all, one| all && one).unwrap_or(false)
+    labels
+        .chain(fields)
+        .reduce(|all, one| all && one)
+        .unwrap_or(false)
 }
 
 fn holds(rule: &NodeSelectorRequirement, value: Option<&String>) -> bool {
@@ -50,17 +80,40 @@ mod tests {
     #[test]
     fn terms_select_as_the_schedulers_do() {
         let node = from_value(json!({"metadata": {"name": "a", "labels": {"gpus": "4"}}})).unwrap();
-        let rule = |key, operator, value| json!({"key": key, "operator": operator, "values": [value]});
+        let rule =
+            |key, operator, value| json!({"key": key, "operator": operator, "values": [value]});
         for (term, is_selected) in [
             (json!({}), false),
-            (json!({"matchExpressions": [rule("gpus", "In", "4"), rule("zone", "NotIn", "x")]}), true),
-            (json!({"matchExpressions": [rule("gpus", "Gt", "3"), rule("zone", "DoesNotExist", "")]}), true),
-            (json!({"matchExpressions": [rule("gpus", "Exists", ""), rule("gpus", "Lt", "4")]}), false),
-            (json!({"matchExpressions": [rule("gpus", "Gt", "many")]}), false),
-            (json!({"matchFields": [rule("metadata.name", "In", "a")]}), true),
-            (json!({"matchFields": [rule("metadata.name", "NotIn", "a")]}), false),
+            (
+                json!({"matchExpressions": [rule("gpus", "In", "4"), rule("zone", "NotIn", "x")]}),
+                true,
+            ),
+            (
+                json!({"matchExpressions": [rule("gpus", "Gt", "3"), rule("zone", "DoesNotExist", "")]}),
+                true,
+            ),
+            (
+                json!({"matchExpressions": [rule("gpus", "Exists", ""), rule("gpus", "Lt", "4")]}),
+                false,
+            ),
+            (
+                json!({"matchExpressions": [rule("gpus", "Gt", "many")]}),
+                false,
+            ),
+            (
+                json!({"matchFields": [rule("metadata.name", "In", "a")]}),
+                true,
+            ),
+            (
+                json!({"matchFields": [rule("metadata.name", "NotIn", "a")]}),
+                false,
+            ),
         ] {
-            assert_eq!(selects(&from_value(term.clone()).unwrap(), &node), is_selected, "{term}");
+            assert_eq!(
+                selects(&from_value(term.clone()).unwrap(), &node),
+                is_selected,
+                "{term}"
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! LocalModelCache and LocalModelNamespaceCache: volumes for the downloads and the consumers, and where the copies are.
+//! LocalModelCache and LocalModelNamespaceCache: volumes for the downloads and the consumers, and
+//! where the copies are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,10 +36,21 @@ impl Consumer {
             metadata: ObjectMeta,
         }
         let services = view.tagged(Tag::Cache(cache.clone()));
-        let consumers = services.iter().filter(|service| !service.terminating).map(|service| {
-            let annotations = service.decode().ok().and_then(|head: Head| head.metadata.annotations);
-            Consumer { key: service.key.clone(), claim: annotations.unwrap_or_default().remove(internal::CACHE_CLAIM) }
-        });
+        let consumers = services
+            .iter()
+            .filter(|service| !service.terminating)
+            .map(|service| {
+                let annotations = service
+                    .decode()
+                    .ok()
+                    .and_then(|head: Head| head.metadata.annotations);
+                Consumer {
+                    key: service.key.clone(),
+                    claim: annotations
+                        .unwrap_or_default()
+                        .remove(internal::CACHE_CLAIM),
+                }
+            });
         consumers.collect()
     }
 
@@ -48,7 +60,10 @@ impl Consumer {
 }
 
 pub(super) fn missing_group(name: &str) -> Failure {
-    Failure::new("NodeGroupNotFound", format!("there is no LocalModelNodeGroup {name:?}"))
+    Failure::new(
+        "NodeGroupNotFound",
+        format!("there is no LocalModelNodeGroup {name:?}"),
+    )
 }
 
 pub(crate) fn plan(
@@ -57,9 +72,17 @@ pub(crate) fn plan(
     view: &View,
     obstacle: Option<&Obstacle>,
 ) -> Result<Plan<CacheStatus>> {
-    let (config, live) = (view.config::<LocalModel>(), Family::of(key.kind, &cache.metadata, view));
+    let (config, live) = (
+        view.config::<LocalModel>(),
+        Family::of(key.kind, &cache.metadata, view),
+    );
     let failure = obstacle.map(|obstacle| obstacle.failure.clone());
-    let mut plan = Plan { prune: true, finalizer: true, failure, ..Plan::default() };
+    let mut plan = Plan {
+        prune: true,
+        finalizer: true,
+        failure,
+        ..Plan::default()
+    };
     let (consumers, mut nodes) = (Consumer::all(key, view), BTreeMap::new());
     // A workload may outlast its service's match, as a canary's stable version or as an orphan.
     let workloads = view.tagged(Tag::Reads(key.clone()));
@@ -75,18 +98,33 @@ pub(crate) fn plan(
         let users = consumers.iter().filter(|consumer| consumer.uses(key, name));
         let matched = BTreeSet::from_iter(users.map(|consumer| &consumer.key.namespace));
         for namespace in matched.union(&reading) {
-            let Serving { first, successor, is_outdated } =
-                Serving::of(&model, &serving_claim(&key.name, name), namespace, view);
-            if !matched.contains(namespace) && [&first, &successor].iter().all(|it| claims::user(it, view).is_none()) {
+            let Serving {
+                first,
+                successor,
+                is_outdated,
+            } = Serving::of(&model, &serving_claim(&key.name, name), namespace, view);
+            if !matched.contains(namespace)
+                && [&first, &successor]
+                    .iter()
+                    .all(|it| claims::user(it, view).is_none())
+            {
                 continue;
             }
-            // An outdated claim that is someone else's is planned too, so that a takeover adopts it.
-            let needs_first = !is_outdated || claims::user(&first, view).is_some() || is_foreign(&first, view, &live);
+            // An outdated claim that is someone else's is planned too, so that a takeover adopts
+            // it.
+            let needs_first = !is_outdated
+                || claims::user(&first, view).is_some()
+                || is_foreign(&first, view, &live);
             let needs_successor = is_outdated || claims::user(&successor, view).is_some();
-            for (claim, _) in [(first, needs_first), (successor, needs_successor)].into_iter().filter(|it| it.1) {
+            for (claim, _) in [(first, needs_first), (successor, needs_successor)]
+                .into_iter()
+                .filter(|it| it.1)
+            {
                 match Pair::for_services(&model, &claim.name, namespace) {
                     pair if pair.claim == downloads.claim => {}
-                    pair if config.disable_volume_management && !is_outdated => pair.hold(&live, &mut plan),
+                    pair if config.disable_volume_management && !is_outdated => {
+                        pair.hold(&live, &mut plan)
+                    }
                     pair => pair.provide(key, &group, &live, &mut plan),
                 }
             }
@@ -97,50 +135,84 @@ pub(crate) fn plan(
     }
     // Their group may have gone.
     for claim in mounted_claims(&live, view) {
-        Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace).hold(&live, &mut plan);
+        Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace)
+            .hold(&live, &mut plan);
     }
     volumes::adopt(key, &live, &mut plan);
-    if let Some((node, _)) = nodes.iter().find(|(_, state)| **state == NodeState::NodeDownloadError) {
-        let message = format!("node {node} cannot download the model; see `kubectl describe localmodelnode {node}`");
-        plan.failure.get_or_insert(Failure::new("DownloadFailed", message));
+    if let Some((node, _)) = nodes
+        .iter()
+        .find(|(_, state)| **state == NodeState::NodeDownloadError)
+    {
+        let message = format!(
+            "node {node} cannot download the model; see `kubectl describe localmodelnode {node}`"
+        );
+        plan.failure
+            .get_or_insert(Failure::new("DownloadFailed", message));
     }
-    Ok(Plan { status: status(nodes, &consumers), ..plan })
+    Ok(Plan {
+        status: status(nodes, &consumers),
+        ..plan
+    })
 }
 
 fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
-    let volume = Key::new(Kind::PersistentVolume, "", &layout::serving_volume(&claim.name, &claim.namespace));
+    let volume = Key::new(
+        Kind::PersistentVolume,
+        "",
+        &layout::serving_volume(&claim.name, &claim.namespace),
+    );
     view.get(&volume).is_some() && !live.owns(&volume)
 }
 
 /// Those of a cache's claims that a workload names.
 pub(super) fn mounted_claims(live: &Family, view: &View) -> Vec<Key> {
-    let claims = live.children(Kind::PersistentVolumeClaim).filter(|claim| !claim.terminating);
-    claims.map(|claim| claim.key.clone()).filter(|claim| claims::user(claim, view).is_some()).collect()
+    let claims = live
+        .children(Kind::PersistentVolumeClaim)
+        .filter(|claim| !claim.terminating);
+    claims
+        .map(|claim| claim.key.clone())
+        .filter(|claim| claims::user(claim, view).is_some())
+        .collect()
 }
 
-/// Only a folder on a node can be divided, and a namespace's files must not lie where another's claim reaches.
+/// Only a folder on a node can be divided, and a namespace's files must not lie where another's
+/// claim reaches.
 pub(super) fn check_group(model: &NodeModel, group: &NodeGroup) -> Result<()> {
-    if model.namespace.is_none() || layout::host_path(&group.spec.persistent_volume_spec).is_some() {
+    if model.namespace.is_none() || layout::host_path(&group.spec.persistent_volume_spec).is_some()
+    {
         return Ok(());
     }
-    let message = "a namespace's cache needs a group with a `local` or `hostPath` volume, as any other is shared whole";
+    let message = "a namespace's cache needs a group with a `local` or `hostPath` volume, as any \
+                   other is shared whole";
     Err(Failure::new("SharedVolume", message))
 }
 
-fn node_states(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Vec<(String, NodeState)> {
+fn node_states(
+    key: &Key,
+    cache: &ModelCache,
+    group: &NodeGroup,
+    view: &View,
+) -> Vec<(String, NodeState)> {
     let model = entry(key, cache, "");
     let state = |name: &str, node: &Node| {
-        let list = view.get(&Key::new(Kind::ModelNode, "", name)).and_then(|list| list.shared::<ModelNode>().ok());
+        let list = view
+            .get(&Key::new(Kind::ModelNode, "", name))
+            .and_then(|list| list.shared::<ModelNode>().ok());
         match list.map(|list| list.state(&model)).unwrap_or_default() {
             _ if !affinity::is_ready(node) => NodeState::NodeNotReady,
-            ModelState::Unknown | ModelState::ModelDownloadPending => NodeState::NodeDownloadPending,
+            ModelState::Unknown | ModelState::ModelDownloadPending => {
+                NodeState::NodeDownloadPending
+            }
             ModelState::ModelDownloading => NodeState::NodeDownloading,
             ModelState::ModelDownloaded => NodeState::NodeDownloaded,
             ModelState::ModelDownloadError => NodeState::NodeDownloadError,
         }
     };
     let members = view.list(Kind::Node, "").into_iter().filter_map(|object| {
-        let node = object.shared().ok().filter(|node| affinity::includes(group, node))?;
+        let node = object
+            .shared()
+            .ok()
+            .filter(|node| affinity::includes(group, node))?;
         Some((object.key.name.clone(), state(&object.key.name, &node)))
     });
     members.collect()
@@ -150,8 +222,15 @@ fn status(nodes: BTreeMap<String, NodeState>, consumers: &[Consumer]) -> CacheSt
     let nonzero = |count: usize| i64::try_from(count).ok().filter(|count| *count > 0);
     let count = |wanted| nonzero(nodes.values().filter(|state| **state == wanted).count());
     let services = |kind| {
-        let keys = consumers.iter().map(|consumer| &consumer.key).filter(|key| key.kind == kind).take(MOST_LISTED);
-        let named = keys.map(|key| Named { name: key.name.clone(), namespace: Some(key.namespace.clone()) });
+        let keys = consumers
+            .iter()
+            .map(|consumer| &consumer.key)
+            .filter(|key| key.kind == kind)
+            .take(MOST_LISTED);
+        let named = keys.map(|key| Named {
+            name: key.name.clone(),
+            namespace: Some(key.namespace.clone()),
+        });
         Some(Vec::from_iter(named)).filter(|all| !all.is_empty())
     };
     CacheStatus {

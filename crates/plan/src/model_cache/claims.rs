@@ -1,8 +1,8 @@
 //! Which claim a service's pods mount, and which claims are in use.
 //!
-//! KServe's volumes, and those of earlier releases, cover their group's whole path. A volume cannot be edited, and a
-//! claim cannot be replaced while pods mount it. So new pod templates name a successor, and the outdated claim goes
-//! with the last template that names it.
+//! KServe's volumes, and those of earlier releases, cover their group's whole path. A volume cannot
+//! be edited, and a claim cannot be replaced while pods mount it. So new pod templates name a
+//! successor, and the outdated claim goes with the last template that names it.
 
 use std::sync::Arc;
 
@@ -29,34 +29,70 @@ pub(super) struct Serving {
 impl Serving {
     pub fn of(model: &NodeModel, claim: &str, namespace: &str, view: &View) -> Serving {
         let folder = layout::folder(model);
-        let volume = view.get(&Key::new(Kind::PersistentVolume, "", &serving_volume(claim, namespace)));
-        let spec = volume.and_then(|volume| volume.decode::<PersistentVolume>().ok()?.spec).unwrap_or_default();
+        let volume = view.get(&Key::new(
+            Kind::PersistentVolume,
+            "",
+            &serving_volume(claim, namespace),
+        ));
+        let spec = volume
+            .and_then(|volume| volume.decode::<PersistentVolume>().ok()?.spec)
+            .unwrap_or_default();
         Serving {
             first: Key::new(Kind::PersistentVolumeClaim, namespace, claim),
-            successor: Key::new(Kind::PersistentVolumeClaim, namespace, &format!("{claim}-{}", &folder[..8])),
-            is_outdated: layout::host_path(&spec).is_some() && layout::published_folder(&spec) != Some(&folder),
+            successor: Key::new(
+                Kind::PersistentVolumeClaim,
+                namespace,
+                &format!("{claim}-{}", &folder[..8]),
+            ),
+            is_outdated: layout::host_path(&spec).is_some()
+                && layout::published_folder(&spec) != Some(&folder),
         }
     }
 }
 
-/// Has a service be planned with the successor of its claim, if that is due. It stays due while any workload has it.
+/// Has a service be planned with the successor of its claim, if that is due. It stays due while any
+/// workload has it.
 pub(crate) fn choose(service: &mut ObjectMeta, view: &View) {
-    let Some((model, claim)) = noted(service) else { return };
-    let serving = Serving::of(&model, &claim, service.namespace.as_deref().unwrap_or_default(), view);
-    if serving.is_outdated || view.glance(&Tag::Mounts(serving.successor.clone())).next().is_some() {
-        set(&mut service.annotations, internal::CACHE_CLAIM, Some(serving.successor.name));
+    let Some((model, claim)) = noted(service) else {
+        return;
+    };
+    let serving = Serving::of(
+        &model,
+        &claim,
+        service.namespace.as_deref().unwrap_or_default(),
+        view,
+    );
+    if serving.is_outdated
+        || view
+            .glance(&Tag::Mounts(serving.successor.clone()))
+            .next()
+            .is_some()
+    {
+        set(
+            &mut service.annotations,
+            internal::CACHE_CLAIM,
+            Some(serving.successor.name),
+        );
     }
 }
 
 /// A workload whose pods mount `claim`.
 pub(super) fn user(claim: &Key, view: &View) -> Option<Arc<Object>> {
-    view.tagged(Tag::Mounts(claim.clone())).into_iter().find(|workload| !workload.terminating)
+    view.tagged(Tag::Mounts(claim.clone()))
+        .into_iter()
+        .find(|workload| !workload.terminating)
 }
 
 /// The metadata of the pods that mount a cache, in what [`crate::rollout::template_field`] names.
 pub(crate) fn mounting(template: &Value) -> Option<&Value> {
-    let pods = [template, &template["leaderTemplate"], &template["workerTemplate"]];
-    pods.into_iter().map(|pod| &pod["metadata"]).find(|pod| pod["annotations"][internal::CACHE_CLAIM].is_string())
+    let pods = [
+        template,
+        &template["leaderTemplate"],
+        &template["workerTemplate"],
+    ];
+    pods.into_iter()
+        .map(|pod| &pod["metadata"])
+        .find(|pod| pod["annotations"][internal::CACHE_CLAIM].is_string())
 }
 
 pub(crate) fn of_template(template: &Value) -> Option<&str> {
@@ -67,5 +103,8 @@ pub(crate) fn of_template(template: &Value) -> Option<&str> {
 pub(crate) fn leak(live: &Value, planned: &Value) -> Option<String> {
     let (kept, next) = (of_template(live)?, of_template(planned)?);
     next.strip_prefix(kept)?.strip_prefix('-')?;
-    Some(format!("its pods mount the claim {kept}, through which its namespace can read and write other caches"))
+    Some(format!(
+        "its pods mount the claim {kept}, through which its namespace can read and write other \
+         caches"
+    ))
 }

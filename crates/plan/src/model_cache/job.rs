@@ -1,9 +1,11 @@
 //! The Job that downloads one model onto one node.
 //!
-//! That of a namespace's cache runs in that namespace, so it has no account, Secret or network identity of any other.
+//! That of a namespace's cache runs in that namespace, so it has no account, Secret or network
+//! identity of any other.
 
 use k8s_openapi::api::core::v1::{
-    Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration, Volume, VolumeMount,
+    Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration,
+    Volume, VolumeMount,
 };
 use salver_api::config::LocalModel;
 use salver_api::model_node::NodeModel;
@@ -23,11 +25,17 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 /// A finished Job must last until the operator has seen it.
 const SHORTEST_TTL: i32 = 60;
 
-/// A Job's pod cannot be edited, so its name holds a digest of it: mended credentials make a new Job.
+/// A Job's pod cannot be edited, so its name holds a digest of it: mended credentials make a new
+/// Job.
 pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> Result<Child> {
     let config = view.config::<LocalModel>();
     let claim = Pair::for_downloads(model, group, &config.job_namespace).claim;
-    let site = Site { view, namespace: &claim.namespace, annotations: &StringMap::new(), reader: None };
+    let site = Site {
+        view,
+        namespace: &claim.namespace,
+        annotations: &StringMap::new(),
+        reader: None,
+    };
     let mut pod = pod(&node.name, model, &claim.name, view);
     let container = container(model, &mut pod, &site)?;
     pod.containers.push(container);
@@ -38,20 +46,33 @@ pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> 
         // The proxy of a tenant's mesh would keep the pod from ever ending.
         spec["template"]["metadata"] = json!({"labels": {"sidecar.istio.io/inject": "false"}});
     }
-    let name = with_digest(&format!("{}-{}", model.model_name, node.name), &spec["template"].to_string());
+    let name = with_digest(
+        &format!("{}-{}", model.model_name, node.name),
+        &spec["template"].to_string(),
+    );
     let mut metadata = metadata(node, Some(site.namespace), &name);
-    let labels =
-        [("model", Some(&*model.model_name)), ("node", Some(&node.name)), ("modelNamespace", given(&model.namespace))];
-    let labels = labels.into_iter().filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
+    let labels = [
+        ("model", Some(&*model.model_name)),
+        ("node", Some(&node.name)),
+        ("modelNamespace", given(&model.namespace)),
+    ];
+    let labels = labels
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
     metadata.labels.get_or_insert_default().extend(labels);
     Ok(Child::new(Kind::Job, metadata, "spec", spec))
 }
 
 fn pod(node: &str, model: &NodeModel, claim: &str, view: &View) -> PodSpec {
     // On some clouds a node's name is not its hostname.
-    let live = view.get(&Key::new(Kind::Node, "", node)).and_then(|node| node.shared::<Node>().ok());
+    let live = view
+        .get(&Key::new(Kind::Node, "", node))
+        .and_then(|node| node.shared::<Node>().ok());
     let hostname = live.and_then(|node| node.metadata.labels.as_ref()?.get(HOSTNAME).cloned());
-    let claim = PersistentVolumeClaimVolumeSource { claim_name: claim.to_owned(), read_only: None };
+    let claim = PersistentVolumeClaimVolumeSource {
+        claim_name: claim.to_owned(),
+        read_only: None,
+    };
     // The nodes that models are cached on are mostly tainted, for their GPUs.
     let any_taint = Toleration {
         operator: Some("Exists".to_owned()),
@@ -59,7 +80,10 @@ fn pod(node: &str, model: &NodeModel, claim: &str, view: &View) -> PodSpec {
         ..Toleration::default()
     };
     PodSpec {
-        node_selector: Some(StringMap::from([(HOSTNAME.to_owned(), hostname.unwrap_or_else(|| node.to_owned()))])),
+        node_selector: Some(StringMap::from([(
+            HOSTNAME.to_owned(),
+            hostname.unwrap_or_else(|| node.to_owned()),
+        )])),
         tolerations: Some(vec![any_taint]),
         restart_policy: Some("Never".to_owned()),
         // Workload identity goes by the pod's own account.
@@ -68,7 +92,10 @@ fn pod(node: &str, model: &NodeModel, claim: &str, view: &View) -> PodSpec {
             fs_group: Some(view.config::<LocalModel>().fs_group.unwrap_or(1000)),
             ..PodSecurityContext::default()
         }),
-        volumes: Some(vec![Volume { persistent_volume_claim: Some(claim), ..pod::volume(VOLUME) }]),
+        volumes: Some(vec![Volume {
+            persistent_volume_claim: Some(claim),
+            ..pod::volume(VOLUME)
+        }]),
         ..PodSpec::default()
     }
 }
@@ -78,39 +105,75 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     // The kubelet would put the value of a variable, such as a key, in place of `$(NAME)`.
     let arguments = pod::strings([&uri.replace('$', "$$"), keys::MODEL_DIR]);
     let name = "kserve-localmodel-download".to_owned();
-    let mut container = Container { name, ..storage::initializer(arguments.clone(), site.view) };
+    let mut container = Container {
+        name,
+        ..storage::initializer(arguments.clone(), site.view)
+    };
     // A tenant's quota may ask for resources, and its volume is the model's folder itself.
     let mut sub_path = None;
     if model.namespace.is_none() {
-        (container.resources, sub_path) = (None, Some(format!("{}/{}", layout::DOWNLOADS, layout::folder(model))));
+        (container.resources, sub_path) = (
+            None,
+            Some(format!("{}/{}", layout::DOWNLOADS, layout::folder(model))),
+        );
     }
-    container.mount(VolumeMount { sub_path, ..pod::mount(VOLUME, keys::MODEL_DIR, false) });
+    container.mount(VolumeMount {
+        sub_path,
+        ..pod::mount(VOLUME, keys::MODEL_DIR, false)
+    });
     add_credentials(&mut container, model, pod, site)?;
     let bundle = ca_bundle::source(&container, site);
-    // A container for Jobs may hold the job namespace's credentials. A tenant gets the one that its own pods would.
-    let workload = if model.namespace.is_some() { INIT_CONTAINER } else { DOWNLOAD_JOB };
+    // A container for Jobs may hold the job namespace's credentials. A tenant gets the one that its
+    // own pods would.
+    let workload = if model.namespace.is_some() {
+        INIT_CONTAINER
+    } else {
+        DOWNLOAD_JOB
+    };
     if let Some(custom) = storage::first_container(uri, workload, site.view) {
-        container = Container { args: Some(arguments), ..merge::over(&container, &custom.spec.container)? };
+        container = Container {
+            args: Some(arguments),
+            ..merge::over(&container, &custom.spec.container)?
+        };
     }
     ca_bundle::mount(&mut container, pod, bundle);
     if container.image.as_ref() == Some(&site.view.installation().image) {
-        container.security_context.get_or_insert_with(pod::restricted);
+        container
+            .security_context
+            .get_or_insert_with(pod::restricted);
     }
     Ok(container)
 }
 
 /// A cache that names no credentials gets none, not those of the `default` account.
-fn add_credentials(container: &mut Container, model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<()> {
+fn add_credentials(
+    container: &mut Container,
+    model: &NodeModel,
+    pod: &mut PodSpec,
+    site: &Site,
+) -> Result<()> {
     let (storage, name) = (model.storage.clone(), given(&model.service_account_name));
     if storage.is_none() && name.is_none() {
         return Ok(());
     }
-    if let Some((key, parameters)) = storage.and_then(|storage| Some((storage.key?, storage.parameters))) {
-        return credentials::from_store(container, &StoreRef { key, parameters: parameters.unwrap_or_default() }, site);
+    if let Some((key, parameters)) =
+        storage.and_then(|storage| Some((storage.key?, storage.parameters)))
+    {
+        return credentials::from_store(
+            container,
+            &StoreRef {
+                key,
+                parameters: parameters.unwrap_or_default(),
+            },
+            site,
+        );
     }
     let account = credentials::account(name, site)?.ok_or_else(|| {
         let name = name.unwrap_or("default");
-        let message = format!("the ServiceAccount {name:?} does not exist in namespace {}", site.namespace);
+        let message = format!(
+            "the ServiceAccount {name:?} does not exist in namespace {}",
+            site.namespace
+        );
         Failure::new("ServiceAccountNotFound", message)
     })?;
     credentials::from_account(container, &account, pod, site)

@@ -5,8 +5,8 @@
 //! | `models/FOLDER` | A download Job | That Job |
 //! | `claims/FOLDER/models/DIGEST` | The node agent, as hard links, once the download is whole | Services |
 //!
-//! A service's volume is `claims/FOLDER`. So it shows one model, cannot be mounted before that is whole, and has the
-//! model at the path by which KServe's pods ask for it.
+//! A service's volume is `claims/FOLDER`. So it shows one model, cannot be mounted before that is
+//! whole, and has the model at the path by which KServe's pods ask for it.
 
 use k8s_openapi::api::core::v1::PersistentVolumeSpec;
 use salver_api::model_node::NodeModel;
@@ -20,7 +20,10 @@ pub const PUBLISHED: &str = "claims";
 /// One URI may mean other files to each namespace, which brings its own endpoint and credentials.
 pub fn folder(model: &NodeModel) -> String {
     match given(&model.namespace) {
-        Some(namespace) => digest(format!("{namespace}/{} {}", model.model_name, model.source_model_uri)),
+        Some(namespace) => digest(format!(
+            "{namespace}/{} {}",
+            model.model_name, model.source_model_uri
+        )),
         None => digest(&model.source_model_uri),
     }
 }
@@ -32,7 +35,11 @@ pub fn in_claim(source: &str) -> String {
 
 /// The folder on each node, if the volume is of a kind that has one.
 pub fn host_path(volume: &PersistentVolumeSpec) -> Option<&str> {
-    let path = volume.local.as_ref().map(|local| &*local.path).or(volume.host_path.as_ref().map(|host| &*host.path));
+    let path = volume
+        .local
+        .as_ref()
+        .map(|local| &*local.path)
+        .or(volume.host_path.as_ref().map(|host| &*host.path));
     path.map(|path| path.trim_end_matches('/'))
 }
 

@@ -1,4 +1,5 @@
-//! Which cache on the nodes holds a service's model. Admission notes the match on the service, and plans read that.
+//! Which cache on the nodes holds a service's model. Admission notes the match on the service, and
+//! plans read that.
 
 use std::sync::Arc;
 
@@ -20,22 +21,46 @@ pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
     let found = find(metadata, uri, view);
     let cache = found.as_ref().map(|(cache, _)| cache);
     let name = cache.and_then(|cache| cache.metadata.name.clone());
-    let claim = found.as_ref().zip(name.as_ref()).map(|((_, group), name)| serving_claim(name, group));
+    let claim = found
+        .as_ref()
+        .zip(name.as_ref())
+        .map(|((_, group), name)| serving_claim(name, group));
     set(&mut metadata.labels, internal::CACHE_LABEL, name);
-    set(&mut metadata.labels, internal::CACHE_NAMESPACE_LABEL, cache.and_then(|c| c.metadata.namespace.clone()));
-    set(&mut metadata.annotations, internal::CACHE_URI, cache.map(|cache| cache.spec.source_model_uri.clone()));
+    set(
+        &mut metadata.labels,
+        internal::CACHE_NAMESPACE_LABEL,
+        cache.and_then(|c| c.metadata.namespace.clone()),
+    );
+    set(
+        &mut metadata.annotations,
+        internal::CACHE_URI,
+        cache.map(|cache| cache.spec.source_model_uri.clone()),
+    );
     set(&mut metadata.annotations, internal::CACHE_CLAIM, claim);
 }
 
 /// Whether the service has been restored ahead of the cache that it was matched with.
 fn awaits_cache(metadata: &ObjectMeta, uri: &str, view: &View) -> bool {
-    let Some((model, claim)) = noted(metadata) else { return false };
+    let Some((model, claim)) = noted(metadata) else {
+        return false;
+    };
     let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key));
-    let kind = if model.namespace.is_some() { Kind::NamespaceModelCache } else { Kind::ModelCache };
+    let kind = if model.namespace.is_some() {
+        Kind::NamespaceModelCache
+    } else {
+        Kind::ModelCache
+    };
     annotation(keys::DISABLE_CACHE).is_none()
-        && annotation(keys::NODE_GROUP).is_none_or(|group| serving_claim(&model.model_name, group) == claim)
+        && annotation(keys::NODE_GROUP)
+            .is_none_or(|group| serving_claim(&model.model_name, group) == claim)
         && below(&model.source_model_uri, uri).is_some()
-        && view.get(&Key::new(kind, model.namespace.as_deref().unwrap_or_default(), &model.model_name)).is_none()
+        && view
+            .get(&Key::new(
+                kind,
+                model.namespace.as_deref().unwrap_or_default(),
+                &model.model_name,
+            ))
+            .is_none()
 }
 
 /// The cache that a service or its pod was matched with, and the claim.
@@ -43,7 +68,9 @@ pub(super) fn noted(metadata: &ObjectMeta) -> Option<(NodeModel, String)> {
     let (labels, annotations) = (metadata.labels.as_ref()?, metadata.annotations.as_ref()?);
     let model = NodeModel {
         model_name: labels.get(internal::CACHE_LABEL)?.clone(),
-        namespace: labels.get(internal::CACHE_NAMESPACE_LABEL).and(metadata.namespace.clone()),
+        namespace: labels
+            .get(internal::CACHE_NAMESPACE_LABEL)
+            .and(metadata.namespace.clone()),
         source_model_uri: annotations.get(internal::CACHE_URI)?.clone(),
         ..NodeModel::default()
     };
@@ -52,33 +79,59 @@ pub(super) fn noted(metadata: &ObjectMeta) -> Option<(NodeModel, String)> {
 
 /// The `pvc://` URI of the cached copy of `uri`, if admission found one.
 pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
-    let (NodeModel { source_model_uri: source, .. }, claim) = noted(metadata)?;
-    Some(format!("pvc://{claim}/{}/{}", in_claim(&source), below(&source, uri)?))
+    let (
+        NodeModel {
+            source_model_uri: source,
+            ..
+        },
+        claim,
+    ) = noted(metadata)?;
+    Some(format!(
+        "pvc://{claim}/{}/{}",
+        in_claim(&source),
+        below(&source, uri)?
+    ))
 }
 
 /// The rest of `uri`, if it is `source` or lies below it.
 fn below<'a>(source: &str, uri: &'a str) -> Option<&'a str> {
     let rest = uri.strip_prefix(source.strip_suffix('/').unwrap_or(source))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
 }
 
-/// The cache and its node group: the longest match in the service's namespace, or else in the cluster.
+/// The cache and its node group: the longest match in the service's namespace, or else in the
+/// cluster.
 fn find(metadata: &ObjectMeta, uri: &str, view: &View) -> Option<(Arc<ModelCache>, String)> {
     let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key));
-    if uri.is_empty() || annotation(keys::DISABLE_CACHE).is_some() || !view.config::<LocalModel>().enabled {
+    if uri.is_empty()
+        || annotation(keys::DISABLE_CACHE).is_some()
+        || !view.config::<LocalModel>().enabled
+    {
         return None;
     }
     let fit = |cache: Arc<ModelCache>| {
         below(&cache.spec.source_model_uri, uri)?;
-        let is_wanted = |group: &&String| annotation(keys::NODE_GROUP).is_none_or(|wanted| wanted == *group);
+        let is_wanted =
+            |group: &&String| annotation(keys::NODE_GROUP).is_none_or(|wanted| wanted == *group);
         let group = cache.spec.node_groups.iter().find(is_wanted)?.clone();
         Some((cache, group))
     };
-    [Kind::NamespaceModelCache, Kind::ModelCache].into_iter().find_map(|kind| {
-        let all = view.list(kind, metadata.namespace.as_deref().unwrap_or_default());
-        let fitting = all.iter().filter(|cache| !cache.terminating).filter_map(|cache| fit(cache.shared().ok()?));
-        fitting.rev().max_by_key(|(cache, _)| cache.spec.source_model_uri.trim_end_matches('/').len())
-    })
+    [Kind::NamespaceModelCache, Kind::ModelCache]
+        .into_iter()
+        .find_map(|kind| {
+            let all = view.list(kind, metadata.namespace.as_deref().unwrap_or_default());
+            let fitting = all
+                .iter()
+                .filter(|cache| !cache.terminating)
+                .filter_map(|cache| fit(cache.shared().ok()?));
+            fitting
+                .rev()
+                .max_by_key(|(cache, _)| cache.spec.source_model_uri.trim_end_matches('/').len())
+        })
 }
 
 pub(crate) fn set(map: &mut Option<StringMap>, key: &str, value: Option<String>) {

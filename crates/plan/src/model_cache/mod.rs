@@ -1,4 +1,5 @@
-//! Models kept on the disks of nodes. Every object has one owner, so that no two plans write the same thing:
+//! Models kept on the disks of nodes. Every object has one owner, so that no two plans write the
+//! same thing:
 //!
 //! | Owner | Children | Status |
 //! |---|---|---|
@@ -34,13 +35,22 @@ use crate::{Key, Result, Tag, View};
 /// A group that is being deleted counts as gone.
 fn find_group(name: &str, view: &View) -> Result<Option<Arc<NodeGroup>>> {
     let group = view.get(&Key::new(Kind::NodeGroup, "", name));
-    group.filter(|group| !group.terminating).map(|group| group.shared()).transpose()
+    group
+        .filter(|group| !group.terminating)
+        .map(|group| group.shared())
+        .transpose()
 }
 
-/// The caches that name a group. A malformed one is an error, since to pass it over would delete its files.
+/// The caches that name a group. A malformed one is an error, since to pass it over would delete
+/// its files.
 fn caches_of(group: &str, view: &View) -> Result<Vec<(Key, Arc<ModelCache>)>> {
-    let caches = view.tagged(Tag::NodeGroup(group.to_owned())).into_iter().filter(|cache| !cache.terminating);
-    caches.map(|cache| Ok((cache.key.clone(), cache.shared()?))).collect()
+    let caches = view
+        .tagged(Tag::NodeGroup(group.to_owned()))
+        .into_iter()
+        .filter(|cache| !cache.terminating);
+    caches
+        .map(|cache| Ok((cache.key.clone(), cache.shared()?)))
+        .collect()
 }
 
 /// A cache as a LocalModelNode lists it.
@@ -55,14 +65,19 @@ fn entry(key: &Key, cache: &ModelCache, group: &str) -> NodeModel {
     }
 }
 
-/// A child's metadata. The owner is named in an annotation, since its name may be too long for a label.
+/// A child's metadata. The owner is named in an annotation, since its name may be too long for a
+/// label.
 pub(crate) fn metadata(owner: &Key, namespace: Option<&str>, name: &str) -> ObjectMeta {
-    let entry = |key: &str, value: &str| Some(StringMap::from([(key.to_owned(), value.to_owned())]));
+    let entry =
+        |key: &str, value: &str| Some(StringMap::from([(key.to_owned(), value.to_owned())]));
     ObjectMeta {
         name: Some(name.to_owned()),
         namespace: namespace.map(str::to_owned),
         labels: entry(keys::PART_OF_CACHE.0, keys::PART_OF_CACHE.1),
-        annotations: entry(keys::MADE_FOR, &format!("{}/{}/{}", owner.kind.name(), owner.namespace, owner.name)),
+        annotations: entry(
+            keys::MADE_FOR,
+            &format!("{}/{}/{}", owner.kind.name(), owner.namespace, owner.name),
+        ),
         ..ObjectMeta::default()
     }
 }
@@ -75,5 +90,9 @@ fn with_digest(name: &str, identity: &str) -> String {
 }
 
 fn label_value(name: &str) -> String {
-    if name.len() <= MAX_LABEL { name.to_owned() } else { with_digest(name, name) }
+    if name.len() <= MAX_LABEL {
+        name.to_owned()
+    } else {
+        with_digest(name, name)
+    }
 }

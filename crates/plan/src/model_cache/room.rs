@@ -20,11 +20,16 @@ impl Room {
     pub fn of(group: &NodeGroup, without: Option<&Key>, view: &View) -> Result<Room> {
         let mut caches = caches_of(group.metadata.name.as_deref().unwrap_or_default(), view)?;
         caches.sort_by_key(|(_, cache)| cache.metadata.creation_timestamp.clone());
-        let mut room =
-            Room { used: Amount::ZERO, available: Amount::of(&group.spec.storage_limit), folders: BTreeSet::new() };
+        let mut room = Room {
+            used: Amount::ZERO,
+            available: Amount::of(&group.spec.storage_limit),
+            folders: BTreeSet::new(),
+        };
         for (key, cache) in caches.iter().filter(|(key, _)| Some(key) != without) {
             let size = Amount::of(&cache.spec.model_size);
-            if size.fits(room.available) && room.folders.insert(layout::folder(&entry(key, cache, ""))) {
+            if size.fits(room.available)
+                && room.folders.insert(layout::folder(&entry(key, cache, "")))
+            {
                 (room.used, room.available) = (room.used.plus(size), room.available.minus(size));
             }
         }

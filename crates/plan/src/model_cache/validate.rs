@@ -15,50 +15,98 @@ use crate::family::Family;
 use crate::service::names::{MAX_LABEL, is_subdomain};
 use crate::{Key, View};
 
-pub(crate) fn cache(kind: Kind, cache: &ModelCache, old: Option<&ModelCache>, view: &View, findings: &mut Findings) {
+pub(crate) fn cache(
+    kind: Kind,
+    cache: &ModelCache,
+    old: Option<&ModelCache>,
+    view: &View,
+    findings: &mut Findings,
+) {
     let key = Key::of(kind, &cache.metadata);
     if key.name.len() > MAX_LABEL {
-        let message = format!("may have at most {MAX_LABEL} characters, since services carry it in a label");
+        let message =
+            format!("may have at most {MAX_LABEL} characters, since services carry it in a label");
         findings.refuse(&Path::of("metadata.name"), message);
     }
-    findings.check(&Path::of("spec.sourceModelUri"), source(&key, cache, old, view));
+    findings.check(
+        &Path::of("spec.sourceModelUri"),
+        source(&key, cache, old, view),
+    );
     findings.check_amount(&Path::of("spec.modelSize"), &cache.spec.model_size);
     let path = Path::of("spec.nodeGroups");
     for (index, name) in cache.spec.node_groups.iter().enumerate() {
-        let is_as_before =
-            old.is_some_and(|old| old.spec.node_groups.contains(name) && old.spec.model_size == cache.spec.model_size);
+        let is_as_before = old.is_some_and(|old| {
+            old.spec.node_groups.contains(name) && old.spec.model_size == cache.spec.model_size
+        });
         match find_group(name, view) {
-            _ if !is_subdomain(name) => findings.refuse(&path.index(index), "is not the name of an object"),
+            _ if !is_subdomain(name) => {
+                findings.refuse(&path.index(index), "is not the name of an object")
+            }
             // It may come later in the same `kubectl apply`.
-            Ok(None) => findings.warn(&path.index(index), format!("there is no LocalModelNodeGroup {name:?} yet")),
-            Ok(Some(group)) if !is_as_before => findings.check(&path.index(index), fit(&key, cache, &group, view)),
+            Ok(None) => findings.warn(
+                &path.index(index),
+                format!("there is no LocalModelNodeGroup {name:?} yet"),
+            ),
+            Ok(Some(group)) if !is_as_before => {
+                findings.check(&path.index(index), fit(&key, cache, &group, view))
+            }
             _ => {}
         }
     }
     let old_groups = old.iter().flat_map(|old| &old.spec.node_groups);
     for dropped in old_groups.filter(|name| !cache.spec.node_groups.contains(name)) {
-        if let Some(user) = Consumer::all(&key, view).iter().find(|consumer| consumer.uses(&key, dropped)) {
+        if let Some(user) = Consumer::all(&key, view)
+            .iter()
+            .find(|consumer| consumer.uses(&key, dropped))
+        {
             findings.refuse(&path, format!("the group {dropped} is {}", used_by(user)));
         }
     }
     if !view.config::<LocalModel>().enabled {
-        findings.warn(&Path::default(), "no service uses a cache until the configuration sets localModel.enabled");
+        findings.warn(
+            &Path::default(),
+            "no service uses a cache until the configuration sets localModel.enabled",
+        );
     }
 }
 
-fn source(key: &Key, cache: &ModelCache, old: Option<&ModelCache>, view: &View) -> Result<(), String> {
+fn source(
+    key: &Key,
+    cache: &ModelCache,
+    old: Option<&ModelCache>,
+    view: &View,
+) -> Result<(), String> {
     let uri = &cache.spec.source_model_uri;
     if let Some(old) = old {
-        return if old.spec.source_model_uri == *uri { Ok(()) } else { Err("cannot be changed".to_owned()) };
+        return if old.spec.source_model_uri == *uri {
+            Ok(())
+        } else {
+            Err("cannot be changed".to_owned())
+        };
     }
     let scheme = uri.split_once("://").map_or("", |(scheme, _)| scheme);
     if !scheme.starts_with(|c: char| c.is_ascii_alphabetic()) || ["pvc", "file"].contains(&scheme) {
-        return Err("must be a URI that can be downloaded, such as s3://bucket/path or hf://org/model".to_owned());
+        return Err(
+            "must be a URI that can be downloaded, such as s3://bucket/path or hf://org/model"
+                .to_owned(),
+        );
     }
-    let rivals = if key.kind == Kind::ModelCache { view.list(Kind::ModelCache, "") } else { Vec::new() };
-    let mut rivals = rivals.iter().filter(|other| other.key != *key && !other.terminating);
-    let same = rivals.find(|other| other.shared::<ModelCache>().is_ok_and(|other| other.spec.source_model_uri == *uri));
-    same.map_or(Ok(()), |other| Err(format!("{} has this URI already", other.key)))
+    let rivals = if key.kind == Kind::ModelCache {
+        view.list(Kind::ModelCache, "")
+    } else {
+        Vec::new()
+    };
+    let mut rivals = rivals
+        .iter()
+        .filter(|other| other.key != *key && !other.terminating);
+    let same = rivals.find(|other| {
+        other
+            .shared::<ModelCache>()
+            .is_ok_and(|other| other.spec.source_model_uri == *uri)
+    });
+    same.map_or(Ok(()), |other| {
+        Err(format!("{} has this URI already", other.key))
+    })
 }
 
 fn fit(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Result<(), String> {
@@ -69,25 +117,43 @@ fn fit(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Result<
     if size.fits(room.available) || room.holds(&model) {
         return Ok(());
     }
-    Err(format!("the model needs {size}, and the group's storageLimit leaves {}", room.available))
+    Err(format!(
+        "the model needs {size}, and the group's storageLimit leaves {}",
+        room.available
+    ))
 }
 
 pub(crate) fn deletion(cache: &Key, view: &View, findings: &mut Findings) {
-    let live = view.get(cache).and_then(|cache| cache.shared::<ModelCache>().ok());
-    let mounted = live.map(|live| mounted_claims(&Family::of(cache.kind, &live.metadata, view), view));
+    let live = view
+        .get(cache)
+        .and_then(|cache| cache.shared::<ModelCache>().ok());
+    let mounted =
+        live.map(|live| mounted_claims(&Family::of(cache.kind, &live.metadata, view), view));
     if let Some(user) = Consumer::all(cache, view).first() {
         findings.refuse(&Path::default(), format!("{cache} is {}", used_by(user)));
-    } else if let Some(user) = mounted.iter().flatten().find_map(|claim| claims::user(claim, view)) {
-        let message = format!("{cache} is in use by {} in namespace {}", user.key, user.key.namespace);
+    } else if let Some(user) = mounted
+        .iter()
+        .flatten()
+        .find_map(|claim| claims::user(claim, view))
+    {
+        let message = format!(
+            "{cache} is in use by {} in namespace {}",
+            user.key, user.key.namespace
+        );
         findings.refuse(&Path::default(), message);
     }
 }
 
 /// Its agent would go with it, and leave the files that are in use on the disks for good.
 pub(crate) fn group_deletion(group: &Key, view: &View, findings: &mut Findings) {
-    let users = caches_of(&group.name, view).unwrap_or_default().into_iter().find_map(|(cache, _)| {
-        Consumer::all(&cache, view).into_iter().find(|consumer| consumer.uses(&cache, &group.name))
-    });
+    let users = caches_of(&group.name, view)
+        .unwrap_or_default()
+        .into_iter()
+        .find_map(|(cache, _)| {
+            Consumer::all(&cache, view)
+                .into_iter()
+                .find(|consumer| consumer.uses(&cache, &group.name))
+        });
     if let Some(user) = users {
         findings.refuse(&Path::default(), format!("{group} is {}", used_by(&user)));
     }
@@ -105,11 +171,14 @@ pub(crate) fn node_group(group: &NodeGroup, findings: &mut Findings) {
     findings.check_amount(&Path::of("spec.storageLimit"), &group.spec.storage_limit);
     let path = Path::of("spec.persistentVolumeSpec");
     if affinity::selector(group).is_none() {
-        findings.warn(&path.key("nodeAffinity"), "has no `required` terms, so the group has no nodes");
+        findings.warn(
+            &path.key("nodeAffinity"),
+            "has no `required` terms, so the group has no nodes",
+        );
     }
     if layout::host_path(&group.spec.persistent_volume_spec).is_none() {
-        let message = "is neither `local` nor `hostPath`, so each claim covers all of it, no pod waits for a download, \
-            and nothing deletes the files of a deleted cache";
+        let message = "is neither `local` nor `hostPath`, so each claim covers all of it, no pod \
+                       waits for a download, and nothing deletes the files of a deleted cache";
         findings.warn(&path, message);
     }
 }

@@ -1,6 +1,9 @@
-//! A cache's volumes and claims. A volume binds to one claim, so each namespace gets its own onto the same folder.
+//! A cache's volumes and claims. A volume binds to one claim, so each namespace gets its own onto
+//! the same folder.
 
-use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaimSpec, PersistentVolumeSpec};
+use k8s_openapi::api::core::v1::{
+    ObjectReference, PersistentVolume, PersistentVolumeClaimSpec, PersistentVolumeSpec,
+};
 use salver_api::Kind;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use serde_json::Value;
@@ -34,11 +37,21 @@ impl Pair {
             return Pair::new(&download, job_namespace, &claim, Extent::Whole);
         };
         let volume = with_digest(&download, &format!("{group} {}", layout::folder(model)));
-        Pair::new(&volume, namespace, &download, Extent::Download(layout::folder(model)))
+        Pair::new(
+            &volume,
+            namespace,
+            &download,
+            Extent::Download(layout::folder(model)),
+        )
     }
 
     pub fn for_services(model: &NodeModel, claim: &str, namespace: &str) -> Pair {
-        Pair::new(&serving_volume(claim, namespace), namespace, claim, Extent::Published(layout::folder(model)))
+        Pair::new(
+            &serving_volume(claim, namespace),
+            namespace,
+            claim,
+            Extent::Published(layout::folder(model)),
+        )
     }
 
     fn new(volume: &str, namespace: &str, claim: &str, extent: Extent) -> Pair {
@@ -58,7 +71,10 @@ impl Pair {
     /// A volume whose claim was deleted will never bind again. It is pruned, and then made anew.
     fn is_usable(&self, live: &Family) -> Option<bool> {
         let volume = live.child::<PersistentVolume>(Kind::PersistentVolume, &self.volume.name)?;
-        Some(!matches!(volume.status.unwrap_or_default().phase.as_deref(), Some("Released" | "Failed")))
+        Some(!matches!(
+            volume.status.unwrap_or_default().phase.as_deref(),
+            Some("Released" | "Failed")
+        ))
     }
 
     /// Plans whichever of the two is missing. Neither can be edited once it is bound.
@@ -99,7 +115,12 @@ impl Pair {
                 }
             }
         }
-        Child::new(Kind::PersistentVolume, metadata(cache, None, &self.volume.name), "spec", spec)
+        Child::new(
+            Kind::PersistentVolume,
+            metadata(cache, None, &self.volume.name),
+            "spec",
+            spec,
+        )
     }
 
     fn build_claim(&self, cache: &Key, group: &NodeGroup) -> Child {
@@ -114,7 +135,9 @@ impl Pair {
 
 /// The kubelet starts no pod on such a volume until the node agent has made its folder.
 fn narrow(volume: &mut PersistentVolumeSpec, area: &str, folder: &str) {
-    let Some(path) = layout::host_path(volume).map(|root| format!("{root}/{area}/{folder}")) else { return };
+    let Some(path) = layout::host_path(volume).map(|root| format!("{root}/{area}/{folder}")) else {
+        return;
+    };
     if let Some(local) = &mut volume.local {
         local.path = path;
     } else if let Some(host) = &mut volume.host_path {
@@ -122,12 +145,25 @@ fn narrow(volume: &mut PersistentVolumeSpec, area: &str, folder: &str) {
     }
 }
 
-/// Takes back, as they are, the volumes and claims that have lost their owner. Only then can they be pruned.
+/// Takes back, as they are, the volumes and claims that have lost their owner. Only then can they
+/// be pruned.
 pub(super) fn adopt<S>(cache: &Key, live: &Family, plan: &mut Plan<S>) {
-    let all = cache.kind.children().iter().flat_map(|kind| live.children(*kind));
+    let all = cache
+        .kind
+        .children()
+        .iter()
+        .flat_map(|kind| live.children(*kind));
     for orphan in all.filter(|child| !child.terminating && !live.controls(&child.key)) {
-        let (Key { kind, namespace, name }, mut value) = (&orphan.key, orphan.decode::<Value>().unwrap_or_default());
+        let (
+            Key {
+                kind,
+                namespace,
+                name,
+            },
+            mut value,
+        ) = (&orphan.key, orphan.decode::<Value>().unwrap_or_default());
         let metadata = metadata(cache, kind.is_namespaced().then_some(namespace), name);
-        plan.children.push(Child::new(*kind, metadata, "spec", value["spec"].take()));
+        plan.children
+            .push(Child::new(*kind, metadata, "spec", value["spec"].take()));
     }
 }

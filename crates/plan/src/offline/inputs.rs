@@ -18,17 +18,33 @@ use crate::{Installation, Key, Object, Store, View, admit, catalog};
 
 const SERVICES: [Kind; 3] = [Kind::InferenceService, Kind::LlmService, Kind::Graph];
 /// The kinds of other projects that a plan may read.
-const REFERRED_TO: [Kind; 6] =
-    [Kind::Secret, Kind::ServiceAccount, Kind::ConfigMap, Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
+const REFERRED_TO: [Kind; 6] = [
+    Kind::Secret,
+    Kind::ServiceAccount,
+    Kind::ConfigMap,
+    Kind::Gateway,
+    Kind::HttpRoute,
+    Kind::InferencePool,
+];
 
 impl World {
     /// Admits `documents` as a cluster would. Kinds that no plan reads are passed over.
     pub fn new(documents: Vec<Document>, namespace: &str, installation: Installation) -> World {
         let (store, config) = (Store::default(), Config::default());
-        let mut world = World { store, config, installation, built_in: vec![], services: vec![], findings: vec![] };
-        let mut inputs: Vec<_> =
-            documents.into_iter().filter_map(|document| world.identify(document, namespace)).collect();
-        // Admitting a service reads the rest, and a cache its groups. Among equals the order stays, so that the last of a name wins.
+        let mut world = World {
+            store,
+            config,
+            installation,
+            built_in: vec![],
+            services: vec![],
+            findings: vec![],
+        };
+        let mut inputs: Vec<_> = documents
+            .into_iter()
+            .filter_map(|document| world.identify(document, namespace))
+            .collect();
+        // Admitting a service reads the rest, and a cache its groups. Among equals the order stays,
+        // so that the last of a name wins.
         inputs.sort_by_key(|(key, _)| {
             (
                 SERVICES.contains(&key.kind),
@@ -37,8 +53,11 @@ impl World {
                 key.kind != Kind::NodeGroup,
             )
         });
-        let services = inputs.split_off(inputs.partition_point(|(key, _)| !SERVICES.contains(&key.kind)));
-        inputs.into_iter().for_each(|(key, document)| world.add(&key, document));
+        let services =
+            inputs.split_off(inputs.partition_point(|(key, _)| !SERVICES.contains(&key.kind)));
+        inputs
+            .into_iter()
+            .for_each(|(key, document)| world.add(&key, document));
         for (kind, mut entry) in catalog::all(&world.installation.clone()) {
             // A cluster fills in the same defaults when the operator adds the catalogue.
             let defaulted = admit::default(kind, &mut entry, &View::new(&world));
@@ -48,13 +67,18 @@ impl World {
                 world.store.insert(Arc::new(object));
             }
         }
-        services.into_iter().for_each(|(key, document)| world.add(&key, document));
+        services
+            .into_iter()
+            .for_each(|(key, document)| world.add(&key, document));
         world
     }
 
     fn identify(&mut self, mut document: Document, namespace: &str) -> Option<(Key, Document)> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (api_version, kind_name) = (text(&document.value["apiVersion"]), text(&document.value["kind"]));
+        let (api_version, kind_name) = (
+            text(&document.value["apiVersion"]),
+            text(&document.value["kind"]),
+        );
         let name = text(&document.value["metadata"]["name"]);
         let mut report = |field: &str, message: String| {
             let subject = format!("{kind_name} {name}").trim_end().to_owned();
@@ -65,8 +89,12 @@ impl World {
                 field: Path::of(field).error(message),
             });
         };
-        let converted = Kind::OURS.iter().copied().find(|kind| kind.is_converted() && kind.name() == kind_name);
-        let Some(kind) = Kind::find(&api_version, &kind_name).or(converted.filter(|_| api_version == OLD_API_VERSION))
+        let converted = Kind::OURS
+            .iter()
+            .copied()
+            .find(|kind| kind.is_converted() && kind.name() == kind_name);
+        let Some(kind) = Kind::find(&api_version, &kind_name)
+            .or(converted.filter(|_| api_version == OLD_API_VERSION))
         else {
             let meant = nearest(&kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
@@ -77,7 +105,9 @@ impl World {
                 Some(kind) if api_version.starts_with(Kind::GROUP) => {
                     report("kind", format!("unknown kind; did you mean `{kind}`?"))
                 }
-                None if api_version.split('/').next() == Some(Kind::GROUP) => report("kind", "unknown kind".to_owned()),
+                None if api_version.split('/').next() == Some(Kind::GROUP) => {
+                    report("kind", "unknown kind".to_owned())
+                }
                 _ => {}
             }
             return None;
@@ -94,26 +124,35 @@ impl World {
             _ => namespace,
         };
         let metadata = &mut document.value["metadata"];
-        if kind.is_namespaced() && (metadata["namespace"].is_null() || metadata["namespace"] == "") {
+        if kind.is_namespaced() && (metadata["namespace"].is_null() || metadata["namespace"] == "")
+        {
             metadata["namespace"] = json!(namespace);
         }
-        Some((Key::new(kind, &text(&metadata["namespace"]), &name), document))
+        Some((
+            Key::new(kind, &text(&metadata["namespace"]), &name),
+            document,
+        ))
     }
 
     fn add(&mut self, key: &Key, Document { mut value, origin }: Document) {
         // A status from another version of KServe is no fault of the manifest.
         if let Some(fields) = value.as_object_mut() {
-            let is_kept = |status| key.kind == Kind::InferenceService && Status::deserialize(status).is_ok();
+            let is_kept =
+                |status| key.kind == Kind::InferenceService && Status::deserialize(status).is_ok();
             if !fields.get("status").is_some_and(is_kept) {
                 fields.remove("status");
             }
         }
         let view = View::new(self);
-        let mut findings =
-            match upgrade(key.kind, &mut value).and_then(|()| admit::default(key.kind, &mut value, &view)) {
-                Ok(()) => admit::validate(key.kind, &value, None, &view),
-                Err(errors) => admit::Findings { errors, warnings: Vec::new() },
-            };
+        let mut findings = match upgrade(key.kind, &mut value)
+            .and_then(|()| admit::default(key.kind, &mut value, &view))
+        {
+            Ok(()) => admit::validate(key.kind, &value, None, &view),
+            Err(errors) => admit::Findings {
+                errors,
+                warnings: Vec::new(),
+            },
+        };
         if key.kind == Kind::Secret {
             fold_string_data(&mut value);
         } else if key.kind == Kind::ConfigMap && key.name == config::NAME {
@@ -123,10 +162,16 @@ impl World {
             let object = Arc::new(Object::new(key.kind, value));
             if SERVICES.contains(&key.kind) {
                 if self.store.get(key).is_some() {
-                    findings.warn(&Path::of("metadata.name"), "replaces an earlier service of this name");
+                    findings.warn(
+                        &Path::of("metadata.name"),
+                        "replaces an earlier service of this name",
+                    );
                     self.services.retain(|earlier| earlier.key != *key);
                 }
-                self.services.push(Input { key: key.clone(), origin: origin.clone() });
+                self.services.push(Input {
+                    key: key.clone(),
+                    origin: origin.clone(),
+                });
             }
             self.store.insert(object);
         }
@@ -145,12 +190,17 @@ impl World {
 
     fn configure(&mut self, key: &Key, data: &Value, findings: &mut admit::Findings) {
         let Ok(data) = serde_json::from_value::<Option<StringMap>>(data.clone()) else {
-            return findings.refuse(&Path::of("data"), "every value must be a string that holds JSON");
+            return findings.refuse(
+                &Path::of("data"),
+                "every value must be a string that holds JSON",
+            );
         };
         let (config, errors) = Config::read(&data.unwrap_or_default());
-        findings.errors.extend(
-            errors.into_iter().map(|error| Path::of("data").key(error.key).error(error.cause.unwrap_or_default())),
-        );
+        findings.errors.extend(errors.into_iter().map(|error| {
+            Path::of("data")
+                .key(error.key)
+                .error(error.cause.unwrap_or_default())
+        }));
         self.config = config;
         self.installation.namespace.clone_from(&key.namespace);
     }
@@ -159,7 +209,9 @@ impl World {
 /// Checks an object of an older version against that version's schema, and converts it.
 fn upgrade(kind: Kind, object: &mut Value) -> Result<(), Vec<FieldError>> {
     let is_old = object["apiVersion"] != kind.api_version();
-    let Some(schema) = is_old.then(|| Schema::of_old_version(kind)).flatten() else { return Ok(()) };
+    let Some(schema) = is_old.then(|| Schema::of_old_version(kind)).flatten() else {
+        return Ok(());
+    };
     match schema.conform(object) {
         errors if errors.is_empty() => {
             convert(object, kind.api_version()).map_err(|cause| vec![Path::default().error(cause)])
@@ -169,14 +221,22 @@ fn upgrade(kind: Kind, object: &mut Value) -> Result<(), Vec<FieldError>> {
 }
 
 fn fold_string_data(secret: &mut Value) {
-    let Some(Value::Object(entries)) = secret.as_object_mut().and_then(|fields| fields.remove("stringData")) else {
+    let Some(Value::Object(entries)) = secret
+        .as_object_mut()
+        .and_then(|fields| fields.remove("stringData"))
+    else {
         return;
     };
     if !secret["data"].is_object() {
         secret["data"] = json!({});
     }
     for (key, value) in entries {
-        secret["data"][key] =
-            json!(BASE64_STANDARD.encode(value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        secret["data"][key] = json!(
+            BASE64_STANDARD.encode(
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned)
+            )
+        );
     }
 }

@@ -10,9 +10,12 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
-use crate::{Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge};
+use crate::{
+    Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge,
+};
 
-/// Enough for what is referred to, then workloads, then routes, then the groups that follow from those.
+/// Enough for what is referred to, then workloads, then routes, then the groups that follow from
+/// those.
 const ROUNDS: usize = 5;
 /// What a service may refer to that is taken to exist.
 const ASSUMED: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
@@ -20,15 +23,24 @@ const ASSUMED: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool]
 impl World {
     /// Each service, with what it settles on.
     pub fn render(&self) -> Vec<(&Input, Result<Rendered, Failure>)> {
-        let mut future = Future { world: self, store: self.store.clone() };
+        let mut future = Future {
+            world: self,
+            store: self.store.clone(),
+        };
         for object in ASSUMED.iter().flat_map(|kind| self.store.all(*kind)) {
             future.settle(object.key.kind, object.decode().unwrap_or_default());
         }
-        let mut round = || self.services.iter().map(|input| (input, future.plan(&input.key))).collect();
+        let mut round = || {
+            self.services
+                .iter()
+                .map(|input| (input, future.plan(&input.key)))
+                .collect()
+        };
         (1..ROUNDS).fold(round(), |_, _| round())
     }
 
-    /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label tells them apart.
+    /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label
+    /// tells them apart.
     pub fn pods(&self, rendered: &Rendered) -> Result<Vec<Pod>, Failure> {
         const TEMPLATES: [(&str, &str); 3] = [
             ("/spec/template", ""),
@@ -37,9 +49,13 @@ impl World {
         ];
         let mut pods = Vec::new();
         for Child { key, body, .. } in &rendered.children {
-            for (template, suffix) in TEMPLATES.iter().filter_map(|(at, suffix)| Some((body.pointer(at)?, suffix))) {
-                let mut pod: Pod = serde_json::from_value(template.clone())
-                    .map_err(|error| Failure::invalid(format!("the pod template of {key} is malformed: {error}")))?;
+            for (template, suffix) in TEMPLATES
+                .iter()
+                .filter_map(|(at, suffix)| Some((body.pointer(at)?, suffix)))
+            {
+                let mut pod: Pod = serde_json::from_value(template.clone()).map_err(|error| {
+                    Failure::invalid(format!("the pod template of {key} is malformed: {error}"))
+                })?;
                 pod.metadata.namespace = Some(key.namespace.clone());
                 inject::inject(&mut pod, &key.namespace, &View::new(self))?;
                 pod.metadata.name = Some(format!("{}{suffix}", key.name));
@@ -58,16 +74,25 @@ struct Future<'a> {
 
 impl Future<'_> {
     fn plan(&mut self, key: &Key) -> Result<Rendered, Failure> {
-        let mut service: Value = self.store.get(key).map_or(Ok(Value::Null), |service| service.decode())?;
+        let mut service: Value = self
+            .store
+            .get(key)
+            .map_or(Ok(Value::Null), |service| service.decode())?;
         let uid = format!("{}/{key}", key.namespace);
         service["metadata"]["uid"] = json!(uid);
-        service["metadata"]["generation"] = json!(service["metadata"]["generation"].as_i64().unwrap_or(1));
+        service["metadata"]["generation"] =
+            json!(service["metadata"]["generation"].as_i64().unwrap_or(1));
         // With no live children to keep, `disable-auto-update` must not find the service ready.
         if let Some(status) = service.get_mut("status").and_then(Value::as_object_mut) {
             status.retain(|field, _| field != "url" && field != "conditions");
         }
         let view = View::new(self);
-        let plan = crate::plan(&Object::new(key.kind, service.clone()), &view, &Time(Default::default()), None)?;
+        let plan = crate::plan(
+            &Object::new(key.kind, service.clone()),
+            &view,
+            &Time(Default::default()),
+            None,
+        )?;
         for read in view.into_reads() {
             match read {
                 Read::Object(key) if ASSUMED.contains(&key.kind) => self.assume(&key),
@@ -76,8 +101,7 @@ impl Future<'_> {
         }
         for child in &plan.children {
             let mut live = child.body.clone();
-            live["metadata"]["ownerReferences"] =
-                json!([{"kind": key.kind.name(), "name": key.name, "uid": uid, "controller": true}]);
+            live["metadata"]["ownerReferences"] = json!([{"kind": key.kind.name(), "name": key.name, "uid": uid, "controller": true}]);
             self.settle(child.key.kind, live);
         }
         if let Some(patch) = plan.metadata {
@@ -88,8 +112,13 @@ impl Future<'_> {
         self.store.insert(service.clone());
         let mut children = plan.children;
         // It is about live pods, and differs from one build to the next.
-        for annotations in children.iter_mut().filter_map(|child| child.body.pointer_mut("/metadata/annotations")) {
-            annotations.as_object_mut().map(|all| all.remove(keys::TEMPLATE));
+        for annotations in children
+            .iter_mut()
+            .filter_map(|child| child.body.pointer_mut("/metadata/annotations"))
+        {
+            annotations
+                .as_object_mut()
+                .map(|all| all.remove(keys::TEMPLATE));
         }
         plan.failure.map_or(Ok(Rendered { service, children }), Err)
     }
@@ -98,18 +127,22 @@ impl Future<'_> {
         if self.store.get(key).is_none() {
             let (namespace, name) = View::new(self.world).config::<config::Ingress>().gateway();
             let spec = json!({"parentRefs": [{"namespace": namespace, "name": name}]});
-            self.settle(key.kind, json!({"metadata": {"namespace": key.namespace, "name": key.name}, "spec": spec}));
+            self.settle(
+                key.kind,
+                json!({"metadata": {"namespace": key.namespace, "name": key.name}, "spec": spec}),
+            );
         }
     }
 
     /// Stores an object with what its own controller would report in the end.
     fn settle(&mut self, kind: Kind, mut object: Value) {
         let holds = |name: &str| json!({"type": name, "status": "True"});
-        let accepted =
-            |parent: &Value| json!({"parentRef": parent, "conditions": [holds("Accepted"), holds("ResolvedRefs")]});
+        let accepted = |parent: &Value| json!({"parentRef": parent, "conditions": [holds("Accepted"), holds("ResolvedRefs")]});
         object["status"] = match kind {
             Kind::Deployment => json!({"availableReplicas": 1, "conditions": [holds("Available")]}),
-            Kind::LeaderWorkerSet => json!({"readyReplicas": 1, "conditions": [holds("Available")]}),
+            Kind::LeaderWorkerSet => {
+                json!({"readyReplicas": 1, "conditions": [holds("Available")]})
+            }
             Kind::Gateway => json!({"conditions": [holds("Programmed")]}),
             Kind::HttpRoute => {
                 json!({"parents": Vec::from_iter(each(&object["spec"]["parentRefs"]).map(accepted))})
@@ -133,7 +166,9 @@ impl Future<'_> {
             _ if metadata["labels"][keys::KNATIVE_VISIBILITY_LABEL] == "cluster-local" => {
                 format!("svc.{}", view.installation().cluster_domain)
             }
-            public => public.unwrap_or_else(|| view.config::<config::Ingress>().ingress_domain.clone()),
+            public => {
+                public.unwrap_or_else(|| view.config::<config::Ingress>().ingress_domain.clone())
+            }
         };
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
         format!("http://{}.{}.{domain}", text("name"), text("namespace"))

@@ -1,4 +1,5 @@
-//! Whether a live pod template is a planned one, but for what the API server and Knative have filled in.
+//! Whether a live pod template is a planned one, but for what the API server and Knative have
+//! filled in.
 
 use salver_api::quantity::Amount;
 use serde_json::Value;
@@ -13,18 +14,29 @@ pub(super) fn is_same(live: &Value, planned: &Value) -> bool {
 fn same<'a>(parent: &str, field: &str, live: &'a Value, planned: &'a Value) -> bool {
     match (live, planned) {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
-            let names = |value: &'a Value| value.as_object().into_iter().flat_map(|fields| fields.keys());
+            let names = |value: &'a Value| {
+                value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|fields| fields.keys())
+            };
             let mut all = names(live).chain(names(planned).filter(|name| live.get(name).is_none()));
             all.all(|name| same(field, name, &live[name], &planned[name]))
         }
         (Value::Array(live), Value::Array(planned)) => {
             live.len() == planned.len()
-                && live.iter().zip(planned).all(|(live, planned)| same("", field, live, planned))
+                && live
+                    .iter()
+                    .zip(planned)
+                    .all(|(live, planned)| same("", field, live, planned))
         }
         (live, Value::Null) => is_unset(field, live) || is_default(field, live),
         (Value::Null, planned) => is_unset(field, planned),
-        (Value::String(live), Value::String(planned)) if matches!(parent, "limits" | "requests") => {
-            let canonical = |text: &str| text.parse::<Amount>().map(|amount| amount.to_string()).ok();
+        (Value::String(live), Value::String(planned))
+            if matches!(parent, "limits" | "requests") =>
+        {
+            let canonical =
+                |text: &str| text.parse::<Amount>().map(|amount| amount.to_string()).ok();
             canonical(live) == canonical(planned)
         }
         _ => live == planned,

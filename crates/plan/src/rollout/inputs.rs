@@ -1,4 +1,5 @@
-//! Digests of what users wrote. They are stored, and compared by later releases, so what goes into them never changes.
+//! Digests of what users wrote. They are stored, and compared by later releases, so what goes into
+//! them never changes.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +33,11 @@ pub(super) fn service(owner: &Value) -> String {
     };
     let mut spec = owner["spec"].clone();
     drop_counts(&mut spec, 2);
-    digest(compact(&json!([spec, written("labels"), written("annotations")])))
+    digest(compact(&json!([
+        spec,
+        written("labels"),
+        written("annotations")
+    ])))
 }
 
 /// They stand in the spec itself, in a component, or in a canary's predictor.
@@ -41,7 +46,10 @@ fn drop_counts(value: &mut Value, depth: usize) {
         Value::Array(items) => items.iter_mut().for_each(|item| drop_counts(item, depth)),
         Value::Object(fields) => {
             fields.retain(|name, _| !COUNTS.contains(&name.as_str()));
-            fields.values_mut().filter(|_| depth > 0).for_each(|field| drop_counts(field, depth - 1));
+            fields
+                .values_mut()
+                .filter(|_| depth > 0)
+                .for_each(|field| drop_counts(field, depth - 1));
         }
         _ => {}
     }

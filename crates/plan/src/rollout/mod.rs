@@ -1,7 +1,9 @@
-//! A workload keeps its live pod template until its own inputs change, whatever a newer Salver would plan.
+//! A workload keeps its live pod template until its own inputs change, whatever a newer Salver
+//! would plan.
 //!
-//! Planning is deterministic. So while the planner stays the same, a planned template changes only with one of its
-//! inputs, and no list of those is needed. Only when the planner has changed too is it asked what users wrote.
+//! Planning is deterministic. So while the planner stays the same, a planned template changes only
+//! with one of its inputs, and no list of those is needed. Only when the planner has changed too is
+//! it asked what users wrote.
 
 mod compare;
 mod inputs;
@@ -19,7 +21,8 @@ use crate::{Child, Event, Key, Plan, View, digest};
 /// A digest of the planner's source.
 const PLANNER: &str = env!("SALVER_PLANNER");
 
-/// The value of [`keys::TEMPLATE`]. Later releases read it, so a field may be added but never renamed.
+/// The value of [`keys::TEMPLATE`]. Later releases read it, so a field may be added but never
+/// renamed.
 ///
 /// The default matches no inputs, so a workload that has it gets whatever template is planned next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +62,10 @@ pub fn template_field(kind: Kind) -> Option<&'static str> {
 
 /// A live template as a plan may repeat it. The stamp of a restart stays its writer's.
 pub(crate) fn repeatable(mut template: Value) -> Value {
-    if let Some(annotations) = template.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+    if let Some(annotations) = template
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+    {
         annotations.remove(keys::RESTART_STAMP);
     }
     if let Some(metadata) = template.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -118,11 +124,21 @@ impl Rollout {
             ..Record::default()
         };
         let Some((live, field)) = live.zip(template_field(key.kind)) else {
-            return Decision { is_edited: true, record };
+            return Decision {
+                is_edited: true,
+                record,
+            };
         };
         let old = Record::of(live).or_else(|| self.adopted.get(&key.to_string()).cloned());
-        if old.as_ref().is_some_and(|old| !old.pending && old.planned == record.planned) && !self.is_adopted {
-            return Decision { is_edited: false, record };
+        if old
+            .as_ref()
+            .is_some_and(|old| !old.pending && old.planned == record.planned)
+            && !self.is_adopted
+        {
+            return Decision {
+                is_edited: false,
+                record,
+            };
         }
         let running = repeatable(live["spec"][field].clone());
         let but_for_image = digest(compact(&self.with_live_images(planned, &running)));
@@ -130,12 +146,23 @@ impl Rollout {
             _ if self.is_adopted => false,
             None => self.is_edited,
             Some(old) if old.planned == record.planned || old.planned == but_for_image => false,
-            // It has been restored, and so may have been planned before its runtime or its Secrets were.
-            Some(old) if live["metadata"]["ownerReferences"].is_null() => old.service != self.service,
-            Some(old) => old.planner == PLANNER || (&old.service, &old.sources) != (&self.service, &self.sources),
+            // It has been restored, and so may have been planned before its runtime or its Secrets
+            // were.
+            Some(old) if live["metadata"]["ownerReferences"].is_null() => {
+                old.service != self.service
+            }
+            Some(old) => {
+                old.planner == PLANNER
+                    || (&old.service, &old.sources) != (&self.service, &self.sources)
+            }
         };
         if !is_edited && !compare::is_same(&running, planned) {
-            record = Record { planned: but_for_image, pending: true, leak: leak(&running, planned), ..record };
+            record = Record {
+                planned: but_for_image,
+                pending: true,
+                leak: leak(&running, planned),
+                ..record
+            };
         }
         Decision { is_edited, record }
     }
@@ -145,10 +172,17 @@ impl Rollout {
         let mut template = planned.clone();
         for pod in ["/spec", "/leaderTemplate/spec", "/workerTemplate/spec"] {
             for list in ["initContainers", "containers"].map(|list| format!("{pod}/{list}")) {
-                let containers = template.pointer_mut(&list).and_then(Value::as_array_mut).into_iter().flatten();
-                for container in containers.filter(|container| container["image"] == self.own_image) {
+                let containers = template
+                    .pointer_mut(&list)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten();
+                for container in containers.filter(|container| container["image"] == self.own_image)
+                {
                     // Knative names a container that has no name.
-                    let is_it = |old: &&Value| container["name"].is_null() || old["name"] == container["name"];
+                    let is_it = |old: &&Value| {
+                        container["name"].is_null() || old["name"] == container["name"]
+                    };
                     if let Some(old) = live.pointer(&list).and_then(|all| each(all).find(is_it)) {
                         container["image"] = old["image"].clone();
                     }
@@ -161,12 +195,15 @@ impl Rollout {
     /// The last step of a plan. It passes over the workloads that a builder has decided on already.
     pub fn settle<S>(&self, plan: &mut Plan<S>, live: &Family) {
         for child in &mut plan.children {
-            let Some(field) = template_field(child.key.kind) else { continue };
+            let Some(field) = template_field(child.key.kind) else {
+                continue;
+            };
             if child.body["metadata"]["annotations"][keys::TEMPLATE].is_string() {
                 continue;
             }
             let running = live.child::<Value>(child.key.kind, &child.key.name);
-            let Decision { record, .. } = self.decide(&child.key, &child.body["spec"][field], running.as_ref());
+            let Decision { record, .. } =
+                self.decide(&child.key, &child.body["spec"][field], running.as_ref());
             record.put(&mut child.body);
             if let Some(mut running) = running.filter(|_| record.pending) {
                 plan.pending.push(child.clone());
@@ -176,20 +213,37 @@ impl Rollout {
                 }
             }
         }
-        let is_news =
-            |child: &&Child| live.child(child.key.kind, &child.key.name).and_then(|it| Record::of(&it)?.leak).is_none();
+        let is_news = |child: &&Child| {
+            live.child(child.key.kind, &child.key.name)
+                .and_then(|it| Record::of(&it)?.leak)
+                .is_none()
+        };
         for child in plan.pending.iter().filter(is_news) {
-            let told = |leak| format!("{}: {leak}; `salver rollout update` replaces them", child.key);
+            let told = |leak| {
+                format!(
+                    "{}: {leak}; `salver rollout update` replaces them",
+                    child.key
+                )
+            };
             let leak = Record::of(&child.body).and_then(|record| record.leak);
-            plan.notices.extend(leak.map(|leak| Event::warning("TemplateHoldsLeak", told(leak))));
+            plan.notices
+                .extend(leak.map(|leak| Event::warning("TemplateHoldsLeak", told(leak))));
         }
     }
 }
 
 fn leak(live: &Value, planned: &Value) -> Option<String> {
     let account = |template: &Value| {
-        let names = [&template["spec"]["serviceAccountName"], &template["spec"]["serviceAccount"]];
-        names.into_iter().map(text).find(|name| !name.is_empty()).unwrap_or("default").to_owned()
+        let names = [
+            &template["spec"]["serviceAccountName"],
+            &template["spec"]["serviceAccount"],
+        ];
+        names
+            .into_iter()
+            .map(text)
+            .find(|name| !name.is_empty())
+            .unwrap_or("default")
+            .to_owned()
     };
     let kept = account(live);
     (kept != account(planned))

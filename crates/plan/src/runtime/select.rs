@@ -24,8 +24,16 @@ pub(crate) struct Chosen {
 impl Chosen {
     /// Which server the runtime runs, for the few that need special care.
     pub fn server_type(&self) -> &str {
-        let declared = self.runtime.metadata.annotations.as_ref().and_then(|all| all.get(keys::SERVER_TYPE));
-        declared.map_or_else(|| self.key.name.strip_prefix("kserve-").unwrap_or_default(), String::as_str)
+        let declared = self
+            .runtime
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(keys::SERVER_TYPE));
+        declared.map_or_else(
+            || self.key.name.strip_prefix("kserve-").unwrap_or_default(),
+            String::as_str,
+        )
     }
 }
 
@@ -35,23 +43,40 @@ pub(crate) struct Need<'a> {
     pub multi_node: bool,
 }
 
-/// Keeps `current` for as long as it fits. Only that runtime is read then, so a new one wakes and moves nothing.
+/// Keeps `current` for as long as it fits. Only that runtime is read then, so a new one wakes and
+/// moves nothing.
 pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<Chosen> {
     let named = given(&need.model.runtime);
-    let load = |key: Key| view.get(&key).map(|object| Ok(Chosen { runtime: object.shared()?, key }));
+    let load = |key: Key| {
+        view.get(&key).map(|object| {
+            Ok(Chosen {
+                runtime: object.shared()?,
+                key,
+            })
+        })
+    };
     if let Some(current) = current.filter(|key| named.is_none_or(|name| name == key.name))
         && let Some(Ok(chosen)) = load(current.clone())
         && need.objection(&chosen.runtime.spec).is_none()
     {
         return Ok(chosen);
     }
-    let Some(name) = named else { return automatic(need, view) };
-    let Some(found) = SCOPES.into_iter().find_map(|kind| load(Key::new(kind, need.namespace, name))) else {
+    let Some(name) = named else {
+        return automatic(need, view);
+    };
+    let Some(found) = SCOPES
+        .into_iter()
+        .find_map(|kind| load(Key::new(kind, need.namespace, name)))
+    else {
         let message = format!(
-            "there is no ServingRuntime {name:?} in namespace {}, and no ClusterServingRuntime of that name",
+            "there is no ServingRuntime {name:?} in namespace {}, and no ClusterServingRuntime of \
+             that name",
             need.namespace
         );
-        return Err(Failure::of_model(FailureReason::RuntimeNotRecognized, message));
+        return Err(Failure::of_model(
+            FailureReason::RuntimeNotRecognized,
+            message,
+        ));
     };
     let chosen: Chosen = found?;
     match need.objection(&chosen.runtime.spec) {
@@ -62,34 +87,70 @@ pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<
             } else {
                 FailureReason::NoSupportingRuntime
             };
-            Err(Failure::of_model(reason, format!("{} {objection}", chosen.key)))
+            Err(Failure::of_model(
+                reason,
+                format!("{} {objection}", chosen.key),
+            ))
         }
     }
 }
 
 fn automatic(need: &Need, view: &View) -> Result<Chosen> {
-    let objects = SCOPES.into_iter().flat_map(|kind| view.list(kind, need.namespace));
-    let all: Vec<_> =
-        objects.filter_map(|object| Some(Chosen { runtime: object.shared().ok()?, key: object.key.clone() })).collect();
+    let objects = SCOPES
+        .into_iter()
+        .flat_map(|kind| view.list(kind, need.namespace));
+    let all: Vec<_> = objects
+        .filter_map(|object| {
+            Some(Chosen {
+                runtime: object.shared().ok()?,
+                key: object.key.clone(),
+            })
+        })
+        .collect();
     let format = &need.model.model_format.name;
-    let listed = |chosen: &Chosen| chosen.runtime.spec.formats().iter().find(|listed| listed.name == *format).cloned();
+    let listed = |chosen: &Chosen| {
+        chosen
+            .runtime
+            .spec
+            .formats()
+            .iter()
+            .find(|listed| listed.name == *format)
+            .cloned()
+    };
     let rank = |chosen: &&Chosen| {
         let spoken = chosen.runtime.spec.protocols();
         (
             chosen.key.kind != Kind::ServingRuntime,
             Reverse(listed(chosen).and_then(|listed| listed.priority)),
-            PROTOCOLS.iter().position(|protocol| spoken.iter().any(|s| s == protocol)).unwrap_or(PROTOCOLS.len()),
+            PROTOCOLS
+                .iter()
+                .position(|protocol| spoken.iter().any(|s| s == protocol))
+                .unwrap_or(PROTOCOLS.len()),
             Reverse(chosen.runtime.metadata.creation_timestamp.clone()),
             chosen.key.name.clone(),
         )
     };
-    if let Some(best) = all.iter().filter(|chosen| need.objection(&chosen.runtime.spec).is_none()).min_by_key(rank) {
+    if let Some(best) = all
+        .iter()
+        .filter(|chosen| need.objection(&chosen.runtime.spec).is_none())
+        .min_by_key(rank)
+    {
         return Ok(best.clone());
     }
     let candidates = all.iter().filter(|chosen| listed(chosen).is_some());
-    let objections: Vec<_> =
-        candidates.filter_map(|c| Some(format!("{} {}", c.key.name, need.objection(&c.runtime.spec)?))).collect();
-    let known = all.iter().flat_map(|chosen| chosen.runtime.spec.formats()).map(|listed| listed.name.as_str());
+    let objections: Vec<_> = candidates
+        .filter_map(|c| {
+            Some(format!(
+                "{} {}",
+                c.key.name,
+                need.objection(&c.runtime.spec)?
+            ))
+        })
+        .collect();
+    let known = all
+        .iter()
+        .flat_map(|chosen| chosen.runtime.spec.formats())
+        .map(|listed| listed.name.as_str());
     let detail = match nearest(format, known) {
         _ if !objections.is_empty() => format!(": {}", objections.join("; ")),
         Some(meant) => format!("; did you mean {meant:?}?"),
@@ -107,7 +168,8 @@ impl Need<'_> {
         let is_automatic = given(&self.model.runtime).is_none();
         let wanted = &self.model.model_format;
         let matches = |listed: &&SupportedFormat| {
-            listed.name == wanted.name && (wanted.version.is_none() || listed.version == wanted.version)
+            listed.name == wanted.name
+                && (wanted.version.is_none() || listed.version == wanted.version)
         };
         let mut formats = runtime.formats().iter().filter(matches).peekable();
         let protocol = given(&self.model.server.protocol_version).or(is_automatic.then_some("v1"));
@@ -115,10 +177,22 @@ impl Need<'_> {
         Some(if runtime.is_disabled() {
             "is disabled".to_owned()
         } else if formats.peek().is_none() {
-            let version = wanted.version.as_ref().map(|version| format!(" version {version:?}")).unwrap_or_default();
-            format!("does not support the model format {:?}{version}", wanted.name)
-        } else if let Some(protocol) = protocol.filter(|p| !spoken.is_empty() && !spoken.iter().any(|s| s == p)) {
-            format!("does not speak {protocol} (set protocolVersion to {})", spoken.join(" or "))
+            let version = wanted
+                .version
+                .as_ref()
+                .map(|version| format!(" version {version:?}"))
+                .unwrap_or_default();
+            format!(
+                "does not support the model format {:?}{version}",
+                wanted.name
+            )
+        } else if let Some(protocol) =
+            protocol.filter(|p| !spoken.is_empty() && !spoken.iter().any(|s| s == p))
+        {
+            format!(
+                "does not speak {protocol} (set protocolVersion to {})",
+                spoken.join(" or ")
+            )
         } else if self.multi_node && runtime.worker_spec.is_none() {
             "has no workerSpec, which a multi-node service needs".to_owned()
         } else if !is_automatic {

@@ -13,7 +13,8 @@ use crate::gateway::Front;
 use crate::rollout::Rollout;
 use crate::{Child, Failure, Result, View};
 
-/// A Deployment with its Service and scaler, or a Knative Service, that has the name, labels and annotations of `metadata`.
+/// A Deployment with its Service and scaler, or a Knative Service, that has the name, labels and
+/// annotations of `metadata`.
 pub(crate) struct Plain {
     pub owner: Kind,
     pub metadata: ObjectMeta,
@@ -25,10 +26,23 @@ pub(crate) struct Plain {
 
 impl Plain {
     pub fn build(self, rollout: &Rollout, front: &mut Front, view: &View) -> Result<Vec<Child>> {
-        let Plain { owner, metadata, mode, pod, scaling } = self;
+        let Plain {
+            owner,
+            metadata,
+            mode,
+            pod,
+            scaling,
+        } = self;
         let live = Family::of(owner, &metadata, view);
-        let stand_in = InferenceService { metadata, ..InferenceService::default() };
-        let mut cx = Context { live, mode, ..Context::new(&stand_in, rollout.clone(), view) };
+        let stand_in = InferenceService {
+            metadata,
+            ..InferenceService::default()
+        };
+        let mut cx = Context {
+            live,
+            mode,
+            ..Context::new(&stand_in, rollout.clone(), view)
+        };
         if mode == Mode::Knative {
             require_knative(view)?;
             resolve::drop_refused_initial_scale(&mut cx)?;
@@ -47,19 +61,35 @@ impl Plain {
         };
         let mut wanted = Wanted::default();
         front.route = Route::default();
-        build::workload(&cx, &workload, &[], front, &mut Report::new(&cx), &mut wanted)?;
+        build::workload(
+            &cx,
+            &workload,
+            &[],
+            front,
+            &mut Report::new(&cx),
+            &mut wanted,
+        )?;
         Ok(wanted.children)
     }
 }
 
 pub(super) fn require_knative(view: &View) -> Result<()> {
-    let message = "Knative mode needs Knative Serving, which this cluster lacks; install it, or use Standard mode";
-    if view.serves(Kind::KnativeService) { Ok(()) } else { Err(Failure::new(context::KNATIVE_MISSING, message)) }
+    let message = "Knative mode needs Knative Serving, which this cluster lacks; install it, or \
+                   use Standard mode";
+    if view.serves(Kind::KnativeService) {
+        Ok(())
+    } else {
+        Err(Failure::new(context::KNATIVE_MISSING, message))
+    }
 }
 
 /// The host that the configuration gives the object with this metadata.
 pub(crate) fn host(metadata: &ObjectMeta, view: &View) -> Result<String> {
-    route::host(metadata.name.as_deref().unwrap_or_default(), metadata, view.config())
+    route::host(
+        metadata.name.as_deref().unwrap_or_default(),
+        metadata,
+        view.config(),
+    )
 }
 
 pub(crate) fn check_scaler(class: Option<&str>) -> Result<(), String> {

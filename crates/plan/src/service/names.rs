@@ -22,8 +22,8 @@ pub fn workers(service: &str) -> String {
     format!("{service}-predictor-worker")
 }
 
-/// A multi-node service's headless Service, where `group` is `head` or `workers`. Each generation has its own, so that
-/// old and new pods never join one cluster.
+/// A multi-node service's headless Service, where `group` is `head` or `workers`. Each generation
+/// has its own, so that old and new pods never join one cluster.
 pub fn headless(service: &str, variant: Option<&str>, group: &str, generation: i64) -> String {
     match variant {
         Some(variant) => format!("{service}-{variant}-{group}-{generation}"),
@@ -37,7 +37,9 @@ pub fn model_config(service: &str) -> String {
 
 fn is_part(text: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(is_edge) && text.ends_with(is_edge) && text.chars().all(|c| is_edge(c) || c == '-')
+    text.starts_with(is_edge)
+        && text.ends_with(is_edge)
+        && text.chars().all(|c| is_edge(c) || c == '-')
 }
 
 pub fn is_service_name(name: &str) -> bool {
@@ -52,5 +54,7 @@ pub fn is_label_value(value: &str) -> bool {
     let is_inner = |c: char| "-_.".contains(c);
     value.len() <= MAX_LABEL
         && value.trim_matches(is_inner) == value
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_inner(c))
+        && value
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || is_inner(c))
 }

@@ -11,19 +11,41 @@ const SCHEMES: [&str; 4] = ["s3://", "gs://", "https://", "http://"];
 
 pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, findings: &mut Findings) {
     let name = model.metadata.name.as_deref().unwrap_or_default();
-    if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-        findings.refuse(&Path::of("metadata.name"), "may hold only letters, digits, `-` and `_`");
+    if !name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    {
+        findings.refuse(
+            &Path::of("metadata.name"),
+            "may hold only letters, digits, `-` and `_`",
+        );
     }
-    let (parent, spec, path) = (&model.spec.inference_service, &model.spec.model, Path::of("spec.model"));
+    let (parent, spec, path) = (
+        &model.spec.inference_service,
+        &model.spec.model,
+        Path::of("spec.model"),
+    );
     if !is_service_name(parent) || parent.len() > MAX_LABEL {
-        findings.refuse(&Path::of("spec.inferenceService"), "is not the name of an InferenceService");
+        findings.refuse(
+            &Path::of("spec.inferenceService"),
+            "is not the name of an InferenceService",
+        );
     }
-    if !SCHEMES.iter().any(|scheme| spec.storage_uri.starts_with(scheme)) {
-        findings.refuse(&path.key("storageUri"), format!("must start with one of {}", SCHEMES.join(", ")));
+    if !SCHEMES
+        .iter()
+        .any(|scheme| spec.storage_uri.starts_with(scheme))
+    {
+        findings.refuse(
+            &path.key("storageUri"),
+            format!("must start with one of {}", SCHEMES.join(", ")),
+        );
     }
     findings.check_amount(&path.key("memory"), &spec.memory);
     let before = old.map(|old| Amount::of(&old.spec.model.memory));
     if let Some(before) = before.filter(|before| before.ceil() != Amount::of(&spec.memory).ceil()) {
-        findings.refuse(&path.key("memory"), format!("cannot be changed from {before}; make a new TrainedModel"));
+        findings.refuse(
+            &path.key("memory"),
+            format!("cannot be changed from {before}; make a new TrainedModel"),
+        );
     }
 }

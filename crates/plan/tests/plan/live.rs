@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 /// One of the v1alpha1 kinds. The last two arguments are the insides of a flow mapping.
 pub fn alpha(kind: &str, metadata: &str, spec: &str) -> String {
     format!(
-        "---\n{{apiVersion: serving.kserve.io/v1alpha1, kind: {kind}, metadata: {{{metadata}}}, spec: {{{spec}}}}}\n"
+        "---\n{{apiVersion: serving.kserve.io/v1alpha1, kind: {kind}, metadata: {{{metadata}}}, \
+         spec: {{{spec}}}}}\n"
     )
 }
 
@@ -27,14 +28,21 @@ pub struct Live {
 }
 
 fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
-    manifest::read("test.yaml", manifests.as_bytes()).unwrap().into_iter().map(|document| {
-        let mut value = document.value;
-        let kind = Kind::find(value["apiVersion"].as_str().unwrap(), value["kind"].as_str().unwrap()).unwrap();
-        if kind.is_namespaced() && value["metadata"]["namespace"].is_null() {
-            value["metadata"]["namespace"] = json!("default");
-        }
-        (kind, value)
-    })
+    manifest::read("test.yaml", manifests.as_bytes())
+        .unwrap()
+        .into_iter()
+        .map(|document| {
+            let mut value = document.value;
+            let kind = Kind::find(
+                value["apiVersion"].as_str().unwrap(),
+                value["kind"].as_str().unwrap(),
+            )
+            .unwrap();
+            if kind.is_namespaced() && value["metadata"]["namespace"].is_null() {
+                value["metadata"]["namespace"] = json!("default");
+            }
+            (kind, value)
+        })
 }
 
 pub fn key(kind: Kind, name: &str) -> Key {
@@ -59,13 +67,20 @@ impl Live {
 
     fn put(&mut self, kind: Kind, mut value: Value) {
         let metadata = &mut value["metadata"];
-        metadata["uid"] = json!(format!("{kind} {} {}", metadata["namespace"], metadata["name"]));
+        metadata["uid"] = json!(format!(
+            "{kind} {} {}",
+            metadata["namespace"], metadata["name"]
+        ));
         self.store.insert(Arc::new(Object::new(kind, value)));
     }
 
     #[track_caller]
     pub fn get(&self, key: &Key) -> Value {
-        self.store.get(key).unwrap_or_else(|| panic!("there is no {key}")).decode().unwrap()
+        self.store
+            .get(key)
+            .unwrap_or_else(|| panic!("there is no {key}"))
+            .decode()
+            .unwrap()
     }
 
     pub fn patch(&mut self, key: &Key, patch: Value) {
@@ -94,17 +109,29 @@ impl Live {
         let (plan, mut owner) = (self.plan(key).unwrap(), self.get(key));
         for child in &plan.children {
             let mut body = child.body.clone();
-            body["status"] = self.store.get(&child.key).map_or(Value::Null, |_| self.get(&child.key)["status"].take());
-            body.as_object_mut().unwrap().retain(|_, field| !field.is_null());
+            body["status"] = self
+                .store
+                .get(&child.key)
+                .map_or(Value::Null, |_| self.get(&child.key)["status"].take());
+            body.as_object_mut()
+                .unwrap()
+                .retain(|_, field| !field.is_null());
             if key.can_own(&child.key) {
                 body["metadata"]["ownerReferences"] = json!([{"apiVersion": "", "kind": "", "name": "", "uid": owner["metadata"]["uid"], "controller": true}]);
             }
             self.put(child.key.kind, body);
         }
-        merge::strategic(&mut owner["metadata"], plan.metadata.clone().unwrap_or(json!({})));
+        merge::strategic(
+            &mut owner["metadata"],
+            plan.metadata.clone().unwrap_or(json!({})),
+        );
         for field in ["labels", "annotations"] {
-            let entries = owner["metadata"].get_mut(field).and_then(Value::as_object_mut);
-            entries.into_iter().for_each(|all| all.retain(|_, value| !value.is_null()));
+            let entries = owner["metadata"]
+                .get_mut(field)
+                .and_then(Value::as_object_mut);
+            entries
+                .into_iter()
+                .for_each(|all| all.retain(|_, value| !value.is_null()));
         }
         owner["status"] = plan.status.clone().unwrap_or(owner["status"].take());
         self.put(key.kind, owner);
@@ -114,8 +141,15 @@ impl Live {
     /// Why admission would refuse this manifest, as an update if the object exists.
     pub fn refusal(&self, manifest: &str) -> String {
         let (kind, value) = read(manifest).next().unwrap();
-        let old = self.store.get(&Object::new(kind, value.clone()).key).map(|old| old.decode().unwrap());
-        admit::validate(kind, &value, old.as_ref(), &View::new(self)).errors.iter().map(ToString::to_string).collect()
+        let old = self
+            .store
+            .get(&Object::new(kind, value.clone()).key)
+            .map(|old| old.decode().unwrap());
+        admit::validate(kind, &value, old.as_ref(), &View::new(self))
+            .errors
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 }
 

@@ -28,7 +28,8 @@ const CONTAINER: &str = "/spec/template/spec/containers/0";
 /// An InferenceService. Both arguments are the insides of a flow mapping.
 fn service(metadata: &str, spec: &str) -> String {
     format!(
-        "---\n{{apiVersion: serving.kserve.io/v1beta1, kind: InferenceService, metadata: {{{metadata}}}, spec: {{{spec}}}}}\n"
+        "---\n{{apiVersion: serving.kserve.io/v1beta1, kind: InferenceService, metadata: \
+         {{{metadata}}}, spec: {{{spec}}}}}\n"
     )
 }
 
@@ -38,7 +39,8 @@ fn iris(predictor: &str) -> String {
 
 fn runtime(name: &str, spec: &str) -> String {
     format!(
-        "---\n{{apiVersion: serving.kserve.io/v1alpha1, kind: ServingRuntime, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n"
+        "---\n{{apiVersion: serving.kserve.io/v1alpha1, kind: ServingRuntime, metadata: {{name: \
+         {name}}}, spec: {{{spec}}}}}\n"
     )
 }
 
@@ -51,12 +53,21 @@ fn config(key: &str, value: Value) -> String {
 }
 
 fn world(manifests: &str) -> World {
-    World::new(manifest::read("test.yaml", manifests.as_bytes()).unwrap(), "default", Installation::default())
+    World::new(
+        manifest::read("test.yaml", manifests.as_bytes()).unwrap(),
+        "default",
+        Installation::default(),
+    )
 }
 
 fn findings(manifests: &str, are_errors: bool) -> String {
-    let findings = world(manifests).findings.into_iter().filter(|finding| finding.is_error == are_errors);
-    findings.map(|finding| format!("{}\n", finding.field)).collect()
+    let findings = world(manifests)
+        .findings
+        .into_iter()
+        .filter(|finding| finding.is_error == are_errors);
+    findings
+        .map(|finding| format!("{}\n", finding.field))
+        .collect()
 }
 
 /// The first service's children and pods, and its status.
@@ -67,8 +78,14 @@ impl Objects {
     #[track_caller]
     fn at(&self, object: &str, pointer: &str) -> &Value {
         let (kind, name) = object.split_once('/').unwrap();
-        let found = self.0.iter().find(|found| found["kind"] == kind && found["metadata"]["name"] == name);
-        found.unwrap_or_else(|| panic!("there is no {object}")).pointer(pointer).unwrap_or(&Value::Null)
+        let found = self
+            .0
+            .iter()
+            .find(|found| found["kind"] == kind && found["metadata"]["name"] == name);
+        found
+            .unwrap_or_else(|| panic!("there is no {object}"))
+            .pointer(pointer)
+            .unwrap_or(&Value::Null)
     }
 }
 
@@ -78,10 +95,21 @@ fn try_render(manifests: &str) -> Result<Objects, String> {
     if let Some(finding) = world.findings.iter().find(|finding| finding.is_error) {
         return Err(finding.field.to_string());
     }
-    let rendered = world.render().remove(0).1.map_err(|failure| failure.message)?;
+    let rendered = world
+        .render()
+        .remove(0)
+        .1
+        .map_err(|failure| failure.message)?;
     let pods = world.pods(&rendered).map_err(|failure| failure.message)?;
-    let objects = rendered.children.into_iter().map(|child| child.body).chain(pods.iter().map(|pod| json!(pod)));
-    Ok(Objects(objects.collect(), rendered.service.decode::<Value>().unwrap()["status"].take()))
+    let objects = rendered
+        .children
+        .into_iter()
+        .map(|child| child.body)
+        .chain(pods.iter().map(|pod| json!(pod)));
+    Ok(Objects(
+        objects.collect(),
+        rendered.service.decode::<Value>().unwrap()["status"].take(),
+    ))
 }
 
 #[track_caller]
@@ -97,5 +125,9 @@ fn assert_fails(manifests: &str, cause: &str) {
 
 /// One field of each item of a list.
 fn each<'a>(list: &'a Value, pointer: &str) -> Vec<&'a Value> {
-    list.as_array().unwrap().iter().map(|item| item.pointer(pointer).unwrap_or(&Value::Null)).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item.pointer(pointer).unwrap_or(&Value::Null))
+        .collect()
 }

@@ -11,7 +11,12 @@ use salver_plan::merge;
 use super::*;
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// A container whose lists hold some of a few keys, in any order.
@@ -42,7 +47,14 @@ fn pod(mark: &'static str) -> impl Strategy<Value = Value> {
 fn kubectl_patch(base: &Value, patch: &Value) -> Option<Value> {
     let mut command = Command::new("kubectl");
     command
-        .args(["patch", "--local", "-f-", "-ojson", "--patch", &patch.to_string()])
+        .args([
+            "patch",
+            "--local",
+            "-f-",
+            "-ojson",
+            "--patch",
+            &patch.to_string(),
+        ])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped());
     let Ok(mut kubectl) = command.spawn() else {
@@ -50,7 +62,11 @@ fn kubectl_patch(base: &Value, patch: &Value) -> Option<Value> {
         eprintln!("left out: kubectl is missing");
         return None;
     };
-    kubectl.stdin.take()?.write_all(base.to_string().as_bytes()).unwrap();
+    kubectl
+        .stdin
+        .take()?
+        .write_all(base.to_string().as_bytes())
+        .unwrap();
     Some(serde_json::from_slice(&kubectl.wait_with_output().unwrap().stdout).unwrap())
 }
 

@@ -1,4 +1,5 @@
-//! Restores that need what no test cluster has: Knative's revisions, and the nodes of a multi-node service.
+//! Restores that need what no test cluster has: Knative's revisions, and the nodes of a multi-node
+//! service.
 
 use salver_api::{Kind, keys};
 use salver_plan::Key;
@@ -17,12 +18,17 @@ fn exported(live: &Live, key: &Key) -> String {
 #[test]
 fn a_knative_canary_that_was_rolled_back_starts_again_from_its_stable_revision() {
     let metadata = "name: m, annotations: {serving.kserve.io/deploymentMode: Knative}";
-    let mut live = Live::new(&service(metadata, "predictor: {containers: [{name: kserve-container, image: one}]}"));
-    let (service, knative) = (key(Kind::InferenceService, "m"), key(Kind::KnativeService, "m-predictor"));
+    let mut live = Live::new(&service(
+        metadata,
+        "predictor: {containers: [{name: kserve-container, image: one}]}",
+    ));
+    let (service, knative) = (
+        key(Kind::InferenceService, "m"),
+        key(Kind::KnativeService, "m-predictor"),
+    );
     let roll_out = |live: &mut Live, revision: &str| {
         let traffic = json!([{"revisionName": revision, "latestRevision": true, "percent": 100}]);
-        let status =
-            json!({"latestCreatedRevisionName": revision, "latestReadyRevisionName": revision, "traffic": traffic});
+        let status = json!({"latestCreatedRevisionName": revision, "latestReadyRevisionName": revision, "traffic": traffic});
         live.patch(&knative, json!({"status": status}));
     };
     let planned = |live: &mut Live| {
@@ -42,10 +48,18 @@ fn a_knative_canary_that_was_rolled_back_starts_again_from_its_stable_revision()
     assert_eq!(planned(&mut live), json!(["two", 0, "m-1"]));
 
     let mut alone = Live::new(&exported(&live, &service));
-    assert_eq!([planned(&mut alone), planned(&mut alone)], [json!(["one", 100, null]), json!(["one", 100, null])]);
+    assert_eq!(
+        [planned(&mut alone), planned(&mut alone)],
+        [json!(["one", 100, null]), json!(["one", 100, null])]
+    );
     roll_out(&mut alone, "m-7");
     assert_eq!(planned(&mut alone), json!(["two", 0, "m-7"]));
-    assert!(alone.get(&service)["metadata"]["annotations"][keys::STATE].as_str().unwrap().contains("m-7"));
+    assert!(
+        alone.get(&service)["metadata"]["annotations"][keys::STATE]
+            .as_str()
+            .unwrap()
+            .contains("m-7")
+    );
 
     let mut restored = live.get(&knative);
     restored.as_object_mut().unwrap().remove("status");
@@ -54,7 +68,10 @@ fn a_knative_canary_that_was_rolled_back_starts_again_from_its_stable_revision()
     assert_eq!(planned(&mut live), json!(["two", 0, "m-1"]));
 
     // With no template stored, as after an upgrade, the Revision has it.
-    live.patch(&service, json!({"metadata": {"annotations": {keys::STATE: "{}"}}}));
+    live.patch(
+        &service,
+        json!({"metadata": {"annotations": {keys::STATE: "{}"}}}),
+    );
     live.add("{apiVersion: serving.knative.dev/v1, kind: Revision, metadata: {name: m-1}, spec: {containers: [{image: one}]}}");
     live.pass(&service);
     live.remove(&knative);
@@ -63,13 +80,15 @@ fn a_knative_canary_that_was_rolled_back_starts_again_from_its_stable_revision()
 
 #[test]
 fn a_stored_template_has_nothing_that_the_spec_may_not() {
-    let container =
-        json!({"name": "kserve-container", "image": "one", "env": [{"name": "PYTHONPATH", "value": "/mnt"}]});
+    let container = json!({"name": "kserve-container", "image": "one", "env": [{"name": "PYTHONPATH", "value": "/mnt"}]});
     let metadata = json!({"labels": {"app": "isvc.m-predictor", "tier": "gold", keys::SERVICE_LABEL: "other"}, "annotations": {"role": "admin"}});
-    let state =
-        json!({"stable": {"m-predictor": {"template": {"metadata": metadata, "spec": {"containers": [container]}}}}});
-    let spec = "predictor: {canaryTrafficPercent: 0, containers: [{name: kserve-container, image: two}]}";
-    let mut live = Live::new(&service(&format!("name: m, annotations: {{salver.dev/state: '{state}'}}"), spec));
+    let state = json!({"stable": {"m-predictor": {"template": {"metadata": metadata, "spec": {"containers": [container]}}}}});
+    let spec =
+        "predictor: {canaryTrafficPercent: 0, containers: [{name: kserve-container, image: two}]}";
+    let mut live = Live::new(&service(
+        &format!("name: m, annotations: {{salver.dev/state: '{state}'}}"),
+        spec,
+    ));
     live.installation.has_gateway = true;
     live.configure(
         "inferenceService",
@@ -77,7 +96,10 @@ fn a_stored_template_has_nothing_that_the_spec_may_not() {
     );
     live.pass(&key(Kind::InferenceService, "m"));
     let deployment = live.get(&key(Kind::Deployment, "m-predictor"));
-    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "one");
+    assert_eq!(
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+        "one"
+    );
     for word in ["PYTHONPATH", "gold", "other", "admin"] {
         assert!(!deployment.to_string().contains(word), "{word}");
     }
@@ -86,17 +108,32 @@ fn a_stored_template_has_nothing_that_the_spec_may_not() {
 #[test]
 fn a_service_waits_for_the_cluster_runtime_that_it_ran_on() {
     let named = |name: &str| {
-        let spec =
-            "supportedModelFormats: [{name: own, autoSelect: true}], containers: [{name: kserve-container, image: i}]";
+        let spec = "supportedModelFormats: [{name: own, autoSelect: true}], containers: [{name: kserve-container, image: i}]";
         super::live::alpha("ClusterServingRuntime", &format!("name: {name}"), spec)
     };
-    let manifest = service("name: m", "predictor: {model: {modelFormat: {name: own}, storageUri: 'pvc://one'}}");
-    let (mut live, m) = (Live::new(&(manifest + &named("first"))), key(Kind::InferenceService, "m"));
+    let manifest = service(
+        "name: m",
+        "predictor: {model: {modelFormat: {name: own}, storageUri: 'pvc://one'}}",
+    );
+    let (mut live, m) = (
+        Live::new(&(manifest + &named("first"))),
+        key(Kind::InferenceService, "m"),
+    );
     live.pass(&m);
     let mut restored = Live::new(&(exported(&live, &m) + &named("better")));
-    assert!(restored.pass(&m).failure.unwrap().message.contains("ClusterServingRuntime first"));
+    assert!(
+        restored
+            .pass(&m)
+            .failure
+            .unwrap()
+            .message
+            .contains("ClusterServingRuntime first")
+    );
     restored.add(&named("first"));
-    assert_eq!(restored.pass(&m).status.unwrap()["clusterServingRuntimeName"], "first");
+    assert_eq!(
+        restored.pass(&m).status.unwrap()["clusterServingRuntimeName"],
+        "first"
+    );
 }
 
 #[test]
@@ -110,14 +147,18 @@ fn an_llm_comes_back_on_the_presets_that_it_had() {
     };
     let presets = preset("kserve-") + &preset("new-");
     let manifest = "---\n{apiVersion: serving.kserve.io/v1alpha2, kind: LLMInferenceService, metadata: {name: chat}, spec: {model: {uri: 'pvc://a'}}}";
-    let (mut live, chat) = (Live::new(&(presets.clone() + manifest)), key(Kind::LlmService, "chat"));
+    let (mut live, chat) = (
+        Live::new(&(presets.clone() + manifest)),
+        key(Kind::LlmService, "chat"),
+    );
     live.pass(&chat);
     "new-".clone_into(&mut live.installation.presets.prefix);
     live.pass(&chat);
     let mut restored = Live::new(&(presets + &exported(&live, &chat)));
     restored.installation = live.installation.clone();
     restored.pass(&chat);
-    let pod = restored.get(&key(Kind::Deployment, "chat-kserve"))["spec"]["template"]["spec"].take();
+    let pod =
+        restored.get(&key(Kind::Deployment, "chat-kserve"))["spec"]["template"]["spec"].take();
     assert_eq!(pod["containers"][0]["image"], "kserve-engine");
 }
 
@@ -131,24 +172,36 @@ fn a_paused_service_comes_back_with_the_components_that_it_ran() {
     let metadata = "name: m, generation: 3, annotations: {serving.kserve.io/disable-auto-update: 'true', serving.kserve.io/autoscalerClass: none}";
     let spec = "predictor: {model: {modelFormat: {name: own}, storageUri: 'pvc://one'}, workerSpec: {pipelineParallelSize: 3}},
         transformer: {containers: [{name: kserve-container, image: one}]}";
-    let (mut live, m) = (Live::new(&(service(metadata, spec) + &own)), key(Kind::InferenceService, "m"));
+    let (mut live, m) = (
+        Live::new(&(service(metadata, spec) + &own)),
+        key(Kind::InferenceService, "m"),
+    );
     let workloads = |plan: salver_plan::Plan| {
-        let children =
-            plan.children.into_iter().filter(|child| matches!(child.key.kind, Kind::Deployment | Kind::Service));
+        let children = plan
+            .children
+            .into_iter()
+            .filter(|child| matches!(child.key.kind, Kind::Deployment | Kind::Service));
         Vec::from_iter(children.map(|child| (child.key, child.body["spec"].to_string())))
     };
     let before = workloads(live.pass(&m));
-    let ready = json!({"status": {"url": "http://m", "conditions": [{"type": "Ready", "status": "True"}]}});
+    let ready =
+        json!({"status": {"url": "http://m", "conditions": [{"type": "Ready", "status": "True"}]}});
     live.patch(&m, ready.clone());
     live.pass(&m);
     live.patch(&m, ready);
     let held_back = json!({"predictor": {"name": "new", "model": {"storageUri": "pvc://two"}}, "transformer": null, "explainer": {"containers": [{"name": "kserve-container", "image": "e"}]}});
-    live.patch(&m, json!({"metadata": {"generation": 4}, "spec": held_back}));
+    live.patch(
+        &m,
+        json!({"metadata": {"generation": 4}, "spec": held_back}),
+    );
     assert_eq!(workloads(live.pass(&m)), []);
     let mut restored = Live::new(&exported(&live, &m));
     assert_eq!(workloads(restored.pass(&m)), before);
     restored.patch(&m, json!({"status": {"url": "http://m"}}));
     restored.pass(&m);
     let components = restored.get(&m)["status"]["components"].take();
-    assert_eq!(Vec::from_iter(components.as_object().unwrap().keys()), ["predictor", "transformer"]);
+    assert_eq!(
+        Vec::from_iter(components.as_object().unwrap().keys()),
+        ["predictor", "transformer"]
+    );
 }

@@ -1,7 +1,7 @@
 //! Keeps prompts that begin alike on one replica, whose engine has that beginning cached.
 //!
-//! A prompt is hashed at marks along its length, and a table remembers who has had each. A request goes to whoever
-//! has its longest beginning, unless that replica is loaded past a bound.
+//! A prompt is hashed at marks along its length, and a table remembers who has had each. A request
+//! goes to whoever has its longest beginning, unless that replica is loaded past a bound.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ const MOST_BYTES: usize = 1 << 20;
 /// 512 KiB for each service that has several replicas.
 const SLOTS: usize = 1 << 17;
 
-/// How far above the mean load a replica may be and still get a new conversation, and one that is under way.
+/// How far above the mean load a replica may be and still get a new conversation, and one that is
+/// under way.
 const NEW_BOUND: f64 = 1.2;
 const BOUND: f64 = 1.5;
 /// An engine hardly notices this many requests at once, however idle the others are.
@@ -26,7 +27,8 @@ const LIGHT_LOAD: u32 = 4;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prefix {
     marks: Arc<[u64]>,
-    /// The first mark that is one conversation's own. Those before it cover what many share, such as a system prompt.
+    /// The first mark that is one conversation's own. Those before it cover what many share, such
+    /// as a system prompt.
     own: usize,
 }
 
@@ -50,11 +52,15 @@ impl Prefix {
             own = own.or(is_users.then_some(marks.len()));
             marks.push(hasher.finish());
         }
-        Some(Self { own: own.unwrap_or(marks.len().checked_sub(1)?), marks: marks.into() })
+        Some(Self {
+            own: own.unwrap_or(marks.len().checked_sub(1)?),
+            marks: marks.into(),
+        })
     }
 }
 
-/// Which replica has had which beginning. A slot holds a digest of the two, and a newer pair takes an older one's.
+/// Which replica has had which beginning. A slot holds a digest of the two, and a newer pair takes
+/// an older one's.
 #[derive(Default)]
 pub(super) struct Memory(Vec<u32>);
 
@@ -65,15 +71,32 @@ fn pair(mark: u64, member: &Member) -> u64 {
 }
 
 impl Memory {
-    pub fn choose<'a>(&self, prefix: &Prefix, members: &[&'a Arc<Member>]) -> Option<&'a Arc<Member>> {
-        let mean = f64::from(members.iter().map(|member| member.load()).sum::<u32>() + 1) / members.len() as f64;
-        let bound = if prefix.marks.len() > prefix.own + 1 { BOUND } else { NEW_BOUND };
+    pub fn choose<'a>(
+        &self,
+        prefix: &Prefix,
+        members: &[&'a Arc<Member>],
+    ) -> Option<&'a Arc<Member>> {
+        let mean = f64::from(members.iter().map(|member| member.load()).sum::<u32>() + 1)
+            / members.len() as f64;
+        let bound = if prefix.marks.len() > prefix.own + 1 {
+            BOUND
+        } else {
+            NEW_BOUND
+        };
         let merit = |member: &'a Arc<Member>| {
-            let known = prefix.marks.iter().rposition(|mark| self.has(pair(*mark, member)));
+            let known = prefix
+                .marks
+                .iter()
+                .rposition(|mark| self.has(pair(*mark, member)));
             let is_within = member.load() < LIGHT_LOAD || f64::from(member.load()) < mean * bound;
-            // Ties go by rendezvous, so that gateways that share no memory still agree: first on the replicas to which
-            // a shared beginning spreads, and then on the one among those that gets a conversation.
-            (is_within, known, pair(prefix.marks[known.map_or(0, |_| prefix.own)], member))
+            // Ties go by rendezvous, so that gateways that share no memory still agree: first on
+            // the replicas to which a shared beginning spreads, and then on the one among those
+            // that gets a conversation.
+            (
+                is_within,
+                known,
+                pair(prefix.marks[known.map_or(0, |_| prefix.own)], member),
+            )
         };
         members.iter().copied().max_by_key(|member| merit(member))
     }

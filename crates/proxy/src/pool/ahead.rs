@@ -27,14 +27,24 @@ pub(super) struct Ahead {
 impl Ahead {
     pub fn new(body: Body, budget: &Arc<Budget>) -> Result<Self, Refusal> {
         let share = budget.take(PER_REQUEST).ok_or(Refusal::LineTooHeavy)?;
-        Ok(Self { data: BytesMut::new(), trailers: None, rest: body, share: Some(share) })
+        Ok(Self {
+            data: BytesMut::new(),
+            trailers: None,
+            rest: body,
+            share: Some(share),
+        })
     }
 
     /// Reads to the end. It can be cancelled, and loses nothing then.
     pub async fn fill(&mut self) -> Result<(), Refusal> {
         while let Some(frame) = self.rest.frame().await {
             match frame.map_err(Refusal::Request)?.into_data() {
-                Ok(data) if self.share.as_mut().is_some_and(|share| share.grow(data.len())) => {
+                Ok(data)
+                    if self
+                        .share
+                        .as_mut()
+                        .is_some_and(|share| share.grow(data.len())) =>
+                {
                     self.data.extend_from_slice(&data)
                 }
                 Ok(_) => return Err(Refusal::LineTooHeavy),
@@ -50,9 +60,14 @@ impl HttpBody for Ahead {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         if !self.data.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.data).freeze()))));
+            return Poll::Ready(Some(Ok(Frame::data(
+                std::mem::take(&mut self.data).freeze(),
+            ))));
         }
         self.share = None;
         match self.trailers.take() {
@@ -66,9 +81,15 @@ impl HttpBody for Ahead {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let (rest, length, mut hint) = (self.rest.size_hint(), self.data.len() as u64, SizeHint::new());
+        let (rest, length, mut hint) = (
+            self.rest.size_hint(),
+            self.data.len() as u64,
+            SizeHint::new(),
+        );
         hint.set_lower(rest.lower().saturating_add(length));
-        rest.upper().into_iter().for_each(|upper| hint.set_upper(upper.saturating_add(length)));
+        rest.upper()
+            .into_iter()
+            .for_each(|upper| hint.set_upper(upper.saturating_add(length)));
         hint
     }
 }

@@ -26,7 +26,8 @@ pub(crate) fn draw(turn: u32, percents: impl Iterator<Item = u32>) -> Option<usi
         *end = end.saturating_add(percent);
         Some(*end)
     });
-    ends.into_iter().position(|end| turn % 100 * STRIDE % 100 < end)
+    ends.into_iter()
+        .position(|end| turn % 100 * STRIDE % 100 < end)
 }
 
 pub(super) struct Member {
@@ -45,8 +46,14 @@ impl Member {
     }
 
     fn new(address: IpAddr, ports: &[u16]) -> Self {
-        let upstream = |port: &u16| Upstream::at((address, *port).into()).with_connect_timeout(CONNECT_TIMEOUT);
-        Self { id: Self::id(address, ports), upstreams: ports.iter().map(upstream).collect(), load: AtomicU32::new(0) }
+        let upstream = |port: &u16| {
+            Upstream::at((address, *port).into()).with_connect_timeout(CONNECT_TIMEOUT)
+        };
+        Self {
+            id: Self::id(address, ports),
+            upstreams: ports.iter().map(upstream).collect(),
+            load: AtomicU32::new(0),
+        }
     }
 
     /// A version that lacks the port gets the request on its first.
@@ -76,7 +83,12 @@ pub(super) struct Members {
 impl Members {
     pub fn replace(&mut self, groups: &[Group]) {
         let old = Vec::from_iter(self.groups.drain(..).flat_map(|(_, members)| members));
-        for Group { percent, replicas, ports } in groups {
+        for Group {
+            percent,
+            replicas,
+            ports,
+        } in groups
+        {
             let member = |address: &IpAddr| {
                 let id = Member::id(*address, ports);
                 let kept = old.iter().find(|member| member.id == id).cloned();
@@ -84,10 +96,18 @@ impl Members {
             };
             // The stable version stands in for the others, whatever its weight.
             let is_used = !ports.is_empty() && (*percent > 0 || self.groups.is_empty());
-            self.groups.push((*percent, replicas.iter().filter(|_| is_used).map(member).collect()));
+            self.groups.push((
+                *percent,
+                replicas.iter().filter(|_| is_used).map(member).collect(),
+            ));
         }
         let groups = &self.groups;
-        self.suspects.retain(|(id, _)| groups.iter().flat_map(|(_, members)| members).any(|member| member.id == *id));
+        self.suspects.retain(|(id, _)| {
+            groups
+                .iter()
+                .flat_map(|(_, members)| members)
+                .any(|member| member.id == *id)
+        });
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Member>> {
@@ -99,7 +119,9 @@ impl Members {
     }
 
     pub fn any(&self) -> Option<Arc<Member>> {
-        self.all().min_by_key(|member| self.is_suspect(member)).cloned()
+        self.all()
+            .min_by_key(|member| self.is_suspect(member))
+            .cloned()
     }
 
     fn is_suspect(&self, member: &Member) -> bool {
@@ -117,20 +139,34 @@ impl Members {
 
     /// Adds one request to the load of a replica that has fewer than `limit`.
     pub fn assign(&mut self, prefix: Option<&Prefix>, limit: Option<u32>) -> Option<Arc<Member>> {
-        self.suspects.retain(|(_, since)| since.elapsed() < SUSPICION);
+        self.suspects
+            .retain(|(_, since)| since.elapsed() < SUSPICION);
         let shuns_suspects = !self.suspects.is_empty() && self.has_trusted();
         let is_usable = |member: &&Arc<Member>| !(shuns_suspects && self.is_suspect(member));
         let has_room = |member: &&Arc<Member>| limit.is_none_or(|limit| member.load() < limit);
-        let is_ready = |index: &usize| self.groups[*index].1.iter().any(|member| is_usable(&member));
+        let is_ready = |index: &usize| {
+            self.groups[*index]
+                .1
+                .iter()
+                .any(|member| is_usable(&member))
+        };
 
         let drawn = draw(self.turn, self.groups.iter().map(|(percent, _)| *percent));
-        let chosen = drawn.into_iter().chain(0..self.groups.len()).find(is_ready)?;
-        // A full canary overflows to the stable version and never the reverse, so that it never gets more than its share.
+        let chosen = drawn
+            .into_iter()
+            .chain(0..self.groups.len())
+            .find(is_ready)?;
+        // A full canary overflows to the stable version and never the reverse, so that it never
+        // gets more than its share.
         let overflow = (chosen != 0 && self.groups[0].0 > 0).then_some(0);
         let member = [chosen].into_iter().chain(overflow).find_map(|index| {
             let members = &self.groups[index].1;
             let (before, after) = members.split_at(self.turn as usize % members.len().max(1));
-            let free = after.iter().chain(before).filter(is_usable).filter(has_room);
+            let free = after
+                .iter()
+                .chain(before)
+                .filter(is_usable)
+                .filter(has_room);
             match prefix.filter(|_| members.len() > 1) {
                 Some(prefix) => self.memory.choose(prefix, &Vec::from_iter(free)),
                 None => free.min_by_key(|member| member.load()),
@@ -168,12 +204,18 @@ mod tests {
 
     #[test]
     fn versions_get_their_percent_and_replicas_the_same_load() {
-        assert_eq!(loads(members(&[(70, &[1, 2]), (10, &[3]), (20, &[4])]), 200, None), [70, 70, 20, 40]);
+        assert_eq!(
+            loads(members(&[(70, &[1, 2]), (10, &[3]), (20, &[4])]), 200, None),
+            [70, 70, 20, 40]
+        );
     }
 
     #[test]
     fn weight_goes_only_to_what_is_ready() {
-        assert_eq!(loads(members(&[(70, &[1]), (10, &[]), (20, &[4])]), 100, None), [80, 20]);
+        assert_eq!(
+            loads(members(&[(70, &[1]), (10, &[]), (20, &[4])]), 100, None),
+            [80, 20]
+        );
         assert_eq!(loads(members(&[(0, &[1]), (100, &[])]), 100, None), [100]);
         assert_eq!(loads(members(&[(90, &[]), (10, &[2])]), 100, None), [100]);
         assert!(members(&[(100, &[]), (0, &[2])]).is_empty());
@@ -181,17 +223,25 @@ mod tests {
 
     #[test]
     fn a_full_stable_version_does_not_overflow_to_its_canary() {
-        assert_eq!(loads(members(&[(90, &[1]), (10, &[2])]), 100, Some(18)), [18, 2]);
-        assert_eq!(loads(members(&[(50, &[1, 2, 3]), (50, &[4])]), 100, Some(5)), [5, 5, 5, 5]);
+        assert_eq!(
+            loads(members(&[(90, &[1]), (10, &[2])]), 100, Some(18)),
+            [18, 2]
+        );
+        assert_eq!(
+            loads(members(&[(50, &[1, 2, 3]), (50, &[4])]), 100, Some(5)),
+            [5, 5, 5, 5]
+        );
     }
 
     #[test]
     fn a_conversation_stays_on_its_replica_until_that_is_overloaded() {
         let mut members = members(&[(100, &[1, 2, 3, 4])]);
-        let turn = |messages: &[&str]| Prefix::of(messages.iter().map(|text| (text.as_bytes(), true)));
+        let turn =
+            |messages: &[&str]| Prefix::of(messages.iter().map(|text| (text.as_bytes(), true)));
         let first = members.assign(turn(&["hello"]).as_ref(), None).unwrap();
         let later = turn(&["hello", "hi", "more"]);
-        let chosen = Vec::from_iter((0..40).map(|_| members.assign(later.as_ref(), None).unwrap().id));
+        let chosen =
+            Vec::from_iter((0..40).map(|_| members.assign(later.as_ref(), None).unwrap().id));
         assert_eq!(chosen[..3], [first.id; 3]);
         assert!(members.all().all(|member| member.load() <= 16));
     }

@@ -8,7 +8,9 @@ use serde_json::json;
 use crate::route::{Action, ModelRoute, Route};
 use crate::wire::{self, Body, is_grpc};
 
-const PATHS: [&str; 7] = ["/health", "/healthz", "/livez", "/readyz", "/ready", "/ping", METRICS];
+const PATHS: [&str; 7] = [
+    "/health", "/healthz", "/livez", "/readyz", "/ready", "/ping", METRICS,
+];
 const METRICS: &str = "/metrics";
 
 const CALLS: [&str; 4] = [
@@ -25,8 +27,15 @@ pub(super) fn is_health_check(request: &Request<Body>) -> bool {
     match *request.method() {
         Method::GET | Method::HEAD if request.headers().contains_key(header::UPGRADE) => false,
         Method::GET | Method::HEAD => match Route::parse(path) {
-            Route::Live | Route::Ready | Route::Model(ModelRoute { action: Action::Ready, .. }) => true,
-            Route::Model(ModelRoute { rest, .. }) => rest.starts_with("/versions/") && rest.ends_with("/ready"),
+            Route::Live
+            | Route::Ready
+            | Route::Model(ModelRoute {
+                action: Action::Ready,
+                ..
+            }) => true,
+            Route::Model(ModelRoute { rest, .. }) => {
+                rest.starts_with("/versions/") && rest.ends_with("/ready")
+            }
             _ => PATHS.contains(&path),
         },
         _ => is_grpc(request) && CALLS.contains(&path),
@@ -36,15 +45,27 @@ pub(super) fn is_health_check(request: &Request<Body>) -> bool {
 /// The answer for a model that sleeps.
 pub(super) fn asleep(request: &Request<Body>) -> Response<Body> {
     if is_grpc(request) {
-        let trailers = HeaderMap::from_iter([(header::HeaderName::from_static("grpc-status"), HeaderValue::from(0))]);
-        let body = Body::whole(Bytes::from_static(YES)).with_trailers(std::future::ready(Some(Ok(trailers))));
+        let trailers = HeaderMap::from_iter([(
+            header::HeaderName::from_static("grpc-status"),
+            HeaderValue::from(0),
+        )]);
+        let body = Body::whole(Bytes::from_static(YES))
+            .with_trailers(std::future::ready(Some(Ok(trailers))));
         let mut response = Response::new(Body::new(body));
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        response.headers_mut().insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("application/grpc"),
+        );
         return response;
     }
     match Route::parse(request.uri().path()) {
-        Route::Model(route) => wire::json(StatusCode::OK, &json!({"name": route.name, "ready": true})),
+        Route::Model(route) => {
+            wire::json(StatusCode::OK, &json!({"name": route.name, "ready": true}))
+        }
         _ if request.uri().path() == METRICS => Response::default(),
-        _ => wire::json(StatusCode::OK, &json!({"live": true, "ready": true, "status": "alive"})),
+        _ => wire::json(
+            StatusCode::OK,
+            &json!({"live": true, "ready": true, "status": "alive"}),
+        ),
     }
 }

@@ -38,7 +38,14 @@ pub(super) struct Ticket {
 impl Ticket {
     pub fn new(pool: &Arc<Pool>, prefix: Option<Prefix>) -> Self {
         let (pool, arrived) = (Arc::clone(pool), Instant::now());
-        Self { pool, number: 0, arrived, prefix, place: Place::None, status: CLIENT_LEFT }
+        Self {
+            pool,
+            number: 0,
+            arrived,
+            prefix,
+            place: Place::None,
+            status: CLIENT_LEFT,
+        }
     }
 
     /// A replica and the time that it has, or `None` for a place in line.
@@ -64,13 +71,21 @@ impl Ticket {
         }
         // The line is advanced under this same lock, so a replica that comes now cannot be missed.
         let (call, called) = oneshot::channel();
-        state.line.insert(self.number, Waiter { prefix: self.prefix.clone(), call });
+        state.line.insert(
+            self.number,
+            Waiter {
+                prefix: self.prefix.clone(),
+                call,
+            },
+        );
         self.place = Place::InLine(called);
         Ok(None)
     }
 
     pub async fn until_called(&mut self) -> Result<(Arc<Member>, Duration), Refusal> {
-        let Place::InLine(called) = &mut self.place else { return Err(Refusal::NoReplica) };
+        let Place::InLine(called) = &mut self.place else {
+            return Err(Refusal::NoReplica);
+        };
         let member = called.await.unwrap_or(Err(Refusal::NoReplica))?;
         self.place = Place::At(Arc::clone(&member));
         Ok((member, self.pool.state.lock().settings.timeout))
@@ -105,7 +120,11 @@ impl Drop for Ticket {
             Place::At(member) => member.release(),
             Place::InLine(called) => {
                 state.line.remove(&self.number);
-                called.try_recv().into_iter().flatten().for_each(|member| member.release());
+                called
+                    .try_recv()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|member| member.release());
             }
         }
         if self.number != 0 {
@@ -117,7 +136,11 @@ impl Drop for Ticket {
 
 impl State {
     fn assign(&mut self, prefix: Option<&Prefix>) -> Option<Arc<Member>> {
-        if self.is_held() { None } else { self.members.assign(prefix, self.settings.concurrency) }
+        if self.is_held() {
+            None
+        } else {
+            self.members.assign(prefix, self.settings.concurrency)
+        }
     }
 
     /// Calls those at the head of the line for whom there is room, or for whom there will be none.

@@ -1,4 +1,5 @@
-//! Turns the messages of one inference protocol into the other's. An error is a sentence for the client.
+//! Turns the messages of one inference protocol into the other's. An error is a sentence for the
+//! client.
 
 mod batch;
 mod tensor;
@@ -14,7 +15,8 @@ use crate::Protocol;
 
 type Parameters = Map<String, Value>;
 
-/// MLServer's parameter for how to hand a request or a tensor to the model. Other servers ignore it.
+/// MLServer's parameter for how to hand a request or a tensor to the model. Other servers ignore
+/// it.
 const CONTENT_TYPE: &str = "content_type";
 
 /// What a V2 server's metadata says of its model. Many say nothing.
@@ -28,7 +30,8 @@ pub struct Signature {
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 struct Conventions {
-    /// The inputs are a table's columns, and one matrix may stand for all. A library can read the two differently.
+    /// The inputs are a table's columns, and one matrix may stand for all. A library can read the
+    /// two differently.
     takes_matrix: bool,
     /// An output of one value a row has the shape [N], so [N, 1] means a list for each row.
     exact_shapes: bool,
@@ -98,63 +101,115 @@ pub fn protocol_of_request(json: &[u8]) -> Option<Protocol> {
         _shape: Vec<i64>,
     }
     let is_v2 = parse::<V2>(json, "").is_ok();
-    if is_v2 { Some(Protocol::V2) } else { parse::<V1>(json, "").ok().map(|_| Protocol::V1) }
+    if is_v2 {
+        Some(Protocol::V2)
+    } else {
+        parse::<V1>(json, "").ok().map(|_| Protocol::V1)
+    }
 }
 
 pub fn request_to_v2(json: &[u8], signature: &Signature) -> Result<Vec<u8>, String> {
-    let V1Request { instances, mut parameters } = parse(json, r#"a V1 request, such as {"instances": [[1, 2]]}"#)?;
+    let V1Request {
+        instances,
+        mut parameters,
+    } = parse(json, r#"a V1 request, such as {"instances": [[1, 2]]}"#)?;
     if matches!(&instances, Batch::Unnamed(value) if !value.is_array()) {
         return Err(r#""instances" must be a list of rows"#.to_owned());
     }
     let takes_matrix = signature.conventions().takes_matrix;
-    let names: Vec<_> = signature.inputs.iter().map(|input| input.name.as_str()).collect();
+    let names: Vec<_> = signature
+        .inputs
+        .iter()
+        .map(|input| input.name.as_str())
+        .collect();
     let instances = match instances {
         matrix if takes_matrix && matrix.is_matrix() => matrix,
         table if takes_matrix => table.join_frames().name_positions(&names),
         batch => batch.name_positions(&names),
     };
     let is_named = !matches!(instances, Batch::Unnamed(_));
-    let mut inputs = (instances.into_tensors(names.first().filter(|_| !takes_matrix).unwrap_or(&"input-0")))
-        .map_err(|cause| format!(r#""instances" is not a tensor or a table: {cause}"#))?;
+    let mut inputs = (instances.into_tensors(
+        names
+            .first()
+            .filter(|_| !takes_matrix)
+            .unwrap_or(&"input-0"),
+    ))
+    .map_err(|cause| format!(r#""instances" is not a tensor or a table: {cause}"#))?;
     if inputs.iter().all(|input| input.data.is_empty()) {
         return Err(r#""instances" has no values; send at least one row"#.to_owned());
     }
 
     for input in &mut inputs {
-        let is_text =
-            input.datatype == "BYTES" && if takes_matrix { input.shape.len() == 1 } else { input.is_column() };
-        match signature.inputs.iter().find(|declared| declared.name == input.name && !takes_matrix) {
-            Some(declared) if input.fits(&declared.datatype) => input.datatype.clone_from(&declared.datatype),
+        let is_text = input.datatype == "BYTES"
+            && if takes_matrix {
+                input.shape.len() == 1
+            } else {
+                input.is_column()
+            };
+        match signature
+            .inputs
+            .iter()
+            .find(|declared| declared.name == input.name && !takes_matrix)
+        {
+            Some(declared) if input.fits(&declared.datatype) => {
+                input.datatype.clone_from(&declared.datatype)
+            }
             None if is_text => drop(input.parameters.insert(CONTENT_TYPE.into(), "str".into())),
             _ => {}
         }
     }
     if is_named && (takes_matrix || names.is_empty()) && inputs.iter().all(Tensor::is_column) {
-        parameters.get_or_insert_default().entry(CONTENT_TYPE).or_insert("pd".into());
+        parameters
+            .get_or_insert_default()
+            .entry(CONTENT_TYPE)
+            .or_insert("pd".into());
     }
-    write(&V2Request { id: None, inputs, parameters })
+    write(&V2Request {
+        id: None,
+        inputs,
+        parameters,
+    })
 }
 
 pub fn response_to_v1(json: &[u8], signature: &Signature) -> Result<Vec<u8>, String> {
     let V2Response { mut outputs, .. } = parse(json, "a V2 response")?;
     // V2 servers give one value a row the shape [N, 1]. V1 servers give a plain list.
-    for output in outputs.iter_mut().filter(|output| output.is_column() && !signature.conventions().exact_shapes) {
+    for output in outputs
+        .iter_mut()
+        .filter(|output| output.is_column() && !signature.conventions().exact_shapes)
+    {
         output.shape.truncate(1);
     }
-    write(&V1Response { predictions: Batch::from_tensors(outputs)? })
+    write(&V1Response {
+        predictions: Batch::from_tensors(outputs)?,
+    })
 }
 
 /// Also returns the request's ID, which its response must repeat.
 pub fn request_to_v1(json: &[u8]) -> Result<(Vec<u8>, Option<String>), String> {
     let form = r#"a V2 request, such as {"inputs": [{"name": "x", "datatype": "FP64", "shape": [1], "data": [1]}]}"#;
-    let V2Request { id, inputs, parameters } = parse(json, form)?;
+    let V2Request {
+        id,
+        inputs,
+        parameters,
+    } = parse(json, form)?;
     if inputs.is_empty() {
         return Err(r#""inputs" is empty; send at least one tensor"#.to_owned());
     }
-    Ok((write(&V1Request { instances: Batch::from_tensors(inputs)?, parameters })?, id))
+    Ok((
+        write(&V1Request {
+            instances: Batch::from_tensors(inputs)?,
+            parameters,
+        })?,
+        id,
+    ))
 }
 
-pub fn response_to_v2(json: &[u8], model_name: String, id: Option<String>) -> Result<Vec<u8>, String> {
+pub fn response_to_v2(
+    json: &[u8],
+    model_name: String,
+    id: Option<String>,
+) -> Result<Vec<u8>, String> {
     const NAME: &str = "output-0";
     let V1Response { predictions } = parse(json, "a V1 response")?;
     // V1 allows any JSON. What is no tensor travels as text, a string for each prediction.
@@ -165,7 +220,11 @@ pub fn response_to_v2(json: &[u8], model_name: String, id: Option<String>) -> Re
         };
         Batch::Unnamed(texts.into()).into_tensors(NAME)
     })?;
-    write(&V2Response { model_name, id, outputs })
+    write(&V2Response {
+        model_name,
+        id,
+        outputs,
+    })
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8], form: &str) -> Result<T, String> {

@@ -21,35 +21,68 @@ impl Tensor {
     /// Takes the shape from the nesting, and the narrowest datatype that holds every element.
     pub fn from_nested(name: &str, value: Value) -> Result<Self, String> {
         let shape: Vec<_> =
-            std::iter::successors(value.as_array(), |list| list.first()?.as_array()).map(Vec::len).collect();
+            std::iter::successors(value.as_array(), |list| list.first()?.as_array())
+                .map(Vec::len)
+                .collect();
         let mut data = Vec::new();
         flatten_evenly(value, &shape, &mut data).ok_or("its lists differ in length or depth")?;
-        let datatype = datatype(data.iter()).ok_or("its values must be all numbers, all strings or all booleans")?;
-        Ok(Self { name: name.to_owned(), datatype: datatype.to_owned(), shape, data, parameters: Map::new() })
+        let datatype = datatype(data.iter())
+            .ok_or("its values must be all numbers, all strings or all booleans")?;
+        Ok(Self {
+            name: name.to_owned(),
+            datatype: datatype.to_owned(),
+            shape,
+            data,
+            parameters: Map::new(),
+        })
     }
 
     pub fn into_nested(self) -> Result<Value, String> {
-        let Self { name, shape, data, .. } = self;
+        let Self {
+            name, shape, data, ..
+        } = self;
         let mut flat = Vec::with_capacity(data.len());
         flatten(Value::Array(data), &mut flat);
         if shape.len() > MAX_DIMENSIONS {
-            return Err(format!("{name:?} has more than {MAX_DIMENSIONS} dimensions"));
+            return Err(format!(
+                "{name:?} has more than {MAX_DIMENSIONS} dimensions"
+            ));
         }
-        if shape.iter().try_fold(1_usize, |count, size| count.checked_mul(*size)) != Some(flat.len()) {
-            return Err(format!("{name:?} has the shape {shape:?}, but {} values", flat.len()));
+        if shape
+            .iter()
+            .try_fold(1_usize, |count, size| count.checked_mul(*size))
+            != Some(flat.len())
+        {
+            return Err(format!(
+                "{name:?} has the shape {shape:?}, but {} values",
+                flat.len()
+            ));
         }
         // An empty tensor can claim any number of empty rows.
-        Ok(if flat.is_empty() { Value::Array(flat) } else { nest(&shape, &mut flat.into_iter()) })
+        Ok(if flat.is_empty() {
+            Value::Array(flat)
+        } else {
+            nest(&shape, &mut flat.into_iter())
+        })
     }
 
-    /// Whether `datatype` holds every value as it is. JSON cannot say FP32, but a server that is told BOOL of "false",
-    /// or INT8 of 1.5 or 300, would cast the value unseen.
+    /// Whether `datatype` holds every value as it is. JSON cannot say FP32, but a server that is
+    /// told BOOL of "false", or INT8 of 1.5 or 300, would cast the value unseen.
     pub fn fits(&self, datatype: &str) -> bool {
         let all = |test: &dyn Fn(&Value) -> bool| self.data.iter().all(test);
         let within = |range: std::ops::Range<i128>| {
-            all(&|value| value.as_number().and_then(Number::as_i128).is_some_and(|number| range.contains(&number)))
+            all(&|value| {
+                value
+                    .as_number()
+                    .and_then(Number::as_i128)
+                    .is_some_and(|number| range.contains(&number))
+            })
         };
-        match datatype.split_at(datatype.find(|c: char| c.is_ascii_digit()).unwrap_or(datatype.len())) {
+        match datatype.split_at(
+            datatype
+                .find(|c: char| c.is_ascii_digit())
+                .unwrap_or(datatype.len()),
+        ) {
             ("BYTES", _) => all(&|value| value.is_string() || value.is_null()),
             ("FP" | "BF", _) => all(&|value| value.is_number() || value.is_null()),
             (family, bits) => match (family, bits.parse::<u8>()) {
@@ -68,9 +101,9 @@ impl Tensor {
 
 fn flatten_evenly(value: Value, shape: &[usize], data: &mut Vec<Value>) -> Option<()> {
     match (value, shape) {
-        (Value::Array(items), [size, inner @ ..]) if items.len() == *size => {
-            items.into_iter().try_for_each(|item| flatten_evenly(item, inner, data))
-        }
+        (Value::Array(items), [size, inner @ ..]) if items.len() == *size => items
+            .into_iter()
+            .try_for_each(|item| flatten_evenly(item, inner, data)),
         (Value::Array(_), _) | (_, [_, ..]) => None,
         (element, []) => {
             data.push(element);

@@ -13,9 +13,14 @@ fn read(json: &[u8]) -> Value {
 }
 
 fn to_v2(request: &str, declared: &[(&str, &str)]) -> Result<Value, String> {
-    let declare =
-        |(name, datatype): &(&str, &str)| DeclaredInput { name: (*name).into(), datatype: (*datatype).into() };
-    let signature = Signature { inputs: declared.iter().map(declare).collect(), parameters: None };
+    let declare = |(name, datatype): &(&str, &str)| DeclaredInput {
+        name: (*name).into(),
+        datatype: (*datatype).into(),
+    };
+    let signature = Signature {
+        inputs: declared.iter().map(declare).collect(),
+        parameters: None,
+    };
     request_to_v2(request.as_bytes(), &signature).map(|json| read(&json))
 }
 
@@ -36,21 +41,32 @@ fn outputs(predictions: Value) -> Value {
 #[test]
 fn rows_of_numbers_become_one_tensor() {
     assert_eq!(
-        to_v2(r#"{"instances": [[1, 2.5], [null, 4]], "parameters": {"top": 3}}"#, &[]).unwrap(),
+        to_v2(
+            r#"{"instances": [[1, 2.5], [null, 4]], "parameters": {"top": 3}}"#,
+            &[]
+        )
+        .unwrap(),
         json!({"inputs": [tensor("input-0", "FP64", &[2, 2], json!([1, 2.5, null, 4]))], "parameters": {"top": 3}})
     );
 }
 
 #[test]
 fn rows_of_fields_become_a_table_in_the_order_written() {
-    let request = to_v2(r#"{"instances": [{"z": 1, "a": "x"}, {"a": "y", "z": 2}]}"#, &[]).unwrap();
+    let request = to_v2(
+        r#"{"instances": [{"z": 1, "a": "x"}, {"a": "y", "z": 2}]}"#,
+        &[],
+    )
+    .unwrap();
     let mut text = tensor("a", "BYTES", &[2], json!(["x", "y"]));
     text["parameters"] = json!({"content_type": "str"});
     assert_eq!(
         request,
         json!({"inputs": [tensor("z", "INT64", &[2], json!([1, 2])), text], "parameters": {"content_type": "pd"}})
     );
-    assert_eq!(to_v2(r#"{"inputs": {"z": [1, 2], "a": ["x", "y"]}}"#, &[]).unwrap(), request);
+    assert_eq!(
+        to_v2(r#"{"inputs": {"z": [1, 2], "a": ["x", "y"]}}"#, &[]).unwrap(),
+        request
+    );
 }
 
 #[test]
@@ -60,10 +76,17 @@ fn a_signature_gives_names_and_datatypes() {
         json!({"inputs": [tensor("pixels", "FP32", &[1, 2], json!([1, 2]))]})
     );
     assert_eq!(
-        to_v2(r#"{"instances": [[7, "x"]]}"#, &[("age", "INT32"), ("town", "BYTES")]).unwrap(),
+        to_v2(
+            r#"{"instances": [[7, "x"]]}"#,
+            &[("age", "INT32"), ("town", "BYTES")]
+        )
+        .unwrap(),
         json!({"inputs": [tensor("age", "INT32", &[1], json!([7])), tensor("town", "BYTES", &[1], json!(["x"]))]})
     );
-    assert_eq!(to_v2(r#"{"instances": [1.5]}"#, &[("n", "INT32")]).unwrap()["inputs"][0]["datatype"], "FP64");
+    assert_eq!(
+        to_v2(r#"{"instances": [1.5]}"#, &[("n", "INT32")]).unwrap()["inputs"][0]["datatype"],
+        "FP64"
+    );
 }
 
 #[test]
@@ -81,25 +104,43 @@ fn a_value_is_never_passed_off_as_a_datatype_that_would_change_it() {
         ("[1]", "INT999", "INT64"),
     ] {
         let request = to_v2(&format!(r#"{{"instances": {values}}}"#), &[("x", declared)]).unwrap();
-        assert_eq!(request["inputs"][0]["datatype"], sent, "{values} as {declared}");
+        assert_eq!(
+            request["inputs"][0]["datatype"], sent,
+            "{values} as {declared}"
+        );
     }
 }
 
 #[test]
 fn a_model_of_columns_gets_a_matrix_as_it_is_and_frames_as_one_table() {
     let inputs = ["a", "b"].map(|name| json!({"name": name, "datatype": "FP64"}));
-    let signature = serde_json::from_value(json!({"inputs": inputs, "parameters": {"takes_matrix": true}})).unwrap();
+    let signature =
+        serde_json::from_value(json!({"inputs": inputs, "parameters": {"takes_matrix": true}}))
+            .unwrap();
     let sent = |instances: &str| {
-        read(&request_to_v2(format!(r#"{{"instances": {instances}}}"#).as_bytes(), &signature).unwrap())
+        read(
+            &request_to_v2(
+                format!(r#"{{"instances": {instances}}}"#).as_bytes(),
+                &signature,
+            )
+            .unwrap(),
+        )
     };
-    assert_eq!(sent("[[1, 2]]"), json!({"inputs": [tensor("input-0", "INT64", &[1, 2], json!([1, 2]))]}));
+    assert_eq!(
+        sent("[[1, 2]]"),
+        json!({"inputs": [tensor("input-0", "INT64", &[1, 2], json!([1, 2]))]})
+    );
     assert_eq!(sent(r#"[[1, "x"]]"#), sent(r#"[{"a": 1, "b": "x"}]"#));
     for frames in [
         r#"[{"a": [1, 3], "b": [2, 4]}]"#,
         r#"[{"a": {"7": 1}, "b": {"7": 2}}, {"a": [3], "b": [4]}]"#,
         r#"[[{"a": 1, "b": 2}], [{"b": 4, "a": 3}]]"#,
     ] {
-        assert_eq!(sent(frames), sent(r#"[{"a": 1, "b": 2}, {"a": 3, "b": 4}]"#), "{frames}");
+        assert_eq!(
+            sent(frames),
+            sent(r#"[{"a": 1, "b": 2}, {"a": 3, "b": 4}]"#),
+            "{frames}"
+        );
     }
 }
 
@@ -115,7 +156,10 @@ fn a_bad_v1_request_says_what_is_wrong() {
         (r#"{"instances": [[1, 2], [3]]}"#, "differ in length"),
         (r#"{"instances": [1, [2]]}"#, "differ in length or depth"),
         (r#"{"instances": [[1, "a"]]}"#, "all numbers"),
-        (r#"{"instances": [{"a": 1}, {"b": 1}]}"#, "index 1 has other fields"),
+        (
+            r#"{"instances": [{"a": 1}, {"b": 1}]}"#,
+            "index 1 has other fields",
+        ),
         (r#"{"instances": [{"a": 1}, {"a": "x"}]}"#, r#"field "a""#),
     ] {
         let error = to_v2(request, &[]).unwrap_err();
@@ -132,13 +176,19 @@ fn outputs_become_predictions() {
         predictions(&[class.clone(), odds]),
         json!([{"class": 1, "odds": [0.25, 0.75]}, {"class": 0, "odds": [1.0, 0.0]}])
     );
-    assert_eq!(predictions(&[class, tensor("ms", "FP32", &[], json!([3]))]), json!({"class": [1, 0], "ms": 3}));
+    assert_eq!(
+        predictions(&[class, tensor("ms", "FP32", &[], json!([3]))]),
+        json!({"class": [1, 0], "ms": 3})
+    );
 }
 
 #[test]
 fn numbers_keep_every_digit() {
     let response = br#"{"outputs": [{"name": "p", "datatype": "FP64", "shape": [1], "data": [0.17251123149181583]}]}"#;
-    assert_eq!(response_to_v1(response, &Signature::default()).unwrap(), br#"{"predictions":[0.17251123149181583]}"#);
+    assert_eq!(
+        response_to_v1(response, &Signature::default()).unwrap(),
+        br#"{"predictions":[0.17251123149181583]}"#
+    );
 }
 
 #[test]
@@ -147,9 +197,18 @@ fn a_bad_v2_request_says_what_is_wrong() {
     for (inputs, cause) in [
         (vec![], "is empty"),
         (vec![json!({"name": "x"})], "missing field"),
-        (vec![tensor("x", "FP32", &[2, 2], json!([1]))], "shape [2, 2], but 1 values"),
-        (vec![tensor("x", "FP32", &[usize::MAX, 2], json!([1]))], "but 1 values"),
-        (vec![tensor("x", "FP32", &[1; 65], json!([1]))], "dimensions"),
+        (
+            vec![tensor("x", "FP32", &[2, 2], json!([1]))],
+            "shape [2, 2], but 1 values",
+        ),
+        (
+            vec![tensor("x", "FP32", &[usize::MAX, 2], json!([1]))],
+            "but 1 values",
+        ),
+        (
+            vec![tensor("x", "FP32", &[1; 65], json!([1]))],
+            "dimensions",
+        ),
         (vec![one.clone(), one], "same name"),
     ] {
         let error = to_v1(&inputs).unwrap_err();
@@ -159,14 +218,26 @@ fn a_bad_v2_request_says_what_is_wrong() {
 
 #[test]
 fn an_empty_tensor_takes_no_memory_whatever_its_shape() {
-    assert_eq!(to_v1(&[tensor("x", "FP32", &[usize::MAX, 0], json!([]))]).unwrap(), json!({"instances": []}));
+    assert_eq!(
+        to_v1(&[tensor("x", "FP32", &[usize::MAX, 0], json!([]))]).unwrap(),
+        json!({"instances": []})
+    );
 }
 
 #[test]
 fn any_predictions_become_outputs() {
-    assert_eq!(outputs(json!([true, false])), json!([tensor("output-0", "BOOL", &[2], json!([true, false]))]));
-    assert_eq!(outputs(json!([{"label": "cat"}])), json!([tensor("label", "BYTES", &[1], json!(["cat"]))]));
-    assert_eq!(outputs(json!([[1], []])), json!([tensor("output-0", "BYTES", &[2], json!(["[1]", "[]"]))]));
+    assert_eq!(
+        outputs(json!([true, false])),
+        json!([tensor("output-0", "BOOL", &[2], json!([true, false]))])
+    );
+    assert_eq!(
+        outputs(json!([{"label": "cat"}])),
+        json!([tensor("label", "BYTES", &[1], json!(["cat"]))])
+    );
+    assert_eq!(
+        outputs(json!([[1], []])),
+        json!([tensor("output-0", "BYTES", &[2], json!(["[1]", "[]"]))])
+    );
 }
 
 proptest! {

@@ -1,4 +1,5 @@
-//! Finds the connections that are slow or idle. One sweep a second judges them all, so a request sets no timer.
+//! Finds the connections that are slow or idle. One sweep a second judges them all, so a request
+//! sets no timer.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -21,10 +22,12 @@ const HEAD: u32 = 10;
 const UNREAD: u32 = 60;
 /// Longer than load balancers keep a connection, so that they are the ones to close it.
 const IDLE: u32 = 620;
-/// Seconds for which the rest of a refused request is swallowed. Closing at once would destroy the answer.
+/// Seconds for which the rest of a refused request is swallowed. Closing at once would destroy the
+/// answer.
 const CLOSING: u32 = 2;
 
-const TOO_SLOW: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
+const TOO_SLOW: &[u8] =
+    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
     {\"error\":\"the head of the request did not arrive within 10 seconds\"}";
 
 /// What one connection is doing, and what it has been told to do.
@@ -58,7 +61,8 @@ impl Activity {
     }
 
     fn advance(&self) {
-        self.progress.store(self.progress.load(Relaxed).wrapping_add(1), Relaxed);
+        self.progress
+            .store(self.progress.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     pub fn order(&self, order: &AtomicBool) {
@@ -73,7 +77,11 @@ pub(super) struct Open(Arc<Activity>);
 impl Open {
     pub fn until_sent(self, body: Body) -> Body {
         if self.0.is_http2.load(Relaxed) {
-            Body::new(Offered { body, open: self, is_untaken: false })
+            Body::new(Offered {
+                body,
+                open: self,
+                is_untaken: false,
+            })
         } else {
             body.holding(self)
         }
@@ -89,7 +97,10 @@ struct Offered {
 
 impl Offered {
     fn set_untaken(&mut self, is_untaken: bool) {
-        match (std::mem::replace(&mut self.is_untaken, is_untaken), is_untaken) {
+        match (
+            std::mem::replace(&mut self.is_untaken, is_untaken),
+            is_untaken,
+        ) {
             (false, true) => drop(self.open.0.untaken.fetch_add(1, Relaxed)),
             (true, false) => drop(self.open.0.untaken.fetch_sub(1, Relaxed)),
             _ => {}
@@ -101,7 +112,10 @@ impl HttpBody for Offered {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let frame = Pin::new(&mut self.body).poll_frame(cx);
         if frame.is_ready() {
             self.open.0.advance();
@@ -141,19 +155,30 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn new(activity: &Arc<Activity>) -> Self {
-        Self { activity: Arc::downgrade(activity), progress: 0, quiet: 0 }
+        Self {
+            activity: Arc::downgrade(activity),
+            progress: 0,
+            quiet: 0,
+        }
     }
 
     /// Called once a second. False when the connection has ended.
     pub fn judge(&mut self) -> bool {
-        let Some(activity) = self.activity.upgrade() else { return false };
+        let Some(activity) = self.activity.upgrade() else {
+            return false;
+        };
         let progress = activity.progress.load(Relaxed);
-        self.quiet = if progress == self.progress { self.quiet.saturating_add(1) } else { 0 };
+        self.quiet = if progress == self.progress {
+            self.quiet.saturating_add(1)
+        } else {
+            0
+        };
         self.progress = progress;
         let is_between = activity.open.load(Relaxed) == 0;
         let awaits_head = is_between && (progress == 0 || activity.has_begun.load(Relaxed));
         if (activity.is_closing.load(Relaxed) && self.quiet >= CLOSING)
-            || ((activity.is_blocked.load(Relaxed) || activity.untaken.load(Relaxed) > 0) && self.quiet >= UNREAD)
+            || ((activity.is_blocked.load(Relaxed) || activity.untaken.load(Relaxed) > 0)
+                && self.quiet >= UNREAD)
             || (awaits_head && self.quiet >= HEAD)
             || (is_between && self.quiet >= IDLE + HEAD)
         {
@@ -182,11 +207,18 @@ impl Watched {
 }
 
 impl AsyncRead for Watched {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         let activity = &self.activity;
         // HTTP/2 also reads pings.
-        if activity.open.load(Relaxed) == 0 && !activity.is_http2.load(Relaxed) && !activity.has_begun.load(Relaxed) {
+        if activity.open.load(Relaxed) == 0
+            && !activity.is_http2.load(Relaxed)
+            && !activity.has_begun.load(Relaxed)
+        {
             activity.has_begun.store(true, Relaxed);
             activity.advance();
         }
@@ -195,7 +227,11 @@ impl AsyncRead for Watched {
 }
 
 impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let result = Pin::new(&mut self.stream).poll_write(cx, data);
         self.wrote(result)
     }
@@ -238,7 +274,12 @@ impl AsyncWrite for Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        let Activity { must_abort, has_begun, is_closing, .. } = &*self.activity;
+        let Activity {
+            must_abort,
+            has_begun,
+            is_closing,
+            ..
+        } = &*self.activity;
         if must_abort.load(Relaxed) && has_begun.load(Relaxed) && !is_closing.load(Relaxed) {
             let _ = self.stream.try_write(TOO_SLOW);
         }
@@ -264,10 +305,17 @@ mod tests {
         activity.is_blocked.store(true, Relaxed);
         assert_eq!(lifetime(&activity), Some(UNREAD + 1));
 
-        let activity = Arc::new(Activity { is_http2: true.into(), ..Activity::default() });
+        let activity = Arc::new(Activity {
+            is_http2: true.into(),
+            ..Activity::default()
+        });
         let mut answer = activity.open().until_sent(Body::whole("never taken"));
         assert_eq!(lifetime(&activity), None);
-        assert!(Pin::new(&mut answer).poll_frame(&mut Context::from_waker(Waker::noop())).is_ready());
+        assert!(
+            Pin::new(&mut answer)
+                .poll_frame(&mut Context::from_waker(Waker::noop()))
+                .is_ready()
+        );
         assert_eq!(lifetime(&activity), Some(UNREAD + 1));
     }
 }

@@ -71,16 +71,27 @@ impl Body {
 
     pub fn whole(bytes: impl Into<Bytes>) -> Self {
         let bytes = bytes.into();
-        Self::of(if bytes.is_empty() { Source::Empty } else { Source::Whole(bytes) })
+        Self::of(if bytes.is_empty() {
+            Source::Empty
+        } else {
+            Source::Whole(bytes)
+        })
     }
 
-    pub fn new(body: impl HttpBody<Data = Bytes, Error = BodyError> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        body: impl HttpBody<Data = Bytes, Error = BodyError> + Send + Sync + 'static,
+    ) -> Self {
         Self::of(Source::Other(Box::pin(body)))
     }
 
     /// A client's body, which fails when it stalls or outgrows `limit`.
     pub(super) fn upload(incoming: Incoming, limit: u64) -> Self {
-        Self::of(Source::Upload(Upload { incoming, limit, seen: 0, stall: None }))
+        Self::of(Source::Upload(Upload {
+            incoming,
+            limit,
+            seen: 0,
+            stall: None,
+        }))
     }
 
     /// Keeps `guard` alive until the last byte has been sent, or the client has left.
@@ -108,7 +119,9 @@ impl Body {
         }
         let (mut first, mut joined) = (Bytes::new(), BytesMut::new());
         while let Some(frame) = self.frame().await {
-            let Ok(data) = frame?.into_data() else { continue };
+            let Ok(data) = frame?.into_data() else {
+                continue;
+            };
             if first.len() + joined.len() + data.len() > limit {
                 return Err(too_large);
             } else if !has_room(data.len()) {
@@ -120,7 +133,11 @@ impl Body {
                 joined.extend_from_slice(&data);
             }
         }
-        Ok(if joined.is_empty() { first } else { joined.freeze() })
+        Ok(if joined.is_empty() {
+            first
+        } else {
+            joined.freeze()
+        })
     }
 }
 
@@ -134,7 +151,10 @@ impl HttpBody for Body {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         match &mut self.source {
             Source::Empty => Poll::Ready(None),
             Source::Whole(bytes) => {
@@ -142,7 +162,9 @@ impl HttpBody for Body {
                 self.source = Source::Empty;
                 Poll::Ready(Some(Ok(frame)))
             }
-            Source::Incoming(incoming) => Pin::new(incoming).poll_frame(cx).map_err(BodyError::broken),
+            Source::Incoming(incoming) => {
+                Pin::new(incoming).poll_frame(cx).map_err(BodyError::broken)
+            }
             Source::Upload(upload) => upload.poll_frame(cx),
             Source::Other(body) => body.as_mut().poll_frame(cx),
         }
@@ -152,7 +174,9 @@ impl HttpBody for Body {
         match &self.source {
             Source::Empty => true,
             Source::Whole(_) => false,
-            Source::Incoming(incoming) | Source::Upload(Upload { incoming, .. }) => incoming.is_end_stream(),
+            Source::Incoming(incoming) | Source::Upload(Upload { incoming, .. }) => {
+                incoming.is_end_stream()
+            }
             Source::Other(body) => body.is_end_stream(),
         }
     }
@@ -161,7 +185,9 @@ impl HttpBody for Body {
         match &self.source {
             Source::Empty => SizeHint::with_exact(0),
             Source::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Source::Incoming(incoming) | Source::Upload(Upload { incoming, .. }) => incoming.size_hint(),
+            Source::Incoming(incoming) | Source::Upload(Upload { incoming, .. }) => {
+                incoming.size_hint()
+            }
             Source::Other(body) => body.size_hint(),
         }
     }
@@ -176,15 +202,30 @@ struct Upload {
 }
 
 impl Upload {
-    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(cx).map_err(BodyError::broken) else {
-            ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(STALL))).as_mut().poll(cx));
+    fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let Poll::Ready(frame) = Pin::new(&mut self.incoming)
+            .poll_frame(cx)
+            .map_err(BodyError::broken)
+        else {
+            ready!(
+                self.stall
+                    .get_or_insert_with(|| Box::pin(sleep(STALL)))
+                    .as_mut()
+                    .poll(cx)
+            );
             return Poll::Ready(Some(Err(BodyError::Stalled)));
         };
         self.stall = None;
         if let Some(Ok(frame)) = &frame {
             self.seen += frame.data_ref().map_or(0, Bytes::len) as u64;
         }
-        Poll::Ready(if self.seen > self.limit { Some(Err(BodyError::TooLarge(self.limit))) } else { frame })
+        Poll::Ready(if self.seen > self.limit {
+            Some(Err(BodyError::TooLarge(self.limit)))
+        } else {
+            frame
+        })
     }
 }

@@ -36,12 +36,20 @@ impl AsRef<[u8]> for Charged {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0), whole: None })
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+            whole: None,
+        })
     }
 
     /// A limit within this one, so that one user cannot take it all.
     pub fn part(self: &Arc<Self>, limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0), whole: Some(Arc::clone(self)) })
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+            whole: Some(Arc::clone(self)),
+        })
     }
 
     pub fn limit(&self) -> usize {
@@ -54,15 +62,21 @@ impl Budget {
 
     /// It never waits: there is room now, or there is no share.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Option<Share> {
-        self.add(bytes).then(|| Share { budget: Arc::clone(self), bytes })
+        self.add(bytes).then(|| Share {
+            budget: Arc::clone(self),
+            bytes,
+        })
     }
 
-    /// A whole body of at most `limit` bytes, which counts for as long as any slice of it is held. It counts as it
-    /// arrives, so that announcing a large one reserves nothing.
+    /// A whole body of at most `limit` bytes, which counts for as long as any slice of it is held.
+    /// It counts as it arrives, so that announcing a large one reserves nothing.
     pub async fn read(self: &Arc<Self>, body: Body, limit: usize) -> Result<Bytes, BodyError> {
         let mut share = self.take(OVERHEAD).ok_or(BodyError::NoRoom)?;
         let bytes = body.read_while(limit, |length| share.grow(length)).await?;
-        Ok(Bytes::from_owner(Charged { bytes, _share: share }))
+        Ok(Bytes::from_owner(Charged {
+            bytes,
+            _share: share,
+        }))
     }
 
     fn add(&self, bytes: usize) -> bool {
@@ -90,7 +104,10 @@ impl Share {
 
     #[must_use]
     pub fn grow(&mut self, bytes: usize) -> bool {
-        self.budget.add(bytes).then(|| self.bytes += bytes).is_some()
+        self.budget
+            .add(bytes)
+            .then(|| self.bytes += bytes)
+            .is_some()
     }
 }
 
@@ -108,7 +125,8 @@ mod tests {
     async fn a_body_counts_against_the_part_and_the_whole_until_its_last_slice_is_dropped() {
         let whole = Budget::new(10_000);
         let (part, other) = (whole.part(8_000), whole.part(8_000));
-        let read = async |budget: &Arc<Budget>| budget.read(Body::whole(vec![0; 5_000]), usize::MAX).await;
+        let read =
+            async |budget: &Arc<Budget>| budget.read(Body::whole(vec![0; 5_000]), usize::MAX).await;
         let slice = read(&part).await.unwrap().slice(..1);
         assert!(matches!(read(&other).await, Err(BodyError::NoRoom)));
         assert_eq!([whole.used(), part.used(), other.used()], [6_024, 6_024, 0]);

@@ -7,7 +7,8 @@ use std::task::{Context, Poll};
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 
-/// Up to this size a copy costs less than `writev`, which reaches a socket by way of the file system's checks.
+/// Up to this size a copy costs less than `writev`, which reaches a socket by way of the file
+/// system's checks.
 const SMALL: usize = 2048;
 
 pub(super) fn poll_write(

@@ -27,7 +27,11 @@ pub enum Style {
 
 impl Style {
     pub fn of<B>(request: &Request<B>) -> Self {
-        if is_grpc(request) { Self::Grpc } else { Self::Inference }
+        if is_grpc(request) {
+            Self::Grpc
+        } else {
+            Self::Inference
+        }
     }
 
     /// A 429 or a 503 also says when to try again.
@@ -36,19 +40,34 @@ impl Style {
         let mut response = match self {
             Self::Inference => json(status, &json!({"error": message})),
             Self::OpenAi => {
-                let kind = if status.is_client_error() { "invalid_request_error" } else { "server_error" };
-                json(status, &json!({"error": {"message": message, "type": kind}}))
+                let kind = if status.is_client_error() {
+                    "invalid_request_error"
+                } else {
+                    "server_error"
+                };
+                json(
+                    status,
+                    &json!({"error": {"message": message, "type": kind}}),
+                )
             }
             Self::Grpc => grpc(status, &message),
         };
-        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(1));
+        if matches!(
+            status,
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+        ) {
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, HeaderValue::from(1));
         }
         response
     }
 
     pub fn refuse_body(self, error: &BodyError) -> Response<Body> {
-        self.refuse(error.status(), format_args!("cannot read the request: {error}"))
+        self.refuse(
+            error.status(),
+            format_args!("cannot read the request: {error}"),
+        )
     }
 }
 
@@ -63,9 +82,14 @@ fn grpc(status: StatusCode, message: &str) -> Response<Body> {
     };
     let mut response = Response::new(Body::empty());
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/grpc"),
+    );
     headers.insert("grpc-status", HeaderValue::from(code));
-    if let Ok(message) = HeaderValue::try_from(utf8_percent_encode(message, GRPC_MESSAGE).to_string()) {
+    if let Ok(message) =
+        HeaderValue::try_from(utf8_percent_encode(message, GRPC_MESSAGE).to_string())
+    {
         headers.insert("grpc-message", message);
     }
     response

@@ -34,19 +34,30 @@ const BACKLOG: u32 = 4096;
 
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-/// Listens on `address`. The unspecified address of IPv6 means both families, or IPv4 on a machine that has no other.
+/// Listens on `address`. The unspecified address of IPv6 means both families, or IPv4 on a machine
+/// that has no other.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let bind = |address: SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
-        // Connections inherit it. A client that vanished would otherwise keep its place, and its model awake.
-        SockRef::from(&socket)
-            .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 6))?;
+        // Connections inherit it. A client that vanished would otherwise keep its place, and its
+        // model awake.
+        SockRef::from(&socket).set_tcp_keepalive(
+            &TcpKeepalive::new()
+                .with_time(KEEPALIVE)
+                .with_interval(KEEPALIVE / 6),
+        )?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
     match bind(address) {
-        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => bind((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            bind((Ipv4Addr::UNSPECIFIED, address.port()).into())
+        }
         result => result,
     }
 }
@@ -59,9 +70,11 @@ pub struct Peer(pub IpAddr);
 pub struct Server {
     /// The largest body of a request. It does not apply to gRPC, whose streams have no end.
     pub body_limit: u64,
-    /// How long it still takes requests after `stop`, while routes to it are withdrawn. It asks each client to leave.
+    /// How long it still takes requests after `stop`, while routes to it are withdrawn. It asks
+    /// each client to leave.
     pub linger: Duration,
-    /// Up to this long after `stop`, each new connection starts `linger` anew, since some route still leads here.
+    /// Up to this long after `stop`, each new connection starts `linger` anew, since some route
+    /// still leads here.
     pub longest_linger: Duration,
     /// How long the requests under way then have to finish.
     pub drain: Duration,
@@ -85,13 +98,18 @@ struct Shared<H> {
 }
 
 impl Server {
-    /// Serves HTTP/1 and HTTP/2 until `stop`. When a client leaves, the future of its request is dropped.
+    /// Serves HTTP/1 and HTTP/2 until `stop`. When a client leaves, the future of its request is
+    /// dropped.
     pub async fn serve<H, F>(self, listener: TcpListener, stop: CancellationToken, handler: H)
     where
         H: Fn(Request<Body>, Peer) -> F + Send + Sync + 'static,
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        let shared = Arc::new(Shared { handler, body_limit: self.body_limit, is_leaving: AtomicBool::new(false) });
+        let shared = Arc::new(Shared {
+            handler,
+            body_limit: self.body_limit,
+            is_leaving: AtomicBool::new(false),
+        });
         let mut watches = Vec::new();
         let mut sweeps = interval(Duration::from_secs(1));
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -126,15 +144,28 @@ impl Server {
         }
         drop(listener);
 
-        let alive = |watches: &[Watch]| Vec::from_iter(watches.iter().filter_map(|watch| watch.activity.upgrade()));
-        alive(&watches).iter().for_each(|activity| activity.order(&activity.must_finish));
+        let alive = |watches: &[Watch]| {
+            Vec::from_iter(watches.iter().filter_map(|watch| watch.activity.upgrade()))
+        };
+        alive(&watches)
+            .iter()
+            .for_each(|activity| activity.order(&activity.must_finish));
         let deadline = Instant::now() + self.drain;
-        while Instant::now() < deadline && watches.iter().any(|watch| watch.activity.strong_count() > 0) {
-            if timeout(Duration::from_millis(20), sweeps.tick()).await.is_ok() {
+        while Instant::now() < deadline
+            && watches
+                .iter()
+                .any(|watch| watch.activity.strong_count() > 0)
+        {
+            if timeout(Duration::from_millis(20), sweeps.tick())
+                .await
+                .is_ok()
+            {
                 watches.retain_mut(Watch::judge);
             }
         }
-        alive(&watches).iter().for_each(|activity| activity.order(&activity.must_abort));
+        alive(&watches)
+            .iter()
+            .for_each(|activity| activity.order(&activity.must_abort));
     }
 }
 
@@ -145,21 +176,37 @@ where
 {
     let _ = io.stream.set_nodelay(true);
     let activity = Arc::clone(&io.activity);
-    let Some(Ok(is_http2)) = obey(&activity, pin!(begins_as_http2(&io.stream)), |_| ()).await else { return };
+    let Some(Ok(is_http2)) = obey(&activity, pin!(begins_as_http2(&io.stream)), |_| ()).await
+    else {
+        return;
+    };
     activity.is_http2.store(is_http2, Relaxed);
     let service = service_fn(|request| answer(request, peer, &shared, &activity));
     if is_http2 {
         let mut http = http2::Builder::new(TokioExecutor::new());
-        http.timer(TokioTimer::new()).max_header_list_size(HEAD_LIMIT).max_concurrent_streams(1000);
+        http.timer(TokioTimer::new())
+            .max_header_list_size(HEAD_LIMIT)
+            .max_concurrent_streams(1000);
         // A request that waits must not use up the window of those beside it.
-        http.initial_stream_window_size(1 << 20).initial_connection_window_size(16 << 20);
+        http.initial_stream_window_size(1 << 20)
+            .initial_connection_window_size(16 << 20);
         let mut connection = Box::pin(http.serve_connection(TokioIo::new(io), service));
-        obey(&activity, connection.as_mut(), |connection| connection.graceful_shutdown()).await;
+        obey(&activity, connection.as_mut(), |connection| {
+            connection.graceful_shutdown()
+        })
+        .await;
     } else {
         let mut http = http1::Builder::new();
-        http.header_read_timeout(None).max_header_size(HEAD_LIMIT as usize);
-        let connection = pin!(http.serve_connection(TokioIo::new(io), service).with_upgrades());
-        obey(&activity, connection, |connection| connection.graceful_shutdown()).await;
+        http.header_read_timeout(None)
+            .max_header_size(HEAD_LIMIT as usize);
+        let connection = pin!(
+            http.serve_connection(TokioIo::new(io), service)
+                .with_upgrades()
+        );
+        obey(&activity, connection, |connection| {
+            connection.graceful_shutdown()
+        })
+        .await;
     }
     let tunnel = activity.tunnel.lock().take();
     if let Some(tunnel) = tunnel {
@@ -192,7 +239,10 @@ async fn obey<F: Future>(
         }
         let output = work.as_mut().poll(cx);
         // Only after a poll, so that a request that has already arrived is answered.
-        if output.is_pending() && activity.must_finish.load(Relaxed) && !mem::replace(&mut is_finishing, true) {
+        if output.is_pending()
+            && activity.must_finish.load(Relaxed)
+            && !mem::replace(&mut is_finishing, true)
+        {
             finish(work.as_mut());
             return work.as_mut().poll(cx).map(Some);
         }
@@ -213,7 +263,10 @@ where
 {
     let (open, limit) = (activity.open(), shared.body_limit);
     let must_leave = request.version() < Version::HTTP_2 && shared.is_leaving.load(Relaxed);
-    let tunnel = request.headers().contains_key(header::UPGRADE).then(|| Arc::clone(activity));
+    let tunnel = request
+        .headers()
+        .contains_key(header::UPGRADE)
+        .then(|| Arc::clone(activity));
     let answer = if is_grpc(&request) {
         Some((shared.handler)(request.map(Body::from), peer))
     } else {
@@ -225,14 +278,18 @@ where
             Some(answer) => answer.await,
             None => Style::Inference.refuse_body(&BodyError::TooLarge(limit)),
         };
-        if let Some(activity) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        if let Some(activity) =
+            tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
+        {
             // hyper drops the body of a 101, and this one is the tunnel.
             activity.is_tunnel.store(true, Relaxed);
             *activity.tunnel.lock() = Some(mem::take(response.body_mut()).holding(open));
             return Ok(response);
         }
         if must_leave {
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            response
+                .headers_mut()
+                .insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         Ok(response.map(|body| open.until_sent(body)))
     }

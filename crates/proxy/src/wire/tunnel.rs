@@ -1,4 +1,5 @@
-//! A WebSocket, as a body that has no data and ends when the socket does. What it holds then lasts as long.
+//! A WebSocket, as a body that has no data and ends when the socket does. What it holds then lasts
+//! as long.
 
 use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
@@ -34,7 +35,15 @@ impl HttpBody for Tunnel {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(cx).map(|()| None)
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        self.0
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_mut()
+            .poll(cx)
+            .map(|()| None)
     }
 }

@@ -22,7 +22,10 @@ use super::{Body, BodyError, is_grpc, root_cause};
 pub enum Failure {
     /// No byte of the request has left, so it can go elsewhere.
     #[error("{cause}")]
-    Unsent { request: Box<Request<Body>>, cause: String },
+    Unsent {
+        request: Box<Request<Body>>,
+        cause: String,
+    },
     /// The server may have acted on it.
     #[error("{0}")]
     Broken(String),
@@ -39,16 +42,24 @@ impl std::fmt::Debug for Failure {
 
 impl Failure {
     pub fn status(&self) -> StatusCode {
-        if let Self::Request(error) = self { error.status() } else { StatusCode::BAD_GATEWAY }
+        if let Self::Request(error) = self {
+            error.status()
+        } else {
+            StatusCode::BAD_GATEWAY
+        }
     }
 
     fn unsent(request: Request<Body>, cause: impl ToString) -> Self {
-        Self::Unsent { request: Box::new(request), cause: cause.to_string() }
+        Self::Unsent {
+            request: Box::new(request),
+            cause: cause.to_string(),
+        }
     }
 
     fn of(mut error: TrySendError<Request<Body>>) -> Self {
         let (request, error) = (error.take_message(), error.into_error());
-        let own = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<BodyError>());
+        let own =
+            std::error::Error::source(&error).and_then(|source| source.downcast_ref::<BodyError>());
         match (request, own) {
             (Some(request), _) => Self::unsent(request, root_cause(&error)),
             (None, Some(own)) => Self::Request(own.clone()),
@@ -72,7 +83,11 @@ impl Upstream {
     /// `host` is a name or an address. A name is looked up for each new connection.
     pub fn new(host: &str, port: u16) -> Self {
         let host = host.trim_matches(['[', ']']);
-        let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        let authority = if host.contains(':') {
+            format!("[{host}]:{port}")
+        } else {
+            format!("{host}:{port}")
+        };
         Self {
             host: host.to_owned(),
             port,
@@ -89,15 +104,21 @@ impl Upstream {
     }
 
     pub fn with_tls(self, config: Arc<ClientConfig>) -> Self {
-        Self { tls: Some(config.into()), ..self }
+        Self {
+            tls: Some(config.into()),
+            ..self
+        }
     }
 
     pub fn with_connect_timeout(self, connect_timeout: Duration) -> Self {
-        Self { connect_timeout, ..self }
+        Self {
+            connect_timeout,
+            ..self
+        }
     }
 
-    /// Sends a request with its own path, query and `Host`: gRPC over HTTP/2, and all else over HTTP/1.1. Dropping the
-    /// future or the answer's body cancels it.
+    /// Sends a request with its own path, query and `Host`: gRPC over HTTP/2, and all else over
+    /// HTTP/1.1. Dropping the future or the answer's body cancels it.
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
         if is_grpc(&request) {
             return Box::pin(self.send_grpc(request)).await;
@@ -111,23 +132,35 @@ impl Upstream {
         };
         if let Some(authority) = request.uri().authority() {
             let host = HeaderValue::from_str(authority.as_str()).ok();
-            request.headers_mut().extend(host.map(|host| (header::HOST, host)));
+            request
+                .headers_mut()
+                .extend(host.map(|host| (header::HOST, host)));
         } else if !request.headers().contains_key(header::HOST) {
-            request.headers_mut().extend(self.authority.clone().map(|host| (header::HOST, host)));
+            request
+                .headers_mut()
+                .extend(self.authority.clone().map(|host| (header::HOST, host)));
         }
         connection.send(request, &self.idle).await
     }
 
     async fn send_grpc(&self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
         if request.uri().authority().is_none() {
-            let host = request.headers_mut().remove(header::HOST).or_else(|| self.authority.clone());
+            let host = request
+                .headers_mut()
+                .remove(header::HOST)
+                .or_else(|| self.authority.clone());
             let mut uri = request.uri().clone().into_parts();
             uri.scheme = Some(Scheme::HTTP);
             uri.authority = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
-            *request.uri_mut() = Uri::from_parts(uri).map_err(|error| Failure::Broken(error.to_string()))?;
+            *request.uri_mut() =
+                Uri::from_parts(uri).map_err(|error| Failure::Broken(error.to_string()))?;
         }
         match self.multiplexed().await {
-            Ok(mut sender) => Ok(sender.try_send_request(request).await.map_err(Failure::of)?.map(Body::from)),
+            Ok(mut sender) => Ok(sender
+                .try_send_request(request)
+                .await
+                .map_err(Failure::of)?
+                .map(Body::from)),
             Err(cause) => Err(Failure::unsent(request, cause)),
         }
     }
@@ -138,7 +171,9 @@ impl Upstream {
             return Ok(sender.clone());
         }
         let stream = TokioIo::new(self.connect().await?);
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.map_err(io::Error::other)?;
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), stream)
+            .await
+            .map_err(io::Error::other)?;
         tokio::spawn(connection);
         Ok(open.insert(sender).clone())
     }
@@ -147,11 +182,16 @@ impl Upstream {
         let connecting = async {
             let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
             stream.set_nodelay(true)?;
-            let Some(tls) = &self.tls else { return Ok(Either::Left(stream)) };
+            let Some(tls) = &self.tls else {
+                return Ok(Either::Left(stream));
+            };
             let name = self.host.clone().try_into().map_err(io::Error::other)?;
             Ok(Either::Right(Box::new(tls.connect(name, stream).await?)))
         };
-        let too_slow = |_| io::Error::other(format!("no connection within {:?}", self.connect_timeout));
-        timeout(self.connect_timeout, connecting).await.map_err(too_slow)?
+        let too_slow =
+            |_| io::Error::other(format!("no connection within {:?}", self.connect_timeout));
+        timeout(self.connect_timeout, connecting)
+            .await
+            .map_err(too_slow)?
     }
 }

@@ -23,15 +23,28 @@ async fn an_event_arrives_before_the_next_is_written_and_a_stream_counts_to_its_
 
 #[tokio::test]
 async fn headers_pass_but_for_those_of_one_connection() {
-    let request =
-        "GET /a?b=%20 HTTP/1.1\r\nhost: h\r\ntraceparent: t\r\nconnection: x-own\r\nx-own: 1\r\nupgrade: h2c\r\n\r\n";
+    let request = "GET /a?b=%20 HTTP/1.1\r\nhost: h\r\ntraceparent: t\r\nconnection: \
+                   x-own\r\nx-own: 1\r\nupgrade: h2c\r\n\r\n";
     let (_proxy, mut client, mut server, head) = begun(request).await;
     let mut lines = Vec::from_iter(head.trim().lines());
     lines.sort();
-    assert_eq!(lines, ["GET /a?b=%20 HTTP/1.1", "host: h", "traceparent: t"]);
-    server.say("HTTP/1.1 418 Tea\r\nkeep-alive: timeout=5\r\nx-a: 1\r\nx-a: 2\r\ncontent-length: 0\r\n\r\n").await;
+    assert_eq!(
+        lines,
+        ["GET /a?b=%20 HTTP/1.1", "host: h", "traceparent: t"]
+    );
+    server
+        .say(
+            "HTTP/1.1 418 Tea\r\nkeep-alive: timeout=5\r\nx-a: 1\r\nx-a: 2\r\ncontent-length: \
+             0\r\n\r\n",
+        )
+        .await;
     let head = client.hear(END_OF_HEAD).await;
-    assert!(head.starts_with("HTTP/1.1 418") && head.contains("x-a: 1\r\nx-a: 2") && !head.contains("keep"), "{head}");
+    assert!(
+        head.starts_with("HTTP/1.1 418")
+            && head.contains("x-a: 1\r\nx-a: 2")
+            && !head.contains("keep"),
+        "{head}"
+    );
 }
 
 #[tokio::test]
@@ -39,13 +52,21 @@ async fn both_connections_are_kept_whatever_frames_the_answer() {
     let (_proxy, mut client, mut server, _) = begun(GET).await;
     let exchanges = [
         (GET, "HTTP/1.1 204 No Content\r\n\r\n", END_OF_HEAD),
-        (GET, "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", "\r\n\r\nok"),
+        (
+            GET,
+            "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok",
+            "\r\n\r\nok",
+        ),
         (
             "HEAD /a HTTP/1.1\r\nhost: h\r\n\r\n",
             "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1;a=b\r\n!\r\n0\r\nx: y\r\n\r\n",
             "0\r\n\r\n",
         ),
-        (GET, "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n", END_OF_HEAD),
+        (
+            GET,
+            "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n",
+            END_OF_HEAD,
+        ),
     ];
     for (next, answer, end) in exchanges {
         server.say(answer).await;
@@ -61,7 +82,9 @@ async fn both_connections_are_kept_whatever_frames_the_answer() {
 #[tokio::test]
 async fn a_request_streams_while_its_answer_does() {
     let proxy = Proxy::to(echo());
-    let mut client = proxy.dial("POST / HTTP/1.1\r\nhost: h\r\ntransfer-encoding: chunked\r\n\r\n").await;
+    let mut client = proxy
+        .dial("POST / HTTP/1.1\r\nhost: h\r\ntransfer-encoding: chunked\r\n\r\n")
+        .await;
     for piece in ["one", "two"] {
         client.say(&format!("3\r\n{piece}\r\n")).await;
         client.hear(piece).await;
@@ -75,9 +98,17 @@ async fn a_request_streams_while_its_answer_does() {
 #[tokio::test]
 async fn a_websocket_carries_both_ways_and_counts_while_it_is_open() {
     const UPGRADE: &str = "connection: upgrade\r\nupgrade: websocket\r\n";
-    let (proxy, mut client, mut server, head) = begun(&format!("GET /a HTTP/1.1\r\nhost: h\r\n{UPGRADE}\r\n")).await;
-    assert!(head.contains("upgrade: websocket") && head.contains("connection: upgrade"), "{head}");
-    server.say(&format!("HTTP/1.1 101 Switching Protocols\r\n{UPGRADE}\r\nwelcome")).await;
+    let (proxy, mut client, mut server, head) =
+        begun(&format!("GET /a HTTP/1.1\r\nhost: h\r\n{UPGRADE}\r\n")).await;
+    assert!(
+        head.contains("upgrade: websocket") && head.contains("connection: upgrade"),
+        "{head}"
+    );
+    server
+        .say(&format!(
+            "HTTP/1.1 101 Switching Protocols\r\n{UPGRADE}\r\nwelcome"
+        ))
+        .await;
     assert!(client.hear("welcome").await.starts_with("HTTP/1.1 101"));
     client.say("ping").await;
     assert_eq!(server.hear("ping").await, "ping");
@@ -93,16 +124,28 @@ async fn grpc_keeps_its_trailers_and_other_http2_reaches_an_http1_server() {
     let sent = trailers.clone();
     let proxy = Proxy::to(backend(move |request| {
         let body = Body::whole(format!("{:?}", request.version()));
-        let body = body.with_trailers(std::future::ready(wire::is_grpc(&request).then(|| Ok(sent.clone()))));
+        let body = body.with_trailers(std::future::ready(
+            wire::is_grpc(&request).then(|| Ok(sent.clone())),
+        ));
         std::future::ready(Response::new(Body::new(body)))
     }));
     let stream = TokioIo::new(TcpStream::connect(proxy.address).await.unwrap());
-    let (mut client, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+    let (mut client, connection) =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream)
+            .await
+            .unwrap();
     tokio::spawn(connection);
-    for (label, seen, trailers) in [("application/grpc", "HTTP/2.0", Some(&trailers)), ("text/plain", "HTTP/1.1", None)]
-    {
-        let request = Request::post("http://h/a").version(Version::HTTP_2).header("content-type", label);
-        let answer = client.send_request(request.body(Body::whole("question")).unwrap()).await.unwrap();
+    for (label, seen, trailers) in [
+        ("application/grpc", "HTTP/2.0", Some(&trailers)),
+        ("text/plain", "HTTP/1.1", None),
+    ] {
+        let request = Request::post("http://h/a")
+            .version(Version::HTTP_2)
+            .header("content-type", label);
+        let answer = client
+            .send_request(request.body(Body::whole("question")).unwrap())
+            .await
+            .unwrap();
         let answer = answer.collect().await.unwrap();
         assert_eq!(answer.trailers(), trailers);
         assert_eq!(answer.to_bytes(), seen);

@@ -1,4 +1,5 @@
-//! The test in a query, such as `>10` or `%"red*"`. The value's type says how the other side is read.
+//! The test in a query, such as `>10` or `%"red*"`. The value's type says how the other side is
+//! read.
 
 use std::cmp::Ordering;
 
@@ -7,9 +8,17 @@ use salver_api::graph::condition::Query;
 use super::text::unquoted;
 
 /// `value` is empty when the query's path found nothing.
-pub(super) fn passes(value: &str, Query { operator, value: wanted, .. }: &Query) -> bool {
+pub(super) fn passes(
+    value: &str,
+    Query {
+        operator,
+        value: wanted,
+        ..
+    }: &Query,
+) -> bool {
     if let Some(quality) = wanted.strip_prefix('~') {
-        return has_quality(value, quality).is_some_and(|has| is_ordered(operator, Some(has.cmp(&true))));
+        return has_quality(value, quality)
+            .is_some_and(|has| is_ordered(operator, Some(has.cmp(&true))));
     }
     match (value.as_bytes().first(), *operator) {
         (None, _) => false,
@@ -18,9 +27,13 @@ pub(super) fn passes(value: &str, Query { operator, value: wanted, .. }: &Query)
         (Some(b'"'), "!%") => !is_like(&unquoted(value), wanted),
         (Some(b'"'), _) => is_ordered(operator, Some((*unquoted(value)).cmp(wanted))),
         (Some(b't'), ">=") | (Some(b'f'), "<=") => true,
-        (Some(b't' | b'f'), _) => {
-            is_ordered(operator, wanted.parse().ok().map(|wanted| (value == "true").cmp(&wanted)))
-        }
+        (Some(b't' | b'f'), _) => is_ordered(
+            operator,
+            wanted
+                .parse()
+                .ok()
+                .map(|wanted| (value == "true").cmp(&wanted)),
+        ),
         (Some(b'n' | b'[' | b'{'), _) => false,
         _ => is_ordered(operator, number(value).partial_cmp(&number(wanted))),
     }
@@ -43,7 +56,11 @@ fn number(text: &str) -> f64 {
 /// For `~true`, `~false`, `~null` and `~*`.
 fn has_quality(value: &str, quality: &str) -> Option<bool> {
     let is_null = matches!(value, "" | "null");
-    let spelt = |words: [&str; 3]| words.iter().any(|word| unquoted(value).eq_ignore_ascii_case(word));
+    let spelt = |words: [&str; 3]| {
+        words
+            .iter()
+            .any(|word| unquoted(value).eq_ignore_ascii_case(word))
+    };
     let amount = value.parse::<f64>().ok();
     match quality {
         "*" => Some(!value.is_empty()),
@@ -54,7 +71,8 @@ fn has_quality(value: &str, quality: &str) -> Option<bool> {
     }
 }
 
-/// `*` stands for any text and `?` for one character. Only the last `*` is ever tried anew, so no text makes it slow.
+/// `*` stands for any text and `?` for one character. Only the last `*` is ever tried anew, so no
+/// text makes it slow.
 pub(super) fn is_like(text: &str, pattern: &str) -> bool {
     let (mut text, mut pattern, mut retry) = (text.chars(), pattern.chars(), None);
     loop {
@@ -64,13 +82,17 @@ pub(super) fn is_like(text: &str, pattern: &str) -> bool {
                 true
             }
             Some('?') => text.next().is_some(),
-            Some('\\') => pattern.next().is_some_and(|letter| text.next() == Some(letter)),
+            Some('\\') => pattern
+                .next()
+                .is_some_and(|letter| text.next() == Some(letter)),
             Some(letter) => text.next() == Some(letter),
             None if text.as_str().is_empty() => return true,
             None => false,
         };
         if !agrees {
-            let Some((later, after_star)) = &mut retry else { return false };
+            let Some((later, after_star)) = &mut retry else {
+                return false;
+            };
             if later.next().is_none() {
                 return false;
             }

@@ -6,8 +6,15 @@ use super::text::{fields, items, members, quoted, unquoted};
 use super::{Found, NOTHING, Search};
 use crate::json;
 
-pub(super) fn apply<'a>(search: &mut Search, name: &str, argument: &str, value: &'a str) -> Found<'a> {
-    let is_set = |option: &str| fields(argument).any(|(key, flag)| unquoted(key) == option && flag == "true");
+pub(super) fn apply<'a>(
+    search: &mut Search,
+    name: &str,
+    argument: &str,
+    value: &'a str,
+) -> Found<'a> {
+    let is_set = |option: &str| {
+        fields(argument).any(|(key, flag)| unquoted(key) == option && flag == "true")
+    };
     let (is_list, is_object) = (value.starts_with('['), value.starts_with('{'));
     let is_scalar = !is_list && !is_object && !value.is_empty();
     let all = || members(value).chain(is_scalar.then_some(("null", value)));
@@ -39,8 +46,15 @@ pub(super) fn apply<'a>(search: &mut Search, name: &str, argument: &str, value: 
         }
         "join" if is_list && is_set("preserve") => object(items(value).flat_map(fields)),
         "join" if is_list => {
-            let mut last: HashMap<_, _> = items(value).flat_map(fields).map(|(key, it)| (unquoted(key), it)).collect();
-            object(items(value).flat_map(fields).filter_map(|(key, _)| Some((key, last.remove(&unquoted(key))?))))
+            let mut last: HashMap<_, _> = items(value)
+                .flat_map(fields)
+                .map(|(key, it)| (unquoted(key), it))
+                .collect();
+            object(
+                items(value)
+                    .flat_map(fields)
+                    .filter_map(|(key, _)| Some((key, last.remove(&unquoted(key))?))),
+            )
         }
         "group" if is_object => {
             let mut groups: Vec<String> = Vec::new();
@@ -64,7 +78,11 @@ fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 fn object<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    enclose('{', fields.map(|(key, value)| format!("{key}:{value}")), '}')
+    enclose(
+        '{',
+        fields.map(|(key, value)| format!("{key}:{value}")),
+        '}',
+    )
 }
 
 fn enclose(open: char, parts: impl IntoIterator<Item = impl AsRef<str>>, close: char) -> String {

@@ -6,7 +6,8 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::json;
 
-const DOCUMENT: &str = r#" { "a" : [1, {"a": "é\"]", "é": [[], null]}, "[1, 2]", -2e3], "é\u0061": {"a": true} } "#;
+const DOCUMENT: &str =
+    r#" { "a" : [1, {"a": "é\"]", "é": [[], null]}, "[1, 2]", -2e3], "é\u0061": {"a": true} } "#;
 
 fn try_holds(condition: &str, document: &str) -> Result<bool, TooMuch> {
     holds(&Path::parse(condition).unwrap(), document)
@@ -75,5 +76,8 @@ fn no_document_and_no_condition_makes_a_search_endless() {
     let long = format!(r#"["{}"]"#, "a".repeat(20_000));
     assert!(!try_holds(r#"#(%"*a*a*a*a*a*a*b")"#, &long).unwrap());
     assert!(try_holds(&("[".repeat(255) + "@this" + &"]".repeat(255)), "{}").unwrap());
-    assert_eq!(Path::parse(&("[".repeat(256) + &"]".repeat(256))).unwrap_err(), "it has more than 256 parts");
+    assert_eq!(
+        Path::parse(&("[".repeat(256) + &"]".repeat(256))).unwrap_err(),
+        "it has more than 256 parts"
+    );
 }

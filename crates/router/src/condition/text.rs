@@ -51,8 +51,13 @@ pub(super) fn members(value: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// What a string says. Any other value stays as it is.
 pub(super) fn unquoted(value: &str) -> Cow<'_, str> {
-    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inside) if inside.contains('\\') => serde_json::from_str(value).map_or(inside.into(), Cow::Owned),
+    match value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(inside) if inside.contains('\\') => {
+            serde_json::from_str(value).map_or(inside.into(), Cow::Owned)
+        }
         inside => inside.unwrap_or(value).into(),
     }
 }

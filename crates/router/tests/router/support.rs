@@ -18,7 +18,9 @@ pub fn root<const N: usize>(kind: &str, steps: [Value; N]) -> Value {
 
 /// Only a test that fails waits this long.
 pub async fn patiently<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(120), work).await.expect("it never ended")
+    tokio::time::timeout(Duration::from_secs(120), work)
+        .await
+        .expect("it never ended")
 }
 
 async fn listen() -> (TcpListener, SocketAddr) {
@@ -41,18 +43,33 @@ impl Running {
     pub async fn with(spec: Value, options: Options) -> Running {
         let ((listener, address), stop) = (listen().await, CancellationToken::new());
         let router = Router::from_json(&spec.to_string(), &options).unwrap();
-        Running { address, task: tokio::spawn(router.serve(listener, Duration::ZERO, stop.clone())), stop }
+        Running {
+            address,
+            task: tokio::spawn(router.serve(listener, Duration::ZERO, stop.clone())),
+            stop,
+        }
     }
 
     pub async fn post(&self, body: &'static str) -> (u16, Value) {
         let request = Request::post("/").body(Body::whole(body)).unwrap();
-        let (head, body) = Upstream::at(self.address).send(request).await.unwrap().into_parts();
-        (head.status.as_u16(), serde_json::from_slice(&body.read(1 << 20).await.unwrap()).unwrap())
+        let (head, body) = Upstream::at(self.address)
+            .send(request)
+            .await
+            .unwrap()
+            .into_parts();
+        (
+            head.status.as_u16(),
+            serde_json::from_slice(&body.read(1 << 20).await.unwrap()).unwrap(),
+        )
     }
 }
 
 pub fn with_header(status: u16, name: &str, value: &str) -> Response<Body> {
-    Response::builder().status(status).header(name, value).body(Body::empty()).unwrap()
+    Response::builder()
+        .status(status)
+        .header(name, value)
+        .body(Body::empty())
+        .unwrap()
 }
 
 pub async fn serve<F>(answer: impl Fn() -> F + Send + Sync + 'static) -> SocketAddr
@@ -67,8 +84,9 @@ where
 /// Answers with the path that was called.
 pub async fn echo() -> SocketAddr {
     let (listener, address) = listen().await;
-    let answer =
-        |request: Request<Body>, _| async move { wire::json(StatusCode::OK, &json!({"path": request.uri().path()})) };
+    let answer = |request: Request<Body>, _| async move {
+        wire::json(StatusCode::OK, &json!({"path": request.uri().path()}))
+    };
     tokio::spawn(Server::default().serve(listener, CancellationToken::new(), answer));
     address
 }
@@ -86,17 +104,30 @@ pub async fn raw(answer: &'static str) -> SocketAddr {
 
 /// The URL of a step that always responds so.
 pub async fn fixed(status: u16, body: &'static str) -> String {
-    let respond = move || async move { Response::builder().status(status).body(Body::whole(body)).unwrap() };
+    let respond = move || async move {
+        Response::builder()
+            .status(status)
+            .body(Body::whole(body))
+            .unwrap()
+    };
     format!("http://{}", serve(respond).await)
 }
 
-/// Sums each row, in V1 or in V2 as the path says, and refuses any other body. Its V2 metadata asks for `x` in FP32.
+/// Sums each row, in V1 or in V2 as the path says, and refuses any other body. Its V2 metadata asks
+/// for `x` in FP32.
 pub async fn sums() -> SocketAddr {
     let (listener, address) = listen().await;
     let respond = |request: Request<Body>, _| async move {
         let (head, body) = request.into_parts();
-        let body: Value = serde_json::from_slice(&body.read(1 << 20).await.unwrap()).unwrap_or_default();
-        let sum = |row: &Value| row.as_array().unwrap().iter().map(|value| value.as_i64().unwrap()).sum::<i64>();
+        let body: Value =
+            serde_json::from_slice(&body.read(1 << 20).await.unwrap()).unwrap_or_default();
+        let sum = |row: &Value| {
+            row.as_array()
+                .unwrap()
+                .iter()
+                .map(|value| value.as_i64().unwrap())
+                .sum::<i64>()
+        };
         let input = &body["inputs"][0];
         let response = match head.uri.path() {
             "/v1/models/m:predict" if body["instances"].is_array() => {
@@ -106,7 +137,12 @@ pub async fn sums() -> SocketAddr {
             "/v2/models/m/infer" if input["name"] == "x" && input["datatype"] == "FP32" => {
                 json!({"outputs": [{"name": "y", "datatype": "INT64", "shape": [1], "data": [sum(&input["data"])]}]})
             }
-            _ => return wire::json(StatusCode::UNPROCESSABLE_ENTITY, &json!({"error": "not my protocol"})),
+            _ => {
+                return wire::json(
+                    StatusCode::UNPROCESSABLE_ENTITY,
+                    &json!({"error": "not my protocol"}),
+                );
+            }
         };
         wire::json(StatusCode::OK, &response)
     };

@@ -13,33 +13,64 @@ use salver_storage::Env;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
-/// The kubeconfig's `proxy-url` always applies. The variables do not apply to this machine, nor to what `NO_PROXY` lists.
+/// The kubeconfig's `proxy-url` always applies. The variables do not apply to this machine, nor to
+/// what `NO_PROXY` lists.
 pub fn choose(server: &Uri, named: Option<&str>, env: &Env) -> Result<Option<Intercept>, String> {
     let variable = |name: &str| env.get(name).or(env.get(&name.to_lowercase()));
     let is_https = server.scheme_str() != Some("http");
-    let name = if is_https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
+    let name = if is_https {
+        "HTTPS_PROXY"
+    } else {
+        "HTTP_PROXY"
+    };
     let (origin, url, exempt) = match (named.filter(|url| !url.is_empty()), variable(name)) {
         (Some(url), _) => ("the kubeconfig's proxy-url", url, ""),
-        (None, Some(url)) if !is_local(server) => (name, url, variable("NO_PROXY").unwrap_or_default()),
+        (None, Some(url)) if !is_local(server) => {
+            (name, url, variable("NO_PROXY").unwrap_or_default())
+        }
         _ => return Ok(None),
     };
     // The matcher knows neither ports nor wildcards.
-    let port = format!(":{}", server.port_u16().unwrap_or(if is_https { 443 } else { 80 }));
-    let exempt = exempt.split(',').map(|entry| entry.trim().strip_suffix(&port).unwrap_or(entry.trim()));
-    let exempt =
-        exempt.map(|entry| if entry == "*" { "*,0.0.0.0/0,::/0" } else { entry.trim_matches(['*', '[', ']']) });
-    let via = |exempt: String| Matcher::builder().all(url).no(exempt).build().intercept(server);
-    if via(String::new())
-        .is_none_or(|proxy| proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks4")))
-    {
-        return Err(format!("{origin} is not an http://, https:// or socks5:// URL"));
+    let port = format!(
+        ":{}",
+        server.port_u16().unwrap_or(if is_https { 443 } else { 80 })
+    );
+    let exempt = exempt
+        .split(',')
+        .map(|entry| entry.trim().strip_suffix(&port).unwrap_or(entry.trim()));
+    let exempt = exempt.map(|entry| {
+        if entry == "*" {
+            "*,0.0.0.0/0,::/0"
+        } else {
+            entry.trim_matches(['*', '[', ']'])
+        }
+    });
+    let via = |exempt: String| {
+        Matcher::builder()
+            .all(url)
+            .no(exempt)
+            .build()
+            .intercept(server)
+    };
+    if via(String::new()).is_none_or(|proxy| {
+        proxy
+            .uri()
+            .scheme_str()
+            .is_some_and(|scheme| scheme.starts_with("socks4"))
+    }) {
+        return Err(format!(
+            "{origin} is not an http://, https:// or socks5:// URL"
+        ));
     }
     Ok(via(Vec::from_iter(exempt).join(",")))
 }
 
 fn is_local(server: &Uri) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// A stream to `server`. `trust` is for a proxy that itself speaks TLS.
@@ -50,17 +81,28 @@ pub async fn connect(
 ) -> Result<MaybeHttpsStream<TokioIo<TcpStream>>, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
-    let Some(proxy) = proxy else { return Ok(MaybeHttpsStream::Http(tcp.oneshot(server).await?)) };
-    let failed = |error: &dyn std::error::Error| BoxError::from(format!("the proxy {}: {error}", proxy.uri()));
+    let Some(proxy) = proxy else {
+        return Ok(MaybeHttpsStream::Http(tcp.oneshot(server).await?));
+    };
+    let failed = |error: &dyn std::error::Error| {
+        BoxError::from(format!("the proxy {}: {error}", proxy.uri()))
+    };
     if matches!(proxy.uri().scheme_str(), Some("socks5" | "socks5h")) {
         let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
         if let Some((user, password)) = proxy.raw_auth() {
             socks = socks.with_auth(user.to_owned(), password.to_owned());
         }
-        return socks.oneshot(server).await.map(MaybeHttpsStream::Http).map_err(|error| failed(&error));
+        return socks
+            .oneshot(server)
+            .await
+            .map(MaybeHttpsStream::Http)
+            .map_err(|error| failed(&error));
     }
-    let to_proxy =
-        HttpsConnectorBuilder::new().with_tls_config(trust).https_or_http().enable_http1().wrap_connector(tcp);
+    let to_proxy = HttpsConnectorBuilder::new()
+        .with_tls_config(trust)
+        .https_or_http()
+        .enable_http1()
+        .wrap_connector(tcp);
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
     if let Some(login) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(login.clone());
@@ -76,11 +118,16 @@ mod tests {
     fn the_proxy_is_the_one_that_kubectl_would_use() {
         let chosen = |server: &str, named, exempt| {
             let env = Env::from_iter([("https_proxy", "proxy.test:3128"), ("NO_PROXY", exempt)]);
-            choose(&server.parse().unwrap(), named, &env).map(|proxy| proxy.map(|proxy| proxy.uri().to_string()))
+            choose(&server.parse().unwrap(), named, &env)
+                .map(|proxy| proxy.map(|proxy| proxy.uri().to_string()))
         };
         for (server, exempt, is_direct) in [
             ("https://api.corp.test:6443", "", false),
-            ("https://api.corp.test:6443", "other.test, .corp.test,", true),
+            (
+                "https://api.corp.test:6443",
+                "other.test, .corp.test,",
+                true,
+            ),
             ("https://api.corp.test:6443", "*.corp.test", true),
             ("https://api.corp.test:6443", "api.corp.test:6443", true),
             ("https://api.corp.test:6443", "api.corp.test:443", false),
@@ -91,12 +138,20 @@ mod tests {
             ("http://api.corp.test", "", true),
         ] {
             let expected = (!is_direct).then(|| "http://proxy.test:3128/".to_owned());
-            assert_eq!(chosen(server, None, exempt), Ok(expected), "{server} with {exempt:?}");
+            assert_eq!(
+                chosen(server, None, exempt),
+                Ok(expected),
+                "{server} with {exempt:?}"
+            );
         }
         assert_eq!(
             chosen("https://localhost", Some("socks5://own.test:1"), "*"),
             Ok(Some("socks5://own.test:1/".into()))
         );
-        assert!(chosen("https://api.test", Some("ftp://own.test"), "").unwrap_err().contains("proxy-url"));
+        assert!(
+            chosen("https://api.test", Some("ftp://own.test"), "")
+                .unwrap_err()
+                .contains("proxy-url")
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! The client of the API server. It is kube's own stack, but for the connection, which kube gives no way to verify as
-//! kubectl does.
+//! The client of the API server. It is kube's own stack, but for the connection, which kube gives
+//! no way to verify as kubectl does.
 
 use std::sync::Arc;
 
@@ -20,37 +20,67 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 use super::oidc::Oidc;
 use super::proxy;
 
-pub fn client(config: &Config, proxy: Option<Intercept>, oidc: Option<Oidc>) -> Result<Client, BoxError> {
+pub fn client(
+    config: &Config,
+    proxy: Option<Intercept>,
+    oidc: Option<Oidc>,
+) -> Result<Client, BoxError> {
     let mut tls = config.rustls_client_config()?;
-    let mut anchors = Vec::from_iter(config.root_cert.iter().flatten().cloned().map(CertificateDer::from));
+    let mut anchors = Vec::from_iter(
+        config
+            .root_cert
+            .iter()
+            .flatten()
+            .cloned()
+            .map(CertificateDer::from),
+    );
     if config.root_cert.is_none() {
         anchors = rustls_native_certs::load_native_certs().certs;
     }
     // With no CA named, kube asks the system, which on macOS knows more than a list of anchors.
     if !config.accept_invalid_certs && (config.root_cert.is_some() || cfg!(target_os = "linux")) {
-        tls.dangerous().set_certificate_verifier(Arc::new(Verifier::new(anchors.clone())));
+        tls.dangerous()
+            .set_certificate_verifier(Arc::new(Verifier::new(anchors.clone())));
     }
-    if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https")) {
+    if proxy
+        .as_ref()
+        .is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"))
+    {
         anchors.extend(rustls_native_certs::load_native_certs().certs);
     }
     let proxy_tls = Verifier::new(anchors).into_builder().with_no_client_auth();
-    let dial = service_fn(move |server: Uri| proxy::connect(server, proxy.clone(), proxy_tls.clone()));
+    let dial =
+        service_fn(move |server: Uri| proxy::connect(server, proxy.clone(), proxy_tls.clone()));
 
-    let server_name = config.tls_server_name.clone().map(ServerName::try_from).transpose()?;
-    let ca_file = config.root_cert_file.clone().filter(|_| !config.accept_invalid_certs);
+    let server_name = config
+        .tls_server_name
+        .clone()
+        .map(ServerName::try_from)
+        .transpose()?;
+    let ca_file = config
+        .root_cert_file
+        .clone()
+        .filter(|_| !config.accept_invalid_certs);
     let connect = service_fn(move |server: Uri| {
         let mut tls = tls.clone();
         // In a pod, the kubelet renews this file when the cluster's CA is rotated.
-        if let Some(anchors) =
-            ca_file.as_ref().and_then(|file| salver_tls::certificates(&std::fs::read(file).ok()?).ok())
+        if let Some(anchors) = ca_file
+            .as_ref()
+            .and_then(|file| salver_tls::certificates(&std::fs::read(file).ok()?).ok())
         {
-            tls.dangerous().set_certificate_verifier(Arc::new(Verifier::new(anchors)));
+            tls.dangerous()
+                .set_certificate_verifier(Arc::new(Verifier::new(anchors)));
         }
-        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        let mut https = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http();
         if let Some(name) = &server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
-        https.enable_http1().wrap_connector(dial.clone()).oneshot(server)
+        https
+            .enable_http1()
+            .wrap_connector(dial.clone())
+            .oneshot(server)
     });
     let mut connector = TimeoutConnector::new(connect);
     connector.set_connect_timeout(config.connect_timeout);
@@ -60,10 +90,16 @@ pub fn client(config: &Config, proxy: Option<Intercept>, oidc: Option<Oidc>) -> 
         .pool_timer(TokioTimer::new())
         .build(connector);
 
-    let oidc = oidc.map(Arc::new).map(|oidc| move |request| oidc.clone().authorize(request));
+    let oidc = oidc
+        .map(Arc::new)
+        .map(|oidc| move |request| oidc.clone().authorize(request));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.default_retry.then(|| RetryLayer::new(RetryPolicy::server_retry())))
+        .option_layer(
+            config
+                .default_retry
+                .then(|| RetryLayer::new(RetryPolicy::server_retry())),
+        )
         .option_layer(config.auth_layer()?)
         .option_layer(oidc.map(AsyncFilterLayer::new))
         .layer(config.extra_headers_layer()?)

@@ -30,7 +30,12 @@ pub struct Args {
     #[arg(long, value_name = "PORT", default_value_t = keys::HTTP_PORT as u16)]
     component_port: u16,
     /// The server's Kubernetes probe, or a list of them [default: connect to it]
-    #[arg(long, value_name = "JSON", env = "SERVING_READINESS_PROBE", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "JSON",
+        env = "SERVING_READINESS_PROBE",
+        hide_env_values = true
+    )]
     readiness_probe: Option<String>,
     /// How long to go on taking requests after SIGTERM [default: 5s; 35s under Knative]
     #[arg(long, value_name = "TIME", value_parser = sidecar::duration)]
@@ -79,8 +84,14 @@ struct BatcherArgs {
 
 #[derive(clap::Args)]
 struct LoggerArgs {
-    /// Log requests and responses: to http(s):// as CloudEvents, or to s3://, gs:// or abfs:// as files
-    #[arg(long, value_name = "URL", default_value = "", hide_default_value = true)]
+    /// Log requests and responses: to http(s):// as CloudEvents, or to s3://, gs:// or abfs:// as
+    /// files
+    #[arg(
+        long,
+        value_name = "URL",
+        default_value = "",
+        hide_default_value = true
+    )]
     log_url: String,
     /// What to log
     #[arg(long, value_name = "MODE", default_value = "all", value_parser = ["all", "request", "response"])]
@@ -112,7 +123,8 @@ struct LoggerArgs {
     /// The annotations to put in each record
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = annotations)]
     metadata_annotations: Vec<BTreeMap<String, String>>,
-    /// The sink's certificate authority, in /etc/tls/logger. Without that file, the system's are used
+    /// The sink's certificate authority, in /etc/tls/logger. Without that file, the system's are
+    /// used
     #[arg(long, value_name = "FILE", default_value = "service-ca.crt")]
     logger_ca_cert_file: String,
     /// Accept any certificate from the sink
@@ -140,28 +152,50 @@ struct LoggerArgs {
 
 /// Whether an argument is one of these flags.
 pub fn has_flag(argument: &str) -> bool {
-    let name = argument.strip_prefix("--").and_then(|flag| flag.split('=').next());
+    let name = argument
+        .strip_prefix("--")
+        .and_then(|flag| flag.split('=').next());
     name.is_some()
-        && Args::augment_args(clap::Command::new("agent")).get_arguments().any(|flag| flag.get_long() == name)
+        && Args::augment_args(clap::Command::new("agent"))
+            .get_arguments()
+            .any(|flag| flag.get_long() == name)
 }
 
-/// KServe's pod webhook gives a switch a value, and passes a user's text as it is, even if it starts with a dash.
+/// KServe's pod webhook gives a switch a value, and passes a user's text as it is, even if it
+/// starts with a dash.
 fn switch(flag: Arg) -> Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag.allow_hyphen_values(true);
     }
-    let flag = flag.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL").num_args(0..=1);
-    flag.default_value("false").default_missing_value("true").hide_default_value(true).hide_possible_values(true)
+    let flag = flag
+        .action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL")
+        .num_args(0..=1);
+    flag.default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
 }
 
-/// The webhook joins annotations with commas and escapes nothing, so a comma ends a value only before another key.
+/// The webhook joins annotations with commas and escapes nothing, so a comma ends a value only
+/// before another key.
 fn annotations(list: &str) -> Result<BTreeMap<String, String>, &'static str> {
-    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "./_-".contains(c));
+    let is_key = |key: &str| {
+        !key.is_empty()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "./_-".contains(c))
+    };
     let mut pairs = Vec::<(String, String)>::new();
     for piece in list.split(',').filter(|_| !list.is_empty()) {
         match piece.split_once('=').filter(|(key, _)| is_key(key)) {
             Some((key, value)) => pairs.push((key.to_owned(), value.to_owned())),
-            None => pairs.last_mut().ok_or("it must start with KEY=")?.1.extend([",", piece]),
+            None => pairs
+                .last_mut()
+                .ok_or("it must start with KEY=")?
+                .1
+                .extend([",", piece]),
         }
     }
     Ok(pairs.into_iter().collect())
@@ -171,9 +205,14 @@ impl LoggerArgs {
     fn options(self, port: u16) -> LoggerOptions {
         let format = sidecar::log_format(&self.log_store_format)
             .inspect_err(|cause| tracing::warn!("--log-store-format {cause}; writing JSON"));
-        let built_in = ["localhost", "127.0.0.1"].map(|host| format!("http://{host}:{}/", self.log_marshaller_port));
-        let is_foreign =
-            |url: &String| !url.is_empty() && !built_in.iter().any(|own| format!("{url}/").starts_with(own));
+        let built_in = ["localhost", "127.0.0.1"]
+            .map(|host| format!("http://{host}:{}/", self.log_marshaller_port));
+        let is_foreign = |url: &String| {
+            !url.is_empty()
+                && !built_in
+                    .iter()
+                    .any(|own| format!("{url}/").starts_with(own))
+        };
         let source = self.source_uri.filter(|uri| !uri.is_empty());
         LoggerOptions {
             url: self.log_url,
@@ -194,14 +233,21 @@ impl LoggerArgs {
             format: format.unwrap_or(sidecar::LogFormat::Json),
             marshaller: self.log_marshaller_url.filter(is_foreign),
             batch_size: self.log_batch_size as usize,
-            batch_interval: self.log_batch_interval.filter(|interval| !interval.is_zero()),
+            batch_interval: self
+                .log_batch_interval
+                .filter(|interval| !interval.is_zero()),
         }
     }
 }
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
-    let Args { puller, batcher, logger, .. } = args;
+    let Args {
+        puller,
+        batcher,
+        logger,
+        ..
+    } = args;
     // Knative's queue-proxy passes requests on for 30 seconds after its own signal.
     let usual_drain = match std::env::var_os("QUEUE_SERVING_PORT") {
         Some(_) => 35,
@@ -214,9 +260,13 @@ pub async fn run(args: Args) -> Result<()> {
         metrics_port: args.metrics_port,
         component_port: args.component_port,
         readiness_probe: args.readiness_probe.filter(|json| !json.is_empty()),
-        drain_period: args.drain_period.unwrap_or(Duration::from_secs(usual_drain)),
-        puller: (puller.enable_puller)
-            .then_some(PullerOptions { config_dir: puller.config_dir, model_dir: puller.model_dir }),
+        drain_period: args
+            .drain_period
+            .unwrap_or(Duration::from_secs(usual_drain)),
+        puller: (puller.enable_puller).then_some(PullerOptions {
+            config_dir: puller.config_dir,
+            model_dir: puller.model_dir,
+        }),
         batcher: batcher.enable_batcher.then(|| BatcherOptions {
             size: batcher.max_batchsize as usize,
             latency: Duration::from_millis(batcher.max_latency.into()),
@@ -224,5 +274,7 @@ pub async fn run(args: Args) -> Result<()> {
         }),
         logger: (!logger.log_url.is_empty()).then(|| logger.options(args.port)),
     };
-    salver_agent::run(options, stop_on_signal()?).await.map_err(|error| miette!("{error}"))
+    salver_agent::run(options, stop_on_signal()?)
+        .await
+        .map_err(|error| miette!("{error}"))
 }

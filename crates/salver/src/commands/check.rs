@@ -33,13 +33,19 @@ pub fn run(args: &Args) -> Result<()> {
             problems.extend(warnings.unwrap_or_else(|failure| vec![unplanned(input, &failure)]));
         }
     }
-    let (services, errors) = (world.services.len(), problems.iter().filter(|problem| problem.is_error).count());
+    let (services, errors) = (
+        world.services.len(),
+        problems.iter().filter(|problem| problem.is_error).count(),
+    );
     let is_valid = errors == 0 && (!args.strict || problems.is_empty());
     match args.output {
         Style::Text => problems.iter().for_each(|problem| eprintln!("{problem}")),
         Style::Json => {
             let problems = Vec::from_iter(problems.iter().map(Problem::to_json));
-            output::print(&format!("{:#}\n", json!({"valid": is_valid, "services": services, "problems": problems})))?;
+            output::print(&format!(
+                "{:#}\n",
+                json!({"valid": is_valid, "services": services, "problems": problems})
+            ))?;
         }
     }
     admitted?;
@@ -54,19 +60,38 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Injects the service's pods, and names each model that its runtime could not load.
-fn model_warnings(world: &World, input: &Input, rendered: &Rendered) -> Result<Vec<Problem>, Failure> {
+fn model_warnings(
+    world: &World,
+    input: &Input,
+    rendered: &Rendered,
+) -> Result<Vec<Problem>, Failure> {
     let pods = world.pods(rendered)?;
     if input.key.kind != Kind::InferenceService {
         return Ok(Vec::new());
     }
-    let causes = salver_local::unloadable(world, &rendered.service.decode()?, &pods, Path::new(input.origin.file()));
+    let causes = salver_local::unloadable(
+        world,
+        &rendered.service.decode()?,
+        &pods,
+        Path::new(input.origin.file()),
+    );
     let field = field::Path::of("spec.predictor.model.storageUri");
-    Ok(causes.iter().map(|cause| Problem::at(&input.origin, &field, &input.key, cause)).collect())
+    Ok(causes
+        .iter()
+        .map(|cause| Problem::at(&input.origin, &field, &input.key, cause))
+        .collect())
 }
 
 fn unplanned(input: &Input, failure: &Failure) -> Problem {
     // These are seldom kept beside manifests.
-    let may_exist = matches!(failure.reason, "SecretNotFound" | "ServiceAccountNotFound" | "InferenceServiceNotFound");
+    let may_exist = matches!(
+        failure.reason,
+        "SecretNotFound" | "ServiceAccountNotFound" | "InferenceServiceNotFound"
+    );
     let problem = Problem::at(&input.origin, &inputs::field(failure), &input.key, failure);
-    Problem { is_error: !may_exist, help: inputs::help(failure), ..problem }
+    Problem {
+        is_error: !may_exist,
+        help: inputs::help(failure),
+        ..problem
+    }
 }

@@ -55,5 +55,9 @@ pub async fn run(args: Args) -> Result<()> {
         count(|report| !report.held.is_empty()),
         count(Report::fails),
     );
-    if count(Report::fails) > 0 { Err(miette!("Salver could not carry out all of this")) } else { Ok(()) }
+    if count(Report::fails) > 0 {
+        Err(miette!("Salver could not carry out all of this"))
+    } else {
+        Ok(())
+    }
 }

@@ -42,7 +42,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let mut options = Options {
-        namespace: args.namespace.clone().unwrap_or(Installation::default().namespace),
+        namespace: args
+            .namespace
+            .clone()
+            .unwrap_or(Installation::default().namespace),
         image: args.image,
         operator: !args.no_operator,
         gateway: !args.no_gateway,
@@ -56,5 +59,7 @@ pub async fn run(args: Args) -> Result<()> {
     if args.namespace.is_none() {
         options.namespace = session.home().await.map_err(explain)?;
     }
-    install::install(&session, options, args.allow_downgrade).await.map_err(explain)
+    install::install(&session, options, args.allow_downgrade)
+        .await
+        .map_err(explain)
 }

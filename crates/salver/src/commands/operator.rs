@@ -78,10 +78,19 @@ enum Part {
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
-    let cluster_domain = args.cluster_domain.or_else(searched_domain).unwrap_or(Installation::default().cluster_domain);
-    let presets =
-        Presets { prefix: args.preset_prefix, are_pinned: args.pin_presets, are_protected: args.protect_presets };
-    let parts = [(Part::Runtimes, Kind::ClusterServingRuntime), (Part::Presets, Kind::LlmConfig)];
+    let cluster_domain = args
+        .cluster_domain
+        .or_else(searched_domain)
+        .unwrap_or(Installation::default().cluster_domain);
+    let presets = Presets {
+        prefix: args.preset_prefix,
+        are_pinned: args.pin_presets,
+        are_protected: args.protect_presets,
+    };
+    let parts = [
+        (Part::Runtimes, Kind::ClusterServingRuntime),
+        (Part::Presets, Kind::LlmConfig),
+    ];
     let options = Options {
         installation: Installation {
             namespace: args.namespace,
@@ -95,27 +104,42 @@ pub async fn run(args: Args) -> Result<()> {
         webhook_url: args.webhook_url,
         webhook_listen: args.webhook_listen,
         metrics_listen: args.metrics_listen,
-        catalog: parts.into_iter().filter(|(part, _)| !args.no_catalog.contains(part)).map(|(_, kind)| kind).collect(),
+        catalog: parts
+            .into_iter()
+            .filter(|(part, _)| !args.no_catalog.contains(part))
+            .map(|(_, kind)| kind)
+            .collect(),
         namespaces: args.served.namespaces,
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
     };
     let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().into_diagnostic()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .into_diagnostic()?;
     // A runtime may not be dropped from within another, and this one lasts as long as the process.
     let runtime = ManuallyDrop::new(runtime);
     let worker = {
         let _entered = runtime.enter();
-        Worker { runtime: runtime.handle().clone(), client: args.connection.client().await? }
+        Worker {
+            runtime: runtime.handle().clone(),
+            client: args.connection.client().await?,
+        }
     };
-    salver_operator::run(client, worker, options, stop).await.map_err(|error| miette!("{error}"))
+    salver_operator::run(client, worker, options, stop)
+        .await
+        .map_err(|error| miette!("{error}"))
 }
 
 /// The kubelet puts `svc.DOMAIN` in every pod's search list.
 fn searched_domain() -> Option<String> {
     let config = std::fs::read_to_string("/etc/resolv.conf").ok()?;
-    let searched = config.lines().filter(|line| line.starts_with("search")).flat_map(str::split_whitespace);
+    let searched = config
+        .lines()
+        .filter(|line| line.starts_with("search"))
+        .flat_map(str::split_whitespace);
     searched
         .filter_map(|domain| domain.strip_prefix("svc."))
         .map(|domain| domain.trim_end_matches('.').to_owned())

@@ -6,12 +6,14 @@ use clap::error::ErrorKind;
 use miette::WrapErr;
 use salver_storage::{Env, TerminalProgress, redact};
 
-/// The kubelet copies this file into the container's status, and the operator from there into the service's.
+/// The kubelet copies this file into the container's status, and the operator from there into the
+/// service's.
 const TERMINATION_LOG: &str = "/dev/termination-log";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model's URI (such as s3://, gs://, hf://, oci://, https:// or a path), then the folder for it; repeat for more
+    /// A model's URI (such as s3://, gs://, hf://, oci://, https:// or a path), then the folder for
+    /// it; repeat for more
     #[arg(required = true, num_args = 2.., value_names = ["URI", "DIR"])]
     pub pairs: Vec<String>,
 }
@@ -21,7 +23,10 @@ pub async fn run(args: Args) -> miette::Result<()> {
     if let Some(uri) = unpaired.first() {
         wrong_call(&format!("{} has no folder to go to", redact(uri)));
     }
-    if let Some([_, folder]) = pairs.iter().find(|[_, folder]| folder.is_empty() || folder.contains("://")) {
+    if let Some([_, folder]) = pairs
+        .iter()
+        .find(|[_, folder]| folder.is_empty() || folder.contains("://"))
+    {
         wrong_call(&format!("{:?} is not a folder", redact(folder)));
     }
 
@@ -38,13 +43,20 @@ pub async fn run(args: Args) -> miette::Result<()> {
 
 fn wrong_call(problem: &str) -> ! {
     report_to_kubelet(problem);
-    clap::Error::raw(ErrorKind::WrongNumberOfValues, format!("{problem}\n\nUsage: salver pull URI DIR [URI DIR]...\n"))
-        .exit()
+    clap::Error::raw(
+        ErrorKind::WrongNumberOfValues,
+        format!("{problem}\n\nUsage: salver pull URI DIR [URI DIR]...\n"),
+    )
+    .exit()
 }
 
 /// Outside a pod the file does not exist, and must not be made.
 fn report_to_kubelet(message: &str) {
-    if let Ok(mut file) = OpenOptions::new().write(true).truncate(true).open(TERMINATION_LOG) {
+    if let Ok(mut file) = OpenOptions::new()
+        .write(true)
+        .truncate(true)
+        .open(TERMINATION_LOG)
+    {
         let _ = file.write_all(message.as_bytes());
     }
 }

@@ -46,7 +46,9 @@ pub fn run(args: &Args) -> Result<()> {
             }
         }
         if args.pods {
-            let pods = world.pods(&rendered).map_err(|failure| inputs::explain(input, &failure))?;
+            let pods = world
+                .pods(&rendered)
+                .map_err(|failure| inputs::explain(input, &failure))?;
             objects.extend(pods.iter().map(|pod| json!(pod)));
         }
     }
@@ -55,6 +57,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     output::print(&match args.output {
         Format::Yaml => manifest::to_yaml(&objects),
-        Format::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        Format::Json => format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects})
+        ),
     })
 }

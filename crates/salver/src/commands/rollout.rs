@@ -7,7 +7,8 @@ use crate::cluster::{Connection, explain, label};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Take the pod templates that an upgrade or a takeover has left pending, which restarts those pods
+    /// Take the pod templates that an upgrade or a takeover has left pending, which restarts those
+    /// pods
     Update(UpdateArgs),
 }
 
@@ -31,6 +32,12 @@ pub struct UpdateArgs {
 
 pub async fn run(Command::Update(args): Command) -> Result<()> {
     let (session, current) = args.connection.session(0).await?;
-    let namespace = if args.all_namespaces { String::new() } else { args.namespace.unwrap_or(current) };
-    rollout::update(&session, &namespace, &args.names).await.map_err(explain)
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        args.namespace.unwrap_or(current)
+    };
+    rollout::update(&session, &namespace, &args.names)
+        .await
+        .map_err(explain)
 }

@@ -24,7 +24,8 @@ pub struct Args {
     /// How long to go on answering after SIGTERM, while /readyz fails
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     linger: u32,
-    /// Where an Istio sidecar would answer. If one does, https steps are called in plain HTTP, for it to encrypt
+    /// Where an Istio sidecar would answer. If one does, https steps are called in plain HTTP, for
+    /// it to encrypt
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:15000")]
     sidecar: SocketAddr,
     #[command(flatten)]
@@ -33,11 +34,19 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
-    let options = Options { propagate: args.propagate_headers, sidecar: Some(args.sidecar), is_post_only: false };
-    let router = Router::from_json(&args.graph_json, &options).into_diagnostic().wrap_err("--graph-json is invalid")?;
+    let options = Options {
+        propagate: args.propagate_headers,
+        sidecar: Some(args.sidecar),
+        is_post_only: false,
+    };
+    let router = Router::from_json(&args.graph_json, &options)
+        .into_diagnostic()
+        .wrap_err("--graph-json is invalid")?;
     let stop = stop_on_signal()?;
     let listener = salver_router::listen(args.listen).into_diagnostic();
     let listener = listener.wrap_err_with(|| format!("cannot listen on {}", args.listen))?;
-    router.serve(listener, Duration::from_secs(args.linger.into()), stop).await;
+    router
+        .serve(listener, Duration::from_secs(args.linger.into()), stop)
+        .await;
     Ok(())
 }

@@ -28,7 +28,8 @@ pub struct Args {
     python: Option<PathBuf>,
 }
 
-/// Everything goes through the console, the last error too, so that a stream that nobody reads holds nothing up.
+/// Everything goes through the console, the last error too, so that a stream that nobody reads
+/// holds nothing up.
 pub async fn run(args: Args) -> miette::Result<()> {
     let outcome = serve(args).await;
     if let Err(report) = &outcome {
@@ -40,30 +41,65 @@ pub async fn run(args: Args) -> miette::Result<()> {
 }
 
 async fn serve(args: Args) -> miette::Result<()> {
-    let (world, problems) = args.inputs.admit(Installation { is_local: true, ..Installation::default() });
+    let (world, problems) = args.inputs.admit(Installation {
+        is_local: true,
+        ..Installation::default()
+    });
     problems.iter().for_each(console::say);
     inputs::refuse_errors(&problems)?;
     let (mut services, mut llms, mut graphs) = (Vec::new(), Vec::new(), Vec::new());
     for (input, rendered) in inputs::render(&world)? {
-        let (explain, file) = (|failure| inputs::explain(input, &failure), Path::new(input.origin.file()));
+        let (explain, file) = (
+            |failure| inputs::explain(input, &failure),
+            Path::new(input.origin.file()),
+        );
         let pods = world.pods(&rendered).map_err(explain)?;
         if input.key.kind == Kind::LlmService {
-            llms.extend(Llm::new(world.merged(&rendered).map_err(explain)?, &pods, file)?);
+            llms.extend(Llm::new(
+                world.merged(&rendered).map_err(explain)?,
+                &pods,
+                file,
+            )?);
         } else if input.key.kind == Kind::Graph {
-            graphs.extend(Graph::new(&rendered.service.decode().map_err(explain)?, &pods)?);
+            graphs.extend(Graph::new(
+                &rendered.service.decode().map_err(explain)?,
+                &pods,
+            )?);
         } else {
-            services.extend(Service::new(&world, &rendered.service.decode().map_err(explain)?, &pods, file)?);
+            services.extend(Service::new(
+                &world,
+                &rendered.service.decode().map_err(explain)?,
+                &pods,
+                file,
+            )?);
         }
     }
-    let options = Options { listen: args.listen, cache: args.cache_dir, refresh: args.refresh, python: args.python };
-    Ok(salver_local::serve(&services, &llms, &graphs, &world, options, stop_on_signal()?).await?)
+    let options = Options {
+        listen: args.listen,
+        cache: args.cache_dir,
+        refresh: args.refresh,
+        python: args.python,
+    };
+    Ok(salver_local::serve(
+        &services,
+        &llms,
+        &graphs,
+        &world,
+        options,
+        stop_on_signal()?,
+    )
+    .await?)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.parse::<u16>() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let found = text.to_socket_addrs().map_err(|error| format!("{error}; write it as 127.0.0.1:8080"))?;
+    let found = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; write it as 127.0.0.1:8080"))?;
     // `localhost` often lists ::1 first, which fewer clients try.
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+    found
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| "the host has no address".to_owned())
 }

@@ -33,8 +33,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (session, current) = args.connection.session(0).await?;
-    let namespace = if args.all_namespaces { String::new() } else { args.namespace.clone().unwrap_or(current) };
-    let mut watch = Watch::start(&session, &namespace, args.name.as_deref()).await.map_err(explain)?;
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        args.namespace.clone().unwrap_or(current)
+    };
+    let mut watch = Watch::start(&session, &namespace, args.name.as_deref())
+        .await
+        .map_err(explain)?;
     let mut shown = None;
     loop {
         let services = match watch.services().await {

@@ -31,9 +31,24 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (session, home) = args.installed.session().await?;
-    let flags = Vec::from_iter(args.cluster_domain.map(|domain| format!("--cluster-domain={domain}")));
-    let Args { image, images, force, .. } = args;
-    let options = Takeover { home, image, gateway: !args.no_gateway, flags, images, force };
+    let flags = Vec::from_iter(
+        args.cluster_domain
+            .map(|domain| format!("--cluster-domain={domain}")),
+    );
+    let Args {
+        image,
+        images,
+        force,
+        ..
+    } = args;
+    let options = Takeover {
+        home,
+        image,
+        gateway: !args.no_gateway,
+        flags,
+        images,
+        force,
+    };
     takeover::takeover(&session, options).await.map_err(explain)
 }
 
@@ -52,7 +67,9 @@ pub struct BackArgs {
 pub async fn run_back(args: BackArgs) -> Result<()> {
     let (session, home) = args.installed.session().await?;
     let warnings = takeover::forecast(&session, &home).await.map_err(explain)?;
-    output::print(&String::from_iter(warnings.iter().map(|warning| format!("{warning}\n"))))?;
+    output::print(&String::from_iter(
+        warnings.iter().map(|warning| format!("{warning}\n")),
+    ))?;
     match (args.dry_run, args.force || warnings.is_empty()) {
         (true, _) => Ok(()),
         (false, true) => takeover::handback(&session, &home).await.map_err(explain),

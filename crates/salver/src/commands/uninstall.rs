@@ -7,7 +7,8 @@ use crate::cluster::{Installed, explain};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also delete every service, graph, cache, runtime and preset, with the CRDs and the configuration
+    /// Also delete every service, graph, cache, runtime and preset, with the CRDs and the
+    /// configuration
     #[arg(long)]
     delete_services: bool,
     /// Do only what the Helm chart's first hook does, while the release still runs
@@ -23,10 +24,16 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let (session, home) = args.installed.session().await?;
     if args.before_helm {
-        return uninstall::stand_down(&session, &home, true).await.map_err(explain);
+        return uninstall::stand_down(&session, &home, true)
+            .await
+            .map_err(explain);
     }
     if args.after_helm {
-        return uninstall::after_helm(&session, &home).await.map_err(explain);
+        return uninstall::after_helm(&session, &home)
+            .await
+            .map_err(explain);
     }
-    uninstall::uninstall(&session, &home, args.delete_services).await.map_err(explain)
+    uninstall::uninstall(&session, &home, args.delete_services)
+        .await
+        .map_err(explain)
 }

@@ -22,7 +22,8 @@ impl<'a> Packed<'a> {
     }
 }
 
-/// An archive's file. A downloaded one gives its space back as it is read, so a model needs room for one copy only.
+/// An archive's file. A downloaded one gives its space back as it is read, so a model needs room
+/// for one copy only.
 pub(super) struct Input {
     pub file: File,
     /// The bytes read and the bytes given back, if it is used up.
@@ -32,11 +33,17 @@ pub(super) struct Input {
 impl Input {
     pub fn open(archive: Packed) -> io::Result<Self> {
         match archive {
-            Packed::Local(path) => Ok(Self { file: File::open(path)?, spent: None }),
+            Packed::Local(path) => Ok(Self {
+                file: File::open(path)?,
+                spent: None,
+            }),
             Packed::Downloaded(path) => {
                 let file = File::options().read(true).write(true).open(path)?;
                 // It loses its name first, so that no later pull takes it for whole.
-                fs::remove_file(path).map(|()| Self { file, spent: Some((0, 0)) })
+                fs::remove_file(path).map(|()| Self {
+                    file,
+                    spent: Some((0, 0)),
+                })
             }
         }
     }
@@ -53,7 +60,12 @@ impl Read for Input {
                 #[cfg(target_os = "linux")]
                 let _ = {
                     use rustix::fs::{FallocateFlags as Flags, fallocate};
-                    fallocate(&self.file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, *freed, STEP)
+                    fallocate(
+                        &self.file,
+                        Flags::PUNCH_HOLE | Flags::KEEP_SIZE,
+                        *freed,
+                        STEP,
+                    )
                 };
                 *freed += STEP;
             }

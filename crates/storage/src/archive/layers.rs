@@ -1,4 +1,5 @@
-//! Lays the layers of an image over one another, as a container runtime would, for its folder `/models` alone.
+//! Lays the layers of an image over one another, as a container runtime would, for its folder
+//! `/models` alone.
 
 use std::{collections::BTreeMap, fs};
 
@@ -12,7 +13,8 @@ use crate::{
 };
 
 const ROOT: &str = "models";
-/// `.wh.x` deletes the `x` of the layers below, and `.wh..wh..opq` all that they have in its folder.
+/// `.wh.x` deletes the `x` of the layers below, and `.wh..wh..opq` all that they have in its
+/// folder.
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..opq";
 
@@ -37,7 +39,8 @@ impl Overlay {
         self.written.values().any(|written| !written.is_folder)
     }
 
-    /// Makes room for an entry, and returns its name and link target in the destination, if it is to be written.
+    /// Makes room for an entry, and returns its name and link target in the destination, if it is
+    /// to be written.
     pub fn place(
         &mut self,
         destination: &Destination,
@@ -57,18 +60,38 @@ impl Overlay {
             None if path.is_empty() => return Ok(None),
             None => {}
             Some(OPAQUE) => return self.remove_below(destination, folder).map(|()| None),
-            Some(hidden) => return self.remove(destination, &format!("{folder}{hidden}")).map(|()| None),
+            Some(hidden) => {
+                return self
+                    .remove(destination, &format!("{folder}{hidden}"))
+                    .map(|()| None);
+            }
         }
 
         let is_folder = kind.is_dir();
-        if self.written.get(&path).is_some_and(|lower| !(lower.is_folder && is_folder)) {
+        if self
+            .written
+            .get(&path)
+            .is_some_and(|lower| !(lower.is_folder && is_folder))
+        {
             self.remove(destination, &path)?;
         }
         // A layer need not list the folders that lead to an entry.
         for (end, _) in path.match_indices('/') {
-            self.written.insert(path[..end].to_owned(), Written { layer: self.layer, is_folder: true });
+            self.written.insert(
+                path[..end].to_owned(),
+                Written {
+                    layer: self.layer,
+                    is_folder: true,
+                },
+            );
         }
-        self.written.insert(path.clone(), Written { layer: self.layer, is_folder });
+        self.written.insert(
+            path.clone(),
+            Written {
+                layer: self.layer,
+                is_folder,
+            },
+        );
         let target = link_target(kind, &path, &text(target)?)?;
         Ok(Some((path, target)))
     }
@@ -79,18 +102,35 @@ impl Overlay {
     }
 
     fn remove_below(&mut self, destination: &Destination, prefix: &str) -> Result<()> {
-        let below = self.written.range(prefix.to_owned()..).map(|(path, _)| path);
-        let below: Vec<_> = below.take_while(|path| path.starts_with(prefix)).cloned().collect();
-        below.iter().rev().try_for_each(|path| self.remove_one(destination, path))
+        let below = self
+            .written
+            .range(prefix.to_owned()..)
+            .map(|(path, _)| path);
+        let below: Vec<_> = below
+            .take_while(|path| path.starts_with(prefix))
+            .cloned()
+            .collect();
+        below
+            .iter()
+            .rev()
+            .try_for_each(|path| self.remove_one(destination, path))
     }
 
     /// Only what a lower layer wrote can be hidden.
     fn remove_one(&mut self, destination: &Destination, path: &str) -> Result<()> {
-        if self.written.get(path).is_none_or(|written| written.layer == self.layer) {
+        if self
+            .written
+            .get(path)
+            .is_none_or(|written| written.layer == self.layer)
+        {
             return Ok(());
         }
         let on_disk = destination.resolve(&RelativePath::new(path)?)?;
-        if self.written.remove(path).is_some_and(|written| written.is_folder) {
+        if self
+            .written
+            .remove(path)
+            .is_some_and(|written| written.is_folder)
+        {
             // It stays if it also holds files that are not the image's.
             let _ = fs::remove_dir(&on_disk);
             return Ok(());
@@ -100,18 +140,30 @@ impl Overlay {
 }
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    path.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b"."))
+    path.split(|byte| *byte == b'/')
+        .filter(|part| !matches!(*part, b"" | b"."))
 }
 
-/// A hard link, and a symbolic one that starts with `/`, name their target from the root of the image.
+/// A hard link, and a symbolic one that starts with `/`, name their target from the root of the
+/// image.
 fn link_target(kind: EntryType, path: &str, target: &str) -> Result<String> {
     if !(kind.is_hard_link() || kind.is_symlink() && target.starts_with('/')) {
         return Ok(target.to_owned());
     }
     let from_root = target.trim_start_matches("./").trim_start_matches('/');
-    let Some(inside) = from_root.strip_prefix(ROOT).and_then(|rest| rest.strip_prefix('/')) else {
-        return Err(Error::UnsafePath { name: path.to_owned(), reason: "it is a link to something outside /models" });
+    let Some(inside) = from_root
+        .strip_prefix(ROOT)
+        .and_then(|rest| rest.strip_prefix('/'))
+    else {
+        return Err(Error::UnsafePath {
+            name: path.to_owned(),
+            reason: "it is a link to something outside /models",
+        });
     };
-    let climbs = if kind.is_symlink() { path.matches('/').count() } else { 0 };
+    let climbs = if kind.is_symlink() {
+        path.matches('/').count()
+    } else {
+        0
+    };
     Ok("../".repeat(climbs) + inside)
 }

@@ -1,10 +1,13 @@
 //! JWE's content encryptions (RFC 7518, section 5), a chunk at a time.
 //!
-//! The libraries offer these only for a message that is in memory whole, so each is put together here from its two
-//! halves: a mode of AES, and a MAC over the ciphertext.
+//! The libraries offer these only for a message that is in memory whole, so each is put together
+//! here from its two halves: a mode of AES, and a MAC over the ciphertext.
 
 use aws_lc_rs::{
-    cipher::{AES_128, AES_192, AES_256, DecryptionContext, EncryptingKey, StreamingDecryptingKey, UnboundCipherKey},
+    cipher::{
+        AES_128, AES_192, AES_256, DecryptionContext, EncryptingKey, StreamingDecryptingKey,
+        UnboundCipherKey,
+    },
     constant_time,
     error::Unspecified,
     hmac::{self, HMAC_SHA256, HMAC_SHA384, HMAC_SHA512},
@@ -26,7 +29,11 @@ pub(super) struct Cipher {
 }
 
 enum Mac {
-    Gcm { hash: Box<GHash>, mask: [u8; BLOCK], length: u64 },
+    Gcm {
+        hash: Box<GHash>,
+        mask: [u8; BLOCK],
+        length: u64,
+    },
     Hmac(Box<hmac::Context>),
 }
 
@@ -45,23 +52,46 @@ impl Cipher {
         let start = || -> Result<_, Unspecified> {
             let Some(algorithm) = hmac else {
                 let iv = <[u8; 12]>::try_from(iv)?;
-                let counter = |count: u32| <[u8; BLOCK]>::try_from([&iv[..], &count.to_be_bytes()].concat().as_slice());
-                let encrypt =
-                    |mut block: [u8; BLOCK]| EncryptingKey::ecb(aes(key)?)?.encrypt(&mut block).map(|_| block);
+                let counter = |count: u32| {
+                    <[u8; BLOCK]>::try_from([&iv[..], &count.to_be_bytes()].concat().as_slice())
+                };
+                let encrypt = |mut block: [u8; BLOCK]| {
+                    EncryptingKey::ecb(aes(key)?)?
+                        .encrypt(&mut block)
+                        .map(|_| block)
+                };
                 let mut hash = Box::new(GHash::new(&encrypt([0; BLOCK])?.into()));
                 hash.update_padded(aad);
-                let stream = StreamingDecryptingKey::ctr(aes(key)?, DecryptionContext::Iv128(counter(2)?.into()))?;
-                return Ok((stream, Mac::Gcm { hash, mask: encrypt(counter(1)?)?, length: 0 }));
+                let stream = StreamingDecryptingKey::ctr(
+                    aes(key)?,
+                    DecryptionContext::Iv128(counter(2)?.into()),
+                )?;
+                return Ok((
+                    stream,
+                    Mac::Gcm {
+                        hash,
+                        mask: encrypt(counter(1)?)?,
+                        length: 0,
+                    },
+                ));
             };
             let (mac_key, aes_key) = key.split_at(key.len() / 2);
             let mut mac = Box::new(hmac::Context::with_key(&hmac::Key::new(algorithm, mac_key)));
             mac.update(aad);
             mac.update(iv);
             let context = DecryptionContext::Iv128(<[u8; BLOCK]>::try_from(iv)?.into());
-            Ok((StreamingDecryptingKey::cbc_pkcs7(aes(aes_key)?, context)?, Mac::Hmac(mac)))
+            Ok((
+                StreamingDecryptingKey::cbc_pkcs7(aes(aes_key)?, context)?,
+                Mac::Hmac(mac),
+            ))
         };
         let (aes, mac) = start().map_err(|_| WRONG_KEY)?;
-        Ok(Self { aes, mac, aad_bits: aad.len() as u64 * 8, buffer: Vec::new() })
+        Ok(Self {
+            aes,
+            mac,
+            aad_bits: aad.len() as u64 * 8,
+            buffer: Vec::new(),
+        })
     }
 
     /// Every chunk but the last must be a whole number of blocks.
@@ -77,16 +107,31 @@ impl Cipher {
             Mac::Hmac(mac) => mac.update(ciphertext),
         }
         self.buffer.resize(ciphertext.len() + 2 * BLOCK, 0);
-        let length = self.aes.update(ciphertext, &mut self.buffer).map_err(|_| WRONG_KEY)?.written().len();
+        let length = self
+            .aes
+            .update(ciphertext, &mut self.buffer)
+            .map_err(|_| WRONG_KEY)?
+            .written()
+            .len();
         Ok(&self.buffer[..length])
     }
 
     /// Checks the tag, and only then the padding. Returns the last bytes of the content.
     pub fn finish(self, tag: &[u8]) -> Result<Vec<u8>, &'static str> {
         let computed: Vec<u8> = match self.mac {
-            Mac::Gcm { mut hash, mask, length } => {
-                hash.update_padded(&[self.aad_bits.to_be_bytes(), (length * 8).to_be_bytes()].concat());
-                hash.finalize().iter().zip(mask).map(|(hash, mask)| hash ^ mask).collect()
+            Mac::Gcm {
+                mut hash,
+                mask,
+                length,
+            } => {
+                hash.update_padded(
+                    &[self.aad_bits.to_be_bytes(), (length * 8).to_be_bytes()].concat(),
+                );
+                hash.finalize()
+                    .iter()
+                    .zip(mask)
+                    .map(|(hash, mask)| hash ^ mask)
+                    .collect()
             }
             Mac::Hmac(mut mac) => {
                 mac.update(&self.aad_bits.to_be_bytes());
@@ -95,6 +140,11 @@ impl Cipher {
             }
         };
         constant_time::verify_slices_are_equal(&computed, tag).map_err(|_| WRONG_KEY)?;
-        Ok(self.aes.finish(&mut [0; 2 * BLOCK]).map_err(|_| WRONG_KEY)?.written().to_vec())
+        Ok(self
+            .aes
+            .finish(&mut [0; 2 * BLOCK])
+            .map_err(|_| WRONG_KEY)?
+            .written()
+            .to_vec())
     }
 }

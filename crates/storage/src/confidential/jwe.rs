@@ -22,23 +22,44 @@ const MARGIN: u64 = 64 << 10;
 const CHUNK: usize = 256 << 10;
 const MALFORMED: &str = "it is not a JWE in the compact or the flattened JSON form";
 
-/// Writes the content of `source` to `target`. After an error, what was written must not be used. It blocks.
+/// Writes the content of `source` to `target`. After an error, what was written must not be used.
+/// It blocks.
 pub(super) fn decrypt(name: &str, source: &Path, target: &Path, key: &[u8]) -> Result<()> {
-    let refuse = |reason| Error::Decrypt { name: name.to_owned(), reason };
+    let refuse = |reason| Error::Decrypt {
+        name: name.to_owned(),
+        reason,
+    };
     let mut file = File::open(source).at(source)?;
-    let (envelope, span) = Envelope::read(&file).at(source)?.ok_or_else(|| refuse(MALFORMED))?;
+    let (envelope, span) = Envelope::read(&file)
+        .at(source)?
+        .ok_or_else(|| refuse(MALFORMED))?;
     let (mut cipher, tag) = envelope.open(key).map_err(refuse)?;
 
     file.seek(SeekFrom::Start(span.start)).at(source)?;
-    let mut ciphertext = DecoderReader::new(BufReader::with_capacity(CHUNK, file.take(span.end - span.start)), &BASE64);
+    let mut ciphertext = DecoderReader::new(
+        BufReader::with_capacity(CHUNK, file.take(span.end - span.start)),
+        &BASE64,
+    );
     let mut output = File::create_new(target).at(target)?;
     let mut chunk = Vec::with_capacity(CHUNK);
     loop {
         chunk.clear();
-        match ciphertext.by_ref().take(CHUNK as u64).read_to_end(&mut chunk) {
-            Ok(0) => return output.write_all(&cipher.finish(&tag).map_err(refuse)?).at(target),
-            Ok(_) => output.write_all(cipher.update(&chunk).map_err(refuse)?).at(target)?,
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => return Err(refuse(MALFORMED)),
+        match ciphertext
+            .by_ref()
+            .take(CHUNK as u64)
+            .read_to_end(&mut chunk)
+        {
+            Ok(0) => {
+                return output
+                    .write_all(&cipher.finish(&tag).map_err(refuse)?)
+                    .at(target);
+            }
+            Ok(_) => output
+                .write_all(cipher.update(&chunk).map_err(refuse)?)
+                .at(target)?,
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                return Err(refuse(MALFORMED));
+            }
             Err(error) => return Err(error).at(source),
         }
     }
@@ -66,12 +87,17 @@ impl Envelope {
             file.read_exact_at(&mut bytes, range.start).map(|()| bytes)
         };
         let head = read(0..size.min(MARGIN))?;
-        let Some(start) = str::from_utf8(&head).ok().and_then(ciphertext_start) else { return Ok(None) };
+        let Some(start) = str::from_utf8(&head).ok().and_then(ciphertext_start) else {
+            return Ok(None);
+        };
         let tail_start = size.saturating_sub(MARGIN).max(start as u64);
         let tail = read(tail_start..size)?;
-        let Some(end) = tail.iter().position(|byte| matches!(byte, b'.' | b'"')) else { return Ok(None) };
-        let envelope =
-            String::from_utf8([&head[..start], &tail[end..]].concat()).ok().and_then(|text| Self::parse(&text));
+        let Some(end) = tail.iter().position(|byte| matches!(byte, b'.' | b'"')) else {
+            return Ok(None);
+        };
+        let envelope = String::from_utf8([&head[..start], &tail[end..]].concat())
+            .ok()
+            .and_then(|text| Self::parse(&text));
         Ok(envelope.map(|envelope| (envelope, start as u64..tail_start + end as u64)))
     }
 
@@ -81,23 +107,38 @@ impl Envelope {
         }
         let parts: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
         let [protected, encrypted_key, iv, _, tag] = parts.try_into().ok()?;
-        Some(Self { protected, encrypted_key, iv, tag, ..Self::default() })
+        Some(Self {
+            protected,
+            encrypted_key,
+            iv,
+            tag,
+            ..Self::default()
+        })
     }
 
     /// The cipher for the content, and the tag that it must arrive at.
     fn open(&self, key: &[u8]) -> Result<(Cipher, Vec<u8>), &'static str> {
         let decode = |text: &str| BASE64.decode(text).map_err(|_| MALFORMED);
-        let protected: Map<_, _> = serde_json::from_slice(&decode(&self.protected)?).map_err(|_| MALFORMED)?;
-        let field =
-            |name| [&protected, &self.unprotected, &self.header].into_iter().find_map(|header| header.get(name));
+        let protected: Map<_, _> =
+            serde_json::from_slice(&decode(&self.protected)?).map_err(|_| MALFORMED)?;
+        let field = |name| {
+            [&protected, &self.unprotected, &self.header]
+                .into_iter()
+                .find_map(|header| header.get(name))
+        };
         if field("zip").or(field("crit")).is_some() {
             return Err("its header asks for compression or an extension, which are not supported");
         }
         let unwrap = |aes| {
             let wrapped = decode(&self.encrypted_key)?;
             let mut buffer = vec![0; wrapped.len()];
-            let kek = AesKek::new(aes, key).ok().filter(|_| wrapped.len() >= 24).ok_or(WRONG_KEY)?;
-            kek.unwrap(&wrapped, &mut buffer).map(|key| key.to_vec()).map_err(|_| WRONG_KEY)
+            let kek = AesKek::new(aes, key)
+                .ok()
+                .filter(|_| wrapped.len() >= 24)
+                .ok_or(WRONG_KEY)?;
+            kek.unwrap(&wrapped, &mut buffer)
+                .map(|key| key.to_vec())
+                .map_err(|_| WRONG_KEY)
         };
         let content_key = match field("alg").and_then(Value::as_str) {
             Some("dir") => key.to_vec(),
@@ -105,9 +146,14 @@ impl Envelope {
             Some("A256KW") => unwrap(&AES_256)?,
             _ => return Err("its \"alg\" is none of dir, A128KW and A256KW"),
         };
-        let aad = self.aad.as_ref().map_or(self.protected.clone(), |aad| format!("{}.{aad}", self.protected));
+        let aad = self.aad.as_ref().map_or(self.protected.clone(), |aad| {
+            format!("{}.{aad}", self.protected)
+        });
         let encryption = field("enc").and_then(Value::as_str).ok_or(UNKNOWN)?;
-        Ok((Cipher::new(encryption, &content_key, &decode(&self.iv)?, aad.as_bytes())?, decode(&self.tag)?))
+        Ok((
+            Cipher::new(encryption, &content_key, &decode(&self.iv)?, aad.as_bytes())?,
+            decode(&self.tag)?,
+        ))
     }
 }
 
@@ -115,6 +161,12 @@ fn ciphertext_start(head: &str) -> Option<usize> {
     if !head.trim_start().starts_with('{') {
         return head.match_indices('.').nth(2).map(|(dot, _)| dot + 1);
     }
-    let value = head.split_once("\"ciphertext\"")?.1.trim_start().strip_prefix(':')?.trim_start().strip_prefix('"')?;
+    let value = head
+        .split_once("\"ciphertext\"")?
+        .1
+        .trim_start()
+        .strip_prefix(':')?
+        .trim_start()
+        .strip_prefix('"')?;
     Some(head.len() - value.len())
 }

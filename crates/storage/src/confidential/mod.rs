@@ -1,4 +1,5 @@
-//! Confidential models: files that are encrypted as JWE, with a key that only an attested pod is given.
+//! Confidential models: files that are encrypted as JWE, with a key that only an attested pod is
+//! given.
 
 mod cipher;
 mod jwe;
@@ -24,12 +25,14 @@ use crate::{
 };
 
 const RESOURCE: &str = "CONFIDENTIAL_RESOURCE_ID";
-const HELP: &str = "check CONFIDENTIAL_RESOURCE_ID, and that the key broker's policy admits this pod";
+const HELP: &str =
+    "check CONFIDENTIAL_RESOURCE_ID, and that the key broker's policy admits this pod";
 const SUFFIX: &str = ".jwe";
 
 /// The name of the key, if the model is confidential.
 pub(crate) fn key_id(env: &Env) -> Option<&str> {
-    env.get(RESOURCE).filter(|_| env.is_true("CONFIDENTIAL_ENABLED"))
+    env.get(RESOURCE)
+        .filter(|_| env.is_true("CONFIDENTIAL_ENABLED"))
 }
 
 /// Where the Confidential Data Hub in this pod serves the key, if the model is confidential.
@@ -37,27 +40,57 @@ pub(crate) fn key_url(env: &Env) -> Result<Option<Url>> {
     if !env.is_true("CONFIDENTIAL_ENABLED") {
         return Ok(None);
     }
-    let path = env.get(RESOURCE).and_then(|id| id.strip_prefix("kbs:///")).unwrap_or_default();
+    let path = env
+        .get(RESOURCE)
+        .and_then(|id| id.strip_prefix("kbs:///"))
+        .unwrap_or_default();
     if path.split('/').count() != 3 || !path.split('/').all(is_name) {
-        return Err(Error::setting(RESOURCE, "it must be kbs:///REPOSITORY/TYPE/TAG"));
+        return Err(Error::setting(
+            RESOURCE,
+            "it must be kbs:///REPOSITORY/TYPE/TAG",
+        ));
     }
-    let hub = endpoint("CDH_ADDR", env.get("CDH_ADDR").unwrap_or("http://127.0.0.1:8006"))?;
-    Ok(Some(extend(&hub, ["cdh", "resource"].into_iter().chain(path.split('/')), &[])))
+    let hub = endpoint(
+        "CDH_ADDR",
+        env.get("CDH_ADDR").unwrap_or("http://127.0.0.1:8006"),
+    )?;
+    Ok(Some(extend(
+        &hub,
+        ["cdh", "resource"].into_iter().chain(path.split('/')),
+        &[],
+    )))
 }
 
 /// Replaces each encrypted file in the destination with its content.
-pub(crate) async fn decrypt(key_url: &Url, destination: &Destination, context: &Context<'_>) -> Result<()> {
-    let Context { env, settings, progress, .. } = *context;
+pub(crate) async fn decrypt(
+    key_url: &Url,
+    destination: &Destination,
+    context: &Context<'_>,
+) -> Result<()> {
+    let Context {
+        env,
+        settings,
+        progress,
+        ..
+    } = *context;
     let names = blocking(destination, encrypted_files).await?;
     if names.is_empty() {
         progress.note("The model is marked as confidential, but none of its files is encrypted");
         return Ok(());
     }
-    let service = Plain { headers: HeaderMap::new(), help: HELP };
+    let service = Plain {
+        headers: HeaderMap::new(),
+        help: HELP,
+    };
     let hub = Remote::new(client::direct(env, &settings)?, key_url, service, settings);
     let key = parse_key(hub.document(key_url, progress).await?.body);
     progress.note(&format!("Decrypting {} of the model's files", names.len()));
-    blocking(destination, move |to| names.iter().try_for_each(|name| decrypt_file(to, name, &key))).await
+    blocking(destination, move |to| {
+        names
+            .iter()
+            .try_for_each(|name| decrypt_file(to, name, &key))
+    })
+    .await
 }
 
 fn decrypt_file(destination: &Destination, name: &str, key: &[u8]) -> Result<()> {
@@ -73,7 +106,8 @@ fn decrypt_file(destination: &Destination, name: &str, key: &[u8]) -> Result<()>
 
 fn without_suffix(name: &str) -> Option<&str> {
     let (stem, suffix) = name.split_at_checked(name.len().checked_sub(SUFFIX.len())?)?;
-    (suffix.eq_ignore_ascii_case(SUFFIX) && !stem.is_empty() && !stem.ends_with('/')).then_some(stem)
+    (suffix.eq_ignore_ascii_case(SUFFIX) && !stem.is_empty() && !stem.ends_with('/'))
+        .then_some(stem)
 }
 
 /// Links to folders are not followed, since what is behind them is not ours to change.
@@ -84,7 +118,11 @@ fn encrypted_files(destination: &Destination) -> Result<Vec<String>> {
         for entry in fs::read_dir(&folder).at(&folder)? {
             let entry = entry.at(&folder)?;
             let path = entry.path();
-            let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
+            let name = path
+                .strip_prefix(root)
+                .unwrap_or(&path)
+                .to_string_lossy()
+                .into_owned();
             if entry.file_type().at(&path)?.is_dir() {
                 pending.extend((name != STAGING).then_some(path));
             } else if path.is_file() && (without_suffix(&name).is_some() || starts_as_jwe(&path)) {
@@ -98,7 +136,10 @@ fn encrypted_files(destination: &Destination) -> Result<Vec<String>> {
 /// That is how `{"` begins in base64.
 fn starts_as_jwe(path: &Path) -> bool {
     let mut start = [0; 3];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"eyJ"
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
+        && start == *b"eyJ"
 }
 
 /// A key is kept as a JSON Web Key, as the base64 in one, or as its bytes.
@@ -107,7 +148,12 @@ fn parse_key(stored: Vec<u8>) -> Vec<u8> {
     struct Jwk {
         k: String,
     }
-    let text = serde_json::from_slice(&stored).map_or_else(|_| String::from_utf8_lossy(&stored).into(), |Jwk { k }| k);
-    let encoded = text.trim().trim_end_matches('=').replace('+', "-").replace('/', "_");
+    let text = serde_json::from_slice(&stored)
+        .map_or_else(|_| String::from_utf8_lossy(&stored).into(), |Jwk { k }| k);
+    let encoded = text
+        .trim()
+        .trim_end_matches('=')
+        .replace('+', "-")
+        .replace('/', "_");
     URL_SAFE_NO_PAD.decode(encoded).unwrap_or(stored)
 }

@@ -1,5 +1,5 @@
-//! The folder that a pull fills. Everything enters it here, by a rename, and nothing leaves it but what an
-//! earlier pull of the same source put there.
+//! The folder that a pull fills. Everything enters it here, by a rename, and nothing leaves it but
+//! what an earlier pull of the same source put there.
 
 mod flush;
 mod record;
@@ -24,32 +24,47 @@ pub(crate) const STAGING: &str = ".salver-partial";
 pub(crate) struct RelativePath(String);
 
 impl RelativePath {
-    /// Checks a name chosen by a server or an archive. Like tar, it drops `.` and leading or doubled slashes.
+    /// Checks a name chosen by a server or an archive. Like tar, it drops `.` and leading or
+    /// doubled slashes.
     pub fn new(name: &str) -> Result<Self> {
-        let parts: Vec<_> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<_> = name
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         let reason = match parts.first() {
             None => "it has no name",
-            Some(first) if first.eq_ignore_ascii_case(STAGING) => "that name is reserved for unfinished files",
-            _ if parts.iter().rev().skip(1).any(|folder| is_record(folder)) => "that name is reserved for a record",
+            Some(first) if first.eq_ignore_ascii_case(STAGING) => {
+                "that name is reserved for unfinished files"
+            }
+            _ if parts.iter().rev().skip(1).any(|folder| is_record(folder)) => {
+                "that name is reserved for a record"
+            }
             _ if parts.contains(&"..") => "it has a '..' segment",
             _ if name.contains('\0') => "it has a NUL character",
             _ => return Ok(Self(parts.join("/"))),
         };
-        Err(Error::UnsafePath { name: name.to_owned(), reason })
+        Err(Error::UnsafePath {
+            name: name.to_owned(),
+            reason,
+        })
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// A folder that was pulled and then uploaded can have its record with it, which is no part of the model.
+    /// A folder that was pulled and then uploaded can have its record with it, which is no part of
+    /// the model.
     fn is_record(&self) -> bool {
         self.0.rsplit('/').next().is_some_and(is_record)
     }
 
     /// The names of the folders that lead to it.
     pub fn folders(&self) -> impl Iterator<Item = &str> {
-        self.0.rsplit_once('/').into_iter().flat_map(|(folders, _)| folders.split('/'))
+        self.0
+            .rsplit_once('/')
+            .into_iter()
+            .flat_map(|(folders, _)| folders.split('/'))
     }
 }
 
@@ -66,8 +81,8 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    /// Creates the folder, and waits for any other pull into it to end. `source` tells this pull's files from those
-    /// of other sources in the same folder.
+    /// Creates the folder, and waits for any other pull into it to end. `source` tells this pull's
+    /// files from those of other sources in the same folder.
     pub async fn open(root: &Path, source: &str, progress: &dyn Progress) -> Result<Self> {
         fs::create_dir_all(root).at(root)?;
         let lock = File::open(root).at(root)?;
@@ -81,40 +96,64 @@ impl Destination {
         }
         let root = root.canonicalize().at(root)?;
         ensure_folder(&root.join(STAGING), STAGING)?;
-        Ok(Self { record: Arc::new(Record::read(&root, source).into()), root, _lock: Arc::new(lock) })
+        Ok(Self {
+            record: Arc::new(Record::read(&root, source).into()),
+            root,
+            _lock: Arc::new(lock),
+        })
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
         self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The size of the model, if an earlier pull finished this revision of it and all its files are as they were.
+    /// The size of the model, if an earlier pull finished this revision of it and all its files are
+    /// as they were.
     pub fn finished(&self, revision: &str) -> Option<Totals> {
         let record = self.record();
-        let (_, totals) = record.own.finished.as_ref().filter(|(finished, _)| finished == revision)?;
-        record.own.entries.iter().all(|(path, entry)| record.is_intact(path, entry)).then_some(*totals)
+        let (_, totals) = record
+            .own
+            .finished
+            .as_ref()
+            .filter(|(finished, _)| finished == revision)?;
+        record
+            .own
+            .entries
+            .iter()
+            .all(|(path, entry)| record.is_intact(path, entry))
+            .then_some(*totals)
     }
 
-    /// Removes what earlier pulls of this source wrote, so that two versions never mix and the new one has their room.
-    /// A copy of an object stays if `keep` says so, given its path, its revision and whether a crash may have torn it.
+    /// Removes what earlier pulls of this source wrote, so that two versions never mix and the new
+    /// one has their room. A copy of an object stays if `keep` says so, given its path, its
+    /// revision and whether a crash may have torn it.
     pub fn remove_earlier(&self, keep: impl Fn(&str, &str, bool) -> bool) -> Result<()> {
         let mut record = self.record();
         record.own.finished = None;
         record.remove_unless(|path, entry| {
-            entry.is_new || entry.revision.as_ref().is_some_and(|revision| keep(path, revision, entry.may_be_torn))
+            entry.is_new
+                || entry
+                    .revision
+                    .as_ref()
+                    .is_some_and(|revision| keep(path, revision, entry.may_be_torn))
         })?;
         record.save()
     }
 
     /// Whether [`Self::remove_earlier`] kept this file, and it is known to be whole.
     pub fn has_kept(&self, path: &RelativePath) -> bool {
-        self.record().own.entries.get(path.as_str()).is_some_and(|entry| !entry.is_new && !entry.may_be_torn)
+        self.record()
+            .own
+            .entries
+            .get(path.as_str())
+            .is_some_and(|entry| !entry.is_new && !entry.may_be_torn)
     }
 
     /// Records a file that was found in place as a copy of this revision of an object.
     pub fn adopt(&self, path: &RelativePath, revision: Option<String>) -> Result<()> {
         let target = self.resolve(path)?;
-        self.record().add(path, &target.symlink_metadata().at(&target)?, revision)
+        self.record()
+            .add(path, &target.symlink_metadata().at(&target)?, revision)
     }
 
     /// Flushes the model to the disk, where that is worth it, and only then records it as whole.
@@ -128,8 +167,16 @@ impl Destination {
         }
         record.own.finished = revision.map(|revision| (revision, totals));
         record.save()?;
-        let stored = if self.root.join(record::FILE).exists() { record::FILE } else { "" };
-        if flushes { flush::flush(&self.root, [stored].into_iter()) } else { Ok(()) }
+        let stored = if self.root.join(record::FILE).exists() {
+            record::FILE
+        } else {
+            ""
+        };
+        if flushes {
+            flush::flush(&self.root, [stored].into_iter())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -142,7 +189,10 @@ impl Destination {
 
     /// Whether it holds nothing but the staging folder.
     pub fn is_empty(&self) -> Result<bool> {
-        Ok(fs::read_dir(&self.root).at(&self.root)?.flatten().all(|entry| entry.file_name() == STAGING))
+        Ok(fs::read_dir(&self.root)
+            .at(&self.root)?
+            .flatten()
+            .all(|entry| entry.file_name() == STAGING))
     }
 
     /// Clears the staging folder of all but the names to `keep`.
@@ -150,7 +200,11 @@ impl Destination {
         let staging = self.staging();
         for entry in fs::read_dir(&staging).at(&staging)? {
             let entry = entry.at(&staging)?;
-            if !entry.file_name().to_str().is_some_and(|name| name == record::LOG || keep(name)) {
+            if !entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| name == record::LOG || keep(name))
+            {
                 remove(&entry.path())?;
             }
         }
@@ -163,7 +217,8 @@ impl Destination {
         remove(&path).map(|()| path)
     }
 
-    /// An empty folder in the staging folder, for a source that has work of its own to do on the disk.
+    /// An empty folder in the staging folder, for a source that has work of its own to do on the
+    /// disk.
     pub fn workshop(&self, name: &str) -> Result<PathBuf> {
         let path = self.staging().join(name);
         remove(&path)?;
@@ -183,7 +238,9 @@ impl Destination {
     /// How many folders [`Self::resolve`] would have to make.
     pub fn missing_folders(&self, path: &RelativePath) -> usize {
         let folders = Path::new(path.as_str()).ancestors().skip(1);
-        folders.take_while(|folder| self.root.join(folder).symlink_metadata().is_err()).count()
+        folders
+            .take_while(|folder| self.root.join(folder).symlink_metadata().is_err())
+            .count()
     }
 
     pub fn create_folder(&self, path: &RelativePath) -> Result<()> {
@@ -199,8 +256,14 @@ impl Destination {
         self.publish_copy(staged, path, None)
     }
 
-    /// The same for a copy of this revision of an object, which a later pull then need not download.
-    pub fn publish_copy(&self, staged: &Path, path: &RelativePath, revision: Option<String>) -> Result<()> {
+    /// The same for a copy of this revision of an object, which a later pull then need not
+    /// download.
+    pub fn publish_copy(
+        &self,
+        staged: &Path,
+        path: &RelativePath,
+        revision: Option<String>,
+    ) -> Result<()> {
         if path.is_record() {
             return remove(staged);
         }
@@ -209,15 +272,26 @@ impl Destination {
         fs::rename(staged, &target).at(&target)
     }
 
-    /// Removes the staging folder, though after a failure only when it holds nothing to resume from.
+    /// Removes the staging folder, though after a failure only when it holds nothing to resume
+    /// from.
     pub fn close(self, succeeded: bool) -> Result<()> {
         let staging = self.staging();
         if !succeeded {
             // If this fails too, the log stays, and says the same.
             let _ = self.record().save();
         }
-        let holds_data = |entry: fs::DirEntry| entry.metadata().is_ok_and(|data| data.is_file() && data.len() > 0);
-        if !succeeded && fs::read_dir(&staging).into_iter().flatten().flatten().any(holds_data) {
+        let holds_data = |entry: fs::DirEntry| {
+            entry
+                .metadata()
+                .is_ok_and(|data| data.is_file() && data.len() > 0)
+        };
+        if !succeeded
+            && fs::read_dir(&staging)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(holds_data)
+        {
             return Ok(());
         }
         fs::remove_dir_all(&staging).at(&staging)

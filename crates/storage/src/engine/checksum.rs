@@ -33,7 +33,8 @@ impl Algorithm {
     }
 }
 
-/// The constructors give `None` for what is no such digest: stores put other things in the same fields.
+/// The constructors give `None` for what is no such digest: stores put other things in the same
+/// fields.
 #[derive(Clone, Debug)]
 pub(crate) struct Checksum {
     algorithm: Algorithm,
@@ -43,7 +44,10 @@ pub(crate) struct Checksum {
 impl Checksum {
     pub fn from_hex(algorithm: Algorithm, text: &str) -> Option<Self> {
         let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|digit| digit as u8);
-        let bytes = text.as_bytes().chunks(2).map(|pair| Some(digit(pair.first()?)? << 4 | digit(pair.get(1)?)?));
+        let bytes = text
+            .as_bytes()
+            .chunks(2)
+            .map(|pair| Some(digit(pair.first()?)? << 4 | digit(pair.get(1)?)?));
         Self::new(algorithm, bytes.collect::<Option<_>>()?)
     }
 
@@ -57,7 +61,10 @@ impl Checksum {
 
     /// Whether it can stand for the content, which a checksum that is easy to collide with cannot.
     pub fn is_identity(&self) -> bool {
-        matches!(self.algorithm, Algorithm::Sha256 | Algorithm::Sha512 | Algorithm::GitBlob)
+        matches!(
+            self.algorithm,
+            Algorithm::Sha256 | Algorithm::Sha512 | Algorithm::GitBlob
+        )
     }
 
     pub fn matches(&self, content: &[u8]) -> bool {
@@ -79,7 +86,10 @@ impl Checksum {
             Algorithm::Sha256 => sha(&SHA256),
             Algorithm::Sha512 => sha(&SHA512),
         };
-        let mut check = Check { state, expected: self.digest.clone() };
+        let mut check = Check {
+            state,
+            expected: self.digest.clone(),
+        };
         if self.algorithm == Algorithm::GitBlob {
             check.update(format!("blob {size}\0").as_bytes());
         }
@@ -123,7 +133,9 @@ impl Check {
     pub fn passes(self) -> bool {
         match self.state {
             // A 32-bit one is in the low half.
-            State::Crc(state) => crc_fast::Digest::finalize(&state).to_be_bytes().ends_with(&self.expected),
+            State::Crc(state) => crc_fast::Digest::finalize(&state)
+                .to_be_bytes()
+                .ends_with(&self.expected),
             State::Md5(state) => state.finalize()[..] == self.expected,
             State::Sha(state) => state.finish().as_ref() == self.expected,
         }
@@ -142,17 +154,28 @@ mod tests {
             (Crc64Nvme, "ae8b14860a799888"),
             (Md5, "25f9e794323b453885f5181f1b624d0b"),
             (Sha1, "f7c3bc1d808e04732adf679965ccc34ca7ae3441"),
-            (Sha256, "15e2b0d3c33891ebb0f1ef609ec419420c20e320ce94c65fbc8c3312448eb225"),
+            (
+                Sha256,
+                "15e2b0d3c33891ebb0f1ef609ec419420c20e320ce94c65fbc8c3312448eb225",
+            ),
         ] {
             let checksum = Checksum::from_hex(algorithm, digest).unwrap();
-            assert!(checksum.matches(b"123456789") && !checksum.matches(b"123456780"), "{algorithm:?}");
+            assert!(
+                checksum.matches(b"123456789") && !checksum.matches(b"123456780"),
+                "{algorithm:?}"
+            );
         }
     }
 
     #[test]
     fn what_is_no_digest_is_passed_over() {
-        for text in ["25f9e794323b453885f5181f1b624d0b-2", "25f9e794323b453885f5181f1b624d0", "é", "", &"*".repeat(32)]
-        {
+        for text in [
+            "25f9e794323b453885f5181f1b624d0b-2",
+            "25f9e794323b453885f5181f1b624d0",
+            "é",
+            "",
+            &"*".repeat(32),
+        ] {
             assert!(Checksum::from_hex(Md5, text).is_none(), "{text}");
         }
         assert!(Checksum::from_base64(Crc32, "y/Q5Jg==-3").is_none());

@@ -1,7 +1,7 @@
 //! Where the parts of an object are requested.
 //!
-//! A hub redirects each request for a file to a signed URL, and limits how many it takes. So the redirect is asked for
-//! once, and all the parts go straight to where it leads.
+//! A hub redirects each request for a file to a signed URL, and limits how many it takes. So the
+//! redirect is asked for once, and all the parts go straight to where it leads.
 
 use tokio::sync::Mutex;
 use url::Url;
@@ -14,12 +14,17 @@ pub(super) struct Location(Option<Mutex<Option<Url>>>);
 
 impl Location {
     pub fn new(object: &Object) -> Self {
-        Self((object.redirects && object.size.is_some_and(|size| size > MIN_PART)).then(Mutex::default))
+        Self(
+            (object.redirects && object.size.is_some_and(|size| size > MIN_PART))
+                .then(Mutex::default),
+        )
     }
 
     /// The request for the object, less its range.
     pub async fn request(&self, object: &Object, remote: &Remote) -> Result<Request, Failure> {
-        let Some(known) = &self.0 else { return Ok(object.request()) };
+        let Some(known) = &self.0 else {
+            return Ok(object.request());
+        };
         let mut known = known.lock().await;
         let url = match &*known {
             Some(url) => url,

@@ -19,8 +19,8 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// A model whose only content is an archive means what is in that archive. Empty files beside it, such as
-    /// `_SUCCESS`, do not change that.
+    /// A model whose only content is an archive means what is in that archive. Empty files beside
+    /// it, such as `_SUCCESS`, do not change that.
     pub fn unpacking_a_lone_archive(remote: Remote, mut objects: Vec<Object>) -> Self {
         let mut filled = objects.iter_mut().filter(|object| object.size != Some(0));
         if let (Some(only), None) = (filled.next(), filled.next())
@@ -42,7 +42,8 @@ pub(crate) struct Object {
     pub version: Option<Version>,
     pub checksum: Option<Checksum>,
     pub content: Content,
-    /// Its URL redirects to a signed one, and the service counts each request for that against a limit.
+    /// Its URL redirects to a signed one, and the service counts each request for that against a
+    /// limit.
     pub redirects: bool,
 }
 
@@ -51,12 +52,13 @@ pub(crate) struct Object {
 pub(crate) enum Version {
     ETag(String),
     LastModified(String),
-    /// The URL or the checksum names content that never changes: a commit, a generation or a digest.
+    /// The URL or the checksum names content that never changes: a commit, a generation or a
+    /// digest.
     Pinned,
     /// Answers do not show it, so the service is asked for it again after the last byte.
     Stamp(String),
-    /// It tells one version from the next, but the object must come in one response: its ETag is weak, or its server
-    /// has no ranges.
+    /// It tells one version from the next, but the object must come in one response: its ETag is
+    /// weak, or its server has no ranges.
     Unsplittable(String),
 }
 
@@ -86,21 +88,26 @@ impl Object {
 
     /// The size, if bytes from several requests can safely be joined.
     pub(super) fn splittable_size(&self) -> Option<u64> {
-        self.size.filter(|_| !matches!(self.version, None | Some(Version::Unsplittable(_))))
+        self.size
+            .filter(|_| !matches!(self.version, None | Some(Version::Unsplittable(_))))
     }
 
     /// The checksum, if it can stand for the content.
     pub(super) fn digest(&self) -> Option<&Checksum> {
-        self.checksum.as_ref().filter(|checksum| checksum.is_identity())
+        self.checksum
+            .as_ref()
+            .filter(|checksum| checksum.is_identity())
     }
 
-    /// Whether a `Content-Encoding` is to be undone. A digest or a `.gz` in the name means the bytes as they are.
+    /// Whether a `Content-Encoding` is to be undone. A digest or a `.gz` in the name means the
+    /// bytes as they are.
     pub(super) fn is_decodable(&self) -> bool {
         let name = self.path.as_str().to_ascii_lowercase();
         self.digest().is_none() && !name.ends_with(".gz") && !name.ends_with(".tgz")
     }
 
-    /// A name for this version of this file, if the source tells versions apart. Signed URLs do not change it.
+    /// A name for this version of this file, if the source tells versions apart. Signed URLs do not
+    /// change it.
     pub fn revision(&self) -> Option<String> {
         let content = match (&self.checksum, &self.version) {
             (Some(checksum), _) if checksum.is_identity() => format!("{checksum:?}"),
@@ -108,10 +115,17 @@ impl Object {
             (_, Some(Version::Unsplittable(tag))) => tag.clone(),
             (checksum, version) => format!("{checksum:?} {:?}", version.as_ref()?),
         };
-        Some(digest([self.path.as_str(), &format!("{:?}", self.size), &content]))
+        Some(digest([
+            self.path.as_str(),
+            &format!("{:?}", self.size),
+            &content,
+        ]))
     }
 
     pub(super) fn request(&self) -> Request {
-        Request { headers: self.headers.clone(), ..Request::get(self.url.clone()) }
+        Request {
+            headers: self.headers.clone(),
+            ..Request::get(self.url.clone())
+        }
     }
 }

@@ -23,7 +23,8 @@ pub(super) struct Partial {
     journal: Arc<Journal>,
     /// Opened at the first write, so that a small file costs one trip to a blocking thread.
     file: OnceLock<File>,
-    /// The kernel lets one thread at a time write to a file, and has the others spin. Here they sleep.
+    /// The kernel lets one thread at a time write to a file, and has the others spin. Here they
+    /// sleep.
     writing: Mutex<()>,
     is_gzip: AtomicBool,
 }
@@ -42,7 +43,11 @@ impl Partial {
 
     /// Starts again in another file, which writes still in flight cannot reach.
     pub fn restart(&self, destination: &Destination) -> Self {
-        Self::new(destination, self.journal.clone(), format!("{}.again", self.name))
+        Self::new(
+            destination,
+            self.journal.clone(),
+            format!("{}.again", self.name),
+        )
     }
 
     pub fn path(&self) -> &Path {
@@ -53,12 +58,18 @@ impl Partial {
         if let Some(file) = self.file.get() {
             return Ok(file);
         }
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).open(&self.path).at(&self.path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&self.path)
+            .at(&self.path)?;
         Ok(self.file.get_or_init(|| file))
     }
 
-    /// A part is known by its bytes and not by its number, since another version of Salver may cut files otherwise.
+    /// A part is known by its bytes and not by its number, since another version of Salver may cut
+    /// files otherwise.
     pub fn has_part(&self, part: &Range<u64>) -> bool {
         self.journal.has(&self.name, &format!("{part:?}"))
     }
@@ -87,7 +98,11 @@ impl Partial {
 
     /// Notes that a response for the object had `Content-Encoding: gzip`.
     pub fn mark_gzip(&self) -> Result<()> {
-        if self.is_gzip.swap(true, Ordering::Relaxed) { Ok(()) } else { self.journal.record(&self.name, GZIP) }
+        if self.is_gzip.swap(true, Ordering::Relaxed) {
+            Ok(())
+        } else {
+            self.journal.record(&self.name, GZIP)
+        }
     }
 
     pub fn is_gzip(&self) -> bool {

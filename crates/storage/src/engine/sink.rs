@@ -34,9 +34,23 @@ pub(super) struct Sink {
 }
 
 impl Sink {
-    pub fn new(object: &Arc<Object>, partial: &Arc<Partial>, to: &Destination, offset: u64, end: Option<u64>) -> Self {
+    pub fn new(
+        object: &Arc<Object>,
+        partial: &Arc<Partial>,
+        to: &Destination,
+        offset: u64,
+        end: Option<u64>,
+    ) -> Self {
         let (object, partial, _destination) = (object.clone(), partial.clone(), to.clone());
-        Self { object, partial, _destination, offset, unwritten: Vec::new(), end, checksum: None }
+        Self {
+            object,
+            partial,
+            _destination,
+            offset,
+            unwritten: Vec::new(),
+            end,
+            checksum: None,
+        }
     }
 
     /// The next byte that it needs.
@@ -44,13 +58,21 @@ impl Sink {
         self.offset + self.unwritten.len() as u64
     }
 
-    /// Takes from a body for one turn, and returns whether the body has ended. It blocks while it writes.
+    /// Takes from a body for one turn, and returns whether the body has ended. It blocks while it
+    /// writes.
     pub async fn take(&mut self, response: &mut Response) -> Result<bool, Failure> {
         let start = Instant::now();
         let is_small = self.object.size.is_some_and(|size| size <= SMALL);
-        while let Some(chunk) = response.chunk().await.map_err(|error| Failure::transport(response.url(), error))? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| Failure::transport(response.url(), error))?
+        {
             let position = self.position();
-            if self.end.is_some_and(|end| chunk.len() as u64 > end - position) {
+            if self
+                .end
+                .is_some_and(|end| chunk.len() as u64 > end - position)
+            {
                 return Err(answer::changed(&self.object).into());
             }
             if is_small || self.unwritten.len() + chunk.len() <= BATCH {
@@ -66,7 +88,10 @@ impl Sink {
             }
         }
         if self.end.is_some_and(|end| end != self.position()) {
-            return Err(Failure::transient(format!("{} sent too few bytes", host(response.url()))));
+            return Err(Failure::transient(format!(
+                "{} sent too few bytes",
+                host(response.url())
+            )));
         }
         Ok(true)
     }

@@ -31,18 +31,32 @@ impl Engine<'_> {
             self.count(download, range.end - range.start);
             return Ok(());
         }
-        let Sink { offset, unwritten, .. } = self.range(download, range.clone()).await?;
+        let Sink {
+            offset, unwritten, ..
+        } = self.range(download, range.clone()).await?;
         let partial = download.partial.clone();
-        let finish = move |_: &_| partial.write(&unwritten, offset).and_then(|()| partial.mark_part(&range));
+        let finish = move |_: &_| {
+            partial
+                .write(&unwritten, offset)
+                .and_then(|()| partial.mark_part(&range))
+        };
         Ok(blocking(self.destination, finish).await?)
     }
 
-    /// Fetches a range, and leaves its last bytes unwritten. A retry goes on from the last byte that arrived.
+    /// Fetches a range, and leaves its last bytes unwritten. A retry goes on from the last byte
+    /// that arrived.
     pub(super) async fn range(&self, download: &Download, range: Range<u64>) -> Result<Sink, Stop> {
         let object = &download.object;
         let mut backoff = Backoff::new(&self.remote.settings, self.progress);
-        let mut sink = Sink::new(object, &download.partial, self.destination, range.start, Some(range.end));
-        // Of signed URLs. After the second, each may be good for one request only, so none is shared any more.
+        let mut sink = Sink::new(
+            object,
+            &download.partial,
+            self.destination,
+            range.start,
+            Some(range.end),
+        );
+        // Of signed URLs. After the second, each may be good for one request only, so none is
+        // shared any more.
         let mut rejections = 0;
         while sink.position() < range.end {
             let rest = sink.position()..range.end;
@@ -64,9 +78,16 @@ impl Engine<'_> {
             }
             let in_header = request.headers.contains_key(header::RANGE);
             let outcome = match self.remote.send(&request).await {
-                Ok(response) if in_header && response.status() == StatusCode::OK => return Err(Stop::NoRanges),
+                Ok(response) if in_header && response.status() == StatusCode::OK => {
+                    return Err(Stop::NoRanges);
+                }
                 Ok(response) => {
-                    answer::check(object, &response, rest.start, (!is_whole && !in_header).then_some(&rest))?;
+                    answer::check(
+                        object,
+                        &response,
+                        rest.start,
+                        (!is_whole && !in_header).then_some(&rest),
+                    )?;
                     if is_whole {
                         sink.checksum = self.remote.service.checksum(response.headers());
                     }
@@ -93,24 +114,36 @@ impl Engine<'_> {
         Ok(sink)
     }
 
-    /// Fetches a file that cannot be split, and returns its size. A retry starts again from its first byte.
+    /// Fetches a file that cannot be split, and returns its size. A retry starts again from its
+    /// first byte.
     pub(super) async fn stream(&self, download: &Download) -> Result<u64> {
         let _connection = self.connections.acquire().await;
         let attempt = || async {
             self.uncount(download);
             let response = self.remote.send(&download.object.request()).await?;
             answer::check(&download.object, &response, 0, None)?;
-            let sink = Sink::new(&download.object, &download.partial, self.destination, 0, download.object.size);
+            let sink = Sink::new(
+                &download.object,
+                &download.partial,
+                self.destination,
+                0,
+                download.object.size,
+            );
             let (sink, outcome) = self.receive(download, response, sink).await?;
             outcome.map(|()| sink)
         };
         let sink = self.remote.persist(self.progress, attempt).await?;
         let (partial, size) = (download.partial.clone(), sink.position());
-        let finish = move |_: &_| partial.write(&sink.unwritten, sink.offset).and_then(|()| partial.truncate(size));
+        let finish = move |_: &_| {
+            partial
+                .write(&sink.unwritten, sink.offset)
+                .and_then(|()| partial.truncate(size))
+        };
         blocking(self.destination, finish).await.map(|()| size)
     }
 
-    /// Gives a body to the sink, which comes back with whatever arrived, even if the body then failed.
+    /// Gives a body to the sink, which comes back with whatever arrived, even if the body then
+    /// failed.
     async fn receive(
         &self,
         download: &Download,
@@ -124,7 +157,8 @@ impl Engine<'_> {
             let before = sink.position();
             let ended;
             (ended, sink, response) =
-                threads::run(async move { (sink.take(&mut response).await, sink, response) }).await?;
+                threads::run(async move { (sink.take(&mut response).await, sink, response) })
+                    .await?;
             self.count(download, sink.position() - before);
             if !matches!(ended, Ok(false)) {
                 return Ok((sink, ended.map(drop)));

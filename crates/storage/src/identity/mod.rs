@@ -1,7 +1,8 @@
 //! Cloud identities: how each is found, exchanged for a short-lived credential, and renewed.
 //!
-//! The vendors' own crates would each bring an HTTP stack, and would read this process's variables where a pull has its
-//! own. So the exchanges run over `net`, with the same certificates, proxies and retries as a download.
+//! The vendors' own crates would each bring an HTTP stack, and would read this process's variables
+//! where a pull has its own. So the exchanges run over `net`, with the same certificates, proxies
+//! and retries as a download.
 
 pub(crate) mod aws;
 pub(crate) mod delegated;
@@ -51,8 +52,12 @@ impl<T: Clone> Cache<T> {
             return Ok(value.clone());
         }
         let (value, expiry) = renew.await?;
-        let life = |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
-        *cached = Some((value.clone(), expiry.map(|expiry| expiry - MARGIN.min(life(expiry) / 2))));
+        let life =
+            |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
+        *cached = Some((
+            value.clone(),
+            expiry.map(|expiry| expiry - MARGIN.min(life(expiry) / 2)),
+        ));
         Ok(value)
     }
 }
@@ -69,7 +74,10 @@ struct Issuer {
 
 impl Issuer {
     fn unusable(&self, reason: impl Into<String>) -> Error {
-        Error::Credentials { reason: reason.into(), help: self.help }
+        Error::Credentials {
+            reason: reason.into(),
+            help: self.help,
+        }
     }
 
     async fn call(&self, request: Request) -> Result<Document> {
@@ -84,12 +92,24 @@ impl Issuer {
     /// For a metadata service, which is next door or not there at all.
     async fn call_nearby(&self, request: Request) -> Result<Document> {
         let settings = impatient(self.settings);
-        self.exchange(client::direct(&self.env, &settings)?, settings, &request).await.map_err(|e| self.rejected(e))
+        self.exchange(client::direct(&self.env, &settings)?, settings, &request)
+            .await
+            .map_err(|e| self.rejected(e))
     }
 
-    async fn exchange(&self, client: reqwest::Client, settings: Settings, request: &Request) -> Result<Document> {
-        let service = Plain { headers: HeaderMap::new(), help: self.help };
-        Remote::new(client, &request.url, service, settings).exchange(request, &Silent).await
+    async fn exchange(
+        &self,
+        client: reqwest::Client,
+        settings: Settings,
+        request: &Request,
+    ) -> Result<Document> {
+        let service = Plain {
+            headers: HeaderMap::new(),
+            help: self.help,
+        };
+        Remote::new(client, &request.url, service, settings)
+            .exchange(request, &Silent)
+            .await
     }
 
     fn rejected(&self, error: Error) -> Error {
@@ -101,7 +121,8 @@ impl Issuer {
 
     /// The parser's message could quote a secret, so it is left out.
     fn parse<T: DeserializeOwned>(&self, json: &[u8], origin: &str) -> Result<T> {
-        serde_json::from_slice(json).map_err(|_| self.unusable(format!("{origin} gave no valid credentials")))
+        serde_json::from_slice(json)
+            .map_err(|_| self.unusable(format!("{origin} gave no valid credentials")))
     }
 
     fn read(&self, path: &Path) -> Result<String> {
@@ -112,7 +133,12 @@ impl Issuer {
 
 fn impatient(settings: Settings) -> Settings {
     let timeout = Duration::from_secs(2);
-    Settings { connect_timeout: timeout, stall_timeout: timeout, attempts: settings.attempts.min(4), ..settings }
+    Settings {
+        connect_timeout: timeout,
+        stall_timeout: timeout,
+        attempts: settings.attempts.min(4),
+        ..settings
+    }
 }
 
 /// A time in RFC 3339.
@@ -120,13 +146,20 @@ fn time(text: &str) -> Option<SystemTime> {
     text.parse::<jiff::Timestamp>().ok().map(Into::into)
 }
 
-/// Runs a program that prints credentials. Its arguments and its messages may hold some too, so neither is shown.
+/// Runs a program that prints credentials. Its arguments and its messages may hold some too, so
+/// neither is shown.
 pub(crate) async fn run(command_line: &str, input: &str, env: &Env) -> Result<Vec<u8>, String> {
     let words = shlex::split(command_line).unwrap_or_default();
-    let (program, arguments) = words.split_first().ok_or("its command is empty, or has an open quote")?;
+    let (program, arguments) = words
+        .split_first()
+        .ok_or("its command is empty, or has an open quote")?;
     let mut command = Command::new(program);
     command.args(arguments).envs(env.iter()).kill_on_drop(true);
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+    let child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn();
     let mut child = child.map_err(|error| format!("cannot run {program}: {error}"))?;
     if let Some(mut stdin) = child.stdin.take() {
         // It need not read its input.
@@ -136,6 +169,9 @@ pub(crate) async fn run(command_line: &str, input: &str, env: &Env) -> Result<Ve
         Ok(Ok(output)) if output.status.success() => Ok(output.stdout),
         Ok(Ok(output)) => Err(format!("{program} failed with {}", output.status)),
         Ok(Err(error)) => Err(format!("cannot run {program}: {error}")),
-        Err(_) => Err(format!("{program} did not end within {} seconds", PROGRAM_TIMEOUT.as_secs())),
+        Err(_) => Err(format!(
+            "{program} did not end within {} seconds",
+            PROGRAM_TIMEOUT.as_secs()
+        )),
     }
 }

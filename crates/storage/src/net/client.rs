@@ -29,11 +29,20 @@ pub(crate) fn build(env: &Env, settings: &Settings, trust: Trust) -> Result<Clie
 
 /// For a service that is next door, and whose answers are too secret for a proxy.
 pub(crate) fn direct(env: &Env, settings: &Settings) -> Result<Client> {
-    build(&env.clone().with("no_proxy", "*,0.0.0.0/0,::/0"), settings, Trust::Default)
+    build(
+        &env.clone().with("no_proxy", "*,0.0.0.0/0,::/0"),
+        settings,
+        Trust::Default,
+    )
 }
 
 /// A client that shows a certificate of its own: `identity` is that and its key, in PEM.
-pub(crate) fn build_as(env: &Env, settings: &Settings, trust: Trust, identity: Option<&[u8]>) -> Result<Client> {
+pub(crate) fn build_as(
+    env: &Env,
+    settings: &Settings,
+    trust: Trust,
+    identity: Option<&[u8]>,
+) -> Result<Client> {
     let builder = Client::builder()
         .user_agent(concat!("salver/", env!("CARGO_PKG_VERSION")))
         // reqwest would pass custom headers, and so tokens, on to any host.
@@ -44,35 +53,56 @@ pub(crate) fn build_as(env: &Env, settings: &Settings, trust: Trust, identity: O
         .read_timeout(settings.stall_timeout);
     let builder = match trust {
         Trust::Default => builder.tls_backend_preconfigured(tls(roots(env, None)?, identity)?),
-        Trust::Also(variable) => builder.tls_backend_preconfigured(tls(roots(env, Some(variable))?, identity)?),
+        Trust::Also(variable) => {
+            builder.tls_backend_preconfigured(tls(roots(env, Some(variable))?, identity)?)
+        }
         Trust::AlsoPem(pem) => {
             let mut roots = roots(env, None)?;
-            add_pem(&mut roots, pem).map_err(|reason| Error::setting("the certificate authority", reason))?;
+            add_pem(&mut roots, pem)
+                .map_err(|reason| Error::setting("the certificate authority", reason))?;
             builder.tls_backend_preconfigured(tls(roots, identity)?)
         }
         Trust::Anyone => {
-            let identity = identity.map(Identity::from_pem).transpose().map_err(|_| unusable_identity())?;
-            identity.into_iter().fold(builder.tls_danger_accept_invalid_certs(true), ClientBuilder::identity)
+            let identity = identity
+                .map(Identity::from_pem)
+                .transpose()
+                .map_err(|_| unusable_identity())?;
+            identity.into_iter().fold(
+                builder.tls_danger_accept_invalid_certs(true),
+                ClientBuilder::identity,
+            )
         }
     };
-    with_proxies(builder, env)?.build().map_err(|error| Error::setting("the HTTP configuration", error))
+    with_proxies(builder, env)?
+        .build()
+        .map_err(|error| Error::setting("the HTTP configuration", error))
 }
 
 /// Read once, since that takes longer than fetching a small model.
-static SYSTEM_ROOTS: LazyLock<Roots> = LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+static SYSTEM_ROOTS: LazyLock<Roots> =
+    LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
 
 type Roots = Vec<CertificateDer<'static>>;
 
 /// An image with no roots at all is fine until a server has to be verified.
 fn roots(env: &Env, extra: Option<&str>) -> Result<Roots> {
-    let mut roots = if env.get("SSL_CERT_FILE").is_none() { SYSTEM_ROOTS.clone() } else { Roots::new() };
-    for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"].into_iter().chain(extra) {
+    let mut roots = if env.get("SSL_CERT_FILE").is_none() {
+        SYSTEM_ROOTS.clone()
+    } else {
+        Roots::new()
+    };
+    for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"]
+        .into_iter()
+        .chain(extra)
+    {
         if let Some(path) = env.path(variable) {
             add_bundle(&mut roots, &path, variable)?;
         }
     }
     if env.get("CA_BUNDLE_CONFIGMAP_NAME").is_some() {
-        let folder = env.get("CA_BUNDLE_VOLUME_MOUNT_POINT").unwrap_or("/etc/ssl/custom-certs");
+        let folder = env
+            .get("CA_BUNDLE_VOLUME_MOUNT_POINT")
+            .unwrap_or("/etc/ssl/custom-certs");
         let bundle = Path::new(folder).join("cabundle.crt");
         // The ConfigMap may use another key, which AWS_CA_BUNDLE then names.
         if bundle.exists() {
@@ -84,19 +114,29 @@ fn roots(env: &Env, extra: Option<&str>) -> Result<Roots> {
 
 fn tls(roots: Roots, identity: Option<&[u8]>) -> Result<ClientConfig> {
     let builder = Verifier::new(roots).into_builder();
-    let Some(pem) = identity else { return Ok(builder.with_no_client_auth()) };
-    let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|_| unusable_identity())?;
+    let Some(pem) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let chain = CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<_, _>>()
+        .map_err(|_| unusable_identity())?;
     let key = PrivateKeyDer::from_pem_slice(pem).map_err(|_| unusable_identity())?;
-    builder.with_client_auth_cert(chain, key).map_err(|_| unusable_identity())
+    builder
+        .with_client_auth_cert(chain, key)
+        .map_err(|_| unusable_identity())
 }
 
 fn unusable_identity() -> Error {
-    Error::setting("the client certificate", "it is not a PEM certificate with its unencrypted key")
+    Error::setting(
+        "the client certificate",
+        "it is not a PEM certificate with its unencrypted key",
+    )
 }
 
 fn add_bundle(roots: &mut Roots, path: &Path, origin: &str) -> Result<()> {
     let shown = path.display();
-    let pem = fs::read(path).map_err(|error| Error::setting(origin, format!("cannot read {shown}: {error}")))?;
+    let pem = fs::read(path)
+        .map_err(|error| Error::setting(origin, format!("cannot read {shown}: {error}")))?;
     add_pem(roots, &pem).map_err(|reason| Error::setting(origin, format!("{shown}: {reason}")))
 }
 
@@ -105,15 +145,28 @@ fn add_pem(roots: &mut Roots, pem: &[u8]) -> Result<(), &'static str> {
 }
 
 fn with_proxies(builder: ClientBuilder, env: &Env) -> Result<ClientBuilder> {
-    let bypass = env.first(&["no_proxy", "NO_PROXY"]).and_then(NoProxy::from_string);
+    let bypass = env
+        .first(&["no_proxy", "NO_PROXY"])
+        .and_then(NoProxy::from_string);
     let proxies = [
-        ("HTTP_PROXY", env.first(&["http_proxy", "HTTP_PROXY"]).map(Proxy::http)),
-        ("HTTPS_PROXY", env.first(&["https_proxy", "HTTPS_PROXY"]).map(Proxy::https)),
-        ("ALL_PROXY", env.first(&["all_proxy", "ALL_PROXY"]).map(Proxy::all)),
+        (
+            "HTTP_PROXY",
+            env.first(&["http_proxy", "HTTP_PROXY"]).map(Proxy::http),
+        ),
+        (
+            "HTTPS_PROXY",
+            env.first(&["https_proxy", "HTTPS_PROXY"]).map(Proxy::https),
+        ),
+        (
+            "ALL_PROXY",
+            env.first(&["all_proxy", "ALL_PROXY"]).map(Proxy::all),
+        ),
     ];
-    proxies.into_iter().try_fold(builder.no_proxy(), |builder, (name, proxy)| match proxy {
-        Some(Ok(proxy)) => Ok(builder.proxy(proxy.no_proxy(bypass.clone()))),
-        Some(Err(_)) => Err(Error::setting(name, "it is not a URL")),
-        None => Ok(builder),
-    })
+    proxies
+        .into_iter()
+        .try_fold(builder.no_proxy(), |builder, (name, proxy)| match proxy {
+            Some(Ok(proxy)) => Ok(builder.proxy(proxy.no_proxy(bypass.clone()))),
+            Some(Err(_)) => Err(Error::setting(name, "it is not a URL")),
+            None => Ok(builder),
+        })
 }

@@ -8,7 +8,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use reqwest::{Client, Response};
 use url::{Origin, Url, form_urlencoded};
 
-use super::{Backoff, Failure, Refusal, Service, header_text, host, is_gzip, not_a_listing, threads};
+use super::{
+    Backoff, Failure, Refusal, Service, header_text, host, is_gzip, not_a_listing, threads,
+};
 use crate::{Error, Progress, Result, settings::Settings};
 
 const MAX_REDIRECTS: usize = 10;
@@ -25,20 +27,34 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn get(url: Url) -> Self {
-        Self { method: Method::GET, url, headers: HeaderMap::new(), body: None }
+        Self {
+            method: Method::GET,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+        }
     }
 
     pub fn post(url: Url, content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        Self { method: Method::POST, body: Some(body.into()), ..Self::get(url) }
-            .with(header::CONTENT_TYPE, content_type)
+        Self {
+            method: Method::POST,
+            body: Some(body.into()),
+            ..Self::get(url)
+        }
+        .with(header::CONTENT_TYPE, content_type)
     }
 
     pub fn head(url: Url) -> Self {
-        Self { method: Method::HEAD, ..Self::get(url) }
+        Self {
+            method: Method::HEAD,
+            ..Self::get(url)
+        }
     }
 
     pub fn form(url: Url, fields: &[(&str, &str)]) -> Self {
-        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let body = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
         Self::post(url, "application/x-www-form-urlencoded", body)
     }
 
@@ -57,15 +73,26 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// The service's credentials go only to the scheme, host and port of `home`.
-    pub fn new(client: Client, home: &Url, service: impl Service + 'static, settings: Settings) -> Self {
-        Self { client, home: home.origin(), service: Box::new(service), settings }
+    pub fn new(
+        client: Client,
+        home: &Url,
+        service: impl Service + 'static,
+        settings: Settings,
+    ) -> Self {
+        Self {
+            client,
+            home: home.origin(),
+            service: Box::new(service),
+            settings,
+        }
     }
 
     /// One try at a request, through any redirects, up to the headers of a successful answer.
     pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
         let (mut url, mut has_left) = (request.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
-            // Once away, always away: another host must not choose what we ask for with our credentials.
+            // Once away, always away: another host must not choose what we ask for with our
+            // credentials.
             has_left |= url.origin() != request.url.origin();
             match self.hop(request, &url, has_left).await? {
                 Hop::Arrived(response) => return Ok(response),
@@ -90,23 +117,36 @@ impl Remote {
 
     async fn hop(&self, request: &Request, url: &Url, has_left: bool) -> Result<Hop, Failure> {
         // Ranges, sizes and checksums all refer to the stored bytes.
-        let mut hop = Request { url: url.clone(), ..request.clone() }.with(header::ACCEPT_ENCODING, "identity");
+        let mut hop = Request {
+            url: url.clone(),
+            ..request.clone()
+        }
+        .with(header::ACCEPT_ENCODING, "identity");
         if has_left {
-            let secrets = request.headers.iter().filter(|(_, value)| value.is_sensitive());
+            let secrets = request
+                .headers
+                .iter()
+                .filter(|(_, value)| value.is_sensitive());
             secrets.for_each(|(name, _)| drop(hop.headers.remove(name)));
         } else if url.origin() == self.home {
             self.service.authorize(&mut hop).await?;
         }
-        let mut outgoing = self.client.request(hop.method, hop.url).headers(hop.headers);
+        let mut outgoing = self
+            .client
+            .request(hop.method, hop.url)
+            .headers(hop.headers);
         if let Some(body) = hop.body {
             outgoing = outgoing.body(body);
         }
-        let response =
-            threads::run(async { outgoing.send().await }).await?.map_err(|error| Failure::transport(url, error))?;
+        let response = threads::run(async { outgoing.send().await })
+            .await?
+            .map_err(|error| Failure::transport(url, error))?;
         if response.status().is_success() {
             return Ok(Hop::Arrived(response));
         }
-        match header_text(response.headers(), header::LOCATION).and_then(|location| url.join(location).ok()) {
+        match header_text(response.headers(), header::LOCATION)
+            .and_then(|location| url.join(location).ok())
+        {
             Some(next) if response.status().is_redirection() => Ok(Hop::Redirected(next)),
             _ => Err(self.refused(Refusal::read(response).await)),
         }
@@ -137,7 +177,11 @@ impl Remote {
             let mut response = self.send(request).await?;
             let url = response.url().clone();
             let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(|error| Failure::transport(&url, error))? {
+            while let Some(chunk) = response
+                .chunk()
+                .await
+                .map_err(|error| Failure::transport(&url, error))?
+            {
                 body.extend_from_slice(&chunk);
                 if body.len() > MAX_DOCUMENT {
                     return Err(not_a_listing(&url).into());
@@ -147,16 +191,25 @@ impl Remote {
             if is_gzip(response.headers()) && !body.is_empty() {
                 let packed = std::mem::take(&mut body);
                 let mut plain = MultiGzDecoder::new(&packed[..]).take(MAX_DOCUMENT as u64);
-                plain.read_to_end(&mut body).map_err(|_| not_a_listing(&url))?;
+                plain
+                    .read_to_end(&mut body)
+                    .map_err(|_| not_a_listing(&url))?;
             }
-            Ok(Document { url, headers: std::mem::take(response.headers_mut()), body })
+            Ok(Document {
+                url,
+                headers: std::mem::take(response.headers_mut()),
+                body,
+            })
         })
         .await
     }
 
     fn refused(&self, refusal: Refusal) -> Failure {
         if refusal.is_transient() {
-            return Failure::Transient { reason: refusal.to_string(), retry_after: refusal.retry_after() };
+            return Failure::Transient {
+                reason: refusal.to_string(),
+                retry_after: refusal.retry_after(),
+            };
         }
         self.service.explain(&refusal).into()
     }
@@ -168,7 +221,11 @@ enum Hop {
 }
 
 fn endless(url: &Url) -> Failure {
-    Error::Protocol(format!("{} redirects more than {MAX_REDIRECTS} times", host(url))).into()
+    Error::Protocol(format!(
+        "{} redirects more than {MAX_REDIRECTS} times",
+        host(url)
+    ))
+    .into()
 }
 
 pub(crate) struct Document {

@@ -12,13 +12,19 @@ const MAX_DELAY: Duration = Duration::from_secs(20);
 
 /// The outcome of one try that failed.
 pub(crate) enum Failure {
-    Transient { reason: String, retry_after: Option<Duration> },
+    Transient {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
     Fatal(Error),
 }
 
 impl Failure {
     pub fn transient(reason: String) -> Self {
-        Self::Transient { reason, retry_after: None }
+        Self::Transient {
+            reason,
+            retry_after: None,
+        }
     }
 
     pub fn transport(url: &Url, error: reqwest::Error) -> Self {
@@ -47,9 +53,23 @@ impl From<Error> for Failure {
 
 /// The innermost cause, on one line. The outer ones add little but URLs, with their secrets.
 pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    let innermost = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
-    let words = innermost.split_whitespace().map(|word| if word.contains("://") { redact(word) } else { word.into() });
-    words.collect::<Vec<_>>().join(" ").chars().take(400).collect()
+    let innermost = std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    let words = innermost.split_whitespace().map(|word| {
+        if word.contains("://") {
+            redact(word)
+        } else {
+            word.into()
+        }
+    });
+    words
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .take(400)
+        .collect()
 }
 
 /// Paces the tries at one piece of work.
@@ -62,7 +82,12 @@ pub(crate) struct Backoff<'a> {
 
 impl<'a> Backoff<'a> {
     pub fn new(settings: &Settings, progress: &'a dyn Progress) -> Self {
-        Self { attempts: settings.attempts, max_retry_after: settings.max_retry_after, failures: 0, progress }
+        Self {
+            attempts: settings.attempts,
+            max_retry_after: settings.max_retry_after,
+            failures: 0,
+            progress,
+        }
     }
 
     /// Forgets earlier failures, because the work has moved on since.
@@ -73,17 +98,29 @@ impl<'a> Backoff<'a> {
     /// Waits until the next try is due, or returns the error when there is to be none.
     pub async fn wait(&mut self, failure: Failure) -> Result<()> {
         let (reason, retry_after) = match failure {
-            Failure::Transient { reason, retry_after } => (reason, retry_after),
+            Failure::Transient {
+                reason,
+                retry_after,
+            } => (reason, retry_after),
             Failure::Fatal(error) => return Err(error),
         };
-        let delay = FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.failures)).min(MAX_DELAY);
+        let delay = FIRST_DELAY
+            .saturating_mul(2u32.saturating_pow(self.failures))
+            .min(MAX_DELAY);
         self.failures += 1;
         if self.failures >= self.attempts {
-            return Err(Error::Network(format!("{reason} (attempt {0} of {0})", self.attempts)));
+            return Err(Error::Network(format!(
+                "{reason} (attempt {0} of {0})",
+                self.attempts
+            )));
         }
         // The jitter keeps a fleet of pods that started together from coming back together.
-        let delay = retry_after.unwrap_or_default().min(self.max_retry_after) + delay.mul_f64(0.5 + fastrand::f64());
-        self.progress.note(&format!("Retrying in {:.1} s: {reason}", delay.as_secs_f64()));
+        let delay = retry_after.unwrap_or_default().min(self.max_retry_after)
+            + delay.mul_f64(0.5 + fastrand::f64());
+        self.progress.note(&format!(
+            "Retrying in {:.1} s: {reason}",
+            delay.as_secs_f64()
+        ));
         tokio::time::sleep(delay).await;
         Ok(())
     }

@@ -11,7 +11,8 @@ use crate::{Error, Progress, Result, engine::Checksum};
 
 #[async_trait]
 pub(crate) trait Service: Send + Sync {
-    /// Adds credentials to a request. It is called for every try, so a token may expire in a long pull.
+    /// Adds credentials to a request. It is called for every try, so a token may expire in a long
+    /// pull.
     async fn authorize(&self, request: &mut Request) -> Result<()>;
 
     /// Turns an answer that is not worth a retry into an error that a user can act on.
@@ -20,7 +21,9 @@ pub(crate) trait Service: Send + Sync {
     /// Makes the request for an object ask for only some of its bytes.
     fn narrow(&self, request: &mut Request, range: &Range<u64>) {
         let value = HeaderValue::try_from(format!("bytes={}-{}", range.start, range.end - 1));
-        request.headers.extend(value.map(|value| (header::RANGE, value)));
+        request
+            .headers
+            .extend(value.map(|value| (header::RANGE, value)));
     }
 
     /// Whether a HEAD of an object is worth sending, for [`Self::checksum`].
@@ -34,7 +37,12 @@ pub(crate) trait Service: Send + Sync {
     }
 
     /// An object's present [stamp](crate::engine::Version::Stamp).
-    async fn stamp(&self, _remote: &Remote, _object: &Url, _progress: &dyn Progress) -> Result<Option<String>> {
+    async fn stamp(
+        &self,
+        _remote: &Remote,
+        _object: &Url,
+        _progress: &dyn Progress,
+    ) -> Result<Option<String>> {
         Ok(None)
     }
 }

@@ -28,7 +28,11 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
     let api = api(env)?;
     let client = client::build(env, &settings, Trust::Default)?;
     let list_as = |credentials| {
-        let gcs = Gcs { api: api.clone(), bucket: prefix.bucket.clone(), credentials };
+        let gcs = Gcs {
+            api: api.clone(),
+            bucket: prefix.bucket.clone(),
+            credentials,
+        };
         let remote = Remote::new(client.clone(), &api, gcs.clone(), settings);
         async move { bucket::list(&gcs, remote, &prefix.key, context).await }
     };
@@ -36,7 +40,8 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
     if let Some(credentials) = Credentials::of_file(env, settings)? {
         return list_as(Some(Arc::new(credentials))).await;
     }
-    // Asking anonymously first spares a public model the wait for a metadata server that most clusters lack.
+    // Asking anonymously first spares a public model the wait for a metadata server that most
+    // clusters lack.
     match list_as(None).await {
         Err(denied @ Error::Denied { .. }) if may_have_identity(env) => {
             let workload = Arc::new(Credentials::of_metadata_server(env, settings));
@@ -53,14 +58,37 @@ pub(crate) async fn list(prefix: &Prefix, context: &Context<'_>) -> Result<Listi
 pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote, Url)> {
     let Context { env, settings, .. } = *context;
     let (api, client) = (api(env)?, client::build(env, &settings, Trust::Default)?);
-    let workload = || may_have_identity(env).then(|| Credentials::of_metadata_server(env, settings));
-    let credentials = Credentials::of_file(env, settings)?.or_else(workload).map(Arc::new);
-    let url = extend(&api, ["upload", "storage", "v1", "b", bucket, "o"], &[("uploadType", "media")]);
-    Ok((Remote::new(client, &url, Gcs { api, bucket: bucket.to_owned(), credentials }, settings), url))
+    let workload =
+        || may_have_identity(env).then(|| Credentials::of_metadata_server(env, settings));
+    let credentials = Credentials::of_file(env, settings)?
+        .or_else(workload)
+        .map(Arc::new);
+    let url = extend(
+        &api,
+        ["upload", "storage", "v1", "b", bucket, "o"],
+        &[("uploadType", "media")],
+    );
+    Ok((
+        Remote::new(
+            client,
+            &url,
+            Gcs {
+                api,
+                bucket: bucket.to_owned(),
+                credentials,
+            },
+            settings,
+        ),
+        url,
+    ))
 }
 
 fn api(env: &Env) -> Result<Url> {
-    endpoint("STORAGE_EMULATOR_HOST", env.get("STORAGE_EMULATOR_HOST").unwrap_or("https://storage.googleapis.com"))
+    endpoint(
+        "STORAGE_EMULATOR_HOST",
+        env.get("STORAGE_EMULATOR_HOST")
+            .unwrap_or("https://storage.googleapis.com"),
+    )
 }
 
 fn may_have_identity(env: &Env) -> bool {
@@ -90,12 +118,21 @@ impl Service for Gcs {
 
     fn explain(&self, refusal: &Refusal) -> Error {
         // An object is asked for by its listed generation, which is gone once it is overwritten.
-        let object = refusal.url.path().split_once("/download/storage/").and_then(|(_, path)| path.rsplit('/').next());
+        let object = refusal
+            .url
+            .path()
+            .split_once("/download/storage/")
+            .and_then(|(_, path)| path.rsplit('/').next());
         match (refusal.status, object) {
-            (StatusCode::NOT_FOUND, Some(key)) => {
-                Error::Changed(percent_encoding::percent_decode_str(key).decode_utf8_lossy().into_owned())
-            }
-            (StatusCode::NOT_FOUND, None) => Error::NoBucket { kind: "bucket", name: self.bucket.clone() },
+            (StatusCode::NOT_FOUND, Some(key)) => Error::Changed(
+                percent_encoding::percent_decode_str(key)
+                    .decode_utf8_lossy()
+                    .into_owned(),
+            ),
+            (StatusCode::NOT_FOUND, None) => Error::NoBucket {
+                kind: "bucket",
+                name: self.bucket.clone(),
+            },
             _ => refusal.by_status(HELP),
         }
     }
@@ -110,11 +147,22 @@ impl Bucket for Gcs {
 
     fn parse(&self, page: &Document) -> Result<Page> {
         let page: Objects = page.json()?;
-        Ok(Page { entries: page.items.into_iter().map(|item| self.entry(item)).collect(), next: page.next_page_token })
+        Ok(Page {
+            entries: page
+                .items
+                .into_iter()
+                .map(|item| self.entry(item))
+                .collect(),
+            next: page.next_page_token,
+        })
     }
 
     fn stat(&self, key: &str) -> Request {
-        Request::get(extend(&self.api, ["storage", "v1", "b", &self.bucket, "o", key], &[]))
+        Request::get(extend(
+            &self.api,
+            ["storage", "v1", "b", &self.bucket, "o", key],
+            &[],
+        ))
     }
 
     fn parse_stat(&self, _: &str, response: &Document) -> Result<Entry> {
@@ -123,13 +171,37 @@ impl Bucket for Gcs {
 }
 
 impl Gcs {
-    fn entry(&self, Item { name, size, generation, content_encoding, crc32c }: Item) -> Entry {
+    fn entry(
+        &self,
+        Item {
+            name,
+            size,
+            generation,
+            content_encoding,
+            crc32c,
+        }: Item,
+    ) -> Entry {
         let path = ["download", "storage", "v1", "b", &self.bucket, "o", &name];
-        let url = extend(&self.api, path, &[("alt", "media"), ("generation", &generation)]);
+        let url = extend(
+            &self.api,
+            path,
+            &[("alt", "media"), ("generation", &generation)],
+        );
         // Google may unzip such an object on the way, so its stored size and checksum say nothing.
-        let size = size.parse().ok().filter(|_| content_encoding.as_deref() != Some("gzip"));
-        let checksum = size.and(crc32c).and_then(|crc| Checksum::from_base64(Algorithm::Crc32c, &crc));
-        Entry { key: name, url, size, version: Some(Version::Pinned), checksum }
+        let size = size
+            .parse()
+            .ok()
+            .filter(|_| content_encoding.as_deref() != Some("gzip"));
+        let checksum = size
+            .and(crc32c)
+            .and_then(|crc| Checksum::from_base64(Algorithm::Crc32c, &crc));
+        Entry {
+            key: name,
+            url,
+            size,
+            version: Some(Version::Pinned),
+            checksum,
+        }
     }
 }
 

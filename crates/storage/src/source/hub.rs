@@ -18,20 +18,47 @@ use crate::{
     uri::Repo,
 };
 
-const HELP: &str = "check the model's name; for a private model, set HF_TOKEN to a token that may read it, \
-    or run `hf auth login`";
+const HELP: &str = "check the model's name; for a private model, set HF_TOKEN to a token that may \
+                    read it, or run `hf auth login`";
 
-pub(crate) async fn list(Repo { name: repo, revision, path }: &Repo, context: &Context<'_>) -> Result<Listing> {
+pub(crate) async fn list(
+    Repo {
+        name: repo,
+        revision,
+        path,
+    }: &Repo,
+    context: &Context<'_>,
+) -> Result<Listing> {
     let env = context.env;
-    let hub = endpoint("HF_ENDPOINT", env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co"))?;
-    let token =
-        token(env).map(|token| secret_header("authorization", &format!("Bearer {token}"), "HF_TOKEN")).transpose()?;
-    let service = Hub { repo: repo.to_owned(), revision: revision.to_owned(), token };
-    let remote = Remote::new(client::build(env, &context.settings, Trust::Default)?, &hub, service, context.settings);
+    let hub = endpoint(
+        "HF_ENDPOINT",
+        env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co"),
+    )?;
+    let token = token(env)
+        .map(|token| secret_header("authorization", &format!("Bearer {token}"), "HF_TOKEN"))
+        .transpose()?;
+    let service = Hub {
+        repo: repo.to_owned(),
+        revision: revision.to_owned(),
+        token,
+    };
+    let remote = Remote::new(
+        client::build(env, &context.settings, Trust::Default)?,
+        &hub,
+        service,
+        context.settings,
+    );
 
     // A branch can move during a long pull, so all that follows names the commit.
-    let api = extend(&hub, ["api", "models"].into_iter().chain(repo.split('/')), &[]);
-    let Commit { sha } = remote.document(&extend(&api, ["revision", revision], &[]), context.progress).await?.json()?;
+    let api = extend(
+        &hub,
+        ["api", "models"].into_iter().chain(repo.split('/')),
+        &[],
+    );
+    let Commit { sha } = remote
+        .document(&extend(&api, ["revision", revision], &[]), context.progress)
+        .await?
+        .json()?;
 
     let mut files = Vec::new();
     let mut visited = HashSet::new();
@@ -41,17 +68,32 @@ pub(crate) async fn list(Repo { name: repo, revision, path }: &Repo, context: &C
             return Err(not_a_listing(&url));
         }
         let page = remote.document(&url, context.progress).await?;
-        files.extend(page.json::<Vec<Node>>()?.into_iter().filter(|node| node.r#type == "file"));
-        next = next_page(&page.headers).map(|link| url.join(link).map_err(|_| not_a_listing(&url))).transpose()?;
+        files.extend(
+            page.json::<Vec<Node>>()?
+                .into_iter()
+                .filter(|node| node.r#type == "file"),
+        );
+        next = next_page(&page.headers)
+            .map(|link| url.join(link).map_err(|_| not_a_listing(&url)))
+            .transpose()?;
     }
 
     let base = extend(&hub, repo.split('/').chain(["resolve", &sha]), &[]);
-    let objects = select(files, |file| &file.path, path, &context.filter)?.into_iter().map(|(name, file)| {
-        let url = extend(&base, file.path.split('/'), &[]);
-        let object = Object::new(&name, url, file.size, Some(Version::Pinned))?;
-        Ok(Object { checksum: file.checksum(), redirects: true, ..object })
-    });
-    Ok(Listing { remote, objects: objects.collect::<Result<_>>()? })
+    let objects = select(files, |file| &file.path, path, &context.filter)?
+        .into_iter()
+        .map(|(name, file)| {
+            let url = extend(&base, file.path.split('/'), &[]);
+            let object = Object::new(&name, url, file.size, Some(Version::Pinned))?;
+            Ok(Object {
+                checksum: file.checksum(),
+                redirects: true,
+                ..object
+            })
+        });
+    Ok(Listing {
+        remote,
+        objects: objects.collect::<Result<_>>()?,
+    })
 }
 
 /// From a variable, or else from the file that `hf auth login` leaves.
@@ -59,17 +101,32 @@ fn token(env: &Env) -> Option<String> {
     if let Some(token) = env.first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]) {
         return Some(token.to_owned());
     }
-    let cache = || Some(env.path("XDG_CACHE_HOME").or_else(|| env.in_home(".cache"))?.join("huggingface"));
+    let cache = || {
+        Some(
+            env.path("XDG_CACHE_HOME")
+                .or_else(|| env.in_home(".cache"))?
+                .join("huggingface"),
+        )
+    };
     let usual = || Some(env.path("HF_HOME").or_else(cache)?.join("token"));
-    let file = env.path("HF_TOKEN_PATH").or_else(usual).filter(|_| !env.is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+    let file = env
+        .path("HF_TOKEN_PATH")
+        .or_else(usual)
+        .filter(|_| !env.is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
     let token = file.and_then(|file| fs::read_to_string(file).ok());
-    token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+    token
+        .map(|token| token.trim().to_owned())
+        .filter(|token| !token.is_empty())
 }
 
 /// The target of `Link: <URL>; rel="next"`.
 fn next_page(headers: &HeaderMap) -> Option<&str> {
-    let mut links = header_text(headers, header::LINK)?.split('<').filter_map(|link| link.split_once('>'));
-    links.find(|(_, parameters)| parameters.replace('"', "").contains("rel=next")).map(|(url, _)| url)
+    let mut links = header_text(headers, header::LINK)?
+        .split('<')
+        .filter_map(|link| link.split_once('>'));
+    links
+        .find(|(_, parameters)| parameters.replace('"', "").contains("rel=next"))
+        .map(|(url, _)| url)
 }
 
 struct Hub {
@@ -92,7 +149,10 @@ impl Service for Hub {
             "RevisionNotFound" => Error::NotFound(format!("the revision {revision:?} of {repo}")),
             // The Hub does not tell a stranger whether a private model exists.
             code if code == "RepoNotFound" || refusal.status == StatusCode::UNAUTHORIZED => {
-                Error::Denied { reason: format!("the model {repo} does not exist, or is private"), help: HELP }
+                Error::Denied {
+                    reason: format!("the model {repo} does not exist, or is private"),
+                    help: HELP,
+                }
             }
             _ => refusal.by_status(HELP),
         }

@@ -1,4 +1,5 @@
-//! `file://` and plain paths. Nothing is copied: the destination gets a link to each top-level entry.
+//! `file://` and plain paths. Nothing is copied: the destination gets a link to each top-level
+//! entry.
 
 use std::{
     fs,
@@ -30,14 +31,21 @@ pub(crate) fn link(
         && let Some(format) = Format::of(name)
         && path.is_file()
     {
-        return archive::unpack(&[(Packed::Local(path), format)], destination, unpack_limit).map(|()| totals);
+        return archive::unpack(&[(Packed::Local(path), format)], destination, unpack_limit)
+            .map(|()| totals);
     }
     for (name, path) in &entries {
         let name = RelativePath::new(name)?;
         let link = destination.resolve(&name)?;
         // The source may be the destination itself, where a new link would point at its own name.
-        let is_in_place = link.canonicalize().is_ok_and(|link| path.canonicalize().is_ok_and(|path| path == link));
-        if !is_in_place && path.canonicalize().is_ok_and(|path| path != destination.root()) {
+        let is_in_place = link
+            .canonicalize()
+            .is_ok_and(|link| path.canonicalize().is_ok_and(|path| path == link));
+        if !is_in_place
+            && path
+                .canonicalize()
+                .is_ok_and(|path| path != destination.root())
+        {
             let scratch = destination.scratch()?;
             symlink(path, &scratch).at(&scratch)?;
             destination.publish(&scratch, &name)?;
@@ -49,24 +57,45 @@ pub(crate) fn link(
 /// The name, size and time of each entry that a pull would link or unpack. It blocks.
 pub(crate) fn describe(source: &Path, filter: &Filter) -> Result<Vec<String>> {
     let describe = |(_, path): (String, PathBuf)| {
-        let stamp = path.metadata().ok().map(|found| (found.len(), found.mtime(), found.mtime_nsec()));
+        let stamp = path
+            .metadata()
+            .ok()
+            .map(|found| (found.len(), found.mtime(), found.mtime_nsec()));
         format!("{path:?} {stamp:?}")
     };
-    Ok(filter.select(list(source)?, |(name, _)| name)?.into_iter().map(describe).collect())
+    Ok(filter
+        .select(list(source)?, |(name, _)| name)?
+        .into_iter()
+        .map(describe)
+        .collect())
 }
 
 /// The file itself, or a folder's entries that are not hidden, by name and absolute path.
 fn list(source: &Path) -> Result<Vec<(String, PathBuf)>> {
     let source = path::absolute(source).at(source)?;
-    let named = |path: PathBuf| (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path);
+    let named = |path: PathBuf| {
+        (
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            path,
+        )
+    };
     match fs::read_dir(&source) {
         Ok(entries) => {
-            let mut entries = entries.map(|entry| Ok(named(entry.at(&source)?.path()))).collect::<Result<Vec<_>>>()?;
+            let mut entries = entries
+                .map(|entry| Ok(named(entry.at(&source)?.path())))
+                .collect::<Result<Vec<_>>>()?;
             entries.retain(|(name, _)| !name.starts_with('.'));
             Ok(entries)
         }
-        Err(error) if error.kind() == ErrorKind::NotADirectory && source.exists() => Ok(vec![named(source)]),
-        Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::NotFound(redact(&source.to_string_lossy()))),
+        Err(error) if error.kind() == ErrorKind::NotADirectory && source.exists() => {
+            Ok(vec![named(source)])
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            Err(Error::NotFound(redact(&source.to_string_lossy())))
+        }
         Err(error) => Err(error).at(&source),
     }
 }
@@ -76,9 +105,17 @@ fn measure(mut pending: Vec<PathBuf>) -> Totals {
     let (mut files, mut bytes) = (0, 0u64);
     while let Some(path) = pending.pop() {
         match path.metadata() {
-            Ok(metadata) if metadata.is_file() => (files, bytes) = (files + 1, bytes.saturating_add(metadata.len())),
+            Ok(metadata) if metadata.is_file() => {
+                (files, bytes) = (files + 1, bytes.saturating_add(metadata.len()))
+            }
             Ok(_) if !path.is_symlink() => {
-                pending.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+                pending.extend(
+                    fs::read_dir(path)
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(|entry| entry.path()),
+                );
             }
             _ => {}
         }

@@ -1,8 +1,12 @@
-//! A hundred pulls from MinIO, through a proxy that breaks one answer in four, each killed up to three times.
+//! A hundred pulls from MinIO, through a proxy that breaks one answer in four, each killed up to
+//! three times.
 //!
-//! A seed fixes each pull's faults and the byte at which it is killed. `SALVER_TEST_SEED` chooses another hundred.
+//! A seed fixes each pull's faults and the byte at which it is killed. `SALVER_TEST_SEED` chooses
+//! another hundred.
 
-use std::{collections::BTreeMap, env, os::unix::process::ExitStatusExt, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap, env, os::unix::process::ExitStatusExt, path::Path, time::Duration,
+};
 
 use fastrand::Rng;
 use futures::{StreamExt, stream};
@@ -20,13 +24,27 @@ type Tree = BTreeMap<String, Vec<u8>>;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hundred_pulls_end_right_whatever_happens_to_them() {
-    let Some(minio) = Minio::start(false).await else { return };
+    let Some(minio) = Minio::start(false).await else {
+        return;
+    };
     let sizes = [0, 1, 700, 40_000, 500_000, MIB + 1, 9 * MIB];
-    let model: Tree = sizes.into_iter().map(|size| (format!("{}/{size}.bin", size % 2), noise(size))).collect();
+    let model: Tree = sizes
+        .into_iter()
+        .map(|size| (format!("{}/{size}.bin", size % 2), noise(size)))
+        .collect();
     for (name, content) in &model {
         minio.put(&format!("folder/{name}"), content.clone()).await;
     }
-    minio.put("model.tar", tar(&Vec::from_iter(model.iter().map(|(name, bytes)| (name.as_str(), &bytes[..]))))).await;
+    minio
+        .put(
+            "model.tar",
+            tar(&Vec::from_iter(
+                model
+                    .iter()
+                    .map(|(name, bytes)| (name.as_str(), &bytes[..])),
+            )),
+        )
+        .await;
 
     let first = env::var("SALVER_TEST_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap());
     let pulls = stream::iter(first..first + 100).map(|seed| survive(seed, &minio, &model));
@@ -49,8 +67,15 @@ async fn survive(seed: u64, minio: &Minio, model: &Tree) -> usize {
         _ => Fault::None,
     })
     .await;
-    let uri = if seed.is_multiple_of(4) { "s3://models/model.tar" } else { "s3://models/folder" };
-    let (target, size) = (Target::new(), model.values().map(Vec::len).sum::<usize>() as u64);
+    let uri = if seed.is_multiple_of(4) {
+        "s3://models/model.tar"
+    } else {
+        "s3://models/folder"
+    };
+    let (target, size) = (
+        Target::new(),
+        model.values().map(Vec::len).sum::<usize>() as u64,
+    );
     std::fs::create_dir(&target.path).unwrap();
 
     let mut kills = 0;
@@ -66,16 +91,37 @@ async fn survive(seed: u64, minio: &Minio, model: &Tree) -> usize {
         let _ = pull.start_kill();
         kills += usize::from(pull.wait().await.unwrap().signal() == Some(9));
         for (name, content) in target.tree() {
-            assert!(model.get(&name) == Some(&content), "seed {seed}: {name} is not whole");
+            assert!(
+                model.get(&name) == Some(&content),
+                "seed {seed}: {name} is not whole"
+            );
         }
     }
-    let last = start(uri, &target.path, minio, &proxy.url).wait_with_output().await.unwrap();
-    assert!(last.status.success(), "seed {seed}: {}", String::from_utf8_lossy(&last.stderr));
-    assert!(target.tree() == *model && !target.path.join(".salver-partial").exists(), "seed {seed}");
+    let last = start(uri, &target.path, minio, &proxy.url)
+        .wait_with_output()
+        .await
+        .unwrap();
+    assert!(
+        last.status.success(),
+        "seed {seed}: {}",
+        String::from_utf8_lossy(&last.stderr)
+    );
+    assert!(
+        target.tree() == *model && !target.path.join(".salver-partial").exists(),
+        "seed {seed}"
+    );
     kills
 }
 
 fn start(uri: &str, folder: &Path, minio: &Minio, endpoint: &str) -> Child {
-    let patience = [("SALVER_PULL_STALL_SECONDS", "1"), ("SALVER_PULL_ATTEMPTS", "15")];
-    child::pull(uri, folder).envs(minio.variables()).envs(patience).env("AWS_ENDPOINT_URL", endpoint).spawn().unwrap()
+    let patience = [
+        ("SALVER_PULL_STALL_SECONDS", "1"),
+        ("SALVER_PULL_ATTEMPTS", "15"),
+    ];
+    child::pull(uri, folder)
+        .envs(minio.variables())
+        .envs(patience)
+        .env("AWS_ENDPOINT_URL", endpoint)
+        .spawn()
+        .unwrap()
 }

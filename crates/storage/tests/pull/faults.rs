@@ -1,4 +1,5 @@
-//! The engine, against servers that cut, stall, throttle and lie. A server's request 0 is the probe for the size.
+//! The engine, against servers that cut, stall, throttle and lie. A server's request 0 is the probe
+//! for the size.
 
 use std::{
     sync::{
@@ -25,11 +26,19 @@ const NEVER: Duration = Duration::from_secs(3600);
 async fn serve(length: usize, answer: fn(&Request, &[u8]) -> Response) -> (Server, Arc<Vec<u8>>) {
     let content = Arc::new(noise(length));
     let served = content.clone();
-    (Server::start(move |request| answer(request, &served)).await, content)
+    (
+        Server::start(move |request| answer(request, &served)).await,
+        content,
+    )
 }
 
 fn starts(server: &Server) -> Vec<usize> {
-    server.requests().iter().skip(1).map(|request| request.range().map_or(0, |(first, _)| first)).collect()
+    server
+        .requests()
+        .iter()
+        .skip(1)
+        .map(|request| request.range().map_or(0, |(first, _)| first))
+        .collect()
 }
 
 #[tokio::test]
@@ -62,7 +71,12 @@ async fn a_cut_goes_on_from_the_last_byte_and_costs_no_attempt() {
         _ => file(request, content, "1"),
     })
     .await;
-    assert_eq!(pulled(&server.at("m"), &env([("SALVER_PULL_ATTEMPTS", "2")])).await.read("m"), *content);
+    assert_eq!(
+        pulled(&server.at("m"), &env([("SALVER_PULL_ATTEMPTS", "2")]))
+            .await
+            .read("m"),
+        *content
+    );
     assert_eq!(starts(&server), [0, 1000, 2000, 3000]);
 }
 
@@ -80,8 +94,14 @@ async fn a_stall_is_retried() {
 
 #[tokio::test]
 async fn a_server_that_always_stalls_fails_the_pull() {
-    let (server, _) = serve(4000, |request, content| cut(file(request, content, "1"), 0, NEVER)).await;
-    let env = env([("SALVER_PULL_STALL_SECONDS", "1"), ("SALVER_PULL_ATTEMPTS", "2")]);
+    let (server, _) = serve(4000, |request, content| {
+        cut(file(request, content, "1"), 0, NEVER)
+    })
+    .await;
+    let env = env([
+        ("SALVER_PULL_STALL_SECONDS", "1"),
+        ("SALVER_PULL_ATTEMPTS", "2"),
+    ]);
     let message = failure(&server.at("m"), &env).await;
     assert!(message.ends_with("stalled (attempt 2 of 2)"), "{message}");
 }
@@ -110,11 +130,19 @@ async fn a_server_without_ranges_is_read_again_from_the_start() {
         |request, content| {
             let mut response = file(request, content, "1");
             response.headers_mut().remove("etag");
-            if request.number == 1 { cut(response, 1000, SOON) } else { response }
+            if request.number == 1 {
+                cut(response, 1000, SOON)
+            } else {
+                response
+            }
         },
         // It seemed to have ranges.
         |request, content| {
-            if request.number == 0 { file(request, content, "1") } else { content.to_vec().into_response() }
+            if request.number == 0 {
+                file(request, content, "1")
+            } else {
+                content.to_vec().into_response()
+            }
         },
     ];
     for answer in answers {
@@ -128,17 +156,35 @@ async fn a_server_without_ranges_is_read_again_from_the_start() {
 async fn an_object_that_changes_or_a_wrong_range_is_noticed() {
     type Case = (fn(&Request, &[u8]) -> Response, &'static str);
     let cases: [Case; 3] = [
-        (|request, content| file(request, content, if request.number < 2 { "1" } else { "2" }), "changed"),
-        (|request, content| file(request, &content.repeat(1 + request.number.min(1)), "1"), "changed"),
         (
-            |_, content| status(206, [("etag", "1"), ("content-range", &format!("bytes 5-5/{}", content.len()))]),
+            |request, content| file(request, content, if request.number < 2 { "1" } else { "2" }),
+            "changed",
+        ),
+        (
+            |request, content| file(request, &content.repeat(1 + request.number.min(1)), "1"),
+            "changed",
+        ),
+        (
+            |_, content| {
+                status(
+                    206,
+                    [
+                        ("etag", "1"),
+                        ("content-range", &format!("bytes 5-5/{}", content.len())),
+                    ],
+                )
+            },
             "without the wanted bytes",
         ),
     ];
     for (answer, cause) in cases {
         let (server, _) = serve(9 * MIB, answer).await;
         let model = Target::new();
-        let message = model.pull(&server.at("m"), &env([])).await.unwrap_err().to_string();
+        let message = model
+            .pull(&server.at("m"), &env([]))
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(message.contains(cause), "{message}");
         assert!(model.names().is_empty());
     }
@@ -155,13 +201,25 @@ async fn a_second_pull_keeps_the_finished_parts_of_the_same_version() {
             _ => file(request, &served, "1"),
         })
         .await;
-        let (model, env) = (Target::new(), env([("SALVER_PULL_CONNECTIONS", "1"), ("SALVER_PULL_ATTEMPTS", "1")]));
-        assert!(matches!(model.pull(&server.at("m"), &env).await, Err(Error::Network(_))));
+        let (model, env) = (
+            Target::new(),
+            env([
+                ("SALVER_PULL_CONNECTIONS", "1"),
+                ("SALVER_PULL_ATTEMPTS", "1"),
+            ]),
+        );
+        assert!(matches!(
+            model.pull(&server.at("m"), &env).await,
+            Err(Error::Network(_))
+        ));
         assert!(model.names().is_empty());
 
         is_mended.store(true, Ordering::Relaxed);
         let before = server.requests().len();
-        assert_eq!(model.pull(&server.at("m"), &env).await.unwrap().bytes, content.len() as u64);
+        assert_eq!(
+            model.pull(&server.at("m"), &env).await.unwrap().bytes,
+            content.len() as u64
+        );
         assert_eq!(&starts(&server)[before..], expected_starts);
         assert!(model.read("m") == *content);
     }
@@ -180,8 +238,14 @@ async fn the_parts_that_the_last_release_finished_are_kept() {
     })
     .await;
     let (model, mut earlier) = (Target::new(), tokio::process::Command::new(release));
-    earlier.args(["pull", &server.at("m")]).arg(&model.path).env_clear();
-    earlier.envs([("SALVER_PULL_CONNECTIONS", "1"), ("SALVER_PULL_ATTEMPTS", "1")]);
+    earlier
+        .args(["pull", &server.at("m")])
+        .arg(&model.path)
+        .env_clear();
+    earlier.envs([
+        ("SALVER_PULL_CONNECTIONS", "1"),
+        ("SALVER_PULL_ATTEMPTS", "1"),
+    ]);
     assert_eq!(earlier.output().await.unwrap().status.code(), Some(1));
 
     is_mended.store(true, Ordering::Relaxed);

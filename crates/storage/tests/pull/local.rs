@@ -13,16 +13,32 @@ async fn a_folder_is_linked_entry_by_entry() {
 
     let model = pulled(&format!("file://{path}"), &env([])).await;
     assert_eq!(model.names(), ["1/model.onnx", "config.pbtxt"]);
-    assert_eq!(model.path.join("1").read_link().unwrap(), source.path().join("1"));
+    assert_eq!(
+        model.path.join("1").read_link().unwrap(),
+        source.path().join("1")
+    );
     // Neither a repeat nor a pull of the folder into itself may turn a link on itself.
     for uri in [&path, &model.path.display().to_string()] {
         model.pull(uri, &env([])).await.unwrap();
         assert_eq!(model.read("config.pbtxt"), b"config.pbtxt");
     }
 
-    assert_eq!(pulled(&format!("{path}/1/model.onnx"), &env([])).await.names(), ["model.onnx"]);
-    assert_eq!(pulled(&path, &env([("STORAGE_IGNORE_PATTERNS", "1")])).await.names(), ["config.pbtxt"]);
-    assert_eq!(failure(&format!("{path}/typo"), &env([])).await, format!("{path}/typo does not exist"));
+    assert_eq!(
+        pulled(&format!("{path}/1/model.onnx"), &env([]))
+            .await
+            .names(),
+        ["model.onnx"]
+    );
+    assert_eq!(
+        pulled(&path, &env([("STORAGE_IGNORE_PATTERNS", "1")]))
+            .await
+            .names(),
+        ["config.pbtxt"]
+    );
+    assert_eq!(
+        failure(&format!("{path}/typo"), &env([])).await,
+        format!("{path}/typo does not exist")
+    );
 }
 
 #[tokio::test]
@@ -41,6 +57,11 @@ async fn a_malformed_uri_is_refused_before_any_request() {
         "hdfs://a/../b",
         "http://127.0.0.1/",
     ] {
-        assert!(failure(uri, &env).await.starts_with("the storage URI is not valid"), "{uri}");
+        assert!(
+            failure(uri, &env)
+                .await
+                .starts_with("the storage URI is not valid"),
+            "{uri}"
+        );
     }
 }

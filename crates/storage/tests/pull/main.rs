@@ -1,4 +1,5 @@
-//! Pulls from real servers where they can be had, and from servers of our own that misbehave on cue.
+//! Pulls from real servers where they can be had, and from servers of our own that misbehave on
+//! cue.
 
 mod again;
 mod archives;

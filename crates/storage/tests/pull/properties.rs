@@ -13,10 +13,16 @@ use crate::{
 };
 
 fn links_stay_inside(root: &Path, folder: &Path) -> bool {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).all(|path| match path.is_symlink() {
-        true => path.canonicalize().ok().is_none_or(|target| target.starts_with(root)),
-        false => !path.is_dir() || links_stay_inside(root, &path),
-    })
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .all(|path| match path.is_symlink() {
+            true => path
+                .canonicalize()
+                .ok()
+                .is_none_or(|target| target.starts_with(root)),
+            false => !path.is_dir() || links_stay_inside(root, &path),
+        })
 }
 
 proptest! {

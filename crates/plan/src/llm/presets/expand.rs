@@ -1,7 +1,8 @@
 //! Expands the Go templates in a merged spec.
 //!
-//! Each string is expanded by itself, so a value can never become part of the spec's structure. Inside a string that
-//! is a shell script or holds JSON it still could become syntax, and there it is refused.
+//! Each string is expanded by itself, so a value can never become part of the spec's structure.
+//! Inside a string that is a shell script or holds JSON it still could become syntax, and there it
+//! is refused.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -20,17 +21,20 @@ use crate::View;
 use crate::llm::{Context, names, shell};
 use crate::template::{Data, first_action};
 
-/// Stands around the name of a field whose value a shell would read as syntax, in a trial expansion.
+/// Stands around the name of a field whose value a shell would read as syntax, in a trial
+/// expansion.
 const SHELL_MARK: char = '\u{E000}';
 const JSON_MARK: char = '\u{E001}';
 
-/// `own` is the service's spec as written. A string there is a template only if it uses our data or functions, since
-/// chat templates have the same braces.
+/// `own` is the service's spec as written. A string there is a template only if it uses our data or
+/// functions, since chat templates have the same braces.
 pub(super) fn expand(mut spec: Value, own: &Value, cx: &Context) -> Result<Value, String> {
     static OURS: LazyLock<Regex> = LazyLock::new(|| {
         let field = r"(?:[^}]*[\s($])?\.(?:ObjectMeta|Spec|GlobalConfig|Name|Namespace|Labels|Annotations)\b";
-        Regex::new(&format!(r"\{{\{{(?:{field}|-?\s*(?:`|ChildName |shutdownTimeout |kvTransferConfig ))"))
-            .expect("it is valid")
+        Regex::new(&format!(
+            r"\{{\{{(?:{field}|-?\s*(?:`|ChildName |shutdownTimeout |kvTransferConfig ))"
+        ))
+        .expect("it is valid")
     });
     let mut verbatim = HashSet::new();
     each_string(own, &mut |text| {
@@ -40,22 +44,31 @@ pub(super) fn expand(mut spec: Value, own: &Value, cx: &Context) -> Result<Value
     });
     let metadata = json!(cx.service.metadata);
     // Other templates print the model's name, so its own comes first.
-    if spec["model"]["name"].as_str().is_some_and(|name| name.contains("{{")) {
+    if spec["model"]["name"]
+        .as_str()
+        .is_some_and(|name| name.contains("{{"))
+    {
         Expander::new(&metadata, &spec, &verbatim, cx.view).value(&mut spec["model"]["name"])?;
     }
     Expander::new(&metadata, &spec, &verbatim, cx.view).value(&mut spec)?;
     Ok(spec)
 }
 
-/// Expands a config's spec for a service that has every part, to find the templates that can never work.
+/// Expands a config's spec for a service that has every part, to find the templates that can never
+/// work.
 pub(in crate::llm) fn try_templates(mut spec: Value, view: &View) -> Result<(), String> {
     let pod = json!({"containers": [{"name": "main"}]});
-    let parallelism = json!({"tensor": 1, "pipeline": 1, "data": 1, "dataLocal": 1, "dataRPCPort": 1});
-    let workload = json!({"replicas": 1, "parallelism": parallelism, "template": pod, "worker": pod});
+    let parallelism =
+        json!({"tensor": 1, "pipeline": 1, "data": 1, "dataLocal": 1, "dataRPCPort": 1});
+    let workload =
+        json!({"replicas": 1, "parallelism": parallelism, "template": pod, "worker": pod});
     let mut sample = json!({"model": {"name": "model", "uri": "hf://model"}, "prefill": workload, "tracing": {}});
     sample["router"] = json!({"route": {}, "gateway": {}, "scheduler": {"template": pod}});
     crate::merge::strategic(&mut sample, workload);
-    let (metadata, verbatim) = (json!({"name": "service", "namespace": "namespace"}), HashSet::new());
+    let (metadata, verbatim) = (
+        json!({"name": "service", "namespace": "namespace"}),
+        HashSet::new(),
+    );
     let mut expander = Expander::new(&metadata, &sample, &verbatim, view);
     expander.is_trial = true;
     expander.value(&mut spec)
@@ -73,10 +86,22 @@ struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    fn new(metadata: &Value, spec: &Value, verbatim: &'a HashSet<String>, view: &View) -> Expander<'a> {
+    fn new(
+        metadata: &Value,
+        spec: &Value,
+        verbatim: &'a HashSet<String>,
+        view: &View,
+    ) -> Expander<'a> {
         let fields = fields(metadata, spec, view);
         let data = Data::with_dialect(&fields, dialect);
-        Expander { fields, data, marked: OnceCell::new(), verbatim, scripts: HashSet::new(), is_trial: false }
+        Expander {
+            fields,
+            data,
+            marked: OnceCell::new(),
+            verbatim,
+            scripts: HashSet::new(),
+            is_trial: false,
+        }
     }
 
     fn value(&mut self, value: &mut Value) -> Result<(), String> {
@@ -85,7 +110,9 @@ impl<'a> Expander<'a> {
             Value::String(text) => self.text(text)?,
             Value::Array(items) => items.iter_mut().try_for_each(|item| self.value(item))?,
             Value::Object(entries) => {
-                entries.values_mut().try_for_each(|entry| self.value(entry))?;
+                entries
+                    .values_mut()
+                    .try_for_each(|entry| self.value(entry))?;
                 for (mut key, entry) in std::mem::take(entries) {
                     self.text(&mut key)?;
                     entries.insert(key, entry);
@@ -106,7 +133,9 @@ impl<'a> Expander<'a> {
             Err(cause)
                 if self.is_trial
                     && !cause.contains("parse")
-                    && ["Labels", "Annotations"].iter().any(|map| text.contains(map)) =>
+                    && ["Labels", "Annotations"]
+                        .iter()
+                        .any(|map| text.contains(map)) =>
             {
                 return Ok(());
             }
@@ -117,11 +146,14 @@ impl<'a> Expander<'a> {
             (_, is_json) => (is_json.then_some(JSON_MARK), "JSON"),
         };
         if let Some(mark) = mark {
-            let marked = self.marked.get_or_init(|| Data::with_dialect(&marked(&self.fields, ""), dialect));
+            let marked = self
+                .marked
+                .get_or_init(|| Data::with_dialect(&marked(&self.fields, ""), dialect));
             if let Some(field) = marked.render(&source).map_err(blame)?.split(mark).nth(1) {
                 return Err(format!(
-                    "a template puts {field} into {language}, where its value would be read as syntax; \
-                     use only letters, digits and -_./:@ in it, or have the config pass it in a variable"
+                    "a template puts {field} into {language}, where its value would be read as \
+                     syntax; use only letters, digits and -_./:@ in it, or have the config pass \
+                     it in a variable"
                 ));
             }
         }
@@ -133,15 +165,22 @@ impl<'a> Expander<'a> {
 /// What `.` is in a template.
 fn fields(metadata: &Value, spec: &Value, view: &View) -> Value {
     let service = json!({"metadata": metadata, "spec": spec});
-    let mut fields = Schema::of_kind(Kind::LlmService).map_or(json!({}), |schema| schema.go_view(&service));
+    let mut fields =
+        Schema::of_kind(Kind::LlmService).map_or(json!({}), |schema| schema.go_view(&service));
     let ingress = view.config::<Ingress>();
     let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-    let pool = spec.pointer("/router/scheduler/pool/ref/name").and_then(Value::as_str).filter(|name| !name.is_empty());
-    let pool = pool.map_or_else(|| names::child_name(text("name"), names::POOL_SUFFIX), str::to_owned);
-    let (gateway_namespace, gateway) = ingress
-        .kserve_ingress_gateway
-        .split_once('/')
-        .unwrap_or((&view.installation().namespace, &ingress.kserve_ingress_gateway));
+    let pool = spec
+        .pointer("/router/scheduler/pool/ref/name")
+        .and_then(Value::as_str)
+        .filter(|name| !name.is_empty());
+    let pool = pool.map_or_else(
+        || names::child_name(text("name"), names::POOL_SUFFIX),
+        str::to_owned,
+    );
+    let (gateway_namespace, gateway) = ingress.kserve_ingress_gateway.split_once('/').unwrap_or((
+        &view.installation().namespace,
+        &ingress.kserve_ingress_gateway,
+    ));
     fields["GlobalConfig"] = json!({
         "SystemNamespace": view.installation().namespace,
         "IngressGatewayNamespace": gateway_namespace,
@@ -164,11 +203,14 @@ fn marked(value: &Value, path: &str) -> Value {
         Value::String(text) if text.contains(|c: char| c == '"' || c == '\\' || c.is_control()) => {
             format!("{SHELL_MARK}{path}{SHELL_MARK}{JSON_MARK}{path}{JSON_MARK}").into()
         }
-        Value::String(text) if !shell::is_plain(text) => format!("{SHELL_MARK}{path}{SHELL_MARK}").into(),
-        Value::Array(items) => items.iter().map(|item| marked(item, path)).collect(),
-        Value::Object(entries) => {
-            entries.iter().map(|(key, entry)| (key.clone(), marked(entry, &format!("{path}.{key}")))).collect()
+        Value::String(text) if !shell::is_plain(text) => {
+            format!("{SHELL_MARK}{path}{SHELL_MARK}").into()
         }
+        Value::Array(items) => items.iter().map(|item| marked(item, path)).collect(),
+        Value::Object(entries) => entries
+            .iter()
+            .map(|(key, entry)| (key.clone(), marked(entry, &format!("{path}.{key}"))))
+            .collect(),
         other => other.clone(),
     }
 }
@@ -177,17 +219,23 @@ fn marked(value: &Value, path: &str) -> Value {
 fn scripts(node: &Value) -> Vec<String> {
     let list = |field: &str| each(&node[field]);
     let words = |field| list(field).filter_map(Value::as_str);
-    let Some(script) = shell::script(words("command").chain(words("args"))) else { return Vec::new() };
-    let extra =
-        list("env").filter(|variable| variable["name"] == "VLLM_ADDITIONAL_ARGS").filter_map(|v| v["value"].as_str());
-    let arguments = words("args").chain(extra).filter(|_| shell::evaluates_arguments(script));
+    let Some(script) = shell::script(words("command").chain(words("args"))) else {
+        return Vec::new();
+    };
+    let extra = list("env")
+        .filter(|variable| variable["name"] == "VLLM_ADDITIONAL_ARGS")
+        .filter_map(|v| v["value"].as_str());
+    let arguments = words("args")
+        .chain(extra)
+        .filter(|_| shell::evaluates_arguments(script));
     arguments.chain([script]).map(str::to_owned).collect()
 }
 
-/// Applies `{{-` and `-}}` to spaces alone. KServe expands JSON text, in which a line break is not white space, and the
-/// scripts in its presets depend on that.
+/// Applies `{{-` and `-}}` to spaces alone. KServe expands JSON text, in which a line break is not
+/// white space, and the scripts in its presets depend on that.
 fn trimmed(source: &str) -> Cow<'_, str> {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" *(\{\{)- | -(\}\}) *").expect("it is valid"));
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" *(\{\{)- | -(\}\}) *").expect("it is valid"));
     MARKER.replace_all(source, "$1$2")
 }
 

@@ -38,28 +38,46 @@ pub(super) fn dialect(template: Template) -> Template {
 }
 
 fn field<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
-    let Value::Map(fields) = value else { return None };
-    fields.get(name).filter(|field| !matches!(field, Value::Nil))
+    let Value::Map(fields) = value else {
+        return None;
+    };
+    fields
+        .get(name)
+        .filter(|field| !matches!(field, Value::Nil))
 }
 
 fn shutdown_timeout(pod: &Value, pre_stop: i64) -> i64 {
-    let grace = field(pod, "TerminationGracePeriodSeconds").and_then(|grace| grace.to_string().parse().ok());
+    let grace = field(pod, "TerminationGracePeriodSeconds")
+        .and_then(|grace| grace.to_string().parse().ok());
     let grace: i64 = grace.unwrap_or(DEFAULT_GRACE_SECONDS);
-    grace.saturating_sub(pre_stop).saturating_sub(grace.min(MARGIN_SECONDS)).max(0)
+    grace
+        .saturating_sub(pre_stop)
+        .saturating_sub(grace.min(MARGIN_SECONDS))
+        .max(0)
 }
 
 /// vLLM's flag, escaped to stand between double quotes in a script.
 fn kv_transfer_flag(cache: &Value) -> Option<String> {
-    let bytes = field(cache, "CPU")?.to_string().parse::<Amount>().ok()?.ceil();
+    let bytes = field(cache, "CPU")?
+        .to_string()
+        .parse::<Amount>()
+        .ok()?
+        .ceil();
     let mut settings = json!({"spec_name": "TieringOffloadingSpec", "cpu_bytes_to_use": bytes});
-    if let Some(policy) = field(cache, "EvictionPolicy").map(Value::to_string).filter(|policy| !policy.is_empty()) {
+    if let Some(policy) = field(cache, "EvictionPolicy")
+        .map(Value::to_string)
+        .filter(|policy| !policy.is_empty())
+    {
         settings["eviction_policy"] = json!(policy);
     }
     if let Some(Value::List(tiers)) = field(cache, "Secondary") {
-        let tiers = (0..tiers.len()).map(|index| json!({"type": "fs", "root_dir": tier_path(index)}));
+        let tiers =
+            (0..tiers.len()).map(|index| json!({"type": "fs", "root_dir": tier_path(index)}));
         settings["secondary_tiers"] = tiers.collect();
     }
-    let config =
-        json!({"kv_connector": "OffloadingConnector", "kv_role": "kv_both", "kv_connector_extra_config": settings});
-    Some(format!("--kv-transfer-config '{}'", config.to_string().replace('"', "\\\"")))
+    let config = json!({"kv_connector": "OffloadingConnector", "kv_role": "kv_both", "kv_connector_extra_config": settings});
+    Some(format!(
+        "--kv-transfer-config '{}'",
+        config.to_string().replace('"', "\\\"")
+    ))
 }

@@ -16,14 +16,23 @@ const MAX_MATCHES: usize = 64;
 const MAX_PATH: usize = 1024;
 
 /// The child, and the route as it will be: the wanted spec with the live status.
-pub(super) fn build(named: &Gateways, group: Option<&Members>, cx: &Context) -> Option<(Child, Route)> {
-    let (mut spec, name) = (cx.spec().route_spec()?.clone(), cx.name(names::ROUTE_SUFFIX));
+pub(super) fn build(
+    named: &Gateways,
+    group: Option<&Members>,
+    cx: &Context,
+) -> Option<(Child, Route)> {
+    let (mut spec, name) = (
+        cx.spec().route_spec()?.clone(),
+        cx.name(names::ROUTE_SUFFIX),
+    );
     let mut live: Route = cx.live.child(Kind::HttpRoute, &name).unwrap_or_default();
     let mut annotations = StringMap::new();
     let pool = match (cx.spec().scheduler(), cx.spec().pool_ref()) {
         (None, _) => Kind::Service,
         (_, Some(_)) => Kind::InferencePool,
-        _ if cx.view.serves(Kind::AlphaInferencePool) && !takes_v1(&live) => Kind::AlphaInferencePool,
+        _ if cx.view.serves(Kind::AlphaInferencePool) && !takes_v1(&live) => {
+            Kind::AlphaInferencePool
+        }
         _ => {
             annotations.insert(MIGRATED.0.to_owned(), MIGRATED.1.to_owned());
             Kind::InferencePool
@@ -33,24 +42,37 @@ pub(super) fn build(named: &Gateways, group: Option<&Members>, cx: &Context) -> 
     for rule in spec.rules.iter_mut().flatten() {
         aim(rule, pool, cx);
         group.iter().for_each(|group| group.share(rule, cx));
-        rule.timeouts.take_if(|_| cx.has_preset_rules && cx.view.config::<Ingress>().disable_http_route_timeout);
+        rule.timeouts.take_if(|_| {
+            cx.has_preset_rules && cx.view.config::<Ingress>().disable_http_route_timeout
+        });
     }
     let mut labels = cx.labels(Some(names::ROUTER));
-    labels.extend(cx.spec().group().map(|group| (keys::GROUP_LABEL.to_owned(), group.to_owned())));
-    let child = Child::new(Kind::HttpRoute, cx.metadata(&name, labels, annotations), "spec", &spec);
-    (live.metadata.name, live.metadata.namespace, live.spec) = (name, cx.namespace().to_owned(), spec);
+    labels.extend(
+        cx.spec()
+            .group()
+            .map(|group| (keys::GROUP_LABEL.to_owned(), group.to_owned())),
+    );
+    let child = Child::new(
+        Kind::HttpRoute,
+        cx.metadata(&name, labels, annotations),
+        "spec",
+        &spec,
+    );
+    (live.metadata.name, live.metadata.namespace, live.spec) =
+        (name, cx.namespace().to_owned(), spec);
     Some((child, live))
 }
 
-/// Names what the Gateway API would refuse of the matches that come from a model's name and its adapters.
+/// Names what the Gateway API would refuse of the matches that come from a model's name and its
+/// adapters.
 pub(super) fn check(spec: &RouteSpec) -> Result<()> {
     let refuse = |message: String| Err(Failure::new("ReconcileFailed", message));
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-/._~!$&'()*+,;=:@%".contains(c);
     for matches in spec.rules().iter().filter_map(|rule| rule.matches.as_ref()) {
         if matches.len() > MAX_MATCHES {
             return refuse(format!(
-                "with each adapter's name, a rule of the route has {} matches, and may have {MAX_MATCHES}; \
-                 set {} to \"false\" in spec.annotations to route by path alone",
+                "with each adapter's name, a rule of the route has {} matches, and may have \
+                 {MAX_MATCHES}; set {} to \"false\" in spec.annotations to route by path alone",
                 matches.len(),
                 keys::MODEL_ROUTING
             ));
@@ -58,52 +80,95 @@ pub(super) fn check(spec: &RouteSpec) -> Result<()> {
         let paths = matches.iter().filter_map(|found| found.path.as_ref());
         let literal = paths.filter(|path| path.r#type.as_deref() != Some("RegularExpression"));
         let mut paths = literal.filter_map(|path| path.value.as_deref());
-        if let Some(path) = paths.find(|path| path.len() > MAX_PATH || !path.chars().all(is_allowed)) {
+        if let Some(path) =
+            paths.find(|path| path.len() > MAX_PATH || !path.chars().all(is_allowed))
+        {
             return refuse(format!(
-                "a route cannot have the path {path:.100}; if it holds model.name, keep that to what a URL may have"
+                "a route cannot have the path {path:.100}; if it holds model.name, keep that to \
+                 what a URL may have"
             ));
         }
     }
     Ok(())
 }
 
-/// Presets name the service's own pool. That stands for the user's pool, or with no scheduler for the Service.
+/// Presets name the service's own pool. That stands for the user's pool, or with no scheduler for
+/// the Service.
 fn aim(rule: &mut Rule, kind: Kind, cx: &Context) {
     let is_own_pool = |target: &&mut Target| {
         target.kind() == Kind::InferencePool.name() && target.name == cx.name(names::POOL_SUFFIX)
     };
-    for target in rule.backend_refs.iter_mut().flatten().map(|backend| &mut backend.target).filter(is_own_pool) {
-        target.name = if kind == Kind::Service { cx.name(names::SERVICE_SUFFIX) } else { scheduler::pool_name(cx) };
+    for target in rule
+        .backend_refs
+        .iter_mut()
+        .flatten()
+        .map(|backend| &mut backend.target)
+        .filter(is_own_pool)
+    {
+        target.name = if kind == Kind::Service {
+            cx.name(names::SERVICE_SUFFIX)
+        } else {
+            scheduler::pool_name(cx)
+        };
         (target.group, target.kind) = (Some(kind.group().to_owned()), Some(kind.name().to_owned()));
     }
 }
 
-/// Where the cluster has both groups of pools, a route starts on the older, and moves for good once a gateway refuses it.
+/// Where the cluster has both groups of pools, a route starts on the older, and moves for good once
+/// a gateway refuses it.
 fn takes_v1(live: &Route) -> bool {
     let uses = |kind: Kind| {
-        live.spec.rules().iter().flat_map(Rule::targets).any(|target| target.group.as_deref() == Some(kind.group()))
+        live.spec
+            .rules()
+            .iter()
+            .flat_map(Rule::targets)
+            .any(|target| target.group.as_deref() == Some(kind.group()))
     };
-    let attachments = live.spec.parents().iter().filter_map(|parent| live.attachment(parent));
+    let attachments = live
+        .spec
+        .parents()
+        .iter()
+        .filter_map(|parent| live.attachment(parent));
     let answers = attachments.filter_map(|attachment| attachment.report("ResolvedRefs"));
-    let refusals = Vec::from_iter(answers.map(|answer| !answer.holds() && answer.reason == "InvalidKind"));
-    live.metadata.annotations.get(MIGRATED.0).is_some_and(|value| value == MIGRATED.1)
+    let refusals =
+        Vec::from_iter(answers.map(|answer| !answer.holds() && answer.reason == "InvalidKind"));
+    live.metadata
+        .annotations
+        .get(MIGRATED.0)
+        .is_some_and(|value| value == MIGRATED.1)
         || (uses(Kind::InferencePool) && refusals.contains(&false))
         || (uses(Kind::AlphaInferencePool) && !refusals.is_empty() && !refusals.contains(&false))
 }
 
-/// Adds each adapter to the matches on the model's name, or removes those matches where they are switched off.
+/// Adds each adapter to the matches on the model's name, or removes those matches where they are
+/// switched off.
 fn match_models(spec: &mut RouteSpec, named: &Gateways, cx: &Context) {
     let ingress = cx.view.config::<Ingress>();
     let header = &ingress.model_based_routing_header_name;
-    let says =
-        |annotations: &StringMap, value: &str| annotations.get(keys::MODEL_ROUTING).is_some_and(|said| said == value);
-    let is_wanted = cx.spec().workload.annotations.as_ref().is_some_and(|annotations| says(annotations, "true"));
+    let says = |annotations: &StringMap, value: &str| {
+        annotations
+            .get(keys::MODEL_ROUTING)
+            .is_some_and(|said| said == value)
+    };
+    let is_wanted = cx
+        .spec()
+        .workload
+        .annotations
+        .as_ref()
+        .is_some_and(|annotations| says(annotations, "true"));
     let is_allowed = match ingress.model_based_routing_mode.as_str() {
         "forced" => true,
         "disabled" => false,
-        _ => !named.values().any(|gateway| says(&gateway.metadata.annotations, "false")),
+        _ => !named
+            .values()
+            .any(|gateway| says(&gateway.metadata.annotations, "false")),
     };
-    let mut adapters = Vec::from_iter(cx.service.model_names().skip(1).map(|name| published(cx.namespace(), name)));
+    let mut adapters = Vec::from_iter(
+        cx.service
+            .model_names()
+            .skip(1)
+            .map(|name| published(cx.namespace(), name)),
+    );
     adapters.sort();
     let for_adapter = |original: &Match, adapter: &String| {
         let mut copy = original.clone();
@@ -117,10 +182,14 @@ fn match_models(spec: &mut RouteSpec, named: &Gateways, cx: &Context) {
     spec.rules.get_or_insert_default().retain_mut(|rule| {
         let matches = rule.matches.get_or_insert_default();
         if is_wanted && is_allowed {
-            let by_model = matches.iter().filter(|original| original.has_header(header));
-            matches.extend(Vec::from_iter(
-                by_model.flat_map(|original| adapters.iter().map(|adapter| for_adapter(original, adapter))),
-            ));
+            let by_model = matches
+                .iter()
+                .filter(|original| original.has_header(header));
+            matches.extend(Vec::from_iter(by_model.flat_map(|original| {
+                adapters
+                    .iter()
+                    .map(|adapter| for_adapter(original, adapter))
+            })));
             true
         } else {
             matches.retain(|original| !original.has_header(header));

@@ -98,27 +98,46 @@ impl Attachment {
 
 /// `None` for a parent of another kind.
 pub fn gateway(parent: &Parent, namespace: &str) -> Option<Key> {
-    let is_gateway = parent.kind.as_deref().is_none_or(|kind| kind == Kind::Gateway.name());
-    is_gateway.then(|| Key::new(Kind::Gateway, parent.namespace.as_deref().unwrap_or(namespace), &parent.name))
+    let is_gateway = parent
+        .kind
+        .as_deref()
+        .is_none_or(|kind| kind == Kind::Gateway.name());
+    is_gateway.then(|| {
+        Key::new(
+            Kind::Gateway,
+            parent.namespace.as_deref().unwrap_or(namespace),
+            &parent.name,
+        )
+    })
 }
 
 pub fn gateways(spec: &RouteSpec, namespace: &str) -> impl Iterator<Item = Key> {
-    spec.parents().iter().filter_map(move |parent| gateway(parent, namespace))
+    spec.parents()
+        .iter()
+        .filter_map(move |parent| gateway(parent, namespace))
 }
 
 impl Route {
     pub fn parents_at(&self, key: &Key) -> impl Iterator<Item = &Parent> {
-        self.spec.parents().iter().filter(move |parent| gateway(parent, &self.metadata.namespace).as_ref() == Some(key))
+        self.spec
+            .parents()
+            .iter()
+            .filter(move |parent| gateway(parent, &self.metadata.namespace).as_ref() == Some(key))
     }
 
-    /// What the controller of `parent` says. Policy controllers add entries too, which accept nothing.
+    /// What the controller of `parent` says. Policy controllers add entries too, which accept
+    /// nothing.
     pub fn attachment(&self, parent: &Parent) -> Option<&Attachment> {
         let identity = |parent: &Parent| {
-            (gateway(parent, &self.metadata.namespace), parent.name.clone(), parent.section_name.clone(), parent.port)
+            (
+                gateway(parent, &self.metadata.namespace),
+                parent.name.clone(),
+                parent.section_name.clone(),
+                parent.port,
+            )
         };
-        self.status
-            .parents
-            .iter()
-            .find(|found| identity(&found.parent_ref) == identity(parent) && found.report("Accepted").is_some())
+        self.status.parents.iter().find(|found| {
+            identity(&found.parent_ref) == identity(parent) && found.report("Accepted").is_some()
+        })
     }
 }

@@ -11,17 +11,27 @@ use crate::llm::{Context, scheduler};
 use crate::{Failure, Key, Result};
 
 fn verdict(reason: &str, objection: Option<String>) -> Verdict {
-    objection.map_or(Verdict::plain(Truth::True), |message| Verdict::no(reason, message))
+    objection.map_or(Verdict::plain(Truth::True), |message| {
+        Verdict::no(reason, message)
+    })
 }
 
-/// An answer about an older generation stands for as long as the condition was true. Otherwise each edit of a route
-/// would make its service unready, its group would drop it, and that would edit their routes in turn.
-fn objection(report: Option<&Report>, about: &Metadata, condition: &str, cx: &Context) -> Option<String> {
-    let was_true = condition::find(&cx.previous.conditions, condition).is_some_and(|old| old.status == Truth::True);
+/// An answer about an older generation stands for as long as the condition was true. Otherwise each
+/// edit of a route would make its service unready, its group would drop it, and that would edit
+/// their routes in turn.
+fn objection(
+    report: Option<&Report>,
+    about: &Metadata,
+    condition: &str,
+    cx: &Context,
+) -> Option<String> {
+    let was_true = condition::find(&cx.previous.conditions, condition)
+        .is_some_and(|old| old.status == Truth::True);
     match report {
-        Some(report) if !report.holds() => {
-            Some(format!("{} is {}: {} {}", report.r#type, report.status, report.reason, report.message))
-        }
+        Some(report) if !report.holds() => Some(format!(
+            "{} is {}: {} {}",
+            report.r#type, report.status, report.reason, report.message
+        )),
         Some(report) if was_true || !report.is_older_than(about) => None,
         _ => Some("its controller has not answered yet".to_owned()),
     }
@@ -30,30 +40,55 @@ fn objection(report: Option<&Report>, about: &Metadata, condition: &str, cx: &Co
 /// Only gateways that the user chose have a condition.
 pub(super) fn gateways(gateways: &Gateways, cx: &Context, draft: &mut Draft) {
     let unready = gateways.iter().find_map(|(key, gateway)| {
-        let programmed = gateway.status.conditions.iter().find(|report| report.r#type == "Programmed");
+        let programmed = gateway
+            .status
+            .conditions
+            .iter()
+            .find(|report| report.r#type == "Programmed");
         let cause = objection(programmed, &Metadata::default(), status::GATEWAYS, cx)?;
-        Some(format!("Gateway {}/{} is not ready: {cause}", key.namespace, key.name))
+        Some(format!(
+            "Gateway {}/{} is not ready: {cause}",
+            key.namespace, key.name
+        ))
     });
     let is_chosen = !cx.spec().gateway_refs().is_empty();
-    draft.conditions.set(status::GATEWAYS, is_chosen.then(|| verdict("GatewaysNotReady", unready)));
+    draft.conditions.set(
+        status::GATEWAYS,
+        is_chosen.then(|| verdict("GatewaysNotReady", unready)),
+    );
 }
 
 pub(super) fn routes(routes: &[Route], cx: &Context, draft: &mut Draft) {
     let unready = routes.iter().find_map(|route| {
         let name = &route.metadata.name;
         let refusal = route.spec.parents().iter().find_map(|parent| {
-            let report = |name| route.attachment(parent).and_then(|attachment| attachment.report(name));
+            let report = |name| {
+                route
+                    .attachment(parent)
+                    .and_then(|attachment| attachment.report(name))
+            };
             let cause = ["Accepted", "ResolvedRefs"]
                 .into_iter()
                 .find_map(|name| objection(report(name), &route.metadata, status::ROUTES, cx))?;
-            Some(format!("HTTPRoute {name} is not ready at Gateway {}: {cause}", parent.name))
+            Some(format!(
+                "HTTPRoute {name} is not ready at Gateway {}: {cause}",
+                parent.name
+            ))
         });
-        refusal.or(route.spec.parents().is_empty().then(|| format!("HTTPRoute {name} has no parentRefs")))
+        refusal.or(route
+            .spec
+            .parents()
+            .is_empty()
+            .then(|| format!("HTTPRoute {name} has no parentRefs")))
     });
-    draft.conditions.set(status::ROUTES, (!routes.is_empty()).then(|| verdict("HTTPRoutesNotReady", unready)));
+    draft.conditions.set(
+        status::ROUTES,
+        (!routes.is_empty()).then(|| verdict("HTTPRoutesNotReady", unready)),
+    );
 }
 
-/// Every gateway of the routes must accept the pool, in either API group. With no route there is none to ask.
+/// Every gateway of the routes must accept the pool, in either API group. With no route there is
+/// none to ask.
 pub(super) fn pool(gateways: &Gateways, cx: &Context, draft: &mut Draft) -> Result<()> {
     if cx.spec().scheduler().is_none() {
         return Ok(());
@@ -62,7 +97,12 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context, draft: &mut Draft) -> Resu
     let pools: Vec<Pool> = match cx.spec().pool_ref() {
         Some(_) => {
             let pool = cx.view.get(&cx.key(Kind::InferencePool, &name));
-            vec![pool.ok_or_else(|| Failure::new(reason, format!("InferencePool {name} does not exist")))?.decode()?]
+            vec![
+                pool.ok_or_else(|| {
+                    Failure::new(reason, format!("InferencePool {name} does not exist"))
+                })?
+                .decode()?,
+            ]
         }
         None => [Kind::InferencePool, Kind::AlphaInferencePool]
             .iter()
@@ -71,24 +111,37 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context, draft: &mut Draft) -> Resu
     };
     let refusal = |pool: &Pool, gateway: &Key| {
         let mut attachments = pool.status.parents.iter();
-        let Some(attachment) =
-            attachments.find(|found| live::gateway(&found.parent_ref, cx.namespace()).as_ref() == Some(gateway))
-        else {
+        let Some(attachment) = attachments.find(|found| {
+            live::gateway(&found.parent_ref, cx.namespace()).as_ref() == Some(gateway)
+        }) else {
             return Some(Verdict::no(
                 "WaitingForGateway",
                 format!("{gateway} has not accepted InferencePool {name}; does it support pools?"),
             ));
         };
-        let cause = objection(attachment.report("Accepted"), &pool.metadata, status::POOL, cx)?;
-        Some(Verdict::no("InferencePoolNotReady", format!("InferencePool {name} is not ready at {gateway}: {cause}")))
+        let cause = objection(
+            attachment.report("Accepted"),
+            &pool.metadata,
+            status::POOL,
+            cx,
+        )?;
+        Some(Verdict::no(
+            "InferencePoolNotReady",
+            format!("InferencePool {name} is not ready at {gateway}: {cause}"),
+        ))
     };
-    let verdicts = pools
-        .iter()
-        .map(|pool| gateways.keys().find_map(|gateway| refusal(pool, gateway)).unwrap_or(Verdict::plain(Truth::True)));
+    let verdicts = pools.iter().map(|pool| {
+        gateways
+            .keys()
+            .find_map(|gateway| refusal(pool, gateway))
+            .unwrap_or(Verdict::plain(Truth::True))
+    });
     let best = verdicts.reduce(|newer, older| if older.holds() { older } else { newer });
     draft.conditions.set(
         status::POOL,
-        best.unwrap_or_else(|| Verdict::no(reason, format!("InferencePool {name} does not exist yet"))),
+        best.unwrap_or_else(|| {
+            Verdict::no(reason, format!("InferencePool {name} does not exist yet"))
+        }),
     );
     Ok(())
 }

@@ -21,64 +21,137 @@ struct Found<'a> {
 }
 
 /// The URL to show, and every address in order.
-pub(super) fn discover(routes: &[Route], gateways: &Gateways, cx: &Context) -> (Option<String>, Vec<Address>) {
+pub(super) fn discover(
+    routes: &[Route],
+    gateways: &Gateways,
+    cx: &Context,
+) -> (Option<String>, Vec<Address>) {
     let mut found = BTreeMap::new();
     for (key, gateway) in gateways {
         let service = backing_service(key, cx);
-        for (route, parent) in routes.iter().flat_map(|route| route.parents_at(key).map(move |parent| (route, parent)))
+        for (route, parent) in routes
+            .iter()
+            .flat_map(|route| route.parents_at(key).map(move |parent| (route, parent)))
         {
-            let is_chosen =
-                |listener: &&Listener| parent.section_name.as_ref().is_none_or(|name| *name == listener.name);
+            let is_chosen = |listener: &&Listener| {
+                parent
+                    .section_name
+                    .as_ref()
+                    .is_none_or(|name| *name == listener.name)
+            };
             for listener in gateway.spec.listeners.iter().filter(is_chosen) {
                 let (scheme, usual_port) = match listener.protocol.as_str() {
                     "HTTP" => ("http", 80),
                     "HTTPS" | "TLS" => ("https", 443),
                     _ => continue,
                 };
-                let port = if listener.port == usual_port { String::new() } else { format!(":{}", listener.port) };
-                let inner = service.as_ref().and_then(|service| inner_host(service, listener, cx));
-                for host in hosts(&route.spec, listener, gateway).into_iter().chain(inner) {
-                    let authority =
-                        if host.contains(':') { format!("[{host}]{port}") } else { format!("{host}{port}") };
+                let port = if listener.port == usual_port {
+                    String::new()
+                } else {
+                    format!(":{}", listener.port)
+                };
+                let inner = service
+                    .as_ref()
+                    .and_then(|service| inner_host(service, listener, cx));
+                for host in hosts(&route.spec, listener, gateway)
+                    .into_iter()
+                    .chain(inner)
+                {
+                    let authority = if host.contains(':') {
+                        format!("[{host}]{port}")
+                    } else {
+                        format!("{host}{port}")
+                    };
                     for path in paths(&route.spec, cx) {
-                        let place = Found { scheme, host: host.clone(), path, gateway: key };
-                        found.entry(format!("{scheme}://{authority}{path}")).or_insert(place);
+                        let place = Found {
+                            scheme,
+                            host: host.clone(),
+                            path,
+                            gateway: key,
+                        };
+                        found
+                            .entry(format!("{scheme}://{authority}{path}"))
+                            .or_insert(place);
                     }
                 }
             }
         }
     }
-    // A public host comes first, then the service's own path, then among private hosts the configured scheme.
+    // A public host comes first, then the service's own path, then among private hosts the
+    // configured scheme.
     let own_path = format!("/{}/{}", cx.namespace(), cx.service.name());
     let best = found.iter().min_by_key(|(_, place)| {
-        let (is_private, is_own) = (is_private(&place.host, cx), place.path.starts_with(&own_path));
-        (is_private, !is_own, is_private && is_own && place.scheme != cx.view.config::<Ingress>().url_scheme)
+        let (is_private, is_own) = (
+            is_private(&place.host, cx),
+            place.path.starts_with(&own_path),
+        );
+        (
+            is_private,
+            !is_own,
+            is_private && is_own && place.scheme != cx.view.config::<Ingress>().url_scheme,
+        )
     });
-    (best.map(|(url, _)| url.clone()), found.iter().map(|(url, place)| address(url, place, cx)).collect())
+    (
+        best.map(|(url, _)| url.clone()),
+        found
+            .iter()
+            .map(|(url, place)| address(url, place, cx))
+            .collect(),
+    )
 }
 
 /// The Service that the Gateway's controller labelled as its own, or else one of its name.
 fn backing_service(gateway: &Key, cx: &Context) -> Option<Service> {
-    match cx.view.tagged(Tag::For(gateway.clone())).iter().find(|object| object.key.kind == Kind::Service) {
+    match cx
+        .view
+        .tagged(Tag::For(gateway.clone()))
+        .iter()
+        .find(|object| object.key.kind == Kind::Service)
+    {
         Some(service) => service.decode().ok(),
-        None => cx.view.fetch(Kind::Service, &gateway.namespace, &gateway.name).ok()?,
+        None => cx
+            .view
+            .fetch(Kind::Service, &gateway.namespace, &gateway.name)
+            .ok()?,
     }
 }
 
 fn inner_host(service: &Service, listener: &Listener, cx: &Context) -> Option<String> {
-    let ports = service.spec.as_ref().and_then(|spec| spec.ports.as_deref()).unwrap_or_default();
+    let ports = service
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.ports.as_deref())
+        .unwrap_or_default();
     let is_exposed = ports.is_empty() || ports.iter().any(|port| port.port == listener.port);
-    Some(cx.host(service.metadata.namespace.as_ref()?, service.metadata.name.as_ref()?)).filter(|_| is_exposed)
+    Some(cx.host(
+        service.metadata.namespace.as_ref()?,
+        service.metadata.name.as_ref()?,
+    ))
+    .filter(|_| is_exposed)
 }
 
-/// The route's hosts, or else the listener's, or else the Gateway's addresses. None while it has no address.
+/// The route's hosts, or else the listener's, or else the Gateway's addresses. None while it has no
+/// address.
 fn hosts(route: &RouteSpec, listener: &Listener, gateway: &Gateway) -> Vec<String> {
-    let addresses = gateway.status.addresses.iter().map(|address| &address.value);
-    let choices = [Vec::from_iter(route.hostnames.iter().flatten()), vec![&listener.hostname], addresses.collect()];
-    let mut choices =
-        choices.into_iter().map(|hosts| Vec::from_iter(hosts.into_iter().filter(|host| !host.is_empty())));
+    let addresses = gateway
+        .status
+        .addresses
+        .iter()
+        .map(|address| &address.value);
+    let choices = [
+        Vec::from_iter(route.hostnames.iter().flatten()),
+        vec![&listener.hostname],
+        addresses.collect(),
+    ];
+    let mut choices = choices
+        .into_iter()
+        .map(|hosts| Vec::from_iter(hosts.into_iter().filter(|host| !host.is_empty())));
     let hosts = choices.find(|hosts| !hosts.is_empty() && !gateway.status.addresses.is_empty());
-    hosts.into_iter().flatten().map(|host| host.replacen('*', "inference", 1)).collect()
+    hosts
+        .into_iter()
+        .flatten()
+        .map(|host| host.replacen('*', "inference", 1))
+        .collect()
 }
 
 /// The shallowest path of each way in: by the service's path, by the model's, and by a header.
@@ -89,15 +162,21 @@ fn paths<'a>(route: &'a RouteSpec, cx: &Context) -> BTreeSet<&'a str> {
         _ => found.has_header(header).then_some(2),
     };
     let shallowest = |way| {
-        let all = route.rules().iter().flat_map(|rule| rule.matches().iter().map(move |found| (rule, found)));
-        // A rule that leads to the Service takes every request below its path, and one that leads to a pool only some.
-        let best = all.filter(|(_, found)| way_in(found) == Some(way)).min_by_key(|(rule, found)| {
-            (
-                !rule.targets().any(|target| target.kind() == "Service"),
-                found.path().matches('/').count(),
-                found.path().len(),
-            )
-        });
+        let all = route
+            .rules()
+            .iter()
+            .flat_map(|rule| rule.matches().iter().map(move |found| (rule, found)));
+        // A rule that leads to the Service takes every request below its path, and one that leads
+        // to a pool only some.
+        let best = all
+            .filter(|(_, found)| way_in(found) == Some(way))
+            .min_by_key(|(rule, found)| {
+                (
+                    !rule.targets().any(|target| target.kind() == "Service"),
+                    found.path().matches('/').count(),
+                    found.path().len(),
+                )
+            });
         best.map(|(_, found)| found.path())
     };
     Some(BTreeSet::from_iter((0..3).filter_map(shallowest)))
@@ -106,11 +185,18 @@ fn paths<'a>(route: &'a RouteSpec, cx: &Context) -> BTreeSet<&'a str> {
 }
 
 fn is_private(host: &str, cx: &Context) -> bool {
-    let endings = [cx.view.installation().cluster_domain.as_str(), ".local", ".localhost", ".internal"];
+    let endings = [
+        cx.view.installation().cluster_domain.as_str(),
+        ".local",
+        ".localhost",
+        ".internal",
+    ];
     match host.parse() {
         Ok(IpAddr::V4(address)) => address.is_private(),
         Ok(IpAddr::V6(address)) => address.is_unique_local(),
-        Err(_) => endings.iter().any(|ending| format!(".{}", host.to_lowercase()).ends_with(ending)),
+        Err(_) => endings
+            .iter()
+            .any(|ending| format!(".{}", host.to_lowercase()).ends_with(ending)),
     }
 }
 
@@ -122,14 +208,24 @@ fn address(url: &str, place: &Found, cx: &Context) -> Address {
     };
     // At the root only the header tells models apart, and it holds their published names.
     let is_root = place.path == "/";
-    let names = cx
-        .service
-        .model_names()
-        .flat_map(|name| [Some(published(cx.namespace(), name)), (!is_root).then(|| name.to_owned())]);
+    let names = cx.service.model_names().flat_map(|name| {
+        [
+            Some(published(cx.namespace(), name)),
+            (!is_root).then(|| name.to_owned()),
+        ]
+    });
     Address {
-        name: Some(if is_root { format!("{reach}-model-routing") } else { reach.to_owned() }),
+        name: Some(if is_root {
+            format!("{reach}-model-routing")
+        } else {
+            reach.to_owned()
+        }),
         url: Some(url.to_owned()),
-        origin: Some(reference(Kind::Gateway, Some(&place.gateway.namespace), &place.gateway.name)),
+        origin: Some(reference(
+            Kind::Gateway,
+            Some(&place.gateway.namespace),
+            &place.gateway.name,
+        )),
         models: names.flatten().map(|name| ServedModel { name }).collect(),
         ..Address::default()
     }

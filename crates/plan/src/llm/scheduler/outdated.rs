@@ -13,8 +13,16 @@ pub(super) const REASON: &str = "OutdatedSchedulerConfig";
 const PLUGINS: [(&str, Version, &str); 4] = [
     ("prefill-header-handler", (0, 7), "disagg-headers-handler"),
     ("pd-profile-handler", (0, 7), "disagg-profile-handler"),
-    ("model-server-protocol-metrics", (0, 8), "core-metrics-extractor"),
-    ("precise-prefix-cache-scorer", (0, 9), "token-producer, precise-prefix-cache-producer and prefix-cache-scorer"),
+    (
+        "model-server-protocol-metrics",
+        (0, 8),
+        "core-metrics-extractor",
+    ),
+    (
+        "precise-prefix-cache-scorer",
+        (0, 9),
+        "token-producer, precise-prefix-cache-producer and prefix-cache-scorer",
+    ),
 ];
 const METRIC_FLAGS: [&str; 5] = [
     "total-queued-requests-metric",
@@ -25,19 +33,29 @@ const METRIC_FLAGS: [&str; 5] = [
 ];
 
 fn outdated(what: String, (major, minor): Version, instead: &str) -> Result<()> {
-    Err(Failure::new(REASON, format!("scheduler {major}.{minor} does not take {what}; {instead}")))
+    Err(Failure::new(
+        REASON,
+        format!("scheduler {major}.{minor} does not take {what}; {instead}"),
+    ))
 }
 
 pub(super) fn check_pod(pod: &PodSpec, version: Version) -> Result<()> {
     if pod.container("tokenizer").is_some() {
-        let message =
-            "a tokenizer beside the scheduler is not supported; remove that container, and set scheduler.tokenizer";
+        let message = "a tokenizer beside the scheduler is not supported; remove that container, \
+                       and set scheduler.tokenizer";
         return Err(Failure::new(REASON, message));
     }
-    let words = pod.containers.iter().flat_map(|container| container.args.iter().flatten());
+    let words = pod
+        .containers
+        .iter()
+        .flat_map(|container| container.args.iter().flatten());
     let mut flags = words.filter_map(|word| word.trim_start_matches('-').split('=').next());
     match flags.find(|flag| version >= (0, 7) && METRIC_FLAGS.contains(flag)) {
-        Some(flag) => outdated(format!("the flag --{flag}"), version, "use the plugin core-metrics-extractor"),
+        Some(flag) => outdated(
+            format!("the flag --{flag}"),
+            version,
+            "use the plugin core-metrics-extractor",
+        ),
         None => Ok(()),
     }
 }
@@ -46,16 +64,30 @@ pub(super) fn check_pod(pod: &PodSpec, version: Version) -> Result<()> {
 pub(super) fn check_config(config: &Value, version: Version) -> Result<()> {
     for plugin in plugins(config) {
         let name = plugin["type"].as_str().unwrap_or_default();
-        if let Some((_, _, instead)) = PLUGINS.iter().find(|(old, since, _)| *old == name && version >= *since) {
-            return outdated(format!("the plugin {name}"), version, &format!("use {instead}"));
+        if let Some((_, _, instead)) = PLUGINS
+            .iter()
+            .find(|(old, since, _)| *old == name && version >= *since)
+        {
+            return outdated(
+                format!("the plugin {name}"),
+                version,
+                &format!("use {instead}"),
+            );
         }
         let is_dropped = |parameter: &&String| match name {
             _ if *parameter == "hashBlockSize" => true,
-            "disagg-profile-handler" => ["threshold", "deciderPluginName"].contains(&parameter.as_str()),
-            "prefix-cache-scorer" => version >= (0, 9) && *parameter != "prefixMatchInfoProducerName",
+            "disagg-profile-handler" => {
+                ["threshold", "deciderPluginName"].contains(&parameter.as_str())
+            }
+            "prefix-cache-scorer" => {
+                version >= (0, 9) && *parameter != "prefixMatchInfoProducerName"
+            }
             _ => false,
         };
-        if let Some(parameter) = plugin["parameters"].as_object().and_then(|all| all.keys().find(is_dropped)) {
+        if let Some(parameter) = plugin["parameters"]
+            .as_object()
+            .and_then(|all| all.keys().find(is_dropped))
+        {
             return outdated(
                 format!("the parameter {parameter} of {name}"),
                 version,

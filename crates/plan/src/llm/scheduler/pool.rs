@@ -12,14 +12,20 @@ use crate::{Child, Result};
 const PICKER_PORT: i32 = 9002;
 
 pub fn pool_name(cx: &Context) -> String {
-    cx.spec().pool_ref().map_or_else(|| cx.name(names::POOL_SUFFIX), str::to_owned)
+    cx.spec()
+        .pool_ref()
+        .map_or_else(|| cx.name(names::POOL_SUFFIX), str::to_owned)
 }
 
 /// The scheduler's Service, as the pool names it.
 pub fn picker_name(cx: &Context) -> Option<String> {
     let spec = match cx.spec().pool_ref() {
         Some(name) => {
-            let pool: Value = cx.view.get(&cx.key(Kind::InferencePool, name))?.decode().ok()?;
+            let pool: Value = cx
+                .view
+                .get(&cx.key(Kind::InferencePool, name))?
+                .decode()
+                .ok()?;
             PoolSpec::deserialize(&pool["spec"]).ok()?
         }
         None => cx.spec().pool_spec()?.clone(),
@@ -31,21 +37,38 @@ pub fn service_name(cx: &Context) -> String {
     picker_name(cx).unwrap_or_else(|| cx.name("-epp-service"))
 }
 
-/// The pool, and a twin in the older API group where the cluster has that, for the gateways that know no other.
+/// The pool, and a twin in the older API group where the cluster has that, for the gateways that
+/// know no other.
 pub(super) fn build(cx: &Context) -> Result<Vec<Child>> {
     cx.view.require(Kind::InferencePool, "a scheduler")?;
     let mut spec = cx.spec().pool_spec().cloned().unwrap_or_default();
     if spec.selector.match_labels.is_empty() {
         spec.selector.match_labels = workload::selector(cx);
     }
-    if let Some(picker) = spec.endpoint_picker_ref.as_mut().filter(|picker| picker.kind.as_deref() == Some("Service")) {
-        picker.port.get_or_insert(Port { number: PICKER_PORT });
+    if let Some(picker) = spec
+        .endpoint_picker_ref
+        .as_mut()
+        .filter(|picker| picker.kind.as_deref() == Some("Service"))
+    {
+        picker.port.get_or_insert(Port {
+            number: PICKER_PORT,
+        });
     }
-    let pool = |kind, spec| Child::new(kind, cx.plain(&pool_name(cx), Some(names::SCHEDULER)), "spec", spec);
+    let pool = |kind, spec| {
+        Child::new(
+            kind,
+            cx.plain(&pool_name(cx), Some(names::SCHEDULER)),
+            "spec",
+            spec,
+        )
+    };
     let twin = cx.view.serves(Kind::AlphaInferencePool).then(|| {
         let mut spec = json!(spec);
         downgrade_pool(&mut spec);
         pool(Kind::AlphaInferencePool, spec)
     });
-    Ok([pool(Kind::InferencePool, json!(spec))].into_iter().chain(twin).collect())
+    Ok([pool(Kind::InferencePool, json!(spec))]
+        .into_iter()
+        .chain(twin)
+        .collect())
 }

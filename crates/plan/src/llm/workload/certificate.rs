@@ -18,48 +18,92 @@ const SUFFIX: &str = "-kserve-self-signed-certs";
 const RENEWED_AFTER: SignedDuration = SignedDuration::from_hours(8 * 365 * 24);
 
 pub fn live(cx: &Context) -> Result<Option<Secret>> {
-    cx.view.fetch(Kind::Secret, cx.namespace(), &cx.name(SUFFIX))
+    cx.view
+        .fetch(Kind::Secret, cx.namespace(), &cx.name(SUFFIX))
 }
 
-/// The live certificate, for as long as it names every host and is not due. The live key stays even then.
+/// The live certificate, for as long as it names every host and is not due. The live key stays even
+/// then.
 pub(super) fn build(cx: &Context) -> Result<Child> {
     let (live, hosts, now) = (live(cx)?.unwrap_or_default(), hosts(cx), cx.now.0);
     let mut data = live.data.unwrap_or_default();
     let due_keys = &cx.view.config::<LlmCertificates>().expiration_annotations;
-    let due = due_keys.iter().find_map(|key| live.metadata.annotations.as_ref()?.get(key)).cloned();
-    let is_due = due.as_ref().and_then(|due| due.parse::<Timestamp>().ok()).is_some_and(|due| due < now);
-    let has_key = data.get("tls.key").is_some_and(|key| x509_parser::pem::parse_x509_pem(&key.0).is_ok());
-    let named = data.get("tls.crt").and_then(|certificate| named_hosts(&certificate.0, now));
+    let due = due_keys
+        .iter()
+        .find_map(|key| live.metadata.annotations.as_ref()?.get(key))
+        .cloned();
+    let is_due = due
+        .as_ref()
+        .and_then(|due| due.parse::<Timestamp>().ok())
+        .is_some_and(|due| due < now);
+    let has_key = data
+        .get("tls.key")
+        .is_some_and(|key| x509_parser::pem::parse_x509_pem(&key.0).is_ok());
+    let named = data
+        .get("tls.crt")
+        .and_then(|certificate| named_hosts(&certificate.0, now));
     let is_good = has_key && !is_due && named.is_some_and(|named| named.is_superset(&hosts));
 
-    let due = due.filter(|_| is_good).unwrap_or_else(|| now.saturating_add(RENEWED_AFTER).unwrap_or(now).to_string());
+    let due = due
+        .filter(|_| is_good)
+        .unwrap_or_else(|| now.saturating_add(RENEWED_AFTER).unwrap_or(now).to_string());
     let annotations = StringMap::from_iter(due_keys.first().map(|key| (key.clone(), due)));
     data.retain(|file, _| ["tls.key", "tls.crt", "ca.crt"].contains(&file.as_str()));
     for required in ["tls.key", "tls.crt"] {
         data.entry(required.to_owned()).or_default();
     }
-    let metadata = cx.metadata(&cx.name(SUFFIX), cx.labels(Some(names::WORKLOAD)), annotations);
-    let child = Child::with_fields(Kind::Secret, metadata, json!({"type": "kubernetes.io/tls", "data": data}));
-    Ok(Child { certify: (!is_good).then(|| hosts.into_iter().collect()), ..child })
+    let metadata = cx.metadata(
+        &cx.name(SUFFIX),
+        cx.labels(Some(names::WORKLOAD)),
+        annotations,
+    );
+    let child = Child::with_fields(
+        Kind::Secret,
+        metadata,
+        json!({"type": "kubernetes.io/tls", "data": data}),
+    );
+    Ok(Child {
+        certify: (!is_good).then(|| hosts.into_iter().collect()),
+        ..child
+    })
 }
 
-/// The names of the service's Services, and the addresses of those Services and pods that are not the scheduler's.
+/// The names of the service's Services, and the addresses of those Services and pods that are not
+/// the scheduler's.
 fn hosts(cx: &Context) -> BTreeSet<String> {
-    let tokenizer = scheduler::config::needs_tokenizer(cx.spec(), cx).then(|| cx.name(names::TOKENIZER_SUFFIX));
-    let services = [Some(cx.name(names::SERVICE_SUFFIX)), scheduler::picker_name(cx), tokenizer];
-    let names = services
-        .iter()
-        .flatten()
-        .flat_map(|name| [cx.host(cx.namespace(), name), format!("{name}.{}.svc", cx.namespace())]);
-    let mut hosts: BTreeSet<_> = names.chain(["localhost", "127.0.0.1"].map(str::to_owned)).collect();
-    for object in
-        cx.live.pods().chain(cx.live.children(Kind::Service)).filter_map(|object| object.decode::<Value>().ok())
+    let tokenizer =
+        scheduler::config::needs_tokenizer(cx.spec(), cx).then(|| cx.name(names::TOKENIZER_SUFFIX));
+    let services = [
+        Some(cx.name(names::SERVICE_SUFFIX)),
+        scheduler::picker_name(cx),
+        tokenizer,
+    ];
+    let names = services.iter().flatten().flat_map(|name| {
+        [
+            cx.host(cx.namespace(), name),
+            format!("{name}.{}.svc", cx.namespace()),
+        ]
+    });
+    let mut hosts: BTreeSet<_> = names
+        .chain(["localhost", "127.0.0.1"].map(str::to_owned))
+        .collect();
+    for object in cx
+        .live
+        .pods()
+        .chain(cx.live.children(Kind::Service))
+        .filter_map(|object| object.decode::<Value>().ok())
     {
         let labels = &object["metadata"]["labels"];
-        if labels[keys::NAME_LABEL] == cx.service.name() && labels[keys::PART_LABEL] != names::SCHEDULER {
+        if labels[keys::NAME_LABEL] == cx.service.name()
+            && labels[keys::PART_LABEL] != names::SCHEDULER
+        {
             let of_pod = each(&object["status"]["podIPs"]).map(|entry| &entry["ip"]);
             let all = of_pod.chain(each(&object["spec"]["clusterIPs"]));
-            hosts.extend(all.filter_map(|address| Some(address.as_str()?.parse::<IpAddr>().ok()?.to_string())));
+            hosts.extend(
+                all.filter_map(|address| {
+                    Some(address.as_str()?.parse::<IpAddr>().ok()?.to_string())
+                }),
+            );
         }
     }
     hosts
@@ -68,15 +112,30 @@ fn hosts(cx: &Context) -> BTreeSet<String> {
 /// `None` for a certificate that is unreadable or has expired.
 fn named_hosts(pem: &[u8], now: Timestamp) -> Option<BTreeSet<String>> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(pem).ok()?;
-    let certificate =
-        pem.parse_x509().ok().filter(|parsed| parsed.validity().not_after.timestamp() > now.as_second())?;
+    let certificate = pem
+        .parse_x509()
+        .ok()
+        .filter(|parsed| parsed.validity().not_after.timestamp() > now.as_second())?;
     let text = |name: &GeneralName| match *name {
         GeneralName::DNSName(name) => Some(name.to_owned()),
         GeneralName::IPAddress(bytes) => {
             let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-            Some(v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()?.to_string())
+            Some(
+                v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+                    .ok()?
+                    .to_string(),
+            )
         }
         _ => None,
     };
-    Some(certificate.subject_alternative_name().ok()??.value.general_names.iter().filter_map(text).collect())
+    Some(
+        certificate
+            .subject_alternative_name()
+            .ok()??
+            .value
+            .general_names
+            .iter()
+            .filter_map(text)
+            .collect(),
+    )
 }

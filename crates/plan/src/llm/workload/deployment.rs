@@ -1,13 +1,19 @@
-//! A workload on one node, and the Deployments that the scheduler and the tokenizer share its shape with.
+//! A workload on one node, and the Deployments that the scheduler and the tokenizer share its shape
+//! with.
 
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::apps::v1::{
+    Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment,
+};
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
 use salver_api::llm::{ObservedWorkload, Rollout};
 use salver_api::{Kind, StringMap, keys};
 
-use super::{Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations, starting_with};
+use super::{
+    Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations,
+    starting_with,
+};
 use crate::conditions::Verdict;
 use crate::health::{deployment, pods};
 use crate::llm::rbac::{self, Account};
@@ -16,17 +22,28 @@ use crate::pod::{given, with_pull_policies};
 use crate::{Child, Result};
 
 /// A selector cannot change, so it holds only the labels that say what a pod is.
-const IDENTITY: [&str; 5] = [keys::PART_OF_LLM.0, keys::NAME_LABEL, keys::PART_LABEL, SERVING.0, ROLE_LABEL];
+const IDENTITY: [&str; 5] = [
+    keys::PART_OF_LLM.0,
+    keys::NAME_LABEL,
+    keys::PART_LABEL,
+    SERVING.0,
+    ROLE_LABEL,
+];
 
 pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<ObservedWorkload> {
-    let (name, part) =
-        (cx.name(&format!("-kserve{}", engine.suffix())), format!("{}{}", names::WORKLOAD, engine.suffix()));
+    let (name, part) = (
+        cx.name(&format!("-kserve{}", engine.suffix())),
+        format!("{}{}", names::WORKLOAD, engine.suffix()),
+    );
     let live = Live::of(name.clone(), cx);
     let mut pod = engine.spec.template.clone().unwrap_or_default();
     let named = given(&pod.service_account_name);
     let account = if has_sidecar(&engine.spec.template) && !engine.is_prefill {
         let account = Account::named_or_own(named, name.clone(), Some(&part), None, cx)?;
-        draft.add(engine.condition(), account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx));
+        draft.add(
+            engine.condition(),
+            account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx),
+        );
         pod.service_account_name = Some(account.name.clone());
         account
     } else {
@@ -35,21 +52,40 @@ pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<O
     let annotations = starting_with(&cx.service.metadata.annotations, &PASSED_ANNOTATIONS);
     let wanted = Wanted {
         labels: engine.labels(&part, Some(engine.role(cx)), cx),
-        pod_annotations: merged([annotations.clone(), pod_annotations(&engine.spec.annotations)]),
+        pod_annotations: merged([
+            annotations.clone(),
+            pod_annotations(&engine.spec.annotations),
+        ]),
         annotations,
         pod: engine.pod(&pod, live.pod(), &account, cx)?,
         replicas: engine.spec.replicas,
         strategy: engine.spec.rollout_strategy.clone().and_then(strategy),
     };
-    draft.add(engine.condition(), account.child.into_iter().chain([live.replaced_by(wanted, cx)]));
-    draft.conditions.set(engine.condition(), live.verdict(&part, cx));
+    draft.add(
+        engine.condition(),
+        account
+            .child
+            .into_iter()
+            .chain([live.replaced_by(wanted, cx)]),
+    );
+    draft
+        .conditions
+        .set(engine.condition(), live.verdict(&part, cx));
     Ok(live.observed(cx))
 }
 
-fn strategy(Rollout { max_unavailable, max_surge }: Rollout) -> Option<DeploymentStrategy> {
+fn strategy(
+    Rollout {
+        max_unavailable,
+        max_surge,
+    }: Rollout,
+) -> Option<DeploymentStrategy> {
     (max_unavailable.is_some() || max_surge.is_some()).then(|| DeploymentStrategy {
         type_: Some("RollingUpdate".to_owned()),
-        rolling_update: Some(RollingUpdateDeployment { max_surge, max_unavailable }),
+        rolling_update: Some(RollingUpdateDeployment {
+            max_surge,
+            max_unavailable,
+        }),
     })
 }
 
@@ -57,7 +93,8 @@ fn strategy(Rollout { max_unavailable, max_surge }: Rollout) -> Option<Deploymen
 fn labels_of_pods(labels: &StringMap, cx: &Context) -> Vec<StringMap> {
     let running = cx.live.pods().filter(|pod| !pod.terminating);
     let all = running.filter_map(|pod| pod.decode::<Pod>().ok()?.metadata.labels);
-    all.filter(|found| found.get(keys::PART_LABEL) == labels.get(keys::PART_LABEL)).collect()
+    all.filter(|found| found.get(keys::PART_LABEL) == labels.get(keys::PART_LABEL))
+        .collect()
 }
 
 #[derive(Default)]
@@ -80,7 +117,10 @@ pub(in crate::llm) struct Live {
 
 impl Live {
     pub fn of(name: String, cx: &Context) -> Live {
-        Live { object: cx.live.child(Kind::Deployment, &name), name }
+        Live {
+            object: cx.live.child(Kind::Deployment, &name),
+            name,
+        }
     }
 
     fn spec(&self) -> Option<&DeploymentSpec> {
@@ -91,25 +131,39 @@ impl Live {
         self.spec()?.template.spec.as_ref()
     }
 
-    /// A live selector is kept, but for the labels that the pods no longer have. The operator then deletes the
-    /// Deployment and leaves its pods, so the one that is made next selects those too, and rolls them out.
+    /// A live selector is kept, but for the labels that the pods no longer have. The operator then
+    /// deletes the Deployment and leaves its pods, so the one that is made next selects those too,
+    /// and rolls them out.
     pub fn replaced_by(&self, mut wanted: Wanted, cx: &Context) -> Child {
-        let mut selector = self.spec().map(|live| live.selector.clone()).unwrap_or_default();
+        let mut selector = self
+            .spec()
+            .map(|live| live.selector.clone())
+            .unwrap_or_default();
         let terms = selector.match_labels.get_or_insert_with(|| {
             let mut identity = wanted.labels.clone();
             // Pods that bear another service's name are told from that one's only by the rest.
-            let is_guest = identity.get(keys::NAME_LABEL).is_some_and(|name| name != cx.service.name());
+            let is_guest = identity
+                .get(keys::NAME_LABEL)
+                .is_some_and(|name| name != cx.service.name());
             identity.retain(|key, _| is_guest || IDENTITY.contains(&key.as_str()));
             let (left, count) = (labels_of_pods(&wanted.labels, cx), identity.len());
             identity.retain(|key, value| left.iter().all(|labels| labels.get(key) == Some(value)));
-            wanted.replicas = wanted.replicas.or((identity.len() < count).then_some(left.len() as i32));
+            wanted.replicas = wanted
+                .replicas
+                .or((identity.len() < count).then_some(left.len() as i32));
             identity
         });
         terms.retain(|key, value| wanted.labels.get(key) == Some(value));
         let labels = wanted.labels;
-        let metadata =
-            ObjectMeta { name: None, namespace: None, ..cx.metadata("", labels.clone(), wanted.pod_annotations) };
-        let template = PodTemplateSpec { metadata: Some(metadata), spec: Some(with_pull_policies(wanted.pod)) };
+        let metadata = ObjectMeta {
+            name: None,
+            namespace: None,
+            ..cx.metadata("", labels.clone(), wanted.pod_annotations)
+        };
+        let template = PodTemplateSpec {
+            metadata: Some(metadata),
+            spec: Some(with_pull_policies(wanted.pod)),
+        };
         let spec = DeploymentSpec {
             replicas: wanted.replicas,
             selector,
@@ -117,7 +171,12 @@ impl Live {
             template,
             ..Default::default()
         };
-        Child::new(Kind::Deployment, cx.metadata(&self.name, labels, wanted.annotations), "spec", spec)
+        Child::new(
+            Kind::Deployment,
+            cx.metadata(&self.name, labels, wanted.annotations),
+            "spec",
+            spec,
+        )
     }
 
     pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {
@@ -125,11 +184,18 @@ impl Live {
         match deployment::observe(&cx.live, &self.name, pods).ready {
             ready if ready.holds() => Verdict::plain(Truth::True),
             waiting if waiting.reason == "Starting" => Verdict::no("Progressing", waiting.message),
-            failed => Verdict { truth: Truth::False, ..failed },
+            failed => Verdict {
+                truth: Truth::False,
+                ..failed
+            },
         }
     }
 
     pub fn observed(&self, cx: &Context) -> ObservedWorkload {
-        super::observed(Kind::Deployment, self.name.clone(), Some(deployment::available(&cx.live, &self.name)))
+        super::observed(
+            Kind::Deployment,
+            self.name.clone(),
+            Some(deployment::available(&cx.live, &self.name)),
+        )
     }
 }

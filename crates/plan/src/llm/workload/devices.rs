@@ -34,10 +34,16 @@ impl Devices<'_> {
         let class = match class {
             None if count.or(selectors).or(container).is_none() => return Ok(None),
             None => return refuse(CLASS, "is required by the other exp-dra annotations"),
-            Some(class) if !is_subdomain(class) => return refuse(CLASS, "must be the name of a DeviceClass"),
+            Some(class) if !is_subdomain(class) => {
+                return refuse(CLASS, "must be the name of a DeviceClass");
+            }
             Some(class) => class,
         };
-        let Ok(count @ 1..) = count.filter(|count| !count.is_empty()).unwrap_or("1").parse() else {
+        let Ok(count @ 1..) = count
+            .filter(|count| !count.is_empty())
+            .unwrap_or("1")
+            .parse()
+        else {
             return refuse(COUNT, "must be a whole number of at least 1");
         };
         if selectors == Some("") {
@@ -46,9 +52,18 @@ impl Devices<'_> {
         if container.is_some_and(|name| !is_subdomain(name) || name.contains('.')) {
             return refuse(CONTAINER, "must be the name of a container");
         }
-        let selectors =
-            selectors.into_iter().flat_map(str::lines).map(str::trim).filter(|line| !line.is_empty()).collect();
-        Ok(Some(Devices { class, count, selectors, container }))
+        let selectors = selectors
+            .into_iter()
+            .flat_map(str::lines)
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
+        Ok(Some(Devices {
+            class,
+            count,
+            selectors,
+            container,
+        }))
     }
 }
 
@@ -57,17 +72,35 @@ fn wanted<'a>(cx: &'a Context) -> Result<Option<Devices<'a>>> {
 }
 
 pub(super) fn claim_template(cx: &Context) -> Result<Option<Child>> {
-    let Some(Devices { class, count, selectors, .. }) = wanted(cx)? else { return Ok(None) };
+    let Some(Devices {
+        class,
+        count,
+        selectors,
+        ..
+    }) = wanted(cx)?
+    else {
+        return Ok(None);
+    };
     cx.view.require(Kind::ResourceClaimTemplate, CLASS)?;
-    let selectors = Vec::from_iter(selectors.iter().map(|expression| json!({"cel": {"expression": expression}})));
-    let request =
-        json!({"deviceClassName": class, "allocationMode": "ExactCount", "count": count, "selectors": selectors});
+    let selectors = Vec::from_iter(
+        selectors
+            .iter()
+            .map(|expression| json!({"cel": {"expression": expression}})),
+    );
+    let request = json!({"deviceClassName": class, "allocationMode": "ExactCount", "count": count, "selectors": selectors});
     let spec = json!({"spec": {"devices": {"requests": [{"name": "device", "exactly": request}]}}});
-    Ok(Some(Child::new(Kind::ResourceClaimTemplate, cx.plain(&cx.name(SUFFIX), None), "spec", spec)))
+    Ok(Some(Child::new(
+        Kind::ResourceClaimTemplate,
+        cx.plain(&cx.name(SUFFIX), None),
+        "spec",
+        spec,
+    )))
 }
 
 pub(super) fn claim(pod: &mut PodSpec, cx: &Context) -> Result<()> {
-    let Some(devices) = wanted(cx)? else { return Ok(()) };
+    let Some(devices) = wanted(cx)? else {
+        return Ok(());
+    };
     let claims = pod.resource_claims.get_or_insert_default();
     if !claims.iter().any(|claim| claim.name == CLAIM) {
         let resource_claim_template_name = Some(cx.name(SUFFIX));
@@ -77,11 +110,21 @@ pub(super) fn claim(pod: &mut PodSpec, cx: &Context) -> Result<()> {
             resource_claim_name: None,
         });
     }
-    if let Some(user) = pod.containers.iter_mut().find(|found| devices.container.is_none_or(|name| name == found.name))
+    if let Some(user) = pod
+        .containers
+        .iter_mut()
+        .find(|found| devices.container.is_none_or(|name| name == found.name))
     {
-        let claims = user.resources.get_or_insert_default().claims.get_or_insert_default();
+        let claims = user
+            .resources
+            .get_or_insert_default()
+            .claims
+            .get_or_insert_default();
         if !claims.iter().any(|claim| claim.name == CLAIM) {
-            claims.push(ResourceClaim { name: CLAIM.to_owned(), request: None });
+            claims.push(ResourceClaim {
+                name: CLAIM.to_owned(),
+                request: None,
+            });
         }
     }
     Ok(())

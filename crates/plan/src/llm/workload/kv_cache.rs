@@ -18,12 +18,21 @@ pub fn tier_path(index: usize) -> String {
 }
 
 pub(super) fn attach(pod: &mut PodSpec, tiers: &[Tier], cx: &Context) -> Result<()> {
-    for (index, disk) in tiers.iter().enumerate().filter_map(|(index, tier)| Some((index, tier.file_system.as_ref()?)))
+    for (index, disk) in tiers
+        .iter()
+        .enumerate()
+        .filter_map(|(index, tier)| Some((index, tier.file_system.as_ref()?)))
     {
         let mut volume = pod::volume(&format!("kv-cache-secondary-{index}"));
-        let (size, claim) =
-            (disk.empty_dir.as_ref().map(|scratch| &scratch.size), disk.pvc.clone().unwrap_or_default());
-        let sub_path = claim.r#ref.as_ref().and_then(|claim| given(&claim.path)).map(str::to_owned);
+        let (size, claim) = (
+            disk.empty_dir.as_ref().map(|scratch| &scratch.size),
+            disk.pvc.clone().unwrap_or_default(),
+        );
+        let sub_path = claim
+            .r#ref
+            .as_ref()
+            .and_then(|claim| given(&claim.path))
+            .map(str::to_owned);
         for engine in readers(pod, &cx.site())? {
             engine.mount(VolumeMount {
                 sub_path: sub_path.clone(),
@@ -31,11 +40,22 @@ pub(super) fn attach(pod: &mut PodSpec, tiers: &[Tier], cx: &Context) -> Result<
             });
             size.into_iter().for_each(|size| reserve(engine, size));
         }
-        volume.empty_dir = size.map(|size| EmptyDirVolumeSource { size_limit: Some(size.clone()), medium: None });
+        volume.empty_dir = size.map(|size| EmptyDirVolumeSource {
+            size_limit: Some(size.clone()),
+            medium: None,
+        });
         volume.persistent_volume_claim =
-            claim.r#ref.map(|claim| PersistentVolumeClaimVolumeSource { claim_name: claim.name, read_only: None });
-        let template = claim.spec.map(|spec| PersistentVolumeClaimTemplate { metadata: None, spec });
-        volume.ephemeral = template.map(|template| EphemeralVolumeSource { volume_claim_template: Some(template) });
+            claim.r#ref.map(|claim| PersistentVolumeClaimVolumeSource {
+                claim_name: claim.name,
+                read_only: None,
+            });
+        let template = claim.spec.map(|spec| PersistentVolumeClaimTemplate {
+            metadata: None,
+            spec,
+        });
+        volume.ephemeral = template.map(|template| EphemeralVolumeSource {
+            volume_claim_template: Some(template),
+        });
         pod.add_volume(volume);
     }
     Ok(())
@@ -43,8 +63,14 @@ pub(super) fn attach(pod: &mut PodSpec, tiers: &[Tier], cx: &Context) -> Result<
 
 /// So that the pod lands on a node that has the room.
 fn reserve(engine: &mut Container, size: &Quantity) {
-    let requests = engine.resources.get_or_insert_default().requests.get_or_insert_default();
-    let request = requests.entry("ephemeral-storage".to_owned()).or_insert(Quantity("0".to_owned()));
+    let requests = engine
+        .resources
+        .get_or_insert_default()
+        .requests
+        .get_or_insert_default();
+    let request = requests
+        .entry("ephemeral-storage".to_owned())
+        .or_insert(Quantity("0".to_owned()));
     if let (Ok(before), Ok(size)) = (request.0.parse::<Amount>(), size.0.parse()) {
         request.0 = before.plus(size).to_string();
     }

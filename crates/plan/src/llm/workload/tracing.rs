@@ -1,4 +1,5 @@
-//! The flags and variables that have an engine or a scheduler send traces. What the user has set stays.
+//! The flags and variables that have an engine or a scheduler send traces. What the user has set
+//! stays.
 
 use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector};
 use salver_api::llm::Tracing;
@@ -7,28 +8,50 @@ use crate::llm::{Context, shell};
 use crate::pod::{ContainerExt, given};
 
 pub(super) fn engine(container: &mut Container, role: &str, cx: &Context) {
-    let Some(tracing) = &cx.spec().tracing else { return };
-    let Some(endpoint) = given(&tracing.exporter_endpoint) else { return };
-    for (flag, value) in [("--otlp-traces-endpoint", endpoint), ("--collect-detailed-traces", "all")] {
+    let Some(tracing) = &cx.spec().tracing else {
+        return;
+    };
+    let Some(endpoint) = given(&tracing.exporter_endpoint) else {
+        return;
+    };
+    for (flag, value) in [
+        ("--otlp-traces-endpoint", endpoint),
+        ("--collect-detailed-traces", "all"),
+    ] {
         if !has_flag(container, flag) {
             let value = shell::argument(container, value);
-            container.args.get_or_insert_default().extend([flag.to_owned(), value]);
+            container
+                .args
+                .get_or_insert_default()
+                .extend([flag.to_owned(), value]);
         }
     }
     variables(container, &format!("inference-server-{role}"), tracing, cx);
 }
 
 pub fn scheduler(container: &mut Container, cx: &Context) {
-    let Some(tracing) = &cx.spec().tracing else { return };
+    let Some(tracing) = &cx.spec().tracing else {
+        return;
+    };
     if !has_flag(container, "--tracing") && !has_flag(container, "-tracing") {
-        container.args.get_or_insert_default().push("--tracing=true".to_owned());
+        container
+            .args
+            .get_or_insert_default()
+            .push("--tracing=true".to_owned());
     }
     variables(container, "inference-scheduler", tracing, cx);
 }
 
 fn has_flag(container: &Container, flag: &str) -> bool {
-    let arguments = container.args.iter().flatten().map(String::as_str).chain(container.var("VLLM_ADDITIONAL_ARGS"));
-    arguments.flat_map(str::split_whitespace).any(|word| word.split('=').next() == Some(flag))
+    let arguments = container
+        .args
+        .iter()
+        .flatten()
+        .map(String::as_str)
+        .chain(container.var("VLLM_ADDITIONAL_ARGS"));
+    arguments
+        .flat_map(str::split_whitespace)
+        .any(|word| word.split('=').next() == Some(flag))
 }
 
 fn variables(container: &mut Container, name: &str, tracing: &Tracing, cx: &Context) {
@@ -45,14 +68,27 @@ fn variables(container: &mut Container, name: &str, tracing: &Tracing, cx: &Cont
     }
     for (variable, path) in [(NODE, "spec.nodeName"), (POD, "metadata.name")] {
         if container.var(variable).is_none() {
-            let field = ObjectFieldSelector { api_version: Some("v1".to_owned()), field_path: path.to_owned() };
-            let source = EnvVarSource { field_ref: Some(field), ..EnvVarSource::default() };
-            container.put_var(EnvVar { name: variable.to_owned(), value: None, value_from: Some(source) });
+            let field = ObjectFieldSelector {
+                api_version: Some("v1".to_owned()),
+                field_path: path.to_owned(),
+            };
+            let source = EnvVarSource {
+                field_ref: Some(field),
+                ..EnvVarSource::default()
+            };
+            container.put_var(EnvVar {
+                name: variable.to_owned(),
+                value: None,
+                value_from: Some(source),
+            });
         }
     }
     let (namespace, service) = (cx.namespace(), cx.service.name());
     container.default_var(
         "OTEL_RESOURCE_ATTRIBUTES",
-        format!("k8s.namespace.name={namespace},k8s.node.name=$({NODE}),k8s.pod.name=$({POD}),llmisvc.name={service}"),
+        format!(
+            "k8s.namespace.name={namespace},k8s.node.name=$({NODE}),k8s.pod.name=$({POD}),llmisvc.\
+             name={service}"
+        ),
     );
 }

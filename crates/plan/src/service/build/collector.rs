@@ -9,21 +9,31 @@ use crate::service::Context;
 use crate::service::resolve::Workload;
 
 pub(super) fn build(cx: &Context, workload: &Workload) -> Option<Child> {
-    let queries = workload.spec.metrics().iter().filter_map(|metric| metric.podmetric.as_ref());
-    let names: Vec<_> = queries.flat_map(|query| query.metric.metric_names.iter().flatten()).collect();
+    let queries = workload
+        .spec
+        .metrics()
+        .iter()
+        .filter_map(|metric| metric.podmetric.as_ref());
+    let names: Vec<_> = queries
+        .flat_map(|query| query.metric.metric_names.iter().flatten())
+        .collect();
     if names.is_empty() {
         return None;
     }
     let config = cx.view.config::<Collector>();
-    let port = workload.annotations.get(keys::PROMETHEUS_PORT).map_or("8080", String::as_str);
+    let port = workload
+        .annotations
+        .get(keys::PROMETHEUS_PORT)
+        .map_or("8080", String::as_str);
     let scrape = json!({
         "job_name": "otel-collector",
         "scrape_interval": config.scrape_interval,
         "static_configs": [{"targets": [format!("localhost:{port}")]}],
     });
     // The ScaledObject's query selects by these labels.
-    let labels = ["namespace", "deployment", "pod"]
-        .map(|label| format!(r#"set(attributes["{label}"], resource.attributes["k8s.{label}.name"])"#));
+    let labels = ["namespace", "deployment", "pod"].map(|label| {
+        format!(r#"set(attributes["{label}"], resource.attributes["k8s.{label}.name"])"#)
+    });
     let spec = json!({
         "mode": "sidecar",
         // Unused by a sidecar. KServe sends it, and so the CRD fills in the same defaults.
@@ -44,6 +54,15 @@ pub(super) fn build(cx: &Context, workload: &Workload) -> Option<Child> {
             }}},
         },
     });
-    let metadata = cx.metadata(&workload.name, StringMap::new(), workload.annotations.clone());
-    Some(Child::new(Kind::OpenTelemetryCollector, metadata, "spec", spec))
+    let metadata = cx.metadata(
+        &workload.name,
+        StringMap::new(),
+        workload.annotations.clone(),
+    );
+    Some(Child::new(
+        Kind::OpenTelemetryCollector,
+        metadata,
+        "spec",
+        spec,
+    ))
 }

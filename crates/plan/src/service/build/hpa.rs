@@ -1,7 +1,8 @@
 //! The HorizontalPodAutoscaler.
 
 use k8s_openapi::api::autoscaling::v2::{
-    CrossVersionObjectReference, HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget, ResourceMetricSource,
+    CrossVersionObjectReference, HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget,
+    ResourceMetricSource,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::Kind;
@@ -27,27 +28,51 @@ pub(super) fn build(cx: &Context, workload: &Workload, minimum: i32) -> Child {
         // Even an empty behavior selects Kubernetes' newer rules for scaling up.
         behavior: Some(workload.spec.behavior().cloned().unwrap_or_default()),
     };
-    Child::new(Kind::HorizontalPodAutoscaler, super::metadata(cx, workload), "spec", spec)
+    Child::new(
+        Kind::HorizontalPodAutoscaler,
+        super::metadata(cx, workload),
+        "spec",
+        spec,
+    )
 }
 
 fn metrics(spec: &Component) -> Vec<MetricSpec> {
-    let listed: Vec<_> = spec.metrics().iter().filter_map(|metric| metric.resource.as_ref()).map(listed).collect();
+    let listed: Vec<_> = spec
+        .metrics()
+        .iter()
+        .filter_map(|metric| metric.resource.as_ref())
+        .map(listed)
+        .collect();
     if !listed.is_empty() {
         return listed;
     }
-    vec![match (spec.scale_metric.unwrap_or(ScaleMetric::Cpu), spec.scale_target) {
+    vec![match (
+        spec.scale_metric.unwrap_or(ScaleMetric::Cpu),
+        spec.scale_target,
+    ) {
         (resource, Some(target)) if resource.is_resource() => utilization(resource, Some(target)),
         _ => utilization(ScaleMetric::Cpu, None),
     }]
 }
 
 fn listed(metric: &ResourceMetric) -> MetricSpec {
-    match (metric.name, metric.target.r#type, &metric.target.average_value) {
+    match (
+        metric.name,
+        metric.target.r#type,
+        &metric.target.average_value,
+    ) {
         (ScaleMetric::Memory, TargetType::AverageValue, Some(value)) => {
-            let value = value.0.parse::<Amount>().map_or_else(|_| value.clone(), |amount| Quantity(amount.to_string()));
+            let value = value
+                .0
+                .parse::<Amount>()
+                .map_or_else(|_| value.clone(), |amount| Quantity(amount.to_string()));
             resource(
                 metric.name,
-                MetricTarget { type_: "AverageValue".to_owned(), average_value: Some(value), ..Default::default() },
+                MetricTarget {
+                    type_: "AverageValue".to_owned(),
+                    average_value: Some(value),
+                    ..Default::default()
+                },
             )
         }
         _ => utilization(metric.name, metric.target.average_utilization),
@@ -56,10 +81,24 @@ fn listed(metric: &ResourceMetric) -> MetricSpec {
 
 fn utilization(name: ScaleMetric, percent: Option<i32>) -> MetricSpec {
     let average_utilization = percent.or(Some(DEFAULT_CPU_UTILIZATION));
-    resource(name, MetricTarget { type_: "Utilization".to_owned(), average_utilization, ..MetricTarget::default() })
+    resource(
+        name,
+        MetricTarget {
+            type_: "Utilization".to_owned(),
+            average_utilization,
+            ..MetricTarget::default()
+        },
+    )
 }
 
 fn resource(name: ScaleMetric, target: MetricTarget) -> MetricSpec {
-    let resource = Some(ResourceMetricSource { name: name.as_str().to_owned(), target });
-    MetricSpec { type_: "Resource".to_owned(), resource, ..MetricSpec::default() }
+    let resource = Some(ResourceMetricSource {
+        name: name.as_str().to_owned(),
+        target,
+    });
+    MetricSpec {
+        type_: "Resource".to_owned(),
+        resource,
+        ..MetricSpec::default()
+    }
 }

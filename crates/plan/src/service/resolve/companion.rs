@@ -11,14 +11,30 @@ use crate::service::Context;
 use crate::{Failure, Result};
 
 pub(in crate::service) fn explainer_uri(explainer: &Explainer) -> Option<&str> {
-    explainer.art.as_ref().map_or(custom_uri(&explainer.component.pod), |art| given(&art.storage_uri))
+    explainer
+        .art
+        .as_ref()
+        .map_or(custom_uri(&explainer.component.pod), |art| {
+            given(&art.storage_uri)
+        })
 }
 
 pub(super) fn transformer(cx: &mut Context) -> Result<Option<Workload>> {
-    let Some(spec) = cx.service.spec.transformer.as_ref().map(|transformer| transformer.component.clone()) else {
+    let Some(spec) = cx
+        .service
+        .spec
+        .transformer
+        .as_ref()
+        .map(|transformer| transformer.component.clone())
+    else {
         return Ok(None);
     };
-    let mesh = match (cx.mode, cx.previous.component(Role::Predictor).and_then(|status| status.url.as_deref())) {
+    let mesh = match (
+        cx.mode,
+        cx.previous
+            .component(Role::Predictor)
+            .and_then(|status| status.url.as_deref()),
+    ) {
         (Mode::ModelMesh, None) => return Ok(None),
         (Mode::ModelMesh, Some(url)) => Some(model_mesh_endpoint(url)?),
         _ => None,
@@ -31,48 +47,96 @@ pub(super) fn transformer(cx: &mut Context) -> Result<Option<Workload>> {
     flags.add_shared(cx, &spec, mesh.as_ref().map(|(host, _)| host.clone()));
     container.args = Some(flags.all);
     container.set_var("INFERENCE_SERVICE_NAME", cx.service.name());
-    let workload = workload(cx, Role::Transformer, &spec, container, custom_uri(&spec.pod))?;
+    let workload = workload(
+        cx,
+        Role::Transformer,
+        &spec,
+        container,
+        custom_uri(&spec.pod),
+    )?;
     if let Some((host, protocol)) = mesh {
         let notes = [
             (internal::PREDICTOR_HOST.to_owned(), host),
             (internal::PREDICTOR_PROTOCOL.to_owned(), protocol.to_owned()),
         ];
-        cx.service.metadata.annotations.get_or_insert_default().extend(notes);
+        cx.service
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(notes);
     }
     Ok(Some(workload))
 }
 
 pub(super) fn explainer(cx: &Context) -> Result<Option<Workload>> {
-    let Some(explainer) = &cx.service.spec.explainer else { return Ok(None) };
-    let spec = Component { batcher: None, ..explainer.component.clone() };
+    let Some(explainer) = &cx.service.spec.explainer else {
+        return Ok(None);
+    };
+    let spec = Component {
+        batcher: None,
+        ..explainer.component.clone()
+    };
     let container = match &explainer.art {
         Some(art) => art_container(cx, art, &spec),
         None => {
             let container = first_container(&spec, Role::Explainer)?;
             let mut flags = Flags::over(&container);
             flags.add_shared(cx, &spec, None);
-            Container { args: Some(flags.all), ..container }
+            Container {
+                args: Some(flags.all),
+                ..container
+            }
         }
     };
-    workload(cx, Role::Explainer, &spec, container, explainer_uri(explainer)).map(Some)
+    workload(
+        cx,
+        Role::Explainer,
+        &spec,
+        container,
+        explainer_uri(explainer),
+    )
+    .map(Some)
 }
 
-fn workload(cx: &Context, role: Role, spec: &Component, main: Container, uri: Option<&str>) -> Result<Workload> {
+fn workload(
+    cx: &Context,
+    role: Role,
+    spec: &Component,
+    main: Container,
+    uri: Option<&str>,
+) -> Result<Workload> {
     let mut pod = spec.pod.clone();
-    pod.containers = [main].into_iter().chain(pod.containers.into_iter().skip(1)).collect();
-    let mut workload =
-        Workload::new(cx, role, cx.name_of(role), spec, pod, Base::default(), &Notes::new(spec, uri, cx)?);
+    pod.containers = [main]
+        .into_iter()
+        .chain(pod.containers.into_iter().skip(1))
+        .collect();
+    let mut workload = Workload::new(
+        cx,
+        role,
+        cx.name_of(role),
+        spec,
+        pod,
+        Base::default(),
+        &Notes::new(spec, uri, cx)?,
+    );
     workload.add_mounts(cx, None)?;
     Ok(workload)
 }
 
 fn first_container(spec: &Component, role: Role) -> Result<Container> {
-    spec.pod.containers.first().cloned().ok_or_else(|| Failure::invalid(format!("the {role} has no container")))
+    spec.pod
+        .containers
+        .first()
+        .cloned()
+        .ok_or_else(|| Failure::invalid(format!("the {role} has no container")))
 }
 
 fn art_container(cx: &Context, art: &Art, spec: &Component) -> Container {
     let own = art.container.args.clone().unwrap_or_default();
-    let mut flags = Flags { all: Vec::new(), own: own.clone() };
+    let mut flags = Flags {
+        all: Vec::new(),
+        own: own.clone(),
+    };
     flags.add("--model_name", cx.service.name());
     flags.add("--http_port", keys::HTTP_PORT);
     flags.default("--predictor_host", Some(predictor_host(cx)));
@@ -86,7 +150,13 @@ fn art_container(cx: &Context, art: &Art, spec: &Component) -> Container {
     }
     flags.all.extend(own);
     let config = &cx.view.config::<Explainers>().art;
-    let stock = || format!("{}:{}", config.image, given(&art.runtime_version).unwrap_or(&config.default_image_version));
+    let stock = || {
+        format!(
+            "{}:{}",
+            config.image,
+            given(&art.runtime_version).unwrap_or(&config.default_image_version)
+        )
+    };
     let image = given(&art.container.image).map_or_else(stock, str::to_owned);
     Container {
         name: keys::MAIN_CONTAINER.to_owned(),
@@ -107,7 +177,9 @@ fn model_mesh_endpoint(url: &str) -> Result<(String, &'static str)> {
     match scheme {
         "grpc" => Ok((host, "grpc-v2")),
         "http" | "https" => Ok((host, "v2")),
-        _ => Err(Failure::invalid(format!("ModelMesh reports the predictor at {url}, which is neither HTTP nor gRPC"))),
+        _ => Err(Failure::invalid(format!(
+            "ModelMesh reports the predictor at {url}, which is neither HTTP nor gRPC"
+        ))),
     }
 }
 
@@ -120,7 +192,10 @@ struct Flags {
 impl Flags {
     fn over(container: &Container) -> Flags {
         let own = container.args.clone().unwrap_or_default();
-        Flags { all: own.clone(), own }
+        Flags {
+            all: own.clone(),
+            own,
+        }
     }
 
     fn add(&mut self, flag: &str, value: impl ToString) {
@@ -129,14 +204,19 @@ impl Flags {
 
     /// Adds the flag unless the user gave it.
     fn default(&mut self, flag: &str, value: Option<impl ToString>) {
-        if let Some(value) = value.filter(|_| !self.own.iter().any(|argument| argument.starts_with(flag))) {
+        if let Some(value) =
+            value.filter(|_| !self.own.iter().any(|argument| argument.starts_with(flag)))
+        {
             self.add(flag, value);
         }
     }
 
     fn add_shared(&mut self, cx: &Context, spec: &Component, host: Option<String>) {
         self.default("--model_name", Some(cx.service.name()));
-        self.default("--predictor_host", host.or_else(|| Some(predictor_host(cx))));
+        self.default(
+            "--predictor_host",
+            host.or_else(|| Some(predictor_host(cx))),
+        );
         self.default("--http_port", Some(keys::HTTP_PORT));
         self.default("--workers", spec.container_concurrency);
     }

@@ -17,24 +17,68 @@ struct Layout {
     worker_gpus: i64,
 }
 
-pub(super) fn add(cx: &Context, head: &mut Workload, own: &Worker, chosen: &Chosen, notes: &Notes) -> Result<()> {
+pub(super) fn add(
+    cx: &Context,
+    head: &mut Workload,
+    own: &Worker,
+    chosen: &Chosen,
+    notes: &Notes,
+) -> Result<()> {
     let invalid = |cause: &str| {
-        Failure::of_model(FailureReason::InvalidPredictorSpec, format!("the workerSpec of {}: {cause}", chosen.key))
+        Failure::of_model(
+            FailureReason::InvalidPredictorSpec,
+            format!("the workerSpec of {}: {cause}", chosen.key),
+        )
     };
-    let runtime = chosen.runtime.spec.worker_spec.as_deref().ok_or_else(|| invalid("it is missing"))?;
+    let runtime = chosen
+        .runtime
+        .spec
+        .worker_spec
+        .as_deref()
+        .ok_or_else(|| invalid("it is missing"))?;
     let own_container = own.pod.containers.first().cloned().unwrap_or_default();
-    let (mut pod, mut worker) = over_runtime(&runtime.pod, &own.pod, keys::WORKER_CONTAINER, &own_container)
-        .map_err(|failure| invalid(&failure.message))?;
-    let pipeline = own.pipeline_parallel_size.or(runtime.pipeline_parallel_size).unwrap_or(1).max(1);
-    let tensor = own.tensor_parallel_size.or(runtime.tensor_parallel_size).unwrap_or(1).max(1);
+    let (mut pod, mut worker) = over_runtime(
+        &runtime.pod,
+        &own.pod,
+        keys::WORKER_CONTAINER,
+        &own_container,
+    )
+    .map_err(|failure| invalid(&failure.message))?;
+    let pipeline = own
+        .pipeline_parallel_size
+        .or(runtime.pipeline_parallel_size)
+        .unwrap_or(1)
+        .max(1);
+    let tensor = own
+        .tensor_parallel_size
+        .or(runtime.tensor_parallel_size)
+        .unwrap_or(1)
+        .max(1);
     let gpus = GpuTypes::new(Some(&head.annotations), cx.view).map_err(Failure::invalid)?;
     // As in KServe, a type that only the annotation names has no say in the layout.
     let counted = GpuTypes::new(None, cx.view).map_err(Failure::invalid)?;
-    let server = head.pod.container_mut(keys::MAIN_CONTAINER).ok_or_else(|| invalid("the head has no server"))?;
-    let backend = chosen.runtime.spec.pod.annotations.as_ref().and_then(|all| all.get("multinode/executor-backend"));
+    let server = head
+        .pod
+        .container_mut(keys::MAIN_CONTAINER)
+        .ok_or_else(|| invalid("the head has no server"))?;
+    let backend = chosen
+        .runtime
+        .spec
+        .pod
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get("multinode/executor-backend"));
     let layout = match backend.map(String::as_str) {
-        Some("mp") => Layout { nodes: pipeline, head_gpus: tensor, worker_gpus: tensor },
-        _ => ray_layout(pipeline.saturating_mul(tensor), counted.requested(server), counted.requested(&worker))?,
+        Some("mp") => Layout {
+            nodes: pipeline,
+            head_gpus: tensor,
+            worker_gpus: tensor,
+        },
+        _ => ray_layout(
+            pipeline.saturating_mul(tensor),
+            counted.requested(server),
+            counted.requested(&worker),
+        )?,
     };
     let (name, variant) = (cx.service.name(), cx.service.spec.predictor.variant());
     let generation = cx.service.metadata.generation.unwrap_or_default();
@@ -52,8 +96,14 @@ pub(super) fn add(cx: &Context, head: &mut Workload, own: &Worker, chosen: &Chos
     worker.set_var("PIPELINE_PARALLEL_SIZE", pipeline);
     worker.set_var("TENSOR_PARALLEL_SIZE", tensor);
     worker.set_var("ISVC_NAME", name);
-    worker.set_var("HEAD_SVC", names::headless(name, variant, "head", generation));
-    worker.set_var("WORKER_SVC", names::headless(name, variant, "workers", generation));
+    worker.set_var(
+        "HEAD_SVC",
+        names::headless(name, variant, "head", generation),
+    );
+    worker.set_var(
+        "WORKER_SVC",
+        names::headless(name, variant, "workers", generation),
+    );
     gpus.assign(&mut worker, layout.worker_gpus);
     pod.containers = vec![worker];
 
@@ -61,31 +111,62 @@ pub(super) fn add(cx: &Context, head: &mut Workload, own: &Worker, chosen: &Chos
         labels: runtime.pod.labels.clone().unwrap_or_default(),
         annotations: runtime.pod.annotations.clone().unwrap_or_default(),
     };
-    let Workload { mut labels, annotations, pod, .. } =
-        Workload::new(cx, Role::Predictor, String::new(), &head.spec, pod, base, notes);
+    let Workload {
+        mut labels,
+        annotations,
+        pod,
+        ..
+    } = Workload::new(
+        cx,
+        Role::Predictor,
+        String::new(),
+        &head.spec,
+        pod,
+        base,
+        notes,
+    );
     for labels in [&mut labels, &mut head.labels] {
         labels.insert(keys::GENERATION_LABEL.to_owned(), generation.to_string());
     }
-    head.workers =
-        Some(Workers { labels, annotations, pod, replicas: (layout.nodes - 1).try_into().unwrap_or(i32::MAX) });
+    head.workers = Some(Workers {
+        labels,
+        annotations,
+        pod,
+        replicas: (layout.nodes - 1).try_into().unwrap_or(i32::MAX),
+    });
     Ok(())
 }
 
-/// Spreads `total` GPUs over nodes, given how many the head and a worker ask for; 0 leaves that open.
+/// Spreads `total` GPUs over nodes, given how many the head and a worker ask for; 0 leaves that
+/// open.
 fn ray_layout(total: i64, head: i64, worker: i64) -> Result<Layout> {
     if worker <= 0 {
         let head_gpus = head.max(1);
-        return Ok(Layout { nodes: 1 + (total - head_gpus).max(0), head_gpus, worker_gpus: 1 });
+        return Ok(Layout {
+            nodes: 1 + (total - head_gpus).max(0),
+            head_gpus,
+            worker_gpus: 1,
+        });
     }
     if worker >= total || head >= total {
-        return Ok(Layout { nodes: 1, head_gpus: total, worker_gpus: 0 });
+        return Ok(Layout {
+            nodes: 1,
+            head_gpus: total,
+            worker_gpus: 0,
+        });
     }
     let workers = (total - 1) / worker;
     let left = total - workers * worker;
     if (1..left).contains(&head) {
-        let message =
-            format!("the model needs {total} GPUs, but the head has {head} and its workers {}", workers * worker);
+        let message = format!(
+            "the model needs {total} GPUs, but the head has {head} and its workers {}",
+            workers * worker
+        );
         return Err(Failure::new("InvalidGPUAllocation", message));
     }
-    Ok(Layout { nodes: workers + 1, head_gpus: if head > 0 { head } else { left }, worker_gpus: worker })
+    Ok(Layout {
+        nodes: workers + 1,
+        head_gpus: if head > 0 { head } else { left },
+        worker_gpus: worker,
+    })
 }

@@ -1,4 +1,5 @@
-//! Gateway API: an HTTPRoute for the service, one for each component, and one for its path on the shared host.
+//! Gateway API: an HTTPRoute for the service, one for each component, and one for its path on the
+//! shared host.
 
 use salver_api::Kind;
 use salver_api::condition::{Condition, Truth};
@@ -104,7 +105,10 @@ struct Timeouts {
 
 impl From<PathMatch> for Match {
     fn from(path: PathMatch) -> Match {
-        Match { path, headers: None }
+        Match {
+            path,
+            headers: None,
+        }
     }
 }
 
@@ -114,7 +118,11 @@ pub(super) fn build(
     canaries: &[CanaryStatus],
     available: &Hosts,
 ) -> Result<Vec<Child>> {
-    let builder = Builder { cx, config: cx.view.config(), canaries };
+    let builder = Builder {
+        cx,
+        config: cx.view.config(),
+        canaries,
+    };
     let (service, config) = (&cx.service, builder.config);
     let mut routes = Vec::new();
     // A route with no host would match every one.
@@ -134,32 +142,49 @@ pub(super) fn build(
     let explain = format!("/v1/models/{}:explain", service.name());
     let prefix = super::path(cx, config)?;
     let (mut by_host, mut by_path) = (Vec::new(), Vec::new());
-    for workload in
-        super::destinations(service).filter_map(|role| workloads.iter().find(|workload| workload.role == role))
+    for workload in super::destinations(service)
+        .filter_map(|role| workloads.iter().find(|workload| workload.role == role))
     {
         let prefix = prefix.as_deref().unwrap_or_default().trim_end_matches('/');
         let (path, rewrite) = if workload.role == Role::Explainer {
             // Gateways differ on whether a pattern beats a prefix, but an exact path always does.
-            let matches = [PathMatch::Exact(explain.clone()), PathMatch::RegularExpression(EXPLAIN_PATTERN)];
+            let matches = [
+                PathMatch::Exact(explain.clone()),
+                PathMatch::RegularExpression(EXPLAIN_PATTERN),
+            ];
             by_host.push(builder.rule(matches.map(Match::from).into(), workload, 80));
             (
                 PathMatch::Exact(format!("{prefix}{explain}")),
-                PathRewrite::ReplaceFullPath { replace_full_path: explain.clone() },
+                PathRewrite::ReplaceFullPath {
+                    replace_full_path: explain.clone(),
+                },
             )
         } else {
             by_host.extend(builder.catch_all(workload));
-            (PathMatch::PathPrefix(prefix.to_owned()), PathRewrite::ReplacePrefixMatch { replace_prefix_match: "/" })
+            (
+                PathMatch::PathPrefix(prefix.to_owned()),
+                PathRewrite::ReplacePrefixMatch {
+                    replace_prefix_match: "/",
+                },
+            )
         };
         let mut rule = builder.rule(vec![path.into()], workload, ports(workload).0);
-        rule.filters.push(Filter::UrlRewrite { url_rewrite: Rewrite { path: rewrite } });
+        rule.filters.push(Filter::UrlRewrite {
+            url_rewrite: Rewrite { path: rewrite },
+        });
         by_path.push(rule);
     }
     let host = super::host(service.name(), &service.metadata, config)?;
-    let hosts = super::with_additional_hosts(host, std::slice::from_ref(&config.ingress_domain), config);
+    let hosts =
+        super::with_additional_hosts(host, std::slice::from_ref(&config.ingress_domain), config);
     routes.extend(claimed(service.name(), hosts, by_host));
     if prefix.is_some() {
         // No service's name holds a dot, so this one cannot collide.
-        routes.push(builder.route(&format!("{}.path", service.name()), vec![config.ingress_domain.clone()], by_path));
+        routes.push(builder.route(
+            &format!("{}.path", service.name()),
+            vec![config.ingress_domain.clone()],
+            by_path,
+        ));
     }
     Ok(routes)
 }
@@ -167,7 +192,12 @@ pub(super) fn build(
 /// The port for HTTP, and the one for gRPC if that is another.
 fn ports(workload: &Workload) -> (i32, Option<i32>) {
     let ports = build::ports(workload);
-    let first = |is_grpc| ports.iter().find(|port| build::is_grpc(port) == is_grpc).map(|port| port.port);
+    let first = |is_grpc| {
+        ports
+            .iter()
+            .find(|port| build::is_grpc(port) == is_grpc)
+            .map(|port| port.port)
+    };
     first(false).map_or((80, None), |http| (http, first(true)))
 }
 
@@ -188,8 +218,21 @@ impl Builder<'_> {
             port: None,
             weight: None,
         };
-        let metadata = cx.metadata(name, cx.allowed_labels(&Some(cx.inherited_labels())), cx.inherited_annotations());
-        Child::new(Kind::HttpRoute, metadata, "spec", Spec { parent_refs: [parent], hostnames, rules })
+        let metadata = cx.metadata(
+            name,
+            cx.allowed_labels(&Some(cx.inherited_labels())),
+            cx.inherited_annotations(),
+        );
+        Child::new(
+            Kind::HttpRoute,
+            metadata,
+            "spec",
+            Spec {
+                parent_refs: [parent],
+                hostnames,
+                rules,
+            },
+        )
     }
 
     fn catch_all(&self, workload: &Workload) -> Vec<Rule> {
@@ -202,14 +245,28 @@ impl Builder<'_> {
                 value: "^application/grpc.*".to_owned(),
             }]),
         };
-        let rest = self.rule(vec![PathMatch::PathPrefix("/".to_owned()).into()], workload, http);
-        grpc.map(|port| self.rule(vec![is_grpc()], workload, port)).into_iter().chain([rest]).collect()
+        let rest = self.rule(
+            vec![PathMatch::PathPrefix("/".to_owned()).into()],
+            workload,
+            http,
+        );
+        grpc.map(|port| self.rule(vec![is_grpc()], workload, port))
+            .into_iter()
+            .chain([rest])
+            .collect()
     }
 
     fn rule(&self, matches: Vec<Match>, workload: &Workload, port: i32) -> Rule {
         let service = &self.cx.service;
-        let header = |name, value: &str| Header { r#type: None, name, value: value.to_owned() };
-        let set = [header(NAME_HEADER, service.name()), header(NAMESPACE_HEADER, service.namespace())];
+        let header = |name, value: &str| Header {
+            r#type: None,
+            name,
+            value: value.to_owned(),
+        };
+        let set = [
+            header(NAME_HEADER, service.name()),
+            header(NAMESPACE_HEADER, service.namespace()),
+        ];
         let backend = |name, weight| Reference {
             group: "",
             kind: "Service",
@@ -218,18 +275,33 @@ impl Builder<'_> {
             port: Some(port),
             weight,
         };
-        let canaries = if workload.role == Role::Predictor { self.canaries } else { &[] };
+        let canaries = if workload.role == Role::Predictor {
+            self.canaries
+        } else {
+            &[]
+        };
         let ready = || canaries.iter().filter(|canary| canary.ready);
-        let remainder = (!canaries.is_empty()).then(|| 100 - ready().map(|canary| canary.traffic_percent).sum::<i32>());
+        let remainder = (!canaries.is_empty())
+            .then(|| 100 - ready().map(|canary| canary.traffic_percent).sum::<i32>());
         let canary = |canary: &CanaryStatus| {
-            backend(names::component(service.name(), Role::Predictor, Some(&canary.name)), Some(canary.traffic_percent))
+            backend(
+                names::component(service.name(), Role::Predictor, Some(&canary.name)),
+                Some(canary.traffic_percent),
+            )
         };
         let seconds = workload.spec.timeout.unwrap_or(DEFAULT_TIMEOUT);
         Rule {
             matches,
-            filters: vec![Filter::RequestHeaderModifier { request_header_modifier: SetHeaders { set } }],
-            backend_refs: [backend(workload.name.clone(), remainder)].into_iter().chain(ready().map(canary)).collect(),
-            timeouts: (!self.config.disable_http_route_timeout).then(|| Timeouts { request: duration(seconds) }),
+            filters: vec![Filter::RequestHeaderModifier {
+                request_header_modifier: SetHeaders { set },
+            }],
+            backend_refs: [backend(workload.name.clone(), remainder)]
+                .into_iter()
+                .chain(ready().map(canary))
+                .collect(),
+            timeouts: (!self.config.disable_http_route_timeout).then(|| Timeouts {
+                request: duration(seconds),
+            }),
         }
     }
 }
@@ -253,26 +325,55 @@ struct Parent {
     conditions: Vec<Condition>,
 }
 
-/// Whether the gateway has taken each HTTPRoute among `routes`. An Ingress reports nothing to wait for.
+/// Whether the gateway has taken each HTTPRoute among `routes`. An Ingress reports nothing to wait
+/// for.
 pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -> Verdict {
     let one = |route: &Key| {
         let config = cx.view.config::<Ingress>();
-        let mut parents = cx.live.child::<Live>(Kind::HttpRoute, &route.name).unwrap_or_default().status.parents;
+        let mut parents = cx
+            .live
+            .child::<Live>(Kind::HttpRoute, &route.name)
+            .unwrap_or_default()
+            .status
+            .parents;
         // A Gateway that the route has left may never clear its entry.
-        parents.retain(|parent| parent.parent_ref.as_ref().is_none_or(|gateway| gateway.name == config.gateway().1));
+        parents.retain(|parent| {
+            parent
+                .parent_ref
+                .as_ref()
+                .is_none_or(|gateway| gateway.name == config.gateway().1)
+        });
         let mut conditions = parents.iter().flat_map(|parent| &parent.conditions);
-        if let Some(refusal) = conditions.clone().find(|condition| condition.status == Truth::False).map(Verdict::from)
+        if let Some(refusal) = conditions
+            .clone()
+            .find(|condition| condition.status == Truth::False)
+            .map(Verdict::from)
         {
-            return Some(Verdict::no(refusal.reason, format!("the Gateway refuses {route}: {}", refusal.message)));
+            return Some(Verdict::no(
+                refusal.reason,
+                format!("the Gateway refuses {route}: {}", refusal.message),
+            ));
         }
-        let is_accepted = conditions.any(|condition| condition.r#type == "Accepted" && condition.status == Truth::True);
-        let waiting = format!("the Gateway {} has not yet accepted {route}", config.kserve_ingress_gateway);
+        let is_accepted = conditions
+            .any(|condition| condition.r#type == "Accepted" && condition.status == Truth::True);
+        let waiting = format!(
+            "the Gateway {} has not yet accepted {route}",
+            config.kserve_ingress_gateway
+        );
         (!is_accepted).then(|| Verdict::no("ParentStatusNotAvailable", waiting))
     };
-    Verdict::all(routes.filter(|route| route.kind == Kind::HttpRoute).filter_map(one))
+    Verdict::all(
+        routes
+            .filter(|route| route.kind == Kind::HttpRoute)
+            .filter_map(one),
+    )
 }
 
 /// The Gateway API takes at most five digits of a unit.
 fn duration(seconds: i64) -> String {
-    if seconds < 100_000 { format!("{seconds}s") } else { format!("{}h{}s", seconds / 3600, seconds % 3600) }
+    if seconds < 100_000 {
+        format!("{seconds}s")
+    } else {
+        format!("{}h{}s", seconds / 3600, seconds % 3600)
+    }
 }

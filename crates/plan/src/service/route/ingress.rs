@@ -1,8 +1,8 @@
 //! The Ingress: a host for the service, and one for each component.
 
 use k8s_openapi::api::networking::v1::{
-    HTTPIngressPath, HTTPIngressRuleValue, IngressBackend, IngressRule, IngressServiceBackend, IngressSpec,
-    ServiceBackendPort,
+    HTTPIngressPath, HTTPIngressRuleValue, IngressBackend, IngressRule, IngressServiceBackend,
+    IngressSpec, ServiceBackendPort,
 };
 use salver_api::config::Ingress;
 use salver_api::inference_service::Role;
@@ -19,8 +19,9 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
     let roles = [Role::Transformer, Role::Explainer, Role::Predictor]
         .into_iter()
         .filter(|role| service.component(*role).is_some());
-    let hosts =
-        [(service.name().to_owned(), service.entry())].into_iter().chain(roles.map(|role| (cx.name_of(role), role)));
+    let hosts = [(service.name().to_owned(), service.entry())]
+        .into_iter()
+        .chain(roles.map(|role| (cx.name_of(role), role)));
     let mut rules = Vec::new();
     for (name, role) in hosts {
         let host = super::host(&name, &service.metadata, config)?;
@@ -34,15 +35,36 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
         rules: Some(rules),
         ..IngressSpec::default()
     };
-    // The disallowed list does not apply: it is how annotations for an ingress controller are kept off the pods.
+    // The disallowed list does not apply: it is how annotations for an ingress controller are kept
+    // off the pods.
     let annotations = inherited(&service.metadata.annotations);
-    Ok(Some(Child::new(Kind::Ingress, cx.metadata(service.name(), StringMap::new(), annotations), "spec", spec)))
+    Ok(Some(Child::new(
+        Kind::Ingress,
+        cx.metadata(service.name(), StringMap::new(), annotations),
+        "spec",
+        spec,
+    )))
 }
 
 fn rule(host: String, backend: String) -> IngressRule {
-    let service =
-        IngressServiceBackend { name: backend, port: Some(ServiceBackendPort { number: Some(80), name: None }) };
-    let backend = IngressBackend { service: Some(service), resource: None };
-    let path = HTTPIngressPath { path: Some("/".to_owned()), path_type: "Prefix".to_owned(), backend };
-    IngressRule { host: Some(host), http: Some(HTTPIngressRuleValue { paths: vec![path] }) }
+    let service = IngressServiceBackend {
+        name: backend,
+        port: Some(ServiceBackendPort {
+            number: Some(80),
+            name: None,
+        }),
+    };
+    let backend = IngressBackend {
+        service: Some(service),
+        resource: None,
+    };
+    let path = HTTPIngressPath {
+        path: Some("/".to_owned()),
+        path_type: "Prefix".to_owned(),
+        backend,
+    };
+    IngressRule {
+        host: Some(host),
+        http: Some(HTTPIngressRuleValue { paths: vec![path] }),
+    }
 }

@@ -26,22 +26,29 @@ pub(super) fn validate(
         return;
     }
     if mode != Mode::Standard {
-        return findings.refuse(&all, "is for Standard mode only; in Knative mode use canaryTrafficPercent");
+        return findings.refuse(
+            &all,
+            "is for Standard mode only; in Knative mode use canaryTrafficPercent",
+        );
     }
     if service.canaries().len() > MAX_CANARIES {
         return findings.refuse(&all, format!("may have at most {MAX_CANARIES} entries"));
     }
     if stable.model.is_none() && resolve::storage_uri(stable).is_none() {
-        findings.refuse(&all, "needs a stable predictor with a `model` or a storage URI");
+        findings.refuse(
+            &all,
+            "needs a stable predictor with a `model` or a storage URI",
+        );
     }
     let mut names = BTreeSet::from([stable.variant()]);
     for (index, canary) in service.canaries().iter().enumerate() {
         let (path, predictor) = (all.index(index).key("predictor"), &canary.predictor);
         match predictor.variant() {
             None => findings.refuse(&path.key("name"), "is required"),
-            name if !names.insert(name) => {
-                findings.refuse(&path.key("name"), "is taken by the stable predictor or another canary")
-            }
+            name if !names.insert(name) => findings.refuse(
+                &path.key("name"),
+                "is taken by the stable predictor or another canary",
+            ),
             _ => {}
         }
         component::predictor(predictor, &path, findings);
@@ -55,28 +62,48 @@ pub(super) fn validate(
             ("autoScaling", own.auto_scaling.is_some()),
         ];
         for (field, _) in forbidden.into_iter().filter(|(_, is_set)| *is_set) {
-            findings.refuse(&path.key(field), "may not be set: a canary is a fixed number of single pods");
+            findings.refuse(
+                &path.key(field),
+                "may not be set: a canary is a fixed number of single pods",
+            );
         }
-        if own.min_replicas.is_some_and(|own| own > stable.component.minimum()) {
+        if own
+            .min_replicas
+            .is_some_and(|own| own > stable.component.minimum())
+        {
             findings.refuse(
                 &path.key("minReplicas"),
-                format!("cannot exceed the stable predictor's {}", stable.component.minimum()),
+                format!(
+                    "cannot exceed the stable predictor's {}",
+                    stable.component.minimum()
+                ),
             );
         }
     }
-    let total: i64 = service.canaries().iter().map(|canary| i64::from(canary.traffic_percent)).sum();
+    let total: i64 = service
+        .canaries()
+        .iter()
+        .map(|canary| i64::from(canary.traffic_percent))
+        .sum();
     if total > 100 {
-        findings.refuse(&all, format!("the canaries take {total}% of the traffic, and there is only 100%"));
+        findings.refuse(
+            &all,
+            format!("the canaries take {total}% of the traffic, and there is only 100%"),
+        );
     }
     if has_gateway {
         return;
     }
     if !view.config::<Ingress>().enable_gateway_api {
-        findings.warn(&all, "trafficPercent splits no traffic without Salver's gateway or the Gateway API");
+        findings.warn(
+            &all,
+            "trafficPercent splits no traffic without Salver's gateway or the Gateway API",
+        );
     } else if service.spec.transformer.is_some() {
         findings.warn(
             &all,
-            "trafficPercent applies to the predictor's own host; the transformer calls the stable predictor",
+            "trafficPercent applies to the predictor's own host; the transformer calls the stable \
+             predictor",
         );
     }
 }

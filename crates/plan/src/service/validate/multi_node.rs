@@ -25,9 +25,15 @@ impl Shape<'_> {
         if self.workers.len() > 1 {
             findings.refuse(&path.key("containers"), "may hold only one container");
         }
-        for (field, size) in [("pipelineParallelSize", self.pipeline), ("tensorParallelSize", self.tensor)] {
+        for (field, size) in [
+            ("pipelineParallelSize", self.pipeline),
+            ("tensorParallelSize", self.tensor),
+        ] {
             if size.is_some_and(|size| !(1..=MAX_PARALLEL).contains(&size)) {
-                findings.refuse(&path.key(field), format!("must be from 1 to {MAX_PARALLEL}"));
+                findings.refuse(
+                    &path.key(field),
+                    format!("must be from 1 to {MAX_PARALLEL}"),
+                );
             }
         }
         let gpus = match gpus {
@@ -35,21 +41,40 @@ impl Shape<'_> {
             Err(message) => return findings.refuse(path, message),
         };
         for (index, worker) in self.workers.iter().enumerate() {
-            findings.check(&path.key("containers").index(index).key("resources"), gpus.check(worker));
+            findings.check(
+                &path.key("containers").index(index).key("resources"),
+                gpus.check(worker),
+            );
         }
-        let Some((path, head)) = &self.head else { return };
+        let Some((path, head)) = &self.head else {
+            return;
+        };
         findings.check(&path.key("resources"), gpus.check(head));
-        for name in
-            ["PIPELINE_PARALLEL_SIZE", "TENSOR_PARALLEL_SIZE"].into_iter().filter(|name| head.var(name).is_some())
+        for name in ["PIPELINE_PARALLEL_SIZE", "TENSOR_PARALLEL_SIZE"]
+            .into_iter()
+            .filter(|name| head.var(name).is_some())
         {
-            findings.refuse(&path.key("env"), format!("{name} may not be set; it comes from workerSpec"));
+            findings.refuse(
+                &path.key("env"),
+                format!("{name} may not be set; it comes from workerSpec"),
+            );
         }
     }
 }
 
-pub(super) fn validate(service: &InferenceService, mode: Mode, view: &View, findings: &mut Findings) {
-    let (path, predictor) = (Path::of("spec.predictor.workerSpec"), &service.spec.predictor);
-    let Some(worker) = &predictor.worker_spec else { return };
+pub(super) fn validate(
+    service: &InferenceService,
+    mode: Mode,
+    view: &View,
+    findings: &mut Findings,
+) {
+    let (path, predictor) = (
+        Path::of("spec.predictor.workerSpec"),
+        &service.spec.predictor,
+    );
+    let Some(worker) = &predictor.worker_spec else {
+        return;
+    };
     let Some(model) = &predictor.model else {
         return findings.refuse(&path, "needs a `model`, whose runtime supplies the workers");
     };
@@ -63,12 +88,26 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, view: &View, find
         pipeline: worker.pipeline_parallel_size,
         tensor: worker.tensor_parallel_size,
     };
-    shape.validate(&path, GpuTypes::new(service.metadata.annotations.as_ref(), view), findings);
-    if !model.server.storage_uri.as_ref().is_some_and(|uri| uri.starts_with("pvc://") || uri.starts_with("oci://")) {
-        findings
-            .refuse(&Path::of("spec.predictor.model.storageUri"), "must be pvc:// or oci:// in a multi-node service");
+    shape.validate(
+        &path,
+        GpuTypes::new(service.metadata.annotations.as_ref(), view),
+        findings,
+    );
+    if !model
+        .server
+        .storage_uri
+        .as_ref()
+        .is_some_and(|uri| uri.starts_with("pvc://") || uri.starts_with("oci://"))
+    {
+        findings.refuse(
+            &Path::of("spec.predictor.model.storageUri"),
+            "must be pvc:// or oci:// in a multi-node service",
+        );
     }
     if service.annotation(keys::AUTOSCALER_CLASS) != Some("none") {
-        findings.refuse(&Path::annotation(keys::AUTOSCALER_CLASS), "must be `none` in a multi-node service");
+        findings.refuse(
+            &Path::annotation(keys::AUTOSCALER_CLASS),
+            "must be `none` in a multi-node service",
+        );
     }
 }

@@ -12,24 +12,44 @@ use crate::pod::given;
 use crate::service::build::Scaler;
 use crate::service::front;
 
-const NO_GATEWAY: &str = "has no effect in Standard mode, since Salver's gateway is not in this service's path";
+const NO_GATEWAY: &str =
+    "has no effect in Standard mode, since Salver's gateway is not in this service's path";
 
-pub(super) fn validate(service: &InferenceService, mode: Mode, has_gateway: bool, findings: &mut Findings) {
+pub(super) fn validate(
+    service: &InferenceService,
+    mode: Mode,
+    has_gateway: bool,
+    findings: &mut Findings,
+) {
     let class = service.annotation(keys::AUTOSCALER_CLASS);
-    findings.check(&Path::annotation(keys::AUTOSCALER_CLASS), Scaler::parse(class).map(drop));
+    findings.check(
+        &Path::annotation(keys::AUTOSCALER_CLASS),
+        Scaler::parse(class).map(drop),
+    );
     for (role, component) in service.components() {
         let path = Path::of("spec").key(role.as_str());
         counts(component, &path, findings);
         if mode != Mode::Standard {
-            knative(component, service.annotation(keys::KNATIVE_CLASS), &path, findings);
+            knative(
+                component,
+                service.annotation(keys::KNATIVE_CLASS),
+                &path,
+                findings,
+            );
             continue;
         }
-        let own_class = component.annotations.as_ref().and_then(|all| all.get(keys::AUTOSCALER_CLASS));
-        let Ok(scaler) = Scaler::parse(own_class.map(String::as_str).or(class)) else { continue };
+        let own_class = component
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(keys::AUTOSCALER_CLASS));
+        let Ok(scaler) = Scaler::parse(own_class.map(String::as_str).or(class)) else {
+            continue;
+        };
         let is_scaled = has_gateway && scaler == Scaler::Hpa && front::follows_load(component);
         match scaler {
             Scaler::Hpa if is_scaled && class.is_none() => {}
-            // KServe checks nothing under the default class, so manifests that it took must still pass.
+            // KServe checks nothing under the default class, so manifests that it took must still
+            // pass.
             Scaler::Hpa if class.is_none() => {
                 let mut unchecked = Findings::default();
                 hpa(component, &path, &mut unchecked);
@@ -40,10 +60,18 @@ pub(super) fn validate(service: &InferenceService, mode: Mode, has_gateway: bool
             Scaler::External | Scaler::None => {}
         }
         if is_scaled
-            && (component.scale_metric.is_some_and(ScaleMetric::is_resource) || component.auto_scaling.is_some())
+            && (component.scale_metric.is_some_and(ScaleMetric::is_resource)
+                || component.auto_scaling.is_some())
         {
-            let field = if component.auto_scaling.is_some() { "autoScaling" } else { "scaleMetric" };
-            findings.warn(&path.key(field), "has no effect: this component is scaled on its requests");
+            let field = if component.auto_scaling.is_some() {
+                "autoScaling"
+            } else {
+                "scaleMetric"
+            };
+            findings.warn(
+                &path.key(field),
+                "has no effect: this component is scaled on its requests",
+            );
         } else if !is_scaled && scaler == Scaler::Hpa && component.min_replicas == Some(0) {
             findings.warn(&path.key("minReplicas"), format!("0 {NO_GATEWAY}"));
         }
@@ -59,11 +87,20 @@ pub(crate) fn counts(component: &Component, path: &Path, findings: &mut Findings
         ("maxReplicas", component.max_replicas.map(i64::from)),
         ("containerConcurrency", component.container_concurrency),
     ];
-    for (field, _) in counts.into_iter().filter(|(_, count)| count.is_some_and(|count| count < 0)) {
+    for (field, _) in counts
+        .into_iter()
+        .filter(|(_, count)| count.is_some_and(|count| count < 0))
+    {
         findings.refuse(&path.key(field), "cannot be negative");
     }
-    if component.maximum().is_some_and(|max| max > 0 && max < component.minimum()) {
-        findings.refuse(&path.key("minReplicas"), "cannot be greater than maxReplicas");
+    if component
+        .maximum()
+        .is_some_and(|max| max > 0 && max < component.minimum())
+    {
+        findings.refuse(
+            &path.key("minReplicas"),
+            "cannot be greater than maxReplicas",
+        );
     }
 }
 
@@ -75,26 +112,40 @@ fn knative(component: &Component, class: Option<&str>, path: &Path, findings: &m
         findings.refuse(&path.key("deploymentStrategy"), "is for Standard mode only");
     }
     if component.scale_metric.is_some_and(ScaleMetric::is_resource) {
-        findings.refuse(&path.key("scaleMetric"), "must be concurrency or rps under Knative's autoscaler");
+        findings.refuse(
+            &path.key("scaleMetric"),
+            "must be concurrency or rps under Knative's autoscaler",
+        );
     }
-    if component.scale_metric == Some(ScaleMetric::Rps) && component.scale_target.is_some_and(|target| target < 1) {
+    if component.scale_metric == Some(ScaleMetric::Rps)
+        && component.scale_target.is_some_and(|target| target < 1)
+    {
         findings.refuse(&path.key("scaleTarget"), "must be at least 1");
     }
     if component.auto_scaling.is_some() {
-        findings.warn(&path.key("autoScaling"), "has no effect outside Standard mode");
+        findings.warn(
+            &path.key("autoScaling"),
+            "has no effect outside Standard mode",
+        );
     }
 }
 
 fn hpa(component: &Component, path: &Path, findings: &mut Findings) {
-    if component.scale_metric.is_some_and(|metric| !metric.is_resource()) {
-        findings.refuse(&path.key("scaleMetric"), "a HorizontalPodAutoscaler scales on cpu or memory only");
+    if component
+        .scale_metric
+        .is_some_and(|metric| !metric.is_resource())
+    {
+        findings.refuse(
+            &path.key("scaleMetric"),
+            "a HorizontalPodAutoscaler scales on cpu or memory only",
+        );
     } else if let Some(target) = component.scale_target {
         findings.check(&path.key("scaleTarget"), percentage(target));
     }
     for (index, metric) in component.metrics().iter().enumerate() {
         if metric.r#type != MetricType::Resource || metric.resource.is_none() {
-            let rule =
-                "a HorizontalPodAutoscaler takes only the type Resource, with a `resource`; others need the keda class";
+            let rule = "a HorizontalPodAutoscaler takes only the type Resource, with a \
+                        `resource`; others need the keda class";
             findings.refuse(&path.then("autoScaling.metrics").index(index), rule);
         }
     }
@@ -102,21 +153,31 @@ fn hpa(component: &Component, path: &Path, findings: &mut Findings) {
 
 fn keda(component: &Component, path: &Path, findings: &mut Findings) {
     if component.scale_metric.is_some() {
-        findings.refuse(&path.key("scaleMetric"), "is not for KEDA; use autoScaling.metrics");
+        findings.refuse(
+            &path.key("scaleMetric"),
+            "is not for KEDA; use autoScaling.metrics",
+        );
     }
     for (index, metric) in component.metrics().iter().enumerate() {
-        findings.check(&path.then("autoScaling.metrics").index(index), keda_metric(metric));
+        findings.check(
+            &path.then("autoScaling.metrics").index(index),
+            keda_metric(metric),
+        );
     }
 }
 
 fn keda_metric(metric: &Metric) -> Result<(), String> {
     let (query, target) = match metric.r#type {
-        MetricType::External => {
-            metric.external.as_ref().map(|m| (&m.metric.query, &m.target)).ok_or("needs `external`")?
-        }
-        MetricType::PodMetric => {
-            metric.podmetric.as_ref().map(|m| (&m.metric.query, &m.target)).ok_or("needs `podmetric`")?
-        }
+        MetricType::External => metric
+            .external
+            .as_ref()
+            .map(|m| (&m.metric.query, &m.target))
+            .ok_or("needs `external`")?,
+        MetricType::PodMetric => metric
+            .podmetric
+            .as_ref()
+            .map(|m| (&m.metric.query, &m.target))
+            .ok_or("needs `podmetric`")?,
         MetricType::Resource => {
             let resource = metric.resource.as_ref().ok_or("needs `resource`")?;
             let bytes = resource
@@ -142,12 +203,22 @@ fn keda_metric(metric: &Metric) -> Result<(), String> {
 
 fn complete(target: &Target) -> Result<(), String> {
     match target.r#type {
-        TargetType::Utilization => percentage(target.average_utilization.ok_or("needs target.averageUtilization")?),
-        TargetType::AverageValue if target.average_value.is_none() => Err("needs target.averageValue".to_owned()),
+        TargetType::Utilization => percentage(
+            target
+                .average_utilization
+                .ok_or("needs target.averageUtilization")?,
+        ),
+        TargetType::AverageValue if target.average_value.is_none() => {
+            Err("needs target.averageValue".to_owned())
+        }
         _ => Ok(()),
     }
 }
 
 fn percentage(value: i32) -> Result<(), String> {
-    if (1..=100).contains(&value) { Ok(()) } else { Err(format!("the utilization {value} must be from 1 to 100")) }
+    if (1..=100).contains(&value) {
+        Ok(())
+    } else {
+        Err(format!("the utilization {value} must be from 1 to 100"))
+    }
 }

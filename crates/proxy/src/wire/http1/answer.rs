@@ -21,25 +21,50 @@ pub(super) struct Head {
 }
 
 impl Head {
-    /// `None` until all of it has come. Interim answers are passed over. It replaces what is in `headers`.
-    pub fn take(unread: &mut BytesMut, headers: &mut HeaderMap, is_bodiless: bool) -> Result<Option<Head>, String> {
+    /// `None` until all of it has come. Interim answers are passed over. It replaces what is in
+    /// `headers`.
+    pub fn take(
+        unread: &mut BytesMut,
+        headers: &mut HeaderMap,
+        is_bodiless: bool,
+    ) -> Result<Option<Head>, String> {
         let malformed = |cause: &dyn std::fmt::Display| format!("its answer is malformed: {cause}");
         while !unread.is_empty() {
-            let (mut parsed, mut room) = (httparse::Response::new(&mut []), [MaybeUninit::uninit(); MOST_HEADERS]);
-            let length =
-                match ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, unread, &mut room) {
-                    Ok(Status::Complete(length)) => length,
-                    Ok(Status::Partial) if unread.len() < LONGEST_HEAD => break,
-                    Ok(Status::Partial) => return Err(format!("its answer's head is over {} KiB", LONGEST_HEAD >> 10)),
-                    Err(cause) => return Err(malformed(&cause)),
-                };
-            let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|cause| malformed(&cause))?;
+            let (mut parsed, mut room) = (
+                httparse::Response::new(&mut []),
+                [MaybeUninit::uninit(); MOST_HEADERS],
+            );
+            let length = match ParserConfig::default().parse_response_with_uninit_headers(
+                &mut parsed,
+                unread,
+                &mut room,
+            ) {
+                Ok(Status::Complete(length)) => length,
+                Ok(Status::Partial) if unread.len() < LONGEST_HEAD => break,
+                Ok(Status::Partial) => {
+                    return Err(format!(
+                        "its answer's head is over {} KiB",
+                        LONGEST_HEAD >> 10
+                    ));
+                }
+                Err(cause) => return Err(malformed(&cause)),
+            };
+            let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
+                .map_err(|cause| malformed(&cause))?;
             // One copy for all values, so that they do not hold on to the buffer.
-            let (text, start) = (Bytes::copy_from_slice(&unread[..length]), unread.as_ptr().addr());
+            let (text, start) = (
+                Bytes::copy_from_slice(&unread[..length]),
+                unread.as_ptr().addr(),
+            );
             headers.clear();
             for httparse::Header { name, value } in parsed.headers.iter() {
-                let name = HeaderName::from_bytes(name.as_bytes()).map_err(|cause| malformed(&cause))?;
-                let at = if value.is_empty() { 0 } else { value.as_ptr().addr() - start };
+                let name =
+                    HeaderName::from_bytes(name.as_bytes()).map_err(|cause| malformed(&cause))?;
+                let at = if value.is_empty() {
+                    0
+                } else {
+                    value.as_ptr().addr() - start
+                };
                 let value = HeaderValue::from_maybe_shared(text.slice(at..at + value.len()));
                 headers.append(name, value.map_err(|cause| malformed(&cause))?);
             }
@@ -49,11 +74,19 @@ impl Head {
                 continue;
             }
             let is_bodiless = is_bodiless || matches!(status.as_u16(), 101 | 204 | 304);
-            let framing =
-                if is_bodiless { Framing::ENDED } else { Framing::of(headers).map_err(|it| malformed(&it))? };
-            let is_closed = words(headers, &CONNECTION).any(|word| word.eq_ignore_ascii_case(b"close"));
+            let framing = if is_bodiless {
+                Framing::ENDED
+            } else {
+                Framing::of(headers).map_err(|it| malformed(&it))?
+            };
+            let is_closed =
+                words(headers, &CONNECTION).any(|word| word.eq_ignore_ascii_case(b"close"));
             drop_hop_headers(headers);
-            return Ok(Some(Head { status, framing, stays_open: is_current && !is_closed }));
+            return Ok(Some(Head {
+                status,
+                framing,
+                stays_open: is_current && !is_closed,
+            }));
         }
         Ok(None)
     }
@@ -64,7 +97,10 @@ pub(super) fn upgrade(headers: &mut HeaderMap) {
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-fn words<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+fn words<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     headers
         .get_all(name)
         .into_iter()
@@ -96,15 +132,25 @@ impl Framing {
     fn of(headers: &mut HeaderMap) -> Result<Framing, &'static str> {
         if headers.contains_key(TRANSFER_ENCODING) {
             headers.remove(CONTENT_LENGTH);
-            let is_chunked =
-                words(headers, &TRANSFER_ENCODING).map(|word| word.eq_ignore_ascii_case(b"chunked")).eq([true]);
-            return is_chunked.then_some(Framing::ChunkSize).ok_or("it has a transfer coding other than chunked");
+            let is_chunked = words(headers, &TRANSFER_ENCODING)
+                .map(|word| word.eq_ignore_ascii_case(b"chunked"))
+                .eq([true]);
+            return is_chunked
+                .then_some(Framing::ChunkSize)
+                .ok_or("it has a transfer coding other than chunked");
         }
         let mut lengths = words(headers, &CONTENT_LENGTH);
-        let Some(first) = lengths.next() else { return Ok(Framing::UntilClosed) };
+        let Some(first) = lengths.next() else {
+            return Ok(Framing::UntilClosed);
+        };
         let is_plain = first.iter().all(u8::is_ascii_digit) && lengths.all(|other| other == first);
-        let length = str::from_utf8(first).ok().filter(|_| is_plain).and_then(|length| length.parse().ok());
-        length.map(Framing::Length).ok_or("its length is not one number")
+        let length = str::from_utf8(first)
+            .ok()
+            .filter(|_| is_plain)
+            .and_then(|length| length.parse().ok());
+        length
+            .map(Framing::Length)
+            .ok_or("its length is not one number")
     }
 
     pub fn take(&mut self, unread: &mut BytesMut) -> Result<Piece, &'static str> {
@@ -118,7 +164,11 @@ impl Framing {
                     *left -= data.len() as u64;
                     return Ok(Piece::Data(data.freeze()));
                 }
-                _ => match unread.iter().take(LONGEST_LINE).position(|byte| *byte == b'\n') {
+                _ => match unread
+                    .iter()
+                    .take(LONGEST_LINE)
+                    .position(|byte| *byte == b'\n')
+                {
                     Some(end) => &unread[..=end],
                     None if unread.len() < LONGEST_LINE => return Ok(Piece::Wanted),
                     None => return Err("a line among its chunks has no end"),
@@ -150,9 +200,11 @@ mod tests {
 
     use super::*;
 
-    /// The body of an answer that arrives `step` bytes at a time, if it is whole, and what is left after it.
+    /// The body of an answer that arrives `step` bytes at a time, if it is whole, and what is left
+    /// after it.
     fn read(answer: &[u8], step: usize) -> Option<(Vec<u8>, Vec<u8>)> {
-        let (mut arrivals, mut unread, mut body) = (answer.chunks(step), BytesMut::new(), Vec::new());
+        let (mut arrivals, mut unread, mut body) =
+            (answer.chunks(step), BytesMut::new(), Vec::new());
         let mut framing = loop {
             match Head::take(&mut unread, &mut HeaderMap::new(), false).ok()? {
                 Some(head) => break head.framing,
@@ -163,7 +215,15 @@ mod tests {
             match framing.take(&mut unread).ok()? {
                 Piece::Data(data) => body.extend(data),
                 Piece::Wanted => unread.extend(arrivals.next()?),
-                Piece::End => return Some((body, unread.into_iter().chain(arrivals.flatten().copied()).collect())),
+                Piece::End => {
+                    return Some((
+                        body,
+                        unread
+                            .into_iter()
+                            .chain(arrivals.flatten().copied())
+                            .collect(),
+                    ));
+                }
             }
         }
     }

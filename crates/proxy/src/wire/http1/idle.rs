@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 
 use super::Connection;
 
-/// Shorter than any common server's, so that a request is never sent on a connection that the server is closing.
+/// Shorter than any common server's, so that a request is never sent on a connection that the
+/// server is closing.
 const LIFETIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -22,12 +23,15 @@ struct State {
 }
 
 impl Idle {
-    /// One on which the server has neither hung up nor said more than it was asked. Finding out takes no system call.
+    /// One on which the server has neither hung up nor said more than it was asked. Finding out
+    /// takes no system call.
     pub fn take(&self) -> Option<Connection> {
         loop {
             let (mut connection, since) = self.0.lock().connections.pop()?;
             let mut cx = Context::from_waker(Waker::noop());
-            if since.elapsed() < LIFETIME && connection.unread.is_empty() && connection.poll_fill(&mut cx).is_pending()
+            if since.elapsed() < LIFETIME
+                && connection.unread.is_empty()
+                && connection.poll_fill(&mut cx).is_pending()
             {
                 return Some(connection);
             }
@@ -49,7 +53,9 @@ async fn sweep(idle: Weak<Idle>) {
         tokio::time::sleep(LIFETIME).await;
         let Some(idle) = idle.upgrade() else { return };
         let mut state = idle.0.lock();
-        state.connections.retain(|(_, since)| since.elapsed() < LIFETIME);
+        state
+            .connections
+            .retain(|(_, since)| since.elapsed() < LIFETIME);
         if state.connections.is_empty() {
             *state = State::default();
             return;

@@ -15,14 +15,23 @@ pub(crate) struct Profiles {
 impl Profiles {
     /// As for the AWS SDKs, a file that cannot be read is an empty one.
     pub fn read(env: &Env) -> Self {
-        let named = env.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).map(str::to_owned);
-        let mut profiles = Self { sections: BTreeMap::new(), named };
+        let named = env
+            .first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"])
+            .map(str::to_owned);
+        let mut profiles = Self {
+            sections: BTreeMap::new(),
+            named,
+        };
         let text = |variable, usual| {
             let path = env.path(variable).or_else(|| env.in_home(usual));
-            path.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default()
+            path.and_then(|path| fs::read_to_string(path).ok())
+                .unwrap_or_default()
         };
         profiles.add(&text("AWS_CONFIG_FILE", ".aws/config"), false);
-        profiles.add(&text("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"), true);
+        profiles.add(
+            &text("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+            true,
+        );
         profiles
     }
 
@@ -32,14 +41,30 @@ impl Profiles {
         for raw in text.trim_start_matches('\u{feff}').lines() {
             let (line, indent) = (raw.trim(), raw.len() - raw.trim_start().len());
             // What is indented under a key, such as `s3 =`, belongs to that key.
-            if line.is_empty() || line.starts_with(['#', ';']) || outer_indent.is_some_and(|outer| indent > outer) {
+            if line.is_empty()
+                || line.starts_with(['#', ';'])
+                || outer_indent.is_some_and(|outer| indent > outer)
+            {
                 continue;
             }
-            if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-                let heading = Vec::from_iter(heading.replace('"', "").split_whitespace().map(str::to_owned)).join(" ");
+            if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
+            {
+                let heading = Vec::from_iter(
+                    heading
+                        .replace('"', "")
+                        .split_whitespace()
+                        .map(str::to_owned),
+                )
+                .join(" ");
                 let is_bare = is_credentials || heading == "default";
                 section = Some(
-                    self.sections.entry(if is_bare { format!("profile {heading}") } else { heading }).or_default(),
+                    self.sections
+                        .entry(if is_bare {
+                            format!("profile {heading}")
+                        } else {
+                            heading
+                        })
+                        .or_default(),
                 );
                 outer_indent = None;
             } else if let (Some(keys), Some((key, value))) = (&mut section, line.split_once('=')) {

@@ -1,4 +1,5 @@
-//! AWS Signature Version 4. object_store's signer covers headers that proxies rewrite, and drops `.` from a path.
+//! AWS Signature Version 4. object_store's signer covers headers that proxies rewrite, and drops
+//! `.` from a path.
 
 use aws_lc_rs::{digest, hmac};
 use http::{HeaderName, header};
@@ -17,46 +18,91 @@ impl Keys {
         self.sign_at(request, service, region, Timestamp::now())
     }
 
-    fn sign_at(&self, request: &mut Request, service: &str, region: &str, now: Timestamp) -> Result<()> {
+    fn sign_at(
+        &self,
+        request: &mut Request,
+        service: &str,
+        region: &str,
+        now: Timestamp,
+    ) -> Result<()> {
         let sha256 = |bytes: &[u8]| hex(digest::digest(&digest::SHA256, bytes).as_ref());
         let header = |name, value: &str| {
             let reason = "a key or token has a control character".to_owned();
-            secret_header(name, value, name).map_err(|_| Error::Credentials { reason, help: super::HELP })
+            secret_header(name, value, name).map_err(|_| Error::Credentials {
+                reason,
+                help: super::HELP,
+            })
         };
-        let (time, payload) =
-            (now.strftime("%Y%m%dT%H%M%SZ").to_string(), sha256(request.body.as_deref().unwrap_or(&[])));
+        let (time, payload) = (
+            now.strftime("%Y%m%dT%H%M%SZ").to_string(),
+            sha256(request.body.as_deref().unwrap_or(&[])),
+        );
         request.headers.extend([header("x-amz-date", &time)?]);
         if service == "s3" {
-            request.headers.extend([header("x-amz-content-sha256", &payload)?]);
+            request
+                .headers
+                .extend([header("x-amz-content-sha256", &payload)?]);
         }
         if let Some(token) = &self.session_token {
-            request.headers.extend([header("x-amz-security-token", token)?]);
+            request
+                .headers
+                .extend([header("x-amz-security-token", token)?]);
         }
 
         let signed = request.headers.iter().filter(|(name, _)| is_signed(name));
-        let mut signed =
-            Vec::from_iter(signed.map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default())));
+        let mut signed = Vec::from_iter(
+            signed.map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default())),
+        );
         signed.push(("host", host(&request.url)));
         signed.sort();
         let names = Vec::from_iter(signed.iter().map(|(name, _)| *name)).join(";");
-        let headers = String::from_iter(signed.iter().map(|(name, value)| format!("{name}:{}\n", value.trim())));
+        let headers = String::from_iter(
+            signed
+                .iter()
+                .map(|(name, value)| format!("{name}:{}\n", value.trim())),
+        );
         // A store decodes the path and encodes it again, so an escaped slash is signed as a slash.
         let path = percent_decode_str(request.url.path()).decode_utf8_lossy();
         let path = Vec::from_iter(path.split('/').map(escape)).join("/");
-        let mut query = Vec::from_iter(request.url.query_pairs().map(|(name, value)| (escape(&name), escape(&value))));
+        let mut query = Vec::from_iter(
+            request
+                .url
+                .query_pairs()
+                .map(|(name, value)| (escape(&name), escape(&value))),
+        );
         query.sort();
-        let query = Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
-        let canonical = [request.method.as_str(), &path, &query, &headers, &names, &payload].join("\n");
+        let query =
+            Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
+        let canonical = [
+            request.method.as_str(),
+            &path,
+            &query,
+            &headers,
+            &names,
+            &payload,
+        ]
+        .join("\n");
 
         let scope = [&time[..8], region, service, "aws4_request"];
-        let text = ["AWS4-HMAC-SHA256", &time, &scope.join("/"), &sha256(canonical.as_bytes())].join("\n");
+        let text = [
+            "AWS4-HMAC-SHA256",
+            &time,
+            &scope.join("/"),
+            &sha256(canonical.as_bytes()),
+        ]
+        .join("\n");
         let mac = |key: Vec<u8>, part: &str| {
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
+            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes())
+                .as_ref()
+                .to_vec()
         };
         let key = format!("AWS4{}", self.secret_access_key).into_bytes();
         let signature = hex(&scope.into_iter().chain([text.as_str()]).fold(key, mac));
         let credential = format!("{}/{}", self.access_key_id, scope.join("/"));
-        let value = format!("AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders={names}, Signature={signature}");
+        let value = format!(
+            "AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders={names}, \
+             Signature={signature}"
+        );
         request.headers.extend([header("authorization", &value)?]);
         Ok(())
     }
@@ -64,7 +110,9 @@ impl Keys {
 
 /// Only those that must be. Proxies rewrite others, such as `Accept-Encoding` and `Range`.
 fn is_signed(name: &HeaderName) -> bool {
-    name == header::CONTENT_TYPE || name.as_str().starts_with("x-amz-") || name.as_str().starts_with("x-goog-")
+    name == header::CONTENT_TYPE
+        || name.as_str().starts_with("x-amz-")
+        || name.as_str().starts_with("x-goog-")
 }
 
 #[cfg(test)]
@@ -77,8 +125,11 @@ mod tests {
     /// The expected values are botocore's, for the same requests with the key's slashes unescaped.
     #[test]
     fn signatures_are_those_of_the_aws_sdk() {
-        let keys =
-            Keys { access_key_id: "id".into(), secret_access_key: "key".into(), session_token: Some("t".into()) };
+        let keys = Keys {
+            access_key_id: "id".into(),
+            secret_access_key: "key".into(),
+            session_token: Some("t".into()),
+        };
         let url = |text| Url::parse(text).unwrap();
         for (mut request, service, expected) in [
             (
@@ -92,8 +143,21 @@ mod tests {
                 "3b865858b91f35eedcbe04046e240ca69c5083fc02e18c3194463f39bf46984d",
             ),
         ] {
-            keys.sign_at(&mut request, service, "eu-west-1", "2025-01-02T03:04:05Z".parse().unwrap()).unwrap();
-            assert_eq!(request.headers["authorization"].to_str().unwrap().rsplit('=').next(), Some(expected));
+            keys.sign_at(
+                &mut request,
+                service,
+                "eu-west-1",
+                "2025-01-02T03:04:05Z".parse().unwrap(),
+            )
+            .unwrap();
+            assert_eq!(
+                request.headers["authorization"]
+                    .to_str()
+                    .unwrap()
+                    .rsplit('=')
+                    .next(),
+                Some(expected)
+            );
         }
     }
 }

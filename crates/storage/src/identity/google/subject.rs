@@ -40,64 +40,126 @@ struct Format {
 
 impl Subject {
     pub async fn token(&self, account: &External, issuer: &Issuer) -> Result<String> {
-        let mut fields =
-            Vec::from_iter(self.format.iter().filter_map(|format| format.subject_token_field_name.as_deref()));
+        let mut fields = Vec::from_iter(
+            self.format
+                .iter()
+                .filter_map(|format| format.subject_token_field_name.as_deref()),
+        );
         let text = match self {
-            Self { environment_id: Some(id), regional_cred_verification_url: Some(url), .. } if id == "aws1" => {
+            Self {
+                environment_id: Some(id),
+                regional_cred_verification_url: Some(url),
+                ..
+            } if id == "aws1" => {
                 return caller_identity(url, &account.audience, issuer).await;
             }
-            Self { file: Some(path), .. } => issuer.read(path)?,
-            Self { url: Some(url), environment_id: None, .. } => {
+            Self {
+                file: Some(path), ..
+            } => issuer.read(path)?,
+            Self {
+                url: Some(url),
+                environment_id: None,
+                ..
+            } => {
                 let mut request = Request::get(endpoint("the credential_source", url)?);
                 for (name, value) in &self.headers {
-                    request.headers.extend([secret_header(name, value, "the credential_source")?]);
+                    request
+                        .headers
+                        .extend([secret_header(name, value, "the credential_source")?]);
                 }
                 // Plain HTTP means a metadata service, and its token is not for a proxy to see.
                 let is_nearby = request.url.scheme() == "http";
-                let response = if is_nearby { issuer.call_nearby(request).await } else { issuer.call(request).await };
+                let response = if is_nearby {
+                    issuer.call_nearby(request).await
+                } else {
+                    issuer.call(request).await
+                };
                 String::from_utf8_lossy(&response?.body).trim().to_owned()
             }
-            Self { executable: Some(_), .. } if !issuer.env.is_true(ALLOW_EXECUTABLES) => {
-                return Err(
-                    issuer.unusable(format!("the credential_source is a program, which needs {ALLOW_EXECUTABLES}=1"))
-                );
+            Self {
+                executable: Some(_),
+                ..
+            } if !issuer.env.is_true(ALLOW_EXECUTABLES) => {
+                return Err(issuer.unusable(format!(
+                    "the credential_source is a program, which needs {ALLOW_EXECUTABLES}=1"
+                )));
             }
-            Self { executable: Some(Executable { command }), .. } => {
+            Self {
+                executable: Some(Executable { command }),
+                ..
+            } => {
                 fields = vec!["id_token", "saml_response"];
-                let env = (issuer.env.clone().with("GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE", "0"))
-                    .with("GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE", &account.audience)
-                    .with("GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE", &account.subject_token_type);
-                let output = identity::run(command, "", &env).await.map_err(|cause| issuer.unusable(cause))?;
+                let env = (issuer
+                    .env
+                    .clone()
+                    .with("GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE", "0"))
+                .with("GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE", &account.audience)
+                .with(
+                    "GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE",
+                    &account.subject_token_type,
+                );
+                let output = identity::run(command, "", &env)
+                    .await
+                    .map_err(|cause| issuer.unusable(cause))?;
                 String::from_utf8_lossy(&output).into_owned()
             }
-            _ => return Err(issuer.unusable("the credential_source is not a file, a URL, a program or AWS")),
+            _ => {
+                return Err(
+                    issuer.unusable("the credential_source is not a file, a URL, a program or AWS")
+                );
+            }
         };
         if fields.is_empty() {
             return Ok(text);
         }
         let json: Value = issuer.parse(text.as_bytes(), "the credential_source")?;
-        let token = fields.iter().find_map(|field| json.get(field)?.as_str()).map(str::to_owned);
-        token.ok_or_else(|| issuer.unusable(format!("the credential_source gave no {}", fields.join(" or "))))
+        let token = fields
+            .iter()
+            .find_map(|field| json.get(field)?.as_str())
+            .map(str::to_owned);
+        token.ok_or_else(|| {
+            issuer.unusable(format!(
+                "the credential_source gave no {}",
+                fields.join(" or ")
+            ))
+        })
     }
 }
 
-/// From AWS the token is a signed request for `GetCallerIdentity`, which Google sends to learn who signed it.
+/// From AWS the token is a signed request for `GetCallerIdentity`, which Google sends to learn who
+/// signed it.
 async fn caller_identity(url: &str, audience: &str, issuer: &Issuer) -> Result<String> {
     let (env, profiles) = (&issuer.env, aws::Profiles::read(&issuer.env));
-    let region = env.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]).or(profiles.setting("region")).unwrap_or("us-east-1");
+    let region = env
+        .first(&["AWS_REGION", "AWS_DEFAULT_REGION"])
+        .or(profiles.setting("region"))
+        .unwrap_or("us-east-1");
     let url = url.replace("{region}", region);
-    let mut request = Request { method: Method::POST, ..Request::get(endpoint("the credential_source", &url)?) };
-    request.headers.extend([secret_header("x-goog-cloud-target-resource", audience, "the audience")?]);
-    aws::Credentials::new(env, &profiles, region, issuer.settings)?.current().await?.sign(
-        &mut request,
-        "sts",
-        region,
-    )?;
+    let mut request = Request {
+        method: Method::POST,
+        ..Request::get(endpoint("the credential_source", &url)?)
+    };
+    request.headers.extend([secret_header(
+        "x-goog-cloud-target-resource",
+        audience,
+        "the audience",
+    )?]);
+    aws::Credentials::new(env, &profiles, region, issuer.settings)?
+        .current()
+        .await?
+        .sign(&mut request, "sts", region)?;
 
-    let headers = request.headers.iter().map(|(name, value)| match name.as_str() {
-        "authorization" => ("Authorization", value.to_str().unwrap_or_default()),
-        name => (name, value.to_str().unwrap_or_default()),
-    });
-    let headers = headers.chain([("host", host(&request.url))]).map(|(key, value)| json!({"key": key, "value": value}));
-    Ok(escape(&json!({"url": url, "method": "POST", "headers": Vec::from_iter(headers)}).to_string()))
+    let headers = request
+        .headers
+        .iter()
+        .map(|(name, value)| match name.as_str() {
+            "authorization" => ("Authorization", value.to_str().unwrap_or_default()),
+            name => (name, value.to_str().unwrap_or_default()),
+        });
+    let headers = headers
+        .chain([("host", host(&request.url))])
+        .map(|(key, value)| json!({"key": key, "value": value}));
+    Ok(escape(
+        &json!({"url": url, "method": "POST", "headers": Vec::from_iter(headers)}).to_string(),
+    ))
 }

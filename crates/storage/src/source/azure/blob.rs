@@ -37,15 +37,24 @@ impl Bucket for Container {
     fn parse(&self, page: &Document) -> Result<Page> {
         let page: EnumerationResults = page.xml()?;
         // With a hierarchical namespace, folders are listed as empty blobs.
-        let blobs = page.blobs.blob.into_iter().filter(|blob| blob.properties.kind.as_deref() != Some("directory"));
+        let blobs = page
+            .blobs
+            .blob
+            .into_iter()
+            .filter(|blob| blob.properties.kind.as_deref() != Some("directory"));
         let entries = blobs.map(|Blob { name, properties }| Entry {
             url: object_url(&self.0, &name),
             key: name,
             size: Some(properties.size),
             version: properties.etag.map(Version::ETag),
-            checksum: properties.md5.and_then(|md5| Checksum::from_base64(Algorithm::Md5, &md5)),
+            checksum: properties
+                .md5
+                .and_then(|md5| Checksum::from_base64(Algorithm::Md5, &md5)),
         });
-        Ok(Page { entries: entries.collect(), next: page.next_marker })
+        Ok(Page {
+            entries: entries.collect(),
+            next: page.next_marker,
+        })
     }
 }
 

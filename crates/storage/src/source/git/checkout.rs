@@ -13,9 +13,13 @@ use gix_object::{ObjectRef, tree::EntryKind};
 use gix_pack::{Bundle, bundle::write::Options, cache};
 
 use super::{lfs::Pointer, protocol::Head};
-use crate::{Error, Result, archive::Unpacker, destination::Destination, error::At, filter::Filter, source::child};
+use crate::{
+    Error, Result, archive::Unpacker, destination::Destination, error::At, filter::Filter,
+    source::child,
+};
 
-/// An object is held in memory whole. Hosts refuse files far smaller than this, and send their owners to LFS.
+/// An object is held in memory whole. Hosts refuse files far smaller than this, and send their
+/// owners to LFS.
 const MAX_OBJECT: usize = 2 << 30;
 
 pub(super) struct Checkout {
@@ -36,7 +40,10 @@ pub(super) fn checkout(
     let mut unpacker = Unpacker::new(destination, answer.metadata().at(answer)?.len(), limit);
     let pack = index(head, answer)?;
     let (mut buffer, mut pointers, mut listed) = (Vec::new(), Vec::new(), 0);
-    let root = read(&pack, head.commit, &mut buffer)?.into_commit().ok_or_else(misshapen)?.tree();
+    let root = read(&pack, head.commit, &mut buffer)?
+        .into_commit()
+        .ok_or_else(misshapen)?
+        .tree();
 
     let mut pending = vec![(String::new(), EntryKind::Tree, root)];
     while let Some((path, kind, id)) = pending.pop() {
@@ -53,14 +60,22 @@ pub(super) fn checkout(
             (EntryKind::Tree, ObjectRef::Tree(tree)) => {
                 for entry in tree.entries {
                     unpacker.admit()?;
-                    pending.push((child(&path, name(entry.filename)?)?, entry.mode.kind(), entry.oid.to_owned()));
+                    pending.push((
+                        child(&path, name(entry.filename)?)?,
+                        entry.mode.kind(),
+                        entry.oid.to_owned(),
+                    ));
                 }
             }
             (EntryKind::Link, ObjectRef::Blob(target)) => {
                 unpacker.symlink(&path, &String::from_utf8_lossy(target.data))?
             }
             (EntryKind::Blob | EntryKind::BlobExecutable, ObjectRef::Blob(mut blob)) => {
-                let mode = if kind == EntryKind::BlobExecutable { 0o755 } else { 0o644 };
+                let mode = if kind == EntryKind::BlobExecutable {
+                    0o755
+                } else {
+                    0o644
+                };
                 match Pointer::parse(&path, blob.data) {
                     Some(pointer) => pointers.push(pointer),
                     None => unpacker.file(&path, blob.data.len() as u64, mode, &mut blob.data)?,
@@ -72,7 +87,11 @@ pub(super) fn checkout(
     match (listed, unpacker.files + pointers.len()) {
         (0, _) => Err(Error::Empty),
         (_, 0) => Err(Error::AllFiltered(listed)),
-        _ => Ok(Checkout { files: unpacker.files, bytes: unpacker.bytes, pointers }),
+        _ => Ok(Checkout {
+            files: unpacker.files,
+            bytes: unpacker.bytes,
+            pointers,
+        }),
     }
 }
 
@@ -80,40 +99,73 @@ pub(super) fn checkout(
 fn index(head: &Head, answer: &Path) -> Result<Bundle> {
     let file = BufReader::new(File::open(answer).at(answer)?);
     let mut pack = BufReader::new(head.pack(file).map_err(|error| damaged(&error))?);
-    let options = Options { alloc_limit_bytes: Some(MAX_OBJECT), ..Options::default() };
+    let options = Options {
+        alloc_limit_bytes: Some(MAX_OBJECT),
+        ..Options::default()
+    };
     let (progress, interrupt) = (&mut gix_utils::progress::Discard, &AtomicBool::new(false));
     let (no_bases, hash) = (None::<gix_object::find::Never>, gix_hash::Kind::Sha1);
-    let written = Bundle::write_to_directory(&mut pack, answer.parent(), progress, interrupt, no_bases, hash, options);
-    let written =
-        written.map_err(|error| match causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
-            Some(cause) if cause.kind() == io::ErrorKind::StorageFull => Error::at(answer, cause.kind().into()),
+    let written = Bundle::write_to_directory(
+        &mut pack,
+        answer.parent(),
+        progress,
+        interrupt,
+        no_bases,
+        hash,
+        options,
+    );
+    let written = written.map_err(|error| {
+        match causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
+            Some(cause) if cause.kind() == io::ErrorKind::StorageFull => {
+                Error::at(answer, cause.kind().into())
+            }
             _ => damaged(&error),
-        })?;
+        }
+    })?;
     fs::remove_file(answer).at(answer)?;
-    written.to_bundle().ok_or_else(misshapen)?.map_err(|error| damaged(&error))
+    written
+        .to_bundle()
+        .ok_or_else(misshapen)?
+        .map_err(|error| damaged(&error))
 }
 
 fn read<'a>(pack: &Bundle, id: ObjectId, buffer: &'a mut Vec<u8>) -> Result<ObjectRef<'a>> {
-    let found = pack.find(&id, buffer, &mut gix_zlib::Inflate::default(), &mut cache::Never);
-    let (data, _) = found.map_err(|error| damaged(&error))?.ok_or_else(misshapen)?;
+    let found = pack.find(
+        &id,
+        buffer,
+        &mut gix_zlib::Inflate::default(),
+        &mut cache::Never,
+    );
+    let (data, _) = found
+        .map_err(|error| damaged(&error))?
+        .ok_or_else(misshapen)?;
     data.decode().map_err(|error| damaged(&error))
 }
 
 fn name(bytes: &[u8]) -> Result<&str> {
-    let refuse = |reason| Error::UnsafePath { name: String::from_utf8_lossy(bytes).into_owned(), reason };
-    // Git refuses it too: its hooks and settings would run for whoever next calls git in the destination.
+    let refuse = |reason| Error::UnsafePath {
+        name: String::from_utf8_lossy(bytes).into_owned(),
+        reason,
+    };
+    // Git refuses it too: its hooks and settings would run for whoever next calls git in the
+    // destination.
     if bytes.eq_ignore_ascii_case(b".git") {
         return Err(refuse("that name is git's own"));
     }
     str::from_utf8(bytes).map_err(|_| refuse("its name is not UTF-8"))
 }
 
-fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
 }
 
 fn damaged(error: &(dyn StdError + 'static)) -> Error {
-    Error::Protocol(format!("the git server's pack cannot be read: {}", crate::net::root_cause(error)))
+    Error::Protocol(format!(
+        "the git server's pack cannot be read: {}",
+        crate::net::root_cause(error)
+    ))
 }
 
 fn misshapen() -> Error {

@@ -1,4 +1,5 @@
-//! Git LFS. The repository holds a short pointer for each large file, and a service says where its content is.
+//! Git LFS. The repository holds a short pointer for each large file, and a service says where its
+//! content is.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,10 +27,17 @@ pub(super) struct Pointer {
 impl Pointer {
     pub fn parse(path: &str, content: &[u8]) -> Option<Self> {
         let fields = content.strip_prefix(b"version https://git-lfs.github.com/spec/v1\n")?;
-        let fields = str::from_utf8(fields).ok().filter(|_| content.len() < 1024)?;
+        let fields = str::from_utf8(fields)
+            .ok()
+            .filter(|_| content.len() < 1024)?;
         let field = |start| fields.lines().find_map(|line| line.strip_prefix(start));
-        let oid = field("oid sha256:").filter(|oid| Checksum::from_hex(Algorithm::Sha256, oid).is_some())?;
-        Some(Self { path: path.to_owned(), oid: oid.to_owned(), size: field("size ")?.parse().ok()? })
+        let oid = field("oid sha256:")
+            .filter(|oid| Checksum::from_hex(Algorithm::Sha256, oid).is_some())?;
+        Some(Self {
+            path: path.to_owned(),
+            oid: oid.to_owned(),
+            size: field("size ")?.parse().ok()?,
+        })
     }
 }
 
@@ -42,16 +50,29 @@ pub(super) async fn objects(
     let url = extend(repository, ["info", "lfs", "objects", "batch"], &[]);
     let mut objects = Vec::new();
     for batch in pointers.chunks(BATCH) {
-        let wanted: Vec<_> = batch.iter().map(|Pointer { oid, size, .. }| json!({"oid": oid, "size": size})).collect();
-        let body = json!({"operation": "download", "transfers": ["basic"], "objects": wanted}).to_string();
+        let wanted: Vec<_> = batch
+            .iter()
+            .map(|Pointer { oid, size, .. }| json!({"oid": oid, "size": size}))
+            .collect();
+        let body =
+            json!({"operation": "download", "transfers": ["basic"], "objects": wanted}).to_string();
         let request = Request::post(url.clone(), MEDIA_TYPE, body).with(header::ACCEPT, MEDIA_TYPE);
         let answer: Answer = remote.exchange(&request, progress).await?.json()?;
-        let links: HashMap<_, _> =
-            answer.objects.into_iter().filter_map(|item| Some((item.oid, item.actions?.download?))).collect();
+        let links: HashMap<_, _> = answer
+            .objects
+            .into_iter()
+            .filter_map(|item| Some((item.oid, item.actions?.download?)))
+            .collect();
         for Pointer { path, oid, size } in batch {
-            let link = links.get(oid).ok_or_else(|| Error::NotFound(format!("the LFS content of {path:?}")))?;
+            let link = links
+                .get(oid)
+                .ok_or_else(|| Error::NotFound(format!("the LFS content of {path:?}")))?;
             let href = Url::parse(&link.href).map_err(|_| not_a_listing(&url))?;
-            let headers = link.header.iter().flatten().map(|(name, value)| secret_header(name, value, "an LFS header"));
+            let headers = link
+                .header
+                .iter()
+                .flatten()
+                .map(|(name, value)| secret_header(name, value, "an LFS header"));
             objects.push(Object {
                 headers: headers.collect::<Result<_>>()?,
                 checksum: Checksum::from_hex(Algorithm::Sha256, oid),

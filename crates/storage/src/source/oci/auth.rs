@@ -1,4 +1,5 @@
-//! Signing in to a registry. Its first refusal says how: with the password, or with a token from a service.
+//! Signing in to a registry. Its first refusal says how: with the password, or with a token from a
+//! service.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -14,12 +15,15 @@ use url::Url;
 
 use crate::{
     Error, Result, Silent,
-    net::{Plain, Refusal, Remote, Request, Service, extend, header_text, host, not_a_listing, secret_header},
+    net::{
+        Plain, Refusal, Remote, Request, Service, extend, header_text, host, not_a_listing,
+        secret_header,
+    },
     settings::Settings,
 };
 
-const HELP: &str = "check the image's name, and that the pod's first image pull Secret, or the Docker config.json in \
-    KSERVE_OCI_DOCKER_CONFIG, has a login for the registry";
+const HELP: &str = "check the image's name, and that the pod's first image pull Secret, or the \
+                    Docker config.json in KSERVE_OCI_DOCKER_CONFIG, has a login for the registry";
 
 pub(super) struct Registry {
     pub home: Url,
@@ -37,8 +41,13 @@ pub(super) struct Registry {
 #[async_trait]
 impl Service for Registry {
     async fn authorize(&self, request: &mut Request) -> Result<()> {
-        let Some(challenge) = self.challenge.get() else { return Ok(()) };
-        if !challenge.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer")) {
+        let Some(challenge) = self.challenge.get() else {
+            return Ok(());
+        };
+        if !challenge
+            .get(..6)
+            .is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer"))
+        {
             request.headers.extend(self.login.clone());
             return Ok(());
         }
@@ -66,9 +75,13 @@ impl Service for Registry {
 impl Registry {
     async fn new_token(&self, challenge: &str) -> Result<(HeaderMap, Instant)> {
         let realm = parameter(challenge, "realm").and_then(|realm| Url::parse(realm).ok());
-        let realm = realm.filter(|realm| realm.scheme() == "https" || realm.scheme() == self.home.scheme());
+        let realm =
+            realm.filter(|realm| realm.scheme() == "https" || realm.scheme() == self.home.scheme());
         let Some(realm) = realm else {
-            return Err(Error::Protocol(format!("{} names no token service with HTTPS", host(&self.home))));
+            return Err(Error::Protocol(format!(
+                "{} names no token service with HTTPS",
+                host(&self.home)
+            )));
         };
         let scope = format!("repository:{}:pull", self.repository);
         let mut query = vec![("scope", parameter(challenge, "scope").unwrap_or(&scope))];
@@ -76,13 +89,27 @@ impl Registry {
         let mut url = extend(&realm, [], &query);
         url.set_path(realm.path());
 
-        let service = Plain { headers: self.login.clone(), help: HELP };
+        let service = Plain {
+            headers: self.login.clone(),
+            help: HELP,
+        };
         let remote = Remote::new(self.client.clone(), &realm, service, self.settings);
-        let Token { token, access_token, expires_in } = remote.document(&url, &Silent).await?.json()?;
+        let Token {
+            token,
+            access_token,
+            expires_in,
+        } = remote.document(&url, &Silent).await?.json()?;
         let token = token.or(access_token).ok_or_else(|| not_a_listing(&url))?;
-        let header = secret_header("authorization", &format!("Bearer {token}"), "the registry's token")?;
+        let header = secret_header(
+            "authorization",
+            &format!("Bearer {token}"),
+            "the registry's token",
+        )?;
         let lifetime = Duration::from_secs(expires_in.unwrap_or(60).min(3600));
-        Ok((HeaderMap::from_iter([header]), Instant::now() + lifetime / 2))
+        Ok((
+            HeaderMap::from_iter([header]),
+            Instant::now() + lifetime / 2,
+        ))
     }
 }
 

@@ -1,4 +1,5 @@
-//! What becomes of a manifest's layers. An image's are a file system; an artifact's are the model's files.
+//! What becomes of a manifest's layers. An image's are a file system; an artifact's are the model's
+//! files.
 
 use url::Url;
 
@@ -11,8 +12,10 @@ use crate::{
     net::{Remote, not_a_listing},
 };
 
-const IMAGE_CONFIGS: [&str; 2] =
-    ["application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json"];
+const IMAGE_CONFIGS: [&str; 2] = [
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.docker.container.image.v1+json",
+];
 /// ModelPack's name for a layer's file, and that of its drafts.
 const FILE_PATHS: [&str; 2] = ["org.cncf.model.filepath", "org.cnai.model.filepath"];
 const MODELPACK: [&str; 2] = ["application/vnd.cncf.model.", "application/vnd.cnai.model."];
@@ -20,9 +23,16 @@ const MODELPACK: [&str; 2] = ["application/vnd.cncf.model.", "application/vnd.cn
 const TITLE: &str = "org.opencontainers.image.title";
 const UNPACK: &str = "io.deis.oras.content.unpack";
 
-pub(super) fn list(manifest: Manifest, repository: &Url, remote: Remote, filter: &Filter) -> Result<Listing> {
+pub(super) fn list(
+    manifest: Manifest,
+    repository: &Url,
+    remote: Remote,
+    filter: &Filter,
+) -> Result<Listing> {
     let is_artifact = manifest.artifact_type.is_some()
-        || manifest.config.is_some_and(|config| !IMAGE_CONFIGS.contains(&config.media_type.as_str()));
+        || manifest
+            .config
+            .is_some_and(|config| !IMAGE_CONFIGS.contains(&config.media_type.as_str()));
     let (mut files, mut packed) = (Vec::new(), Vec::new());
     for layer in &manifest.layers {
         let object = |name: &str, content| -> Result<Object> {
@@ -38,7 +48,11 @@ pub(super) fn list(manifest: Manifest, repository: &Url, remote: Remote, filter:
         match file_name(layer).filter(|_| is_artifact) {
             Some(name) => files.push(object(name, Content::File)?),
             None if layer.media_type.contains(".tar") || layer.annotations.contains_key(UNPACK) => {
-                let content = if is_artifact { Content::Archive(Format::Tar) } else { Content::Layer };
+                let content = if is_artifact {
+                    Content::Archive(Format::Tar)
+                } else {
+                    Content::Layer
+                };
                 packed.push(object(&format!("layer {}", packed.len() + 1), content)?);
             }
             // Signatures and attestations hold nothing of a model.
@@ -47,12 +61,20 @@ pub(super) fn list(manifest: Manifest, repository: &Url, remote: Remote, filter:
     }
     match (files.is_empty(), packed.is_empty()) {
         (true, true) => Err(Error::NoModelInImage),
-        (false, true) => {
-            Ok(Listing::unpacking_a_lone_archive(remote, filter.select(files, |file| file.path.as_str())?))
-        }
+        (false, true) => Ok(Listing::unpacking_a_lone_archive(
+            remote,
+            filter.select(files, |file| file.path.as_str())?,
+        )),
         (_, false) => {
-            packed.extend(files.into_iter().filter(|file| filter.passes(file.path.as_str())));
-            Ok(Listing { remote, objects: packed })
+            packed.extend(
+                files
+                    .into_iter()
+                    .filter(|file| filter.passes(file.path.as_str())),
+            );
+            Ok(Listing {
+                remote,
+                objects: packed,
+            })
         }
     }
 }
@@ -61,8 +83,13 @@ pub(super) fn list(manifest: Manifest, repository: &Url, remote: Remote, filter:
 fn file_name(layer: &Descriptor) -> Option<&str> {
     let annotation = |key| layer.annotations.get(key).map(String::as_str);
     let path = FILE_PATHS.into_iter().find_map(annotation);
-    // ORAS gives a plain file the media type of a tar, so only ModelPack's can be taken at its word.
-    let is_modelpack = path.is_some() || MODELPACK.iter().any(|prefix| layer.media_type.starts_with(prefix));
-    let is_packed = is_modelpack && layer.media_type.contains(".tar") || annotation(UNPACK) == Some("true");
+    // ORAS gives a plain file the media type of a tar, so only ModelPack's can be taken at its
+    // word.
+    let is_modelpack = path.is_some()
+        || MODELPACK
+            .iter()
+            .any(|prefix| layer.media_type.starts_with(prefix));
+    let is_packed =
+        is_modelpack && layer.media_type.contains(".tar") || annotation(UNPACK) == Some("true");
     path.or(annotation(TITLE)).filter(|_| !is_packed)
 }

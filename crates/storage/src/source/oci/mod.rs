@@ -27,14 +27,27 @@ use crate::{
     },
 };
 
-const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, \
+                         application/vnd.oci.image.manifest.v1+json, \
+                         application/vnd.docker.distribution.manifest.list.v2+json, \
+                         application/vnd.docker.distribution.manifest.v2+json";
 
 pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Listing> {
     let Context { env, settings, .. } = *context;
     let insecure = "KSERVE_OCI_INSECURE_REGISTRY";
-    let is_insecure = env.is_true(insecure) || env.get(insecure).is_some_and(|value| value.eq_ignore_ascii_case("yes"));
-    let client = client::build(env, &settings, if is_insecure { Trust::Anyone } else { Trust::Default })?;
+    let is_insecure = env.is_true(insecure)
+        || env
+            .get(insecure)
+            .is_some_and(|value| value.eq_ignore_ascii_case("yes"));
+    let client = client::build(
+        env,
+        &settings,
+        if is_insecure {
+            Trust::Anyone
+        } else {
+            Trust::Default
+        },
+    )?;
     let with_scheme = |scheme| {
         let url = Url::parse(&format!("{scheme}://{}/v2/", image.registry));
         url.map_err(|_| Error::InvalidUri("its registry is not a host name"))
@@ -43,7 +56,9 @@ pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Lis
     // An insecure registry has a certificate that nobody vouches for, or none.
     if is_insecure && let Err(error) = client.get(home.clone()).send().await {
         if let Failure::Transient { reason, .. } = Failure::transport(&home, error) {
-            context.progress.note(&format!("Using plain HTTP: {reason}"));
+            context
+                .progress
+                .note(&format!("Using plain HTTP: {reason}"));
         }
         home = with_scheme("http")?;
     }
@@ -78,8 +93,14 @@ pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Lis
 }
 
 /// Gets a manifest or an index, and checks it if `version` is a digest.
-async fn manifest(remote: &Remote, repository: &Url, version: String, context: &Context<'_>) -> Result<Manifest> {
-    let request = Request::get(by_name(repository, "manifests", &version)).with(header::ACCEPT, MANIFESTS);
+async fn manifest(
+    remote: &Remote,
+    repository: &Url,
+    version: String,
+    context: &Context<'_>,
+) -> Result<Manifest> {
+    let request =
+        Request::get(by_name(repository, "manifests", &version)).with(header::ACCEPT, MANIFESTS);
     let document = remote.exchange(&request, context.progress).await?;
     if checksum(&version).is_some_and(|digest| !digest.matches(&document.body)) {
         return Err(Error::Checksum("the image's manifest".into()));
@@ -87,14 +108,16 @@ async fn manifest(remote: &Remote, repository: &Url, version: String, context: &
     document.json()
 }
 
-/// `name` is a checked tag or digest. Its colon stays as it is, since not every registry would unescape it.
+/// `name` is a checked tag or digest. Its colon stays as it is, since not every registry would
+/// unescape it.
 fn by_name(repository: &Url, kind: &str, name: &str) -> Url {
     let mut url = repository.clone();
     url.set_path(&format!("{}/{kind}/{name}", repository.path()));
     url
 }
 
-/// The digest of the index's image for Linux on this processor, or else of the artifact that is for any.
+/// The digest of the index's image for Linux on this processor, or else of the artifact that is for
+/// any.
 fn for_this_machine(index: Vec<Descriptor>) -> Result<String> {
     let architecture = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -102,10 +125,15 @@ fn for_this_machine(index: Vec<Descriptor>) -> Result<String> {
         "powerpc64" => "ppc64le",
         other => other,
     };
-    let fits = |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
-    let image = index.iter().find(|image| image.platform.as_ref().is_some_and(fits));
+    let fits =
+        |platform: &Platform| platform.os == "linux" && platform.architecture == architecture;
+    let image = index
+        .iter()
+        .find(|image| image.platform.as_ref().is_some_and(fits));
     let image = image.or_else(|| index.iter().find(|artifact| artifact.platform.is_none()));
-    let digest = image.map(|image| image.digest.clone()).filter(|digest| checksum(digest).is_some());
+    let digest = image
+        .map(|image| image.digest.clone())
+        .filter(|digest| checksum(digest).is_some());
     digest.ok_or_else(|| Error::NotFound(format!("an image of that name for linux/{architecture}")))
 }
 

@@ -9,7 +9,12 @@ use tokio::process::Command;
 pub fn pull(uri: &str, folder: &Path) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command
-        .args(["support::child::main", "--exact", "--ignored", "--nocapture"])
+        .args([
+            "support::child::main",
+            "--exact",
+            "--ignored",
+            "--nocapture",
+        ])
         .env_clear()
         .envs([("PULL_FROM", Path::new(uri)), ("PULL_TO", folder)])
         .stdout(Stdio::null())
@@ -23,6 +28,11 @@ pub fn pull(uri: &str, folder: &Path) -> Command {
 async fn main() {
     let env = Env::from_process();
     let (uri, folder) = (env.get("PULL_FROM").unwrap(), env.get("PULL_TO").unwrap());
-    salver_storage::pull(uri, Path::new(folder), &env, &TerminalProgress::new()).await.unwrap();
-    eprintln!("{}", fs::read_to_string("/proc/self/status").unwrap_or_default());
+    salver_storage::pull(uri, Path::new(folder), &env, &TerminalProgress::new())
+        .await
+        .unwrap();
+    eprintln!(
+        "{}",
+        fs::read_to_string("/proc/self/status").unwrap_or_default()
+    );
 }

@@ -44,13 +44,23 @@ impl Minio {
         let mut command = Command::new("minio");
         command
             .args(["server", "data", "--certs-dir", ".", "--address", &address])
-            .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_SITE_REGION", REGION)])
+            .envs([
+                ("MINIO_UPDATE", "off"),
+                ("MINIO_BROWSER", "off"),
+                ("MINIO_SITE_REGION", REGION),
+            ])
             .envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)])
             .env("HOME", folder.path())
             .current_dir(&folder);
         let url = format!("{}://{address}", if tls { "https" } else { "http" });
         let _process = Daemon::start(&mut command, &format!("{url}/minio/health/cluster")).await?;
-        let minio = Self { address, url, folder, client: http_client(), _process };
+        let minio = Self {
+            address,
+            url,
+            folder,
+            client: http_client(),
+            _process,
+        };
         minio.send("models", &[], Vec::new()).await;
         Some(minio)
     }
@@ -74,12 +84,22 @@ impl Minio {
     }
 
     pub async fn put_with(&self, key: &str, headers: &[(&str, &str)], content: Vec<u8>) {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-        self.send(&format!("models/{}", utf8_percent_encode(key, ESCAPED)), headers, content).await;
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'/')
+            .remove(b'.')
+            .remove(b'-')
+            .remove(b'_');
+        self.send(
+            &format!("models/{}", utf8_percent_encode(key, ESCAPED)),
+            headers,
+            content,
+        )
+        .await;
     }
 
     pub async fn delete(&self, key: &str) {
-        self.request(Method::DELETE, &format!("models/{key}"), &[], Vec::new()).await;
+        self.request(Method::DELETE, &format!("models/{key}"), &[], Vec::new())
+            .await;
     }
 
     pub async fn make_public(&self) {
@@ -88,9 +108,11 @@ impl Minio {
 
     pub async fn allow_anyone(&self, actions: &[&str]) {
         let resources = ["arn:aws:s3:::models", "arn:aws:s3:::models/*"];
-        let statement = json!({"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources});
+        let statement =
+            json!({"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources});
         let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
-        self.send("models?policy=", &[], policy.to_string().into()).await;
+        self.send("models?policy=", &[], policy.to_string().into())
+            .await;
     }
 
     async fn send(&self, path: &str, headers: &[(&str, &str)], body: Vec<u8>) {
@@ -99,17 +121,27 @@ impl Minio {
 
     async fn request(&self, method: Method, path: &str, headers: &[(&str, &str)], body: Vec<u8>) {
         let url = format!("{}/{path}", self.url);
-        let credential = AwsCredential { key_id: USER.into(), secret_key: PASSWORD.into(), token: None };
-        let request =
-            headers.iter().fold(http::Request::builder().method(&method).uri(&url), |request, (name, value)| {
-                request.header(*name, *value)
-            });
+        let credential = AwsCredential {
+            key_id: USER.into(),
+            secret_key: PASSWORD.into(),
+            token: None,
+        };
+        let request = headers.iter().fold(
+            http::Request::builder().method(&method).uri(&url),
+            |request, (name, value)| request.header(*name, *value),
+        );
         let mut request = request.body(HttpRequestBody::empty()).unwrap();
         AwsAuthorizer::new(&credential, "s3", REGION)
             .with_sign_payload(false)
             .try_authorize(&mut request, None)
             .unwrap();
-        let sent = self.client.request(method, url).headers(request.headers().clone()).body(body).send().await;
+        let sent = self
+            .client
+            .request(method, url)
+            .headers(request.headers().clone())
+            .body(body)
+            .send()
+            .await;
         sent.unwrap().error_for_status().unwrap();
     }
 }

@@ -16,31 +16,50 @@ impl Peer {
         if python.is_none() {
             leave_out("what needs kserve-storage: SALVER_TEST_STORAGE_PYTHON is not set");
         }
-        Some(Self { python: python?.into() })
+        Some(Self {
+            python: python?.into(),
+        })
     }
 
     /// Returns what the script printed.
     pub async fn run(&self, arguments: &[&str], variables: &[(&str, &str)]) -> String {
         let home = tempfile::tempdir().unwrap();
         let output = Command::new(&self.python)
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/storage/peer.py"))
+            .arg(concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/../../tests/storage/peer.py"
+            ))
             .args(arguments)
             .env("HOME", home.path())
             // Without these, the SDKs would look for a cloud's metadata service, or report home.
-            .envs([("AWS_EC2_METADATA_DISABLED", "true"), ("GOOGLE_APPLICATION_CREDENTIALS", "/nonexistent")])
+            .envs([
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+                ("GOOGLE_APPLICATION_CREDENTIALS", "/nonexistent"),
+            ])
             .envs([("NO_GCE_CHECK", "true"), ("HF_HUB_DISABLE_TELEMETRY", "1")])
             .envs(variables.iter().copied())
             .output()
             .await
             .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
     pub async fn pull(&self, uris: &[&str], variables: &[(&str, &str)]) -> Vec<Target> {
         let targets: Vec<_> = uris.iter().map(|_| Target::new()).collect();
-        let pairs = uris.iter().zip(&targets).flat_map(|(uri, target)| [*uri, target.path.to_str().unwrap()]);
-        self.run(&Vec::from_iter(["pull"].into_iter().chain(pairs)), variables).await;
+        let pairs = uris
+            .iter()
+            .zip(&targets)
+            .flat_map(|(uri, target)| [*uri, target.path.to_str().unwrap()]);
+        self.run(
+            &Vec::from_iter(["pull"].into_iter().chain(pairs)),
+            variables,
+        )
+        .await;
         targets
     }
 
@@ -48,7 +67,10 @@ impl Peer {
         for (uri, theirs) in uris.iter().zip(self.pull(uris, variables).await) {
             let ours = pulled(uri, &variables.iter().copied().collect()).await;
             assert_eq!(ours.names(), theirs.names(), "{uri}");
-            assert!(!ours.names().is_empty() && ours.tree() == theirs.tree(), "{uri}");
+            assert!(
+                !ours.names().is_empty() && ours.tree() == theirs.tree(),
+                "{uri}"
+            );
         }
     }
 }

@@ -25,8 +25,16 @@ impl Daemon {
             spawned => Self(spawned.unwrap()),
         };
         let (client, deadline) = (http_client(), Instant::now() + Duration::from_secs(180));
-        while !client.get(url).send().await.is_ok_and(|response| !response.status().is_server_error()) {
-            assert!(Instant::now() < deadline && daemon.0.try_wait().unwrap().is_none(), "{name} did not start");
+        while !client
+            .get(url)
+            .send()
+            .await
+            .is_ok_and(|response| !response.status().is_server_error())
+        {
+            assert!(
+                Instant::now() < deadline && daemon.0.try_wait().unwrap().is_none(),
+                "{name} did not start"
+            );
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         Some(daemon)
@@ -40,10 +48,14 @@ impl Drop for Daemon {
     }
 }
 
-/// Its port is below those that the kernel hands out, so no connection takes it before a slow server has started.
+/// Its port is below those that the kernel hands out, so no connection takes it before a slow
+/// server has started.
 pub fn free_address() -> SocketAddr {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || 20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
-    let listener = std::iter::repeat_with(next).find_map(|port| TcpListener::bind(("127.0.0.1", port as u16)).ok());
+    let next = || {
+        20_000 + (std::process::id() % 100 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000
+    };
+    let listener = std::iter::repeat_with(next)
+        .find_map(|port| TcpListener::bind(("127.0.0.1", port as u16)).ok());
     listener.unwrap().local_addr().unwrap()
 }

@@ -35,14 +35,22 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub async fn start(upstream: &str, mut next_fault: impl FnMut() -> Fault + Send + 'static) -> Self {
+    pub async fn start(
+        upstream: &str,
+        mut next_fault: impl FnMut() -> Fault + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (upstream, (counter, passed)) = (Arc::<str>::from(upstream), watch::channel(0));
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(relay(client, upstream.clone(), next_fault(), counter.clone()));
+                connections.spawn(relay(
+                    client,
+                    upstream.clone(),
+                    next_fault(),
+                    counter.clone(),
+                ));
             }
         });
         Self { url, passed, task }
@@ -56,7 +64,12 @@ impl Drop for Proxy {
 }
 
 /// Serves one request without a body.
-async fn relay(client: TcpStream, upstream: Arc<str>, fault: Fault, passed: watch::Sender<u64>) -> io::Result<()> {
+async fn relay(
+    client: TcpStream,
+    upstream: Arc<str>,
+    fault: Fault,
+    passed: watch::Sender<u64>,
+) -> io::Result<()> {
     let mut client = BufReader::new(client);
     let mut request = read_head(&mut client).await?;
     if let Fault::Rewrite = fault {
@@ -64,25 +77,41 @@ async fn relay(client: TcpStream, upstream: Arc<str>, fault: Fault, passed: watc
         request.push("accept-encoding: gzip, br\r\n".to_owned());
     }
     if let Fault::Status(code) = fault {
-        let answer = format!("HTTP/1.1 {code} No\r\nretry-after: 0\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+        let answer = format!(
+            "HTTP/1.1 {code} No\r\nretry-after: 0\r\ncontent-length: 0\r\nconnection: \
+             close\r\n\r\n"
+        );
         return client.write_all(answer.as_bytes()).await;
     }
     let mut server = BufReader::new(TcpStream::connect(&*upstream).await?);
-    server.write_all((request.concat() + "connection: close\r\n\r\n").as_bytes()).await?;
+    server
+        .write_all((request.concat() + "connection: close\r\n\r\n").as_bytes())
+        .await?;
     let mut head = read_head(&mut server).await?;
     let mut body = Vec::new();
     server.read_to_end(&mut body).await?;
 
-    let is_object = head.iter().any(|line| line.to_lowercase().starts_with("etag:")) && !body.is_empty();
+    let is_object = head
+        .iter()
+        .any(|line| line.to_lowercase().starts_with("etag:"))
+        && !body.is_empty();
     match fault {
         Fault::Flip if is_object => body[0] ^= 1,
-        Fault::TruncateQuietly(_) if is_object => head.retain(|line| !line.starts_with("Content-Length:")),
+        Fault::TruncateQuietly(_) if is_object => {
+            head.retain(|line| !line.starts_with("Content-Length:"))
+        }
         _ => {}
     }
-    if let Fault::Cut(share) | Fault::Truncate(share) | Fault::TruncateQuietly(share) | Fault::Stall(share) = fault {
+    if let Fault::Cut(share)
+    | Fault::Truncate(share)
+    | Fault::TruncateQuietly(share)
+    | Fault::Stall(share) = fault
+    {
         body.truncate((body.len() as f64 * share) as usize);
     }
-    client.write_all((head.concat() + "\r\n").as_bytes()).await?;
+    client
+        .write_all((head.concat() + "\r\n").as_bytes())
+        .await?;
     for chunk in body.chunks(256 << 10) {
         client.write_all(chunk).await?;
         passed.send_modify(|passed| *passed += chunk.len() as u64);

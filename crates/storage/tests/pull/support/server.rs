@@ -38,17 +38,24 @@ impl Request {
     }
 
     pub fn query(&self, name: &str) -> Option<String> {
-        url::form_urlencoded::parse(self.uri.query()?.as_bytes()).find(|(key, _)| key == name).map(|(_, v)| v.into())
+        url::form_urlencoded::parse(self.uri.query()?.as_bytes())
+            .find(|(key, _)| key == name)
+            .map(|(_, v)| v.into())
     }
 
     /// A field of a form in the body.
     pub fn field(&self, name: &str) -> Option<String> {
-        url::form_urlencoded::parse(&self.body).find(|(key, _)| key == name).map(|(_, value)| value.into())
+        url::form_urlencoded::parse(&self.body)
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into())
     }
 
     /// The first and last byte asked for.
     pub fn range(&self) -> Option<(usize, usize)> {
-        let (first, last) = self.header("range")?.strip_prefix("bytes=")?.split_once('-')?;
+        let (first, last) = self
+            .header("range")?
+            .strip_prefix("bytes=")?
+            .split_once('-')?;
         Some((first.parse().unwrap(), last.parse().unwrap()))
     }
 }
@@ -61,25 +68,49 @@ pub struct Server {
 
 impl Server {
     pub async fn start(answer: impl Answer) -> Self {
-        Self::serve("http", TcpListener::bind("127.0.0.1:0").await.unwrap(), answer)
+        Self::serve(
+            "http",
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            answer,
+        )
     }
 
     /// With `client`, only a client that shows that certificate is let in.
-    pub async fn start_tls(own: &Certificate, client: Option<&Certificate>, answer: impl Answer) -> Self {
+    pub async fn start_tls(
+        own: &Certificate,
+        client: Option<&Certificate>,
+        answer: impl Answer,
+    ) -> Self {
         Self::serve("https", TlsListener::bind(own, client).await, answer)
     }
 
-    fn serve(scheme: &str, listener: impl Listener<Addr = SocketAddr>, answer: impl Answer) -> Self {
+    fn serve(
+        scheme: &str,
+        listener: impl Listener<Addr = SocketAddr>,
+        answer: impl Answer,
+    ) -> Self {
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<Vec<Request>>>::default();
         let log = requests.clone();
-        let app = Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
-            let mut log = log.lock().unwrap();
-            let request = Request { number: log.len(), method, uri, body, headers };
-            log.push(request.clone());
-            answer(&request)
-        });
-        Self { url, requests, task: tokio::spawn(async { axum::serve(listener, app).await.unwrap() }) }
+        let app = Router::new().fallback(
+            move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+                let mut log = log.lock().unwrap();
+                let request = Request {
+                    number: log.len(),
+                    method,
+                    uri,
+                    body,
+                    headers,
+                };
+                log.push(request.clone());
+                answer(&request)
+            },
+        );
+        Self {
+            url,
+            requests,
+            task: tokio::spawn(async { axum::serve(listener, app).await.unwrap() }),
+        }
     }
 
     pub fn at(&self, path: &str) -> String {
@@ -100,12 +131,18 @@ impl Drop for Server {
 /// Answers as a good file server does, with ranges and a tag.
 pub fn file(request: &Request, content: &[u8], etag: &str) -> Response {
     let (first, last) = request.range().unwrap_or((0, content.len() - 1));
-    let mut response =
-        Response::builder().header("etag", format!("\"{etag}\"")).header("content-length", last + 1 - first);
+    let mut response = Response::builder()
+        .header("etag", format!("\"{etag}\""))
+        .header("content-length", last + 1 - first);
     if request.range().is_some() {
-        response = response.status(206).header("content-range", format!("bytes {first}-{last}/{}", content.len()));
+        response = response.status(206).header(
+            "content-range",
+            format!("bytes {first}-{last}/{}", content.len()),
+        );
     }
-    response.body(content[first..=last].to_vec().into()).unwrap()
+    response
+        .body(content[first..=last].to_vec().into())
+        .unwrap()
 }
 
 pub fn status<const N: usize>(code: u16, headers: [(&'static str, &str); N]) -> Response {
@@ -115,7 +152,10 @@ pub fn status<const N: usize>(code: u16, headers: [(&'static str, &str); N]) -> 
 /// Sends `bytes` of the body, is silent for `pause`, and then drops the connection.
 pub fn cut(response: Response, bytes: usize, pause: Duration) -> Response {
     response.map(|body| {
-        let start = body.into_data_stream().take(1).map(move |chunk| Ok(chunk.unwrap().slice(..bytes)));
+        let start = body
+            .into_data_stream()
+            .take(1)
+            .map(move |chunk| Ok(chunk.unwrap().slice(..bytes)));
         let end = stream::once(async move {
             tokio::time::sleep(pause).await;
             Err::<Bytes, _>(io::Error::other("cut"))

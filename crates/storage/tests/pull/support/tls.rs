@@ -24,16 +24,36 @@ impl Certificate {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, made.cert.pem()).unwrap();
-        Self { pem: made.cert.pem(), key: made.signing_key.serialize_pem(), file }
+        Self {
+            pem: made.cert.pem(),
+            key: made.signing_key.serialize_pem(),
+            file,
+        }
     }
 
     /// As `openssl req -x509` makes it, which is with `CA:TRUE`.
     pub fn from_openssl(options: &str) -> Self {
         let (file, key) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let mut openssl = std::process::Command::new("openssl");
-        openssl.args("req -x509 -newkey rsa:2048 -nodes".split(' ')).args(options.split(' '));
-        assert!(openssl.arg("-out").arg(file.path()).arg("-keyout").arg(key.path()).output().unwrap().status.success());
-        Self { pem: fs::read_to_string(&file).unwrap(), key: fs::read_to_string(&key).unwrap(), file }
+        openssl
+            .args("req -x509 -newkey rsa:2048 -nodes".split(' '))
+            .args(options.split(' '));
+        assert!(
+            openssl
+                .arg("-out")
+                .arg(file.path())
+                .arg("-keyout")
+                .arg(key.path())
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        Self {
+            pem: fs::read_to_string(&file).unwrap(),
+            key: fs::read_to_string(&key).unwrap(),
+            file,
+        }
     }
 
     pub fn path(&self) -> &str {
@@ -53,12 +73,21 @@ impl TlsListener {
         let verifier = client.map_or_else(WebPkiClientVerifier::no_client_auth, |client| {
             let mut roots = RootCertStore::empty();
             roots.add(client.der()).unwrap();
-            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap()
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                .build()
+                .unwrap()
         });
         let key = PrivateKeyDer::from_pem_slice(own.key.as_bytes()).unwrap();
-        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-        let config = builder.with_client_cert_verifier(verifier).with_single_cert(vec![own.der()], key);
-        Self(TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(config.unwrap()).into())
+        let builder = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let config = builder
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![own.der()], key);
+        Self(
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            Arc::new(config.unwrap()).into(),
+        )
     }
 }
 
