@@ -1,6 +1,9 @@
 //! What one tenant cannot do to another.
 
+use std::process::Command;
+
 use super::*;
+use crate::support::{leave_out, program, repo};
 
 #[test]
 fn the_webhooks_answer_the_api_server_alone() {
@@ -102,4 +105,44 @@ fn a_later_service_with_the_same_host_gets_no_route_for_it() {
         "/status/url",
         "http://fraud-eu-default.example.com",
     );
+}
+
+#[test]
+fn a_costly_object_delays_neither_the_lease_nor_a_webhook() {
+    if !(cfg!(target_os = "linux") && rustix::process::geteuid().is_root()) {
+        return leave_out("suspending a thread needs root on Linux").unwrap_or_default();
+    }
+    let (Some(python), Some(cluster)) = (program("python3"), Cluster::bare()) else {
+        return;
+    };
+    let operator = Operator::install(&cluster, &[]);
+    let looping = ["{{range 1000}}", &"{{$a := 1}}".repeat(3500), "{{end}}"].concat();
+    let container = json!({"name": "kserve-container", "image": "i", "args": [looping]});
+    let formats = json!([{"name": "costly", "autoSelect": true}]);
+    let spec = json!({"supportedModelFormats": formats, "containers": [container]});
+    cluster.apply(&delivery::alpha("ServingRuntime", "costly", spec));
+    cluster.apply(&service("costly", "", "").replace("sklearn", "costly"));
+    await_condition(&cluster, "costly", "Ready", "False", "with a range");
+
+    // A suspended reconciler stands for a plan that takes any time at all.
+    let passes = operator.settle();
+    let mut suspension = Command::new(python);
+    suspension.arg(repo("tests/e2e/operator/suspend.py"));
+    let mut suspension = Background::start(
+        "suspension",
+        suspension.arg(operator.process.id().to_string()),
+    );
+    suspension.wait_for_log("suspended");
+    cluster.apply(&service("iris", "", ""));
+    let renewed = "-ojsonpath={.spec.renewTime}";
+    let mut renewals = std::collections::BTreeSet::new();
+    eventually("three renewals of the Lease", || {
+        renewals.insert(cluster.kubectl(&["get", "-nkserve", "lease/salver-operator", renewed]));
+        ensure(renewals.len() > 3, renewals.len())
+    });
+    assert_eq!(operator.metric("salver_reconciles_total"), passes);
+
+    suspension.stop(Signal::TERM);
+    mark_available(&cluster, "iris-predictor", true);
+    assert!(!operator.process.log().contains("lost the lease"));
 }

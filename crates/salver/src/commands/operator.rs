@@ -116,6 +116,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
+        .thread_name("reconciler")
         .enable_all()
         .build()
         .into_diagnostic()?;

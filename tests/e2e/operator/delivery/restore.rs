@@ -207,7 +207,7 @@ fn a_refused_model_does_not_evict_the_serving_one_and_models_go_only_with_a_real
 }
 
 #[test]
-fn exported_models_all_stay_and_one_more_wakes_none_of_them() {
+fn exported_models_all_stay() {
     let (Some(released), Some(cluster)) = (previous_release(), Cluster::with_controllers()) else {
         return;
     };
@@ -241,6 +241,23 @@ fn exported_models_all_stay_and_one_more_wakes_none_of_them() {
                 .all(|model| model["metadata"]["ownerReferences"].is_null())
         );
     }
+}
+
+#[test]
+fn one_more_model_wakes_none_of_two_thousand() {
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
+    let operator = Operator::install(&cluster, &[]);
+    let names = Vec::from_iter((1000..3000).map(|number| format!("m{number}")));
+    let models = names.iter().map(|name| trained_model(name, "many", "1Mi"));
+    cluster
+        .command("kubectl")
+        .args(["create", "--validate=false", "-f-"])
+        .input(Vec::from_iter(models).join("\n"))
+        .run();
+    cluster.apply(&many("4Gi"));
+    await_listed(&cluster, &Vec::from_iter(names.iter().map(String::as_str)));
 
     let before = operator.settle();
     cluster.apply(&trained_model("new", "many", "1Mi"));
