@@ -27,7 +27,7 @@ pub struct Live {
     pub load: Option<Load>,
 }
 
-fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
+pub fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
     manifest::read("test.yaml", manifests.as_bytes())
         .unwrap()
         .into_iter()
@@ -65,7 +65,12 @@ impl Live {
         (self.config, _) = Config::read(&[(section.to_owned(), value.to_string())].into());
     }
 
-    fn put(&mut self, kind: Kind, mut value: Value) {
+    /// Takes the `data` of the configuration's ConfigMap.
+    pub fn configure_all(&mut self, data: &Value) {
+        (self.config, _) = Config::read(&serde_json::from_value(data.clone()).unwrap());
+    }
+
+    pub fn put(&mut self, kind: Kind, mut value: Value) {
         let metadata = &mut value["metadata"];
         metadata["uid"] = json!(format!(
             "{kind} {} {}",

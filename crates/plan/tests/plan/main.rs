@@ -15,6 +15,7 @@ mod properties;
 mod restore;
 mod rollout;
 mod runtimes;
+mod snapshots;
 mod trained_models;
 
 use salver_api::manifest;
