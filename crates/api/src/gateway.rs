@@ -14,15 +14,24 @@ use crate::{StringMap, keys};
 
 /// The name of the gateway's Deployment, public Service and permissions.
 pub const NAME: &str = "salver-gateway";
+/// The Service of the internal listener.
+pub const INTERNAL_SERVICE: &str = "salver-gateway-internal";
 pub const PUBLIC_PORT: u16 = 8080;
 pub const INTERNAL_PORT: u16 = 8081;
+/// Where one gateway pod passes requests to another.
+pub const PEER_PORT: u16 = 8082;
 pub const ADMIN_PORT: u16 = 9090;
 /// Below the ports that Linux gives to outgoing connections.
 pub const DOOR_PORTS: Range<u16> = 10_000..30_000;
 
 /// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was
-/// adopted.
+/// adopted or that a NetworkPolicy protects.
 pub const ENABLED: &str = "salver.dev/gateway";
+/// On a service: whether the public listener serves it. By default, it does if KServe would give
+/// the service a route.
+pub const EXPOSE: &str = "salver.dev/expose";
+/// On a service: `"true"` lets callers of the public listener load and unload its models.
+pub const EXPOSE_CONTROL_PATHS: &str = "salver.dev/expose-control-paths";
 pub const IDLE_SECONDS: &str = "salver.dev/idle-seconds";
 pub const WAIT_SECONDS: &str = "salver.dev/wait-seconds";
 /// On an LLMInferenceService, which has no fields for these.
@@ -65,13 +74,37 @@ pub struct Route {
     /// The gateway was there before the service was, and so serves it unless told not to.
     #[serde(skip_serializing_if = "is_false")]
     pub is_native: bool,
+    /// Only the internal listener serves it.
     #[serde(skip_serializing_if = "is_false")]
     pub is_private: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub exposes_control_paths: bool,
+    /// A language model's name, and its adapters'. They are listed even if the gateway does not
+    /// serve it, so that its callers' prompts never go to another namespace's model of that name.
     #[serde(skip_serializing_if = "Claims::is_empty")]
     pub models: Claims,
+    /// Those of `models` that the configuration pins, each with the namespace that has the name.
+    #[serde(skip_serializing_if = "StringMap::is_empty")]
+    pub pins: StringMap,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<GroupMembership>,
     /// The first gets the requests for the service as a whole.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Component>,
+}
+
+/// A language model's `route.group` and `route.weight`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GroupMembership {
+    pub name: String,
+    pub weight: u32,
+}
+
+/// What a service's annotations say of being served by the gateway, if anything.
+pub fn opt_in<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool> {
+    let enabled = annotation(ENABLED).map(|value| value == "true");
+    enabled.or((annotation(EXPOSE) == Some("true")).then_some(true))
 }
 
 impl Route {
@@ -114,7 +147,9 @@ pub struct Component {
     pub is_scaled: bool,
     /// Why a pod that is asked for would not come up.
     pub fault: Option<String>,
-    /// One gateway's share of what a pod may have at once.
+    /// The name that its server is told to give its one model.
+    pub model: Option<String>,
+    /// The most requests that all gateways together give one pod at once.
     pub concurrency: Option<u32>,
     pub wait: Option<u32>,
     pub timeout: Option<u32>,

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::handover::hold::Hold;
-use crate::remark::CONFIGURATION_CONDITION;
+use crate::remark::{CONFIGURATION_CONDITION, GATEWAY_CONDITION};
 use crate::rollout::Rollout;
 use crate::{
     Failure, Object, Obstacle, Plan, View, graph, llm, model_cache, service, trained_model,
@@ -141,6 +141,7 @@ impl<S: PartialEq + Serialize> Plan<S> {
             events,
             notices,
             failure,
+            unserved,
             again,
         } = self;
         children.sort_by_key(|child| child.key.kind);
@@ -157,6 +158,7 @@ impl<S: PartialEq + Serialize> Plan<S> {
             events,
             notices,
             failure,
+            unserved,
             again,
         }
     }
@@ -203,6 +205,8 @@ impl Plan {
         }
         if Kind::ROUTED.contains(&owner.key.kind) {
             self.remark(owner, CONFIGURATION_CONDITION, cause.as_ref(), now);
+            let unserved = self.unserved.take();
+            self.remark(owner, GATEWAY_CONDITION, unserved.as_ref(), now);
         }
         self
     }

@@ -11,6 +11,8 @@ use crate::{Failure, Object, Plan};
 
 /// False while a key of the configuration that the service reads is broken or missing.
 pub const CONFIGURATION_CONDITION: &str = "ConfigurationValid";
+/// False while a NetworkPolicy keeps the gateway from serving the service.
+pub const GATEWAY_CONDITION: &str = "GatewayEnabled";
 /// False while Salver does not keep the service's children as planned.
 pub const MANAGED_CONDITION: &str = "ChildrenManaged";
 

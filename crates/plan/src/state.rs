@@ -35,6 +35,9 @@ pub(crate) struct State {
     pub stable: BTreeMap<String, Stable>,
     /// Set under `disable-auto-update`.
     pub paused: Option<Paused>,
+    /// Whether it was created while the gateway was there. One that was not may rely on its
+    /// ingress's authentication, which the gateway would bypass.
+    pub is_native: Option<bool>,
     /// The hosts that another service had first, each with this service's UID when it last saw that
     /// one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

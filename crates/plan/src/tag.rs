@@ -19,6 +19,8 @@ pub enum Tag {
     Group(String, String),
     /// An LLMInferenceService in this namespace that serves a model of this name.
     Model(String, String),
+    /// An LLMInferenceService, in any namespace, whose route has a model of this name.
+    PlainModel(String),
     /// A TrainedModel that names this InferenceService.
     Parent(Key),
     /// A ConfigMap whose `models.json` has this TrainedModel. Its readers wake only when the tag
@@ -105,6 +107,8 @@ impl Tag {
             .as_str()
             .and_then(|route| serde_json::from_str(route).ok());
         tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
+        let models = route.iter().flat_map(|route| route.models.keys());
+        tags.extend(models.cloned().map(Tag::PlainModel));
         if matches!(kind, Kind::InferenceService | Kind::Graph) {
             tags.extend(
                 crate::hosts::claimed(status, route.as_ref())

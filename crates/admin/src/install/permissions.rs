@@ -159,7 +159,12 @@ fn service_rules() -> Vec<Value> {
             .filter(|kind| !Kind::OF_CACHES.contains(kind)),
     );
     let mut rules = controlling(&owners, |kind| kind.is_namespaced());
-    rules.extend(watching(&[Kind::ServingRuntime, Kind::Gateway, Kind::Pod]));
+    rules.extend(watching(&[
+        Kind::ServingRuntime,
+        Kind::Gateway,
+        Kind::NetworkPolicy,
+        Kind::Pod,
+    ]));
     rules.extend([
         rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["create"]),
         // They go with their service.

@@ -14,7 +14,9 @@ pub use print::table;
 use salver_api::{Kind, gateway};
 use salver_operator::api;
 use salver_plan::rollout::Record;
-use salver_plan::{CONFIGURATION_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION, Tag};
+use salver_plan::{
+    CONFIGURATION_CONDITION, GATEWAY_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION, Tag,
+};
 use serde::Serialize;
 use serde_json::Value;
 pub use tree::Node;
@@ -237,9 +239,14 @@ fn summary(key: &Key, service: &Value, family: &[(Kind, &Value)], is_absent: boo
         condition("Ready")
     };
     let remark = || {
-        [CONFIGURATION_CONDITION, MANAGED_CONDITION, HOSTS_CONDITION]
-            .into_iter()
-            .find_map(failed)
+        [
+            CONFIGURATION_CONDITION,
+            MANAGED_CONDITION,
+            HOSTS_CONDITION,
+            GATEWAY_CONDITION,
+        ]
+        .into_iter()
+        .find_map(failed)
     };
     let cause = match own.or_else(remark) {
         _ if is_stale => Some((ABSENT, ABSENT_MESSAGE)),

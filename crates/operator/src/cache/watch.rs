@@ -32,7 +32,8 @@ enum Scope {
 }
 
 /// The kinds of which a service may refer to any object.
-const REFERRED_TO: [Kind; 4] = [
+const REFERRED_TO: [Kind; 5] = [
+    Kind::NetworkPolicy,
     Kind::Gateway,
     Kind::HttpRoute,
     Kind::InferencePool,

@@ -245,7 +245,10 @@ fn default(request: &Request, view: &View) -> Result<Allowed, String> {
         .as_ref()
         .map(|old| old["metadata"]["annotations"].get(keys::STATE))
     {
-        None => admit::set_first_finalizer(kind, &mut object),
+        None => {
+            admit::note_restore(kind, &mut object, view);
+            admit::set_first_finalizer(kind, &mut object);
+        }
         // An edit that replaces the whole object must not lose it, nor bring back the one of an old
         // export.
         Some(Some(state)) => object["metadata"]["annotations"][keys::STATE] = state.clone(),

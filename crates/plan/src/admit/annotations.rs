@@ -8,9 +8,11 @@ use serde_json::Value;
 use super::Findings;
 
 /// Those that users write, all as annotations of a service or a graph itself.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
     keys::EXAMPLE_REQUEST,
     gateway::ENABLED,
+    gateway::EXPOSE,
+    gateway::EXPOSE_CONTROL_PATHS,
     gateway::IDLE_SECONDS,
     gateway::MAX_REPLICAS,
     gateway::SCALE_TO_ZERO,

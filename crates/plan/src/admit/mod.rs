@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use crate::gateway::note_restore;
 use crate::pod::{ContainerExt, given};
 pub use crate::service::defaults::refit_resources;
 use crate::{Key, View, graph, llm, model_cache, runtime, service, trained_model};
@@ -199,6 +200,7 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
             llm::validate::service(
                 &service,
                 old.and_then(|old| typed(old).ok()).as_ref(),
+                view,
                 &mut findings,
             );
         }),

@@ -8,7 +8,7 @@ use salver_api::gateway::{self, Scaling};
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
-use super::annotation;
+use super::{annotation, is_cluster_local};
 use crate::admit::Findings;
 use crate::family::Family;
 use crate::health::pods;
@@ -41,7 +41,18 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
             );
         }
     }
-    for key in [gateway::ENABLED, gateway::SCALE_TO_ZERO] {
+    if annotation(metadata, gateway::EXPOSE) == Some("true") && is_cluster_local(metadata) {
+        findings.warn(
+            &Path::annotation(gateway::EXPOSE),
+            "has no effect on a service that is labelled cluster-local",
+        );
+    }
+    for key in [
+        gateway::ENABLED,
+        gateway::EXPOSE,
+        gateway::EXPOSE_CONTROL_PATHS,
+        gateway::SCALE_TO_ZERO,
+    ] {
         if annotation(metadata, key).is_some_and(|value| value != "true" && value != "false") {
             findings.refuse(&Path::annotation(key), "must be \"true\" or \"false\"");
         }

@@ -127,7 +127,7 @@ fn model_name(service: &InferenceService) -> Option<&str> {
         })
 }
 
-fn name_in_arguments(container: &Container) -> Option<&str> {
+pub(crate) fn name_in_arguments(container: &Container) -> Option<&str> {
     let arguments = container.args.as_deref()?;
     let named = arguments
         .iter()

@@ -197,7 +197,8 @@ impl<'a> Hold<'a> {
     /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all
     /// the same.
     fn holds(&self) -> bool {
-        !self.is_edited && self.service["metadata"]["annotations"][gateway::ENABLED] != "true"
+        let annotations = &self.service["metadata"]["annotations"];
+        !self.is_edited && gateway::opt_in(|key| annotations[key].as_str()) != Some(true)
     }
 
     pub fn inform(&self, rollout: &mut Rollout) {

@@ -1,16 +1,18 @@
 //! What an LLMInferenceService asks of the gateway.
 
 use salver_api::Kind;
-use salver_api::config::Ingress;
+use salver_api::config::{Ingress, Salver};
 use salver_api::field::Path;
-use salver_api::gateway::{self, Component, Port, Route, Scaling, Target, Version};
-use salver_api::llm::LlmService;
+use salver_api::gateway::{
+    self, Component, GroupMembership, Port, Route, Scaling, Target, Version,
+};
+use salver_api::llm::{LlmService, published};
 
 use super::status::{self, Draft};
 use super::{Context, names};
 use crate::admit::Findings;
 use crate::gateway::{Front, fault, number, put_scaling};
-use crate::{Event, Failure, Result};
+use crate::{Event, Failure, Result, Tag, View};
 
 const COMPONENT: &str = "engine";
 const DEFAULT_CONCURRENCY: u32 = 100;
@@ -38,11 +40,45 @@ pub(super) fn check(service: &LlmService, findings: &mut Findings) {
     }
 }
 
+/// Tells whoever takes a model name that another namespace has what callers must use in its place.
+pub(super) fn warn_of_shared_names(
+    service: &LlmService,
+    old: Option<&LlmService>,
+    view: &View,
+    findings: &mut Findings,
+) {
+    if !view.installation().has_gateway {
+        return;
+    }
+    let namespace = service.namespace();
+    let is_new = |name: &str| old.is_none_or(|old| old.model_names().all(|it| it != name));
+    for (index, name) in service.model_names().enumerate() {
+        let mut others = view.glance(&Tag::PlainModel(name.to_owned()));
+        let cause = match view.config::<Salver>().pinned_models.get(name) {
+            _ if !is_new(name) => continue,
+            Some(owner) if owner != namespace => "is pinned to another namespace",
+            None if others.any(|other| other.key.namespace != namespace) => {
+                "is also served in another namespace, so the gateway will refuse that plain name \
+                 for both"
+            }
+            _ => continue,
+        };
+        let path = match index.checked_sub(1) {
+            None => Path::of("spec.model"),
+            Some(adapter) => Path::of("spec.model.lora.adapters").index(adapter),
+        };
+        let qualified = published(namespace, name);
+        let message = format!("{name:?} {cause}; ask for {qualified:?}, or choose another name");
+        findings.warn(&path.key("name"), message);
+    }
+}
+
 /// A scheduler sends requests straight to the pods, so for a service that sleeps the gateway takes
 /// its place.
 pub(super) fn prepare(cx: &mut Context, front: &mut Front, draft: &mut Draft) {
     // The gateway speaks no TLS.
     front.is_on &= !cx.view.config::<Ingress>().llm_tls;
+    front.respect_policies_for(|| super::workload::pod_labels(cx));
     if sleeps(&cx.service) && front.is_on {
         cx.service
             .spec
@@ -70,6 +106,12 @@ pub(super) fn plan(cx: &Context, front: &mut Front, draft: &mut Draft) -> Result
     let (name, sleeps) = (cx.service.name(), sleeps(&cx.service));
     front.route = Route::default();
     front.claim_models(cx.service.model_names().map(str::to_owned));
+    front.route.group = cx.spec().route().and_then(|route| {
+        Some(GroupMembership {
+            name: route.group.clone()?,
+            weight: route.weight.unwrap_or(0).try_into().unwrap_or(0),
+        })
+    });
     let component = Component {
         name: COMPONENT.to_owned(),
         service: cx.name(names::SERVICE_SUFFIX),

@@ -18,7 +18,8 @@ use crate::{Installation, Key, Object, Store, View, admit, catalog};
 
 const SERVICES: [Kind; 3] = [Kind::InferenceService, Kind::LlmService, Kind::Graph];
 /// The kinds of other projects that a plan may read.
-const REFERRED_TO: [Kind; 6] = [
+const REFERRED_TO: [Kind; 7] = [
+    Kind::NetworkPolicy,
     Kind::Secret,
     Kind::ServiceAccount,
     Kind::ConfigMap,

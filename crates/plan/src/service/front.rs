@@ -1,12 +1,12 @@
 //! What an InferenceService asks of the gateway.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use salver_api::StringMap;
 use salver_api::config::{Ingress, ServiceDefaults};
 use salver_api::gateway::{self, Path, Port, Scaling, Target, Version};
 use salver_api::inference_service::{
     Canary, Component, InferenceService, Mode, Role, ScaleMetric, Status, Traffic,
 };
+use salver_api::{StringMap, keys};
 
 use super::build::Own;
 use super::build::revision::{self, Candidate};
@@ -14,7 +14,9 @@ use super::resolve::Workload;
 use super::status::Report;
 use super::{Context, build, context, names, route};
 use crate::gateway::{Front, claims, fault, number, put_scaling};
+use crate::graph::endpoint::name_in_arguments;
 use crate::health::deployment;
+use crate::pod::{ContainerExt, PodExt};
 use crate::{Result, View};
 
 /// Knative's, so that a manifest that was written for it scales alike.
@@ -106,6 +108,9 @@ pub(super) fn add_stable(
                 && old_stable.is_some_and(|old| old.ports != next.ports)
             {
                 next.percent = 100;
+            }
+            if !front.is_on {
+                next.percent = 0;
             }
             let shares = vec![
                 share(&deployment.key.name, next.percent, true),
@@ -294,10 +299,23 @@ fn component(cx: &Context, stable: &Workload, others: Vec<Version>) -> gateway::
             .into_iter()
             .chain(others)
             .collect(),
+        model: model_name(cx, stable),
         concurrency: positive(stable.spec.container_concurrency),
         timeout: positive(stable.spec.timeout),
         ..gateway::Component::default()
     }
+}
+
+/// `None` where the server finds its models' names in its files, or loads TrainedModels.
+fn model_name(cx: &Context, workload: &Workload) -> Option<String> {
+    if cx.live.is_graphs() || super::is_multi_model(&cx.service.spec.predictor) {
+        return None;
+    }
+    let pod = &workload.pod;
+    let server = (pod.container(keys::TRANSFORMER_CONTAINER)).or(pod.containers.first())?;
+    let name = name_in_arguments(server).or(server.var("MLSERVER_MODEL_NAME"));
+    name.filter(|name| !name.is_empty() && !name.contains("$("))
+        .map(str::to_owned)
 }
 
 /// Those that its Ingress or HTTPRoutes have. A name that makes no valid host is still reached by

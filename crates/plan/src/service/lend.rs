@@ -61,6 +61,9 @@ impl Plain {
         };
         let mut wanted = Wanted::default();
         front.route = Route::default();
+        if mode == Mode::Standard {
+            front.respect_policies_for(|| build::pod_labels(&workload));
+        }
         build::workload(
             &cx,
             &workload,

@@ -406,12 +406,12 @@ fn a_named_canary_gets_no_share_while_it_has_pods_of_an_earlier_version() {
 }
 
 #[test]
-fn gateways_share_a_pods_concurrency() {
+fn the_route_has_a_pods_whole_concurrency() {
     let mut story = Story::new("", "minReplicas: 0, containerConcurrency: 9");
     story.live.add(&GATEWAY.replace("false", "true"));
     assert_eq!(
         story.pass().route().unwrap().components[0].concurrency,
-        Some(4)
+        Some(9)
     );
 }
 

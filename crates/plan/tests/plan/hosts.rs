@@ -74,10 +74,8 @@ fn the_later_service_gets_no_route_for_the_host_until_the_first_has_gone() {
 
         live.remove(&first);
         assert!(has_host(&mut live, &later));
-        assert_eq!(
-            live.get(&later)["metadata"]["annotations"][keys::STATE],
-            Value::Null
-        );
+        let state = live.get(&later)["metadata"]["annotations"][keys::STATE].to_string();
+        assert!(!state.contains("yieldedHosts"), "{state}");
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Live {
     config: Config,
     pub installation: Installation,
     pub second: i64,
+    /// The add-ons that the cluster lacks.
+    pub absent: Vec<Kind>,
     /// What the pods say of every TrainedModel.
     pub load: Option<Load>,
 }
@@ -169,6 +171,10 @@ impl Cluster for Live {
 
     fn load(&self, _: &Key, _: &str) -> Option<Load> {
         self.load.clone()
+    }
+
+    fn serves(&self, kind: Kind) -> bool {
+        !self.absent.contains(&kind)
     }
 
     fn config(&self) -> &Config {

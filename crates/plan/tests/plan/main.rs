@@ -2,6 +2,7 @@
 
 mod admission;
 mod caches;
+mod exposure;
 mod faults;
 mod gateway;
 mod graphs;

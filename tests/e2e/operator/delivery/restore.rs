@@ -256,7 +256,7 @@ fn one_more_model_wakes_none_of_two_thousand() {
         .args(["create", "--validate=false", "-f-"])
         .input(Vec::from_iter(models).join("\n"))
         .run();
-    cluster.apply(&many("4Gi"));
+    deploy(&cluster, "many", &many("4Gi"));
     await_listed(&cluster, &Vec::from_iter(names.iter().map(String::as_str)));
 
     let before = operator.settle();

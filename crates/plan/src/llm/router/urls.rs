@@ -200,6 +200,18 @@ fn is_private(host: &str, cx: &Context) -> bool {
     }
 }
 
+/// The address of a service that only Salver's gateway routes to.
+pub(super) fn salver_address(url: &str, cx: &Context) -> Address {
+    let names = cx.service.model_names();
+    let names = names.flat_map(|name| [published(cx.namespace(), name), name.to_owned()]);
+    Address {
+        name: Some(salver_api::gateway::NAME.to_owned()),
+        url: Some(url.to_owned()),
+        models: names.map(|name| ServedModel { name }).collect(),
+        ..Address::default()
+    }
+}
+
 fn address(url: &str, place: &Found, cx: &Context) -> Address {
     let reach = match is_private(&place.host, cx) {
         false => "gateway-external",

@@ -174,9 +174,13 @@ fn gateway_refs_and_a_scheduler_need_no_route() {
     )));
     assert_eq!(objects.condition("Ready")["status"], "True");
     assert_eq!(
-        (&objects.1["router"], &objects.1["url"]),
-        (&Value::Null, &Value::Null),
+        objects.1["router"],
+        Value::Null,
         "the pool is reported only with a route"
+    );
+    assert_eq!(
+        objects.1["url"],
+        "http://salver-gateway-internal.kserve.svc.cluster.local/default/chat"
     );
 }
 

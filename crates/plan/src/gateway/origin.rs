@@ -1,0 +1,47 @@
+//! Whether a service was created while the gateway was there.
+//!
+//! One that ran before may rely on its ingress's authentication, which the gateway would bypass.
+//! The fact stands in the status, and for a restore that loses the status also in the service's
+//! state.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::gateway::{ROUTE, Route};
+use salver_api::{Kind, StringMap, keys};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::View;
+use crate::state::State;
+
+const VELERO_LABEL: &str = "velero.io/restore-name";
+
+/// `previous` is the annotations of the service's status, if it has run in this cluster.
+pub(super) fn is_native(metadata: &ObjectMeta, previous: Option<Option<&StringMap>>) -> bool {
+    match previous {
+        Some(annotations) => Route::of(annotations).is_some_and(|route| route.is_native),
+        None => State::of(metadata).is_native.unwrap_or(true),
+    }
+}
+
+/// For an object that is being created. A backup that KServe or an earlier release left has no
+/// state to say where it is from, but shows that it is no new service.
+pub fn note_restore(kind: Kind, object: &mut Value, view: &View) {
+    if !Kind::ROUTED.contains(&kind) || !view.installation().has_gateway {
+        return;
+    }
+    let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    let mut finalizers = metadata.finalizers.iter().flatten();
+    let has_run = finalizers.any(|name| Some(name.as_str()) == kind.finalizer())
+        || metadata
+            .labels
+            .iter()
+            .any(|all| all.contains_key(VELERO_LABEL))
+        || object["status"]["conditions"].is_array();
+    let mut state = State::of(&metadata);
+    if has_run && state.is_native.is_none() {
+        let route = object["status"]["annotations"][ROUTE].as_str();
+        let route = route.and_then(|text| serde_json::from_str::<Route>(text).ok());
+        state.is_native = Some(route.is_some_and(|route| route.is_native));
+        object["metadata"]["annotations"][keys::STATE] = json!(json!(state).to_string());
+    }
+}
