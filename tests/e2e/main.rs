@@ -18,3 +18,4 @@ mod router;
 mod serve;
 mod sidecar;
 mod support;
+mod watch;

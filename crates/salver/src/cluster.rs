@@ -1,20 +1,11 @@
 //! Which cluster a command talks to.
 
-mod oidc;
-mod proxy;
-mod transport;
-
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
 use miette::{Result, miette};
 use salver_admin::Session;
-use salver_storage::Env;
-
-use self::oidc::Oidc;
+use salver_cluster::{Client, ConnectError, Kubeconfig};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -82,7 +73,7 @@ impl Connection {
         let client = self.client().await?;
         let namespace = client.default_namespace().to_owned();
         Ok((
-            Session::new(client, Duration::from_secs(timeout.into()), |line| {
+            Session::new(client.into(), Duration::from_secs(timeout.into()), |line| {
                 eprintln!("{line}")
             }),
             namespace,
@@ -90,74 +81,16 @@ impl Connection {
     }
 
     pub async fn client(&self) -> Result<Client> {
-        // kube builds its TLS configuration with the process's provider. It is an error only if one
-        // is set already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (mut config, proxy) = match self.read_kubeconfig().await {
-            Ok((config, proxy_url)) => {
-                let proxy = proxy::choose(
-                    &config.cluster_url,
-                    proxy_url.as_deref(),
-                    &Env::from_process(),
-                );
-                (config, proxy.map_err(|cause| miette!("{cause}"))?)
-            }
-            Err(error) => {
-                let in_pod = Config::incluster()
-                    .ok()
-                    .filter(|_| self.kubeconfig.is_none() && self.context.is_none());
-                let help = "set KUBECONFIG or pass --kubeconfig; `salver serve` needs no cluster";
-                (
-                    in_pod
-                        .ok_or_else(|| miette!(help = help, "no cluster is configured: {error}"))?,
-                    None,
-                )
-            }
-        };
-        let provider = config
-            .auth_info
-            .auth_provider
-            .take_if(|provider| provider.name == "oidc");
-        let oidc = provider.map(|provider| Oidc::new(provider.config, self.files()));
-        transport::client(&config, proxy, oidc)
-            .map_err(|error| miette!("cannot use the kubeconfig: {error}"))
-    }
-
-    /// With the cluster's own `proxy-url`, which kube does not tell from that of the variables.
-    async fn read_kubeconfig(&self) -> Result<(Config, Option<String>), KubeconfigError> {
-        let file = self
-            .kubeconfig
-            .as_ref()
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-        let context = self.context.as_ref().or(file.current_context.as_ref());
-        let context = file
-            .contexts
-            .iter()
-            .find(|named| Some(&named.name) == context)
-            .and_then(|named| named.context.as_ref());
-        let cluster = file
-            .clusters
-            .iter()
-            .find(|named| context.is_some_and(|context| context.cluster == named.name));
-        let proxy_url = cluster.and_then(|named| named.cluster.as_ref()?.proxy_url.clone());
-        let options = KubeConfigOptions {
+        let kubeconfig = Kubeconfig {
+            file: self.kubeconfig.clone(),
             context: self.context.clone(),
-            ..KubeConfigOptions::default()
         };
-        Ok((
-            Config::from_custom_kubeconfig(file, &options).await?,
-            proxy_url,
-        ))
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        match (
-            &self.kubeconfig,
-            env::var_os("KUBECONFIG").filter(|list| !list.is_empty()),
-        ) {
-            (Some(path), _) => vec![path.clone()],
-            (None, Some(list)) => env::split_paths(&list).collect(),
-            (None, None) => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
-        }
+        let help = "set KUBECONFIG or pass --kubeconfig; `salver serve` needs no cluster";
+        Client::connect(&kubeconfig)
+            .await
+            .map_err(|error| match error {
+                ConnectError::NoCluster(_) => miette!(help = help, "{error}"),
+                _ => miette!("{error}"),
+            })
     }
 }

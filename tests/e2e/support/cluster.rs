@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -53,6 +53,22 @@ impl Cluster {
             .args(["--owner", &std::process::id().to_string()])
             .run();
         Some(cluster)
+    }
+
+    /// For a test that is itself a client of the API server. Outside a cluster's network, this
+    /// starts a bare one, runs the calling test again inside it, and returns false.
+    pub fn enter_bare() -> bool {
+        const INSIDE: &str = "SALVER_TEST_INSIDE_CLUSTER";
+        if env::var_os(INSIDE).is_some() {
+            return true;
+        }
+        if let Some(cluster) = Self::bare() {
+            let test = thread::current().name().unwrap().to_owned();
+            let mut command = cluster.command(env::current_exe().unwrap());
+            command.args(["--exact", "--nocapture", &test]);
+            assert!(command.env(INSIDE, "1").run().contains("1 passed"));
+        }
+        false
     }
 
     pub(super) fn script(&self, verb: &str) -> Command {

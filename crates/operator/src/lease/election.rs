@@ -33,7 +33,7 @@ impl Lease {
         let identity = format!(
             "{}_{:x}",
             std::env::var("HOSTNAME").unwrap_or(NAME.to_owned()),
-            backoff::random()
+            fastrand::u64(..)
         );
         Lease {
             api,

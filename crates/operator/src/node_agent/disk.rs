@@ -10,7 +10,6 @@ use rustix::fs::{FlockOperation, flock, fsync};
 use salver_plan::cache_layout::{self as layout, DOWNLOADS, PUBLISHED};
 
 use super::tree;
-use crate::backoff;
 
 /// What is being deleted or built has such a name.
 const TRASH: &str = ".salver-trash-";
@@ -117,7 +116,7 @@ impl Disk<'_> {
 }
 
 fn trash(area: &Path) -> PathBuf {
-    area.join(format!("{TRASH}{:x}", backoff::random()))
+    area.join(format!("{TRASH}{:x}", fastrand::u64(..)))
 }
 
 fn names(folder: &Path) -> Result<Vec<String>> {

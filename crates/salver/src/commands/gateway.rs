@@ -50,7 +50,11 @@ pub async fn run(args: Args) -> Result<()> {
         linger: Duration::from_secs(args.linger.into()),
         drain: Duration::from_secs(args.drain.into()),
     };
-    salver_gateway::run(args.connection.client().await?, options, stop_on_signal()?)
-        .await
-        .map_err(|error| miette!("{error}"))
+    salver_gateway::run(
+        args.connection.client().await?.into(),
+        options,
+        stop_on_signal()?,
+    )
+    .await
+    .map_err(|error| miette!("{error}"))
 }

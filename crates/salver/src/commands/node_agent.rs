@@ -48,6 +48,11 @@ pub async fn run(args: Args) -> Result<()> {
         has_foreign_volumes: args.all_volumes,
         check_every,
     };
-    node_agent::run(args.connection.client().await?, options, stop_on_signal()?).await;
+    node_agent::run(
+        args.connection.client().await?.into(),
+        options,
+        stop_on_signal()?,
+    )
+    .await;
     Ok(())
 }

@@ -113,7 +113,7 @@ pub async fn run(args: Args) -> Result<()> {
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
     };
-    let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
+    let (client, stop) = (args.connection.client().await?.into(), stop_on_signal()?);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("reconciler")
@@ -126,7 +126,7 @@ pub async fn run(args: Args) -> Result<()> {
         let _entered = runtime.enter();
         Worker {
             runtime: runtime.handle().clone(),
-            client: args.connection.client().await?,
+            client: args.connection.client().await?.into(),
         }
     };
     salver_operator::run(client, worker, options, stop)

@@ -9,14 +9,20 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
-use salver_storage::Env;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
 /// The kubeconfig's `proxy-url` always applies. The variables do not apply to this machine, nor to
 /// what `NO_PROXY` lists.
-pub fn choose(server: &Uri, named: Option<&str>, env: &Env) -> Result<Option<Intercept>, String> {
-    let variable = |name: &str| env.get(name).or(env.get(&name.to_lowercase()));
+pub fn choose(
+    server: &Uri,
+    named: Option<&str>,
+    env: impl Fn(&str) -> Option<String>,
+) -> Result<Option<Intercept>, String> {
+    let variable = |name: &str| {
+        let non_empty = |name: &str| env(name).filter(|value| !value.is_empty());
+        non_empty(name).or_else(|| non_empty(&name.to_lowercase()))
+    };
     let is_https = server.scheme_str() != Some("http");
     let name = if is_https {
         "HTTPS_PROXY"
@@ -24,7 +30,7 @@ pub fn choose(server: &Uri, named: Option<&str>, env: &Env) -> Result<Option<Int
         "HTTP_PROXY"
     };
     let (origin, url, exempt) = match (named.filter(|url| !url.is_empty()), variable(name)) {
-        (Some(url), _) => ("the kubeconfig's proxy-url", url, ""),
+        (Some(url), _) => ("the kubeconfig's proxy-url", url.to_owned(), String::new()),
         (None, Some(url)) if !is_local(server) => {
             (name, url, variable("NO_PROXY").unwrap_or_default())
         }
@@ -47,7 +53,7 @@ pub fn choose(server: &Uri, named: Option<&str>, env: &Env) -> Result<Option<Int
     });
     let via = |exempt: String| {
         Matcher::builder()
-            .all(url)
+            .all(url.as_str())
             .no(exempt)
             .build()
             .intercept(server)
@@ -116,9 +122,13 @@ mod tests {
 
     #[test]
     fn the_proxy_is_the_one_that_kubectl_would_use() {
-        let chosen = |server: &str, named, exempt| {
-            let env = Env::from_iter([("https_proxy", "proxy.test:3128"), ("NO_PROXY", exempt)]);
-            choose(&server.parse().unwrap(), named, &env)
+        let chosen = |server: &str, named, exempt: &str| {
+            let env = |name: &str| match name {
+                "https_proxy" => Some("proxy.test:3128".to_owned()),
+                "NO_PROXY" => Some(String::from(exempt)),
+                _ => None,
+            };
+            choose(&server.parse().unwrap(), named, env)
                 .map(|proxy| proxy.map(|proxy| proxy.uri().to_string()))
         };
         for (server, exempt, is_direct) in [

@@ -2,14 +2,15 @@
 //! no way to verify as kubectl does.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::Uri;
+use http::{Request, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
 use kube::client::retry::RetryPolicy;
+use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use rustls::pki_types::{CertificateDer, ServerName};
 use salver_tls::Verifier;
@@ -19,6 +20,24 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 
 use super::oidc::Oidc;
 use super::proxy;
+
+/// An HTTP/2 connection that has been quiet for this long is pinged.
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// If the ping then gets no response for this long, the connection fails.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Short, so that a watch does not go on waiting for a server that has come back meanwhile.
+const WATCH_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How much of a response the server may send ahead of its reader.
+const WATCH_WINDOW: u32 = 512 * 1024;
+
+/// Marks a request of a watch. It gets a new connection, over HTTP/2 if the server offers it, whose
+/// pings reveal silence.
+///
+/// Watches do not share a connection, since the server limits its streams and hyper would queue the
+/// rest behind watches that last for minutes. Nor can a new connection have died unnoticed in a
+/// pool. All other requests reuse HTTP/1.1 connections.
+#[derive(Clone)]
+pub(crate) struct OwnConnection;
 
 pub fn client(
     config: &Config,
@@ -61,7 +80,7 @@ pub fn client(
         .root_cert_file
         .clone()
         .filter(|_| !config.accept_invalid_certs);
-    let connect = service_fn(move |server: Uri| {
+    let connect = move |server: Uri, offers_http2: bool| {
         let mut tls = tls.clone();
         // In a pod, the kubelet renews this file when the cluster's CA is rotated.
         if let Some(anchors) = ca_file
@@ -77,18 +96,39 @@ pub fn client(
         if let Some(name) = &server_name {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
-        https
-            .enable_http1()
-            .wrap_connector(dial.clone())
-            .oneshot(server)
-    });
-    let mut connector = TimeoutConnector::new(connect);
-    connector.set_connect_timeout(config.connect_timeout);
-    connector.set_read_timeout(config.read_timeout);
-    connector.set_write_timeout(config.write_timeout);
-    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        let https = https.enable_http1();
+        let connector = if offers_http2 {
+            https.enable_http2().wrap_connector(dial.clone())
+        } else {
+            https.wrap_connector(dial.clone())
+        };
+        connector.oneshot(server)
+    };
+    let connector = |offers_http2, connect_timeout| {
+        let connect = connect.clone();
+        let mut connector =
+            TimeoutConnector::new(service_fn(move |server| connect(server, offers_http2)));
+        connector.set_connect_timeout(connect_timeout);
+        connector.set_write_timeout(config.write_timeout);
+        connector
+    };
+    let pooled = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .build(connector);
+        .build(connector(false, config.connect_timeout));
+    let unpooled = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_max_idle_per_host(0)
+        .timer(TokioTimer::new())
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
+        .http2_keep_alive_while_idle(true)
+        .http2_initial_stream_window_size(WATCH_WINDOW)
+        .build(connector(true, Some(WATCH_CONNECT_TIMEOUT)));
+    let http = service_fn(move |request: Request<Body>| {
+        match request.extensions().get::<OwnConnection>() {
+            Some(_) => unpooled.request(request),
+            None => pooled.request(request),
+        }
+    });
 
     let oidc = oidc
         .map(Arc::new)
