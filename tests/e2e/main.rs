@@ -10,6 +10,7 @@ mod docs;
 mod faults;
 mod offline;
 mod operator;
+mod output;
 mod parity;
 mod pods;
 mod pull;

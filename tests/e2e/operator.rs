@@ -10,6 +10,7 @@ mod graphs;
 mod installs;
 mod lifecycle;
 mod llm;
+mod output;
 mod pod_rules;
 mod replicas;
 mod restore;
