@@ -47,6 +47,7 @@ def _arguments() -> argparse.Namespace:
     add("--addon-crds", type=_path, default=os.environ.get("SALVER_ADDON_CRDS"), metavar="DIR")
     add("--recording", type=_path, metavar="FILE", help="by default, the suite's reference.json.xz")
     add("--record", action="store_true", help="run KServe alone, and write the recording")
+    add("--update-snapshots", action="store_true", help="write snapshots/ from what Salver does")
     add("--profile", action="append", help="all of the suite's by default")
     add("--jobs", type=int, default=3, metavar="COUNT", help="how many clusters run at once")
     add("--only", default="", metavar="PATTERN", help="run the cases whose names match")
@@ -121,11 +122,11 @@ def _compare(
     ours = run(salver)
     if arguments.keep:
         keep.write(arguments.keep / "salver", suite, ours)
-    return report(suite, recording, ours)
+    return report(Tally(suite, home / "snapshots", arguments.update_snapshots), recording, ours)
 
 
-def report(suite: Suite, recording: Recording, ours: dict[str, Object]) -> int:
-    tally = Tally(suite)
+def report(tally: Tally, recording: Recording, ours: dict[str, Object]) -> int:
+    suite = tally.suite
     for profile, results in ours.items():
         for case in suite.cases_in(profile):
             if reference := recording.steps(suite, profile, case):

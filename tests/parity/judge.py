@@ -6,16 +6,20 @@ import copy
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .compare import differences, without_bookkeeping
 from .objects import SERVICE_LABEL, Object, dig, key
 from .rules import Pair
+from .snapshot import Snapshot
 from .suite import SHARED, Case, Step, Suite
 
 
 @dataclass
 class Tally:
     suite: Suite
+    snapshots: Path
+    update_snapshots: bool
     counts: Counter[str] = field(default_factory=Counter)
     # In how many cases each rule explained something.
     rules: Counter[str] = field(default_factory=Counter)
@@ -33,6 +37,7 @@ class Tally:
                 earlier=reference[: number - 1],
                 inputs=step.objects,
                 generations=result["generations"][number - 1],
+                snapshot=Snapshot(self.snapshots / case.name / f"{profile}-{number}.yaml", self.update_snapshots),
             )
             before = copy.deepcopy(pair.kserve)
             for name, rule in self.suite.rules.items():

@@ -19,11 +19,11 @@ def _failed_with(service: Object, pattern: str) -> bool:
     return any(re.search(pattern, words) for words in said)
 
 
-def _runs_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
-    """KServe leaves nothing to compare with, so this checks how it failed, and that Salver's service is ready."""
+def _snapshot_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
+    """KServe leaves nothing to compare with, so this checks how it failed, and holds Salver to a snapshot."""
     services = list(pair.each(SERVICE))
     if len(services) == 1 and all(applies(t) and not holds(t, "Ready") and holds(o, "Ready") for t, o in services):
-        pair.kserve = copy.deepcopy(pair.salver)
+        pair.expect_snapshot()
 
 
 def _adopt_launch(pair: Pair, pattern: str) -> None:
@@ -44,7 +44,7 @@ def _reason(service: Object) -> str:
 @rule
 def merged_values(pair: Pair) -> None:
     """Templates see the merged spec. KServe's fail on parallelism that only a baseRef gives, or ignore it."""
-    _runs_if(pair, lambda service: "baseRefs" in service["spec"] and _failed_with(service, "nil pointer.*Parallelism"))
+    _snapshot_if(pair, lambda service: "baseRefs" in service["spec"] and _failed_with(service, "nil pointer.*Parallelism"))
     configs = [theirs for theirs, _ in pair.each(CONFIG)]
     for service, _ in pair.each(SERVICE):
         tensor = next((size for config in configs if (size := dig(config, "spec", "parallelism", "tensor"))), None)
@@ -55,13 +55,13 @@ def merged_values(pair: Pair) -> None:
 @rule
 def own_text_is_no_template(pair: Pair) -> None:
     """Jinja in the service's own arguments passes through. KServe reads it as a Go template, and fails."""
-    _runs_if(pair, lambda service: "{{" in str(service["spec"]) and _failed_with(service, "failed to parse template"))
+    _snapshot_if(pair, lambda service: "{{" in str(service["spec"]) and _failed_with(service, "failed to parse template"))
 
 
 @rule
 def pipeline_presets(pair: Pair) -> None:
     """Pipeline parallelism has presets, which are pinned like the rest. KServe selects them, and ships none."""
-    _runs_if(pair, lambda service: _failed_with(service, "ConfigNotFound: .*worker-pipeline-parallel"))
+    _snapshot_if(pair, lambda service: _failed_with(service, "ConfigNotFound: .*worker-pipeline-parallel"))
     for theirs, _ in pair.each(SERVICE):
         for role in ("", "prefill-", "decode-") if dig(theirs, "status", "annotations") else ():
             preset = f"config-llm-{role}worker-pipeline-parallel"
@@ -71,13 +71,13 @@ def pipeline_presets(pair: Pair) -> None:
 @rule
 def labels_editable(pair: Pair) -> None:
     """Pod labels can change, and prefill can come and go. KServe's edit of the selector is refused."""
-    _runs_if(pair, lambda service: _failed_with(service, r"spec\.selector: .*field is immutable"))
+    _snapshot_if(pair, lambda service: _failed_with(service, r"spec\.selector: .*field is immutable"))
 
 
 @rule
 def every_scheme(pair: Pair) -> None:
     """A model may have any URI that the initializer downloads, such as gs://. KServe takes hf:// and s3:// alone."""
-    _runs_if(pair, lambda service: _failed_with(service, "unsupported schema in model URI"))
+    _snapshot_if(pair, lambda service: _failed_with(service, "unsupported schema in model URI"))
 
 
 @rule
@@ -221,7 +221,7 @@ def value_stays_a_value(pair: Pair) -> None:
         if name.startswith(f"{SERVICE}/") and ours and re.search('["$]', theirs["spec"]["model"]["name"]):
             is_refused = _failed_with(ours, r"CombineBaseError: .*\.Spec\.Model\.Name into a shell script")
             if is_refused or (holds(ours, "Ready") and _failed_with(theirs, "failed to unmarshal config")):
-                pair.kserve = copy.deepcopy(pair.salver)
+                pair.expect_snapshot()
 
 
 @rule

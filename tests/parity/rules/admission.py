@@ -1,11 +1,10 @@
 """Services that KServe admits and then cannot run. Salver runs them, or refuses them with the cause.
 
-KServe has nothing to compare with in these, so a rule checks how it failed, and that Salver's service is ready.
+KServe has nothing to compare with in these, so a rule checks how it failed, and a snapshot says what Salver does.
 """
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Callable
 
@@ -17,14 +16,10 @@ def _failed_with(service: Object, pattern: str) -> bool:
     return bool(re.search(pattern, dig(conditions(service), "PredictorReady", "message") or ""))
 
 
-def _take_salvers(pair: Pair) -> None:
-    pair.kserve = copy.deepcopy(pair.salver)
-
-
-def _runs_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
+def _snapshot_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
     services = list(pair.each("InferenceService"))
     if len(services) == 1 and all(applies(t) and not holds(t, "Ready") and holds(o, "Ready") for t, o in services):
-        _take_salvers(pair)
+        pair.expect_snapshot()
 
 
 def _refused_if(pair: Pair, applies: Callable[[Object], bool]) -> None:
@@ -60,25 +55,25 @@ def invalid_pod(pair: Pair) -> None:
 def long_name_unrouted(pair: Pair) -> None:
     """With no route, a name needs no valid host."""
     is_unrouted = pair.config["ingress"].get("disableIngressCreation", False)
-    _runs_if(pair, lambda service: is_unrouted and _failed_with(service, "invalid domain name"))
+    _snapshot_if(pair, lambda service: is_unrouted and _failed_with(service, "invalid domain name"))
 
 
 @rule
 def server_not_first(pair: Pair) -> None:
     """kserve-container may follow a sidecar. KServe overwrites the first container with it."""
-    _runs_if(pair, lambda service: "kserve-container" in _container_names(service)[1:])
+    _snapshot_if(pair, lambda service: "kserve-container" in _container_names(service)[1:])
 
 
 @rule
 def unnamed_port(pair: Pair) -> None:
     """A port with no name gets one when there are several, as a Service requires."""
-    _runs_if(pair, lambda service: _failed_with(service, r"spec\.ports\[\d+\]\.name: Required"))
+    _snapshot_if(pair, lambda service: _failed_with(service, r"spec\.ports\[\d+\]\.name: Required"))
 
 
 @rule
 def unknown_mode(pair: Pair) -> None:
     """An unknown deploymentMode means the default, with a warning. In KServe that holds only if it is Knative."""
-    _runs_if(pair, lambda service: _failed_with(service, "unsupported deployment mode for workload"))
+    _snapshot_if(pair, lambda service: _failed_with(service, "unsupported deployment mode for workload"))
 
 
 @rule
@@ -86,14 +81,14 @@ def keda_default_trigger(pair: Pair) -> None:
     """KEDA with no metric scales on 80% CPU. KServe writes a ScaledObject with no trigger, which is refused."""
     cpu = [{"type": "cpu", "metricType": "Utilization", "metadata": {"value": "80"}}]
     if [obj["spec"]["triggers"] for name, obj in pair.salver.items() if name.startswith("ScaledObject/")] == [cpu]:
-        _runs_if(pair, lambda service: _failed_with(service, r"spec\.triggers: Required"))
+        _snapshot_if(pair, lambda service: _failed_with(service, r"spec\.triggers: Required"))
 
 
 @rule
 def keda_canary(pair: Pair) -> None:
     """A canary under KEDA has fixed replicas. KServe gives it a ScaledObject with no trigger, and gets no further."""
     if sum(name.startswith("ScaledObject/") for name in pair.salver) == 1:
-        _runs_if(pair, lambda service: "canary" in service["spec"] and annotation(service, "autoscalerClass") == "keda")
+        _snapshot_if(pair, lambda service: "canary" in service["spec"] and annotation(service, "autoscalerClass") == "keda")
 
 
 @rule
@@ -103,4 +98,4 @@ def storage_error_reported(pair: Pair) -> None:
         pod = dig(pair.kserve, f"KnativeService/{name_of(theirs)}-predictor", "spec", "template", "spec")
         lacks_models = pod and "storageUris" in theirs["spec"]["predictor"] and "volumes" not in pod
         if lacks_models and dig(conditions(ours), "Ready", "reason") == "InvalidStorage":
-            _take_salvers(pair)
+            pair.expect_snapshot()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..objects import Object, dig
+from ..snapshot import Snapshot
 
 
 @dataclass
@@ -22,6 +23,12 @@ class Pair:
     inputs: list[Object]
     # Of each of Salver's services.
     generations: dict[str, int]
+    snapshot: Snapshot | None = None
+
+    def expect_snapshot(self) -> None:
+        """Compares Salver with the step's snapshot, in place of KServe."""
+        assert self.snapshot, "this suite has no snapshots"
+        self.kserve = self.snapshot.expected(self.salver)
 
     def each(self, *kinds: str) -> Iterator[tuple[Object, Object]]:
         """The objects of these kinds that both have, KServe's first."""
