@@ -23,7 +23,7 @@ fn objects(yaml: &str) -> BTreeMap<String, Value> {
     manifest::read("output", yaml.as_bytes())
         .unwrap()
         .into_iter()
-        .map(|document| named(document.value))
+        .map(|document| named(document.to_value()))
         .collect()
 }
 

@@ -238,3 +238,47 @@ fn check_reports_in_json_and_fails_on_a_warning_if_strict() {
         );
     }
 }
+
+/// Runs `salver check` on `text` with this many MiB for its heap, and gives its standard error.
+fn check_within(mebibytes: u32, text: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, text).unwrap();
+    let script = format!(r#"ulimit -d {} && exec "$0" check "$1""#, mebibytes << 10);
+    let output = Command::new("sh")
+        .args(["-c", &script, SALVER])
+        .arg(file.path())
+        .output();
+    String::from_utf8(output.unwrap().stderr).unwrap()
+}
+
+#[test]
+fn check_reads_a_file_of_tiny_mappings_in_bounded_memory() {
+    // An eighth of the largest file, and of the memory that such a file may take.
+    let mappings = "{a: 1},".repeat((2 << 20) / 7);
+    for (head, result) in [
+        (
+            "apiVersion: v1\nkind: Thing",
+            "no service among the manifests",
+        ),
+        ("a: b", "this is no Kubernetes object"),
+    ] {
+        let said = check_within(80, &format!("{head}\nitems: [{mappings}]"));
+        assert!(said.contains(result), "{said}");
+    }
+}
+
+#[test]
+fn check_refuses_an_object_that_no_api_server_would_take() {
+    let text = service("iris", &format!("a: {}", "x".repeat(3 << 20)), "");
+    let said = check_within(80, &text);
+    assert!(said.contains("the API server's limit of 3 MiB"), "{said}");
+}
+
+#[test]
+fn check_keeps_the_children_of_one_service_at_a_time() {
+    let services = String::from_iter(
+        (0..500).map(|n| format!("---\n{}\n", service(&format!("m{n}"), "", ""))),
+    );
+    let said = check_within(30, &services);
+    assert!(said.contains("500 services are valid"), "{said}");
+}

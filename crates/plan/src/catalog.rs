@@ -42,6 +42,6 @@ fn read(name: &str, text: &[u8]) -> Vec<Value> {
     let documents = manifest::read(name, text).expect("the built-in catalogue is valid");
     documents
         .into_iter()
-        .map(|document| document.value)
+        .map(|document| document.to_value())
         .collect()
 }

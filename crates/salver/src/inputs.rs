@@ -72,7 +72,7 @@ pub fn render(world: &World) -> Result<Vec<(&Input, Rendered)>> {
     let explained = |(input, result): (_, Result<_, _>)| {
         Ok((input, result.map_err(|failure| explain(input, &failure))?))
     };
-    world.render().into_iter().map(explained).collect()
+    world.render().map(explained).collect()
 }
 
 /// The field that a failure is most likely about.

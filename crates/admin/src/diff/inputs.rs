@@ -18,11 +18,12 @@ pub(super) async fn assume(
     namespace: &str,
 ) -> Result<Vec<Key>> {
     let mut keys = Vec::new();
-    for Document { mut value, origin } in documents {
+    for document in documents {
+        let mut value = document.to_value();
         let fail = |cause: &dyn std::fmt::Display| {
             Error::Input(format!(
                 "{}: {cause}",
-                origin.locate(&field::Path::default())
+                document.origin.locate(&field::Path::default())
             ))
         };
         let converted = Kind::OURS

@@ -98,7 +98,7 @@ pub fn we_read(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let documents = manifest::read("in.yaml", bytes).map_err(|error| error.to_string())?;
     Ok(documents
         .into_iter()
-        .map(|document| document.value)
+        .map(|document| document.to_value())
         .collect())
 }
 

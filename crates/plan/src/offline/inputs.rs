@@ -7,7 +7,7 @@ use salver_api::config::{self, Config};
 use salver_api::field::{FieldError, Path, nearest};
 use salver_api::inference_service::Status;
 use salver_api::llm::convert::{OLD_API_VERSION, convert};
-use salver_api::manifest::Document;
+use salver_api::manifest::{Document, MAX_OBJECT_BYTES};
 use salver_api::schema::Schema;
 use salver_api::{Kind, StringMap};
 use serde::Deserialize;
@@ -74,13 +74,10 @@ impl World {
         world
     }
 
-    fn identify(&mut self, mut document: Document, namespace: &str) -> Option<(Key, Document)> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (api_version, kind_name) = (
-            text(&document.value["apiVersion"]),
-            text(&document.value["kind"]),
-        );
-        let name = text(&document.value["metadata"]["name"]);
+    fn identify(&mut self, document: Document, namespace: &str) -> Option<(Key, Document)> {
+        let api_version = document.api_version();
+        let kind_name = document.kind();
+        let name = document.metadata("name");
         let mut report = |field: &str, message: String| {
             let subject = format!("{kind_name} {name}").trim_end().to_owned();
             self.findings.push(Finding {
@@ -94,10 +91,10 @@ impl World {
             .iter()
             .copied()
             .find(|kind| kind.is_converted() && kind.name() == kind_name);
-        let Some(kind) = Kind::find(&api_version, &kind_name)
+        let Some(kind) = Kind::find(api_version, kind_name)
             .or(converted.filter(|_| api_version == OLD_API_VERSION))
         else {
-            let meant = nearest(&kind_name, Kind::OURS.iter().map(|kind| kind.name()))
+            let meant = nearest(kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
             match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
                 Some(kind) if kind.name() == kind_name => {
@@ -120,22 +117,29 @@ impl World {
             report("metadata.name", "is required, as a string".to_owned());
             return None;
         }
-        let namespace = match (kind, name.as_str()) {
-            (Kind::ConfigMap, config::NAME) => &self.installation.namespace,
-            _ => namespace,
-        };
-        let metadata = &mut document.value["metadata"];
-        if kind.is_namespaced() && (metadata["namespace"].is_null() || metadata["namespace"] == "")
-        {
-            metadata["namespace"] = json!(namespace);
+        if document.is_too_large() {
+            let limit = MAX_OBJECT_BYTES >> 20;
+            report(
+                "spec",
+                format!("the object passes the API server's limit of {limit} MiB"),
+            );
+            return None;
         }
-        Some((
-            Key::new(kind, &text(&metadata["namespace"]), &name),
-            document,
-        ))
+        let namespace = match document.metadata("namespace") {
+            "" if kind == Kind::ConfigMap && name == config::NAME => &self.installation.namespace,
+            "" => namespace,
+            written => written,
+        };
+        Some((Key::new(kind, namespace, name), document))
     }
 
-    fn add(&mut self, key: &Key, Document { mut value, origin }: Document) {
+    fn add(&mut self, key: &Key, document: Document) {
+        let mut value = document.to_value();
+        let origin = document.origin;
+        let namespace = &value["metadata"]["namespace"];
+        if key.kind.is_namespaced() && (namespace.is_null() || namespace == "") {
+            value["metadata"]["namespace"] = json!(key.namespace);
+        }
         // A status from another version of KServe is no fault of the manifest.
         if let Some(fields) = value.as_object_mut() {
             let is_kept =

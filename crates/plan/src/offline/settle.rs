@@ -21,8 +21,9 @@ const ROUNDS: usize = 5;
 const ASSUMED: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
 
 impl World {
-    /// Each service, with what it settles on.
-    pub fn render(&self) -> Vec<(&Input, Result<Rendered, Failure>)> {
+    /// Each service, with what it settles on. The last round is lazy, so that a caller need not
+    /// keep the children of all services at once.
+    pub fn render(&self) -> impl Iterator<Item = (&Input, Result<Rendered, Failure>)> {
         let mut future = Future {
             world: self,
             store: self.store.clone(),
@@ -30,13 +31,15 @@ impl World {
         for object in ASSUMED.iter().flat_map(|kind| self.store.all(*kind)) {
             future.settle(object.key.kind, object.decode().unwrap_or_default());
         }
-        let mut round = || {
-            self.services
-                .iter()
-                .map(|input| (input, future.plan(&input.key)))
-                .collect()
-        };
-        (1..ROUNDS).fold(round(), |_, _| round())
+        for _ in 1..ROUNDS {
+            for input in &self.services {
+                // The last round reports a failure, if it lasts.
+                future.plan(&input.key).ok();
+            }
+        }
+        self.services
+            .iter()
+            .map(move |input| (input, future.plan(&input.key)))
     }
 
     /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label

@@ -256,7 +256,7 @@ fn admission_warns_whoever_takes_the_model_name_of_another_namespace() {
         let service = manifest::read("", manifest.as_bytes())
             .unwrap()
             .remove(0)
-            .value;
+            .to_value();
         let findings = admit::validate(Kind::LlmService, &service, None, &View::new(&live));
         String::from_iter(findings.warnings.iter().map(ToString::to_string))
     };

@@ -89,7 +89,9 @@ fn injecting_twice_changes_nothing() {
         let world = world(&iris(&format!(
             "sklearn: {{storageUri: '{uri}'}}, logger: {{mode: all}}, batcher: {{}}"
         )));
-        let pods = world.pods(&world.render().remove(0).1.unwrap()).unwrap();
+        let pods = world
+            .pods(&world.render().next().unwrap().1.unwrap())
+            .unwrap();
         assert!(
             json!(pods[0].spec.as_ref().unwrap().containers[0].volume_mounts)
                 .to_string()

@@ -34,7 +34,7 @@ pub fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
         .unwrap()
         .into_iter()
         .map(|document| {
-            let mut value = document.value;
+            let mut value = document.to_value();
             let kind = Kind::find(
                 value["apiVersion"].as_str().unwrap(),
                 value["kind"].as_str().unwrap(),

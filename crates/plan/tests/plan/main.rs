@@ -99,7 +99,8 @@ fn try_render(manifests: &str) -> Result<Objects, String> {
     }
     let rendered = world
         .render()
-        .remove(0)
+        .next()
+        .unwrap()
         .1
         .map_err(|failure| failure.message)?;
     let pods = world.pods(&rendered).map_err(|failure| failure.message)?;

@@ -130,7 +130,10 @@ fn parse(text: &str) -> Result<Value> {
     };
     let documents =
         manifest::read("config", text.as_bytes()).map_err(|error| invalid(error.to_string()))?;
-    let config = documents.into_iter().next().map(|document| document.value);
+    let config = documents
+        .into_iter()
+        .next()
+        .map(|document| document.to_value());
     let is_sound = |config: &Value| {
         config["plugins"].is_null()
             || config["plugins"]

@@ -196,7 +196,6 @@ fn two_services_never_share_a_cluster_role_binding() {
     let world = world(&(service("name: c, namespace: a-b") + &service("name: b-c, namespace: a")));
     let children = world
         .render()
-        .into_iter()
         .flat_map(|(_, rendered)| rendered.unwrap().children);
     let bindings = children.filter(|child| child.body["kind"] == "ClusterRoleBinding");
     let bindings = Vec::from_iter(

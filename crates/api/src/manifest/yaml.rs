@@ -3,14 +3,12 @@
 //! An alias shares its anchor's nodes and is only weighed, so a bomb is refused before any of it is
 //! expanded.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use serde_json::Value;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
 
+use super::node::{Content, Node};
 use super::{MAX_ALIAS_BYTES, MAX_ALIAS_NODES, MAX_DEPTH, scalar};
-use crate::field::{Path, Step};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -22,51 +20,6 @@ pub(super) enum Fault {
     Invalid(String),
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Node {
-    /// For a value in a mapping, the line of its key.
-    line: u64,
-    content: Arc<Content>,
-}
-
-#[derive(Debug)]
-enum Content {
-    Scalar(Value),
-    /// A plain `<<`, which merges when it is a key.
-    Merge,
-    List(Vec<Node>),
-    Map(BTreeMap<String, Node>),
-}
-
-impl Node {
-    pub fn to_value(&self) -> Value {
-        match &*self.content {
-            Content::Scalar(value) => value.clone(),
-            Content::Merge => "<<".into(),
-            Content::List(items) => items.iter().map(Node::to_value).collect(),
-            Content::Map(entries) => entries
-                .iter()
-                .map(|(key, node)| (key.clone(), node.to_value()))
-                .collect(),
-        }
-    }
-
-    /// The line of `path`, or of as much of it as exists.
-    pub fn line(&self, path: &Path) -> u64 {
-        let mut node = self;
-        for step in path.steps() {
-            let child = match (&*node.content, step) {
-                (Content::List(items), Step::Index(index)) => items.get(*index),
-                (Content::Map(entries), Step::Key(key)) => entries.get(key),
-                _ => None,
-            };
-            let Some(child) = child else { break };
-            node = child;
-        }
-        node.line
-    }
-}
-
 /// What a node amounts to with its aliases expanded.
 #[derive(Clone, Copy, Default)]
 struct Weight {
@@ -76,7 +29,7 @@ struct Weight {
 }
 
 impl Weight {
-    fn hold(&mut self, child: Weight) {
+    fn add(&mut self, child: Weight) {
         self.nodes += child.nodes;
         self.bytes += child.bytes;
         self.depth = self.depth.max(child.depth + 1);
@@ -95,7 +48,7 @@ struct Open {
 struct Builder {
     documents: Vec<Node>,
     open: Vec<Open>,
-    anchors: HashMap<usize, (Arc<Content>, Weight)>,
+    anchors: HashMap<usize, (Content, Weight)>,
     aliased: Weight,
 }
 
@@ -144,7 +97,7 @@ impl Builder {
                     weight,
                 });
             }
-            Event::SequenceEnd { .. } => self.close(|items| Ok(Content::List(items)))?,
+            Event::SequenceEnd { .. } => self.close(|items| Ok(Content::List(items.into())))?,
             Event::MappingEnd { .. } => self.close(mapping)?,
             Event::Scalar {
                 value,
@@ -156,18 +109,18 @@ impl Builder {
                 let content = match (tag, style) {
                     (Some(tag), _) => {
                         let name = tag.suffix_in_namespace("tag:yaml.org,2002:");
-                        Content::Scalar(scalar::tagged(&value, name.as_deref()).map_err(invalid)?)
+                        Content::scalar(scalar::tagged(&value, name.as_deref()).map_err(invalid)?)
                     }
                     (None, ScalarStyle::Plain { .. }) if value == "<<" => Content::Merge,
                     (None, ScalarStyle::Plain { .. }) => {
-                        Content::Scalar(scalar::plain(&value).map_err(invalid)?)
+                        Content::scalar(scalar::plain(&value).map_err(invalid)?)
                     }
-                    (None, _) => Content::Scalar(value.as_ref().into()),
+                    (None, _) => Content::String(value.as_ref().into()),
                 };
                 self.add(
                     line,
                     anchor_id,
-                    Arc::new(content),
+                    content,
                     Weight {
                         nodes: 1,
                         bytes: value.len(),
@@ -180,7 +133,7 @@ impl Builder {
                 let (content, weight) =
                     anchored.ok_or_else(|| invalid("an anchor holds an alias of itself"))?;
                 self.fit(weight.depth)?;
-                self.aliased.hold(weight);
+                self.aliased.add(weight);
                 if self.aliased.nodes > MAX_ALIAS_NODES || self.aliased.bytes > MAX_ALIAS_BYTES {
                     return Err(Fault::TooLarge);
                 }
@@ -207,20 +160,20 @@ impl Builder {
             weight,
         }) = self.open.pop()
         {
-            self.add(line, anchor, Arc::new(build(children)?), weight);
+            self.add(line, anchor, build(children)?, weight);
         }
         Ok(())
     }
 
     /// The parser numbers anchors from 1.
-    fn add(&mut self, line: u64, anchor: usize, content: Arc<Content>, weight: Weight) {
+    fn add(&mut self, line: u64, anchor: usize, content: Content, weight: Weight) {
         if anchor != 0 {
             self.anchors.insert(anchor, (content.clone(), weight));
         }
         match self.open.last_mut() {
             Some(parent) => {
                 parent.children.push(Node { line, content });
-                parent.weight.hold(weight);
+                parent.weight.add(weight);
             }
             None => self.documents.push(Node { line, content }),
         }
@@ -229,22 +182,22 @@ impl Builder {
 
 /// As in kubectl, a later entry replaces an earlier one even when it comes from a merge key.
 fn mapping(children: Vec<Node>) -> Result<Content, Fault> {
-    let mut entries = BTreeMap::new();
+    let mut entries = Vec::new();
     for [key, value] in children.as_chunks().0 {
-        let name = match &*key.content {
-            Content::Scalar(Value::String(name)) => name.clone(),
-            Content::Scalar(name @ (Value::Bool(_) | Value::Number(_))) => name.to_string(),
+        let name = match &key.content {
+            Content::String(name) => name.clone(),
+            Content::Bool(name) => name.to_string().into(),
+            Content::Number(name) => name.to_string().into(),
             Content::Merge => {
-                let sources = if let Content::List(items) = &*value.content {
-                    items
-                } else {
-                    std::slice::from_ref(value)
+                let sources = match &value.content {
+                    Content::List(items) => items,
+                    _ => std::slice::from_ref(value),
                 };
                 for source in sources.iter().rev() {
-                    let Content::Map(merged) = &*source.content else {
+                    let Content::Map(merged) = &source.content else {
                         return Err(invalid("`<<` takes mappings only"));
                     };
-                    entries.extend(merged.clone());
+                    entries.extend_from_slice(merged);
                 }
                 continue;
             }
@@ -254,13 +207,13 @@ fn mapping(children: Vec<Node>) -> Result<Content, Fault> {
                 ));
             }
         };
-        entries.insert(
+        entries.push((
             name,
             Node {
                 line: key.line,
                 content: value.content.clone(),
             },
-        );
+        ));
     }
-    Ok(Content::Map(entries))
+    Ok(Content::map(entries))
 }
