@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use salver_api::convert::metadata_of;
 use salver_api::{Kind, gateway, keys};
 use salver_operator::api;
 use salver_plan::Key;
@@ -49,7 +50,7 @@ pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
     let (candidates, mut scaled): (Vec<_>, Vec<_>) = children(session, Kind::Deployment)
         .await?
         .into_iter()
-        .partition(|(_, it)| gateway::is_candidate(it));
+        .partition(|(_, it)| gateway::is_candidate(&metadata_of(it)));
     scaled.retain(|(_, it)| it["metadata"]["annotations"][gateway::SCALING].is_string());
     let wake =
         |live: &Value| (live["spec"]["replicas"] == 0).then(|| json!({"spec": {"replicas": 1}}));

@@ -48,8 +48,9 @@ async fn release(session: &Session, service: &Service) -> Result<()> {
             .patch(&format!("{}/status", api::path(&service.key)), &patch)
             .await?;
     }
-    let mut patch = json!({});
-    Record::default().put(&mut patch);
+    let mut metadata = Default::default();
+    Record::default().put(&mut metadata);
+    let patch = json!({"metadata": metadata});
     for pending in &service.pending {
         session.patch(&api::path(&pending.key), &patch).await?;
     }

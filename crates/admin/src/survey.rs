@@ -238,7 +238,11 @@ impl Survey {
                 .await?
                 .children
             {
-                let record = child.body["metadata"]["annotations"].get(keys::TEMPLATE);
+                let record = child
+                    .metadata
+                    .annotations
+                    .as_ref()
+                    .and_then(|all| all.get(keys::TEMPLATE));
                 if let Some((live, record)) = self.cache.get(&child.key).zip(record) {
                     self.amend(
                         &live,

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -202,13 +203,19 @@ pub fn pod_group(labels: &StringMap) -> Option<String> {
 }
 
 /// Whether a Deployment runs the canary of `canaryTrafficPercent`.
-pub fn is_candidate(deployment: &serde_json::Value) -> bool {
-    let metadata = &deployment["metadata"];
-    metadata["annotations"][REVISION].is_string()
-        && metadata["name"]
-            .as_str()
-            .is_some_and(|name| name.ends_with(CANDIDATE_SUFFIX))
-        && metadata["name"] != metadata["labels"][keys::GRAPH_LABEL]
+pub fn is_candidate(deployment: &ObjectMeta) -> bool {
+    let graph = deployment
+        .labels
+        .as_ref()
+        .and_then(|all| all.get(keys::GRAPH_LABEL));
+    deployment
+        .annotations
+        .as_ref()
+        .is_some_and(|all| all.contains_key(REVISION))
+        && deployment
+            .name
+            .as_ref()
+            .is_some_and(|name| name.ends_with(CANDIDATE_SUFFIX) && Some(name) != graph)
 }
 
 /// The pod group of an LLMInferenceService. No label's value holds a slash.

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::StringMap;
+use crate::convert::convertible;
 use crate::llm::Named;
 use crate::objects::objects;
 
@@ -53,6 +54,8 @@ objects! {
         pub failed: Option<i64>,
     }
 }
+
+convertible!(ModelCache, CacheStatus);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum NodeState {

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::convert::convertible;
 use crate::model_cache::CacheStorage;
 use crate::objects::objects;
 
@@ -25,8 +26,10 @@ objects! {
         /// The most that the models on one node may add up to.
         pub storage_limit: Quantity,
         /// For every volume of the group. Its node affinity picks the nodes.
+        #[serde(deserialize_with = "crate::convert::from_json")]
         pub persistent_volume_spec: PersistentVolumeSpec,
         /// For every claim on those volumes.
+        #[serde(deserialize_with = "crate::convert::from_json")]
         pub persistent_volume_claim_spec: PersistentVolumeClaimSpec,
     }
 
@@ -65,6 +68,8 @@ objects! {
         pub model_status: BTreeMap<String, ModelState>,
     }
 }
+
+convertible!(NodeGroup, NodeGroupStatus, ModelNode, ModelNodeStatus);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ModelState {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::StringMap;
+use crate::convert::convertible;
 
 /// A ServingRuntime or a ClusterServingRuntime: they differ in scope alone.
 #[skip_serializing_none]
@@ -38,7 +39,7 @@ pub struct RuntimeSpec {
     pub disabled: Option<bool>,
     /// The worker pods of a multi-node runtime.
     pub worker_spec: Option<Box<RuntimeWorker>>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
     pub pod: RuntimePod,
     /// Read by ModelMesh only.
     pub grpc_endpoint: Option<String>,
@@ -90,7 +91,7 @@ pub struct RuntimePod {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuntimeWorker {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
     pub pod: RuntimePod,
     pub pipeline_parallel_size: Option<i64>,
     pub tensor_parallel_size: Option<i64>,
@@ -112,6 +113,8 @@ pub struct BuiltInAdapter {
     pub model_loading_timeout_millis: Option<i64>,
     pub env: Option<Vec<EnvVar>>,
 }
+
+convertible!(Runtime, RuntimePod);
 
 impl Runtime {
     pub fn name(&self) -> &str {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::StringMap;
 use crate::condition::Condition;
+use crate::convert::convertible;
 use crate::inference_service::Address;
 use crate::objects::objects;
 
@@ -50,6 +51,20 @@ objects! {
     pub struct ListedModel {
         pub model_name: String,
         pub model_spec: ModelSpec,
+    }
+}
+
+convertible!(TrainedModel, TrainedModelStatus);
+
+/// The key of a service's ConfigMap that its pullers follow.
+pub const MODEL_LIST: &str = "models.json";
+
+impl ListedModel {
+    /// Those in a ConfigMap's [`MODEL_LIST`].
+    pub fn all_in(config_map: &serde_json::Value) -> Vec<ListedModel> {
+        let list = config_map["data"][MODEL_LIST].as_str();
+        list.and_then(|list| serde_json::from_str(list).ok())
+            .unwrap_or_default()
     }
 }
 

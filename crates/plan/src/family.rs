@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, keys};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::live;
 use crate::{Key, Object, Tag, View};
 
 pub(crate) struct Family {
@@ -62,15 +63,11 @@ impl Family {
 
     /// The label by which the children of an InferenceService or an InferenceGraph name it.
     pub fn label(&self) -> &'static str {
-        if self.is_graphs() {
+        if self.owner.kind == Kind::Graph {
             keys::GRAPH_LABEL
         } else {
             keys::SERVICE_LABEL
         }
-    }
-
-    pub fn is_graphs(&self) -> bool {
-        self.owner.kind == Kind::Graph
     }
 
     /// Orphans count, since the next write adopts them.
@@ -105,6 +102,13 @@ impl Family {
         self.labelled
             .iter()
             .filter(|object| object.key.kind == Kind::Pod)
+    }
+
+    /// The pods that have not been told to stop.
+    pub fn running_pods(&self) -> impl Iterator<Item = live::Pod> {
+        self.pods()
+            .filter(|pod| !pod.terminating)
+            .filter_map(|pod| pod.decode().ok())
     }
 
     pub fn absent_secret<'a>(&self, pod: &'a Object) -> Option<&'a String> {

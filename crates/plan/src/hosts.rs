@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::config::Ingress;
 use salver_api::gateway::{ROUTE, Route};
 use salver_api::inference_service::Status;
 use salver_api::json::text;
@@ -15,7 +16,10 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use crate::conditions::Verdict;
+use crate::service::names;
 use crate::state::State;
+use crate::template::Data;
+use crate::{Failure, Result};
 use crate::{Key, Object, Tag, View};
 
 /// The condition of a service that lacks one of its hosts.
@@ -164,4 +168,32 @@ fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
         created,
         claimant.key.clone(),
     )
+}
+
+/// The public host of `name`, which is the service's own or a component's.
+pub(crate) fn public_host(name: &str, service: &ObjectMeta, config: &Ingress) -> Result<String> {
+    let data = Data::new(&json!({
+        "Name": name,
+        "Namespace": service.namespace,
+        "IngressDomain": config.ingress_domain,
+        "Labels": service.labels.clone().unwrap_or_default(),
+        "Annotations": service.annotations.clone().unwrap_or_default(),
+    }));
+    let invalid = |cause| Failure::new("InvalidHost", format!("ingress.domainTemplate: {cause}"));
+    let host = data.render(&config.domain_template).map_err(invalid)?;
+    match host
+        .split('.')
+        .map(str::len)
+        .find(|length| *length > names::MAX_LABEL)
+    {
+        Some(length) => {
+            let message = format!(
+                "the host {host} has a part of {length} characters, and DNS allows {}",
+                names::MAX_LABEL
+            );
+            Err(Failure::new("HostTooLong", message))
+        }
+        None if names::is_subdomain(&host) && host.contains('.') => Ok(host),
+        None => Err(invalid(format!("{host:?} is not a host name"))),
+    }
 }

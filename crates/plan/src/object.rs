@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
+use salver_api::convert::FromJson;
 use salver_api::json::{compact, each};
 use salver_api::schema::Schema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::text::Text;
 use crate::{Failure, Result, Tag};
@@ -92,6 +92,10 @@ impl Object {
         if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("resourceVersion");
         }
+        // The types in `live` take a field that is absent, but not one that is null.
+        if let Some(fields) = value.as_object_mut() {
+            fields.retain(|_, field| !field.is_null());
+        }
         object.json = Text::new(compact(&value));
         object
     }
@@ -126,26 +130,28 @@ impl Object {
         })
     }
 
+    /// Reads a kind, or another large type.
+    pub fn typed<T: FromJson>(&self) -> Result<T> {
+        T::from_json(&self.decode()?).map_err(|error| self.malformed(error))
+    }
+
+    /// Reads a small type straight from the text, such as a few fields of a large object.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.json()).map_err(|error| self.malformed(error))
     }
 
-    /// Like [`Object::decode`], for the few objects that every plan reads: the result is kept.
-    pub(crate) fn shared<T: DeserializeOwned + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
+    /// Like [`Object::typed`], for the few objects that every plan reads: the result is kept.
+    pub(crate) fn shared<T: FromJson + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
         if let Some(Ok(typed)) = self.shared.get().map(|any| any.clone().downcast()) {
             return Ok(typed);
         }
-        let mut value: Value = self.decode()?;
-        if let Some(schema) = Schema::of_kind(self.key.kind) {
-            schema.canonicalize(&mut value);
-        }
-        let typed =
-            Arc::new(serde_json::from_value::<T>(value).map_err(|error| self.malformed(error))?);
+        let value = canonical(self.key.kind, self.decode()?);
+        let typed = Arc::new(T::from_json(&value).map_err(|error| self.malformed(error))?);
         self.shared.get_or_init(|| typed.clone());
         Ok(typed)
     }
 
-    fn malformed(&self, error: serde_json::Error) -> Failure {
+    pub(crate) fn malformed(&self, error: serde_json::Error) -> Failure {
         // The decoder quotes what it stumbles on.
         let detail = if self.key.kind == Kind::Secret {
             String::new()
@@ -159,37 +165,10 @@ impl Object {
     }
 }
 
-/// An object that a plan wants to exist.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Child {
-    pub key: Key,
-    pub body: Value,
-    /// Used by every service in its namespace, and so owned by none.
-    pub shared: bool,
-    /// For a TLS Secret: the hosts that its writer must issue a certificate for, under the key in
-    /// `body` if it has one.
-    pub certify: Option<Vec<String>>,
-}
-
-impl Child {
-    pub(crate) fn new(
-        kind: Kind,
-        metadata: ObjectMeta,
-        field: &str,
-        content: impl Serialize,
-    ) -> Child {
-        Child::with_fields(kind, metadata, json!({field: content}))
+/// `object` with each quantity spelt as the API server would.
+pub(crate) fn canonical(kind: Kind, mut object: Value) -> Value {
+    if let Some(schema) = Schema::of_kind(kind) {
+        schema.canonicalize(&mut object);
     }
-
-    pub(crate) fn with_fields(kind: Kind, metadata: ObjectMeta, mut body: Value) -> Child {
-        let key = Key::of(kind, &metadata);
-        (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
-        body["metadata"] = json!(metadata);
-        Child {
-            key,
-            body,
-            shared: false,
-            certify: None,
-        }
-    }
+    object
 }

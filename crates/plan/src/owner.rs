@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::Kind;
 use salver_api::config::ConfigError;
+use salver_api::convert::{FromJson, ToJson};
 use salver_api::graph::Graph;
 use salver_api::inference_service::InferenceService;
 use salver_api::keys::internal;
@@ -10,11 +11,11 @@ use salver_api::llm::{LlmConfig, LlmService};
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{ModelNode, NodeGroup};
 use salver_api::trained_model::TrainedModel;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::Pass;
 use crate::handover::hold::Hold;
+use crate::object::canonical;
 use crate::remark::{CONFIGURATION_CONDITION, GATEWAY_CONDITION};
 use crate::rollout::Rollout;
 use crate::{
@@ -30,40 +31,39 @@ pub fn plan(
     obstacle: Option<&Obstacle>,
 ) -> Result<Plan, Failure> {
     let key = &owner.key;
+    let pass = Pass {
+        view,
+        now,
+        obstacle,
+    };
     let plan = match key.kind {
         Kind::InferenceService if !owner.terminating => {
-            owner.decode().map(|mut service: InferenceService| {
+            serving(owner, view, |mut service: InferenceService, rollout| {
                 model_cache::claims::choose(&mut service.metadata, view);
-                let plan = with_rollout(owner, view, |rollout| {
-                    service::plan(&service, rollout, view, now, obstacle)
-                });
-                Plan {
-                    finalizer: service::is_managed(&service, view),
-                    ..plan
-                }
-                .against(service.status)
+                let plan = service::plan(&service, rollout, pass);
+                (
+                    Plan {
+                        finalizer: service::is_managed(&service, view),
+                        ..plan
+                    },
+                    service.status,
+                )
             })
         }
-        Kind::LlmService => owner.decode().map(|mut service: LlmService| {
+        Kind::LlmService => serving(owner, view, |mut service: LlmService, rollout| {
             model_cache::claims::choose(&mut service.metadata, view);
-            with_rollout(owner, view, |rollout| {
-                llm::plan(&service, rollout, view, now, obstacle)
-            })
-            .against(service.status)
+            (llm::plan(&service, rollout, pass), service.status)
         }),
         Kind::LlmConfig => owner
-            .decode()
+            .typed()
             .map(|config: LlmConfig| llm::config::plan(&config, view, now).against(config.status)),
         // None of the rest has anything to wait for.
         _ if owner.terminating => Ok(Plan::default()),
         Kind::TrainedModel => owner
             .shared::<TrainedModel>()
             .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
-        Kind::Graph => owner.shared::<Graph>().map(|it| {
-            with_rollout(owner, view, |rollout| {
-                graph::plan(&it, rollout, view, now, obstacle)
-            })
-            .against(it.status.clone())
+        Kind::Graph => serving(owner, view, |graph: Graph, rollout| {
+            (graph::plan(&graph, rollout, pass), graph.status)
         }),
         Kind::ModelCache | Kind::NamespaceModelCache => {
             owner.shared::<ModelCache>().and_then(|cache| {
@@ -101,33 +101,39 @@ pub fn plan(
 }
 
 /// Plans a service or a graph, whose workloads keep their pod templates and whose children may have
-/// been adopted.
-fn with_rollout<S: Serialize + DeserializeOwned>(
+/// been adopted. `plan` also gives back the live status.
+fn serving<T: FromJson, S: PartialEq + ToJson + FromJson>(
     owner: &Object,
     view: &View,
-    plan: impl FnOnce(Rollout) -> Plan<S>,
-) -> Plan<S> {
-    let written: Value = owner.decode().unwrap_or_default();
+    plan: impl FnOnce(T, Rollout) -> (Plan<S>, Option<S>),
+) -> Result<Plan, Failure> {
+    let written: Value = owner.decode()?;
+    let typed = match owner.key.kind {
+        // A graph is stored as written, where a quantity may be a number.
+        Kind::Graph => T::from_json(&canonical(Kind::Graph, written.clone())),
+        _ => T::from_json(&written),
+    };
+    let typed = typed.map_err(|error| owner.malformed(error))?;
     let mut rollout = Rollout::new(&written, view);
     let hold = Hold::of(owner, written, view);
-    hold.iter().for_each(|hold| hold.inform(&mut rollout));
-    let mut plan = plan(rollout);
+    if let Some(hold) = &hold {
+        hold.inform(&mut rollout);
+    }
+    let (mut plan, live_status) = plan(typed, rollout);
     // The pod webhook reads these from a pod. On any other object they would only show a credential
     // to more readers.
     for child in plan.children.iter_mut().chain(&mut plan.pending) {
-        if let Some(annotations) = child.body["metadata"]
-            .get_mut("annotations")
-            .and_then(Value::as_object_mut)
-        {
+        if let Some(annotations) = &mut child.metadata.annotations {
             annotations.retain(|key, _| !internal::SENSITIVE.contains(&key.as_str()));
         }
     }
-    hold.into_iter()
-        .for_each(|hold| hold.apply(&mut plan, view));
-    plan
+    if let Some(hold) = hold {
+        hold.apply(&mut plan, view);
+    }
+    Ok(plan.against(live_status))
 }
 
-impl<S: PartialEq + Serialize> Plan<S> {
+impl<S: PartialEq + ToJson> Plan<S> {
     fn against(self, live: Option<S>) -> Plan {
         let Plan {
             mut children,
@@ -145,7 +151,7 @@ impl<S: PartialEq + Serialize> Plan<S> {
             again,
         } = self;
         children.sort_by_key(|child| child.key.kind);
-        let status = (live.as_ref() != Some(&status)).then(|| json!(status));
+        let status = (live.as_ref() != Some(&status)).then(|| status.to_json());
         Plan {
             children,
             held,

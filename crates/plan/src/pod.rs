@@ -1,5 +1,6 @@
 //! Small edits to containers and pods.
 
+use k8s_openapi::api::core::v1::ObjectFieldSelector;
 use k8s_openapi::api::core::v1::{
     Capabilities, Container, EmptyDirVolumeSource, EnvVar, EnvVarSource, PodSpec, SeccompProfile,
     SecretKeySelector, SecurityContext, Volume, VolumeMount,
@@ -117,6 +118,23 @@ impl PodExt for PodSpec {
     }
 }
 
+/// A variable that holds a field of its own pod.
+pub(crate) fn field_var(name: &str, path: &str, api_version: Option<&str>) -> EnvVar {
+    let field = ObjectFieldSelector {
+        api_version: api_version.map(str::to_owned),
+        field_path: path.to_owned(),
+    };
+    let source = EnvVarSource {
+        field_ref: Some(field),
+        ..EnvVarSource::default()
+    };
+    EnvVar {
+        name: name.to_owned(),
+        value: None,
+        value_from: Some(source),
+    }
+}
+
 pub(crate) fn volume(name: &str) -> Volume {
     Volume {
         name: name.to_owned(),
@@ -198,6 +216,25 @@ pub(crate) fn with_pull_policies(mut pod: PodSpec) -> PodSpec {
             .get_or_insert(if is_latest { "Always" } else { "IfNotPresent" }.to_owned());
     }
     pod
+}
+
+/// The value of a server's `--model_name`.
+pub(crate) fn model_name_flag(container: &Container) -> Option<&str> {
+    let arguments = container.args.as_deref()?;
+    let named = arguments
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(
+            |(index, argument)| match argument.strip_prefix("--model_name")? {
+                "" => arguments
+                    .get(index + 1)
+                    .map(String::as_str)
+                    .filter(|next| !next.starts_with("--")),
+                rest => rest.strip_prefix('='),
+            },
+        );
+    named.filter(|name| !name.is_empty())
 }
 
 #[cfg(test)]

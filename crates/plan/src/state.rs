@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
 use crate::admit::FORBIDDEN_VARIABLE;
+use crate::metadata::MetadataExt;
+use crate::resource::PodTemplate;
 use crate::{View, merge};
 
 /// The value of [`keys::STATE`]. Later releases read it, so a field may be added but never renamed.
@@ -49,7 +51,7 @@ pub(crate) struct State {
 #[serde(default)]
 pub(crate) struct Stable {
     pub revision: Option<String>,
-    pub template: Value,
+    pub template: PodTemplate,
     /// Only for the workers of a multi-node predictor.
     pub replicas: Option<i32>,
 }
@@ -66,23 +68,22 @@ pub(crate) struct Paused {
 
 impl State {
     pub fn of(metadata: &ObjectMeta) -> State {
-        let text = metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(keys::STATE));
+        let text = metadata.annotation(keys::STATE);
         let mut state: State = text
             .and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default();
-        state.stable.retain(|_, stable| {
-            stable.template["spec"].is_object() && stable.template["metadata"].is_object()
-        });
+        state.stable.retain(|_, stable| stable.template.is_whole());
         state
     }
 
     /// Takes out of the stored templates what the spec of the service `name` could not have put
     /// there.
     pub fn confine(&mut self, name: &str, view: &View) {
-        for template in self.stable.values_mut().map(|stable| &mut stable.template) {
+        for template in self
+            .stable
+            .values_mut()
+            .map(|stable| stable.template.json_mut())
+        {
             let rules = view.config::<ServiceRules>();
             let added = rules.service_annotation_disallowed_list.iter();
             let added = Vec::from_iter(

@@ -2,12 +2,13 @@
 
 use salver_api::json::each;
 use salver_api::keys::{self, internal};
+use salver_api::trained_model::ListedModel;
 use salver_api::{Kind, gateway};
 use serde_json::Value;
 
 use crate::Key;
-use crate::model_cache::claims;
-use crate::rollout::template_field;
+
+use crate::resource::PodTemplate;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Tag {
@@ -78,7 +79,9 @@ impl Tag {
                 tags.extend(spec["inferenceService"].as_str().map(parent));
             }
             Kind::ConfigMap => {
-                let listed = crate::trained_model::listed(object).into_iter();
+                let listed = ListedModel::all_in(object)
+                    .into_iter()
+                    .map(|model| model.model_name);
                 tags.extend(
                     listed
                         .map(|name| Tag::Listed(Key::new(Kind::TrainedModel, &namespace(), &name))),
@@ -93,15 +96,14 @@ impl Tag {
             }
             _ => {}
         }
-        if let Some(template) = template_field(kind).map(|field| &spec[field]) {
-            let claim =
-                |name| Tag::Mounts(Key::new(Kind::PersistentVolumeClaim, &namespace(), name));
-            tags.extend(claims::of_template(template).map(claim));
-            tags.extend(
-                claims::mounting(template)
-                    .and_then(|pod| cache_of(pod, &namespace()))
-                    .map(Tag::Reads),
-            );
+        let template = PodTemplate::field(kind).map(|field| &spec[field]);
+        if let Some((claim, pod)) = template.and_then(PodTemplate::cache_claim_in) {
+            tags.push(Tag::Mounts(Key::new(
+                Kind::PersistentVolumeClaim,
+                &namespace(),
+                claim,
+            )));
+            tags.extend(cache_of(pod, &namespace()).map(Tag::Reads));
         }
         let route = status["annotations"][gateway::ROUTE]
             .as_str()

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
+use salver_api::storage_uri::Scheme;
 use url::Url;
 
 use crate::{
@@ -46,21 +47,23 @@ impl Location {
         let Some((scheme, rest)) = split_scheme(uri) else {
             return local(uri);
         };
-        match scheme.to_ascii_lowercase().as_str() {
-            "file" => local(rest),
-            "http" | "https" => web(uri),
-            "s3" => prefix(rest).map(Self::S3),
-            "gs" => prefix(rest).map(Self::Gcs),
-            "hf" => repo(rest, "main").map(Self::Hub),
-            "modelscope" => repo(rest, "master").map(Self::ModelScope),
-            "hdfs" | "webhdfs" => {
+        match Scheme::named(&scheme.to_ascii_lowercase()) {
+            Some(Scheme::File) => local(rest),
+            Some(Scheme::Http | Scheme::Https) => web(uri),
+            Some(Scheme::S3) => prefix(rest).map(Self::S3),
+            Some(Scheme::Gcs) => prefix(rest).map(Self::Gcs),
+            Some(Scheme::HuggingFace) => repo(rest, "main").map(Self::Hub),
+            Some(Scheme::ModelScope) => repo(rest, "master").map(Self::ModelScope),
+            Some(Scheme::Hdfs | Scheme::WebHdfs) => {
                 without_dots(rest.trim_end_matches('/')).map(|path| Self::Hdfs(path.to_owned()))
             }
-            "oci" | "oci+fetch" | "oci+native" => Reference::parse(rest).map(Self::Oci),
-            "pvc" => Err(Error::InvalidUri(
+            Some(Scheme::Oci | Scheme::OciFetch | Scheme::OciNative) => {
+                Reference::parse(rest).map(Self::Oci)
+            }
+            Some(Scheme::Pvc) => Err(Error::InvalidUri(
                 "a pvc:// volume is mounted into a pod, and cannot be downloaded",
             )),
-            _ => Err(Error::InvalidUri("its scheme is unknown")),
+            Some(Scheme::OciModelcar) | None => Err(Error::InvalidUri("its scheme is unknown")),
         }
     }
 

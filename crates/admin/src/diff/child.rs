@@ -51,7 +51,7 @@ pub(super) async fn change(
     let (key, path, mut wanted) = (
         &child.key,
         api::path(&child.key),
-        stamped(child.body.clone(), child, owner),
+        stamped(child.to_json(), child, owner),
     );
     let known = survey.cache.get(key);
     if let Some(mut cached) = known

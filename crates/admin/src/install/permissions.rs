@@ -180,7 +180,7 @@ fn service_rules() -> Vec<Value> {
     ]);
     // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may
     // bind.
-    rules.extend(salver_plan::granted_rules());
+    rules.extend(salver_plan::granted_rules().iter().map(|rule| json!(rule)));
     rules
 }
 

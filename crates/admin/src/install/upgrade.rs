@@ -195,7 +195,7 @@ pub(super) async fn review_services(
         count += 1;
         for leak in pending
             .iter()
-            .filter_map(|child| Record::of(&child.body)?.leak)
+            .filter_map(|child| Record::of(&child.metadata)?.leak)
         {
             let Key {
                 namespace, name, ..

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use feed::Feed;
 pub(crate) use presence::{ABSENT, ABSENT_MESSAGE};
 pub use print::table;
+use salver_api::convert::metadata_of;
 use salver_api::{Kind, gateway};
 use salver_operator::api;
 use salver_plan::rollout::Record;
@@ -274,7 +275,7 @@ fn summary(key: &Key, service: &Value, family: &[(Kind, &Value)], is_absent: boo
         status["annotations"][salver_api::keys::HELD].is_string(),
     );
     let pending = family.iter().filter_map(|(kind, workload)| {
-        let record = Record::of(workload).filter(|record| record.pending)?;
+        let record = Record::of(&metadata_of(workload)).filter(|record| record.pending)?;
         Some(Pending {
             key: Key::new(*kind, &key.namespace, name_of(workload)),
             leak: record.leak,

@@ -132,6 +132,16 @@ pub enum TargetType {
     AverageValue,
 }
 
+impl TargetType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            TargetType::Utilization => "Utilization",
+            TargetType::Value => "Value",
+            TargetType::AverageValue => "AverageValue",
+        }
+    }
+}
+
 impl super::Component {
     pub fn metrics(&self) -> &[Metric] {
         self.auto_scaling

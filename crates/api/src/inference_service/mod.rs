@@ -14,6 +14,7 @@ pub use predictor::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::convert::convertible;
 use crate::objects::named;
 use serde_with::skip_serializing_none;
 pub use status::*;
@@ -50,6 +51,8 @@ pub struct Canary {
     #[schemars(range(min = 0, max = 100))]
     pub traffic_percent: i32,
 }
+
+convertible!(InferenceService, InferenceServiceSpec, Predictor, Status);
 
 named!(InferenceService);
 

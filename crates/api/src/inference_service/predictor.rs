@@ -79,6 +79,23 @@ impl Predictor {
         self.name.as_deref().filter(|name| !name.is_empty())
     }
 
+    /// Whether its server starts empty, and is given its models as TrainedModels.
+    pub fn is_multi_model(&self) -> bool {
+        match (self.component.pod.containers.first(), &self.model) {
+            (Some(first), _) => {
+                let mut env = first.env.iter().flatten();
+                let flag = env.find(|variable| variable.name == "MULTI_MODEL_SERVER");
+                flag.is_some_and(|flag| flag.value.as_deref() == Some("true"))
+            }
+            (None, Some(model)) => {
+                !model.has_storage()
+                    && self.component.mounts().is_empty()
+                    && model.model_format.name != "huggingface"
+            }
+            (None, None) => false,
+        }
+    }
+
     /// Every model that is set, under its key. A valid predictor has at most one.
     pub fn servers(&self) -> impl Iterator<Item = (&'static str, &ModelServer)> {
         self.legacy
@@ -97,6 +114,12 @@ pub struct Model {
     pub runtime: Option<String>,
     #[serde(flatten)]
     pub server: ModelServer,
+}
+
+impl Model {
+    pub fn has_storage(&self) -> bool {
+        self.server.storage_uri.is_some() || self.server.storage.is_some()
+    }
 }
 
 #[skip_serializing_none]
@@ -119,7 +142,7 @@ pub struct ModelServer {
     /// `v1`, `v2`, `grpc-v1` or `grpc-v2`.
     pub protocol_version: Option<String>,
     pub confidential: Option<Confidential>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
     pub container: Container,
 }
 
@@ -135,7 +158,7 @@ pub struct Confidential {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Worker {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
     pub pod: PodSpec,
     pub pipeline_parallel_size: Option<i64>,
     pub tensor_parallel_size: Option<i64>,

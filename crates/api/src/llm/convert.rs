@@ -194,9 +194,7 @@ fn upgrade_pool(pool: &mut Value) {
     reshape(pool, "/extensionRef", "/endpointPickerRef", |picker| picker);
 }
 
-/// Gives an InferencePool's spec the shape that it has in that kind's v1alpha2, and in our
-/// v1alpha1.
-pub fn downgrade_pool(pool: &mut Value) {
+fn downgrade_pool(pool: &mut Value) {
     take(pool, "/appProtocol");
     reshape(pool, "/selector", "/selector", |selector| {
         selector["matchLabels"].clone()

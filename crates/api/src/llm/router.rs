@@ -57,6 +57,7 @@ objects! {
         pub pool: Option<Pool>,
         pub labels: Option<StringMap>,
         pub annotations: Option<StringMap>,
+        #[serde(default, deserialize_with = "crate::convert::from_json")]
         pub template: Option<PodSpec>,
         pub config: Option<SchedulerConfig>,
         pub replicas: Option<i32>,
@@ -64,6 +65,7 @@ objects! {
     }
 
     pub struct Tokenizer {
+        #[serde(default, deserialize_with = "crate::convert::from_json")]
         pub template: Option<PodSpec>,
     }
 

@@ -21,8 +21,10 @@ objects! {
         /// Annotations for the pods.
         pub annotations: Option<StringMap>,
         /// The pod, or with `worker` the leader of each group. The engine is the container `main`.
+        #[serde(default, deserialize_with = "crate::convert::from_json")]
         pub template: Option<PodSpec>,
         /// The other pods of a group that spans nodes.
+        #[serde(default, deserialize_with = "crate::convert::from_json")]
         pub worker: Option<PodSpec>,
         pub kv_cache_offloading: Option<KvCache>,
         pub rollout_strategy: Option<Rollout>,
@@ -70,6 +72,7 @@ objects! {
     }
 
     pub struct Claim {
+        #[serde(default, deserialize_with = "crate::convert::from_json")]
         pub spec: Option<PersistentVolumeClaimSpec>,
         pub r#ref: Option<ClaimRef>,
     }

@@ -324,7 +324,7 @@ async fn apply_over(
             delete(operator, &old).await?;
             operator
                 .api
-                .apply(&path, MANAGER, &stamped(child.body.clone(), child, owner))
+                .apply(&path, MANAGER, &stamped(child.to_json(), child, owner))
                 .await?
         }
         Err(error) if error.code == 422 && is_drift && wanted.get("spec").is_some() => {

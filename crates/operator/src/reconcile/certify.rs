@@ -16,7 +16,7 @@ const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 /// The child's body, with a self-signed certificate if it asks for one. A new key is ECDSA P-256.
 pub(super) fn certified(child: &Child) -> Result<Value, ApiError> {
-    let mut body = child.body.clone();
+    let mut body = child.to_json();
     if let Some(hosts) = &child.certify {
         let key = ByteString::deserialize(&body["data"]["tls.key"])
             .ok()

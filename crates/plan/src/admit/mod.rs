@@ -8,12 +8,13 @@ use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use regex::Regex;
 use salver_api::Kind;
+use salver_api::convert::{FromJson, ToJson};
 use salver_api::field::{FieldError, Path};
 use salver_api::inference_service::InferenceService;
 use salver_api::schema::Schema;
 use salver_api::storage_container::StorageContainer;
+use salver_api::storage_uri::{Scheme, StorageUri};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use crate::gateway::note_restore;
@@ -63,7 +64,7 @@ impl Findings {
         uri: &str,
         resource_id: &Option<String>,
     ) {
-        if uri.starts_with("oci://") || uri.starts_with("pvc://") {
+        if StorageUri::parse(uri).is_any_of(&[Scheme::Oci, Scheme::Pvc]) {
             self.warn(
                 path,
                 "has no effect on an oci:// or pvc:// model, which no initializer downloads",
@@ -118,9 +119,9 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
         let mut service: InferenceService = typed(object).map_err(|error| vec![error])?;
         service.status = status
             .as_ref()
-            .and_then(|status| Deserialize::deserialize(status).ok());
+            .and_then(|status| FromJson::from_json(status).ok());
         service::defaults::apply(&mut service, view);
-        object["spec"] = json!(service.spec);
+        object["spec"] = service.spec.to_json();
         drop_empty_containers(&mut object["spec"]);
         for (field, entries) in [
             ("labels", service.metadata.labels),
@@ -152,7 +153,8 @@ pub fn set_first_finalizer(kind: Kind, object: &mut Value) {
     let Some(ours) = kind.finalizer().filter(|_| Kind::ROUTED.contains(&kind)) else {
         return;
     };
-    let mut finalizers: Vec<String> = typed(&object["metadata"]["finalizers"]).unwrap_or_default();
+    let mut finalizers =
+        Vec::<String>::deserialize(&object["metadata"]["finalizers"]).unwrap_or_default();
     finalizers.retain(|name| name != ours);
     finalizers.extend(ours.contains('/').then(|| ours.to_owned()));
     if !finalizers.is_empty() || object["metadata"]["finalizers"].is_array() {
@@ -270,14 +272,10 @@ fn storage_container(container: &StorageContainer, findings: &mut Findings) {
 }
 
 /// For the kinds that are stored as written, where a quantity may be a number.
-fn canonical<T: DeserializeOwned>(kind: Kind, object: &Value) -> Result<T, FieldError> {
-    let mut object = object.clone();
-    if let Some(schema) = Schema::of_kind(kind) {
-        schema.canonicalize(&mut object);
-    }
-    typed(&object)
+fn canonical<T: FromJson>(kind: Kind, object: &Value) -> Result<T, FieldError> {
+    typed(&crate::object::canonical(kind, object.clone()))
 }
 
-fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, FieldError> {
-    T::deserialize(object).map_err(|error| Path::default().error(error.to_string()))
+fn typed<T: FromJson>(object: &Value) -> Result<T, FieldError> {
+    T::from_json(object).map_err(|error| Path::default().error(error.to_string()))
 }

@@ -6,9 +6,10 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::{Container, PodSpec, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use salver_api::convert::ToJson;
 use salver_api::field::nearest;
 use salver_api::quantity::Amount;
-use serde::Serialize;
+use serde_json::Value;
 use serde_json::json;
 
 use crate::merge::must_equal_limit;
@@ -76,10 +77,8 @@ impl Faults {
         );
     }
 
-    fn one_action(&mut self, field: &'static str, handler: &impl Serialize) {
-        let (handler, rule) = (json!(handler), || {
-            "needs exactly one of exec, httpGet, tcpSocket and the like".to_owned()
-        });
+    fn one_action(&mut self, field: &'static str, handler: &Value) {
+        let rule = || "needs exactly one of exec, httpGet, tcpSocket and the like".to_owned();
         self.require(
             ACTIONS
                 .iter()
@@ -197,7 +196,8 @@ pub(super) fn faults(pod: &PodSpec, is_final: bool) -> Vec<Fault> {
         own.require(is_label(&volume.name), "volumes", || {
             format!("the name {:?} is no DNS label", volume.name)
         });
-        let sources = json!(volume)
+        let sources = volume
+            .to_json()
             .as_object()
             .map_or(0, |fields| fields.len() - 1);
         own.require(sources <= 1, "volumes", || {
@@ -358,13 +358,13 @@ fn container_faults(container: &Container, volumes: &HashSet<&str>, is_final: bo
         .iter()
         .flat_map(|hooks| hooks.post_start.iter().chain(&hooks.pre_stop))
     {
-        faults.one_action("lifecycle", hook);
+        faults.one_action("lifecycle", &json!(hook));
     }
     faults
 }
 
 fn probe_faults(field: &'static str, probe: &Probe, faults: &mut Faults) {
-    faults.one_action(field, probe);
+    faults.one_action(field, &probe.to_json());
     let needs_one_success = field != "readinessProbe" && probe.success_threshold > Some(1);
     faults.require(!needs_one_success, field, || {
         "successThreshold must be 1".to_owned()

@@ -8,26 +8,21 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::Config;
+use salver_api::convert::FromJson;
 use salver_api::field::{Path, Step};
 use salver_api::json::{each, text};
 use salver_api::{Kind, keys};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Findings, pod};
+use crate::PodTemplate;
 use crate::{Child, Cluster, Installation, Key, Object, Store, View, llm};
-
-const TEMPLATES: [&str; 3] = [
-    "/spec/template",
-    "/spec/leaderWorkerTemplate/leaderTemplate",
-    "/spec/leaderWorkerTemplate/workerTemplate",
-];
 
 pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Findings) {
     let mut written = Vec::new();
     containers(&object["spec"], &Path::of("spec"), &mut written);
     for (path, container) in &written {
-        let faults = Container::deserialize(*container)
+        let faults = Container::from_json(container)
             .map(|it| pod::value_faults(&it))
             .unwrap_or_default();
         faults
@@ -56,11 +51,8 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
         );
     }
     for child in &plan.children {
-        for template in TEMPLATES
-            .iter()
-            .filter_map(|pointer| child.body.pointer(pointer))
-        {
-            let Ok(spec) = PodSpec::deserialize(&template["spec"]) else {
+        for (_, template) in child.template().into_iter().flat_map(PodTemplate::pods) {
+            let Ok(spec) = PodSpec::from_json(&template["spec"]) else {
                 continue;
             };
             for fault in pod::faults(&spec, child.key.kind != Kind::KnativeService) {

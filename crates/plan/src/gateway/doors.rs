@@ -3,16 +3,22 @@
 use md5::{Digest, Md5};
 use salver_api::gateway::{Component, DOOR_PORTS};
 
-use super::Front;
+use super::Routing;
 use crate::{Failure, Result, Tag};
 
 const MOST_TRIES: usize = 1000;
 
-impl Front<'_> {
+impl Routing<'_> {
     /// A port keeps its door. A new one starts from a hash, so that a freed door is not soon given
     /// out again.
-    pub(super) fn give_doors(&self, component: &mut Component, old: &Component) -> Result<()> {
-        let mut own = Vec::from_iter(self.route.doors());
+    pub(super) fn with_listener_ports(
+        &self,
+        mut component: Component,
+        old: &Component,
+        earlier: &[Component],
+    ) -> Result<Component> {
+        let earlier = earlier.iter().flat_map(|component| &component.ports);
+        let mut own = Vec::from_iter(earlier.filter_map(|port| port.door));
         let kept_by_others = Vec::from_iter(self.previous.iter().flat_map(|route| route.doors()));
         for (index, port) in component.ports.iter_mut().enumerate() {
             let rivals = |door: u16| {
@@ -56,6 +62,6 @@ impl Front<'_> {
             port.door = Some(door.ok_or_else(full)?);
             own.extend(port.door);
         }
-        Ok(())
+        Ok(component)
     }
 }

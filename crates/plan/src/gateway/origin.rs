@@ -5,9 +5,9 @@
 //! state.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::convert::metadata_of;
 use salver_api::gateway::{ROUTE, Route};
 use salver_api::{Kind, StringMap, keys};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::View;
@@ -29,7 +29,7 @@ pub fn note_restore(kind: Kind, object: &mut Value, view: &View) {
     if !Kind::ROUTED.contains(&kind) || !view.installation().has_gateway {
         return;
     }
-    let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    let metadata = metadata_of(object);
     let mut finalizers = metadata.finalizers.iter().flatten();
     let has_run = finalizers.any(|name| Some(name.as_str()) == kind.finalizer())
         || metadata

@@ -3,24 +3,25 @@
 
 use salver_api::Kind;
 use salver_api::gateway::Component;
+use salver_api::gateway::Route;
 
-use super::{Front, OVERLAP, has_pods};
+use super::{OVERLAP, Routing, has_pods};
 use crate::Key;
 use crate::family::Family;
 use crate::service::names;
 
-impl Front<'_> {
+impl Routing<'_> {
     /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway
     /// dials. A former stable version stays until the service `is_rolled_out`.
-    pub fn retire(
+    pub fn with_retiring(
         &self,
-        component: &mut Component,
+        mut component: Component,
         candidate: &str,
         is_rolled_out: impl Fn() -> bool,
         live: &Family,
-    ) {
-        let Some(old) = self.old(&component.name).filter(|_| self.is_on) else {
-            return;
+    ) -> Component {
+        let Some(old) = self.previous(&component.name).filter(|_| self.is_enabled) else {
+            return component;
         };
         let is_lost = |pods: &&String| {
             *pods != candidate
@@ -63,28 +64,22 @@ impl Front<'_> {
             component.versions[0].pods.clone_from(&former.pods);
             component.versions[0].ports.clone_from(&former.ports);
         }
+        component
     }
+}
 
-    /// The objects of the versions that are retiring.
-    pub fn held(&self, live: &Family) -> Vec<Key> {
-        let retiring = Vec::from_iter(
-            self.route
-                .components
-                .iter()
-                .flat_map(|component| component.retiring.keys()),
-        );
-        let is_held = |key: &&Key| match key.kind {
-            Kind::EndpointSlice => !retiring.is_empty(),
-            _ => retiring.contains(&&names::app(&key.name)),
-        };
-        let children =
-            [Kind::Deployment, Kind::Service, Kind::EndpointSlice].map(|kind| live.children(kind));
-        children
-            .into_iter()
-            .flatten()
-            .map(|child| &child.key)
-            .filter(is_held)
-            .cloned()
-            .collect()
-    }
+/// The objects of the versions that are retiring.
+pub(crate) fn retiring_objects(route: &Route, live: &Family) -> Vec<Key> {
+    let retiring = Vec::from_iter(route.components.iter().flat_map(|it| it.retiring.keys()));
+    let is_retiring = |key: &&Key| match key.kind {
+        Kind::EndpointSlice => !retiring.is_empty(),
+        _ => retiring.contains(&&names::app(&key.name)),
+    };
+    let kinds = [Kind::Deployment, Kind::Service, Kind::EndpointSlice];
+    let children = kinds.into_iter().flat_map(|kind| live.children(kind));
+    children
+        .map(|child| &child.key)
+        .filter(is_retiring)
+        .cloned()
+        .collect()
 }

@@ -1,18 +1,22 @@
 //! The Deployments whose replica count follows the gateway's load. A plan says how, and the
 //! operator's scaler sets it.
 
-use k8s_openapi::api::apps::v1::Deployment;
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::field::Path;
 use salver_api::gateway::{self, Scaling};
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
-use super::{annotation, is_cluster_local};
+use super::is_cluster_local;
 use crate::admit::Findings;
 use crate::family::Family;
 use crate::health::pods;
-use crate::{Child, Object, Tag, View};
+use crate::live::Progress;
+use crate::metadata::MetadataExt;
+use crate::resource::Deployment;
+use crate::{Object, Tag, View};
 
 /// Each with its smallest value.
 const NUMBERS: [(&str, u32); 4] = [
@@ -26,7 +30,8 @@ const LARGEST: u32 = 1_000_000;
 /// One of the gateway's annotations, if it is set and valid.
 pub fn number(metadata: &ObjectMeta, key: &str) -> Option<u32> {
     let (_, least) = NUMBERS.iter().find(|(known, _)| *known == key)?;
-    annotation(metadata, key)?
+    metadata
+        .annotation(key)?
         .parse()
         .ok()
         .filter(|number| (*least..=LARGEST).contains(number))
@@ -34,14 +39,14 @@ pub fn number(metadata: &ObjectMeta, key: &str) -> Option<u32> {
 
 pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) {
     for (key, least) in NUMBERS {
-        if annotation(metadata, key).is_some() && number(metadata, key).is_none() {
+        if metadata.annotation(key).is_some() && number(metadata, key).is_none() {
             findings.refuse(
                 &Path::annotation(key),
                 format!("must be a whole number from {least} to {LARGEST}"),
             );
         }
     }
-    if annotation(metadata, gateway::EXPOSE) == Some("true") && is_cluster_local(metadata) {
+    if metadata.annotation(gateway::EXPOSE) == Some("true") && is_cluster_local(metadata) {
         findings.warn(
             &Path::annotation(gateway::EXPOSE),
             "has no effect on a service that is labelled cluster-local",
@@ -53,7 +58,10 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
         gateway::EXPOSE_CONTROL_PATHS,
         gateway::SCALE_TO_ZERO,
     ] {
-        if annotation(metadata, key).is_some_and(|value| value != "true" && value != "false") {
+        if metadata
+            .annotation(key)
+            .is_some_and(|value| value != "true" && value != "false")
+        {
             findings.refuse(&Path::annotation(key), "must be \"true\" or \"false\"");
         }
     }
@@ -61,20 +69,23 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
 
 /// Hands a Deployment's count to the scaler. With no `scaling`, wakes one that the scaler left at
 /// zero, where a HorizontalPodAutoscaler would leave it too.
-pub(crate) fn put_scaling(deployment: &mut Child, scaling: Option<Scaling>, live: &Family) {
+pub(crate) fn with_scaling(
+    mut deployment: Deployment,
+    scaling: Option<Scaling>,
+    live: &Family,
+) -> Deployment {
+    let is_asleep = |old: &Arc<Object>| {
+        old.key.name == deployment.name() && old.tags.contains(&Tag::Scaled(false))
+    };
     if let Some(scaling) = scaling {
-        deployment.body["metadata"]["annotations"][gateway::SCALING] =
-            json!(json!(scaling).to_string());
-        deployment.body["spec"]
-            .as_object_mut()
-            .and_then(|spec| spec.remove("replicas"));
-    } else if deployment.body["spec"]["replicas"].is_null()
-        && live
-            .children(Kind::Deployment)
-            .any(|old| old.key == deployment.key && old.tags.contains(&Tag::Scaled(false)))
-    {
-        deployment.body["spec"]["replicas"] = json!(1);
+        deployment
+            .metadata
+            .set_annotation(gateway::SCALING, json!(scaling).to_string());
+        deployment.spec.replicas = None;
+    } else if deployment.spec.replicas.is_none() && live.children(Kind::Deployment).any(is_asleep) {
+        deployment.spec.replicas = Some(1);
     }
+    deployment
 }
 
 /// For a Deployment: whose load it follows, and whether it is awake or should be.
@@ -107,12 +118,12 @@ pub struct Scaled {
 
 impl Scaled {
     pub fn of(object: &Object, view: &View) -> Option<Scaled> {
-        let Deployment {
+        let Progress {
             metadata,
             spec,
             status,
         } = object.decode().ok().filter(|_| !object.terminating)?;
-        let (spec, status) = (spec?, status.unwrap_or_default());
+
         let selector = spec.selector.match_labels?;
         let (label, value) = [keys::PART_LABEL, keys::APP_LABEL]
             .iter()
@@ -122,12 +133,11 @@ impl Scaled {
         let is_refused = status
             .conditions
             .iter()
-            .flatten()
-            .any(|condition| condition.type_ == "ReplicaFailure");
+            .any(|condition| condition.r#type == "ReplicaFailure");
         let is_unmade = status.observed_generation < metadata.generation
             || (pods.len() < replicas as usize && !is_refused);
         Some(Scaled {
-            scaling: serde_json::from_str(annotation(&metadata, gateway::SCALING)?).ok()?,
+            scaling: serde_json::from_str(metadata.annotation(gateway::SCALING)?).ok()?,
             replicas,
             has_ready_pod: pods.iter().any(|pod| pod.is_ready),
             is_loading: is_unmade

@@ -3,16 +3,17 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::StringMap;
 use salver_api::gateway::{self, Component, Path};
-use salver_api::{Kind, StringMap};
-use serde_json::json;
 
+use crate::resource::Body;
 use crate::{Child, Key, Tag, View};
 
 /// One pod of the gateway.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gateway {
+pub struct GatewayPod {
     pub address: IpAddr,
     pub is_ready: bool,
     /// It takes no new connections, but may still carry streams.
@@ -20,7 +21,7 @@ pub struct Gateway {
 }
 
 /// In order, and of one family of addresses: IPv4, if they have it.
-pub fn gateways(view: &View) -> Vec<Gateway> {
+pub fn gateways(view: &View) -> Vec<GatewayPod> {
     let slices = view.tagged(Tag::Gateways(view.installation().namespace.clone()));
     let endpoints = slices
         .iter()
@@ -32,7 +33,7 @@ pub fn gateways(view: &View) -> Vec<Gateway> {
             conditions.ready != Some(false),
             conditions.terminating == Some(true),
         );
-        Some(Gateway {
+        Some(GatewayPod {
             address: endpoint.addresses.first()?.parse().ok()?,
             is_ready,
             is_draining,
@@ -63,15 +64,20 @@ pub(super) fn build(
     } else {
         "IPv4"
     };
-    let endpoints = (gateways.iter().filter(|gateway| gateway.is_ready))
-        .map(|gateway| json!({"addresses": [gateway.address], "conditions": {"ready": true}}));
-    let ports = component.ports.iter().map(|port| {
-        let mut entry = json!({"name": port.name.as_deref().unwrap_or_default(), "port": port.door, "protocol": "TCP"});
-        if port.is_grpc {
-            entry["appProtocol"] = json!("kubernetes.io/h2c");
-        }
-        entry
-    });
+    let endpoint = |pod: &GatewayPod| Endpoint {
+        addresses: vec![pod.address.to_string()],
+        conditions: Some(EndpointConditions {
+            ready: Some(true),
+            ..EndpointConditions::default()
+        }),
+        ..Endpoint::default()
+    };
+    let port = |port: &gateway::Port| EndpointPort {
+        name: Some(port.name.clone().unwrap_or_default()),
+        port: port.door.map(i32::from),
+        protocol: Some("TCP".to_owned()),
+        app_protocol: port.is_grpc.then(|| "kubernetes.io/h2c".to_owned()),
+    };
     let mut labels = labels.clone();
     labels.insert(gateway::SLICE_OF.to_owned(), component.service.clone());
     labels.insert(
@@ -89,10 +95,14 @@ pub(super) fn build(
         labels: Some(labels),
         ..ObjectMeta::default()
     };
-    let mut fields = json!({"addressType": family, "ports": Vec::from_iter(ports)});
-    // The API server stores an empty list as none.
-    if gateways.iter().any(|gateway| gateway.is_ready) {
-        fields["endpoints"] = endpoints.collect();
-    }
-    Some(Child::with_fields(Kind::EndpointSlice, metadata, fields))
+    let body = Body::EndpointSlice {
+        address_type: family,
+        ports: component.ports.iter().map(port).collect(),
+        endpoints: gateways
+            .iter()
+            .filter(|pod| pod.is_ready)
+            .map(endpoint)
+            .collect(),
+    };
+    Some(Child::new(metadata, body))
 }

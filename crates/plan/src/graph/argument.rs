@@ -1,6 +1,7 @@
 //! The spec as the router's argument. It is in the pod template, so it is spelt as Go would, to the
 //! byte: a router then keeps running when its graph moves between KServe and Salver.
 
+use salver_api::convert::ToJson;
 use salver_api::graph::GraphSpec;
 use salver_api::quantity::Amount;
 use serde_json::{Value, json};
@@ -35,7 +36,7 @@ pub(super) fn encode(spec: &GraphSpec) -> Result<String, String> {
             quantity.0 = amount.to_string();
         }
     }
-    let mut text = write(&json!(spec), false);
+    let mut text = write(&spec.to_json(), false);
     for unsafe_in_html in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
         text = text.replace(
             unsafe_in_html,

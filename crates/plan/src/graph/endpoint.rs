@@ -5,17 +5,15 @@ use salver_api::inference_service::InferenceService;
 use salver_api::runtime::Runtime;
 use salver_api::{Kind, keys};
 
+use crate::pod::model_name_flag;
 use crate::pod::{ContainerExt, PodExt, given};
-use crate::{Failure, Key, Result, View, service};
-
-pub(super) const NOT_FOUND: &str = "InferenceServiceNotFound";
-pub(super) const NOT_READY: &str = "InferenceServiceNotReady";
+use crate::{Failure, Key, Result, View};
 
 pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);
     let missing = || {
         Failure::new(
-            NOT_FOUND,
+            "InferenceServiceNotFound",
             format!("a step names {key}, which does not exist"),
         )
     };
@@ -28,7 +26,10 @@ pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
         .as_ref()
         .and_then(|status| given(&status.address.as_ref()?.url));
     let address = address.ok_or_else(|| {
-        Failure::new(NOT_READY, format!("a step names {key}, which is not ready"))
+        Failure::new(
+            "InferenceServiceNotReady",
+            format!("a step names {key}, which is not ready"),
+        )
     })?;
     let model = model_name(&service).unwrap_or(name);
     Ok(match protocol(&service, view)?.as_str() {
@@ -62,7 +63,7 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
     if service.spec.transformer.is_some() {
         return Ok(of_container(transformer(service)));
     }
-    if service::is_multi_model(predictor) {
+    if predictor.is_multi_model() {
         return Ok(String::new());
     }
     let Some((_, server)) = predictor.servers().next() else {
@@ -88,7 +89,7 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
         .find_map(|kind| view.get(&Key::new(kind, service.namespace(), runtime)));
     let unusable = |what| {
         Failure::new(
-            NOT_READY,
+            "InferenceServiceNotReady",
             format!("the runtime {runtime} of {} {what}", service.name()),
         )
     };
@@ -109,38 +110,20 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
 fn model_name(service: &InferenceService) -> Option<&str> {
     let predictor = &service.spec.predictor;
     transformer(service)
-        .and_then(name_in_arguments)
+        .and_then(model_name_flag)
         .or_else(|| match &predictor.model {
             Some(model) => {
                 let server = &model.server.container;
                 server
                     .var("MLSERVER_MODEL_NAME")
                     .filter(|name| !name.is_empty())
-                    .or_else(|| name_in_arguments(server))
+                    .or_else(|| model_name_flag(server))
             }
             None => predictor
                 .component
                 .pod
                 .containers
                 .first()
-                .and_then(name_in_arguments),
+                .and_then(model_name_flag),
         })
-}
-
-pub(crate) fn name_in_arguments(container: &Container) -> Option<&str> {
-    let arguments = container.args.as_deref()?;
-    let named = arguments
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(
-            |(index, argument)| match argument.strip_prefix("--model_name")? {
-                "" => arguments
-                    .get(index + 1)
-                    .map(String::as_str)
-                    .filter(|next| !next.starts_with("--")),
-                rest => rest.strip_prefix('='),
-            },
-        );
-    named.filter(|name| !name.is_empty())
 }

@@ -6,35 +6,121 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::config::Router;
-use salver_api::graph::{GRAPH_FLAG, Graph, GraphSpec, HEADERS_VARIABLE, READY_PATH};
-use salver_api::inference_service::{Component, Mode};
+use salver_api::gateway::{Component, Route};
+use salver_api::graph::{GRAPH_FLAG, Graph, HEADERS_VARIABLE, READY_PATH};
+use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys};
-use serde_json::{Value, json};
 
-use crate::gateway::Front;
+use crate::gateway::{self, Routing};
+use crate::hosts;
 use crate::pod::{ContainerExt, given, strings};
-use crate::rollout::Rollout;
-use crate::service::lend::Plain;
+use crate::resource::add_ons::RevisionSettings;
+use crate::workload::{
+    self, Owner, Scaler, Settings, Workload, deployment, inherited, knative, service,
+};
 use crate::{Child, Result, View};
 
+/// Its name in the gateway's route.
+const COMPONENT: &str = "router";
 const KIND_LABEL: &str = "serving.kserve.io/kind";
 
 /// `argument` is the spec, with the URLs of its services.
-pub(super) fn build(
+pub(super) fn workload(
     graph: &Graph,
     argument: String,
     mode: Mode,
-    rollout: &Rollout,
-    front: &mut Front,
     view: &View,
-) -> Result<Vec<Child>> {
+) -> Result<Workload> {
     let mut metadata = graph.metadata.clone();
-    let labels = metadata.labels.get_or_insert_default();
+    if mode == Mode::Knative {
+        knative::require_installed(view)?;
+        knative::drop_invalid_initial_scale(&mut metadata, view)?;
+    }
+    let mut labels = inherited(&metadata.labels);
     labels.insert(keys::GRAPH_LABEL.to_owned(), graph.name().to_owned());
     // With it, the children would pass for that service's.
     labels.remove(keys::SERVICE_LABEL);
+    Ok(Workload {
+        name: graph.name().to_owned(),
+        labels,
+        annotations: inherited(&metadata.annotations),
+        pod: pod(graph, argument, view),
+        settings: Settings::from(&graph.spec),
+        pinned: None,
+    })
+}
 
-    let (config, spec) = (view.config::<Router>(), &graph.spec);
+/// The Service, the Deployment and its autoscaler, and the gateway's route to them.
+pub(super) fn standard(
+    owner: &Owner,
+    router: &Workload,
+    routing: &Routing,
+) -> Result<(Vec<Child>, Route)> {
+    let scaler = Scaler::of(router)?;
+    let minimum = router.settings.min_replicas;
+    let mut service = service::build(owner, router);
+    let mut deployment =
+        deployment::build(owner, router, minimum.filter(|_| scaler == Scaler::None));
+    if workload::gateway::has_revisions(owner, router, routing) {
+        deployment = deployment::with_revision(deployment);
+    }
+
+    let is_scaled = workload::gateway::is_scaled(owner, router, scaler, routing);
+    let host = hosts::public_host(owner.name(), owner.metadata, owner.view.config()).ok();
+    let component = Component {
+        is_scaled,
+        hosts: gateway::claims(host),
+        ..workload::gateway::component(COMPONENT, router, Vec::new())
+    };
+    let component = routing.connect(component, is_scaled, &[], owner.live)?;
+    let is_redirected = component.as_ref().is_some_and(gateway::is_redirected);
+    if is_redirected {
+        service = gateway::redirect(service);
+    }
+    let scaling = (is_scaled && is_redirected)
+        .then(|| workload::gateway::scaling(owner, COMPONENT, &router.settings));
+    let scaler = if scaling.is_some() {
+        Scaler::External
+    } else {
+        scaler
+    };
+    let deployment = gateway::with_scaling(deployment, scaling, owner.live);
+
+    let mut children = vec![service.into(), deployment.into()];
+    children.extend(scaler.build(owner, router, minimum)?);
+    Ok((
+        children,
+        Route {
+            components: Vec::from_iter(component),
+            ..Route::default()
+        },
+    ))
+}
+
+/// Unlike a service's, a graph's Knative Service leaves its traffic and its container's name to
+/// Knative.
+pub(super) fn knative_service(owner: &Owner, router: &Workload, timeout: Option<i64>) -> Child {
+    let mut service = knative::build(owner, router, None);
+    let settings = RevisionSettings {
+        timeout_seconds: timeout,
+        container_concurrency: None,
+        response_start_timeout_seconds: None,
+    };
+    service.spec.template = service
+        .spec
+        .template
+        .without_container_name()
+        .with_revision_settings(&settings);
+    service
+        .spec
+        .template
+        .set_label(KIND_LABEL, Kind::Graph.name());
+    service.into()
+}
+
+fn pod(graph: &Graph, argument: String, view: &View) -> PodSpec {
+    let config = view.config::<Router>();
+    let spec = &graph.spec;
     let image = match config.image.as_str() {
         "" => view.installation().image.clone(),
         configured => configured.to_owned(),
@@ -43,7 +129,7 @@ pub(super) fn build(
         .image_pull_secrets
         .iter()
         .map(|name| LocalObjectReference { name: name.clone() });
-    let pod = PodSpec {
+    PodSpec {
         containers: vec![container(graph, image, argument, config)],
         affinity: spec.affinity.clone(),
         automount_service_account_token: Some(false),
@@ -53,38 +139,6 @@ pub(super) fn build(
         service_account_name: given(&spec.service_account_name).map(str::to_owned),
         tolerations: spec.tolerations.clone(),
         ..PodSpec::default()
-    };
-    let mut children = Plain {
-        owner: Kind::Graph,
-        metadata,
-        mode,
-        pod,
-        scaling: scaling(spec),
-    }
-    .build(rollout, front, view)?;
-    for child in children
-        .iter_mut()
-        .filter(|child| child.key.kind == Kind::KnativeService)
-    {
-        adapt_knative(&mut child.body["spec"], spec);
-    }
-    Ok(children)
-}
-
-pub(super) fn scaling(spec: &GraphSpec) -> Component {
-    let GraphSpec {
-        min_replicas,
-        max_replicas,
-        scale_target,
-        scale_metric,
-        ..
-    } = *spec;
-    Component {
-        min_replicas,
-        max_replicas,
-        scale_target,
-        scale_metric,
-        ..Component::default()
     }
 }
 
@@ -137,18 +191,4 @@ fn container(graph: &Graph, image: String, argument: String, config: &Router) ->
         container.set_var(HEADERS_VARIABLE, patterns.join(","));
     }
     container
-}
-
-/// Unlike a service's, a graph's Knative Service leaves its traffic and its container's name to
-/// Knative.
-fn adapt_knative(service: &mut Value, spec: &GraphSpec) {
-    let remove =
-        |object: &mut Value, field| object.as_object_mut().map(|fields| fields.remove(field));
-    remove(service, "traffic");
-    let template = &mut service["template"];
-    remove(&mut template["spec"]["containers"][0], "name");
-    template["metadata"]["labels"][KIND_LABEL] = json!(Kind::Graph.name());
-    if let Some(seconds) = spec.timeout {
-        template["spec"]["timeoutSeconds"] = json!(seconds);
-    }
 }

@@ -7,10 +7,11 @@ use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step, condition
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys, sidecar};
 
-use super::{argument, router};
+use super::argument;
 use crate::admit::Findings;
 use crate::family::Family;
-use crate::service::{self, lend, names};
+use crate::service::names;
+use crate::workload::{Scaler, Settings};
 use crate::{Key, View};
 
 pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
@@ -47,7 +48,7 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
         let class = graph.annotation(keys::AUTOSCALER_CLASS);
         findings.check(
             &Path::annotation(keys::AUTOSCALER_CLASS),
-            lend::check_scaler(class),
+            Scaler::parse(class).map(drop),
         );
         if graph.spec.timeout.is_some() {
             findings.warn(
@@ -79,7 +80,7 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
     }
     // KServe takes any counts, and so must we.
     let mut unchecked = Findings::default();
-    service::validate::counts(&router::scaling(&graph.spec), &spec, &mut unchecked);
+    Settings::from(&graph.spec).validate(&spec, &mut unchecked);
     findings.warnings.append(&mut unchecked.errors);
 
     if let Err(too_large) = argument::encode(&graph.spec) {

@@ -1,15 +1,27 @@
 //! What KServe would do to a service that it got back. The rules follow the differences in
 //! `docs/compatibility.md`.
 
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Container;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::config::{Initializer, Router, ServiceRules};
+use salver_api::convert::ToJson;
+use salver_api::convert::metadata_of;
 use salver_api::inference_service::{Component, InferenceService};
-use salver_api::json::each;
+use salver_api::llm::LlmService;
+use salver_api::storage_container::{INIT_CONTAINER, StorageContainer};
+use salver_api::storage_uri::StorageUri;
 use salver_api::{Kind, gateway, keys};
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::json;
 
 use super::{is_held, is_untouched};
 use crate::inject::storage;
-use crate::model_cache::claims;
+use crate::live::Workload;
+use crate::metadata::MetadataExt;
+use crate::pod::PodExt;
 use crate::runtime::{self, Need};
 use crate::{Key, Object, Tag, View, merge};
 
@@ -44,7 +56,8 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
     let (Ok(service), mut risks) = (owner.decode::<Value>(), Risks::default()) else {
         return Vec::new();
     };
-    let is_workload = |child: &&std::sync::Arc<Object>| {
+    let metadata = metadata_of(&service);
+    let is_workload = |child: &&Arc<Object>| {
         matches!(child.key.kind, Kind::Deployment | Kind::KnativeService)
             && child.belongs_to(&owner.key, &owner.uid)
     };
@@ -53,7 +66,7 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
         family
             .iter()
             .filter(is_workload)
-            .filter_map(|child| child.decode::<Value>().ok()),
+            .filter_map(|child| child.decode::<Workload>().ok()),
     );
     let is_salvers = !is_held(owner, view)
         || !family
@@ -61,15 +74,18 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
             .filter(is_workload)
             .all(|child| is_untouched(child));
     for workload in &workloads {
-        let is_asleep = workload["metadata"]["annotations"][gateway::SCALING].is_string()
-            && workload["spec"]["replicas"] == 0;
+        let is_asleep = workload.metadata.annotation(gateway::SCALING).is_some()
+            && workload.spec.replicas == Some(0);
         risks.note(
             is_asleep,
             Effect::Wake,
             "it is asleep, and KServe cannot scale it from zero",
         );
-        let first = service["metadata"]["annotations"][keys::internal::CACHE_CLAIM].as_str();
-        let has_moved = claims::of_template(&workload["spec"]["template"])
+        let first = metadata.annotation(keys::internal::CACHE_CLAIM);
+        let has_moved = workload
+            .spec
+            .template
+            .cache_claim()
             .is_some_and(|claim| Some(claim) != first);
         risks.note(
             has_moved,
@@ -79,18 +95,29 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
         match owner.key.kind {
             Kind::LlmService if is_salvers => llm_workload(workload, view, &mut risks),
             Kind::LlmService => {}
-            _ => plain_workload(&service, workload, view, &mut risks),
+            _ => plain_workload(
+                owner.key.kind,
+                &metadata,
+                &service["spec"],
+                workload,
+                view,
+                &mut risks,
+            ),
         }
     }
-    match owner.decode::<InferenceService>() {
+    match owner.typed::<InferenceService>() {
         _ if workloads.is_empty() => {}
         Ok(typed) if owner.key.kind == Kind::InferenceService => {
             predictor(&typed, &workloads, view, &mut risks);
             if is_salvers {
-                inference_service(&typed, &service, &workloads, &mut risks);
+                inference_service(&typed, &workloads, &mut risks);
             }
         }
-        _ if owner.key.kind == Kind::LlmService && is_salvers => llm(&service, view, &mut risks),
+        _ if owner.key.kind == Kind::LlmService && is_salvers => {
+            if let Ok(service) = owner.typed() {
+                llm(&service, view, &mut risks);
+            }
+        }
         _ => {}
     }
     risks.0.sort();
@@ -98,69 +125,75 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
     risks.0
 }
 
-fn plain_workload(service: &Value, workload: &Value, view: &View, risks: &mut Risks) {
-    use salver_api::config::{Initializer, Router, ServiceRules};
-    let template = &workload["spec"]["template"];
-    let (annotations, pod) = (&template["metadata"]["annotations"], &template["spec"]);
+/// A workload of an InferenceService or a graph, which has this `kind`, `metadata` and `spec`.
+fn plain_workload(
+    kind: Kind,
+    metadata: &ObjectMeta,
+    spec: &Value,
+    workload: &Workload,
+    view: &View,
+    risks: &mut Risks,
+) {
+    let of_pods = workload.spec.template.metadata();
+    let pod = workload.spec.template.pod().unwrap_or_default();
     let disallowed = &view
         .config::<ServiceRules>()
         .service_annotation_disallowed_list;
-    let is_graph = service["spec"]["nodes"].is_object();
-    for (field, noun) in [("labels", "label"), ("annotations", "annotation")] {
-        let written = service["metadata"][field]
-            .as_object()
-            .into_iter()
-            .flat_map(|all| all.keys());
+    let is_graph = kind == Kind::Graph;
+    for (noun, written, copied) in [
+        ("label", &metadata.labels, &of_pods.labels),
+        ("annotation", &metadata.annotations, &of_pods.annotations),
+    ] {
+        let written = written.iter().flat_map(|all| all.keys());
         // A handback removes the operator's own.
         for key in written.filter(|key| keys::is_bookkeeping(key) && *key != keys::STATE) {
-            let is_copied = is_graph || field == "labels" || !disallowed.contains(key);
+            let would_be_copied = is_graph || noun == "label" || !disallowed.contains(key);
+            let is_there = copied.as_ref().is_some_and(|all| all.contains_key(key));
             let cause = format!("KServe copies the {noun} {key} into its pods; remove it first");
-            risks.note(
-                is_copied && template["metadata"][field][key].is_null(),
-                Effect::Restart,
-                &cause,
-            );
+            risks.note(would_be_copied && !is_there, Effect::Restart, &cause);
         }
     }
     risks.note(
-        annotations[keys::RESTART_STAMP].is_string(),
+        of_pods.annotation(keys::RESTART_STAMP).is_some(),
         Effect::Restart,
         "KServe undoes `kubectl rollout restart`",
     );
     risks.note(
-        gateway::is_candidate(workload),
+        gateway::is_candidate(&workload.metadata),
         Effect::Restart,
         "KServe promotes the canary of canaryTrafficPercent",
     );
-    let has_own_router = is_graph && pod["containers"][0]["image"] != view.config::<Router>().image;
+    let image = pod.containers.first().and_then(|it| it.image.as_ref());
     risks.note(
-        has_own_router,
+        is_graph && image != Some(&view.config::<Router>().image),
         Effect::Restart,
         "its router's image is not the one that KServe is configured with",
     );
-    if let Some(initializer) =
-        each(&pod["initContainers"]).find(|it| it["name"] == keys::INITIALIZER_CONTAINER)
-    {
-        let custom = storage::first_container(
-            initializer["args"][0].as_str().unwrap_or_default(),
-            "initContainer",
-            view,
-        );
-        let image = custom.and_then(|custom| custom.spec.container.image.clone());
-        let is_written = service["spec"]
+    if let Some(initializer) = pod.init_container(keys::INITIALIZER_CONTAINER) {
+        let custom = storage_container(initializer, view);
+        let kserves = custom
+            .as_ref()
+            .and_then(|custom| custom.spec.container.image.as_ref());
+        let kserves = kserves.unwrap_or(&view.config::<Initializer>().image);
+        let is_written = spec
             .to_string()
-            .contains(&initializer["image"].to_string());
-        let is_kserves = initializer["image"]
-            == *image
-                .as_ref()
-                .unwrap_or(&view.config::<Initializer>().image);
+            .contains(&json!(initializer.image).to_string());
         let cause = "its initializer's image is not the one that KServe is configured with";
-        risks.note(!is_written && !is_kserves, Effect::Restart, cause);
+        risks.note(
+            !is_written && initializer.image.as_ref() != Some(kserves),
+            Effect::Restart,
+            cause,
+        );
     }
 }
 
+/// The one for the first URI that an initializer downloads.
+fn storage_container(initializer: &Container, view: &View) -> Option<Arc<StorageContainer>> {
+    storage::first_container(initializer.args.as_ref()?.first()?, INIT_CONTAINER, view)
+}
+
 /// What KServe does on every pass, whoever made the workloads.
-fn predictor(service: &InferenceService, workloads: &[Value], view: &View, risks: &mut Risks) {
+fn predictor(service: &InferenceService, workloads: &[Workload], view: &View, risks: &mut Risks) {
     let (predictor, namespace) = (&service.spec.predictor, service.namespace());
     let multi_node = predictor.worker_spec.is_some();
     risks.note(
@@ -195,7 +228,7 @@ fn predictor(service: &InferenceService, workloads: &[Value], view: &View, risks
     let has_word = |word: &String| {
         workloads
             .iter()
-            .any(|workload| workload["spec"].to_string().contains(word))
+            .any(|workload| workload.spec.template.json().to_string().contains(word))
     };
     let has_dropped = base
         .iter()
@@ -222,26 +255,29 @@ fn predictor(service: &InferenceService, workloads: &[Value], view: &View, risks
     );
 }
 
-fn inference_service(
-    service: &InferenceService,
-    written: &Value,
-    workloads: &[Value],
-    risks: &mut Risks,
-) {
+fn inference_service(service: &InferenceService, workloads: &[Workload], risks: &mut Risks) {
     let any =
         |test: fn(&Component) -> bool| service.components().any(|(_, component)| test(component));
     let class = service.annotation(keys::AUTOSCALER_CLASS);
-    let has_host_ipc = workloads
-        .iter()
-        .any(|workload| workload["spec"]["template"]["spec"]["hostIPC"] == true);
+    let has_host_ipc = workloads.iter().any(|workload| {
+        workload
+            .spec
+            .template
+            .pod()
+            .is_some_and(|pod| pod.host_ipc == Some(true))
+    });
     let has_claim_path = |component: &Component| {
         component.mounts().iter().any(|mount| {
-            mount
-                .uri
-                .strip_prefix("pvc://")
-                .is_some_and(|rest| rest.contains('/'))
+            StorageUri::parse(&mount.uri)
+                .claim()
+                .is_some_and(|place| place.path.is_some())
         })
     };
+    let art = service
+        .spec
+        .explainer
+        .as_ref()
+        .and_then(|it| it.art.as_ref());
     let restarts = [
         (
             has_host_ipc && !any(|it| it.pod.host_ipc == Some(true)),
@@ -261,7 +297,7 @@ fn inference_service(
             "KServe does not mount a canary's storageUris",
         ),
         (
-            written["spec"]["explainer"]["art"]["args"].is_array(),
+            art.is_some_and(|art| art.container.args.is_some()),
             "KServe passes an ART explainer's arguments twice",
         ),
         (
@@ -310,80 +346,82 @@ fn inference_service(
         .for_each(|(applies, cause)| risks.note(applies, Effect::FailToUpdate, cause));
 }
 
-fn llm_workload(workload: &Value, view: &View, risks: &mut Risks) {
-    let (selector, template) = (
-        &workload["spec"]["selector"]["matchLabels"],
-        &workload["spec"]["template"],
-    );
-    let is_engine = selector[keys::ROLE_LABEL].is_string();
+fn llm_workload(workload: &Workload, view: &View, risks: &mut Risks) {
+    let template = &workload.spec.template;
+    let selector = workload
+        .spec
+        .selector
+        .clone()
+        .and_then(|it| it.match_labels);
+    let is_engine = selector
+        .as_ref()
+        .is_some_and(|all| all.contains_key(keys::ROLE_LABEL));
     let cause =
         "KServe selects by every pod label, and the selector of its Deployment cannot change";
     risks.note(
-        is_engine && *selector != template["metadata"]["labels"],
+        is_engine && selector != template.metadata().labels,
         Effect::FailToUpdate,
         cause,
     );
-    let initializer = each(&template["spec"]["initContainers"])
-        .find(|it| it["name"] == keys::INITIALIZER_CONTAINER);
-    let custom = initializer
-        .and_then(|it| storage::first_container(it["args"][0].as_str()?, "initContainer", view));
+    let pod = template.pod().unwrap_or_default();
+    let initializer = pod.init_container(keys::INITIALIZER_CONTAINER);
     risks.note(
-        custom.is_some(),
+        initializer
+            .and_then(|it| storage_container(it, view))
+            .is_some(),
         Effect::Restart,
         "KServe leaves the ClusterStorageContainer out of its initializer",
     );
 }
 
-fn llm(service: &Value, view: &View, risks: &mut Risks) {
-    let spec = &service["spec"];
-    let of_user =
-        each(&service["status"]["appliedConfigs"]).filter(|applied| applied["source"] == "UserRef");
-    let key = |it: &Value| {
-        Some(Key::new(
-            Kind::LlmConfig,
-            it["namespace"].as_str()?,
-            it["name"].as_str()?,
-        ))
-    };
+fn llm(service: &LlmService, view: &View, risks: &mut Risks) {
+    let spec = &service.spec;
+    let applied = service
+        .status
+        .iter()
+        .flat_map(|status| &status.applied_configs);
     let bases = Vec::from_iter(
-        of_user.filter_map(|applied| view.get(&key(applied)?)?.decode::<Value>().ok()),
+        applied
+            .filter(|it| it.source == "UserRef")
+            .filter_map(|it| {
+                view.get(&Key::new(Kind::LlmConfig, &it.namespace, &it.name))?
+                    .decode::<Value>()
+                    .ok()
+            }),
     );
-    let in_base = |pointer: &str| {
-        bases
-            .iter()
-            .any(|base| base["spec"].pointer(pointer).is_some())
-    };
-    let is_merged = in_base("/parallelism") || in_base("/prefill/parallelism");
+    // A config need not be a whole spec, so it stays JSON.
+    let in_base = |pointer: &str| bases.iter().any(|base| base.pointer(pointer).is_some());
+    let is_merged = in_base("/spec/parallelism") || in_base("/spec/prefill/parallelism");
     risks.note(
         is_merged,
         Effect::Restart,
         "KServe's templates do not see the parallelism of a baseRef",
     );
-    let is_renamed = in_base("/model/name") && spec["model"]["name"] != service["metadata"]["name"];
+    let is_renamed = in_base("/spec/model/name") && spec.model.name != service.metadata.name;
     risks.note(
         is_renamed,
         Effect::Restart,
         "KServe prefers the model name of a baseRef",
     );
-    let mut scheduler_arguments = each(&spec["router"]["scheduler"]["template"]["containers"])
-        .flat_map(|it| each(&it["args"]));
-    let has_joined_flag = scheduler_arguments
-        .any(|argument| argument.as_str().is_some_and(|text| text.contains('=')));
+    let scheduler = spec.scheduler().and_then(|it| it.template.as_ref());
+    let containers = scheduler.into_iter().flat_map(|pod| &pod.containers);
+    let mut arguments = containers.flat_map(|it| it.args.iter().flatten());
     risks.note(
-        has_joined_flag,
+        arguments.any(|argument| argument.contains('=')),
         Effect::Restart,
         "KServe may repeat a scheduler's flag that is written with `=`",
     );
-    let is_piped = [spec, &spec["prefill"]]
-        .iter()
-        .any(|it| it["parallelism"]["pipeline"].as_i64() > Some(1));
+    let workloads = [&spec.workload].into_iter().chain(&spec.prefill);
+    let is_piped = workloads
+        .filter_map(|it| it.parallelism.as_ref())
+        .any(|it| it.pipeline > Some(1));
     risks.note(
         is_piped,
         Effect::FailToUpdate,
         "KServe ships no presets for pipeline parallelism",
     );
     risks.note(
-        spec.to_string().contains("{%"),
+        spec.to_json().to_string().contains("{%"),
         Effect::FailToUpdate,
         "KServe reads Jinja as a Go template",
     );

@@ -6,13 +6,15 @@
 
 use std::collections::BTreeMap;
 
+use salver_api::convert::{FromJson, ToJson};
 use salver_api::json::{compact, each};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use salver_api::{Kind, gateway, keys};
 
+use crate::live;
+use crate::metadata::MetadataExt;
 use crate::rollout::{Record, Rollout};
 use crate::service::names;
 use crate::{Child, Key, Object, Plan, Tag, View, digest, graph};
@@ -69,7 +71,7 @@ fn own_digest(service: &Value, is_ignored: fn(&str) -> bool) -> String {
 fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
     children
         .iter()
-        .filter_map(|child| Some((child.key.to_string(), Record::of(&child.body)?)))
+        .filter_map(|child| Some((child.key.to_string(), Record::of(&child.metadata)?)))
 }
 
 /// `None` while an input is missing, which is no reason to restart anything.
@@ -147,10 +149,11 @@ pub const UNTOUCHED: &str = "never";
 
 /// Whether Salver has never written this child.
 pub fn is_untouched(child: &Object) -> bool {
-    let applied = child
-        .decode()
-        .map(|child: Value| child["metadata"]["annotations"][keys::APPLIED].clone());
-    applied.is_ok_and(|applied| applied.is_null() || applied == UNTOUCHED)
+    child.decode().is_ok_and(|live::Metadata { metadata }| {
+        metadata
+            .annotation(keys::APPLIED)
+            .is_none_or(|applied| applied == UNTOUCHED)
+    })
 }
 
 /// A service that has been marked.
@@ -206,8 +209,8 @@ impl<'a> Hold<'a> {
         rollout.adopted.clone_from(&self.mark.templates);
     }
 
-    pub fn apply<S: Serialize + DeserializeOwned>(mut self, plan: &mut Plan<S>, view: &View) {
-        let mut status = json!(plan.status);
+    pub fn apply<S: ToJson + FromJson>(mut self, plan: &mut Plan<S>, view: &View) {
+        let mut status = plan.status.to_json();
         if self.holds() {
             self.mark.templates.extend(templates(&plan.children));
             self.withhold(&self.mark, plan, view);
@@ -230,7 +233,7 @@ impl<'a> Hold<'a> {
                 .filter(|_| left == Some(0))
                 .map(|status| status.remove("annotations"));
         }
-        if let Ok(status) = serde_json::from_value(status) {
+        if let Ok(status) = S::from_json(&status) {
             plan.status = status;
         }
     }

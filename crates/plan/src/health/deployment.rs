@@ -1,84 +1,48 @@
 //! What a Deployment says about its rollout.
 
-use k8s_openapi::api::apps::v1::DeploymentStatus;
 use salver_api::condition::Truth;
-use salver_api::{Kind, StringMap, gateway};
-use serde::Deserialize;
+use salver_api::{Kind, gateway};
 
 use super::{Observed, pods};
 use crate::conditions::Verdict;
 use crate::family::Family;
-
-/// A Deployment without its pod template, which is most of it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Live {
-    metadata: Metadata,
-    spec: Spec,
-    status: DeploymentStatus,
-}
-
-#[derive(Default, Deserialize)]
-struct Metadata {
-    generation: Option<i64>,
-    #[serde(default)]
-    annotations: StringMap,
-}
-
-#[derive(Default, Deserialize)]
-struct Spec {
-    replicas: Option<i32>,
-}
+use crate::live::Progress;
+use crate::metadata::MetadataExt;
 
 pub(crate) fn available(live: &Family, name: &str) -> i32 {
-    live.child::<Live>(Kind::Deployment, name)
+    live.child::<Progress>(Kind::Deployment, name)
         .and_then(|live| live.status.available_replicas)
         .unwrap_or(0)
 }
 
 /// Whether it may have pods of an earlier template that have not been told to stop.
 pub(crate) fn has_old_pods(live: &Family, name: &str) -> bool {
-    live.child(Kind::Deployment, name).is_some_and(
-        |Live {
-             metadata, status, ..
-         }| {
-            status
-                .observed_generation
-                .is_some_and(|seen| Some(seen) < metadata.generation)
-                || status.replicas
-                    > status
-                        .updated_replicas
-                        .or(status.observed_generation.map(|_| 0))
-                        .or(status.replicas)
-        },
-    )
+    live.child(Kind::Deployment, name)
+        .is_some_and(|deployment: Progress| {
+            let status = &deployment.status;
+            let updated = status
+                .updated_replicas
+                .or(status.observed_generation.map(|_| 0));
+            !deployment.is_current() || status.replicas > updated.or(status.replicas)
+        })
 }
 
 /// Whether the gateway would have a pod started for it.
 pub(crate) fn wakes(live: &Family, name: &str) -> bool {
-    live.child::<Live>(Kind::Deployment, name)
-        .is_some_and(|live| live.metadata.annotations.contains_key(gateway::SCALING))
+    live.child::<Progress>(Kind::Deployment, name)
+        .is_some_and(|live| live.metadata.annotation(gateway::SCALING).is_some())
 }
 
 pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Observed {
-    let Live {
+    let deployment: Progress = live.child(Kind::Deployment, name).unwrap_or_default();
+    let Progress {
         metadata,
         spec,
         status,
-    } = live.child(Kind::Deployment, name).unwrap_or_default();
-    let condition = |name: &str| {
-        let found = status
-            .conditions
-            .iter()
-            .flatten()
-            .find(|condition| condition.type_ == name)?;
-        Some(Verdict::new(
-            found.status.clone().into(),
-            found.reason.clone().unwrap_or_default(),
-            found.message.clone().unwrap_or_default(),
-        ))
-    };
-    let (available, progressing) = (condition("Available"), condition("Progressing"));
+    } = &deployment;
+    let condition = |name: &str| deployment.condition(name).map(Verdict::from);
+    let available = condition("Available");
+    let progressing = condition("Progressing");
     let rolled_out = progressing
         .clone()
         .filter(|progress| progress.holds() && progress.reason == "NewReplicaSetAvailable");
@@ -107,9 +71,8 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
         )
     };
     // Requests wait in the gateway while a model wakes.
-    let wakes = cause.is_none()
-        && rolled_out.is_some()
-        && metadata.annotations.contains_key(gateway::SCALING);
+    let wakes =
+        cause.is_none() && rolled_out.is_some() && metadata.annotation(gateway::SCALING).is_some();
     let ready = match available.clone().or(rolled_out.clone()) {
         Some(available) if wakes || (available.holds() && !all_down) => {
             rolled_out.clone().unwrap_or(available)
@@ -117,9 +80,7 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
         Some(available) if !available.holds() => cause.clone().unwrap_or(available),
         _ => cause.clone().unwrap_or_else(starting),
     };
-    let is_current = status
-        .observed_generation
-        .is_none_or(|seen| Some(seen) >= metadata.generation);
+    let is_current = deployment.is_current();
     let latest = match cause.filter(|_| is_current) {
         Some(cause) => cause,
         None if is_current && ready.holds() && (rolled_out.is_some() || progressing.is_none()) => {

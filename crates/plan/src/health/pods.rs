@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStatus, PodStatus};
 use salver_api::json::each;
 use salver_api::{gateway, keys};
 use serde_json::Value;
@@ -10,6 +10,8 @@ use serde_json::Value;
 use crate::Object;
 use crate::conditions::Verdict;
 use crate::family::Family;
+use crate::live::Pod;
+use crate::metadata::MetadataExt;
 use crate::pod::given;
 
 pub(crate) struct Seen {
@@ -40,8 +42,8 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
         let Pod {
             metadata, status, ..
         } = object.decode().ok()?;
-        metadata.labels?.get(key).filter(|found| *found == value)?;
-        let mut seen = see(&status.unwrap_or_default())?;
+        metadata.label(key).filter(|found| *found == value)?;
+        let mut seen = see(&status)?;
         if let Some(name) = live.absent_secret(object) {
             let message = format!("a volume needs the Secret {name:?}, which does not exist");
             seen.trouble = Some(Trouble {
@@ -82,7 +84,7 @@ pub(crate) fn answers_for(pod: &Object, group: &str) -> bool {
         return false;
     };
     gateway::pod_group(&metadata.labels.unwrap_or_default()).is_some_and(|found| found == group)
-        && see(&status.unwrap_or_default()).is_some_and(|seen| seen.is_ready && !pod.terminating)
+        && see(&status).is_some_and(|seen| seen.is_ready && !pod.terminating)
 }
 
 /// `None` for a pod that has ended, such as an evicted one: its replacement is what counts.

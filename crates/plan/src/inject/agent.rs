@@ -7,9 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::Kind;
 use salver_api::config::{Agent, LoggerDefaults};
+use salver_api::convert::ToJson;
 use salver_api::inference_service::{InferenceService, Role};
 use salver_api::keys::{self, internal};
-use serde_json::json;
 
 use super::{Site, credentials};
 use crate::pod::{self, ContainerExt, PodExt, given};
@@ -139,7 +139,7 @@ fn put_in_request_path(agent: &mut Container, pod: &mut PodSpec) {
     } else if let Some(probe) =
         probe.filter(|probe| probe.http_get.is_some() || probe.tcp_socket.is_some())
     {
-        agent.set_var("SERVING_READINESS_PROBE", json!(probe));
+        agent.set_var("SERVING_READINESS_PROBE", probe.to_json());
         probe_path = probe.http_get.and_then(|get| get.path);
     }
     agent.readiness_probe = Some(readiness_probe(given(&probe_path).unwrap_or("/")));
@@ -219,7 +219,7 @@ fn logger_settings(service: &str, component: &str, site: &Site) -> LoggerDefault
     let service = site
         .view
         .get(&Key::new(Kind::InferenceService, site.namespace, service));
-    let service = service.and_then(|object| object.decode::<InferenceService>().ok());
+    let service = service.and_then(|object| object.typed::<InferenceService>().ok());
     let components = service.iter().flat_map(InferenceService::components);
     for (role, spec) in
         components.filter(|(role, _)| *role == Role::Predictor || role.as_str() == component)

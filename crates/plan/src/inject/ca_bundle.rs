@@ -8,6 +8,7 @@ use salver_api::{Kind, StringMap, keys};
 use super::Site;
 use super::storage::parent;
 use crate::pod::{self, ContainerExt, PodExt};
+use crate::resource::Body;
 use crate::{Child, Failure, Key, Result, View};
 
 const SHARED_CA_BUNDLE: &str = "global-ca-bundle";
@@ -72,10 +73,10 @@ pub(crate) fn copy(namespace: &str, view: &View) -> Result<Option<Child>> {
         String::new(),
     )]));
     let child = Child::new(
-        Kind::ConfigMap,
         metadata,
-        "data",
-        StringMap::from([(BUNDLE_FILE.to_owned(), bundle)]),
+        Body::ConfigMap {
+            data: StringMap::from([(BUNDLE_FILE.to_owned(), bundle)]),
+        },
     );
     view.get(&child.key);
     Ok(Some(Child {

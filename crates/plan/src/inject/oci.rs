@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{
 };
 use salver_api::config::{Initializer, OciMode};
 use salver_api::keys;
+use salver_api::storage_uri::{Scheme, StorageUri};
 
 use super::storage::{self, parent, readers, volume_name};
 use super::{Site, ca_bundle};
@@ -49,13 +50,15 @@ impl Image {
     /// `None` for another kind of URI, and for `oci://` where the configuration leaves it to the
     /// initializer.
     pub fn parse(uri: &str, view: &View) -> Result<Option<Image>> {
-        let (mode, reference) = match uri.split_once("://") {
-            Some(("oci", reference)) => (view.config::<Initializer>().oci_mode(), reference),
-            Some((scheme, reference)) => (
-                scheme.strip_prefix("oci+").and_then(OciMode::parse),
-                reference,
-            ),
-            None => return Ok(None),
+        let StorageUri::Known(scheme, reference) = StorageUri::parse(uri) else {
+            return Ok(None);
+        };
+        let mode = match scheme {
+            Scheme::Oci => view.config::<Initializer>().oci_mode(),
+            Scheme::OciModelcar => Some(OciMode::Modelcar),
+            Scheme::OciNative => Some(OciMode::Native),
+            Scheme::OciFetch => Some(OciMode::Fetch),
+            _ => None,
         };
         // The reference ends up in a shell command.
         if mode.is_some()
@@ -179,7 +182,10 @@ impl Image {
             pod.init_containers.get_or_insert_default().push(fetcher);
         }
         let mount = pod::mount(&volume_name(path), path, false);
-        let pair = [format!("oci://{}", self.reference), path.to_owned()];
+        let pair = [
+            format!("{}{}", Scheme::Oci, self.reference),
+            path.to_owned(),
+        ];
         for initializer in pod
             .init_containers
             .iter_mut()

@@ -3,9 +3,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::Kind;
 use salver_api::condition::Truth;
+use salver_api::convert::ToJson;
 use salver_api::field::Path;
 use salver_api::llm::{ConfigStatus, LlmConfig, LlmService, Named};
-use serde_json::json;
 
 use super::{presets, validate};
 use crate::admit::Findings;
@@ -87,7 +87,7 @@ fn users(config: &Key, view: &View) -> Vec<Key> {
     let named = view.tagged(Tag::Config(config.name.clone()));
     let users = named
         .iter()
-        .filter(|service| is_in_scope(&service.key) && service.decode().map_or(true, applies));
+        .filter(|service| is_in_scope(&service.key) && service.typed().map_or(true, applies));
     users.map(|service| service.key.clone()).collect()
 }
 
@@ -110,7 +110,7 @@ pub(crate) fn validate(
         findings.warn(&path.then("router.route.group"), message);
     }
     validate::scheduler_replicas(&config.spec, findings);
-    findings.check(&path, presets::try_templates(json!(config.spec), view));
+    findings.check(&path, presets::try_templates(config.spec.to_json(), view));
     if old.is_some_and(|old| old.spec != config.spec) && presets::is_preset(&key(config).name, view)
     {
         findings.warn(

@@ -5,6 +5,7 @@ use salver_api::llm::{LlmService, Spec, Status};
 use salver_api::{Kind, StringMap, keys};
 
 use super::names::child_name;
+use crate::Pass;
 use crate::family::Family;
 use crate::inject::Site;
 use crate::{Key, View};
@@ -23,7 +24,8 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(service: &LlmService, view: &'a View<'a>, now: &'a Time) -> Context<'a> {
+    pub fn new(service: &LlmService, pass: Pass<'a>) -> Context<'a> {
+        let Pass { view, now, .. } = pass;
         let (mut service, live) = (
             service.clone(),
             Family::of(Kind::LlmService, &service.metadata, view),

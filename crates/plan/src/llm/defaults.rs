@@ -1,10 +1,10 @@
 //! What admission fills in. It edits JSON, so that the patch holds nothing but the defaults.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::convert::metadata_of;
 use salver_api::keys;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::metadata::set;
 use crate::{View, model_cache};
 
 const PODS: [&str; 5] = [
@@ -17,7 +17,7 @@ const PODS: [&str; 5] = [
 
 /// `service` must conform to its schema.
 pub(crate) fn apply(service: &mut Value, view: &View) {
-    let mut metadata = ObjectMeta::deserialize(&service["metadata"]).unwrap_or_default();
+    let mut metadata = metadata_of(service);
     let spec = &mut service["spec"];
     let uri = spec["model"]["uri"].as_str().unwrap_or_default().to_owned();
     spec["model"]["uri"] = json!(uri);
@@ -38,7 +38,7 @@ pub(crate) fn apply(service: &mut Value, view: &View) {
         .pointer("/router/route/group")
         .and_then(Value::as_str)
         .map(str::to_owned);
-    model_cache::set(&mut metadata.labels, keys::GROUP_LABEL, group);
+    set(&mut metadata.labels, keys::GROUP_LABEL, group);
     model_cache::note_match(&mut metadata, &uri, view);
     for (field, entries) in [
         ("labels", metadata.labels),

@@ -1,24 +1,35 @@
 //! The ServiceAccounts of a service's pods, and what they may do.
 
 use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use salver_api::Kind;
-use serde_json::{Value, json};
 
 use super::Context;
 use super::names::{self, child_name};
 use crate::inject::credentials;
+use crate::resource::{Binding, Body};
 use crate::{Child, Failure, Result};
 
 const READ: [&str; 3] = ["get", "list", "watch"];
 const POOLS: &str = "inference.networking.k8s.io";
 const ALPHA_POOLS: &str = "inference.networking.x-k8s.io";
 
-fn reading(groups: &[&str], resources: &[&str]) -> Value {
-    json!({"apiGroups": groups, "resources": resources, "verbs": READ})
+fn rule(groups: &[&str], resources: &[&str], verbs: &[&str]) -> PolicyRule {
+    let owned = |names: &[&str]| Vec::from_iter(names.iter().map(|name| (*name).to_owned()));
+    PolicyRule {
+        api_groups: Some(owned(groups)),
+        resources: Some(owned(resources)),
+        verbs: owned(verbs),
+        ..PolicyRule::default()
+    }
+}
+
+fn reading(groups: &[&str], resources: &[&str]) -> PolicyRule {
+    rule(groups, resources, &READ)
 }
 
 /// The routing sidecar forwards only to pods of its own pool.
-pub(super) fn sidecar_rules() -> Vec<Value> {
+pub(super) fn sidecar_rules() -> Vec<PolicyRule> {
     vec![
         reading(&[""], &["pods"]),
         reading(&[ALPHA_POOLS, POOLS], &["inferencepools"]),
@@ -26,7 +37,7 @@ pub(super) fn sidecar_rules() -> Vec<Value> {
 }
 
 /// What a scheduler may do, which includes all that a routing sidecar may.
-pub fn granted_rules() -> Vec<Value> {
+pub fn granted_rules() -> Vec<PolicyRule> {
     let verbs = [&READ[..], &["create", "update", "patch", "delete"]].concat();
     vec![
         reading(&[""], &["pods"]),
@@ -43,7 +54,7 @@ pub fn granted_rules() -> Vec<Value> {
             &["inferenceobjectives", "inferencemodelrewrites"],
         ),
         reading(&["discovery.k8s.io"], &["endpointslices"]),
-        json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": verbs}),
+        rule(&["coordination.k8s.io"], &["leases"], &verbs),
     ]
 }
 
@@ -95,8 +106,11 @@ impl Account {
             image_pull_secrets: source.image_pull_secrets,
             ..ServiceAccount::default()
         };
-        let child =
-            Child::with_fields(Kind::ServiceAccount, object.metadata.clone(), json!(object));
+        let body = Body::ServiceAccount {
+            secrets: object.secrets.clone(),
+            image_pull_secrets: object.image_pull_secrets.clone(),
+        };
+        let child = Child::new(object.metadata.clone(), body);
         Ok(Account {
             name: own,
             object,
@@ -107,7 +121,7 @@ impl Account {
     /// A Role and its binding, whose names end in `STEM-role` and `STEM-rb`.
     pub fn grant(
         &self,
-        rules: Vec<Value>,
+        rules: Vec<PolicyRule>,
         stem: &str,
         part: Option<&str>,
         cx: &Context,
@@ -117,11 +131,10 @@ impl Account {
             cx.name(&format!("{stem}-rb")),
         );
         [
-            Child::new(Kind::Role, cx.plain(&role, part), "rules", rules),
-            Child::with_fields(
-                Kind::RoleBinding,
+            Child::new(cx.plain(&role, part), Body::Role { rules }),
+            Child::new(
                 cx.plain(&binding, part),
-                self.binding("Role", &role, cx),
+                Body::RoleBinding(self.binding("Role", &role, cx)),
             ),
         ]
     }
@@ -144,17 +157,25 @@ impl Account {
         };
         let mut metadata = cx.plain(&key.name, Some(names::SCHEDULER));
         metadata.namespace = None;
-        Child::with_fields(
-            kind,
-            metadata,
-            self.binding("ClusterRole", "system:auth-delegator", cx),
-        )
+        let binding = self.binding("ClusterRole", "system:auth-delegator", cx);
+        Child::new(metadata, Body::ClusterRoleBinding(binding))
     }
 
-    fn binding(&self, kind: &str, role: &str, cx: &Context) -> Value {
-        json!({
-            "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": cx.namespace()}],
-            "roleRef": {"apiGroup": Kind::Role.group(), "kind": kind, "name": role},
-        })
+    fn binding(&self, kind: &str, role: &str, cx: &Context) -> Binding {
+        let subject = Subject {
+            kind: Kind::ServiceAccount.name().to_owned(),
+            name: self.name.clone(),
+            namespace: Some(cx.namespace().to_owned()),
+            api_group: None,
+        };
+        let role_ref = RoleRef {
+            api_group: Kind::Role.group().to_owned(),
+            kind: kind.to_owned(),
+            name: role.to_owned(),
+        };
+        Binding {
+            subjects: vec![subject],
+            role_ref,
+        }
     }
 }

@@ -7,9 +7,8 @@ use std::collections::HashMap;
 
 pub(crate) use arguments::arguments;
 pub(crate) use conflicts::{give_way, must_equal_limit};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use salver_api::convert::{FromJson, ToJson};
+use serde_json::Value;
 
 use crate::{Failure, Result};
 
@@ -161,26 +160,23 @@ fn lay_over(base: &mut Value, mut overlay: Value, key_of: fn(&str) -> Option<&'s
     merge(base, overlay, key_of);
 }
 
-fn typed<T: DeserializeOwned>(
-    base: &impl Serialize,
-    overlay: &impl Serialize,
+fn typed<T: FromJson>(
+    base: &impl ToJson,
+    overlay: &impl ToJson,
     key_of: fn(&str) -> Option<&'static str>,
 ) -> Result<T> {
-    let mut base = json!(base);
-    lay_over(&mut base, json!(overlay), key_of);
-    serde_json::from_value(base)
+    let mut base = base.to_json();
+    lay_over(&mut base, overlay.to_json(), key_of);
+    T::from_json(&base)
         .map_err(|error| Failure::invalid(format!("the merged spec is malformed: {error}")))
 }
 
 /// A strategic merge of typed values.
-pub(crate) fn over<T: DeserializeOwned>(
-    base: &impl Serialize,
-    overlay: &impl Serialize,
-) -> Result<T> {
+pub(crate) fn over<T: FromJson>(base: &impl ToJson, overlay: &impl ToJson) -> Result<T> {
     typed(base, overlay, list_key)
 }
 
 /// Merges mappings field by field, and replaces lists whole.
-pub(crate) fn replacing_lists<T: Serialize + DeserializeOwned>(base: &T, overlay: &T) -> Result<T> {
+pub(crate) fn replacing_lists<T: ToJson + FromJson>(base: &T, overlay: &T) -> Result<T> {
     typed(base, overlay, |_| None)
 }

@@ -1,7 +1,9 @@
 //! Which nodes are in a group: those that the scheduler would let use its volumes.
 
-use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
 use salver_api::model_node::NodeGroup;
+
+use crate::live::Node;
 
 pub(super) fn selector(group: &NodeGroup) -> Option<&NodeSelector> {
     group
@@ -21,14 +23,6 @@ pub(super) fn includes(group: &NodeGroup, node: &Node) -> bool {
             .iter()
             .any(|term| selects(term, node))
     })
-}
-
-pub(super) fn is_ready(node: &Node) -> bool {
-    let mut conditions = node
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 fn selects(term: &NodeSelectorTerm, node: &Node) -> bool {

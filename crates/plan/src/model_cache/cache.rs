@@ -3,21 +3,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::Node;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::config::LocalModel;
 use salver_api::keys::internal;
 use salver_api::llm::Named;
 use salver_api::model_cache::{CacheStatus, Copies, ModelCache, NodeState};
 use salver_api::model_node::{ModelNode, ModelState, NodeGroup, NodeModel};
-use serde::Deserialize;
 
 use super::claims::{self, Serving};
 use super::layout::{self, serving_claim};
 use super::volumes::{self, Pair};
 use super::{affinity, entry, find_group};
+use crate::Desired;
 use crate::family::Family;
+use crate::live::{Metadata, Node};
 use crate::{Failure, Key, Obstacle, Plan, Result, Tag, View};
 
 /// The most services of one kind that a status lists.
@@ -31,10 +30,6 @@ pub(super) struct Consumer {
 
 impl Consumer {
     pub fn all(cache: &Key, view: &View) -> Vec<Consumer> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: ObjectMeta,
-        }
         let services = view.tagged(Tag::Cache(cache.clone()));
         let consumers = services
             .iter()
@@ -43,7 +38,7 @@ impl Consumer {
                 let annotations = service
                     .decode()
                     .ok()
-                    .and_then(|head: Head| head.metadata.annotations);
+                    .and_then(|head: Metadata| head.metadata.annotations);
                 Consumer {
                     key: service.key.clone(),
                     claim: annotations
@@ -72,87 +67,124 @@ pub(crate) fn plan(
     view: &View,
     obstacle: Option<&Obstacle>,
 ) -> Result<Plan<CacheStatus>> {
-    let (config, live) = (
-        view.config::<LocalModel>(),
-        Family::of(key.kind, &cache.metadata, view),
-    );
-    let failure = obstacle.map(|obstacle| obstacle.failure.clone());
-    let mut plan = Plan {
-        prune: true,
-        finalizer: true,
-        failure,
-        ..Plan::default()
+    let live = Family::of(key.kind, &cache.metadata, view);
+    let consumers = Consumer::all(key, view);
+    let volumes = Volumes {
+        cache: key,
+        consumers: &consumers,
+        live: &live,
+        view,
     };
-    let (consumers, mut nodes) = (Consumer::all(key, view), BTreeMap::new());
-    // A workload may outlast its service's match, as a canary's stable version or as an orphan.
-    let workloads = view.tagged(Tag::Reads(key.clone()));
-    let reading = BTreeSet::from_iter(workloads.iter().map(|workload| &workload.key.namespace));
+    let mut failure = obstacle.map(|obstacle| obstacle.failure.clone());
+    let mut desired = Desired::default();
+    let mut nodes = BTreeMap::new();
     for name in BTreeSet::from_iter(&cache.spec.node_groups) {
         let Some(group) = find_group(name, view)? else {
-            plan.failure.get_or_insert_with(|| missing_group(name));
+            failure.get_or_insert_with(|| missing_group(name));
             continue;
         };
-        let model = entry(key, cache, name);
         nodes.extend(node_states(key, cache, &group, view));
-        let downloads = Pair::for_downloads(&model, name, &config.job_namespace);
-        let users = consumers.iter().filter(|consumer| consumer.uses(key, name));
-        let matched = BTreeSet::from_iter(users.map(|consumer| &consumer.key.namespace));
-        for namespace in matched.union(&reading) {
-            let Serving {
-                first,
-                successor,
-                is_outdated,
-            } = Serving::of(&model, &serving_claim(&key.name, name), namespace, view);
-            if !matched.contains(namespace)
-                && [&first, &successor]
-                    .iter()
-                    .all(|it| claims::user(it, view).is_none())
-            {
-                continue;
-            }
-            // An outdated claim that is someone else's is planned too, so that a takeover adopts
-            // it.
-            let needs_first = !is_outdated
-                || claims::user(&first, view).is_some()
-                || is_foreign(&first, view, &live);
-            let needs_successor = is_outdated || claims::user(&successor, view).is_some();
-            for (claim, _) in [(first, needs_first), (successor, needs_successor)]
-                .into_iter()
-                .filter(|it| it.1)
-            {
-                match Pair::for_services(&model, &claim.name, namespace) {
-                    pair if pair.claim == downloads.claim => {}
-                    pair if config.disable_volume_management && !is_outdated => {
-                        pair.hold(&live, &mut plan)
-                    }
-                    pair => pair.provide(key, &group, &live, &mut plan),
-                }
-            }
-        }
-        if check_group(&model, &group).is_ok() {
-            downloads.provide(key, &group, &live, &mut plan);
-        }
+        desired = desired.and(volumes.in_group(&entry(key, cache, name), name, &group));
     }
-    // Their group may have gone.
-    for claim in mounted_claims(&live, view) {
-        Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace)
-            .hold(&live, &mut plan);
-    }
-    volumes::adopt(key, &live, &mut plan);
-    if let Some((node, _)) = nodes
-        .iter()
-        .find(|(_, state)| **state == NodeState::NodeDownloadError)
-    {
-        let message = format!(
-            "node {node} cannot download the model; see `kubectl describe localmodelnode {node}`"
-        );
-        plan.failure
-            .get_or_insert(Failure::new("DownloadFailed", message));
-    }
+    let desired = desired
+        .and(volumes.mounted())
+        .and(volumes::adopt(key, &live));
     Ok(Plan {
+        finalizer: true,
+        failure: failure.or_else(|| download_failure(&nodes)),
         status: status(nodes, &consumers),
-        ..plan
+        ..desired.into_plan()
     })
+}
+
+/// Builds the volumes and claims of one cache.
+struct Volumes<'a> {
+    cache: &'a Key,
+    consumers: &'a [Consumer],
+    live: &'a Family,
+    view: &'a View<'a>,
+}
+
+impl Volumes<'_> {
+    /// Those for each namespace that uses the model, and those for its downloads.
+    fn in_group(&self, model: &NodeModel, name: &str, group: &NodeGroup) -> Desired {
+        let Volumes {
+            cache, live, view, ..
+        } = *self;
+        let config = view.config::<LocalModel>();
+        let downloads = Pair::for_downloads(model, name, &config.job_namespace);
+        let users = self
+            .consumers
+            .iter()
+            .filter(|consumer| consumer.uses(cache, name));
+        let matched = BTreeSet::from_iter(users.map(|consumer| &consumer.key.namespace));
+        // A workload may outlast its service's match, as a canary's stable version or as an orphan.
+        let workloads = view.tagged(Tag::Reads(cache.clone()));
+        let reading = BTreeSet::from_iter(workloads.iter().map(|workload| &workload.key.namespace));
+        let in_namespace = |namespace: &&String| {
+            let serving = Serving::of(model, &serving_claim(&cache.name, name), namespace, view);
+            let needed = self.needed_claims(&serving, matched.contains(namespace));
+            let pairs = needed
+                .iter()
+                .map(|claim| Pair::for_services(model, &claim.name, namespace));
+            Desired::from_iter(
+                pairs
+                    .filter(|pair| pair.claim != downloads.claim)
+                    .map(|pair| {
+                        if config.disable_volume_management && !serving.is_outdated {
+                            pair.hold(live)
+                        } else {
+                            pair.provide(cache, group, live)
+                        }
+                    }),
+            )
+        };
+        let serving = Desired::from_iter(matched.union(&reading).map(in_namespace));
+        match check_group(model, group) {
+            Ok(()) => serving.and(downloads.provide(cache, group, live)),
+            Err(_) => serving,
+        }
+    }
+
+    /// `is_matched` says whether a service of that namespace was matched with the cache.
+    fn needed_claims<'s>(&self, serving: &'s Serving, is_matched: bool) -> Vec<&'s Key> {
+        let Serving {
+            first,
+            successor,
+            is_outdated,
+        } = serving;
+        let is_mounted = |claim| claims::user(claim, self.view).is_some();
+        if !is_matched && !is_mounted(first) && !is_mounted(successor) {
+            return Vec::new();
+        }
+        // An outdated claim that is someone else's is planned too, so that a takeover adopts it.
+        let needs_first =
+            !is_outdated || is_mounted(first) || is_foreign(first, self.view, self.live);
+        let needs_successor = *is_outdated || is_mounted(successor);
+        let needed = [
+            needs_first.then_some(first),
+            needs_successor.then_some(successor),
+        ];
+        needed.into_iter().flatten().collect()
+    }
+
+    /// A claim that a workload mounts stays even when its group has gone.
+    fn mounted(&self) -> Desired {
+        let pair =
+            |claim: Key| Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace);
+        let claims = mounted_claims(self.live, self.view).into_iter();
+        claims.map(|claim| pair(claim).hold(self.live)).collect()
+    }
+}
+
+fn download_failure(nodes: &BTreeMap<String, NodeState>) -> Option<Failure> {
+    let (node, _) = nodes
+        .iter()
+        .find(|(_, state)| **state == NodeState::NodeDownloadError)?;
+    let message = format!(
+        "node {node} cannot download the model; see `kubectl describe localmodelnode {node}`"
+    );
+    Some(Failure::new("DownloadFailed", message))
 }
 
 fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
@@ -199,7 +231,7 @@ fn node_states(
             .get(&Key::new(Kind::ModelNode, "", name))
             .and_then(|list| list.shared::<ModelNode>().ok());
         match list.map(|list| list.state(&model)).unwrap_or_default() {
-            _ if !affinity::is_ready(node) => NodeState::NodeNotReady,
+            _ if !node.is_ready() => NodeState::NodeNotReady,
             ModelState::Unknown | ModelState::ModelDownloadPending => {
                 NodeState::NodeDownloadPending
             }

@@ -6,16 +6,15 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::keys::internal;
 use salver_api::model_node::NodeModel;
-use serde_json::Value;
 
 use super::layout::{self, serving_volume};
 use super::matching::noted;
-use super::set;
+use crate::live::PersistentVolume;
+use crate::metadata::set;
 use crate::{Key, Object, Tag, View};
 
 /// The claim `CACHE-GROUP` of one namespace.
@@ -35,7 +34,8 @@ impl Serving {
             &serving_volume(claim, namespace),
         ));
         let spec = volume
-            .and_then(|volume| volume.decode::<PersistentVolume>().ok()?.spec)
+            .and_then(|volume| volume.decode::<PersistentVolume>().ok())
+            .map(|volume| volume.spec)
             .unwrap_or_default();
         Serving {
             first: Key::new(Kind::PersistentVolumeClaim, namespace, claim),
@@ -81,30 +81,4 @@ pub(super) fn user(claim: &Key, view: &View) -> Option<Arc<Object>> {
     view.tagged(Tag::Mounts(claim.clone()))
         .into_iter()
         .find(|workload| !workload.terminating)
-}
-
-/// The metadata of the pods that mount a cache, in what [`crate::rollout::template_field`] names.
-pub(crate) fn mounting(template: &Value) -> Option<&Value> {
-    let pods = [
-        template,
-        &template["leaderTemplate"],
-        &template["workerTemplate"],
-    ];
-    pods.into_iter()
-        .map(|pod| &pod["metadata"])
-        .find(|pod| pod["annotations"][internal::CACHE_CLAIM].is_string())
-}
-
-pub(crate) fn of_template(template: &Value) -> Option<&str> {
-    mounting(template)?["annotations"][internal::CACHE_CLAIM].as_str()
-}
-
-/// What the pods of a kept template can reach that those of the planned one cannot.
-pub(crate) fn leak(live: &Value, planned: &Value) -> Option<String> {
-    let (kept, next) = (of_template(live)?, of_template(planned)?);
-    next.strip_prefix(kept)?.strip_prefix('-')?;
-    Some(format!(
-        "its pods mount the claim {kept}, through which its namespace can read and write other \
-         caches"
-    ))
 }

@@ -6,14 +6,15 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::batch::v1::Job;
 use salver_api::Kind;
 use salver_api::model_node::{ModelNode, ModelNodeStatus, ModelState, NodeModel};
 
 use super::room::Room;
 use super::{cache, find_group, job, layout};
+use crate::Desired;
 use crate::family::Family;
 use crate::inject::ca_bundle;
+use crate::live::Job;
 use crate::{Child, Failure, Key, Obstacle, Plan, Result, View};
 
 pub(crate) fn plan(
@@ -23,53 +24,59 @@ pub(crate) fn plan(
     obstacle: Option<&Obstacle>,
 ) -> Plan<ModelNodeStatus> {
     let live = Family::of(Kind::ModelNode, &node.metadata, view);
-    let mut plan = Plan::<ModelNodeStatus> {
-        prune: true,
-        ..Plan::default()
-    };
-    // A cluster's caches of one URI share a folder, and so a download.
-    let mut folders = BTreeMap::<_, Vec<&NodeModel>>::new();
-    for model in &node.spec.local_models {
-        folders
-            .entry((
-                &model.node_group,
-                &model.source_model_uri,
-                layout::folder(model),
-            ))
-            .or_default()
-            .push(model);
-    }
-    for models in folders.values() {
-        let (state, failure) = if models
+    let mut children = Vec::new();
+    let mut model_status = BTreeMap::new();
+    let mut first_failure = None;
+    for models in sharing_a_download(node) {
+        let is_downloaded = models
             .iter()
-            .any(|model| node.state(model) == ModelState::ModelDownloaded)
-        {
-            (ModelState::ModelDownloaded, None)
-        } else {
-            match download(key, models[0], view, &mut plan.children) {
-                Ok(job) => observe(&job, &live, obstacle),
-                Err(failure) => (ModelState::ModelDownloadError, Some(failure)),
+            .any(|model| node.state(model) == ModelState::ModelDownloaded);
+        let (state, failure) = match (!is_downloaded).then(|| download(key, models[0], view)) {
+            None => (ModelState::ModelDownloaded, None),
+            Some(Err(failure)) => (ModelState::ModelDownloadError, Some(failure)),
+            Some(Ok(Download { job, ca_bundle })) => {
+                let observed = observe(&job.key, &live, obstacle);
+                children.extend(ca_bundle.filter(|bundle| !children.contains(bundle)));
+                children.push(job);
+                observed
             }
         };
-        plan.status
-            .model_status
-            .extend(models.iter().map(|model| (model.status_key(), state)));
+        model_status.extend(models.iter().map(|model| (model.status_key(), state)));
         let named = |failure: Failure| {
             Failure::new(
                 failure.reason,
                 format!("{}: {failure}", models[0].status_key()),
             )
         };
-        plan.failure = plan.failure.or(failure.map(named));
+        first_failure = first_failure.or(failure.map(named));
     }
-    plan.failure = plan
-        .failure
-        .or(obstacle.map(|obstacle| obstacle.failure.clone()));
-    plan
+    Plan {
+        status: ModelNodeStatus { model_status },
+        failure: first_failure.or(obstacle.map(|obstacle| obstacle.failure.clone())),
+        ..Desired::children(children).into_plan()
+    }
 }
 
-/// Adds the Job and what it needs to `children`, and returns the Job's key.
-fn download(owner: &Key, model: &NodeModel, view: &View, children: &mut Vec<Child>) -> Result<Key> {
+/// A cluster's caches of one URI share a folder, and so a download.
+fn sharing_a_download(node: &ModelNode) -> impl Iterator<Item = Vec<&NodeModel>> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for model in &node.spec.local_models {
+        let folder = (
+            &model.node_group,
+            &model.source_model_uri,
+            layout::folder(model),
+        );
+        folders.entry(folder).or_default().push(model);
+    }
+    folders.into_values()
+}
+
+struct Download {
+    job: Child,
+    ca_bundle: Option<Child>,
+}
+
+fn download(owner: &Key, model: &NodeModel, view: &View) -> Result<Download> {
     let name = model.node_group.as_deref().unwrap_or_default();
     let group = find_group(name, view)?.ok_or_else(|| cache::missing_group(name))?;
     cache::check_group(model, &group)?;
@@ -80,11 +87,8 @@ fn download(owner: &Key, model: &NodeModel, view: &View, children: &mut Vec<Chil
         return Err(Failure::new("StorageLimitExceeded", message));
     }
     let job = job::build(owner, model, name, view)?;
-    let bundle = ca_bundle::copy(&job.key.namespace, view)?;
-    let key = job.key.clone();
-    children.extend(bundle.filter(|bundle| !children.contains(bundle)));
-    children.push(job);
-    Ok(key)
+    let ca_bundle = ca_bundle::copy(&job.key.namespace, view)?;
+    Ok(Download { job, ca_bundle })
 }
 
 fn observe(job: &Key, live: &Family, obstacle: Option<&Obstacle>) -> (ModelState, Option<Failure>) {
@@ -99,9 +103,10 @@ fn observe(job: &Key, live: &Family, obstacle: Option<&Obstacle>) -> (ModelState
         .children(Kind::Job)
         .find(|it| it.key == *job && !it.terminating);
     let status = found
-        .and_then(|job| job.decode::<Job>().ok()?.status)
-        .unwrap_or_default();
-    match [status.succeeded, status.ready, status.failed].map(|count| count > Some(0)) {
+        .and_then(|job| job.decode::<Job>().ok())
+        .unwrap_or_default()
+        .status;
+    match [status.succeeded, status.ready, status.failed].map(|count| count > 0) {
         [true, ..] => (ModelState::ModelDownloaded, None),
         [_, true, _] => (ModelState::ModelDownloading, None),
         [.., true] => {

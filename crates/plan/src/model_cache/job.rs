@@ -4,20 +4,24 @@
 //! identity of any other.
 
 use k8s_openapi::api::core::v1::{
-    Container, Node, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration,
-    Volume, VolumeMount,
+    Container, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration, Volume,
+    VolumeMount,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::LocalModel;
+use salver_api::json::compact;
 use salver_api::model_node::NodeModel;
 use salver_api::storage_container::{DOWNLOAD_JOB, INIT_CONTAINER};
 use salver_api::{Kind, StringMap, keys};
-use serde_json::json;
 
 use super::volumes::Pair;
 use super::{label_value, layout, metadata, with_digest};
 use crate::inject::storage::{self, StoreRef};
 use crate::inject::{Site, ca_bundle, credentials};
+use crate::live::Node;
+use crate::metadata::string_map;
 use crate::pod::{self, ContainerExt, given};
+use crate::resource::{JobSpec, PodTemplate};
 use crate::{Child, Failure, Key, Result, View, merge};
 
 const VOLUME: &str = "kserve-pvc-source";
@@ -41,14 +45,15 @@ pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> 
     pod.containers.push(container);
 
     let ttl = config.job_ttl_seconds.unwrap_or(3600).max(SHORTEST_TTL);
-    let mut spec = json!({"ttlSecondsAfterFinished": ttl, "template": {"spec": pod}});
-    if model.namespace.is_some() {
-        // The proxy of a tenant's mesh would keep the pod from ever ending.
-        spec["template"]["metadata"] = json!({"labels": {"sidecar.istio.io/inject": "false"}});
-    }
+    // The proxy of a tenant's mesh would keep the pod from ever ending.
+    let unmeshed = model.namespace.as_ref().map(|_| ObjectMeta {
+        labels: Some(string_map([("sidecar.istio.io/inject", "false")])),
+        ..ObjectMeta::default()
+    });
+    let template = PodTemplate::new(unmeshed.as_ref(), &pod);
     let name = with_digest(
         &format!("{}-{}", model.model_name, node.name),
-        &spec["template"].to_string(),
+        &compact(template.json()),
     );
     let mut metadata = metadata(node, Some(site.namespace), &name);
     let labels = [
@@ -60,7 +65,13 @@ pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> 
         .into_iter()
         .filter_map(|(key, value)| Some((key.to_owned(), label_value(value?))));
     metadata.labels.get_or_insert_default().extend(labels);
-    Ok(Child::new(Kind::Job, metadata, "spec", spec))
+    Ok(Child::new(
+        metadata,
+        JobSpec {
+            ttl_seconds_after_finished: ttl,
+            template,
+        },
+    ))
 }
 
 fn pod(node: &str, model: &NodeModel, claim: &str, view: &View) -> PodSpec {
@@ -112,10 +123,8 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     // A tenant's quota may ask for resources, and its volume is the model's folder itself.
     let mut sub_path = None;
     if model.namespace.is_none() {
-        (container.resources, sub_path) = (
-            None,
-            Some(format!("{}/{}", layout::DOWNLOADS, layout::folder(model))),
-        );
+        container.resources = None;
+        sub_path = Some(format!("{}/{}", layout::DOWNLOADS, layout::folder(model)));
     }
     container.mount(VolumeMount {
         sub_path,

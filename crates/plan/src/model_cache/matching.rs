@@ -4,13 +4,15 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::Kind;
 use salver_api::config::LocalModel;
 use salver_api::keys::{self, internal};
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::NodeModel;
-use salver_api::{Kind, StringMap};
+use salver_api::storage_uri::Scheme;
 
 use super::layout::{in_claim, serving_claim};
+use crate::metadata::set;
 use crate::{Key, View};
 
 /// Sets the labels and annotations that name the cache for `uri`, or removes them if there is none.
@@ -87,7 +89,8 @@ pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
         claim,
     ) = noted(metadata)?;
     Some(format!(
-        "pvc://{claim}/{}/{}",
+        "{}{claim}/{}/{}",
+        Scheme::Pvc,
         in_claim(&source),
         below(&source, uri)?
     ))
@@ -132,11 +135,4 @@ fn find(metadata: &ObjectMeta, uri: &str, view: &View) -> Option<(Arc<ModelCache
                 .rev()
                 .max_by_key(|(cache, _)| cache.spec.source_model_uri.trim_end_matches('/').len())
         })
-}
-
-pub(crate) fn set(map: &mut Option<StringMap>, key: &str, value: Option<String>) {
-    match value {
-        Some(value) => map.get_or_insert_default().insert(key.to_owned(), value),
-        None => map.as_mut().and_then(|map| map.remove(key)),
-    };
 }

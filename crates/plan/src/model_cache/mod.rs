@@ -24,7 +24,7 @@ mod volumes;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-pub(crate) use matching::{cached_uri, note_match, set};
+pub(crate) use matching::{cached_uri, note_match};
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use salver_api::{Kind, StringMap, keys};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Node;
 use salver_api::Kind;
 use salver_api::model_node::{ModelNodeSpec, NodeGroup};
 
 use super::{affinity, caches_of, entry, metadata};
+use crate::live::Node;
 use crate::{Child, Key, Obstacle, Plan, Result, View};
 
 pub(crate) fn plan(
@@ -34,7 +34,7 @@ pub(crate) fn plan(
     let is_listed = view
         .get(&Key::new(Kind::ModelNode, "", &key.name))
         .is_some();
-    if groups.is_empty() || !(is_listed || affinity::is_ready(node)) {
+    if groups.is_empty() || !(is_listed || node.is_ready()) {
         return Ok(plan);
     }
     let mut models = BTreeMap::new();
@@ -55,11 +55,7 @@ pub(crate) fn plan(
     let spec = ModelNodeSpec {
         local_models: models.into_values().collect(),
     };
-    plan.children.push(Child::new(
-        Kind::ModelNode,
-        metadata(key, None, &key.name),
-        "spec",
-        spec,
-    ));
+    plan.children
+        .push(Child::new(metadata(key, None, &key.name), spec));
     Ok(plan)
 }

@@ -6,6 +6,7 @@ use salver_api::field::Path;
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::NodeGroup;
 use salver_api::quantity::Amount;
+use salver_api::storage_uri::{Scheme, StorageUri};
 
 use super::cache::{Consumer, check_group, mounted_claims};
 use super::room::Room;
@@ -84,8 +85,12 @@ fn source(
             Err("cannot be changed".to_owned())
         };
     }
-    let scheme = uri.split_once("://").map_or("", |(scheme, _)| scheme);
-    if !scheme.starts_with(|c: char| c.is_ascii_alphabetic()) || ["pvc", "file"].contains(&scheme) {
+    let is_downloadable = match StorageUri::parse(uri) {
+        StorageUri::Known(Scheme::Pvc | Scheme::File, _) | StorageUri::Path => false,
+        StorageUri::Known(..) => true,
+        StorageUri::Custom { scheme } => scheme.starts_with(|c: char| c.is_ascii_alphabetic()),
+    };
+    if !is_downloadable {
         return Err(
             "must be a URI that can be downloaded, such as s3://bucket/path or hf://org/model"
                 .to_owned(),

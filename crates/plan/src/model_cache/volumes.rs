@@ -2,7 +2,7 @@
 //! the same folder.
 
 use k8s_openapi::api::core::v1::{
-    ObjectReference, PersistentVolume, PersistentVolumeClaimSpec, PersistentVolumeSpec,
+    ObjectReference, PersistentVolumeClaimSpec, PersistentVolumeSpec,
 };
 use salver_api::Kind;
 use salver_api::model_node::{NodeGroup, NodeModel};
@@ -10,9 +10,12 @@ use serde_json::Value;
 
 use super::layout::{self, serving_claim, serving_volume};
 use super::{metadata, with_digest};
+use crate::Desired;
 use crate::family::Family;
+use crate::live::PersistentVolume;
 use crate::pod::given;
-use crate::{Child, Key, Plan};
+use crate::resource::Body;
+use crate::{Child, Key};
 
 /// What a volume shows of its group's path.
 enum Extent {
@@ -63,31 +66,31 @@ impl Pair {
     }
 
     /// Keeps those of the two that exist.
-    pub fn hold<S>(self, live: &Family, plan: &mut Plan<S>) {
+    pub fn hold(self, live: &Family) -> Desired {
         let volume = (self.is_usable(live) == Some(true)).then_some(self.volume);
-        plan.held.extend(volume.into_iter().chain([self.claim]));
+        Desired::held(volume.into_iter().chain([self.claim]))
     }
 
     /// A volume whose claim was deleted will never bind again. It is pruned, and then made anew.
     fn is_usable(&self, live: &Family) -> Option<bool> {
         let volume = live.child::<PersistentVolume>(Kind::PersistentVolume, &self.volume.name)?;
         Some(!matches!(
-            volume.status.unwrap_or_default().phase.as_deref(),
-            Some("Released" | "Failed")
+            volume.status.phase.as_str(),
+            "Released" | "Failed"
         ))
     }
 
     /// Plans whichever of the two is missing. Neither can be edited once it is bound.
-    pub fn provide<S>(self, cache: &Key, group: &NodeGroup, live: &Family, plan: &mut Plan<S>) {
-        match self.is_usable(live) {
-            None => plan.children.push(self.build_volume(cache, group)),
-            Some(is_usable) => plan.held.extend(is_usable.then(|| self.volume.clone())),
-        }
-        if live.owns(&self.claim) {
-            plan.held.push(self.claim);
+    pub fn provide(self, cache: &Key, group: &NodeGroup, live: &Family) -> Desired {
+        let volume = match self.is_usable(live) {
+            None => Desired::children([self.build_volume(cache, group)]),
+            Some(is_usable) => Desired::held(is_usable.then(|| self.volume.clone())),
+        };
+        volume.and(if live.owns(&self.claim) {
+            Desired::held([self.claim])
         } else {
-            plan.children.push(self.build_claim(cache, group));
-        }
+            Desired::children([self.build_claim(cache, group)])
+        })
     }
 
     fn build_volume(&self, cache: &Key, group: &NodeGroup) -> Child {
@@ -115,12 +118,7 @@ impl Pair {
                 }
             }
         }
-        Child::new(
-            Kind::PersistentVolume,
-            metadata(cache, None, &self.volume.name),
-            "spec",
-            spec,
-        )
+        Child::new(metadata(cache, None, &self.volume.name), spec)
     }
 
     fn build_claim(&self, cache: &Key, group: &NodeGroup) -> Child {
@@ -129,7 +127,7 @@ impl Pair {
             ..group.spec.persistent_volume_claim_spec.clone()
         };
         let metadata = metadata(cache, Some(&self.claim.namespace), &self.claim.name);
-        Child::new(Kind::PersistentVolumeClaim, metadata, "spec", spec)
+        Child::new(metadata, spec)
     }
 }
 
@@ -141,29 +139,28 @@ fn narrow(volume: &mut PersistentVolumeSpec, area: &str, folder: &str) {
     if let Some(local) = &mut volume.local {
         local.path = path;
     } else if let Some(host) = &mut volume.host_path {
-        (host.path, host.type_) = (path, Some("Directory".to_owned()));
+        host.path = path;
+        host.type_ = Some("Directory".to_owned());
     }
 }
 
 /// Takes back, as they are, the volumes and claims that have lost their owner. Only then can they
 /// be pruned.
-pub(super) fn adopt<S>(cache: &Key, live: &Family, plan: &mut Plan<S>) {
+pub(super) fn adopt(cache: &Key, live: &Family) -> Desired {
     let all = cache
         .kind
         .children()
         .iter()
         .flat_map(|kind| live.children(*kind));
-    for orphan in all.filter(|child| !child.terminating && !live.controls(&child.key)) {
-        let (
-            Key {
-                kind,
-                namespace,
-                name,
-            },
-            mut value,
-        ) = (&orphan.key, orphan.decode::<Value>().unwrap_or_default());
+    let orphans = all.filter(|child| !child.terminating && !live.controls(&child.key));
+    Desired::children(orphans.map(|orphan| {
+        let Key {
+            kind,
+            namespace,
+            name,
+        } = &orphan.key;
+        let spec = orphan.decode::<Value>().unwrap_or_default()["spec"].take();
         let metadata = metadata(cache, kind.is_namespaced().then_some(namespace), name);
-        plan.children
-            .push(Child::new(*kind, metadata, "spec", value["spec"].take()));
-    }
+        Child::new(metadata, Body::Unchanged { kind: *kind, spec })
+    }))
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salver_api::config::{self, Config};
+use salver_api::convert::FromJson;
 use salver_api::field::{FieldError, Path, nearest};
 use salver_api::inference_service::Status;
 use salver_api::llm::convert::{OLD_API_VERSION, convert};
 use salver_api::manifest::{Document, MAX_OBJECT_BYTES};
 use salver_api::schema::Schema;
 use salver_api::{Kind, StringMap};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Finding, Input, World};
@@ -143,7 +143,7 @@ impl World {
         // A status from another version of KServe is no fault of the manifest.
         if let Some(fields) = value.as_object_mut() {
             let is_kept =
-                |status| key.kind == Kind::InferenceService && Status::deserialize(status).is_ok();
+                |status| key.kind == Kind::InferenceService && Status::from_json(status).is_ok();
             if !fields.get("status").is_some_and(is_kept) {
                 fields.remove("status");
             }

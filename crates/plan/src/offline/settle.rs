@@ -5,13 +5,15 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::{self, Config};
+use salver_api::convert::FromJson;
 use salver_api::json::each;
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
+use crate::PodTemplate;
 use crate::{
-    Child, Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge,
+    Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge,
 };
 
 /// Enough for what is referred to, then workloads, then routes, then the groups that follow from
@@ -45,18 +47,11 @@ impl World {
     /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label
     /// tells them apart.
     pub fn pods(&self, rendered: &Rendered) -> Result<Vec<Pod>, Failure> {
-        const TEMPLATES: [(&str, &str); 3] = [
-            ("/spec/template", ""),
-            ("/spec/leaderWorkerTemplate/leaderTemplate", "-leader"),
-            ("/spec/leaderWorkerTemplate/workerTemplate", "-worker"),
-        ];
         let mut pods = Vec::new();
-        for Child { key, body, .. } in &rendered.children {
-            for (template, suffix) in TEMPLATES
-                .iter()
-                .filter_map(|(at, suffix)| Some((body.pointer(at)?, suffix)))
-            {
-                let mut pod: Pod = serde_json::from_value(template.clone()).map_err(|error| {
+        for child in &rendered.children {
+            let key = &child.key;
+            for (suffix, template) in child.template().into_iter().flat_map(PodTemplate::pods) {
+                let mut pod = Pod::from_json(template).map_err(|error| {
                     Failure::invalid(format!("the pod template of {key} is malformed: {error}"))
                 })?;
                 pod.metadata.namespace = Some(key.namespace.clone());
@@ -103,7 +98,7 @@ impl Future<'_> {
             }
         }
         for child in &plan.children {
-            let mut live = child.body.clone();
+            let mut live = child.to_json();
             live["metadata"]["ownerReferences"] = json!([{"kind": key.kind.name(), "name": key.name, "uid": uid, "controller": true}]);
             self.settle(child.key.kind, live);
         }
@@ -117,11 +112,9 @@ impl Future<'_> {
         // It is about live pods, and differs from one build to the next.
         for annotations in children
             .iter_mut()
-            .filter_map(|child| child.body.pointer_mut("/metadata/annotations"))
+            .filter_map(|child| child.metadata.annotations.as_mut())
         {
-            annotations
-                .as_object_mut()
-                .map(|all| all.remove(keys::TEMPLATE));
+            annotations.remove(keys::TEMPLATE);
         }
         plan.failure.map_or(Ok(Rendered { service, children }), Err)
     }

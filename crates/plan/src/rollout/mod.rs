@@ -10,13 +10,18 @@ mod inputs;
 
 use std::collections::BTreeMap;
 
-use salver_api::json::{compact, each, text};
-use salver_api::{Kind, keys};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::json::each;
+use salver_api::keys;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::family::Family;
-use crate::{Child, Event, Key, Plan, View, digest};
+use crate::live;
+use crate::metadata::MetadataExt;
+use crate::pod::given;
+use crate::resource::{Body, PodTemplate};
+use crate::{Child, Event, Key, Plan, View};
 
 /// A digest of the planner's source.
 const PLANNER: &str = env!("SALVER_PLANNER");
@@ -42,36 +47,13 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn of(workload: &Value) -> Option<Record> {
-        serde_json::from_str(workload["metadata"]["annotations"][keys::TEMPLATE].as_str()?).ok()
+    pub fn of(workload: &ObjectMeta) -> Option<Record> {
+        serde_json::from_str(workload.annotation(keys::TEMPLATE)?).ok()
     }
 
-    pub fn put(&self, workload: &mut Value) {
-        workload["metadata"]["annotations"][keys::TEMPLATE] = json!(json!(self).to_string());
+    pub fn put(&self, workload: &mut ObjectMeta) {
+        workload.set_annotation(keys::TEMPLATE, json!(self).to_string());
     }
-}
-
-/// The field of a workload's spec that holds its pod templates.
-pub fn template_field(kind: Kind) -> Option<&'static str> {
-    match kind {
-        Kind::Deployment | Kind::KnativeService => Some("template"),
-        Kind::LeaderWorkerSet => Some("leaderWorkerTemplate"),
-        _ => None,
-    }
-}
-
-/// A live template as a plan may repeat it. The stamp of a restart stays its writer's.
-pub(crate) fn repeatable(mut template: Value) -> Value {
-    if let Some(annotations) = template
-        .pointer_mut("/metadata/annotations")
-        .and_then(Value::as_object_mut)
-    {
-        annotations.remove(keys::RESTART_STAMP);
-    }
-    if let Some(metadata) = template.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("creationTimestamp");
-    }
-    template
 }
 
 /// A planned template, judged against a live workload.
@@ -114,22 +96,28 @@ impl Rollout {
         self.sources = inputs::sources(sources, view);
     }
 
-    /// `live` is a whole workload, whose template is in `field`.
-    pub fn decide(&self, key: &Key, planned: &Value, live: Option<&Value>) -> Decision {
+    /// Judges the template that is planned for the workload `key`.
+    pub fn decide(
+        &self,
+        key: &Key,
+        planned: &PodTemplate,
+        live: Option<&live::Workload>,
+    ) -> Decision {
         let mut record = Record {
             planner: PLANNER.to_owned(),
             service: self.service.clone(),
             sources: self.sources.clone(),
-            planned: digest(compact(planned)),
+            planned: planned.digest(),
             ..Record::default()
         };
-        let Some((live, field)) = live.zip(template_field(key.kind)) else {
+        let Some(live) = live else {
             return Decision {
                 is_edited: true,
                 record,
             };
         };
-        let old = Record::of(live).or_else(|| self.adopted.get(&key.to_string()).cloned());
+        let old =
+            Record::of(&live.metadata).or_else(|| self.adopted.get(&key.to_string()).cloned());
         if old
             .as_ref()
             .is_some_and(|old| !old.pending && old.planned == record.planned)
@@ -140,23 +128,21 @@ impl Rollout {
                 record,
             };
         }
-        let running = repeatable(live["spec"][field].clone());
-        let but_for_image = digest(compact(&self.with_live_images(planned, &running)));
+        let running = live.spec.template.clone().repeatable();
+        let but_for_image = self.with_live_images(planned, running.json()).digest();
         let is_edited = match &old {
             _ if self.is_adopted => false,
             None => self.is_edited,
             Some(old) if old.planned == record.planned || old.planned == but_for_image => false,
             // It has been restored, and so may have been planned before its runtime or its Secrets
             // were.
-            Some(old) if live["metadata"]["ownerReferences"].is_null() => {
-                old.service != self.service
-            }
+            Some(old) if live.metadata.owner_references.is_none() => old.service != self.service,
             Some(old) => {
                 old.planner == PLANNER
                     || (&old.service, &old.sources) != (&self.service, &self.sources)
             }
         };
-        if !is_edited && !compare::is_same(&running, planned) {
+        if !is_edited && !compare::is_same(running.json(), planned.json()) {
             record = Record {
                 planned: but_for_image,
                 pending: true,
@@ -168,11 +154,12 @@ impl Rollout {
     }
 
     /// Salver's own image, as an initializer or a router, is no input of a service.
-    fn with_live_images(&self, planned: &Value, live: &Value) -> Value {
+    fn with_live_images(&self, planned: &PodTemplate, live: &Value) -> PodTemplate {
         let mut template = planned.clone();
         for pod in ["/spec", "/leaderTemplate/spec", "/workerTemplate/spec"] {
             for list in ["initContainers", "containers"].map(|list| format!("{pod}/{list}")) {
                 let containers = template
+                    .json_mut()
                     .pointer_mut(&list)
                     .and_then(Value::as_array_mut)
                     .into_iter()
@@ -192,61 +179,76 @@ impl Rollout {
         template
     }
 
-    /// The last step of a plan. It passes over the workloads that a builder has decided on already.
-    pub fn settle<S>(&self, plan: &mut Plan<S>, live: &Family) {
-        for child in &mut plan.children {
-            let Some(field) = template_field(child.key.kind) else {
-                continue;
-            };
-            if child.body["metadata"]["annotations"][keys::TEMPLATE].is_string() {
-                continue;
-            }
-            let running = live.child::<Value>(child.key.kind, &child.key.name);
-            let Decision { record, .. } =
-                self.decide(&child.key, &child.body["spec"][field], running.as_ref());
-            record.put(&mut child.body);
-            if let Some(mut running) = running.filter(|_| record.pending) {
-                plan.pending.push(child.clone());
-                child.body["spec"][field] = repeatable(running["spec"][field].take());
-                if let Some(selector) = running["spec"].get("selector") {
-                    child.body["spec"]["selector"] = selector.clone();
-                }
-            }
+    /// The last step of a plan: each workload whose inputs are unchanged keeps its live template.
+    pub fn settle<S>(&self, mut plan: Plan<S>, live: &Family) -> Plan<S> {
+        let pending = plan
+            .children
+            .iter_mut()
+            .filter_map(|child| self.settle_one(child, live));
+        plan.pending.extend(pending);
+        plan.notices.extend(
+            plan.pending
+                .iter()
+                .filter_map(|child| leak_warning(child, live)),
+        );
+        plan
+    }
+
+    /// Returns the workload as it was planned, if it keeps its live template instead.
+    fn settle_one(&self, child: &mut Child, live: &Family) -> Option<Child> {
+        // A builder may have decided already.
+        let is_undecided = child.metadata.annotation(keys::TEMPLATE).is_none();
+        let planned = child.template().filter(|_| is_undecided)?;
+        let running: Option<live::Workload> = live.child(child.key.kind, &child.key.name);
+        let record = self.decide(&child.key, planned, running.as_ref()).record;
+        record.put(&mut child.metadata);
+        let running = running.filter(|_| record.pending)?.spec;
+        let pending = child.clone();
+        child.set_template(running.template.repeatable());
+        if let (Body::Deployment { spec }, Some(selector)) = (&mut child.body, running.selector) {
+            spec.selector = selector;
         }
-        let is_news = |child: &&Child| {
-            live.child(child.key.kind, &child.key.name)
-                .and_then(|it| Record::of(&it)?.leak)
-                .is_none()
-        };
-        for child in plan.pending.iter().filter(is_news) {
-            let told = |leak| {
-                format!(
-                    "{}: {leak}; `salver rollout update` replaces them",
-                    child.key
-                )
-            };
-            let leak = Record::of(&child.body).and_then(|record| record.leak);
-            plan.notices
-                .extend(leak.map(|leak| Event::warning("TemplateHoldsLeak", told(leak))));
-        }
+        Some(pending)
     }
 }
 
-fn leak(live: &Value, planned: &Value) -> Option<String> {
-    let account = |template: &Value| {
-        let names = [
-            &template["spec"]["serviceAccountName"],
-            &template["spec"]["serviceAccount"],
-        ];
-        names
-            .into_iter()
-            .map(text)
-            .find(|name| !name.is_empty())
+/// Given once, before the live workload's record names the leak.
+fn leak_warning(pending: &Child, live: &Family) -> Option<Event> {
+    let leak = Record::of(&pending.metadata)?.leak?;
+    let running: Option<live::Metadata> = live.child(pending.key.kind, &pending.key.name);
+    let is_known = running
+        .and_then(|it| Record::of(&it.metadata)?.leak)
+        .is_some();
+    let message = format!(
+        "{}: {leak}; `salver rollout update` replaces them",
+        pending.key
+    );
+    (!is_known).then(|| Event::warning("TemplateHoldsLeak", message))
+}
+
+/// What the pods of a kept template can reach that those of the planned one cannot.
+fn leak(live: &PodTemplate, planned: &PodTemplate) -> Option<String> {
+    let account = |template: &PodTemplate| {
+        let pod = template.pod().unwrap_or_default();
+        given(&pod.service_account_name)
+            .or(given(&pod.service_account))
             .unwrap_or("default")
             .to_owned()
     };
     let kept = account(live);
-    (kept != account(planned))
-        .then(|| format!("its pods run as the ServiceAccount {kept}, which its spec does not name"))
-        .or_else(|| crate::model_cache::claims::leak(live, planned))
+    if kept != account(planned) {
+        return Some(format!(
+            "its pods run as the ServiceAccount {kept}, which its spec does not name"
+        ));
+    }
+    // The claim that succeeds an outdated one has its name and a suffix.
+    let kept = live.cache_claim()?;
+    planned
+        .cache_claim()?
+        .strip_prefix(kept)?
+        .strip_prefix('-')?;
+    Some(format!(
+        "its pods mount the claim {kept}, through which its namespace can read and write other \
+         caches"
+    ))
 }

@@ -1,7 +1,6 @@
 //! What every step of planning one service needs to know.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::config::{Deploy, ServiceRules};
+use salver_api::config::Deploy;
 use salver_api::inference_service::{InferenceService, Mode, Role, Status};
 use salver_api::{Kind, StringMap, keys};
 
@@ -9,16 +8,15 @@ use super::{defaults, names};
 use crate::family::Family;
 use crate::rollout::Rollout;
 use crate::state::State;
+use crate::workload::{Owner, inherited};
 use crate::{Key, View};
-
-pub(super) const KNATIVE_MISSING: &str = "ServerlessModeRejected";
 
 /// The mode that a service is bound to, once it has run in one.
 pub(super) fn settled_mode(service: &InferenceService) -> Option<Mode> {
     let status = service.status.as_ref()?;
     let was_rejected = status
         .condition("Ready")
-        .is_some_and(|ready| ready.reason.as_deref() == Some(KNATIVE_MISSING));
+        .is_some_and(|ready| ready.reason.as_deref() == Some("ServerlessModeRejected"));
     Mode::parse(status.deployment_mode.as_deref()?)
         .filter(|_| !(was_rejected && status.url.is_none()))
 }
@@ -96,79 +94,22 @@ impl<'a> Context<'a> {
         )
     }
 
-    /// A Service's name in the cluster's DNS.
-    pub fn local_host(&self, name: &str) -> String {
-        format!(
-            "{name}.{}.svc.{}",
-            self.service.namespace(),
-            self.view.installation().cluster_domain
-        )
-    }
-
-    /// Those of `annotations` that may pass on to a child.
-    pub fn allowed_annotations(&self, annotations: &Option<StringMap>) -> StringMap {
-        let mut allowed = without(
-            annotations,
-            &self
-                .view
-                .config::<ServiceRules>()
-                .service_annotation_disallowed_list,
-        );
-        allowed.retain(|key, _| !key.starts_with(keys::SALVER_PREFIX));
-        allowed
+    /// For the builders that a graph shares.
+    pub fn owner(&self) -> Owner<'_> {
+        Owner {
+            metadata: &self.service.metadata,
+            live: &self.live,
+            view: self.view,
+        }
     }
 
     /// Those of the service's own annotations that pass on to a child.
     pub fn inherited_annotations(&self) -> StringMap {
-        self.allowed_annotations(&Some(inherited(&self.service.metadata.annotations)))
+        self.owner()
+            .allowed_annotations(inherited(&self.service.metadata.annotations))
     }
 
     pub fn inherited_labels(&self) -> StringMap {
         inherited(&self.service.metadata.labels)
     }
-
-    pub fn allowed_labels(&self, labels: &Option<StringMap>) -> StringMap {
-        without(
-            labels,
-            &self
-                .view
-                .config::<ServiceRules>()
-                .service_label_disallowed_list,
-        )
-    }
-
-    /// A child's metadata. Children are watched by the service label, so each one has it.
-    pub fn metadata(
-        &self,
-        name: &str,
-        mut labels: StringMap,
-        annotations: StringMap,
-    ) -> ObjectMeta {
-        labels.insert(self.live.label().to_owned(), self.service.name().to_owned());
-        ObjectMeta {
-            name: Some(name.to_owned()),
-            namespace: Some(self.service.namespace().to_owned()),
-            labels: Some(labels),
-            annotations: Some(annotations).filter(|annotations| !annotations.is_empty()),
-            ..ObjectMeta::default()
-        }
-    }
-}
-
-/// An owner's labels or annotations without its tools' bookkeeping, which would restart its pods
-/// with each release.
-pub(super) fn inherited(map: &Option<StringMap>) -> StringMap {
-    map.iter()
-        .flatten()
-        .filter(|(key, _)| !keys::is_bookkeeping(key))
-        .map(|(k, v)| (k.clone(), v.clone()))
-        .collect()
-}
-
-fn without(map: &Option<StringMap>, disallowed: &[String]) -> StringMap {
-    map.iter()
-        .flatten()
-        .filter(|(key, _)| !disallowed.contains(key))
-        .map(|(k, v)| (k.clone(), v.clone()))
-        .collect()
 }

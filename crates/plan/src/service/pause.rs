@@ -4,16 +4,18 @@
 //! Its workloads alone know what that is, so its state keeps a copy of their templates.
 
 use salver_api::condition::Truth;
-use salver_api::inference_service::{Component, Role};
+use salver_api::convert::ToJson;
+use salver_api::inference_service::Role;
 use salver_api::json::compact;
 use salver_api::{Kind, gateway, keys};
-use serde_json::{Value, json};
 
-use super::resolve::{Workers, Workload, canary_replicas};
+use super::resolve::{ResolvedComponent, canary_replicas};
 use super::{Context, names};
 use crate::digest;
-use crate::rollout::repeatable;
+use crate::live;
+use crate::metadata::MetadataExt;
 use crate::state::{Paused, Stable, State};
+use crate::workload::{Settings, Workload};
 
 const WORKLOADS: [Kind; 2] = [Kind::Deployment, Kind::KnativeService];
 
@@ -25,7 +27,7 @@ pub(super) fn state(cx: &Context) -> Option<State> {
     cx.service
         .annotation(keys::DISABLE_AUTO_UPDATE)
         .filter(|value| *value == "true")?;
-    let spec = digest(compact(&json!(cx.service.spec)));
+    let spec = digest(compact(&cx.service.spec.to_json()));
     let live = || {
         WORKLOADS
             .into_iter()
@@ -44,30 +46,19 @@ pub(super) fn state(cx: &Context) -> Option<State> {
         return None;
     }
     let mut state = cx.state.clone();
-    for (name, mut workload) in
-        live().filter_map(|it| Some((it.key.name.clone(), it.decode::<Value>().ok()?)))
-    {
+    for (name, workload) in live().filter_map(|it| Some((it.key.name.clone(), it.decode().ok()?))) {
+        let live::Workload { metadata, spec } = workload;
         // A canary's stable Knative revision is older than the live template.
-        let has_split =
-            workload["spec"]["traffic"][1].is_object() && state.stable.contains_key(&name);
-        if !gateway::is_candidate(&workload) && !has_split {
-            let is_workers = name == names::workers(cx.service.name());
-            let replicas = workload["spec"]["replicas"]
-                .as_i64()
-                .filter(|_| is_workers)
-                .map(|count| count as i32);
-            let revision = workload["metadata"]["annotations"][gateway::REVISION]
-                .as_str()
-                .map(str::to_owned);
-            let template = repeatable(workload["spec"]["template"].take());
-            state.stable.insert(
-                name,
-                Stable {
-                    revision,
-                    template,
-                    replicas,
-                },
-            );
+        let has_split = spec.traffic.len() > 1 && state.stable.contains_key(&name);
+        if !gateway::is_candidate(&metadata) && !has_split {
+            let stable = Stable {
+                revision: metadata.annotation(gateway::REVISION).map(str::to_owned),
+                template: spec.template.repeatable(),
+                replicas: spec
+                    .replicas
+                    .filter(|_| name == names::workers(cx.service.name())),
+            };
+            state.stable.insert(name, stable);
         }
     }
     let predictor = match &cx.state.paused {
@@ -101,8 +92,8 @@ pub(super) fn needs_restoring(state: &State, cx: &Context) -> bool {
     has_predictor && (cx.previous.url.is_none() || !state.stable.keys().all(is_there))
 }
 
-/// The stored workloads. The spec in `cx` is given the components that they are of.
-pub(super) fn workloads(state: &State, cx: &mut Context) -> Vec<Workload> {
+/// The stored components. The spec in `cx` is cut down to those.
+pub(super) fn components(state: &State, cx: &mut Context) -> Vec<ResolvedComponent> {
     let (name, spec) = (cx.service.name().to_owned(), &mut cx.service.spec);
     let stored = |role, variant: Option<&str>| {
         state
@@ -124,54 +115,42 @@ pub(super) fn workloads(state: &State, cx: &mut Context) -> Vec<Workload> {
     spec.predictor.worker_spec =
         workers.map(|_| spec.predictor.worker_spec.take().unwrap_or_default());
 
-    let pinned = |role, variant, spec: &Component| {
+    let pinned = |role, variant, settings: Settings| {
         let (name, stable) = stored(role, variant)?;
-        Some(Workload::pinned(
+        let settings = Settings {
+            canary_traffic_percent: None,
+            ..settings
+        };
+        Some(ResolvedComponent::new(
             role,
-            name,
-            &Component {
-                canary_traffic_percent: None,
-                ..spec.clone()
-            },
-            &stable.template,
+            Workload::pinned(name, &settings, &stable.template),
         ))
     };
-    let (service, predictor) = (&cx.service, &cx.service.spec.predictor);
+    let fixed = |replicas| Settings {
+        min_replicas: Some(replicas),
+        ..Settings::default()
+    };
+    let service = &cx.service;
+    let predictor = &service.spec.predictor;
     let mut all = Vec::from_iter(
         service
             .components()
-            .filter_map(|(role, spec)| pinned(role, predictor.variant(), spec)),
+            .filter_map(|(role, spec)| pinned(role, predictor.variant(), spec.into())),
     );
-    if let Some((
-        head,
-        Stable {
-            template, replicas, ..
-        },
-    )) = all.first_mut().zip(workers)
-    {
-        let Workload {
-            labels,
-            annotations,
-            pod,
-            ..
-        } = Workload::pinned(Role::Predictor, "", &head.spec, template);
-        head.workers = Some(Workers {
-            labels,
-            annotations,
-            pod,
-            replicas: replicas.unwrap_or(1),
-        });
+    if let Some((head, workers)) = all.first_mut().zip(workers) {
+        let settings = fixed(workers.replicas.unwrap_or(1));
+        head.workers = Some(Workload::pinned(
+            &names::workers(&name),
+            &settings,
+            &workers.template,
+        ));
     }
-    let canaries = service.canaries().iter().filter_map(|canary| {
-        let spec = Component {
-            min_replicas: Some(canary_replicas(predictor, canary)),
-            ..Component::default()
-        };
-        Some(Workload {
+    all.extend(service.canaries().iter().filter_map(|canary| {
+        let settings = fixed(canary_replicas(predictor, canary));
+        Some(ResolvedComponent {
             is_canary: true,
-            ..pinned(Role::Predictor, canary.predictor.variant(), &spec)?
+            ..pinned(Role::Predictor, canary.predictor.variant(), settings)?
         })
-    });
-    all.extend(canaries);
+    }));
     all
 }

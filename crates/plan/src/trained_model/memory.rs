@@ -3,21 +3,21 @@
 //! The service's plan does that once for all of them, and its `models.json` is the result. A model
 //! that is listed there reads nothing of the others, so a newcomer does not wake it.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Container};
+use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::condition::Truth;
+use salver_api::convert::FromJson;
 use salver_api::inference_service::InferenceService;
 use salver_api::quantity::Amount;
 use salver_api::runtime::Runtime;
 use salver_api::trained_model::{ListedModel, TrainedModel};
 use salver_api::{Kind, keys};
-use serde::Deserialize;
+use serde_json::Value;
 use serde_json::json;
 
-use super::LIST;
 use crate::conditions::Verdict;
 use crate::pod::{PodExt, given};
-use crate::service::{self, names};
+use crate::service::names;
 use crate::{Key, Tag, View};
 
 /// A service's `models.json`.
@@ -104,19 +104,16 @@ pub(super) fn allocated_since(model: &TrainedModel) -> Option<i64> {
     }
 }
 
-/// The memory of the listed models.
-#[derive(Deserialize)]
-#[serde(from = "ConfigMap")]
+/// The memory of the models that a ConfigMap lists.
 struct Taken(Amount);
 
-impl From<ConfigMap> for Taken {
-    fn from(map: ConfigMap) -> Taken {
-        let list: Option<Vec<ListedModel>> = map
-            .data
-            .and_then(|data| serde_json::from_str(data.get(LIST)?).ok());
-        Taken(list.iter().flatten().fold(Amount::ZERO, |sum, model| {
-            sum.plus(Amount::of(&model.model_spec.memory))
-        }))
+impl FromJson for Taken {
+    fn from_json(config_map: &Value) -> serde_json::Result<Taken> {
+        let listed = ListedModel::all_in(config_map);
+        let sizes = listed
+            .iter()
+            .map(|model| Amount::of(&model.model_spec.memory));
+        Ok(Taken(sizes.fold(Amount::ZERO, Amount::plus)))
     }
 }
 
@@ -172,7 +169,7 @@ pub(super) fn judge(
                  {limit}"
             ),
         ),
-        _ if !service::is_multi_model(&parent.spec.predictor) => Verdict::plain(Truth::True),
+        _ if !parent.spec.predictor.is_multi_model() => Verdict::plain(Truth::True),
         _ => Verdict::new(
             Truth::Unknown,
             "NotListed",

@@ -2,12 +2,13 @@
 
 use salver_api::field::Path;
 use salver_api::quantity::Amount;
+use salver_api::storage_uri::{Scheme, StorageUri};
 use salver_api::trained_model::TrainedModel;
 
 use crate::admit::Findings;
 use crate::service::names::{MAX_LABEL, is_service_name};
 
-const SCHEMES: [&str; 4] = ["s3://", "gs://", "https://", "http://"];
+const SCHEMES: [Scheme; 4] = [Scheme::S3, Scheme::Gcs, Scheme::Https, Scheme::Http];
 
 pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, findings: &mut Findings) {
     let name = model.metadata.name.as_deref().unwrap_or_default();
@@ -31,13 +32,13 @@ pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, finding
             "is not the name of an InferenceService",
         );
     }
-    if !SCHEMES
-        .iter()
-        .any(|scheme| spec.storage_uri.starts_with(scheme))
-    {
+    if !StorageUri::parse(&spec.storage_uri).is_any_of(&SCHEMES) {
         findings.refuse(
             &path.key("storageUri"),
-            format!("must start with one of {}", SCHEMES.join(", ")),
+            format!(
+                "must start with one of {}",
+                SCHEMES.map(|scheme| scheme.to_string()).join(", ")
+            ),
         );
     }
     findings.check_amount(&path.key("memory"), &spec.memory);

@@ -43,7 +43,7 @@ fn stock_cluster() -> Live {
 
 fn status(live: &mut Live, key: &Key) -> Objects {
     let children = live.pass(key).children.into_iter();
-    let children = children.map(|child| child.body).collect();
+    let children = children.map(|child| child.to_json()).collect();
     Objects(children, live.get(key)["status"].take())
 }
 

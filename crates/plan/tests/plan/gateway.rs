@@ -54,7 +54,7 @@ impl Story {
         } = self.live.pass(&self.key);
         assert_eq!(failure.map(|failure| failure.message), None);
         Objects(
-            children.into_iter().map(|child| child.body).collect(),
+            children.into_iter().map(|child| child.to_json()).collect(),
             self.status(),
         )
     }

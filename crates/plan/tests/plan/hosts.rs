@@ -30,8 +30,8 @@ fn has_host(live: &mut Live, service: &Key) -> bool {
     let mut all = plan
         .children
         .iter()
-        .map(|child| &child.body["spec"])
-        .chain([&status["url"], &status["annotations"]]);
+        .map(|child| child.to_json()["spec"].take())
+        .chain([status["url"].clone(), status["annotations"].clone()]);
     all.any(|it| it.to_string().contains(HOST))
 }
 
@@ -68,7 +68,7 @@ fn the_later_service_gets_no_route_for_the_host_until_the_first_has_gone() {
         assert!(
             routes
                 .into_iter()
-                .all(|route| route.body["spec"]["hostnames"][0].is_string()),
+                .all(|route| route.to_json()["spec"]["hostnames"][0].is_string()),
             "no host means every host"
         );
 

@@ -93,6 +93,7 @@ impl Live {
     pub fn patch(&mut self, key: &Key, patch: Value) {
         let mut value = self.get(key);
         merge::strategic(&mut value, patch);
+        drop_removed_keys(&mut value);
         self.put(key.kind, value);
     }
 
@@ -115,7 +116,7 @@ impl Live {
     pub fn pass(&mut self, key: &Key) -> Plan {
         let (plan, mut owner) = (self.plan(key).unwrap(), self.get(key));
         for child in &plan.children {
-            let mut body = child.body.clone();
+            let mut body = child.to_json();
             body["status"] = self
                 .store
                 .get(&child.key)
@@ -132,14 +133,7 @@ impl Live {
             &mut owner["metadata"],
             plan.metadata.clone().unwrap_or(json!({})),
         );
-        for field in ["labels", "annotations"] {
-            let entries = owner["metadata"]
-                .get_mut(field)
-                .and_then(Value::as_object_mut);
-            entries
-                .into_iter()
-                .for_each(|all| all.retain(|_, value| !value.is_null()));
-        }
+        drop_removed_keys(&mut owner);
         owner["status"] = plan.status.clone().unwrap_or(owner["status"].take());
         self.put(key.kind, owner);
         plan
@@ -157,6 +151,15 @@ impl Live {
             .iter()
             .map(ToString::to_string)
             .collect()
+    }
+}
+
+/// In a merge patch, null removes a label or an annotation.
+fn drop_removed_keys(object: &mut Value) {
+    for pointer in ["/metadata/labels", "/metadata/annotations"] {
+        if let Some(Value::Object(entries)) = object.pointer_mut(pointer) {
+            entries.retain(|_, value| !value.is_null());
+        }
     }
 }
 

@@ -107,7 +107,7 @@ fn try_render(manifests: &str) -> Result<Objects, String> {
     let objects = rendered
         .children
         .into_iter()
-        .map(|child| child.body)
+        .map(|child| child.to_json())
         .chain(pods.iter().map(|pod| json!(pod)));
     Ok(Objects(
         objects.collect(),

@@ -168,9 +168,11 @@ fn knatives_settings_are_read_where_its_webhook_runs() {
         let plan = live
             .plan(&live::key(salver_api::Kind::InferenceService, "m"))
             .unwrap();
-        plan.children
-            .iter()
-            .any(|child| child.body["spec"].to_string().contains("initial-scale"))
+        plan.children.iter().any(|child| {
+            child.to_json()["spec"]
+                .to_string()
+                .contains("initial-scale")
+        })
     };
     assert!(!is_allowed(&live));
     live.add(

@@ -181,7 +181,9 @@ fn a_paused_service_comes_back_with_the_components_that_it_ran() {
             .children
             .into_iter()
             .filter(|child| matches!(child.key.kind, Kind::Deployment | Kind::Service));
-        Vec::from_iter(children.map(|child| (child.key, child.body["spec"].to_string())))
+        Vec::from_iter(
+            children.map(|child| (child.key.clone(), child.to_json()["spec"].to_string())),
+        )
     };
     let before = workloads(live.pass(&m));
     let ready =

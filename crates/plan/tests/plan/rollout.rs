@@ -1,5 +1,6 @@
 //! A workload keeps its live pod template until its own inputs change.
 
+use salver_api::convert::metadata_of;
 use salver_api::{Kind, keys};
 use salver_plan::Key;
 use salver_plan::rollout::Record;
@@ -23,7 +24,7 @@ fn upgraded() -> (Live, Key) {
     let iris = key(Kind::InferenceService, "iris");
     live.pass(&iris);
     for name in ["iris-predictor", "iris-transformer"] {
-        let mut record = json!(Record::of(&live.get(&deployment(name))));
+        let mut record = json!(Record::of(&metadata_of(&live.get(&deployment(name)))));
         (record["planner"], record["planned"]) = (json!("earlier"), json!("other"));
         let pod = json!({"containers": [{"name": "kserve-container", "args": ["--old"]}]});
         let patch = json!({"metadata": {"annotations": {keys::TEMPLATE: record.to_string()}}, "spec": {"template": {"spec": pod}}});
@@ -160,8 +161,9 @@ fn salvers_own_image_is_no_input() {
         [(first.clone(), 1), (first, 1)]
     );
 
-    let mut released = json!({});
-    Record::default().put(&mut released);
+    let mut metadata = Default::default();
+    Record::default().put(&mut metadata);
+    let released = json!({"metadata": metadata});
     live.patch(&deployment("g"), released);
     assert_eq!(
         [image(&mut live), image(&mut live)],

@@ -40,7 +40,7 @@ fn ready(live: &mut Live, name: &str) -> Value {
         .into_iter()
         .flatten()
         .filter(|child| child.key.kind == Kind::ConfigMap);
-    lists.for_each(|list| live.add(&list.body.to_string()));
+    lists.for_each(|list| live.add(&list.to_json().to_string()));
     live.pass(&model);
     let conditions = live.get(&model)["status"]["conditions"].take();
     conditions

@@ -41,8 +41,9 @@ pub fn run(args: &Args) -> Result<()> {
     let mut objects = Vec::new();
     for (input, rendered) in inputs::render(&world)? {
         for child in &rendered.children {
-            if !child.shared || !objects.contains(&child.body) {
-                objects.push(child.body.clone());
+            let object = child.to_json();
+            if !child.shared || !objects.contains(&object) {
+                objects.push(object);
             }
         }
         if args.pods {

@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use salver_api::Kind;
 use salver_api::config::Ingress;
+use salver_api::convert::ToJson;
 use salver_api::json::each;
 use salver_api::schema::Schema;
 use serde_json::{Value, json};
@@ -42,7 +43,7 @@ pub(super) fn expand(mut spec: Value, own: &Value, cx: &Context) -> Result<Value
             verbatim.insert(text.to_owned());
         }
     });
-    let metadata = json!(cx.service.metadata);
+    let metadata = cx.service.metadata.to_json();
     // Other templates print the model's name, so its own comes first.
     if spec["model"]["name"]
         .as_str()

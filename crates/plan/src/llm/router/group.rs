@@ -9,8 +9,8 @@ use salver_api::llm::{Backend, Group, LlmService, Member, Rule, Status, Target, 
 use super::live::Route;
 use crate::conditions::Verdict;
 use crate::llm::names::{self, child_name};
-use crate::llm::status::{self, Draft};
 use crate::llm::{Context, scheduler};
+use crate::llm::{Outcome, status};
 use crate::{Event, Tag};
 
 pub(super) struct Members {
@@ -28,7 +28,7 @@ fn peers(cx: &Context) -> Vec<LlmService> {
         .map(|group| Tag::Group(cx.namespace().to_owned(), group.to_owned()));
     let all = tag.into_iter().flat_map(|tag| cx.view.tagged(tag));
     all.filter(|peer| !peer.terminating && peer.key.name != cx.service.name())
-        .filter_map(|peer| peer.decode().ok())
+        .filter_map(|peer| peer.typed().ok())
         .collect()
 }
 
@@ -147,7 +147,8 @@ fn is_serving(status: &Status) -> bool {
     })
 }
 
-pub(super) fn report(members: Option<Members>, cx: &Context, draft: &mut Draft) {
+/// The group's conditions, and its part of the status.
+pub(super) fn report(members: Option<Members>, cx: &Context) -> (Outcome, Option<Group>) {
     let unlike = members
         .as_ref()
         .map(|members| members.unlike.join(", "))
@@ -162,29 +163,23 @@ pub(super) fn report(members: Option<Members>, cx: &Context, draft: &mut Draft) 
             ),
         )
     });
-    if let Some(news) = degraded
-        .as_ref()
-        .filter(|verdict| **verdict != draft.conditions.get(status::GROUP_DEGRADED))
-    {
-        draft
-            .events
-            .push(Event::warning(&news.reason, news.message.clone()));
-    }
-    draft.conditions.set(status::GROUP_DEGRADED, degraded);
-    draft.conditions.set(
-        status::GROUP,
-        members.as_ref().map(|_| Verdict::plain(Truth::True)),
-    );
-    if let Some(router) = &mut draft.status.router {
-        router.group = cx.spec().group().zip(members).map(|(name, members)| Group {
-            name: name.to_owned(),
-            members: members.alike,
-        });
-    }
+    let previous =
+        condition::find(&cx.previous.conditions, status::GROUP_DEGRADED).map(Verdict::from);
+    let news = degraded.as_ref().filter(|_| degraded != previous);
+    let warning = news.map(|news| Event::warning(&news.reason, news.message.clone()));
+    let is_ready = members.as_ref().map(|_| Verdict::plain(Truth::True));
+    let outcome = Outcome::verdict(status::GROUP_DEGRADED, degraded)
+        .and(Outcome::verdict(status::GROUP, is_ready))
+        .with_event(warning);
+    let group = cx.spec().group().zip(members).map(|(name, members)| Group {
+        name: name.to_owned(),
+        members: members.alike,
+    });
+    (outcome, group)
 }
 
-/// Whether a peer's route still sends requests to this service, which must then outlast that.
-pub fn is_still_routed_to(cx: &Context, draft: &mut Draft) -> bool {
+/// Set while a peer's route still sends requests to this service, which must outlast that.
+pub(in crate::llm) fn awaited_peer(cx: &Context) -> Option<Outcome> {
     let own = [cx.name(names::POOL_SUFFIX), cx.name(names::SERVICE_SUFFIX)];
     let sends_here = |peer: &LlmService| {
         let route = cx.view.get(&cx.key(
@@ -201,18 +196,13 @@ pub fn is_still_routed_to(cx: &Context, draft: &mut Draft) -> bool {
             .flat_map(Rule::targets)
             .any(|target| own.contains(&target.name))
     };
-    let Some(peer) = peers(cx).into_iter().find(sends_here) else {
-        return false;
-    };
+    let peer = peers(cx).into_iter().find(sends_here)?;
     let message = format!(
         "waiting for the route of {} to drop this service",
         peer.name()
     );
-    draft
-        .conditions
-        .set(status::GROUP, Verdict::no("FinalizationPending", message));
-    draft.conditions.set(status::GROUP_DEGRADED, None);
-    true
+    let waiting = Outcome::verdict(status::GROUP, Verdict::no("FinalizationPending", message));
+    Some(waiting.and(Outcome::clearing(&[status::GROUP_DEGRADED])))
 }
 
 /// Outside a group, two routes for one model's name shadow each other.
@@ -230,7 +220,7 @@ pub(super) fn collision(cx: &Context) -> Option<Event> {
                 .view
                 .glance(&tag)
                 .filter(|other| !other.terminating)
-                .filter_map(|other| other.decode().ok())
+                .filter_map(|other| other.typed().ok())
                 .find(is_rival)?;
             let message = format!(
                 "{} also serves {model:?}, so requests by that name reach only one of the two; \

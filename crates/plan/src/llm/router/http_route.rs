@@ -52,14 +52,10 @@ pub(super) fn build(
             .group()
             .map(|group| (keys::GROUP_LABEL.to_owned(), group.to_owned())),
     );
-    let child = Child::new(
-        Kind::HttpRoute,
-        cx.metadata(&name, labels, annotations),
-        "spec",
-        &spec,
-    );
-    (live.metadata.name, live.metadata.namespace, live.spec) =
-        (name, cx.namespace().to_owned(), spec);
+    let child = Child::new(cx.metadata(&name, labels, annotations), spec.clone());
+    live.metadata.name = name;
+    live.metadata.namespace = cx.namespace().to_owned();
+    live.spec = spec;
     Some((child, live))
 }
 

@@ -6,7 +6,7 @@ use salver_api::condition::{self, Truth};
 use super::Gateways;
 use super::live::{self, Metadata, Pool, Report, Route};
 use crate::conditions::Verdict;
-use crate::llm::status::{self, Draft};
+use crate::llm::status;
 use crate::llm::{Context, scheduler};
 use crate::{Failure, Key, Result};
 
@@ -38,7 +38,7 @@ fn objection(
 }
 
 /// Only gateways that the user chose have a condition.
-pub(super) fn gateways(gateways: &Gateways, cx: &Context, draft: &mut Draft) {
+pub(super) fn gateways(gateways: &Gateways, cx: &Context) -> Option<Verdict> {
     let unready = gateways.iter().find_map(|(key, gateway)| {
         let programmed = gateway
             .status
@@ -52,13 +52,10 @@ pub(super) fn gateways(gateways: &Gateways, cx: &Context, draft: &mut Draft) {
         ))
     });
     let is_chosen = !cx.spec().gateway_refs().is_empty();
-    draft.conditions.set(
-        status::GATEWAYS,
-        is_chosen.then(|| verdict("GatewaysNotReady", unready)),
-    );
+    is_chosen.then(|| verdict("GatewaysNotReady", unready))
 }
 
-pub(super) fn routes(routes: &[Route], cx: &Context, draft: &mut Draft) {
+pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
     let unready = routes.iter().find_map(|route| {
         let name = &route.metadata.name;
         let refusal = route.spec.parents().iter().find_map(|parent| {
@@ -81,17 +78,14 @@ pub(super) fn routes(routes: &[Route], cx: &Context, draft: &mut Draft) {
             .is_empty()
             .then(|| format!("HTTPRoute {name} has no parentRefs")))
     });
-    draft.conditions.set(
-        status::ROUTES,
-        (!routes.is_empty()).then(|| verdict("HTTPRoutesNotReady", unready)),
-    );
+    (!routes.is_empty()).then(|| verdict("HTTPRoutesNotReady", unready))
 }
 
 /// Every gateway of the routes must accept the pool, in either API group. With no route there is
 /// none to ask.
-pub(super) fn pool(gateways: &Gateways, cx: &Context, draft: &mut Draft) -> Result<()> {
+pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>> {
     if cx.spec().scheduler().is_none() {
-        return Ok(());
+        return Ok(None);
     }
     let (name, reason) = (scheduler::pool_name(cx), "InferencePoolFetchError");
     let pools: Vec<Pool> = match cx.spec().pool_ref() {
@@ -137,11 +131,6 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context, draft: &mut Draft) -> Resu
             .unwrap_or(Verdict::plain(Truth::True))
     });
     let best = verdicts.reduce(|newer, older| if older.holds() { older } else { newer });
-    draft.conditions.set(
-        status::POOL,
-        best.unwrap_or_else(|| {
-            Verdict::no(reason, format!("InferencePool {name} does not exist yet"))
-        }),
-    );
-    Ok(())
+    let absent = || Verdict::no(reason, format!("InferencePool {name} does not exist yet"));
+    Ok(Some(best.unwrap_or_else(absent)))
 }

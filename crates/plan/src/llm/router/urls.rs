@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::Service;
 use salver_api::Kind;
 use salver_api::config::Ingress;
 use salver_api::llm::{Address, Match, RouteSpec, ServedModel, published};
 
 use super::live::{Gateway, Listener, Route};
 use super::{Gateways, reference};
+use crate::live::Service;
 use crate::llm::Context;
 use crate::{Key, Tag};
 
@@ -117,11 +117,7 @@ fn backing_service(gateway: &Key, cx: &Context) -> Option<Service> {
 }
 
 fn inner_host(service: &Service, listener: &Listener, cx: &Context) -> Option<String> {
-    let ports = service
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.ports.as_deref())
-        .unwrap_or_default();
+    let ports = &service.spec.ports;
     let is_exposed = ports.is_empty() || ports.iter().any(|port| port.port == listener.port);
     Some(cx.host(
         service.metadata.namespace.as_ref()?,

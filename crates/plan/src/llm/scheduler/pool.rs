@@ -1,15 +1,20 @@
 //! The InferencePool, which tells a gateway which pods there are and whom to ask.
 
 use salver_api::Kind;
-use salver_api::llm::convert::downgrade_pool;
+
 use salver_api::llm::{PoolSpec, Port};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::llm::{Context, names, workload};
+use crate::resource::add_ons::AlphaPoolSpec;
 use crate::{Child, Result};
 
 const PICKER_PORT: i32 = 9002;
+
+#[derive(Deserialize)]
+struct LivePool {
+    spec: PoolSpec,
+}
 
 pub fn pool_name(cx: &Context) -> String {
     cx.spec()
@@ -21,12 +26,11 @@ pub fn pool_name(cx: &Context) -> String {
 pub fn picker_name(cx: &Context) -> Option<String> {
     let spec = match cx.spec().pool_ref() {
         Some(name) => {
-            let pool: Value = cx
-                .view
+            cx.view
                 .get(&cx.key(Kind::InferencePool, name))?
-                .decode()
-                .ok()?;
-            PoolSpec::deserialize(&pool["spec"]).ok()?
+                .decode::<LivePool>()
+                .ok()?
+                .spec
         }
         None => cx.spec().pool_spec()?.clone(),
     };
@@ -54,20 +58,11 @@ pub(super) fn build(cx: &Context) -> Result<Vec<Child>> {
             number: PICKER_PORT,
         });
     }
-    let pool = |kind, spec| {
-        Child::new(
-            kind,
-            cx.plain(&pool_name(cx), Some(names::SCHEDULER)),
-            "spec",
-            spec,
-        )
-    };
-    let twin = cx.view.serves(Kind::AlphaInferencePool).then(|| {
-        let mut spec = json!(spec);
-        downgrade_pool(&mut spec);
-        pool(Kind::AlphaInferencePool, spec)
-    });
-    Ok([pool(Kind::InferencePool, json!(spec))]
+    let metadata = cx.plain(&pool_name(cx), Some(names::SCHEDULER));
+    let has_older_group = cx.view.serves(Kind::AlphaInferencePool);
+    let twin =
+        has_older_group.then(|| Child::new(metadata.clone(), AlphaPoolSpec::from(spec.clone())));
+    Ok([Child::new(metadata, spec)]
         .into_iter()
         .chain(twin)
         .collect())

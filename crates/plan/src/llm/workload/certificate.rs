@@ -5,13 +5,15 @@ use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::LlmCertificates;
-use salver_api::json::each;
 use salver_api::{Kind, StringMap, keys};
-use serde_json::{Value, json};
 use x509_parser::extensions::GeneralName;
 
+use crate::live;
 use crate::llm::{Context, names, scheduler};
+use crate::metadata::MetadataExt;
+use crate::resource::Body;
 use crate::{Child, Result};
 
 const SUFFIX: &str = "-kserve-self-signed-certs";
@@ -57,10 +59,12 @@ pub(super) fn build(cx: &Context) -> Result<Child> {
         cx.labels(Some(names::WORKLOAD)),
         annotations,
     );
-    let child = Child::with_fields(
-        Kind::Secret,
+    let child = Child::new(
         metadata,
-        json!({"type": "kubernetes.io/tls", "data": data}),
+        Body::Secret {
+            r#type: "kubernetes.io/tls",
+            data,
+        },
     );
     Ok(Child {
         certify: (!is_good).then(|| hosts.into_iter().collect()),
@@ -87,25 +91,29 @@ fn hosts(cx: &Context) -> BTreeSet<String> {
     let mut hosts: BTreeSet<_> = names
         .chain(["localhost", "127.0.0.1"].map(str::to_owned))
         .collect();
-    for object in cx
+    let is_engines = |metadata: &ObjectMeta| {
+        metadata.label(keys::NAME_LABEL) == Some(cx.service.name())
+            && metadata.label(keys::PART_LABEL) != Some(names::SCHEDULER)
+    };
+    let pods = cx
         .live
         .pods()
-        .chain(cx.live.children(Kind::Service))
-        .filter_map(|object| object.decode::<Value>().ok())
-    {
-        let labels = &object["metadata"]["labels"];
-        if labels[keys::NAME_LABEL] == cx.service.name()
-            && labels[keys::PART_LABEL] != names::SCHEDULER
-        {
-            let of_pod = each(&object["status"]["podIPs"]).map(|entry| &entry["ip"]);
-            let all = of_pod.chain(each(&object["spec"]["clusterIPs"]));
-            hosts.extend(
-                all.filter_map(|address| {
-                    Some(address.as_str()?.parse::<IpAddr>().ok()?.to_string())
-                }),
-            );
-        }
-    }
+        .filter_map(|pod| pod.decode::<live::Pod>().ok());
+    let of_pods = pods
+        .filter(|pod| is_engines(&pod.metadata))
+        .flat_map(|pod| pod.status.pod_ips.unwrap_or_default())
+        .map(|entry| entry.ip);
+    let services = cx
+        .live
+        .children(Kind::Service)
+        .filter_map(|service| service.decode::<live::Service>().ok());
+    let of_services = services
+        .filter(|service| is_engines(&service.metadata))
+        .flat_map(|service| service.spec.cluster_ips);
+    let addresses = of_pods
+        .chain(of_services)
+        .filter_map(|text| text.parse::<IpAddr>().ok());
+    hosts.extend(addresses.map(|address| address.to_string()));
     hosts
 }
 

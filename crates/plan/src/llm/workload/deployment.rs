@@ -1,10 +1,8 @@
 //! A workload on one node, and the Deployments that the scheduler and the tokenizer share its shape
 //! with.
 
-use k8s_openapi::api::apps::v1::{
-    Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment,
-};
-use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use k8s_openapi::api::apps::v1::{DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
 use salver_api::llm::{ObservedWorkload, Rollout};
@@ -16,9 +14,11 @@ use super::{
 };
 use crate::conditions::Verdict;
 use crate::health::{deployment, pods};
+use crate::live;
 use crate::llm::rbac::{self, Account};
-use crate::llm::{Context, Draft, names};
+use crate::llm::{Context, Outcome, names};
 use crate::pod::{given, with_pull_policies};
+use crate::resource::{DeploymentSpec, PodTemplate};
 use crate::{Child, Result};
 
 /// A selector cannot change, so it holds only the labels that say what a pod is.
@@ -30,20 +30,16 @@ const IDENTITY: [&str; 5] = [
     ROLE_LABEL,
 ];
 
-pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<ObservedWorkload> {
-    let (name, part) = (
-        cx.name(&format!("-kserve{}", engine.suffix())),
-        format!("{}{}", names::WORKLOAD, engine.suffix()),
-    );
+pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
+    let name = engine.name(cx);
+    let part = format!("{}{}", names::WORKLOAD, engine.suffix());
+    let mut children = Vec::new();
     let live = Live::of(name.clone(), cx);
     let mut pod = engine.spec.template.clone().unwrap_or_default();
     let named = given(&pod.service_account_name);
     let account = if has_sidecar(&engine.spec.template) && !engine.is_prefill {
         let account = Account::named_or_own(named, name.clone(), Some(&part), None, cx)?;
-        draft.add(
-            engine.condition(),
-            account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx),
-        );
+        children.extend(account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx));
         pod.service_account_name = Some(account.name.clone());
         account
     } else {
@@ -61,17 +57,10 @@ pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<O
         replicas: engine.spec.replicas,
         strategy: engine.spec.rollout_strategy.clone().and_then(strategy),
     };
-    draft.add(
-        engine.condition(),
-        account
-            .child
-            .into_iter()
-            .chain([live.replaced_by(wanted, cx)]),
-    );
-    draft
-        .conditions
-        .set(engine.condition(), live.verdict(&part, cx));
-    Ok(live.observed(cx))
+    children.extend(account.child);
+    children.push(live.replaced_by(wanted, cx));
+    let verdict = Outcome::verdict(engine.condition(), live.verdict(&part, cx));
+    Ok(Outcome::children(engine.condition(), children).and(verdict))
 }
 
 fn strategy(
@@ -91,8 +80,7 @@ fn strategy(
 
 /// The labels of each running pod of the part that `labels` name.
 fn labels_of_pods(labels: &StringMap, cx: &Context) -> Vec<StringMap> {
-    let running = cx.live.pods().filter(|pod| !pod.terminating);
-    let all = running.filter_map(|pod| pod.decode::<Pod>().ok()?.metadata.labels);
+    let all = cx.live.running_pods().filter_map(|pod| pod.metadata.labels);
     all.filter(|found| found.get(keys::PART_LABEL) == labels.get(keys::PART_LABEL))
         .collect()
 }
@@ -112,23 +100,19 @@ pub(in crate::llm) struct Wanted {
 /// A Deployment of the service, which may not exist yet.
 pub(in crate::llm) struct Live {
     pub name: String,
-    pub object: Option<Deployment>,
+    pub object: Option<live::Workload>,
+    pod: Option<PodSpec>,
 }
 
 impl Live {
     pub fn of(name: String, cx: &Context) -> Live {
-        Live {
-            object: cx.live.child(Kind::Deployment, &name),
-            name,
-        }
-    }
-
-    fn spec(&self) -> Option<&DeploymentSpec> {
-        self.object.as_ref()?.spec.as_ref()
+        let object: Option<live::Workload> = cx.live.child(Kind::Deployment, &name);
+        let pod = object.as_ref().and_then(|live| live.spec.template.pod());
+        Live { name, object, pod }
     }
 
     pub fn pod(&self) -> Option<&PodSpec> {
-        self.spec()?.template.spec.as_ref()
+        self.pod.as_ref()
     }
 
     /// A live selector is kept, but for the labels that the pods no longer have. The operator then
@@ -136,8 +120,9 @@ impl Live {
     /// and rolls them out.
     pub fn replaced_by(&self, mut wanted: Wanted, cx: &Context) -> Child {
         let mut selector = self
-            .spec()
-            .map(|live| live.selector.clone())
+            .object
+            .as_ref()
+            .and_then(|live| live.spec.selector.clone())
             .unwrap_or_default();
         let terms = selector.match_labels.get_or_insert_with(|| {
             let mut identity = wanted.labels.clone();
@@ -160,23 +145,14 @@ impl Live {
             namespace: None,
             ..cx.metadata("", labels.clone(), wanted.pod_annotations)
         };
-        let template = PodTemplateSpec {
-            metadata: Some(metadata),
-            spec: Some(with_pull_policies(wanted.pod)),
-        };
+        let template = PodTemplate::new(Some(&metadata), &with_pull_policies(wanted.pod));
         let spec = DeploymentSpec {
             replicas: wanted.replicas,
             selector,
             strategy: wanted.strategy,
             template,
-            ..Default::default()
         };
-        Child::new(
-            Kind::Deployment,
-            cx.metadata(&self.name, labels, wanted.annotations),
-            "spec",
-            spec,
-        )
+        Child::new(cx.metadata(&self.name, labels, wanted.annotations), spec)
     }
 
     pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {

@@ -1,10 +1,13 @@
 //! Devices by Dynamic Resource Allocation, which annotations ask for.
 
 use k8s_openapi::api::core::v1::{PodResourceClaim, PodSpec, ResourceClaim};
+use k8s_openapi::api::resource::v1::{
+    CELDeviceSelector, DeviceClaim, DeviceRequest, DeviceSelector, ExactDeviceRequest,
+    ResourceClaimSpec, ResourceClaimTemplateSpec,
+};
 use salver_api::Kind;
 use salver_api::field::{FieldError, Path};
 use salver_api::llm::LlmService;
-use serde_json::json;
 
 use crate::llm::Context;
 use crate::service::names::is_subdomain;
@@ -82,19 +85,34 @@ pub(super) fn claim_template(cx: &Context) -> Result<Option<Child>> {
         return Ok(None);
     };
     cx.view.require(Kind::ResourceClaimTemplate, CLASS)?;
-    let selectors = Vec::from_iter(
-        selectors
-            .iter()
-            .map(|expression| json!({"cel": {"expression": expression}})),
-    );
-    let request = json!({"deviceClassName": class, "allocationMode": "ExactCount", "count": count, "selectors": selectors});
-    let spec = json!({"spec": {"devices": {"requests": [{"name": "device", "exactly": request}]}}});
-    Ok(Some(Child::new(
-        Kind::ResourceClaimTemplate,
-        cx.plain(&cx.name(SUFFIX), None),
-        "spec",
-        spec,
-    )))
+    let selector = |expression: &&str| DeviceSelector {
+        cel: Some(CELDeviceSelector {
+            expression: (*expression).to_owned(),
+        }),
+    };
+    let exactly = ExactDeviceRequest {
+        device_class_name: class.to_owned(),
+        allocation_mode: Some("ExactCount".to_owned()),
+        count: Some(count.into()),
+        selectors: Some(selectors.iter().map(selector).collect()),
+        ..ExactDeviceRequest::default()
+    };
+    let request = DeviceRequest {
+        name: "device".to_owned(),
+        exactly: Some(exactly),
+        first_available: None,
+    };
+    let devices = DeviceClaim {
+        requests: Some(vec![request]),
+        ..DeviceClaim::default()
+    };
+    let spec = ResourceClaimTemplateSpec {
+        metadata: None,
+        spec: ResourceClaimSpec {
+            devices: Some(devices),
+        },
+    };
+    Ok(Some(Child::new(cx.plain(&cx.name(SUFFIX), None), spec)))
 }
 
 pub(super) fn claim(pod: &mut PodSpec, cx: &Context) -> Result<()> {

@@ -1,112 +1,111 @@
 //! A workload whose replicas each span several nodes: a LeaderWorkerSet.
 
-use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
+use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use salver_api::condition::{self, Condition, Truth};
-use salver_api::llm::{ObservedWorkload, Split};
+use salver_api::condition::Truth;
+use salver_api::llm::Split;
 use salver_api::{Kind, keys};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{
-    Engine, PASSED_ANNOTATIONS, has_sidecar, merged, observed, pod_annotations, starting_with,
-};
+use super::{Engine, PASSED_ANNOTATIONS, has_sidecar, merged, pod_annotations, starting_with};
 use crate::conditions::Verdict;
 use crate::health::pods;
+use crate::live;
 use crate::llm::rbac::{self, Account};
-use crate::llm::{Context, Draft, names};
+use crate::llm::{Context, Outcome, names};
 use crate::pod::given;
+use crate::resource::PodTemplate;
+use crate::resource::add_ons::{
+    GroupRollingUpdate, GroupStrategy, GroupTemplate, LeaderWorkerSetSpec, SubGroupPolicy,
+};
 use crate::{Child, Result};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Live {
-    spec: Value,
-    status: LiveStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LiveStatus {
-    conditions: Vec<Condition>,
-    ready_replicas: i32,
-}
-
-pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<ObservedWorkload> {
-    let (kind, spec) = (Kind::LeaderWorkerSet, engine.spec);
-    cx.view.require(kind, "a worker")?;
-    let name = cx.name(&format!("-kserve-mn{}", engine.suffix()));
-    let live: Live = cx.live.child(kind, &name).unwrap_or_default();
+pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
+    cx.view.require(Kind::LeaderWorkerSet, "a worker")?;
+    let spec = engine.spec;
+    let name = engine.name(cx);
+    let live: live::Workload = cx
+        .live
+        .child(Kind::LeaderWorkerSet, &name)
+        .unwrap_or_default();
     let named = [&spec.template, &spec.worker]
         .into_iter()
         .flatten()
         .find_map(|pod| given(&pod.service_account_name));
     let account = Account::named_or_own(named, name.clone(), None, None, cx)?;
-    if !engine.is_prefill && (has_sidecar(&spec.template) || has_sidecar(&spec.worker)) {
-        draft.add(
-            engine.condition(),
-            account.grant(rbac::sidecar_rules(), "-kserve-mn", None, cx),
-        );
-    }
-
     let prefixes = [&PASSED_ANNOTATIONS[..], &["leaderworkerset.sigs.k8s.io"]].concat();
     let annotations = starting_with(&cx.service.metadata.annotations, &prefixes);
-    let part = |member: &str| format!("{}-{member}{}", names::WORKLOAD, engine.suffix());
-    // Without a leader of its own, the first worker of each group answers.
+
+    let template = |member: &str, written: &Option<PodSpec>, role| -> Result<_> {
+        let Some(written) = written else {
+            return Ok(None);
+        };
+        let written = PodSpec {
+            service_account_name: Some(account.name.clone()),
+            ..written.clone()
+        };
+        let pod = engine.pod(
+            &written,
+            live.spec.template.member(member).as_ref(),
+            &account,
+            cx,
+        )?;
+        let labels = engine.labels(&part(engine, member), role, cx);
+        let annotations = merged([annotations.clone(), pod_annotations(&spec.annotations)]);
+        let metadata = ObjectMeta {
+            name: None,
+            namespace: None,
+            ..cx.metadata("", labels, annotations)
+        };
+        Ok(Some(PodTemplate::new(Some(&metadata), &pod)))
+    };
+    // Without a leader of its own, the first worker of each group takes the requests.
     let worker_role = spec.template.is_none().then_some(if engine.is_prefill {
         "prefill"
     } else {
         "decode"
     });
-    let mut group =
-        json!({"size": spec.group_size(), "restartPolicy": "RecreateGroupOnPodRestart"});
-    for (member, written, role) in [
-        ("leader", &spec.template, Some(engine.role(cx))),
-        ("worker", &spec.worker, worker_role),
-    ] {
-        let (field, Some(written)) = (format!("{member}Template"), written) else {
-            continue;
-        };
-        let running = PodSpec::deserialize(&live.spec["leaderWorkerTemplate"][&field]["spec"]).ok();
-        let written = PodSpec {
-            service_account_name: Some(account.name.clone()),
-            ..written.clone()
-        };
-        let annotations = merged([annotations.clone(), pod_annotations(&spec.annotations)]);
-        let mut metadata = cx.metadata("", engine.labels(&part(member), role, cx), annotations);
-        (metadata.name, metadata.namespace) = (None, None);
-        let pod = engine.pod(&written, running.as_ref(), &account, cx)?;
-        group[field] = json!(PodTemplateSpec {
-            metadata: Some(metadata),
-            spec: Some(pod)
-        });
-    }
-    if engine.is_prefill && spec.split() == Some(Split::Data) {
-        group["subGroupPolicy"] = json!({"subGroupSize": spec.group_size()});
-    }
-    let mut wanted = json!({"leaderWorkerTemplate": group, "startupPolicy": "LeaderCreated", "rolloutStrategy": strategy(engine)});
-    if let Some(replicas) = spec.replicas {
-        wanted["replicas"] = json!(replicas);
-    }
-    let metadata = cx.metadata(
-        &name,
-        engine.labels(&part("worker"), worker_role, cx),
-        annotations,
-    );
-    draft.add(
-        engine.condition(),
-        account
-            .child
-            .into_iter()
-            .chain([Child::new(kind, metadata, "spec", wanted)]),
-    );
-
-    let trouble = |member| {
-        pods::with_label(&cx.live, keys::PART_LABEL, &part(member))
-            .into_iter()
-            .find_map(|pod| pod.trouble)
+    let has_sub_groups = engine.is_prefill && spec.split() == Some(Split::Data);
+    let group = GroupTemplate {
+        size: spec.group_size(),
+        restart_policy: "RecreateGroupOnPodRestart",
+        leader_template: template("leader", &spec.template, Some(engine.role(cx)))?,
+        worker_template: template("worker", &spec.worker, worker_role)?,
+        sub_group_policy: has_sub_groups.then(|| SubGroupPolicy {
+            sub_group_size: spec.group_size(),
+        }),
     };
-    let verdict = match condition::find(&live.status.conditions, "Available") {
+    let set = LeaderWorkerSetSpec {
+        replicas: spec.replicas,
+        startup_policy: "LeaderCreated",
+        rollout_strategy: strategy(engine),
+        leader_worker_template: PodTemplate::of_group(&group),
+    };
+
+    let mut children = Vec::new();
+    if !engine.is_prefill && (has_sidecar(&spec.template) || has_sidecar(&spec.worker)) {
+        children.extend(account.grant(rbac::sidecar_rules(), "-kserve-mn", None, cx));
+    }
+    children.extend(account.child);
+    let labels = engine.labels(&part(engine, "worker"), worker_role, cx);
+    children.push(Child::new(cx.metadata(&name, labels, annotations), set));
+    let verdict = Outcome::verdict(engine.condition(), verdict(engine, &name, cx));
+    Ok(Outcome::children(engine.condition(), children).and(verdict))
+}
+
+/// The component label of a group's `leader` or `worker`.
+fn part(engine: &Engine, member: &str) -> String {
+    format!("{}-{member}{}", names::WORKLOAD, engine.suffix())
+}
+
+fn verdict(engine: &Engine, name: &str, cx: &Context) -> Verdict {
+    let kind = Kind::LeaderWorkerSet;
+    let live: live::Progress = cx.live.child(kind, name).unwrap_or_default();
+    let trouble = |member| {
+        let pods = pods::with_label(&cx.live, keys::PART_LABEL, &part(engine, member));
+        pods.into_iter().find_map(|pod| pod.trouble)
+    };
+    match live.condition("Available") {
         Some(available) if available.status == Truth::True => Verdict::plain(Truth::True),
         available => match (trouble("leader").or_else(|| trouble("worker")), available) {
             (Some(trouble), _) => trouble.verdict(),
@@ -119,23 +118,20 @@ pub(super) fn plan(engine: &Engine, cx: &Context, draft: &mut Draft) -> Result<O
                 format!("{kind} {name} has no ready group yet"),
             ),
         },
-    };
-    draft.conditions.set(engine.condition(), verdict);
-    Ok(observed(kind, name, Some(live.status.ready_replicas)))
+    }
 }
 
-fn strategy(engine: &Engine) -> Value {
-    let mut strategy = json!({"type": "RollingUpdate"});
-    if let Some(rollout) = engine
+fn strategy(engine: &Engine) -> GroupStrategy {
+    let rollout = engine
         .spec
         .rollout_strategy
         .clone()
-        .filter(|rollout| *rollout != Default::default())
-    {
-        strategy["rollingUpdateConfiguration"] = json!({
-            "maxUnavailable": rollout.max_unavailable.unwrap_or(IntOrString::Int(1)),
-            "maxSurge": rollout.max_surge.unwrap_or(IntOrString::Int(0)),
-        });
+        .filter(|it| *it != Default::default());
+    GroupStrategy {
+        r#type: "RollingUpdate",
+        rolling_update_configuration: rollout.map(|rollout| GroupRollingUpdate {
+            max_unavailable: rollout.max_unavailable.unwrap_or(IntOrString::Int(1)),
+            max_surge: rollout.max_surge.unwrap_or(IntOrString::Int(0)),
+        }),
     }
-    strategy
 }

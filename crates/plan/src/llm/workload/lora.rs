@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::PodSpec;
 use salver_api::llm::{Adapter, published};
+use salver_api::storage_uri::{ClaimPath, StorageUri};
 use serde_json::json;
 
 use super::storage::{Download, is_downloadable};
@@ -29,7 +30,7 @@ pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
         let folder = format!("/mnt/lora/{safe}");
         let objection = if !cx.spec().mounts_model() {
             "cannot be mounted while storageInitializer.enabled is false".to_owned()
-        } else if !adapter.uri.starts_with("pvc://") && !is_downloadable(&adapter.uri, cx)? {
+        } else if claim(adapter).is_none() && !is_downloadable(&adapter.uri, cx)? {
             "needs a uri that starts with hf://, s3:// or pvc://".to_owned()
         } else if let Some(other) = placed.iter().find(|other| other.folder == folder) {
             format!(
@@ -57,18 +58,19 @@ pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
     Ok(placed)
 }
 
+fn claim(adapter: &Adapter) -> Option<ClaimPath<'_>> {
+    StorageUri::parse(&adapter.uri).claim()
+}
+
 /// The name of its volume, if it is on a claim.
 fn volume(adapter: &Adapter) -> Option<String> {
-    adapter
-        .uri
-        .starts_with("pvc://")
-        .then(|| volume_name(&child_name("lora-pvc-", &adapter.name)))
+    claim(adapter).map(|_| volume_name(&child_name("lora-pvc-", &adapter.name)))
 }
 
 pub(super) fn downloads<'a>(adapters: &'a [Placed]) -> Vec<Download<'a>> {
     let remote = adapters
         .iter()
-        .filter(|placed| !placed.adapter.uri.starts_with("pvc://"));
+        .filter(|placed| claim(placed.adapter).is_none());
     remote
         .map(|placed| (placed.adapter.uri.as_str(), placed.folder.as_str()))
         .collect()
@@ -86,7 +88,7 @@ pub(super) fn attach(pod: &mut PodSpec, adapters: &[Placed], cx: &Context) -> Re
         return Ok(());
     };
     for Placed { adapter, folder } in adapters {
-        if let Some((claim, volume)) = adapter.uri.strip_prefix("pvc://").zip(volume(adapter)) {
+        if let Some((claim, volume)) = claim(adapter).zip(volume(adapter)) {
             mount_claim(pod, claim, &volume, folder, &site)?;
         }
     }

@@ -1,70 +1,43 @@
 //! A workload's autoscaler: an HPA or a ScaledObject.
 
-use salver_api::condition::{self, Condition, Truth};
+use k8s_openapi::api::autoscaling::v2::{
+    CrossVersionObjectReference, ExternalMetricSource, HorizontalPodAutoscalerSpec,
+    MetricIdentifier, MetricSpec, MetricTarget,
+};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use salver_api::condition::Truth;
 use salver_api::config::{Section, VariantAutoscaler};
+use salver_api::llm::{Authentication, Hpa, Trigger, TriggeredKeda};
 use salver_api::llm::{Scaling, Wva};
 use salver_api::{Kind, StringMap};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::Engine;
 use crate::conditions::Verdict;
+use crate::live::Progress;
+use crate::llm::Outcome;
 use crate::llm::{Context, names};
+use crate::metadata::string_map;
 use crate::pod::given;
+use crate::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
+use crate::resource::match_labels;
 use crate::{Child, Failure, Result};
 
 /// The count that the workload variant autoscaler (WVA) asks for.
 const METRIC: &str = "wva_desired_replicas";
 const ACCELERATOR_LABEL: &str = "inference.optimization/acceleratorName";
 
-pub(super) fn build(
-    engine: &Engine,
-    kind: Kind,
-    workload: &str,
-    cx: &Context,
-) -> Result<Option<(Child, Verdict)>> {
-    let Some(Scaling {
-        min_replicas,
-        max_replicas,
-        wva,
-        keda,
-    }) = &engine.spec.scaling
-    else {
-        return Ok(None);
+pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
+    let Some(scaling) = &engine.spec.scaling else {
+        return Ok(Outcome::default());
     };
-    let hpa = wva.as_ref().and_then(|wva| wva.hpa.as_ref());
+    let hpa = scaling.wva.as_ref().and_then(|wva| wva.hpa.as_ref());
     let name = cx.name(&format!(
         "-kserve{}-{}",
         engine.suffix(),
         if hpa.is_some() { "hpa" } else { "keda" }
     ));
-    let (scaler, mut spec) = match (hpa, wva) {
-        (Some(hpa), _) => {
-            let metric =
-                json!({"name": METRIC, "selector": {"matchLabels": {"variant_name": name}}});
-            let mut spec = json!(hpa);
-            spec["metrics"] = json!([{"type": "External", "external": {"metric": metric, "target": {"type": "Value", "value": "1"}}}]);
-            (Kind::HorizontalPodAutoscaler, spec)
-        }
-        (None, Some(wva)) => {
-            let mut spec = json!(wva.keda);
-            spec["triggers"] = json!([trigger(&name, cx)?]);
-            (Kind::ScaledObject, spec)
-        }
-        (None, None) => (Kind::ScaledObject, json!(keda)),
-    };
-    cx.view.require(scaler, "scaling with keda")?;
-    let [least, most] = if hpa.is_some() {
-        ["minReplicas", "maxReplicas"]
-    } else {
-        ["minReplicaCount", "maxReplicaCount"]
-    };
-    (spec[least], spec[most]) = (json!(min_replicas.unwrap_or(1)), json!(max_replicas));
-    spec["scaleTargetRef"] =
-        json!({"apiVersion": kind.api_version(), "kind": kind.name(), "name": workload});
-
     let mut labels = cx.labels(Some(names::WORKLOAD));
-    if wva.is_some() {
+    if scaling.wva.is_some() {
         let accelerator = engine
             .spec
             .labels
@@ -76,17 +49,77 @@ pub(super) fn build(
             given(&accelerator).unwrap_or("unknown").to_owned(),
         );
     }
-    let metadata = cx.metadata(
-        &name,
-        labels,
-        wva.as_ref()
-            .map(|wva| annotations(wva, cx))
-            .unwrap_or_default(),
-    );
-    Ok(Some((
-        Child::new(scaler, metadata, "spec", spec),
-        verdict(scaler, &name, cx),
-    )))
+    let annotations = scaling.wva.as_ref().map(|wva| annotations(wva, cx));
+    let metadata = cx.metadata(&name, labels, annotations.unwrap_or_default());
+    let scaler = match hpa {
+        Some(hpa) => Child::new(metadata, hpa_spec(engine, scaling, hpa, &name, cx)),
+        None => Child::new(metadata, keda_spec(engine, scaling, &name, cx)?),
+    };
+    let condition = engine.scaling_condition();
+    let verdict = Outcome::verdict(condition, verdict(scaler.key.kind, &name, cx));
+    Ok(Outcome::children(condition, [scaler]).and(verdict))
+}
+
+fn hpa_spec(
+    engine: &Engine,
+    scaling: &Scaling,
+    hpa: &Hpa,
+    name: &str,
+    cx: &Context,
+) -> HorizontalPodAutoscalerSpec {
+    let external = ExternalMetricSource {
+        metric: MetricIdentifier {
+            name: METRIC.to_owned(),
+            selector: Some(match_labels(string_map([("variant_name", name)]))),
+        },
+        target: MetricTarget {
+            type_: "Value".to_owned(),
+            value: Some(Quantity("1".to_owned())),
+            ..MetricTarget::default()
+        },
+    };
+    HorizontalPodAutoscalerSpec {
+        scale_target_ref: CrossVersionObjectReference {
+            api_version: Some(engine.kind().api_version().to_owned()),
+            kind: engine.kind().name().to_owned(),
+            name: engine.name(cx),
+        },
+        min_replicas: Some(scaling.min_replicas.unwrap_or(1)),
+        max_replicas: scaling.max_replicas,
+        metrics: Some(vec![MetricSpec {
+            type_: "External".to_owned(),
+            external: Some(external),
+            ..MetricSpec::default()
+        }]),
+        behavior: hpa.behavior.clone(),
+    }
+}
+
+fn keda_spec(
+    engine: &Engine,
+    scaling: &Scaling,
+    name: &str,
+    cx: &Context,
+) -> Result<ScaledObjectSpec> {
+    let TriggeredKeda { settings, triggers } = match &scaling.wva {
+        Some(wva) => TriggeredKeda {
+            settings: wva.keda.clone().unwrap_or_default(),
+            triggers: vec![trigger(name, cx)?],
+        },
+        None => scaling.keda.clone().unwrap_or_default(),
+    };
+    cx.view.require(Kind::ScaledObject, "scaling with keda")?;
+    Ok(ScaledObjectSpec {
+        scale_target_ref: ScaleTargetRef {
+            api_version: Some(engine.kind().api_version()),
+            kind: Some(engine.kind().name()),
+            name: engine.name(cx),
+        },
+        min_replica_count: scaling.min_replicas.unwrap_or(1),
+        max_replica_count: scaling.max_replicas,
+        triggers,
+        settings,
+    })
 }
 
 /// WVA finds the scalers that it drives by these.
@@ -101,7 +134,7 @@ fn annotations(wva: &Wva, cx: &Context) -> StringMap {
         .collect()
 }
 
-fn trigger(name: &str, cx: &Context) -> Result<Value> {
+fn trigger(name: &str, cx: &Context) -> Result<Trigger> {
     let prometheus = &cx.view.config::<VariantAutoscaler>().prometheus;
     if prometheus.url.is_empty()
         || prometheus.auth_modes.is_empty() != prometheus.trigger_auth_name.is_empty()
@@ -113,35 +146,45 @@ fn trigger(name: &str, cx: &Context) -> Result<Value> {
         );
         return Err(Failure::new("InvalidConfiguration", message));
     }
-    let metadata = json!({
-        "serverAddress": prometheus.url,
-        "query": format!(r#"{METRIC}{{variant_name="{name}",exported_namespace="{}"}}"#, cx.namespace()),
-        "threshold": "1",
-        "unsafeSsl": prometheus.tls_insecure_skip_verify.to_string(),
-    });
-    let mut trigger =
-        json!({"type": "prometheus", "name": "wva-desired-replicas", "metadata": metadata});
+    let query = format!(
+        r#"{METRIC}{{variant_name="{name}",exported_namespace="{}"}}"#,
+        cx.namespace()
+    );
+    let mut metadata = string_map([
+        ("serverAddress", prometheus.url.as_str()),
+        ("query", &query),
+        ("threshold", "1"),
+        (
+            "unsafeSsl",
+            &prometheus.tls_insecure_skip_verify.to_string(),
+        ),
+    ]);
+    let mut authentication_ref = None;
     if !prometheus.auth_modes.is_empty() {
-        trigger["metadata"]["authModes"] = json!(prometheus.auth_modes);
-        trigger["authenticationRef"] = json!({"name": prometheus.trigger_auth_name});
-        if !prometheus.trigger_auth_kind.is_empty() {
-            trigger["authenticationRef"]["kind"] = json!(prometheus.trigger_auth_kind);
-        }
+        metadata.insert("authModes".to_owned(), prometheus.auth_modes.clone());
+        authentication_ref = Some(Authentication {
+            name: prometheus.trigger_auth_name.clone(),
+            kind: Some(prometheus.trigger_auth_kind.clone()).filter(|kind| !kind.is_empty()),
+        });
     }
-    Ok(trigger)
+    Ok(Trigger {
+        r#type: "prometheus".to_owned(),
+        name: Some("wva-desired-replicas".to_owned()),
+        metadata,
+        authentication_ref,
+        ..Trigger::default()
+    })
 }
 
 fn verdict(kind: Kind, name: &str, cx: &Context) -> Verdict {
-    let live: Value = cx.live.child(kind, name).unwrap_or_default();
-    let conditions =
-        Vec::<Condition>::deserialize(&live["status"]["conditions"]).unwrap_or_default();
+    let live: Progress = cx.live.child(kind, name).unwrap_or_default();
     let (telling, waiting) = match kind {
         Kind::ScaledObject => (&["Ready"][..], "ScaledObjectProgressing"),
         _ => (&["AbleToScale", "ScalingActive"][..], "HPAProgressing"),
     };
     match telling
         .iter()
-        .filter_map(|name| condition::find(&conditions, name))
+        .filter_map(|name| live.condition(name))
         .min_by_key(|worst| worst.status)
     {
         Some(worst) if worst.status == Truth::True => Verdict::plain(Truth::True),

@@ -4,6 +4,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use salver_api::config::OciMode;
 use salver_api::keys;
+use salver_api::storage_uri::{Scheme, StorageUri};
 
 use crate::inject::oci::Image;
 use crate::inject::storage::{self, MODEL_VOLUME};
@@ -18,16 +19,14 @@ pub type Download<'a> = (&'a str, &'a str);
 
 /// Whether the initializer may be asked for this URI.
 pub(super) fn is_downloadable(uri: &str, cx: &Context) -> Result<bool> {
-    let is_known = uri
-        .split_once("://")
-        .is_some_and(|(scheme, _)| storage::DOWNLOADED_SCHEMES.contains(&scheme));
+    let is_known = StorageUri::parse(uri).is_any_of(&Scheme::DOWNLOADED);
     Ok(is_known
         || cx.view.installation().is_local
         || storage::storage_container(uri, None, cx.view)?.is_some())
 }
 
 fn is_standard(uri: &str) -> bool {
-    uri.starts_with("hf://") || uri.starts_with("s3://")
+    StorageUri::parse(uri).is_any_of(&[Scheme::HuggingFace, Scheme::S3])
 }
 
 /// Gives the container `main` the model at `path`, and `adapters` where they say. `live` is the pod
@@ -54,7 +53,7 @@ pub fn attach(
         })
         .last();
     let mut downloads = Vec::new();
-    match (uri.strip_prefix("pvc://"), Image::parse(uri, cx.view)?) {
+    match (StorageUri::parse(uri).claim(), Image::parse(uri, cx.view)?) {
         (Some(claim), _) => storage::mount_claim(pod, claim, "kserve-pvc-source", path, &site)?,
         (_, Some(image)) if image.mode != OciMode::Fetch => image.attach(pod, path, 0, &site)?,
         _ if uri.is_empty() => {
@@ -67,7 +66,7 @@ pub fn attach(
             return Err(Failure::storage(format!(
                 "model.uri must start with {}://, pvc://, oci+native:// or, with modelcars \
                  enabled, oci://; for any other scheme, add a ClusterStorageContainer",
-                storage::DOWNLOADED_SCHEMES.join("://, ")
+                Scheme::DOWNLOADED.map(Scheme::name).join("://, ")
             )));
         }
     }
@@ -87,7 +86,8 @@ pub fn attach(
         credentials::from_account(&mut initializer, &account.object, pod, &site)?;
         // Each of these stands where KServe has it and nowhere else, since any difference would
         // restart the pod.
-        let uses_hub = |(uri, _): &Download| uri.starts_with("hf://");
+        let uses_hub =
+            |(uri, _): &Download| StorageUri::parse(uri).scheme() == Some(Scheme::HuggingFace);
         let is_tuned = |live: &Container| {
             live.env
                 .iter()

@@ -1,10 +1,11 @@
 //! The flags and variables that have an engine or a scheduler send traces. What the user has set
 //! stays.
 
-use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource, ObjectFieldSelector};
+use k8s_openapi::api::core::v1::Container;
 use salver_api::llm::Tracing;
 
 use crate::llm::{Context, shell};
+use crate::pod::field_var;
 use crate::pod::{ContainerExt, given};
 
 pub(super) fn engine(container: &mut Container, role: &str, cx: &Context) {
@@ -68,19 +69,7 @@ fn variables(container: &mut Container, name: &str, tracing: &Tracing, cx: &Cont
     }
     for (variable, path) in [(NODE, "spec.nodeName"), (POD, "metadata.name")] {
         if container.var(variable).is_none() {
-            let field = ObjectFieldSelector {
-                api_version: Some("v1".to_owned()),
-                field_path: path.to_owned(),
-            };
-            let source = EnvVarSource {
-                field_ref: Some(field),
-                ..EnvVarSource::default()
-            };
-            container.put_var(EnvVar {
-                name: variable.to_owned(),
-                value: None,
-                value_from: Some(source),
-            });
+            container.put_var(field_var(variable, path, Some("v1")));
         }
     }
     let (namespace, service) = (cx.namespace(), cx.service.name());

@@ -1,20 +1,21 @@
 //! The ConfigMaps that a service's pods mount.
 
 use salver_api::inference_service::Mode;
+use salver_api::trained_model::MODEL_LIST;
 use salver_api::{Kind, StringMap};
 
 use crate::inject::ca_bundle;
-use crate::service::{Context, Wanted, names, resolve};
+use crate::resource::Body;
+use crate::service::{Context, names};
 use crate::{Child, Result, trained_model};
 
-pub(in crate::service) fn config_maps(cx: &Context, wanted: &mut Wanted) -> Result<()> {
-    wanted
-        .children
-        .extend(ca_bundle::copy(cx.service.namespace(), cx.view)?);
-    if cx.mode != Mode::ModelMesh && resolve::is_multi_model(&cx.service.spec.predictor) {
-        wanted.children.push(model_list(cx));
-    }
-    Ok(())
+pub(in crate::service) fn config_maps(cx: &Context) -> Result<Vec<Child>> {
+    let bundle = ca_bundle::copy(cx.service.namespace(), cx.view)?;
+    let has_list = cx.mode != Mode::ModelMesh && cx.service.spec.predictor.is_multi_model();
+    Ok(bundle
+        .into_iter()
+        .chain(has_list.then(|| model_list(cx)))
+        .collect())
 }
 
 /// For a service that is frozen or cannot be planned: its running pods still load and unload
@@ -28,15 +29,15 @@ pub(in crate::service) fn existing_model_list(cx: &Context) -> Vec<Child> {
 
 fn model_list(cx: &Context) -> Child {
     let (name, list) = (cx.service.name(), trained_model::list(&cx.service, cx.view));
-    let metadata = cx.metadata(
+    let metadata = cx.owner().child_metadata(
         &names::model_config(name),
         cx.inherited_labels(),
         StringMap::new(),
     );
     Child::new(
-        Kind::ConfigMap,
         metadata,
-        "data",
-        StringMap::from([(trained_model::LIST.to_owned(), list)]),
+        Body::ConfigMap {
+            data: StringMap::from([(MODEL_LIST.to_owned(), list)]),
+        },
     )
 }

@@ -5,88 +5,98 @@
 
 use std::collections::BTreeMap;
 
-use salver_api::json::{each, text};
-use salver_api::keys::{self, internal};
-use salver_api::{Kind, gateway};
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use salver_api::gateway::Component;
+use salver_api::{Kind, keys};
 
-use crate::Child;
+use crate::live;
+use crate::metadata::MetadataExt;
+use crate::resource::Service;
 use crate::service::{Context, names};
 
-/// The field of a cached pod that holds its [`front_port`].
-pub const FRONT_PORT: &str = "salverFrontPort";
 const REPLICA_SET: &str = "pod-template-hash";
 
-/// The port to which a Service's port 80 must lead for this pod.
-pub fn front_port(pod: &Value) -> i64 {
-    if [internal::LOGGER, internal::BATCHER]
-        .iter()
-        .any(|key| pod["metadata"]["annotations"][key].is_string())
-    {
-        return keys::AGENT_PORT.into();
-    }
-    let named =
-        |name: &str| each(&pod["spec"]["containers"]).find(|container| container["name"] == name);
-    let front = named(keys::TRANSFORMER_CONTAINER).or(named(keys::MAIN_CONTAINER));
-    front.unwrap_or(&pod["spec"]["containers"][0])["ports"][0]["containerPort"]
-        .as_i64()
-        .unwrap_or(keys::HTTP_PORT.into())
+/// The ReplicaSet with the most ready pods, and their port.
+pub(super) struct Majority {
+    port: i32,
+    replica_set: String,
 }
 
-/// Points `service`, and the component that the gateway has for it, at the pods that answer.
-pub(super) fn follow(
+/// `None` unless ready pods of `service` listen on another port than the planned one. `previous` is
+/// the component that the gateway's route had.
+pub(super) fn majority(
     cx: &Context,
-    service: &mut Child,
-    old: Option<u16>,
-    routed: Option<&mut gateway::Component>,
-) {
-    let Some(live) = cx.live.child::<Value>(Kind::Service, &service.key.name) else {
-        return;
+    service: &Service,
+    previous: Option<&Component>,
+) -> Option<Majority> {
+    let live: live::Service = cx.live.child(Kind::Service, service.name())?;
+    let number = |port: &Option<IntOrString>| match port {
+        Some(IntOrString::Int(number)) => Some(*number),
+        _ => None,
     };
-    let target = |service: &Value| service["spec"]["ports"][0]["targetPort"].as_i64();
-    let (planned, current) = (target(&service.body), old.map(i64::from).or(target(&live)));
-    if planned == current && live["spec"]["selector"][REPLICA_SET].is_null() {
-        return;
+    let planned = service
+        .spec
+        .ports
+        .iter()
+        .flatten()
+        .next()
+        .and_then(|it| number(&it.target_port));
+    // A Service that has yet to lead to the gateway needs the old port.
+    let routed = previous.filter(|old| old.service == service.name());
+    let routed = routed.and_then(|old| old.versions.first()?.ports.first().copied());
+    let current = routed
+        .map(i32::from)
+        .or_else(|| number(&live.spec.ports.first()?.target_port));
+    if planned == current && !live.spec.selector.contains_key(REPLICA_SET) {
+        return None;
     }
-    let (app, mut ready) = (names::app(&service.key.name), BTreeMap::<_, usize>::new());
-    for pod in cx
-        .live
-        .pods()
-        .filter(|pod| !pod.terminating)
-        .filter_map(|pod| pod.decode::<Value>().ok())
-    {
-        let is_ready = each(&pod["status"]["conditions"])
-            .any(|it| it["type"] == "Ready" && it["status"] == "True");
-        let labels = &pod["metadata"]["labels"];
-        if is_ready && labels[keys::APP_LABEL] == app && labels[REPLICA_SET].is_string() {
+
+    let app = names::app(service.name());
+    let mut ready = BTreeMap::<_, usize>::new();
+    for pod in cx.live.running_pods().filter(live::Pod::is_ready) {
+        if let Some(replica_set) = pod.metadata.label(REPLICA_SET)
+            && pod.metadata.label(keys::APP_LABEL) == Some(&app)
+        {
             *ready
-                .entry((
-                    pod[FRONT_PORT].as_i64(),
-                    text(&labels[REPLICA_SET]).to_owned(),
-                ))
+                .entry((pod.serving_port, replica_set.to_owned()))
                 .or_default() += 1;
         }
     }
-    let is_mixed = ready.keys().any(|(port, _)| *port != planned);
+    ready.keys().find(|(port, _)| *port != planned)?;
     let known = ready
         .into_iter()
-        .filter(|((port, _), _)| is_mixed && [planned, current].contains(port));
-    let Some(((Some(port), replica_set), _)) =
-        known.max_by_key(|((port, _), count)| (*count, *port == planned))
-    else {
-        return;
-    };
-    let spec = &mut service.body["spec"];
-    if spec["selector"][keys::APP_LABEL].is_string() {
-        (
-            spec["selector"][REPLICA_SET],
-            spec["ports"][0]["targetPort"],
-        ) = (json!(replica_set), json!(port));
+        .filter(|((port, _), _)| [planned, current].contains(port));
+    let ((port, replica_set), _) =
+        known.max_by_key(|((port, _), count)| (*count, *port == planned))?;
+    Some(Majority {
+        port: port?,
+        replica_set,
+    })
+}
+
+impl Majority {
+    /// A Service that leads to the gateway stays as it is.
+    pub fn apply_to_service(&self, mut service: Service) -> Service {
+        let spec = &mut service.spec;
+        if let Some(selector) = &mut spec.selector
+            && selector.contains_key(keys::APP_LABEL)
+            && let Some(first) = spec.ports.iter_mut().flatten().next()
+        {
+            selector.insert(REPLICA_SET.to_owned(), self.replica_set.clone());
+            first.target_port = Some(IntOrString::Int(self.port));
+        }
+        service
     }
-    // The gateway tries another pod when one refuses a connection.
-    if let Some(routed) =
-        routed.and_then(|component| component.versions.first_mut()?.ports.first_mut())
-    {
-        *routed = port.try_into().unwrap_or(*routed);
+
+    /// The gateway needs no selector, since it tries another pod when one refuses a connection.
+    pub fn apply_to_route(&self, mut component: Component) -> Component {
+        if let Some(port) = component
+            .versions
+            .first_mut()
+            .and_then(|it| it.ports.first_mut())
+        {
+            *port = self.port.try_into().unwrap_or(*port);
+        }
+        component
     }
 }

@@ -5,7 +5,7 @@ use salver_api::config::Explainers;
 use salver_api::inference_service::{Art, Component, Explainer, Mode, Role};
 use salver_api::keys::{self, internal};
 
-use super::{Base, Notes, Workload, custom_uri};
+use super::{Base, Notes, ResolvedComponent, custom_uri};
 use crate::pod::{ContainerExt, given};
 use crate::service::Context;
 use crate::{Failure, Result};
@@ -19,7 +19,7 @@ pub(in crate::service) fn explainer_uri(explainer: &Explainer) -> Option<&str> {
         })
 }
 
-pub(super) fn transformer(cx: &mut Context) -> Result<Option<Workload>> {
+pub(super) fn transformer(cx: &mut Context) -> Result<Option<ResolvedComponent>> {
     let Some(spec) = cx
         .service
         .spec
@@ -47,7 +47,7 @@ pub(super) fn transformer(cx: &mut Context) -> Result<Option<Workload>> {
     flags.add_shared(cx, &spec, mesh.as_ref().map(|(host, _)| host.clone()));
     container.args = Some(flags.all);
     container.set_var("INFERENCE_SERVICE_NAME", cx.service.name());
-    let workload = workload(
+    let transformer = component(
         cx,
         Role::Transformer,
         &spec,
@@ -65,10 +65,10 @@ pub(super) fn transformer(cx: &mut Context) -> Result<Option<Workload>> {
             .get_or_insert_default()
             .extend(notes);
     }
-    Ok(Some(workload))
+    Ok(Some(transformer))
 }
 
-pub(super) fn explainer(cx: &Context) -> Result<Option<Workload>> {
+pub(super) fn explainer(cx: &Context) -> Result<Option<ResolvedComponent>> {
     let Some(explainer) = &cx.service.spec.explainer else {
         return Ok(None);
     };
@@ -88,7 +88,7 @@ pub(super) fn explainer(cx: &Context) -> Result<Option<Workload>> {
             }
         }
     };
-    workload(
+    component(
         cx,
         Role::Explainer,
         &spec,
@@ -98,29 +98,24 @@ pub(super) fn explainer(cx: &Context) -> Result<Option<Workload>> {
     .map(Some)
 }
 
-fn workload(
+fn component(
     cx: &Context,
     role: Role,
     spec: &Component,
     main: Container,
     uri: Option<&str>,
-) -> Result<Workload> {
+) -> Result<ResolvedComponent> {
     let mut pod = spec.pod.clone();
     pod.containers = [main]
         .into_iter()
         .chain(pod.containers.into_iter().skip(1))
         .collect();
-    let mut workload = Workload::new(
-        cx,
+    let notes = Notes::new(spec, uri, cx)?;
+    let workload = super::workload(cx, role, spec, pod, Base::default(), &notes);
+    Ok(ResolvedComponent::new(
         role,
-        cx.name_of(role),
-        spec,
-        pod,
-        Base::default(),
-        &Notes::new(spec, uri, cx)?,
-    );
-    workload.add_mounts(cx, None)?;
-    Ok(workload)
+        super::with_mounts(cx, workload, spec.mounts(), None)?,
+    ))
 }
 
 fn first_container(spec: &Component, role: Role) -> Result<Container> {

@@ -1,14 +1,16 @@
 //! A multi-node predictor: how many nodes it needs, and what its head and workers are told.
 
+use salver_api::inference_service::Component;
 use salver_api::inference_service::{FailureReason, Role, Worker};
 use salver_api::keys;
 
 use super::predictor::over_runtime;
-use super::{Base, Notes, Workers, Workload};
+use super::{Base, Notes};
 use crate::gpu::GpuTypes;
 use crate::pod::{ContainerExt, PodExt};
 use crate::runtime::Chosen;
 use crate::service::{Context, names};
+use crate::workload::{Settings, Workload};
 use crate::{Failure, Result};
 
 struct Layout {
@@ -17,13 +19,20 @@ struct Layout {
     worker_gpus: i64,
 }
 
-pub(super) fn add(
+pub(super) struct Spread {
+    pub head: Workload,
+    pub workers: Workload,
+}
+
+/// Spreads the predictor `spec` over `head` and the workers that it needs.
+pub(super) fn spread(
     cx: &Context,
-    head: &mut Workload,
+    mut head: Workload,
+    spec: &Component,
     own: &Worker,
     chosen: &Chosen,
     notes: &Notes,
-) -> Result<()> {
+) -> Result<Spread> {
     let invalid = |cause: &str| {
         Failure::of_model(
             FailureReason::InvalidPredictorSpec,
@@ -111,30 +120,19 @@ pub(super) fn add(
         labels: runtime.pod.labels.clone().unwrap_or_default(),
         annotations: runtime.pod.annotations.clone().unwrap_or_default(),
     };
-    let Workload {
-        mut labels,
-        annotations,
-        pod,
-        ..
-    } = Workload::new(
-        cx,
-        Role::Predictor,
-        String::new(),
-        &head.spec,
-        pod,
-        base,
-        notes,
-    );
-    for labels in [&mut labels, &mut head.labels] {
+    let replicas = (layout.nodes - 1).try_into().unwrap_or(i32::MAX);
+    let mut workers = Workload {
+        name: names::workers(name),
+        settings: Settings {
+            min_replicas: Some(replicas),
+            ..Settings::default()
+        },
+        ..super::workload(cx, Role::Predictor, spec, pod, base, notes)
+    };
+    for labels in [&mut workers.labels, &mut head.labels] {
         labels.insert(keys::GENERATION_LABEL.to_owned(), generation.to_string());
     }
-    head.workers = Some(Workers {
-        labels,
-        annotations,
-        pod,
-        replicas: (layout.nodes - 1).try_into().unwrap_or(i32::MAX),
-    });
-    Ok(())
+    Ok(Spread { head, workers })
 }
 
 /// Spreads `total` GPUs over nodes, given how many the head and a worker ask for; 0 leaves that

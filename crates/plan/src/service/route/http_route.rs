@@ -5,185 +5,71 @@ use salver_api::Kind;
 use salver_api::condition::{Condition, Truth};
 use salver_api::config::Ingress;
 use salver_api::inference_service::{CanaryStatus, NameRef, Role};
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use salver_api::llm::{
+    self, Backend, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite, RouteSpec,
+    Rule, Target, Timeouts, ValueMatch,
+};
+use serde::Deserialize;
 
 use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
 use crate::conditions::Verdict;
 use crate::hosts::Hosts;
-use crate::service::resolve::Workload;
-use crate::service::{Context, build, names};
+use crate::hosts::public_host;
+use crate::service::{Context, names};
+use crate::workload::{Workload, service};
 use crate::{Child, Key, Result};
 
 const DEFAULT_TIMEOUT: i64 = 60;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec {
-    parent_refs: [Reference; 1],
-    hostnames: Vec<String>,
-    rules: Vec<Rule>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Reference {
-    group: &'static str,
-    kind: &'static str,
-    namespace: String,
-    name: String,
-    port: Option<i32>,
-    weight: Option<i32>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Rule {
-    matches: Vec<Match>,
-    filters: Vec<Filter>,
-    backend_refs: Vec<Reference>,
-    timeouts: Option<Timeouts>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Match {
-    path: PathMatch,
-    headers: Option<[Header; 1]>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", content = "value")]
-enum PathMatch {
-    Exact(String),
-    PathPrefix(String),
-    RegularExpression(&'static str),
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Header {
-    r#type: Option<&'static str>,
-    name: &'static str,
-    value: String,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all_fields = "camelCase")]
-enum Filter {
-    RequestHeaderModifier {
-        request_header_modifier: SetHeaders,
-    },
-    #[serde(rename = "URLRewrite")]
-    UrlRewrite {
-        url_rewrite: Rewrite,
-    },
-}
-
-#[derive(Serialize)]
-struct SetHeaders {
-    set: [Header; 2],
-}
-
-#[derive(Serialize)]
-struct Rewrite {
-    path: PathRewrite,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all_fields = "camelCase")]
-enum PathRewrite {
-    ReplacePrefixMatch { replace_prefix_match: &'static str },
-    ReplaceFullPath { replace_full_path: String },
-}
-
-#[derive(Serialize)]
-struct Timeouts {
-    request: String,
-}
-
-impl From<PathMatch> for Match {
-    fn from(path: PathMatch) -> Match {
-        Match {
-            path,
-            headers: None,
-        }
-    }
-}
-
 pub(super) fn build(
     cx: &Context,
-    workloads: &[&Workload],
+    serving: &[(Role, Workload)],
     canaries: &[CanaryStatus],
     available: &Hosts,
 ) -> Result<Vec<Child>> {
+    let config = cx.view.config();
     let builder = Builder {
         cx,
-        config: cx.view.config(),
+        config,
         canaries,
     };
-    let (service, config) = (&cx.service, builder.config);
-    let mut routes = Vec::new();
+    let service = &cx.service;
     // A route with no host would match every one.
     let claimed = |name: &str, mut hosts: Vec<String>, rules| {
         hosts.retain(|host| available.claim(host));
         (!hosts.is_empty()).then(|| builder.route(name, hosts, rules))
     };
-    for workload in workloads {
+    let mut routes = Vec::new();
+    for (role, workload) in serving {
         // The predictor's host stays the same when a canary is promoted.
-        let name = names::component(service.name(), workload.role, None);
+        let name = names::component(service.name(), *role, None);
+        let host = public_host(&name, &service.metadata, config)?;
         routes.extend(claimed(
             &name,
-            vec![super::host(&name, &service.metadata, config)?],
-            builder.catch_all(workload),
+            vec![host],
+            builder.catch_all(*role, workload),
         ));
     }
-    let explain = format!("/v1/models/{}:explain", service.name());
+
+    let destinations = || {
+        super::destinations(service)
+            .filter_map(|wanted| serving.iter().find(|(role, _)| *role == wanted))
+    };
     let prefix = super::path(cx, config)?;
-    let (mut by_host, mut by_path) = (Vec::new(), Vec::new());
-    for workload in super::destinations(service)
-        .filter_map(|role| workloads.iter().find(|workload| workload.role == role))
-    {
-        let prefix = prefix.as_deref().unwrap_or_default().trim_end_matches('/');
-        let (path, rewrite) = if workload.role == Role::Explainer {
-            // Gateways differ on whether a pattern beats a prefix, but an exact path always does.
-            let matches = [
-                PathMatch::Exact(explain.clone()),
-                PathMatch::RegularExpression(EXPLAIN_PATTERN),
-            ];
-            by_host.push(builder.rule(matches.map(Match::from).into(), workload, 80));
-            (
-                PathMatch::Exact(format!("{prefix}{explain}")),
-                PathRewrite::ReplaceFullPath {
-                    replace_full_path: explain.clone(),
-                },
-            )
-        } else {
-            by_host.extend(builder.catch_all(workload));
-            (
-                PathMatch::PathPrefix(prefix.to_owned()),
-                PathRewrite::ReplacePrefixMatch {
-                    replace_prefix_match: "/",
-                },
-            )
-        };
-        let mut rule = builder.rule(vec![path.into()], workload, ports(workload).0);
-        rule.filters.push(Filter::UrlRewrite {
-            url_rewrite: Rewrite { path: rewrite },
-        });
-        by_path.push(rule);
-    }
-    let host = super::host(service.name(), &service.metadata, config)?;
+    let host = public_host(service.name(), &service.metadata, config)?;
     let hosts =
         super::with_additional_hosts(host, std::slice::from_ref(&config.ingress_domain), config);
-    routes.extend(claimed(service.name(), hosts, by_host));
-    if prefix.is_some() {
+    let by_host = destinations().flat_map(|(role, workload)| builder.by_host(*role, workload));
+    routes.extend(claimed(service.name(), hosts, by_host.collect()));
+    if let Some(prefix) = prefix.as_deref().map(|prefix| prefix.trim_end_matches('/')) {
+        let by_path =
+            destinations().map(|(role, workload)| builder.by_path(prefix, *role, workload));
         // No service's name holds a dot, so this one cannot collide.
+        let name = format!("{}.path", service.name());
         routes.push(builder.route(
-            &format!("{}.path", service.name()),
+            &name,
             vec![config.ingress_domain.clone()],
-            by_path,
+            by_path.collect(),
         ));
     }
     Ok(routes)
@@ -191,14 +77,25 @@ pub(super) fn build(
 
 /// The port for HTTP, and the one for gRPC if that is another.
 fn ports(workload: &Workload) -> (i32, Option<i32>) {
-    let ports = build::ports(workload);
+    let ports = service::ports(workload);
     let first = |is_grpc| {
         ports
             .iter()
-            .find(|port| build::is_grpc(port) == is_grpc)
+            .find(|port| service::is_grpc(port) == is_grpc)
             .map(|port| port.port)
     };
     first(false).map_or((80, None), |http| (http, first(true)))
+}
+
+fn path_match(kind: &str, value: &str) -> Match {
+    let path = PathMatch {
+        r#type: Some(kind.to_owned()),
+        value: Some(value.to_owned()),
+    };
+    Match {
+        path: Some(path),
+        ..Match::default()
+    }
 }
 
 struct Builder<'a> {
@@ -209,73 +106,139 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn route(&self, name: &str, hostnames: Vec<String>, rules: Vec<Rule>) -> Child {
-        let (cx, (namespace, gateway)) = (self.cx, self.config.gateway());
-        let parent = Reference {
-            group: Kind::HttpRoute.group(),
-            kind: "Gateway",
-            namespace: namespace.to_owned(),
+        let (namespace, gateway) = self.config.gateway();
+        let parent = llm::Parent {
+            group: Some(Kind::Gateway.group().to_owned()),
+            kind: Some(Kind::Gateway.name().to_owned()),
+            namespace: Some(namespace.to_owned()),
             name: gateway.to_owned(),
-            port: None,
-            weight: None,
+            ..llm::Parent::default()
         };
-        let metadata = cx.metadata(
-            name,
-            cx.allowed_labels(&Some(cx.inherited_labels())),
-            cx.inherited_annotations(),
-        );
+        let spec = RouteSpec {
+            parent_refs: Some(vec![parent]),
+            hostnames: Some(hostnames),
+            rules: Some(rules),
+            ..RouteSpec::default()
+        };
+        let owner = self.cx.owner();
+        let labels = owner.allowed_labels(self.cx.inherited_labels());
         Child::new(
-            Kind::HttpRoute,
-            metadata,
-            "spec",
-            Spec {
-                parent_refs: [parent],
-                hostnames,
-                rules,
-            },
+            owner.child_metadata(name, labels, self.cx.inherited_annotations()),
+            spec,
         )
     }
 
-    fn catch_all(&self, workload: &Workload) -> Vec<Rule> {
-        let (http, grpc) = ports(workload);
-        let is_grpc = || Match {
-            path: PathMatch::PathPrefix("/inference.GRPCInferenceService".to_owned()),
-            headers: Some([Header {
-                r#type: Some("RegularExpression"),
-                name: "content-type",
-                value: "^application/grpc.*".to_owned(),
-            }]),
-        };
-        let rest = self.rule(
-            vec![PathMatch::PathPrefix("/".to_owned()).into()],
-            workload,
-            http,
-        );
-        grpc.map(|port| self.rule(vec![is_grpc()], workload, port))
-            .into_iter()
-            .chain([rest])
-            .collect()
+    fn explain_path(&self) -> String {
+        format!("/v1/models/{}:explain", self.cx.service.name())
     }
 
-    fn rule(&self, matches: Vec<Match>, workload: &Workload, port: i32) -> Rule {
+    fn by_host(&self, role: Role, workload: &Workload) -> Vec<Rule> {
+        if role != Role::Explainer {
+            return self.catch_all(role, workload);
+        }
+        // Gateways differ on whether a pattern beats a prefix, but an exact path always does.
+        let matches = vec![
+            path_match("Exact", &self.explain_path()),
+            path_match("RegularExpression", EXPLAIN_PATTERN),
+        ];
+        vec![self.rule(matches, role, workload, 80)]
+    }
+
+    fn by_path(&self, prefix: &str, role: Role, workload: &Workload) -> Rule {
+        let (found, rewrite) = if role == Role::Explainer {
+            let path = self.explain_path();
+            (
+                path_match("Exact", &format!("{prefix}{path}")),
+                PathEdit {
+                    r#type: "ReplaceFullPath".to_owned(),
+                    replace_full_path: Some(path),
+                    ..PathEdit::default()
+                },
+            )
+        } else {
+            (
+                path_match("PathPrefix", prefix),
+                PathEdit {
+                    r#type: "ReplacePrefixMatch".to_owned(),
+                    replace_prefix_match: Some("/".to_owned()),
+                    ..PathEdit::default()
+                },
+            )
+        };
+        let mut rule = self.rule(vec![found], role, workload, ports(workload).0);
+        rule.filters.get_or_insert_default().push(Filter {
+            r#type: "URLRewrite".to_owned(),
+            url_rewrite: Some(Rewrite {
+                hostname: None,
+                path: Some(rewrite),
+            }),
+            ..Filter::default()
+        });
+        rule
+    }
+
+    fn catch_all(&self, role: Role, workload: &Workload) -> Vec<Rule> {
+        let (http, grpc) = ports(workload);
+        let is_grpc = || Match {
+            headers: Some(vec![ValueMatch {
+                r#type: Some("RegularExpression".to_owned()),
+                name: "content-type".to_owned(),
+                value: "^application/grpc.*".to_owned(),
+            }]),
+            ..path_match("PathPrefix", "/inference.GRPCInferenceService")
+        };
+        let grpc = grpc.map(|port| self.rule(vec![is_grpc()], role, workload, port));
+        let rest = self.rule(vec![path_match("PathPrefix", "/")], role, workload, http);
+        grpc.into_iter().chain([rest]).collect()
+    }
+
+    fn rule(&self, matches: Vec<Match>, role: Role, workload: &Workload, port: i32) -> Rule {
         let service = &self.cx.service;
-        let header = |name, value: &str| Header {
-            r#type: None,
-            name,
+        let header = |name: &str, value: &str| Header {
+            name: name.to_owned(),
             value: value.to_owned(),
         };
-        let set = [
+        let set = vec![
             header(NAME_HEADER, service.name()),
             header(NAMESPACE_HEADER, service.namespace()),
         ];
-        let backend = |name, weight| Reference {
-            group: "",
-            kind: "Service",
-            namespace: service.namespace().to_owned(),
-            name,
-            port: Some(port),
-            weight,
+        let filter = Filter {
+            r#type: "RequestHeaderModifier".to_owned(),
+            request_header_modifier: Some(HeaderEdits {
+                set: Some(set),
+                ..HeaderEdits::default()
+            }),
+            ..Filter::default()
         };
-        let canaries = if workload.role == Role::Predictor {
+        let seconds = workload.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let timeouts = Timeouts {
+            request: Some(duration(seconds)),
+            backend_request: None,
+        };
+        Rule {
+            matches: Some(matches),
+            filters: Some(vec![filter]),
+            backend_refs: Some(self.backends(role, workload, port)),
+            timeouts: (!self.config.disable_http_route_timeout).then_some(timeouts),
+            ..Rule::default()
+        }
+    }
+
+    /// The component's Service and, for the predictor, those of its ready canaries.
+    fn backends(&self, role: Role, workload: &Workload, port: i32) -> Vec<Backend> {
+        let service = &self.cx.service;
+        let backend = |name, weight| Backend {
+            target: Target {
+                group: Some(String::new()),
+                kind: Some(Kind::Service.name().to_owned()),
+                namespace: Some(service.namespace().to_owned()),
+                name,
+                port: Some(port),
+            },
+            weight,
+            filters: None,
+        };
+        let canaries = if role == Role::Predictor {
             self.canaries
         } else {
             &[]
@@ -283,26 +246,14 @@ impl Builder<'_> {
         let ready = || canaries.iter().filter(|canary| canary.ready);
         let remainder = (!canaries.is_empty())
             .then(|| 100 - ready().map(|canary| canary.traffic_percent).sum::<i32>());
-        let canary = |canary: &CanaryStatus| {
-            backend(
-                names::component(service.name(), Role::Predictor, Some(&canary.name)),
-                Some(canary.traffic_percent),
-            )
-        };
-        let seconds = workload.spec.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        Rule {
-            matches,
-            filters: vec![Filter::RequestHeaderModifier {
-                request_header_modifier: SetHeaders { set },
-            }],
-            backend_refs: [backend(workload.name.clone(), remainder)]
-                .into_iter()
-                .chain(ready().map(canary))
-                .collect(),
-            timeouts: (!self.config.disable_http_route_timeout).then(|| Timeouts {
-                request: duration(seconds),
-            }),
-        }
+        let others = ready().map(|canary| {
+            let name = names::component(service.name(), Role::Predictor, Some(&canary.name));
+            backend(name, Some(canary.traffic_percent))
+        });
+        [backend(workload.name.clone(), remainder)]
+            .into_iter()
+            .chain(others)
+            .collect()
     }
 }
 

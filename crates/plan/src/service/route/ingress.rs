@@ -4,13 +4,14 @@ use k8s_openapi::api::networking::v1::{
     HTTPIngressPath, HTTPIngressRuleValue, IngressBackend, IngressRule, IngressServiceBackend,
     IngressSpec, ServiceBackendPort,
 };
+use salver_api::StringMap;
 use salver_api::config::Ingress;
 use salver_api::inference_service::Role;
-use salver_api::{Kind, StringMap};
 
 use crate::hosts::Hosts;
+use crate::hosts::public_host;
 use crate::service::Context;
-use crate::service::context::inherited;
+use crate::workload::inherited;
 use crate::{Child, Result};
 
 /// `None` if all of its hosts are taken.
@@ -24,7 +25,7 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
         .chain(roles.map(|role| (cx.name_of(role), role)));
     let mut rules = Vec::new();
     for (name, role) in hosts {
-        let host = super::host(&name, &service.metadata, config)?;
+        let host = public_host(&name, &service.metadata, config)?;
         rules.extend(available.claim(&host).then(|| rule(host, cx.name_of(role))));
     }
     if rules.is_empty() {
@@ -39,9 +40,8 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
     // off the pods.
     let annotations = inherited(&service.metadata.annotations);
     Ok(Some(Child::new(
-        Kind::Ingress,
-        cx.metadata(service.name(), StringMap::new(), annotations),
-        "spec",
+        cx.owner()
+            .child_metadata(service.name(), StringMap::new(), annotations),
         spec,
     )))
 }

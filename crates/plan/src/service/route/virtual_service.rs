@@ -4,167 +4,97 @@
 use k8s_openapi::api::core::v1::ServiceSpec;
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
-use salver_api::inference_service::{Address, Role};
+use salver_api::inference_service::Role;
 use salver_api::{Kind, StringMap, keys};
-use serde::Serialize;
-use serde_with::skip_serializing_none;
 
 use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
+use super::{Endpoint, Routes};
+use crate::Desired;
 use crate::conditions::Verdict;
 use crate::hosts::Hosts;
+use crate::resource::istio::{
+    Destination, Headers, HttpRule, Match, Port, Rewrite, SetHeaders, StringMatch,
+    VirtualServiceSpec, WeightedDestination,
+};
+use crate::service::Context;
+use crate::service::build::Built;
 use crate::service::status::Report;
-use crate::service::{Context, Wanted};
 use crate::{Child, Event, Result, knative};
 
-#[derive(Serialize)]
-struct Spec {
-    hosts: Vec<String>,
-    gateways: Vec<String>,
-    http: Vec<Route>,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Route {
-    r#match: Vec<Match>,
-    rewrite: Option<Rewrite>,
-    route: [Weighted; 1],
-    headers: Headers,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-struct Match {
-    uri: Option<Text>,
-    authority: Text,
-    gateways: Vec<String>,
-}
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Text {
-    Exact(String),
-    Prefix(String),
-    Regex(String),
-}
-
-#[derive(Serialize)]
-struct Rewrite {
-    uri: String,
-}
-
-#[derive(Serialize)]
-struct Weighted {
-    destination: Destination,
-    weight: i32,
-}
-
-#[derive(Serialize)]
-struct Destination {
-    host: String,
-    port: Port,
-}
-
-#[derive(Serialize)]
-struct Port {
-    number: i32,
-}
-
-#[derive(Serialize)]
-struct Headers {
-    request: SetHeaders,
-}
-
-#[derive(Serialize)]
-struct SetHeaders {
-    set: StringMap,
-}
-
-pub(super) fn plan(
-    cx: &Context,
-    hosts: &Hosts,
-    report: &mut Report,
-    wanted: &mut Wanted,
-) -> Result<()> {
-    let (service, config) = (&cx.service, cx.view.config::<Ingress>());
-    let entry = service.entry();
+pub(super) fn plan(cx: &Context, report: &Report, built: &Built, hosts: &Hosts) -> Result<Routes> {
+    let config = cx.view.config::<Ingress>();
+    let entry = cx.service.entry();
     let uses_istio = !config.disable_istio_virtual_host;
-    if uses_istio {
-        wanted.children.push(external_name(cx, config));
-        if !cx.view.serves(Kind::VirtualService) && cx.previous.component(entry).is_none() {
-            let message = "the cluster has no VirtualService CRD, so none is made; without Istio, \
-                           set ingress.disableIstioVirtualHost";
-            report.events.push(Event::warning(
-                "VirtualServiceCRDNotFound",
-                message.to_owned(),
-            ));
-        }
+    let has_istio = uses_istio && cx.view.serves(Kind::VirtualService);
+    let waiting = super::waiting_for_backend(cx, report);
+    let mut routes = Routes {
+        desired: Desired::children(uses_istio.then(|| external_name(cx, config))),
+        verdict: waiting.clone().or(Some(Verdict::plain(Truth::True))),
+        ..Routes::default()
+    };
+    if uses_istio && !has_istio && cx.previous.component(entry).is_none() {
+        let message = "the cluster has no VirtualService CRD, so none is made; without Istio, set \
+                       ingress.disableIstioVirtualHost";
+        routes.events.push(Event::warning(
+            "VirtualServiceCRDNotFound",
+            message.to_owned(),
+        ));
     }
-    report
-        .set_ingress(super::waiting_for_backend(cx, report).unwrap_or(Verdict::plain(Truth::True)));
     let entry_url = report
         .status
-        .components
-        .get_mut(entry.as_str())
-        .and_then(|status| status.url.as_mut());
-    let Some((entry_url, entry_host)) = entry_url.and_then(|url| {
-        url.split_once("://")
-            .map(|(_, host)| host.to_owned())
-            .map(|host| (url, host))
-    }) else {
-        wanted
+        .component(entry)
+        .and_then(|it| it.url.as_deref());
+    let Some((_, entry_host)) = entry_url.and_then(|url| url.split_once("://")) else {
+        routes
+            .desired
             .held
-            .push(cx.key(Kind::VirtualService, service.name()));
-        return Ok(());
+            .push(cx.key(Kind::VirtualService, cx.service.name()));
+        return Ok(routes);
     };
-    *entry_url = format!("{}://{entry_host}", config.url_scheme);
+    routes
+        .component_urls
+        .push((entry, format!("{}://{entry_host}", config.url_scheme)));
+
     let name = if uses_istio {
-        service.name().to_owned()
+        cx.service.name().to_owned()
     } else {
         cx.name_of(entry)
     };
-    let host = rename(&entry_host, &cx.name_of(entry), &name);
-    let is_private = service.label(keys::KNATIVE_VISIBILITY_LABEL) == Some("cluster-local")
-        || host == cx.local_host(&name);
+    let local_host = cx.owner().local_host(&name);
+    let host = rename(entry_host, &cx.name_of(entry), &name);
+    let is_private = cx.service.label(keys::KNATIVE_VISIBILITY_LABEL) == Some("cluster-local")
+        || host == local_host;
     // Knative keeps its own hosts apart, but knows nothing of this one.
     let is_taken = !is_private && uses_istio && !hosts.claim(&host);
-    let (host, is_private) = if is_taken {
-        (cx.local_host(&name), true)
-    } else {
-        (host, is_private)
-    };
-    let path = super::path(cx, config)?.filter(|_| !is_private);
-    if uses_istio && cx.view.serves(Kind::VirtualService) {
-        let domains = if config.additional_ingress_domains.is_empty() {
-            Vec::new()
+    let host = if is_taken { local_host.clone() } else { host };
+    let is_public = !is_private && !is_taken;
+    let path = super::path(cx, config)?.filter(|_| is_public);
+    if has_istio {
+        let public = if is_public {
+            public_hosts(cx, &host, config)
         } else {
-            knative::domains(cx.view)
-        };
-        let public = if is_private {
             Vec::new()
-        } else {
-            super::with_additional_hosts(host.clone(), &domains, config)
         };
-        super::add_routes(
-            cx,
-            vec![build(cx, config, &public, path.as_deref())],
-            report,
-            wanted,
-        );
+        let route = build(cx, config, &public, path.as_deref());
+        let routable = super::once_routable(cx, report, &built.desired.children, vec![route]);
+        routes.desired = routes.desired.and(routable);
     }
-    if super::waiting_for_backend(cx, report).is_some() {
-        return Ok(());
+    if waiting.is_none() {
+        let place = path.map_or(host, |path| format!("{}{path}", config.ingress_domain));
+        routes.verdict = hosts.verdict().or(routes.verdict);
+        routes.endpoint = Some(Endpoint {
+            url: format!("{}://{place}", config.url_scheme),
+            address: format!("http://{local_host}"),
+        });
     }
-    if let Some(verdict) = hosts.verdict() {
-        report.set_ingress(verdict);
+    Ok(routes)
+}
+
+fn public_hosts(cx: &Context, host: &str, config: &Ingress) -> Vec<String> {
+    if config.additional_ingress_domains.is_empty() {
+        return vec![host.to_owned()];
     }
-    let place = path.map_or(host, |path| format!("{}{path}", config.ingress_domain));
-    report.status.url = Some(format!("{}://{place}", config.url_scheme));
-    report.status.address = Some(Address {
-        url: Some(format!("http://{}", cx.local_host(&name))),
-        ..Address::default()
-    });
-    Ok(())
+    super::with_additional_hosts(host.to_owned(), &knative::domains(cx.view), config)
 }
 
 /// The host that Knative's template would give `name`, from the one that it gave `component`. The
@@ -188,9 +118,8 @@ fn external_name(cx: &Context, config: &Ingress) -> Child {
         ..ServiceSpec::default()
     };
     Child::new(
-        Kind::Service,
-        cx.metadata(cx.service.name(), StringMap::new(), StringMap::new()),
-        "spec",
+        cx.owner()
+            .child_metadata(cx.service.name(), StringMap::new(), StringMap::new()),
         spec,
     )
 }
@@ -199,16 +128,16 @@ fn external_name(cx: &Context, config: &Ingress) -> Child {
 /// service.
 fn build(cx: &Context, config: &Ingress, public: &[String], path: Option<&str>) -> Child {
     let service = &cx.service;
-    let local_host = cx.local_host(service.name());
+    let local_host = cx.owner().local_host(service.name());
     let local_gateways = vec![config.local_gateway.clone(), "mesh".to_owned()];
     let on = |host: &str, gateways: Vec<String>, uri| Match {
         uri,
-        authority: Text::Regex(format!(r"^{}(?::\d{{1,5}})?$", host.replace('.', r"\."))),
+        authority: StringMatch::Regex(format!(r"^{}(?::\d{{1,5}})?$", host.replace('.', r"\."))),
         gateways,
     };
     let outside = |host: &str, uri| on(host, vec![config.ingress_gateway.clone()], uri);
     let by_host = super::destinations(service).map(|role| {
-        let uri = (role == Role::Explainer).then(|| Text::Regex(EXPLAIN_PATTERN.to_owned()));
+        let uri = (role == Role::Explainer).then(|| StringMatch::Regex(EXPLAIN_PATTERN.to_owned()));
         let inside = on(&local_host, local_gateways.clone(), uri.clone());
         route(
             cx,
@@ -226,12 +155,15 @@ fn build(cx: &Context, config: &Ingress, public: &[String], path: Option<&str>) 
         let (uris, rewrite) = if role == Role::Explainer {
             // An exact path, since an older Istio cannot rewrite by a pattern.
             let uri = format!("/v1/models/{}:explain", service.name());
-            (vec![Text::Exact(format!("{prefix}{uri}"))], Rewrite { uri })
+            (
+                vec![StringMatch::Exact(format!("{prefix}{uri}"))],
+                Rewrite { uri },
+            )
         } else {
             (
                 vec![
-                    Text::Prefix(format!("{prefix}/")),
-                    Text::Exact(prefix.to_owned()),
+                    StringMatch::Prefix(format!("{prefix}/")),
+                    StringMatch::Exact(prefix.to_owned()),
                 ],
                 Rewrite {
                     uri: "/".to_owned(),
@@ -262,16 +194,14 @@ fn build(cx: &Context, config: &Ingress, public: &[String], path: Option<&str>) 
         .chain(own.first().map(|_| &config.ingress_gateway))
         .cloned()
         .collect();
-    let metadata = cx.metadata(
+    let metadata = cx.owner().child_metadata(
         service.name(),
         cx.inherited_labels(),
         cx.inherited_annotations(),
     );
     Child::new(
-        Kind::VirtualService,
         metadata,
-        "spec",
-        Spec {
+        VirtualServiceSpec {
             hosts,
             gateways,
             http,
@@ -286,8 +216,8 @@ fn route(
     role: Role,
     matches: Vec<Match>,
     rewrite: Option<Rewrite>,
-) -> Route {
-    let host = cx.local_host(&cx.name_of(role));
+) -> HttpRule {
+    let host = cx.owner().local_host(&cx.name_of(role));
     let set = [
         ("Host", host.as_str()),
         (NAME_HEADER, cx.service.name()),
@@ -303,10 +233,10 @@ fn route(
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect(),
     };
-    Route {
+    HttpRule {
         r#match: matches,
         rewrite,
-        route: [Weighted {
+        route: [WeightedDestination {
             destination,
             weight: 100,
         }],

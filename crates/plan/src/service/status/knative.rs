@@ -1,45 +1,14 @@
 //! Knative mode: what a Knative Service says about a component.
 
-use salver_api::condition::{self, Condition, Truth};
-use salver_api::inference_service::{Address, ComponentStatus, Role, Traffic};
+use salver_api::condition::{self, Truth};
+use salver_api::inference_service::{ComponentStatus, Role};
 use salver_api::{Kind, keys};
-use serde::Deserialize;
 
 use crate::conditions::{Conditions, Verdict};
 use crate::health::{Observed, pods};
+use crate::live::{Progress, ProgressStatus};
 use crate::pod::given;
 use crate::service::Context;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Live {
-    metadata: Metadata,
-    spec: LiveSpec,
-    status: LiveStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct LiveSpec {
-    traffic: Vec<Traffic>,
-}
-
-#[derive(Default, Deserialize)]
-struct Metadata {
-    generation: Option<i64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LiveStatus {
-    observed_generation: Option<i64>,
-    conditions: Vec<Condition>,
-    latest_created_revision_name: Option<String>,
-    latest_ready_revision_name: Option<String>,
-    traffic: Option<Vec<Traffic>>,
-    url: Option<String>,
-    address: Option<Address>,
-}
 
 /// The conditions for a component's route and for its configuration.
 pub(super) fn condition_names(role: Role) -> [String; 2] {
@@ -64,16 +33,14 @@ pub(super) fn observe(
     let found = cx.live.child(Kind::KnativeService, &name);
     if found.is_none() {
         // The next Knative Service gives the same names to other revisions.
-        (
-            status.latest_rolledout_revision,
-            status.previous_rolledout_revision,
-        ) = (None, None);
+        status.latest_rolledout_revision = None;
+        status.previous_rolledout_revision = None;
     }
-    let Live {
-        metadata,
-        spec,
-        status: live,
-    } = found.unwrap_or_default();
+    let found: Progress = found.unwrap_or_default();
+    let is_current = found.is_current();
+    let Progress {
+        spec, status: live, ..
+    } = found;
     let pods = pods::with_label(
         &cx.live,
         keys::KNATIVE_REVISION_LABEL,
@@ -100,9 +67,6 @@ pub(super) fn observe(
     } else {
         ready
     };
-    let is_current = live
-        .observed_generation
-        .is_none_or(|seen| Some(seen) >= metadata.generation);
     let latest = match explained(condition("ConfigurationsReady")) {
         verdict if is_current && !verdict.message.is_empty() && !verdict.holds() => verdict,
         verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
@@ -137,7 +101,7 @@ pub(super) fn observe(
 }
 
 /// Remembers which revision last had all the traffic, and the one before it, to roll back to.
-fn track_rollout(status: &mut ComponentStatus, live: &LiveStatus) {
+fn track_rollout(status: &mut ComponentStatus, live: &ProgressStatus) {
     let ready = &live.latest_ready_revision_name;
     let to_ready = || {
         live.traffic

@@ -6,10 +6,11 @@ use salver_api::config::Ingress;
 use salver_api::field::Path;
 use salver_api::inference_service::{InferenceService, Mode};
 
-use super::{component, scaling};
+use super::component;
 use crate::View;
 use crate::admit::Findings;
 use crate::service::resolve;
+use crate::workload::Settings;
 
 /// Each is planned as a predictor of its own.
 const MAX_CANARIES: usize = 20;
@@ -53,7 +54,7 @@ pub(super) fn validate(
         }
         component::predictor(predictor, &path, findings);
         let own = &predictor.component;
-        scaling::counts(own, &path, findings);
+        Settings::from(own).validate(&path, findings);
         let forbidden = [
             ("workerSpec", predictor.worker_spec.is_some()),
             ("maxReplicas", own.maximum().is_some()),

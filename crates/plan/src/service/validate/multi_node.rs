@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Container;
 use salver_api::field::Path;
 use salver_api::inference_service::{InferenceService, Mode};
 use salver_api::keys;
+use salver_api::storage_uri::{Scheme, StorageUri};
 
 use crate::View;
 use crate::admit::Findings;
@@ -97,7 +98,7 @@ pub(super) fn validate(
         .server
         .storage_uri
         .as_ref()
-        .is_some_and(|uri| uri.starts_with("pvc://") || uri.starts_with("oci://"))
+        .is_some_and(|uri| StorageUri::parse(uri).is_any_of(&[Scheme::Oci, Scheme::Pvc]))
     {
         findings.refuse(
             &Path::of("spec.predictor.model.storageUri"),

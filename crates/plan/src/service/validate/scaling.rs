@@ -9,8 +9,7 @@ use salver_api::quantity::Amount;
 
 use crate::admit::Findings;
 use crate::pod::given;
-use crate::service::build::Scaler;
-use crate::service::front;
+use crate::workload::{Scaler, Settings};
 
 const NO_GATEWAY: &str =
     "has no effect in Standard mode, since Salver's gateway is not in this service's path";
@@ -28,7 +27,7 @@ pub(super) fn validate(
     );
     for (role, component) in service.components() {
         let path = Path::of("spec").key(role.as_str());
-        counts(component, &path, findings);
+        Settings::from(component).validate(&path, findings);
         if mode != Mode::Standard {
             knative(
                 component,
@@ -45,7 +44,8 @@ pub(super) fn validate(
         let Ok(scaler) = Scaler::parse(own_class.map(String::as_str).or(class)) else {
             continue;
         };
-        let is_scaled = has_gateway && scaler == Scaler::Hpa && front::follows_load(component);
+        let is_scaled =
+            has_gateway && scaler == Scaler::Hpa && Settings::from(component).follows_load();
         match scaler {
             Scaler::Hpa if is_scaled && class.is_none() => {}
             // KServe checks nothing under the default class, so manifests that it took must still
@@ -78,29 +78,6 @@ pub(super) fn validate(
         if !has_gateway && component.canary_traffic_percent.is_some() {
             findings.warn(&path.key("canaryTrafficPercent"), NO_GATEWAY);
         }
-    }
-}
-
-pub(crate) fn counts(component: &Component, path: &Path, findings: &mut Findings) {
-    let counts = [
-        ("minReplicas", component.min_replicas.map(i64::from)),
-        ("maxReplicas", component.max_replicas.map(i64::from)),
-        ("containerConcurrency", component.container_concurrency),
-    ];
-    for (field, _) in counts
-        .into_iter()
-        .filter(|(_, count)| count.is_some_and(|count| count < 0))
-    {
-        findings.refuse(&path.key(field), "cannot be negative");
-    }
-    if component
-        .maximum()
-        .is_some_and(|max| max > 0 && max < component.minimum())
-    {
-        findings.refuse(
-            &path.key("minReplicas"),
-            "cannot be greater than maxReplicas",
-        );
     }
 }
 

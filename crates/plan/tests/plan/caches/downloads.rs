@@ -17,8 +17,8 @@ fn pass(live: &mut Live) -> (Plan, Value) {
     )
 }
 
-fn pod(plan: &Plan) -> &Value {
-    &plan.children[0].body["spec"]["template"]["spec"]
+fn pod(plan: &Plan) -> Value {
+    plan.children[0].to_json()["spec"]["template"]["spec"].take()
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn each_namespace_downloads_into_a_folder_of_its_own_with_nothing_of_the_job_nam
     assert_eq!(pass(&mut live).0.children.len(), 2);
     let [blue, red] = ["blue/own", "red/own"].map(|name| {
         let plan = live.pass(&key(Kind::NamespaceModelCache, name));
-        plan.children[0].body["spec"]["local"]["path"]
+        plan.children[0].to_json()["spec"]["local"]["path"]
             .as_str()
             .unwrap()
             .to_owned()
@@ -194,7 +194,7 @@ fn each_namespace_downloads_into_a_folder_of_its_own_with_nothing_of_the_job_nam
 #[test]
 fn a_tenants_job_cannot_pass_for_a_download() {
     let mut live = one_node(&cache("iris", "s3://m/iris", "gpu", ""));
-    let mut forged = pass(&mut live).0.children.remove(0).body;
+    let mut forged = pass(&mut live).0.children.remove(0).to_json();
     forged["metadata"]["annotations"]["salver.dev/applied"] = json!("x");
     (forged["metadata"]["namespace"], forged["status"]) =
         (json!("a-team"), json!({"succeeded": 1}));

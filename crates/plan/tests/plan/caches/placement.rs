@@ -11,7 +11,7 @@ fn two_groups() -> Live {
 
 /// The group of each model that a node is to hold, or `None` if it gets no list.
 fn placed(live: &mut Live, node: &str) -> Option<Value> {
-    let list = live.pass(&key(Kind::Node, node)).children.pop()?.body;
+    let list = live.pass(&key(Kind::Node, node)).children.pop()?.to_json();
     Some(json!(each(&list["spec"]["localModels"], "/nodeGroup")))
 }
 
@@ -127,16 +127,19 @@ fn each_namespace_with_a_consumer_gets_a_claim_on_its_group() {
         ]
     );
     assert_eq!(
-        plan.children[1].body["spec"]["claimRef"],
+        plan.children[1].to_json()["spec"]["claimRef"],
         json!({"namespace": "red", "name": "iris-gpu"})
     );
-    let volume = &plan.children[1].body["spec"];
+    let volume = &plan.children[1].to_json()["spec"];
     assert_eq!(
         volume["local"]["path"],
         format!("/gpu/claims/{}", salver_plan::digest(IRIS))
     );
     assert_eq!(volume["mountOptions"], json!(["ro"]));
-    assert_eq!(plan.children[3].body["spec"]["volumeName"], "iris-gpu-red");
+    assert_eq!(
+        plan.children[3].to_json()["spec"]["volumeName"],
+        "iris-gpu-red"
+    );
     assert_eq!(
         each(&plan.status.unwrap()["inferenceServices"], "/namespace"),
         ["blue", "kserve-localmodel-jobs", "red"]
@@ -149,7 +152,7 @@ fn only_a_group_with_a_folder_on_its_nodes_gets_an_agent() {
     let plan = live.pass(&gpu);
     assert_eq!(names(&plan), ["kserve/salver-node-agent-gpu"]);
     assert_eq!(
-        plan.children[0].body["spec"]["template"]["spec"]["volumes"][0]["hostPath"]["path"],
+        plan.children[0].to_json()["spec"]["template"]["spec"]["volumes"][0]["hostPath"]["path"],
         "/gpu"
     );
     assert_eq!(

@@ -197,9 +197,9 @@ fn two_services_never_share_a_cluster_role_binding() {
     let children = world
         .render()
         .flat_map(|(_, rendered)| rendered.unwrap().children);
-    let bindings = children.filter(|child| child.body["kind"] == "ClusterRoleBinding");
+    let bindings = children.filter(|child| child.to_json()["kind"] == "ClusterRoleBinding");
     let bindings = Vec::from_iter(
-        bindings.map(|child| json!([child.key.name, child.body["subjects"][0]["namespace"]])),
+        bindings.map(|child| json!([child.key.name, child.to_json()["subjects"][0]["namespace"]])),
     );
     assert_eq!(
         bindings,

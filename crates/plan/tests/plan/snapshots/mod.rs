@@ -162,7 +162,7 @@ impl Simulation {
                 "events": Vec::from_iter(events),
                 "status": owner["status"].take(),
             }}));
-            documents.extend(plan.children.iter().map(|child| child.body.clone()));
+            documents.extend(plan.children.iter().map(|child| child.to_json()));
         }
         documents.iter_mut().for_each(mask_planner_digest);
         documents

@@ -4,113 +4,86 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerBehavior;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::config::{Autoscaler, Collector};
 use salver_api::inference_service::{
-    ExternalMetric, Metric, MetricType, NameRef, PodMetric, ResourceMetric, TargetType,
+    ExternalMetric, Metric, MetricType, PodMetric, ResourceMetric, TargetType,
 };
-use salver_api::{Kind, StringMap};
-use serde::Serialize;
-use serde_with::skip_serializing_none;
+use salver_api::llm::{Advanced, Authentication, HpaConfig, Keda, Trigger};
 
 use super::DEFAULT_CPU_UTILIZATION;
+use super::{Owner, Workload};
 use crate::Child;
+use crate::metadata::string_map;
 use crate::pod::given;
-use crate::service::Context;
-use crate::service::resolve::Workload;
+use crate::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
 
-#[skip_serializing_none]
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec {
-    scale_target_ref: NameRef,
-    min_replica_count: i32,
-    max_replica_count: i32,
-    triggers: Vec<Trigger>,
-    advanced: Option<Advanced>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Advanced {
-    horizontal_pod_autoscaler_config: HpaConfig,
-}
-
-#[derive(Serialize)]
-struct HpaConfig {
-    behavior: HorizontalPodAutoscalerBehavior,
-}
-
-#[skip_serializing_none]
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Trigger {
-    r#type: String,
-    metadata: StringMap,
-    metric_type: Option<TargetType>,
-    authentication_ref: Option<NameRef>,
-}
-
-impl Trigger {
-    fn new<const N: usize>(kind: &str, metadata: [(&str, Option<&str>); N]) -> Trigger {
-        let metadata = metadata
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))
-            .collect();
-        Trigger {
-            r#type: kind.to_owned(),
-            metadata,
-            metric_type: None,
-            authentication_ref: None,
-        }
-    }
-
-    fn of_resource(name: &str, kind: TargetType, value: &str) -> Trigger {
-        Trigger {
-            metric_type: Some(kind),
-            ..Trigger::new(name, [("value", Some(value))])
-        }
+fn trigger<const N: usize>(kind: &str, metadata: [(&str, Option<&str>); N]) -> Trigger {
+    let present = metadata
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)));
+    Trigger {
+        r#type: kind.to_owned(),
+        metadata: string_map(present),
+        ..Trigger::default()
     }
 }
 
-pub(super) fn build(cx: &Context, workload: &Workload, minimum: i32) -> Child {
-    let trigger = |metric: &Metric| match metric.r#type {
+fn resource_trigger(name: &str, kind: TargetType, value: &str) -> Trigger {
+    Trigger {
+        metric_type: Some(kind.as_str().to_owned()),
+        ..trigger(name, [("value", Some(value))])
+    }
+}
+
+pub(super) fn build(owner: &Owner, workload: &Workload, minimum: i32) -> Child {
+    let of_metric = |metric: &Metric| match metric.r#type {
         MetricType::Resource => metric.resource.as_ref().map(resource),
         MetricType::External => metric.external.as_ref().map(external),
         MetricType::PodMetric => metric
             .podmetric
             .as_ref()
-            .map(|metric| pod_metric(cx, metric, &workload.name)),
+            .map(|metric| pod_metric(owner, metric, &workload.name)),
     };
-    let mut triggers: Vec<_> = workload.spec.metrics().iter().filter_map(trigger).collect();
+    let mut triggers: Vec<_> = workload
+        .settings
+        .metrics
+        .iter()
+        .filter_map(of_metric)
+        .collect();
     if triggers.is_empty() {
-        triggers.push(Trigger::of_resource(
+        triggers.push(resource_trigger(
             "cpu",
             TargetType::Utilization,
             &DEFAULT_CPU_UTILIZATION.to_string(),
         ));
     }
-    let behavior = Some(behavior(cx, workload))
+    let behavior = Some(behavior(owner, workload))
         .filter(|behavior| *behavior != HorizontalPodAutoscalerBehavior::default());
-    let spec = Spec {
-        scale_target_ref: NameRef {
+    let advanced = behavior.map(|behavior| Advanced {
+        horizontal_pod_autoscaler_config: Some(HpaConfig {
+            name: None,
+            behavior: Some(behavior),
+        }),
+        ..Advanced::default()
+    });
+    let spec = ScaledObjectSpec {
+        scale_target_ref: ScaleTargetRef {
+            api_version: None,
+            kind: None,
             name: workload.name.clone(),
         },
         min_replica_count: minimum,
-        max_replica_count: workload.spec.maximum().unwrap_or(1).max(minimum),
+        max_replica_count: workload.settings.max_replicas.unwrap_or(1).max(minimum),
         triggers,
-        advanced: behavior.map(|behavior| Advanced {
-            horizontal_pod_autoscaler_config: HpaConfig { behavior },
-        }),
+        settings: Keda {
+            advanced,
+            ..Keda::default()
+        },
     };
-    Child::new(
-        Kind::ScaledObject,
-        super::metadata(cx, workload),
-        "spec",
-        spec,
-    )
+    Child::new(workload.metadata(owner), spec)
 }
 
-fn behavior(cx: &Context, workload: &Workload) -> HorizontalPodAutoscalerBehavior {
-    let config = cx.view.config::<Autoscaler>();
-    let mut behavior = workload.spec.behavior().cloned().unwrap_or_default();
+fn behavior(owner: &Owner, workload: &Workload) -> HorizontalPodAutoscalerBehavior {
+    let config = owner.view.config::<Autoscaler>();
+    let mut behavior = workload.settings.behavior.clone().unwrap_or_default();
     let directions = [
         (
             &mut behavior.scale_up,
@@ -145,7 +118,7 @@ fn resource(ResourceMetric { name, target }: &ResourceMetric) -> Trigger {
         TargetType::AverageValue => text(&target.average_value),
         TargetType::Value => text(&target.value),
     };
-    Trigger::of_resource(name.as_str(), target.r#type, value)
+    resource_trigger(name.as_str(), target.r#type, value)
 }
 
 fn external(
@@ -172,29 +145,34 @@ fn external(
     ];
     let authentication_ref = authentication
         .as_ref()
-        .map(|a| a.authentication_ref.clone())
+        .map(|it| Authentication {
+            name: it.authentication_ref.name.clone(),
+            kind: None,
+        })
         .filter(|secret| !secret.name.is_empty());
     Trigger {
         authentication_ref,
-        ..Trigger::new(&metric.backend, metadata)
+        ..trigger(&metric.backend, metadata)
     }
 }
 
-fn pod_metric(cx: &Context, PodMetric { metric, target }: &PodMetric, deployment: &str) -> Trigger {
-    let (name, namespace) = (
-        given(&metric.query).unwrap_or_default(),
-        cx.service.namespace(),
-    );
+fn pod_metric(
+    owner: &Owner,
+    PodMetric { metric, target }: &PodMetric,
+    deployment: &str,
+) -> Trigger {
+    let (name, namespace) = (given(&metric.query).unwrap_or_default(), owner.namespace());
     let query = format!("sum({name}{{namespace=\"{namespace}\", deployment=\"{deployment}\"}})");
     let metadata = [
         ("metricQuery", Some(query.as_str())),
         ("targetValue", Some(text(&target.value))),
         (
             "scalerAddress",
-            given(&metric.server_address)
-                .or(Some(&cx.view.config::<Collector>().metric_scaler_endpoint)),
+            given(&metric.server_address).or(Some(
+                &owner.view.config::<Collector>().metric_scaler_endpoint,
+            )),
         ),
         ("operationOverTime", given(&metric.operation_over_time)),
     ];
-    Trigger::new("external", metadata)
+    trigger("external", metadata)
 }

@@ -1,87 +1,83 @@
 //! The Deployment.
 
-use k8s_openapi::api::apps::v1::{DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
-use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, Probe, TCPSocketAction};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::api::apps::v1::{DeploymentStrategy, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::{PodSpec, Probe, TCPSocketAction};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use md5::{Digest, Md5};
 use salver_api::config::Deploy;
-use salver_api::{Kind, StringMap, keys};
+use salver_api::gateway;
+use salver_api::json::compact;
+use salver_api::keys;
 
-use crate::Child;
+use super::selector;
+use super::{Owner, Workload};
+use crate::metadata::MetadataExt;
 use crate::pod::ContainerExt;
-use crate::service::resolve::{Workers, Workload};
-use crate::service::{Context, names};
+use crate::resource::{Deployment, DeploymentSpec, PodTemplate, match_labels};
+use crate::rollout::Record;
 
 /// With no `replicas`, the count is left to whoever scales it.
-pub(super) fn build(cx: &Context, workload: &Workload, replicas: Option<i32>) -> Child {
-    let (metadata, selector) = (
-        super::metadata(cx, workload),
-        super::selector(&workload.name),
-    );
-    super::pin(
-        deployment(
-            metadata,
-            selector,
-            &workload.pod,
-            replicas,
-            strategy(cx, workload),
-        ),
-        workload,
-    )
+pub(crate) fn build(owner: &Owner, workload: &Workload, replicas: Option<i32>) -> Deployment {
+    let mut metadata = workload.metadata(owner);
+    let template = match &workload.pinned {
+        Some(template) => {
+            // It was planned from no present input, so the next one that is planned replaces it.
+            Record::default().put(&mut metadata);
+            template.clone()
+        }
+        None => template(&metadata, workload),
+    };
+    let spec = DeploymentSpec {
+        replicas,
+        selector: match_labels(selector(&workload.name)),
+        strategy: Some(strategy(owner, workload)),
+        template,
+    };
+    Deployment { metadata, spec }
 }
 
-pub(super) fn build_workers(cx: &Context, head: &Workload, workers: &Workers) -> Child {
-    let selector = super::selector(&format!("{}-worker", head.name));
+/// The workers of a multi-node `head`.
+pub(crate) fn build_workers(owner: &Owner, head: &Workload, workers: &Workload) -> Deployment {
+    let selector = selector(&format!("{}-worker", head.name));
     let labels = workers
         .labels
         .clone()
         .into_iter()
         .chain(selector.clone())
         .collect();
-    let metadata = cx.metadata(
-        &names::workers(cx.service.name()),
-        labels,
-        workers.annotations.clone(),
-    );
-    let mut strategy = strategy(cx, head);
+    let metadata = owner.child_metadata(&workers.name, labels, workers.annotations.clone());
+    let mut strategy = strategy(owner, head);
     // A new head waits for all of its workers, so they must all start at once.
     strategy.rolling_update = strategy.rolling_update.map(|_| rolling("100%", "0%"));
-    deployment(
-        metadata,
-        selector,
-        &workers.pod,
-        Some(workers.replicas),
-        strategy,
-    )
+    let spec = DeploymentSpec {
+        replicas: workers.settings.min_replicas,
+        selector: match_labels(selector),
+        strategy: Some(strategy),
+        template: template(&metadata, workers),
+    };
+    Deployment { metadata, spec }
 }
 
-fn deployment(
-    metadata: ObjectMeta,
-    selector: StringMap,
-    pod: &PodSpec,
-    replicas: Option<i32>,
-    strategy: DeploymentStrategy,
-) -> Child {
-    let spec = DeploymentSpec {
-        replicas,
-        selector: LabelSelector {
-            match_labels: Some(selector),
-            match_expressions: None,
-        },
-        strategy: Some(strategy),
-        template: PodTemplateSpec {
-            metadata: Some(metadata.clone()),
-            spec: Some(with_defaults(pod.clone())),
-        },
-        ..DeploymentSpec::default()
-    };
-    Child::new(Kind::Deployment, metadata, "spec", spec)
+fn template(metadata: &ObjectMeta, workload: &Workload) -> PodTemplate {
+    PodTemplate::new(Some(metadata), &with_defaults(workload.pod.clone()))
+}
+
+/// Annotates a Deployment with a digest of its template, by which a later canary tells a new
+/// revision from the one that runs.
+pub(crate) fn with_revision(mut deployment: Deployment) -> Deployment {
+    let digest = Md5::digest(compact(deployment.spec.template.json()));
+    let revision = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+    deployment
+        .metadata
+        .set_annotation(gateway::REVISION, revision);
+    deployment
 }
 
 /// Every field is spelt out: one left to the API server would have no owner, and would block a
 /// change to `Recreate`.
-fn strategy(cx: &Context, workload: &Workload) -> DeploymentStrategy {
-    let own = workload.spec.deployment_strategy.clone();
+fn strategy(owner: &Owner, workload: &Workload) -> DeploymentStrategy {
+    let own = workload.settings.deployment_strategy.clone();
     if own.as_ref().is_some_and(|own| {
         own.type_
             .as_deref()
@@ -89,7 +85,7 @@ fn strategy(cx: &Context, workload: &Workload) -> DeploymentStrategy {
     }) {
         return own.unwrap_or_default();
     }
-    let configured = &cx
+    let configured = &owner
         .view
         .config::<Deploy>()
         .deployment_rollout_strategy

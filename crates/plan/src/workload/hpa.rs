@@ -6,15 +6,15 @@ use k8s_openapi::api::autoscaling::v2::{
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::Kind;
-use salver_api::inference_service::{Component, ResourceMetric, ScaleMetric, TargetType};
+use salver_api::inference_service::{ResourceMetric, ScaleMetric, TargetType};
 use salver_api::quantity::Amount;
 
 use super::DEFAULT_CPU_UTILIZATION;
+use super::Settings;
+use super::{Owner, Workload};
 use crate::Child;
-use crate::service::Context;
-use crate::service::resolve::Workload;
 
-pub(super) fn build(cx: &Context, workload: &Workload, minimum: i32) -> Child {
+pub(super) fn build(owner: &Owner, workload: &Workload, minimum: i32) -> Child {
     let minimum = minimum.max(1);
     let spec = HorizontalPodAutoscalerSpec {
         scale_target_ref: CrossVersionObjectReference {
@@ -23,22 +23,21 @@ pub(super) fn build(cx: &Context, workload: &Workload, minimum: i32) -> Child {
             name: workload.name.clone(),
         },
         min_replicas: Some(minimum),
-        max_replicas: workload.spec.maximum().unwrap_or_default().max(minimum),
-        metrics: Some(metrics(&workload.spec)),
+        max_replicas: workload
+            .settings
+            .max_replicas
+            .unwrap_or_default()
+            .max(minimum),
+        metrics: Some(metrics(&workload.settings)),
         // Even an empty behavior selects Kubernetes' newer rules for scaling up.
-        behavior: Some(workload.spec.behavior().cloned().unwrap_or_default()),
+        behavior: Some(workload.settings.behavior.clone().unwrap_or_default()),
     };
-    Child::new(
-        Kind::HorizontalPodAutoscaler,
-        super::metadata(cx, workload),
-        "spec",
-        spec,
-    )
+    Child::new(workload.metadata(owner), spec)
 }
 
-fn metrics(spec: &Component) -> Vec<MetricSpec> {
+fn metrics(spec: &Settings) -> Vec<MetricSpec> {
     let listed: Vec<_> = spec
-        .metrics()
+        .metrics
         .iter()
         .filter_map(|metric| metric.resource.as_ref())
         .map(listed)

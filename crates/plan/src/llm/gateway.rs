@@ -1,0 +1,205 @@
+//! What an LLMInferenceService asks of the gateway.
+
+use salver_api::Kind;
+use salver_api::config::{Ingress, Salver};
+use salver_api::field::Path;
+use salver_api::gateway::{
+    self, Component, GroupMembership, Port, Route, Scaling, Target, Version,
+};
+use salver_api::llm::{LlmService, published};
+
+use super::{Context, names};
+use super::{Outcome, status, workload};
+use crate::Child;
+use crate::Pass;
+use crate::admit::Findings;
+use crate::gateway::{Routing, fault, is_redirected, number, redirect, with_scaling};
+use crate::{Event, Failure, Result, Tag, View};
+
+const COMPONENT: &str = "engine";
+const DEFAULT_CONCURRENCY: u32 = 100;
+
+fn sleeps(service: &LlmService) -> bool {
+    service.annotation(gateway::SCALE_TO_ZERO) == Some("true")
+}
+
+pub(super) fn check(service: &LlmService, findings: &mut Findings) {
+    crate::gateway::check_annotations(&service.metadata, findings);
+    let (spec, workload) = (&service.spec, &service.spec.workload);
+    let fields = [
+        ("worker", workload.worker.is_some()),
+        ("prefill", spec.prefill.is_some()),
+        ("scaling", workload.scaling.is_some()),
+    ];
+    if let Some((field, _)) = fields
+        .into_iter()
+        .find(|(_, is_set)| *is_set && sleeps(service))
+    {
+        let rule = format!(
+            "is for one Deployment with no other autoscaler, and this service has spec.{field}"
+        );
+        findings.refuse(&Path::annotation(gateway::SCALE_TO_ZERO), rule);
+    }
+}
+
+/// Tells whoever takes a model name that another namespace has what callers must use in its place.
+pub(super) fn warn_of_shared_names(
+    service: &LlmService,
+    old: Option<&LlmService>,
+    view: &View,
+    findings: &mut Findings,
+) {
+    if !view.installation().has_gateway {
+        return;
+    }
+    let namespace = service.namespace();
+    let is_new = |name: &str| old.is_none_or(|old| old.model_names().all(|it| it != name));
+    for (index, name) in service.model_names().enumerate() {
+        let mut others = view.glance(&Tag::PlainModel(name.to_owned()));
+        let cause = match view.config::<Salver>().pinned_models.get(name) {
+            _ if !is_new(name) => continue,
+            Some(owner) if owner != namespace => "is pinned to another namespace",
+            None if others.any(|other| other.key.namespace != namespace) => {
+                "is also served in another namespace, so the gateway will refuse that plain name \
+                 for both"
+            }
+            _ => continue,
+        };
+        let path = match index.checked_sub(1) {
+            None => Path::of("spec.model"),
+            Some(adapter) => Path::of("spec.model.lora.adapters").index(adapter),
+        };
+        let qualified = published(namespace, name);
+        let message = format!("{name:?} {cause}; ask for {qualified:?}, or choose another name");
+        findings.warn(&path.key("name"), message);
+    }
+}
+
+/// `is_combined` says whether the spec in `cx` is the merged one.
+pub(super) fn routing<'a>(
+    cx: &Context,
+    written: &'a LlmService,
+    is_combined: bool,
+    pass: Pass<'a>,
+) -> Routing<'a> {
+    let has_run = !cx.previous.conditions.is_empty();
+    let history = has_run.then_some(Some(&cx.previous.annotations));
+    let routing = Routing::new(Kind::LlmService, &written.metadata, history, pass)
+        .respecting_live_pods(&cx.live);
+    // The route may be in a config that cannot be read just now.
+    let may_inherit = !is_combined && written.spec.base_refs().next().is_some();
+    let has_own_route = cx.spec().route().is_some() || (may_inherit && routing.was_public());
+    routing.with_own_route(has_own_route)
+}
+
+/// Takes account of the pods that are about to be planned. The gateway speaks no TLS to them.
+pub(super) fn for_running<'a>(cx: &Context, routing: Routing<'a>) -> Routing<'a> {
+    routing
+        .enabled_only_if(!cx.view.config::<Ingress>().llm_tls)
+        .respecting_pod(|| workload::pod_labels(cx))
+}
+
+/// A scheduler sends requests straight to the pods, so for a service that sleeps the gateway takes
+/// its place. Returns a warning if the gateway cannot.
+pub(super) fn replace_scheduler(cx: &mut Context, routing: &Routing) -> Option<Event> {
+    if !sleeps(&cx.service) {
+        return None;
+    }
+    if routing.is_enabled {
+        cx.service.spec.router.as_mut()?.scheduler = None;
+        return None;
+    }
+    let message = format!(
+        "{} has no effect, since Salver's gateway does not serve this service",
+        gateway::SCALE_TO_ZERO
+    );
+    cx.is_spec_new()
+        .then(|| Event::warning("NoGateway", message))
+}
+
+/// The route, and `workloads` with their Service and Deployment adapted to it.
+pub(super) fn plan(cx: &Context, routing: &Routing, mut workloads: Outcome) -> (Outcome, Route) {
+    if workloads.failure.is_some() {
+        return (workloads, routing.unchanged_route());
+    }
+    let route = match route(cx, routing, &workloads) {
+        Ok(route) => route,
+        Err(failure) => {
+            return (
+                workloads.and(Outcome::failed(status::MAIN, failure)),
+                routing.unchanged_route(),
+            );
+        }
+    };
+    let is_redirected = route.components.iter().any(is_redirected);
+    let service = cx.name(names::SERVICE_SUFFIX);
+    let deployment = cx.name("-kserve");
+    let adapt = |(condition, mut child): (_, Child)| {
+        if is_redirected {
+            child = child.map_service(&service, redirect);
+        }
+        let scaled = |it| with_scaling(it, is_redirected.then(|| scaling(cx)), &cx.live);
+        (condition, child.map_deployment(&deployment, scaled))
+    };
+    workloads.children = workloads.children.into_iter().map(adapt).collect();
+    if let Some(outage) = routing.outage(&route) {
+        workloads = workloads.and(Outcome::verdict(status::MAIN, outage));
+    }
+    (workloads, route)
+}
+
+fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Route> {
+    // Admission has not seen what the configs add.
+    let mut findings = Findings::default();
+    check(&cx.service, &mut findings);
+    if let Some(error) = findings.errors.first() {
+        return Err(Failure::invalid(error.to_string()));
+    }
+    let sleeps = sleeps(&cx.service);
+    let component = Component {
+        name: COMPONENT.to_owned(),
+        service: cx.name(names::SERVICE_SUFFIX),
+        ports: vec![Port {
+            name: Some(cx.scheme().to_owned()),
+            ..Port::default()
+        }],
+        versions: vec![Version {
+            pods: gateway::engines(cx.service.name()),
+            percent: 100,
+            ports: vec![names::PORT as u16],
+        }],
+        is_scaled: sleeps && routing.is_enabled,
+        fault: workloads
+            .condition(status::MAIN)
+            .and_then(fault)
+            .filter(|_| sleeps),
+        ..Component::default()
+    };
+    let group = cx.spec().route().and_then(|route| {
+        Some(GroupMembership {
+            name: route.group.clone()?,
+            weight: route.weight.unwrap_or(0).try_into().unwrap_or(0),
+        })
+    });
+    Ok(Route {
+        models: routing.claim_models(cx.service.model_names().map(str::to_owned)),
+        group,
+        components: Vec::from_iter(routing.connect(component, sleeps, &[], &cx.live)?),
+        ..Route::default()
+    })
+}
+
+fn scaling(cx: &Context) -> Scaling {
+    let setting = |key| number(&cx.service.metadata, key);
+    let maximum = setting(gateway::MAX_REPLICAS).map(|max| max as i32);
+    Scaling {
+        of: format!("{}/{COMPONENT}", cx.service.name()),
+        percent: 100,
+        min: 0,
+        max: maximum.or(cx.spec().workload.replicas).unwrap_or(1).max(1),
+        target: Target::Concurrency(
+            setting(gateway::TARGET_CONCURRENCY).unwrap_or(DEFAULT_CONCURRENCY),
+        ),
+        idle: setting(gateway::IDLE_SECONDS).unwrap_or(gateway::DEFAULT_IDLE),
+    }
+}
