@@ -1,6 +1,6 @@
 //! What the operator and the gateway tell each other.
 //!
-//! A service's [`Route`] stands in its status, which only the operator writes. So the gateway needs
+//! A service's [`ServiceRoute`] stands in its status, which only the operator writes. So the gateway needs
 //! no configuration, and a tenant cannot forge a claim. Readers ignore fields that they do not
 //! know, since the two are upgraded in turn.
 
@@ -22,8 +22,8 @@ pub const INTERNAL_PORT: u16 = 8081;
 /// Where one gateway pod passes requests to another.
 pub const PEER_PORT: u16 = 8082;
 pub const ADMIN_PORT: u16 = 9090;
-/// Below the ports that Linux gives to outgoing connections.
-pub const DOOR_PORTS: Range<u16> = 10_000..30_000;
+/// The range of [`Port::listener_port`]. It is below the ports that Linux gives to outgoing connections.
+pub const LISTENER_PORTS: Range<u16> = 10_000..30_000;
 
 /// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was
 /// adopted or that a NetworkPolicy protects.
@@ -40,7 +40,7 @@ pub const SCALE_TO_ZERO: &str = "salver.dev/scale-to-zero";
 pub const MAX_REPLICAS: &str = "salver.dev/max-replicas";
 pub const TARGET_CONCURRENCY: &str = "salver.dev/target-concurrency";
 
-/// In a service's `status.annotations`: its [`Route`].
+/// In a service's `status.annotations`: its [`ServiceRoute`].
 pub const ROUTE: &str = "salver.dev/route";
 /// On a Deployment whose replica count follows the gateway's load: its [`Scaling`].
 pub const SCALING: &str = "salver.dev/scaling";
@@ -71,7 +71,7 @@ fn is_false(value: &bool) -> bool {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Route {
+pub struct ServiceRoute {
     /// The gateway was there before the service was, and so serves it unless told not to.
     #[serde(skip_serializing_if = "is_false")]
     pub is_native: bool,
@@ -108,8 +108,8 @@ pub fn opt_in<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool> 
     enabled.or((annotation(EXPOSE) == Some("true")).then_some(true))
 }
 
-impl Route {
-    pub fn of(status_annotations: Option<&StringMap>) -> Option<Route> {
+impl ServiceRoute {
+    pub fn of(status_annotations: Option<&StringMap>) -> Option<ServiceRoute> {
         serde_json::from_str(status_annotations?.get(ROUTE)?).ok()
     }
 
@@ -119,11 +119,11 @@ impl Route {
             .find(|component| component.name == name)
     }
 
-    pub fn doors(&self) -> impl Iterator<Item = u16> {
+    pub fn listener_ports(&self) -> impl Iterator<Item = u16> {
         self.components
             .iter()
             .flat_map(|component| &component.ports)
-            .filter_map(|port| port.door)
+            .filter_map(|port| port.listener_port)
     }
 }
 
@@ -143,7 +143,8 @@ pub struct Component {
     /// second given.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retiring: BTreeMap<String, Option<i64>>,
-    pub path: Option<Path>,
+    #[serde(rename = "path")]
+    pub redirect: Option<Redirect>,
     #[serde(skip_serializing_if = "is_false")]
     pub is_scaled: bool,
     /// Why a pod that is asked for would not come up.
@@ -156,14 +157,17 @@ pub struct Component {
     pub timeout: Option<u32>,
 }
 
-/// Set while a component's Service leads to the gateway, or is about to.
+/// The steps by which a component's Service moves to the gateway, and back to its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Path {
-    /// Since this second the gateways open its doors. Nothing leads there yet.
+pub enum Redirect {
+    /// The gateways have been opening its listener ports since this second. The Service still
+    /// selects the pods.
     Opening(i64),
-    Through,
-    /// It leads both to the pods and to the gateway. There have been pods since this second.
+    /// The Service leads to the gateway alone.
+    #[serde(rename = "through")]
+    Active,
+    /// The Service leads to both the pods and the gateway. It has had pods since this second.
     Leaving(Option<i64>),
 }
 
@@ -175,9 +179,10 @@ pub struct Port {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "is_false")]
     pub is_grpc: bool,
-    /// A port of the gateway that means this one. A `Host` would not do: a short name is the same
-    /// in every namespace.
-    pub door: Option<u16>,
+    /// The gateway's port for this one. The `Host` header cannot tell Services apart, since a short
+    /// name is the same in every namespace.
+    #[serde(rename = "door")]
+    pub listener_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -190,16 +195,18 @@ pub struct Version {
     pub ports: Vec<u16>,
 }
 
-/// The name by which a route finds a pod with these labels, if the pod is one that answers
+/// The name by which a route finds a pod with these labels, if the pod is one that serves
 /// requests.
 pub fn pod_group(labels: &StringMap) -> Option<String> {
     let label = |key: &str| labels.get(key).map(String::as_str);
     if label(keys::PART_OF_LLM.0) != Some(keys::PART_OF_LLM.1) {
         return label(keys::APP_LABEL).map(str::to_owned);
     }
-    let answers = label(keys::SERVING.0) == Some(keys::SERVING.1)
+    let is_serving = label(keys::SERVING.0) == Some(keys::SERVING.1)
         && label(keys::ROLE_LABEL) != Some("prefill");
-    label(keys::NAME_LABEL).filter(|_| answers).map(engines)
+    label(keys::NAME_LABEL)
+        .filter(|_| is_serving)
+        .map(llm_pod_group)
 }
 
 /// Whether a Deployment runs the canary of `canaryTrafficPercent`.
@@ -219,7 +226,7 @@ pub fn is_candidate(deployment: &ObjectMeta) -> bool {
 }
 
 /// The pod group of an LLMInferenceService. No label's value holds a slash.
-pub fn engines(service: &str) -> String {
+pub fn llm_pod_group(service: &str) -> String {
     format!("llm/{service}")
 }
 
@@ -232,25 +239,25 @@ pub struct Scaling {
     pub percent: u32,
     pub min: i32,
     pub max: i32,
-    pub target: Target,
+    pub target: ScaleTarget,
     /// The seconds without a request after which it goes to `min`.
     pub idle: u32,
 }
 
-/// What one replica should have.
+/// The load that one replica should carry.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Target {
+pub enum ScaleTarget {
     Concurrency(u32),
     Rps(u32),
 }
 
-/// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no
-/// pod.
+/// Where a gateway streams [`Report`]s as JSON lines: each second, and at once when a request finds
+/// no pod.
 pub const LOAD_PATH: &str = "/internal/load";
-/// A POST below this, to a key of a [`Report`], succeeds if that component is idle and may be
-/// stopped.
-pub const HOLD_PATH: &str = "/internal/hold/";
+/// A POST to this path plus a key of a [`Report`] pauses that component: the gateway queues new
+/// requests, so that its pods can be stopped. It fails unless the component is idle.
+pub const PAUSE_PATH: &str = "/internal/hold/";
 
 /// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
 pub type Report = BTreeMap<String, Load>;

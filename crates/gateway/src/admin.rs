@@ -10,7 +10,7 @@ use http::{Method, Request, Response, StatusCode};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use salver_api::Kind;
-use salver_api::gateway::{HOLD_PATH, LOAD_PATH, Load, Report};
+use salver_api::gateway::{LOAD_PATH, Load, PAUSE_PATH, Report};
 use salver_proxy::wire::{Body, Style};
 use serde_json::json;
 use tokio::sync::watch;
@@ -30,7 +30,7 @@ pub(crate) fn answer(gateway: &Arc<Gateway>, request: &Request<Body>) -> Respons
         }
         (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
         (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(gateway)),
-        (&Method::POST, path) if let Some(component) = path.strip_prefix(HOLD_PATH) => {
+        (&Method::POST, path) if let Some(component) = path.strip_prefix(PAUSE_PATH) => {
             if hold(gateway, component) {
                 Response::default()
             } else {

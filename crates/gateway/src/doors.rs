@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use parking_lot::RwLock;
-use salver_api::gateway::{Path, Route};
+use salver_api::gateway::{Redirect, ServiceRoute};
 use salver_proxy::wire::{self, Body, Peer, Server, Style};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -59,10 +59,10 @@ impl Doors {
         &mut self,
         gateway: &Arc<Gateway>,
         id: &Id,
-        old: Option<&Route>,
-        new: Option<&Route>,
+        old: Option<&ServiceRoute>,
+        new: Option<&ServiceRoute>,
     ) {
-        for number in old.into_iter().flat_map(Route::doors) {
+        for number in old.into_iter().flat_map(ServiceRoute::listener_ports) {
             let Some(door) = self.all.get_mut(&number) else {
                 continue;
             };
@@ -78,7 +78,7 @@ impl Doors {
                 .ports
                 .iter()
                 .enumerate()
-                .filter_map(|(index, port)| Some((index, port.door?)))
+                .filter_map(|(index, port)| Some((index, port.listener_port?)))
             {
                 let door = self.all.entry(number).or_insert(Door {
                     claims: Arc::default(),
@@ -166,11 +166,11 @@ async fn answer(
 ) -> Response<Body> {
     let path = found
         .as_ref()
-        .and_then(|(target, _)| target.service.route.components[target.index].path);
+        .and_then(|(target, _)| target.service.route.components[target.index].redirect);
     // A connection stays with the gateway for as long as it is open, wherever its Service now
     // leads.
     let must_leave =
-        matches!(path, None | Some(Path::Leaving(_))) && request.version() < Version::HTTP_2;
+        matches!(path, None | Some(Redirect::Leaving(_))) && request.version() < Version::HTTP_2;
     let mut response = match found {
         Some((target, port)) => {
             dispatch::forward(&gateway, &target, Some(port), request, peer).await

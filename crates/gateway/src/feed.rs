@@ -10,7 +10,7 @@ use kube::api::{ApiResource, GroupVersionKind, NotUsed};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, ResourceExt};
-use salver_api::gateway::{Route, pod_group};
+use salver_api::gateway::{ServiceRoute, pod_group};
 use salver_api::{Kind, StringMap, keys};
 use serde::Deserialize;
 use tokio::sync::oneshot;
@@ -156,7 +156,8 @@ impl Feed {
         if id.kind == Kind::Pod {
             return self.put_pod(id, item.and_then(|pod| ready(id, pod)));
         }
-        let route = item.and_then(|item| Route::of(item.status.as_ref()?.annotations.as_ref()));
+        let route =
+            item.and_then(|item| ServiceRoute::of(item.status.as_ref()?.annotations.as_ref()));
         let created = item
             .and_then(ResourceExt::creation_timestamp)
             .map_or(0, |time| time.0.as_second());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use salver_api::Kind;
-use salver_api::gateway::{Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, Route};
+use salver_api::gateway::{Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, ServiceRoute};
 use salver_api::llm::published;
 use salver_proxy::pool::{Group, Pool, Settings};
 use salver_proxy::wire::Budget;
@@ -23,7 +23,7 @@ pub(crate) struct Id {
 pub(crate) struct Service {
     pub id: Id,
     pub created: i64,
-    pub route: Route,
+    pub route: ServiceRoute,
     /// One for each of the route's components.
     pub pools: Vec<Arc<Pool>>,
 }
@@ -143,7 +143,7 @@ impl Table {
 
     /// With no route, the service is removed. A component that stays keeps its pool, and so its
     /// line.
-    pub fn put_service(&mut self, id: &Id, created: i64, route: Option<Route>) {
+    pub fn put_service(&mut self, id: &Id, created: i64, route: Option<ServiceRoute>) {
         let old = self.services.remove(id);
         old.iter().for_each(|old| self.withdraw(old));
         let route = route.unwrap_or_default();

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::Ingress;
-use salver_api::gateway::{ROUTE, Route};
+use salver_api::gateway::{ROUTE, ServiceRoute};
 use salver_api::inference_service::Status;
 use salver_api::json::text;
 use salver_api::{Kind, keys};
@@ -28,7 +28,7 @@ pub const CONDITION: &str = "HostsAvailable";
 const KEPT: &str = "salver.dev/hosts";
 
 /// The hosts that a status names, in its URLs or in its route for the gateway.
-pub(crate) fn claimed(status: &Value, route: Option<&Route>) -> BTreeSet<String> {
+pub(crate) fn claimed(status: &Value, route: Option<&ServiceRoute>) -> BTreeSet<String> {
     let components = status["components"]
         .as_object()
         .into_iter()
@@ -155,7 +155,7 @@ fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
     let created = text(&service["metadata"]["creationTimestamp"])
         .parse()
         .map_or(0, jiff::Timestamp::as_second);
-    let route: Route =
+    let route: ServiceRoute =
         serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
     let claimed = route
         .components

@@ -43,7 +43,7 @@ pub enum Tag {
     /// `--cascade=orphan`.
     Orphan,
     /// A service that holds this port of the gateway.
-    Door(u16),
+    ListenerPort(u16),
     /// A Deployment that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
     Follows(String),
     /// Such a Deployment, and whether it is awake.
@@ -108,7 +108,12 @@ impl Tag {
         let route = status["annotations"][gateway::ROUTE]
             .as_str()
             .and_then(|route| serde_json::from_str(route).ok());
-        tags.extend(route.iter().flat_map(gateway::Route::doors).map(Tag::Door));
+        tags.extend(
+            route
+                .iter()
+                .flat_map(gateway::ServiceRoute::listener_ports)
+                .map(Tag::ListenerPort),
+        );
         let models = route.iter().flat_map(|route| route.models.keys());
         tags.extend(models.cloned().map(Tag::PlainModel));
         if matches!(kind, Kind::InferenceService | Kind::Graph) {

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use salver_api::gateway::{Load, Target};
+use salver_api::gateway::{Load, ScaleTarget};
 use salver_plan::gateway::Scaled;
 use tokio::time::Instant;
 
@@ -43,8 +43,8 @@ impl History {
     pub fn decide(&mut self, now: Instant, demand: &Demand, scaled: &Scaled) -> i32 {
         let (scaling, load) = (&scaled.scaling, demand.load.unwrap_or_default());
         let (amount, target) = match scaling.target {
-            Target::Concurrency(target) => (load.busy, target),
-            Target::Rps(target) => (load.begun as f64, target),
+            ScaleTarget::Concurrency(target) => (load.busy, target),
+            ScaleTarget::Rps(target) => (load.begun as f64, target),
         };
         let is_first = self.wishes.is_empty();
         self.loads.push_back((now, demand.elapsed, amount));
@@ -113,7 +113,7 @@ mod tests {
     }
 
     impl Story {
-        fn new(target: Target) -> Story {
+        fn new(target: ScaleTarget) -> Story {
             let scaling = Scaling {
                 of: String::new(),
                 percent: 100,
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn it_follows_the_load_up_to_its_maximum_and_then_sleeps() {
-        for target in [Target::Concurrency(10), Target::Rps(10)] {
+        for target in [ScaleTarget::Concurrency(10), ScaleTarget::Rps(10)] {
             let mut story = Story::new(target);
             assert_eq!(
                 [story.after(10, 10), story.after(5, 28), story.after(5, 500)],
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_silent_gateway_is_not_an_idle_one() {
-        let mut story = Story::new(Target::Concurrency(10));
+        let mut story = Story::new(ScaleTarget::Concurrency(10));
         story.after(10, 30);
         story.is_known = false;
         assert_eq!([story.after(1000, 0), story.after(5, 40)], [3, 4]);
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_pod_that_is_loading_or_failing_stays() {
-        let mut story = Story::new(Target::Concurrency(10));
+        let mut story = Story::new(ScaleTarget::Concurrency(10));
         (story.scaled.replicas, story.scaled.is_loading) = (2, true);
         assert_eq!(story.after(1000, 0), 2);
         (story.scaled.is_loading, story.scaled.has_ready_pod) = (false, false);

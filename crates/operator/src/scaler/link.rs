@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Request;
 use http_body_util::BodyExt;
-use salver_api::gateway::{ADMIN_PORT, HOLD_PATH, LOAD_PATH, Report};
+use salver_api::gateway::{ADMIN_PORT, LOAD_PATH, PAUSE_PATH, Report};
 use salver_proxy::wire::{Body, Upstream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
@@ -57,7 +57,7 @@ impl Link {
     pub fn hold(&self, component: &str) -> impl Future<Output = bool> + use<> {
         let (upstream, request) = (
             Arc::clone(&self.upstream),
-            Request::post(format!("{HOLD_PATH}{component}")).body(Body::empty()),
+            Request::post(format!("{PAUSE_PATH}{component}")).body(Body::empty()),
         );
         async move {
             let Ok(request) = request else { return false };

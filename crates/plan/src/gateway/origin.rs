@@ -6,7 +6,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::convert::metadata_of;
-use salver_api::gateway::{ROUTE, Route};
+use salver_api::gateway::{ROUTE, ServiceRoute};
 use salver_api::{Kind, StringMap, keys};
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ const VELERO_LABEL: &str = "velero.io/restore-name";
 /// `previous` is the annotations of the service's status, if it has run in this cluster.
 pub(super) fn is_native(metadata: &ObjectMeta, previous: Option<Option<&StringMap>>) -> bool {
     match previous {
-        Some(annotations) => Route::of(annotations).is_some_and(|route| route.is_native),
+        Some(annotations) => ServiceRoute::of(annotations).is_some_and(|route| route.is_native),
         None => State::of(metadata).is_native.unwrap_or(true),
     }
 }
@@ -40,7 +40,7 @@ pub fn note_restore(kind: Kind, object: &mut Value, view: &View) {
     let mut state = State::of(&metadata);
     if has_run && state.is_native.is_none() {
         let route = object["status"]["annotations"][ROUTE].as_str();
-        let route = route.and_then(|text| serde_json::from_str::<Route>(text).ok());
+        let route = route.and_then(|text| serde_json::from_str::<ServiceRoute>(text).ok());
         state.is_native = Some(route.is_some_and(|route| route.is_native));
         object["metadata"]["annotations"][keys::STATE] = json!(json!(state).to_string());
     }

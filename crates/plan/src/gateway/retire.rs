@@ -3,7 +3,7 @@
 
 use salver_api::Kind;
 use salver_api::gateway::Component;
-use salver_api::gateway::Route;
+use salver_api::gateway::ServiceRoute;
 
 use super::{OVERLAP, Routing, has_pods};
 use crate::Key;
@@ -69,7 +69,7 @@ impl Routing<'_> {
 }
 
 /// The objects of the versions that are retiring.
-pub(crate) fn retiring_objects(route: &Route, live: &Family) -> Vec<Key> {
+pub(crate) fn retiring_objects(route: &ServiceRoute, live: &Family) -> Vec<Key> {
     let retiring = Vec::from_iter(route.components.iter().flat_map(|it| it.retiring.keys()));
     let is_retiring = |key: &&Key| match key.kind {
         Kind::EndpointSlice => !retiring.is_empty(),

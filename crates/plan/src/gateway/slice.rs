@@ -6,7 +6,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::StringMap;
-use salver_api::gateway::{self, Component, Path};
+use salver_api::gateway::{self, Component, Redirect};
 
 use crate::resource::Body;
 use crate::{Child, Key, Tag, View};
@@ -53,8 +53,8 @@ pub(super) fn build(
     view: &View,
 ) -> Option<Child> {
     component
-        .path
-        .filter(|path| !matches!(path, Path::Opening(_)))?;
+        .redirect
+        .filter(|path| !matches!(path, Redirect::Opening(_)))?;
     let gateways = gateways(view);
     let family = if gateways
         .first()
@@ -74,7 +74,7 @@ pub(super) fn build(
     };
     let port = |port: &gateway::Port| EndpointPort {
         name: Some(port.name.clone().unwrap_or_default()),
-        port: port.door.map(i32::from),
+        port: port.listener_port.map(i32::from),
         protocol: Some("TCP".to_owned()),
         app_protocol: port.is_grpc.then(|| "kubernetes.io/h2c".to_owned()),
     };

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::config::Router;
-use salver_api::gateway::{Component, Route};
+use salver_api::gateway::{Component, ServiceRoute};
 use salver_api::graph::{GRAPH_FLAG, Graph, HEADERS_VARIABLE, READY_PATH};
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys};
@@ -55,7 +55,7 @@ pub(super) fn standard(
     owner: &Owner,
     router: &Workload,
     routing: &Routing,
-) -> Result<(Vec<Child>, Route)> {
+) -> Result<(Vec<Child>, ServiceRoute)> {
     let scaler = Scaler::of(router)?;
     let minimum = router.settings.min_replicas;
     let mut service = service::build(owner, router);
@@ -90,9 +90,9 @@ pub(super) fn standard(
     children.extend(scaler.build(owner, router, minimum)?);
     Ok((
         children,
-        Route {
+        ServiceRoute {
             components: Vec::from_iter(component),
-            ..Route::default()
+            ..ServiceRoute::default()
         },
     ))
 }

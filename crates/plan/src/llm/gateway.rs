@@ -4,7 +4,7 @@ use salver_api::Kind;
 use salver_api::config::{Ingress, Salver};
 use salver_api::field::Path;
 use salver_api::gateway::{
-    self, Component, GroupMembership, Port, Route, Scaling, Target, Version,
+    self, Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version,
 };
 use salver_api::llm::{LlmService, published};
 
@@ -118,7 +118,11 @@ pub(super) fn replace_scheduler(cx: &mut Context, routing: &Routing) -> Option<E
 }
 
 /// The route, and `workloads` with their Service and Deployment adapted to it.
-pub(super) fn plan(cx: &Context, routing: &Routing, mut workloads: Outcome) -> (Outcome, Route) {
+pub(super) fn plan(
+    cx: &Context,
+    routing: &Routing,
+    mut workloads: Outcome,
+) -> (Outcome, ServiceRoute) {
     if workloads.failure.is_some() {
         return (workloads, routing.unchanged_route());
     }
@@ -148,7 +152,7 @@ pub(super) fn plan(cx: &Context, routing: &Routing, mut workloads: Outcome) -> (
     (workloads, route)
 }
 
-fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Route> {
+fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<ServiceRoute> {
     // Admission has not seen what the configs add.
     let mut findings = Findings::default();
     check(&cx.service, &mut findings);
@@ -164,7 +168,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Route> 
             ..Port::default()
         }],
         versions: vec![Version {
-            pods: gateway::engines(cx.service.name()),
+            pods: gateway::llm_pod_group(cx.service.name()),
             percent: 100,
             ports: vec![names::PORT as u16],
         }],
@@ -181,11 +185,11 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Route> 
             weight: route.weight.unwrap_or(0).try_into().unwrap_or(0),
         })
     });
-    Ok(Route {
+    Ok(ServiceRoute {
         models: routing.claim_models(cx.service.model_names().map(str::to_owned)),
         group,
         components: Vec::from_iter(routing.connect(component, sleeps, &[], &cx.live)?),
-        ..Route::default()
+        ..ServiceRoute::default()
     })
 }
 
@@ -197,7 +201,7 @@ fn scaling(cx: &Context) -> Scaling {
         percent: 100,
         min: 0,
         max: maximum.or(cx.spec().workload.replicas).unwrap_or(1).max(1),
-        target: Target::Concurrency(
+        target: ScaleTarget::Concurrency(
             setting(gateway::TARGET_CONCURRENCY).unwrap_or(DEFAULT_CONCURRENCY),
         ),
         idle: setting(gateway::IDLE_SECONDS).unwrap_or(gateway::DEFAULT_IDLE),

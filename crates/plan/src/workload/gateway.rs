@@ -1,7 +1,7 @@
 //! A workload as the gateway's route and the operator's scaler describe it.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use salver_api::gateway::{self, Component, Port, Scaling, Target, Version};
+use salver_api::gateway::{self, Component, Port, ScaleTarget, Scaling, Version};
 use salver_api::inference_service::ScaleMetric;
 
 use super::{Owner, Scaler, Settings, Workload, service};
@@ -46,7 +46,7 @@ pub(crate) fn component(name: &str, stable: &Workload, others: Vec<Version>) -> 
     let port = |port| Port {
         is_grpc: service::is_grpc(&port),
         name: port.name,
-        door: None,
+        listener_port: None,
     };
     Component {
         name: name.to_owned(),
@@ -84,7 +84,7 @@ pub(crate) fn scaling(owner: &Owner, component: &str, settings: &Settings) -> Sc
         let limits = target
             .into_iter()
             .chain(positive(settings.container_concurrency));
-        Target::Concurrency(limits.min().unwrap_or(DEFAULT_CONCURRENCY))
+        ScaleTarget::Concurrency(limits.min().unwrap_or(DEFAULT_CONCURRENCY))
     };
     Scaling {
         of: format!("{}/{component}", owner.name()),
@@ -96,7 +96,7 @@ pub(crate) fn scaling(owner: &Owner, component: &str, settings: &Settings) -> Sc
             .max(settings.minimum())
             .max(1),
         target: match settings.scale_metric {
-            Some(ScaleMetric::Rps) => Target::Rps(target.unwrap_or(DEFAULT_RPS)),
+            Some(ScaleMetric::Rps) => ScaleTarget::Rps(target.unwrap_or(DEFAULT_RPS)),
             Some(metric) if metric.is_resource() => by_concurrency(None),
             _ => by_concurrency(target),
         },

@@ -1,7 +1,7 @@
 //! Who can reach a service through the gateway.
 
 use salver_api::Kind;
-use salver_api::gateway::{GroupMembership, Route};
+use salver_api::gateway::{GroupMembership, ServiceRoute};
 use salver_plan::{Key, View, admit, catalog};
 
 use super::live::{Live, alpha, key};
@@ -239,7 +239,7 @@ fn a_route_has_its_models_pins_and_its_group() {
         json!({"pinnedModels": {"qwen": "ml", "other": "ml"}}),
     );
     let manifest = chat("", "router: {route: {group: all, weight: 30}}") + &pins;
-    let Route { pins, group, .. } = render(&manifest).route().unwrap();
+    let ServiceRoute { pins, group, .. } = render(&manifest).route().unwrap();
     assert_eq!(json!(pins), json!({"qwen": "ml"}));
     let name = "all".to_owned();
     assert_eq!(group, Some(GroupMembership { name, weight: 30 }));

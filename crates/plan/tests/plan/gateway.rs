@@ -1,7 +1,7 @@
 //! What services ask of the gateway.
 
 use salver_api::Kind;
-use salver_api::gateway::{Path, Route, SCALING};
+use salver_api::gateway::{Redirect, SCALING, ServiceRoute};
 use salver_plan::{Key, Plan};
 
 use super::live::{Live, key};
@@ -84,8 +84,8 @@ impl Story {
 }
 
 impl Objects {
-    pub fn route(&self) -> Option<Route> {
-        Route::of(
+    pub fn route(&self) -> Option<ServiceRoute> {
+        ServiceRoute::of(
             serde_json::from_value(self.1["annotations"].clone())
                 .ok()
                 .as_ref(),
@@ -97,11 +97,11 @@ impl Objects {
     }
 
     /// The path, whether the Service leads to its pods, and whether to the gateway.
-    fn ways(&self) -> (Option<Path>, bool, bool) {
+    fn ways(&self) -> (Option<Redirect>, bool, bool) {
         let is_direct = self.at("Service/m-predictor", "/spec/selector/app") == "isvc.m-predictor";
         (
             self.route()
-                .and_then(|route| route.components.first()?.path),
+                .and_then(|route| route.components.first()?.redirect),
             is_direct,
             self.has("EndpointSlice"),
         )
@@ -130,7 +130,7 @@ fn a_service_that_sleeps_leads_to_the_ready_gateways_and_has_one_scaler() {
         "minReplicas: 0, maxReplicas: 4, containerConcurrency: 8",
     )
     .pass();
-    assert_eq!(objects.ways(), (Some(Path::Through), false, true));
+    assert_eq!(objects.ways(), (Some(Redirect::Active), false, true));
     assert_eq!(
         objects.0[0]["kind"], "EndpointSlice",
         "no refused child may keep it from being written"
@@ -141,7 +141,7 @@ fn a_service_that_sleeps_leads_to_the_ready_gateways_and_has_one_scaler() {
     );
     assert_eq!(
         objects.at(SLICE, "/ports/0/port"),
-        &json!(objects.route().unwrap().doors().next().unwrap())
+        &json!(objects.route().unwrap().listener_ports().next().unwrap())
     );
     assert!(
         !objects.has("HorizontalPodAutoscaler")
@@ -163,12 +163,15 @@ fn each_change_of_path_takes_two_steps_and_leaves_the_pods_alone() {
     assert_eq!(direct.ways(), (None, true, false));
     assert_eq!(
         story.edit(json!({"minReplicas": 0})).ways(),
-        (Some(Path::Opening(0)), true, false)
+        (Some(Redirect::Opening(0)), true, false)
     );
-    assert_eq!(story.pass().ways(), (Some(Path::Opening(0)), true, false));
+    assert_eq!(
+        story.pass().ways(),
+        (Some(Redirect::Opening(0)), true, false)
+    );
     story.live.second = 3;
     let through = story.pass();
-    assert_eq!(through.ways(), (Some(Path::Through), false, true));
+    assert_eq!(through.ways(), (Some(Redirect::Active), false, true));
     assert_eq!(
         through.at(DEPLOYMENT, "/spec/template"),
         direct.at(DEPLOYMENT, "/spec/template")
@@ -186,7 +189,7 @@ fn each_change_of_path_takes_two_steps_and_leaves_the_pods_alone() {
     );
     story.live.remove(&key(Kind::Pod, "m-predictor"));
     let leaving = story.edit(json!({"minReplicas": 1}));
-    assert_eq!(leaving.ways(), (Some(Path::Leaving(None)), true, true));
+    assert_eq!(leaving.ways(), (Some(Redirect::Leaving(None)), true, true));
     assert_eq!(
         leaving.at(DEPLOYMENT, "/spec/replicas"),
         1,
@@ -197,7 +200,7 @@ fn each_change_of_path_takes_two_steps_and_leaves_the_pods_alone() {
         story.live.second = second;
         assert_eq!(
             story.pass().ways(),
-            (Some(Path::Leaving(Some(100))), true, true)
+            (Some(Redirect::Leaving(Some(100))), true, true)
         );
     }
     story.live.second = 110;
@@ -212,7 +215,7 @@ fn a_running_service_is_not_moved_behind_a_gateway_that_is_down() {
     story.edit(json!({"minReplicas": 0}));
     story.live.second = 100;
     let objects = story.pass();
-    assert_eq!(objects.ways(), (Some(Path::Opening(0)), true, false));
+    assert_eq!(objects.ways(), (Some(Redirect::Opening(0)), true, false));
     assert!(objects.has("HorizontalPodAutoscaler"));
 }
 
@@ -365,7 +368,7 @@ fn callers_keep_the_stable_port_when_the_first_canary_has_another() {
     story.roll_out("m-predictor", true);
     let container = json!({"name": "kserve-container", "ports": [{"containerPort": 9000}]});
     let objects = story.edit(json!({"containers": [container], "canaryTrafficPercent": 10}));
-    assert_eq!(objects.ways(), (Some(Path::Opening(0)), true, false));
+    assert_eq!(objects.ways(), (Some(Redirect::Opening(0)), true, false));
     assert_eq!(
         objects.at("Service/m-predictor", "/spec/ports/0/targetPort"),
         8080
