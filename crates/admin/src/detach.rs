@@ -4,37 +4,18 @@ use std::time::Duration;
 
 use salver_api::convert::metadata_of;
 use salver_api::{Kind, gateway, keys};
-use salver_operator::api;
+use salver_cluster::objects::{Metadata, Service, Workload};
+use salver_inspect::for_all;
 use salver_plan::Key;
 use serde_json::{Value, json};
 
-use crate::session::{Pending, for_all};
-use crate::{Error, Result, Session, name_of, text};
+use crate::error::{Error, Result};
+use crate::session::{NotYet, Session};
 
 /// For kube-proxy and ingress controllers to learn of a Service's pods.
 const OVERLAP: Duration = Duration::from_secs(5);
 
-/// The children of `kind` that all services and graphs have.
-async fn children(session: &Session, kind: Kind) -> Result<Vec<(String, Value)>> {
-    let mut all = Vec::new();
-    for labels in keys::CHILD_SELECTORS {
-        let path = |it: &Value| {
-            api::path(&Key::new(
-                kind,
-                text(&it["metadata"]["namespace"]),
-                name_of(it),
-            ))
-        };
-        session
-            .pages(&api::collection(kind, ""), labels, |child| {
-                all.push((path(&child), child))
-            })
-            .await?;
-    }
-    Ok(all)
-}
-
-/// What a sleeping model is waited for, while the gateway holds its requests.
+/// How long to wait for a sleeping model, while the gateway queues its requests.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Wait {
     /// The gateway has gone.
@@ -46,88 +27,65 @@ pub(crate) enum Wait {
 }
 
 pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
-    let is_patient = wait != Wait::Never;
-    let (candidates, mut scaled): (Vec<_>, Vec<_>) = children(session, Kind::Deployment)
-        .await?
-        .into_iter()
-        .partition(|(_, it)| gateway::is_candidate(&metadata_of(it)));
-    scaled.retain(|(_, it)| it["metadata"]["annotations"][gateway::SCALING].is_string());
-    let wake =
-        |live: &Value| (live["spec"]["replicas"] == 0).then(|| json!({"spec": {"replicas": 1}}));
-    for_all(scaled.iter().map(|(path, _)| session.edit(path, wake))).await?;
-    let waits = scaled
-        .iter()
-        .filter(|_| is_patient)
-        .map(|(path, _)| async move {
-            match session.until(|| has_pod(session, path)).await {
-                Err(Error::Timeout(cause)) => {
-                    let live = session.read(path).await?.unwrap_or_default();
-                    let is_injected = live["metadata"]["labels"][keys::SERVICE_LABEL].is_string();
-                    if wait == Wait::ForInjected
-                        && is_injected
-                        && live["status"]["replicas"].as_i64() < Some(1)
-                    {
-                        return Err(Error::CannotWake(format!(
-                            "Deployment {}/{}",
-                            text(&live["metadata"]["namespace"]),
-                            name_of(&live)
-                        )));
-                    }
-                    session.warn(cause);
-                }
-                result => result?,
-            }
-            Ok(())
-        });
-    for_all(waits).await?;
+    let mut candidates = Vec::new();
+    let mut scaled = Vec::new();
+    for deployment in session.children::<Value>(Kind::Deployment).await? {
+        let metadata = Metadata::of(&deployment);
+        if gateway::is_candidate(&metadata_of(&deployment)) {
+            candidates.push(metadata.key(Kind::Deployment));
+        } else if metadata.annotation(gateway::SCALING).is_some() {
+            scaled.push(metadata.key(Kind::Deployment));
+        }
+    }
+    for_all(scaled.iter().map(|key| session.edit(key, wake))).await?;
+    if wait != Wait::Never {
+        for_all(scaled.iter().map(|key| await_pod(session, key, wait))).await?;
+    }
 
-    let services = children(session, Kind::Service).await?;
-    let behind = services
-        .iter()
-        .filter(|(_, service)| service["spec"]["selector"][gateway::BEHIND].is_string());
-    for_all(behind.map(|(path, _)| session.edit(path, direct))).await?;
+    let services = session.children::<Service>(Kind::Service).await?;
+    let behind = services.iter().filter(|it| it.spec.is_behind_gateway());
+    let behind = Vec::from_iter(behind.map(|it| it.metadata.key(Kind::Service)));
+    for_all(behind.iter().map(|key| session.edit(key, select_pods))).await?;
+
     let ours = format!("{}={}", gateway::OUR_SLICE.0, gateway::OUR_SLICE.1);
-    let slices = session
-        .list(&api::collection(Kind::EndpointSlice, ""), &ours)
-        .await?;
-    if is_patient && !slices.is_empty() {
+    let slices = session.keys(Kind::EndpointSlice, "", &ours).await?;
+    if wait != Wait::Never && !slices.is_empty() {
         tokio::time::sleep(OVERLAP).await;
     }
-    let path = |it: &Value| {
-        api::path(&Key::new(
-            Kind::EndpointSlice,
-            text(&it["metadata"]["namespace"]),
-            name_of(it),
-        ))
-    };
-    let gone = Vec::from_iter(
-        slices
-            .iter()
-            .map(path)
-            .chain(candidates.into_iter().map(|(path, _)| path)),
-    );
-    for_all(gone.iter().map(|path| session.delete(path)))
-        .await
-        .map(drop)
+    session.delete_all(&[slices, candidates].concat()).await
 }
 
-async fn has_pod(session: &Session, path: &str) -> Result<(), Pending> {
-    match session.read(path).await? {
-        Some(live) if live["status"]["availableReplicas"].as_i64() < Some(1) => {
-            Err(Pending::Waiting(format!(
-                "Deployment {} has no ready pod yet",
-                name_of(&live)
-            )))
-        }
+fn wake(live: Workload) -> Option<Value> {
+    (live.spec.replicas == Some(0)).then(|| json!({"spec": {"replicas": 1}}))
+}
+
+async fn await_pod(session: &Session, key: &Key, wait: Wait) -> Result<()> {
+    let has_pod = async || match session.reader.get::<Workload>(key).await? {
+        Some(live) if live.status.available_replicas < 1 => Err(NotYet::Waiting(format!(
+            "Deployment {} has no ready pod yet",
+            key.name
+        ))),
         _ => Ok(()),
+    };
+    let cause = match session.until(has_pod).await {
+        Err(Error::Timeout(cause)) => cause,
+        result => return result,
+    };
+    let live: Workload = session.reader.get(key).await?.unwrap_or_default();
+    let needs_injection = live.metadata.label(keys::SERVICE_LABEL).is_some();
+    if wait == Wait::ForInjected && needs_injection && live.status.replicas < 1 {
+        return Err(Error::CannotWake(salver_inspect::title(key)));
     }
+    session.warn(cause);
+    Ok(())
 }
 
-fn direct(service: &Value) -> Option<Value> {
-    let own = service["metadata"]["annotations"][gateway::SELECTOR].as_str()?;
-    let mut selector: serde_json::Map<_, _> = serde_json::from_str(own).ok()?;
-    selector.insert(gateway::BEHIND.to_owned(), Value::Null);
-    Some(
-        json!({"metadata": {"annotations": {gateway::SELECTOR: null}}, "spec": {"selector": selector}}),
-    )
+/// A patch that has a Service select its own pods again.
+fn select_pods(service: Service) -> Option<Value> {
+    let mut selector = json!(service.direct_selector()?);
+    selector[gateway::BEHIND] = Value::Null;
+    Some(json!({
+        "metadata": {"annotations": {gateway::SELECTOR: null}},
+        "spec": {"selector": selector},
+    }))
 }

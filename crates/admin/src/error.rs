@@ -1,13 +1,11 @@
 //! Why a command stopped, and what to do about it.
 
-use salver_operator::api::ApiError;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot reach the cluster: {0}")]
-    Unreachable(ApiError),
-    #[error("cannot {0}: {1}")]
-    Request(String, ApiError),
+    #[error(transparent)]
+    Cluster(#[from] salver_inspect::Error),
     #[error(
         "KServe is installed on this cluster, and two controllers would fight over its services"
     )]
@@ -33,8 +31,6 @@ pub enum Error {
     CannotWake(String),
     #[error("KServe is not installed on this cluster")]
     KServeIsAbsent,
-    #[error("this KServe does not serve {0}")]
-    KServeIsTooOld(&'static str),
     #[error("KServe's {0} no longer exists, so there is nothing to hand back to")]
     KServeIsRetired(String),
     #[error("this cluster was not taken over from KServe")]
@@ -51,24 +47,17 @@ pub enum Error {
     Timeout(String),
     #[error("{0}")]
     Input(String),
-    #[error("there is no service {0}")]
-    NoSuchService(String),
-    #[error("this cluster has no serving.kserve.io CRDs")]
-    NotInstalled,
 }
 
 impl Error {
     pub fn help(&self) -> Option<&'static str> {
         Some(match self {
-            Error::Unreachable(_) => "check that `kubectl get namespaces` works",
-            Error::Request(_, error) if matches!(error.code, 401 | 403) => {
-                "this needs the rights of a cluster administrator"
-            }
-            Error::Request(..) | Error::Timeout(_) => "it is safe to run the command again",
+            Error::Cluster(error) => return error.help(),
+            Error::Timeout(_) => "it is safe to run the command again",
             Error::KServeIsPresent => {
                 "see what would change with `salver diff`, then run `salver takeover`"
             }
-            Error::KServeIsAbsent | Error::NotInstalled => "run `salver install`",
+            Error::KServeIsAbsent => "run `salver install`",
             Error::Elsewhere(_) => {
                 "leave out -n to upgrade it there, or run `salver uninstall` first"
             }
@@ -85,7 +74,6 @@ impl Error {
             Error::CannotWake(_) => {
                 "see why with `salver status`, then mend or delete that service"
             }
-            Error::KServeIsTooOld(_) => "upgrade KServe to v0.20 first",
             Error::KServeIsRetired(_) => {
                 "create it again with no replicas, from KServe's manifests, and run this again"
             }
@@ -95,25 +83,7 @@ impl Error {
                 "a build from source has no published image: make one with deploy/image.sh, then \
                  load it into the cluster (kind load image-archive) or push it and pass --image"
             }
-            Error::NoSuchService(_) => "`salver status -A` lists them all",
             Error::NotTakenOver | Error::Crash(..) | Error::Input(_) => return None,
-        })
-    }
-}
-
-/// Says what a request was for.
-pub(crate) trait Doing<T> {
-    fn doing(self, what: impl ToString) -> Result<T, Error>;
-}
-
-impl<T> Doing<T> for Result<T, ApiError> {
-    fn doing(self, what: impl ToString) -> Result<T, Error> {
-        self.map_err(|error| {
-            if error.code == 0 {
-                Error::Unreachable(error)
-            } else {
-                Error::Request(what.to_string(), error)
-            }
         })
     }
 }

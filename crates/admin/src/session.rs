@@ -1,187 +1,157 @@
-//! One command's dealings with the API server.
+//! One command's connection to the API server, and its progress report.
 
+use std::fmt::Display;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use salver_api::Kind;
-use salver_operator::api::{self, Api, ApiError};
-use salver_operator::{NAME, lease};
-use salver_plan::{Installation, Key};
+use salver_api::keys::CHILD_SELECTORS;
+use salver_cluster::names::OPERATOR;
+use salver_cluster::objects::Metadata;
+use salver_cluster::{ApiError, Client, Collection, DeleteParams, Locate, ObjectPath, lease};
+use salver_inspect::{Doing, Reader, for_all, installed};
+use salver_plan::Key;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::error::Doing;
-use crate::takeover::kserve;
-use crate::{Error, Result, text};
+use crate::error::{Error, Result};
 
-const AT_ONCE: usize = 16;
 const CONFLICT_RETRIES: usize = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Session {
-    pub(crate) api: Api,
+    pub reader: Reader,
     /// For each wait.
     timeout: Duration,
     report: Box<dyn Fn(&str)>,
 }
 
 /// Why a wait is not over.
-pub(crate) enum Pending {
+pub(crate) enum NotYet {
     Waiting(String),
+    /// Waiting longer would not help.
     Failed(Error),
 }
 
-impl From<ApiError> for Pending {
-    fn from(error: ApiError) -> Pending {
-        Pending::Waiting(error.to_string())
-    }
-}
-
-impl From<Error> for Pending {
-    fn from(error: Error) -> Pending {
-        Pending::Waiting(error.to_string())
+/// A failed request is tried again until the wait times out.
+impl<E: std::error::Error> From<E> for NotYet {
+    fn from(error: E) -> NotYet {
+        NotYet::Waiting(error.to_string())
     }
 }
 
 impl Session {
     /// `report` is given each step as it begins, and each warning.
-    pub fn new(
-        client: kube::Client,
-        timeout: Duration,
-        report: impl Fn(&str) + 'static,
-    ) -> Session {
+    pub fn new(client: Client, timeout: Duration, report: impl Fn(&str) + 'static) -> Session {
         Session {
-            api: Api::new(client),
+            reader: Reader { client },
             timeout,
             report: Box::new(report),
         }
     }
 
-    pub(crate) fn say(&self, line: impl AsRef<str>) {
-        (self.report)(line.as_ref());
+    pub(crate) fn client(&self) -> &Client {
+        &self.reader.client
     }
 
-    pub(crate) fn warn(&self, line: impl AsRef<str>) {
-        self.say(format!("warning: {}", line.as_ref()));
+    pub(crate) fn say(&self, message: impl AsRef<str>) {
+        (self.report)(message.as_ref());
     }
 
-    /// Where Salver is installed, or else KServe.
-    pub async fn home(&self) -> Result<String> {
-        if let Some(home) = self.installed_in().await? {
-            return Ok(home);
-        }
-        let webhooks = kserve::webhooks(self).await?;
-        let theirs = webhooks
-            .iter()
-            .find_map(|it| it["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str());
-        Ok(theirs.map_or(Installation::default().namespace, str::to_owned))
-    }
-
-    async fn installed_in(&self) -> Result<Option<String>> {
-        let binding = self
-            .read(&api::path(&Key::new(Kind::ClusterRoleBinding, "", NAME)))
-            .await?;
-        Ok(binding.map(|binding| text(&binding["subjects"][0]["namespace"]).to_owned()))
+    pub(crate) fn warn(&self, message: impl Display) {
+        self.say(format!("warning: {message}"));
     }
 
     /// A second install would take the webhooks from the first, and plan its services from another
     /// configuration.
     pub(crate) async fn require_home(&self, home: &str) -> Result<()> {
-        self.installed_in()
-            .await?
-            .filter(|other| other != home)
-            .map_or(Ok(()), |other| Err(Error::Elsewhere(other)))
-    }
-
-    pub(crate) async fn is_terminating(&self, namespace: &str) -> Result<bool> {
-        let live = self
-            .read(&format!("/api/v1/namespaces/{namespace}"))
-            .await?;
-        Ok(live.is_some_and(|live| live["metadata"]["deletionTimestamp"].is_string()))
-    }
-
-    pub(crate) async fn read(&self, path: &str) -> Result<Option<Value>> {
-        self.api.read(path).await.doing(format!("read {path}"))
-    }
-
-    /// Gives each page to `take`. Returns whether the cluster has the kind.
-    pub(crate) async fn pages(
-        &self,
-        collection: &str,
-        labels: &str,
-        mut take: impl FnMut(Value),
-    ) -> Result<bool> {
-        let (labels, mut token) = (labels.replace('=', "%3D"), String::new());
-        loop {
-            let page = self
-                .api
-                .read(&format!(
-                    "{collection}?limit=250&labelSelector={labels}&continue={token}"
-                ))
-                .await;
-            let Some(mut page) = page.doing(format!("list {collection}"))? else {
-                return Ok(false);
-            };
-            token = text(&page["metadata"]["continue"]).to_owned();
-            page["items"]
-                .as_array_mut()
-                .into_iter()
-                .flat_map(std::mem::take)
-                .for_each(&mut take);
-            if token.is_empty() {
-                return Ok(true);
-            }
+        match installed::namespace(&self.reader).await? {
+            Some(other) if other != home => Err(Error::Elsewhere(other)),
+            _ => Ok(()),
         }
     }
 
-    pub(crate) async fn list(&self, collection: &str, labels: &str) -> Result<Vec<Value>> {
+    pub(crate) async fn namespace(&self, name: &str) -> Result<Option<Metadata>> {
+        Ok(self
+            .reader
+            .get_metadata(&ObjectPath::namespace(name))
+            .await?)
+    }
+
+    /// The keys of a kind's objects that match a label selector, in all namespaces if `namespace`
+    /// is empty.
+    pub(crate) async fn keys(&self, kind: Kind, namespace: &str, labels: &str) -> Result<Vec<Key>> {
+        let collection = Collection::of(kind, namespace).labels(labels);
+        let all = self.reader.list_metadata(&collection).await?;
+        Ok(all.iter().map(|metadata| metadata.key(kind)).collect())
+    }
+
+    /// The children of `kind` that all services and graphs have.
+    pub(crate) async fn children<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        self.pages(collection, labels, |item| all.push(item))
-            .await
-            .map(|_| all)
+        for labels in CHILD_SELECTORS {
+            let collection = Collection::of(kind, "").labels(labels);
+            all.extend(self.reader.list(&collection).await?);
+        }
+        Ok(all)
     }
 
     /// An object that has gone needs no patch.
-    pub(crate) async fn patch(&self, path: &str, patch: &Value) -> Result<()> {
-        match self.api.merge(path, patch).await {
-            Err(error) if error.code == 404 => Ok(()),
-            reply => reply.map(drop).doing(format!("patch {path}")),
+    pub(crate) async fn patch(&self, object: &dyn Locate, patch: &Value) -> Result<()> {
+        let patched = self.patch_if_present(object, patch).await;
+        Ok(patched.doing(format_args!("patch {}", object.path()))?)
+    }
+
+    async fn patch_if_present(&self, object: &dyn Locate, patch: &Value) -> Result<(), ApiError> {
+        match self.client().merge(object, patch).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
         }
     }
 
     /// Patches an object with what `patch` makes of its newest version, managed fields included.
-    pub(crate) async fn edit(
+    pub(crate) async fn edit<T: DeserializeOwned>(
         &self,
-        path: &str,
-        patch: impl Fn(&Value) -> Option<Value>,
+        object: &dyn Locate,
+        patch: impl Fn(T) -> Option<Value>,
     ) -> Result<()> {
-        for left in (0..CONFLICT_RETRIES).rev() {
-            let Some(live) = self
-                .api
-                .read_whole(path)
-                .await
-                .doing(format!("read {path}"))?
-            else {
+        let path = object.path();
+        for retries_left in (0..CONFLICT_RETRIES).rev() {
+            let Some(live) = self.reader.get::<Value>(object).await? else {
                 break;
             };
-            let Some(mut patch) = patch(&live) else { break };
-            patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            match self.patch(path, &patch).await {
-                Err(Error::Request(_, error)) if error.is_conflict() && left > 0 => {}
-                result => return result,
+            let version = Metadata::of(&live).resource_version;
+            let live = serde_json::from_value(live).map_err(ApiError::from);
+            let Some(mut patch) = patch(live.doing(format_args!("read {path}"))?) else {
+                break;
+            };
+            json_patch::merge(
+                &mut patch,
+                &json!({"metadata": {"resourceVersion": version}}),
+            );
+            match self.patch_if_present(object, &patch).await {
+                Err(error) if error.is_conflict() && retries_left > 0 => {}
+                result => return Ok(result.doing(format_args!("patch {path}"))?),
             }
         }
         Ok(())
     }
 
-    pub(crate) async fn delete(&self, path: &str) -> Result<()> {
-        self.api
-            .delete(path, &json!({"propagationPolicy": "Background"}))
-            .await
-            .map(drop)
-            .doing(format!("delete {path}"))
+    pub(crate) async fn delete(&self, object: &dyn Locate) -> Result<()> {
+        let deleted = self
+            .client()
+            .delete(object, DeleteParams::background())
+            .await;
+        deleted.doing(format_args!("delete {}", object.path()))?;
+        Ok(())
     }
 
-    pub(crate) async fn until<F: Future<Output = Result<(), Pending>>>(
+    pub(crate) async fn delete_all(&self, objects: &[impl Locate]) -> Result<()> {
+        for_all(objects.iter().map(|object| self.delete(object))).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn until<F: Future<Output = Result<(), NotYet>>>(
         &self,
         check: impl Fn() -> F,
     ) -> Result<()> {
@@ -189,21 +159,20 @@ impl Session {
         loop {
             match check().await {
                 Ok(()) => return Ok(()),
-                Err(Pending::Failed(error)) => return Err(error),
-                Err(Pending::Waiting(cause)) if Instant::now() >= deadline => {
+                Err(NotYet::Failed(error)) => return Err(error),
+                Err(NotYet::Waiting(cause)) if Instant::now() >= deadline => {
                     return Err(Error::Timeout(cause));
                 }
-                Err(Pending::Waiting(_)) => sleep(Duration::from_millis(250)).await,
+                Err(NotYet::Waiting(_)) => sleep(POLL_INTERVAL).await,
             }
         }
     }
 
-    /// Returns once no replica of the operator can be reconciling. They go on answering webhooks.
+    /// Returns once no replica of the operator can be reconciling. They go on serving webhooks.
     pub(crate) async fn pause_operator(&self, home: &str) -> Result<()> {
-        let may_lead = self.installed_in().await?.is_some();
-        lease::seize(&self.api, home, NAME)
-            .await
-            .doing("take the operator's lease")?;
+        let may_lead = installed::namespace(&self.reader).await?.is_some();
+        let seized = lease::seize(self.client(), home, OPERATOR).await;
+        seized.doing("take the operator's lease")?;
         if may_lead {
             sleep(lease::RENEW_DEADLINE).await;
         }
@@ -211,15 +180,7 @@ impl Session {
     }
 
     pub(crate) async fn resume_operator(&self, home: &str) -> Result<()> {
-        lease::free(&self.api, home, NAME)
-            .await
-            .doing("free the operator's lease")
+        let freed = lease::free(self.client(), home, OPERATOR).await;
+        Ok(freed.doing("free the operator's lease")?)
     }
-}
-
-/// Runs several at a time, and gives the results in order.
-pub(crate) async fn for_all<T, F: Future<Output = Result<T>>>(
-    work: impl IntoIterator<Item = F>,
-) -> Result<Vec<T>> {
-    stream::iter(work).buffered(AT_ONCE).try_collect().await
 }

@@ -32,6 +32,10 @@ impl ApiError {
         self.status() == Some(StatusCode::NOT_FOUND)
     }
 
+    pub fn is_unauthorized(&self) -> bool {
+        self.status() == Some(StatusCode::UNAUTHORIZED)
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.status() == Some(StatusCode::FORBIDDEN)
     }

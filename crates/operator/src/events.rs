@@ -7,12 +7,12 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
-use salver_api::json::{name_of, text};
+use salver_api::json::name_of;
+use salver_cluster::names::MANAGER;
+use salver_cluster::{ApiError, Client, ObjectPath};
 use salver_plan::{Event, Object, digest};
 use serde_json::{Value, json};
 use tracing::{debug, info, warn};
-
-use crate::api::{self, Api, ApiError, MANAGER};
 
 /// Past this many waiting, new events are dropped. They are in the log all the same.
 const BACKLOG: usize = 8192;
@@ -23,13 +23,14 @@ type Counts = Mutex<HashMap<String, u64>>;
 
 pub(crate) struct Recorder(Mutex<mpsc::Sender<Value>>);
 
-pub(crate) fn recorder(api: Api) -> (Recorder, impl Future<Output = ()>) {
+pub(crate) fn recorder(client: Client) -> (Recorder, impl Future<Output = ()>) {
     let (sender, receiver) = mpsc::channel::<Value>(BACKLOG);
     let counts = Arc::<Counts>::default();
     let writer = receiver.for_each_concurrent(WRITERS, move |event| {
-        let (api, counts) = (api.clone(), counts.clone());
+        let client = client.clone();
+        let counts = counts.clone();
         async move {
-            if let Err(error) = write(&api, &event, &counts).await {
+            if let Err(error) = write(&client, &event, &counts).await {
                 debug!(%error, "cannot write an event");
             }
         }
@@ -38,12 +39,10 @@ pub(crate) fn recorder(api: Api) -> (Recorder, impl Future<Output = ()>) {
 }
 
 /// An event's name follows from what it says, so a repeated one conflicts.
-async fn write(api: &Api, event: &Value, counts: &Counts) -> Result<(), ApiError> {
-    let (events, name) = (
-        api::resources("v1", "events", text(&event["metadata"]["namespace"])),
-        name_of(event),
-    );
-    match api.create(&events, event).await {
+async fn write(client: &Client, event: &Value, counts: &Counts) -> Result<(), ApiError> {
+    let name = name_of(event);
+    let path = ObjectPath::of_manifest(event);
+    match client.create(&path, event).await {
         Err(error) if error.is_conflict() => {}
         created => {
             counts.lock().remove(name);
@@ -61,9 +60,7 @@ async fn write(api: &Api, event: &Value, counts: &Counts) -> Result<(), ApiError
             .or_insert(2)
     };
     let patch = json!({"count": count, "lastTimestamp": event["lastTimestamp"]});
-    api.merge(&format!("{events}/{name}"), &patch)
-        .await
-        .map(drop)
+    client.merge(&path, &patch).await.map(drop)
 }
 
 impl Recorder {
@@ -81,18 +78,19 @@ impl Recorder {
         } else {
             info!(reason, "{message}")
         }
-        let (key, now) = (
-            &object.key,
-            jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
-        );
+        let key = &object.key;
+        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         // Where Kubernetes keeps the events of objects that have no namespace.
         let namespace = if key.namespace.is_empty() {
             "default"
         } else {
             &key.namespace
         };
+        let content = digest(format!("{}/{reason}/{message}", object.uid));
         let _ = self.0.lock().try_send(json!({
-            "metadata": {"name": format!("{:.200}.{}", key.name, digest(format!("{}/{reason}/{message}", object.uid))), "namespace": namespace},
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{:.200}.{content}", key.name), "namespace": namespace},
             "involvedObject": {
                 "apiVersion": key.kind.api_version(),
                 "kind": key.kind.name(),

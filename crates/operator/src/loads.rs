@@ -4,7 +4,7 @@
 //! for it.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,32 +12,20 @@ use futures::{StreamExt, stream};
 use http::{Request, StatusCode};
 use salver_api::trained_model::{Load, LoadReport, REPORT_PATH, fingerprint};
 use salver_api::{Kind, keys};
+use salver_cluster::cache::Puller;
 use salver_plan::{Key, Tag, View};
 use salver_proxy::wire::{Body, Upstream, root_cause};
-use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::Operator;
+use crate::context::Operator;
 
 const ROUND: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_REPORT: usize = 8 << 20;
 /// A server is asked about each model apart, and so the less often the more it has.
 const PAUSE_PER_REQUEST: Duration = Duration::from_millis(50);
 const AT_ONCE: usize = 8;
-
-/// What the cache keeps of a ready pod that has a puller.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Puller {
-    pub address: IpAddr,
-    pub server_port: u16,
-    /// Whether the puller is Salver's.
-    pub may_report: bool,
-}
-
-/// The field of a cached pod that holds its [`Puller`].
-pub(crate) const PULLER: &str = "salverPuller";
 
 /// A pod's name, and its puller.
 type Pod = (String, Puller);
@@ -49,7 +37,8 @@ type Model = (Key, String);
 pub(crate) async fn run(operator: Arc<Operator>) {
     // Another leader may have heard otherwise since.
     operator.cache.forget_loads();
-    let (mut tasks, mut busy) = (JoinSet::new(), HashMap::new());
+    let mut tasks = JoinSet::new();
+    let mut busy = HashMap::new();
     loop {
         while let Some(ended) = tasks.try_join_next_with_id() {
             let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
@@ -69,15 +58,11 @@ fn pods(service: &Key, view: &View) -> Vec<Pod> {
     let pods = view
         .glance(&Tag::For(service.clone()))
         .filter(|it| it.key.kind == Kind::Pod && !it.terminating);
-    let pullers = pods.filter_map(|pod| {
-        let puller =
-            Puller::deserialize(pod.decode::<serde_json::Value>().ok()?.get(PULLER)?).ok()?;
-        Some((pod.key.name.clone(), puller))
-    });
-    pullers.collect()
+    pods.filter_map(|pod| Some((pod.key.name.clone(), Puller::of(pod)?)))
+        .collect()
 }
 
-/// A model is loaded once every pod that gets requests has it. With no such pod, the last word
+/// A model is loaded once every pod that gets requests has it. With no such pod, the last report
 /// stands.
 async fn survey(operator: Arc<Operator>, pods: Vec<Pod>, models: Vec<(Key, String)>) {
     if pods.is_empty() {
@@ -88,7 +73,8 @@ async fn survey(operator: Arc<Operator>, pods: Vec<Pod>, models: Vec<(Key, Strin
             .into_iter()
             .map(|(key, uri)| (key.clone(), fingerprint(&key.name, &uri))),
     );
-    let (mut worst, mut pause) = (vec![Load::Loaded; models.len()], Duration::ZERO);
+    let mut worst = vec![Load::Loaded; models.len()];
+    let mut pause = Duration::ZERO;
     for (name, puller) in &pods {
         let loads = match ask_puller(puller, &models).await {
             Some(loads) => loads,
@@ -151,7 +137,8 @@ async fn ask_server(puller: &Puller, models: &[Model]) -> Vec<Load> {
             .map(|(key, _)| format!("/v2/models/{}/ready", key.name)),
     );
     let requests = Vec::from_iter(paths.iter().map(|path| get(&server, path)));
-    let (mut responses, mut loads) = (stream::iter(requests).buffered(AT_ONCE), Vec::new());
+    let mut responses = stream::iter(requests).buffered(AT_ONCE);
+    let mut loads = Vec::new();
     while let Some(response) = responses.next().await {
         match response {
             Ok((status, _)) if status.is_success() => loads.push(Load::Loaded),
@@ -184,7 +171,7 @@ async fn get(upstream: &Upstream, path: &str) -> Result<(StatusCode, bytes::Byte
                 .map_err(|error| error.to_string())?,
         ))
     };
-    timeout(PATIENCE, exchange)
+    timeout(TIMEOUT, exchange)
         .await
         .unwrap_or_else(|_| Err("it did not respond in time".to_owned()))
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use salver_cluster::backoff;
+use salver_cluster::cache::WorkQueue;
 use salver_plan::Key;
 use tokio::sync::Notify;
 use tokio::time::Instant;
-
-use crate::backoff;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 /// A failure that reads differently each time changes the status, which wakes the service at once.
@@ -88,7 +88,9 @@ impl State {
                 .get_mut(&key)
                 .filter(|entry| entry.wanted && !entry.running)
             {
-                (entry.wanted, entry.running, entry.is_urgent) = (false, true, false);
+                entry.wanted = false;
+                entry.running = true;
+                entry.is_urgent = false;
                 return Ok(key);
             }
         }
@@ -96,14 +98,13 @@ impl State {
     }
 }
 
-impl Queue {
-    pub fn add(&self, key: &Key) {
+impl WorkQueue for Queue {
+    fn add(&self, key: &Key) {
         self.state.lock().add(key);
         self.changed.notify_one();
     }
 
-    /// Adds a service that its user has edited, ahead of the rest.
-    pub fn hurry(&self, key: &Key) {
+    fn add_urgent(&self, key: &Key) {
         let mut state = self.state.lock();
         state.add(key);
         if let Some(entry) = state
@@ -116,7 +117,9 @@ impl Queue {
         }
         self.changed.notify_one();
     }
+}
 
+impl Queue {
     /// Empties it. It takes services only while it is open.
     pub fn reset(&self, is_open: bool) {
         *self.state.lock() = State {
@@ -163,7 +166,8 @@ impl Queue {
                 entry.failures.saturating_add(1),
             ),
         };
-        (entry.running, entry.failures) = (false, failures);
+        entry.running = false;
+        entry.failures = failures;
         let wakes_itself = entry.wanted && failures > FAILURES_BEFORE_THROTTLE;
         entry.is_throttled = wakes_itself || matches!(again, Again::AfterPause(_));
         entry.wanted &= !entry.is_throttled;
@@ -231,9 +235,9 @@ mod tests {
         let (queue, key) = open();
         let other = Key::new(Kind::InferenceService, "team", "other");
         [&other, &key].into_iter().for_each(|key| queue.add(key));
-        queue.hurry(&key);
+        queue.add_urgent(&key);
         assert_eq!(queue.next().await, key);
-        queue.hurry(&key);
+        queue.add_urgent(&key);
         queue.done(key.clone(), Again::Never);
         assert_eq!(
             queue.next().await,

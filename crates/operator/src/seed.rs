@@ -5,17 +5,21 @@ use std::sync::Arc;
 
 use salver_api::Kind;
 use salver_api::config::{self, Config};
+use salver_cluster::{ApiError, backoff};
 use salver_plan::{Key, catalog};
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use crate::api::{self, ApiError};
-use crate::{Operator, backoff};
+use crate::context::Operator;
 
 pub(crate) async fn run(operator: Arc<Operator>) {
     let namespace = &operator.options.installation.namespace;
-    let metadata = json!({"name": config::NAME, "namespace": namespace});
-    let configuration = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": Config::stock()});
+    let configuration = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": config::NAME, "namespace": namespace},
+        "data": Config::stock(),
+    });
     let catalog = catalog::all(&operator.options.installation)
         .filter(|(kind, _)| operator.options.catalog.contains(kind));
     // One that has been deleted may have held anything, so stock values cannot stand in for it.
@@ -36,18 +40,14 @@ async fn add(operator: &Operator, key: &Key, object: &Value) -> Result<(), ApiEr
     if operator.cache.get(key).is_some() {
         return Ok(());
     }
-    match operator
-        .api
-        .create(&api::collection(key.kind, &key.namespace), object)
-        .await
-    {
+    match operator.client.create(key, object).await {
         Ok(created) => {
             info!("added {key}");
             operator.cache.note_written(key.kind, created);
         }
         Err(error) if error.is_conflict() => {}
         // One of the user's own runtimes may have taken its priority.
-        Err(error) if error.is_refusal() => warn!(%error, "leaving out {key}"),
+        Err(error) if error.is_rejection() => warn!(%error, "leaving out {key}"),
         Err(error) => return Err(error),
     }
     Ok(())

@@ -6,6 +6,7 @@ use std::time::Duration;
 use miette::{Result, miette};
 use salver_admin::Session;
 use salver_cluster::{Client, ConnectError, Kubeconfig};
+use salver_inspect::{Reader, installed};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -36,7 +37,7 @@ impl Installed {
         let (session, _) = self.connection.session(self.timeout).await?;
         let home = match &self.namespace {
             Some(namespace) => namespace.clone(),
-            None => session.home().await.map_err(explain)?,
+            None => installed::home(&session.reader).await.map_err(explain)?,
         };
         Ok((session, home))
     }
@@ -60,7 +61,8 @@ pub fn label(name: &str) -> Result<String, &'static str> {
         .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
 }
 
-pub fn explain(error: salver_admin::Error) -> miette::Report {
+pub fn explain(error: impl Into<salver_admin::Error>) -> miette::Report {
+    let error = error.into();
     error.help().map_or_else(
         || miette!("{error}"),
         |help| miette!(help = help, "{error}"),
@@ -72,12 +74,16 @@ impl Connection {
     pub async fn session(&self, timeout: u32) -> Result<(Session, String)> {
         let client = self.client().await?;
         let namespace = client.default_namespace().to_owned();
-        Ok((
-            Session::new(client.into(), Duration::from_secs(timeout.into()), |line| {
-                eprintln!("{line}")
-            }),
-            namespace,
-        ))
+        let timeout = Duration::from_secs(timeout.into());
+        let session = Session::new(client, timeout, |message| eprintln!("{message}"));
+        Ok((session, namespace))
+    }
+
+    /// With the namespace of the context.
+    pub async fn reader(&self) -> Result<(Reader, String)> {
+        let client = self.client().await?;
+        let namespace = client.default_namespace().to_owned();
+        Ok((Reader { client }, namespace))
     }
 
     pub async fn client(&self) -> Result<Client> {

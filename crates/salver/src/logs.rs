@@ -11,7 +11,7 @@ pub struct Logs {
     #[arg(
         long,
         value_name = "FILTER",
-        env = "SALVER_LOG",
+        env = salver_api::env::LOG,
         default_value = "info,kube_client=off"
     )]
     log: String,

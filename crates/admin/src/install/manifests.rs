@@ -1,8 +1,8 @@
 //! Everything that an install consists of, in an order that applies in one pass.
 
 use salver_api::{Kind, keys, schema};
-use salver_operator::NAME;
-use salver_operator::webhook::{self, registration};
+use salver_cluster::names::{OPERATOR, PART_OF_INSTALL};
+use salver_cluster::webhooks::{self, Endpoint};
 use serde_json::{Value, json};
 
 use super::Options;
@@ -10,11 +10,9 @@ use super::permissions::permissions;
 
 const METRICS_PORT: u16 = 8080;
 
-/// Every object of an install has this label.
-pub(crate) const PART_OF: (&str, &str) = ("app.kubernetes.io/part-of", "salver");
-
 pub fn manifests(options: &Options) -> Vec<Value> {
     let namespace = options.namespace.as_str();
+    let endpoint = Endpoint::in_namespace(namespace);
     let mut all =
         vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})];
     for (kind, mut crd) in Kind::OURS
@@ -22,29 +20,24 @@ pub fn manifests(options: &Options) -> Vec<Value> {
         .filter_map(|kind| Some((kind, schema::crd(*kind)?)))
     {
         if kind.is_converted() && options.operator {
-            crd["spec"]["conversion"] = registration::conversion(namespace, None, None);
+            crd["spec"]["conversion"] = endpoint.conversion();
         }
         all.push(crd);
     }
     all.extend(permissions(options));
     if options.operator {
-        all.extend(registration::configurations(
-            namespace,
-            &options.served,
-            None,
-            None,
-        ));
+        all.extend(endpoint.configurations(&options.served));
         all.extend([
             service(namespace),
             deployment(options),
-            budget(NAME, namespace),
+            budget(OPERATOR, namespace),
         ]);
     }
     if options.operator && options.gateway {
         all.extend(super::gateway::manifests(options));
     }
     for object in &mut all {
-        object["metadata"]["labels"][PART_OF.0] = json!(PART_OF.1);
+        object["metadata"]["labels"][PART_OF_INSTALL.0] = json!(PART_OF_INSTALL.1);
     }
     all
 }
@@ -53,8 +46,11 @@ fn service(namespace: &str) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": webhook::SERVICE, "namespace": namespace},
-        "spec": {"selector": {keys::NAME_LABEL: NAME}, "ports": [{"name": "webhook", "port": 443, "targetPort": "webhook"}]},
+        "metadata": {"name": webhooks::SERVICE, "namespace": namespace},
+        "spec": {
+            "selector": {keys::NAME_LABEL: OPERATOR},
+            "ports": [{"name": "webhook", "port": 443, "targetPort": "webhook"}],
+        },
     })
 }
 
@@ -71,9 +67,12 @@ fn deployment(options: &Options) -> Value {
     let container = json!({
         "name": "operator",
         "args": args,
-        "ports": [{"name": "webhook", "containerPort": webhook::PORT}, {"name": "metrics", "containerPort": METRICS_PORT}],
+        "ports": [
+            {"name": "webhook", "containerPort": webhooks::PORT},
+            {"name": "metrics", "containerPort": METRICS_PORT},
+        ],
     });
-    workload(NAME, container, options)
+    workload(OPERATOR, container, options)
 }
 
 pub(super) fn budget(name: &str, namespace: &str) -> Value {
@@ -86,21 +85,36 @@ pub(super) fn budget(name: &str, namespace: &str) -> Value {
 }
 
 /// Two replicas: with no operator no model's pod can be created, and with no gateway no sleeping
-/// model answers.
+/// model wakes.
 pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> Value {
     let labels = json!({keys::NAME_LABEL: name});
-    let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": period, "timeoutSeconds": 5});
+    let probe = |path: &str, period: u32| {
+        json!({
+            "httpGet": {"path": path, "port": "metrics"},
+            "periodSeconds": period,
+            "timeoutSeconds": 5,
+        })
+    };
     let common = json!({
         "image": options.image,
         "imagePullPolicy": "IfNotPresent",
         "readinessProbe": probe("/readyz", 2),
         "livenessProbe": probe("/healthz", 20),
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
-        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
         "terminationMessagePolicy": "FallbackToLogsOnError",
     });
     json_patch::merge(&mut container, &common);
-    let apart = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": labels}});
+    let apart = json!({
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": labels},
+    });
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -112,7 +126,10 @@ pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> V
                 "metadata": {"labels": labels},
                 "spec": {
                     "serviceAccountName": name,
-                    "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "seccompProfile": {"type": "RuntimeDefault"},
+                    },
                     "topologySpreadConstraints": [apart],
                     "containers": [container],
                 },

@@ -4,20 +4,20 @@ mod gateway;
 mod manifests;
 mod permissions;
 mod upgrade;
-pub(crate) mod wait;
 
-pub(crate) use manifests::PART_OF;
 pub use manifests::manifests;
 use salver_api::Kind;
-use salver_operator::{NAME, api, with_home};
+use salver_cluster::ObjectPath;
+use salver_cluster::names::{OPERATOR, with_home};
+use salver_cluster::objects::Manifest;
+use salver_inspect::{Doing, kserve};
 use serde_json::Value;
 
-use crate::error::Doing;
-use crate::takeover::kserve;
-use crate::takeover::record::{Record, Stage};
-use crate::{Error, Result, Session, name_of, text};
+use crate::error::{Error, Result};
+use crate::record::{Stage, TakeoverRecord};
+use crate::session::Session;
+use crate::{parts, wait};
 
-pub(crate) const MANAGER: &str = "salver-install";
 const CRD: &str = "CustomResourceDefinition";
 
 #[derive(Clone)]
@@ -40,8 +40,11 @@ impl Options {
     }
 
     fn workloads(&self) -> &'static [&'static str] {
-        &[NAME, salver_api::gateway::NAME]
-            [..usize::from(self.operator) * (1 + usize::from(self.gateway))]
+        match (self.operator, self.gateway) {
+            (false, _) => &[],
+            (true, false) => &[OPERATOR],
+            (true, true) => &[OPERATOR, salver_api::gateway::NAME],
+        }
     }
 }
 
@@ -49,10 +52,10 @@ impl Options {
 pub async fn install(session: &Session, mut options: Options, allow_downgrade: bool) -> Result<()> {
     session.require_home(&options.namespace).await?;
     upgrade::check(session, &options, allow_downgrade).await?;
-    let record = Record::load(session, &options.namespace).await?;
+    let record = TakeoverRecord::load(session, &options.namespace).await?;
     match &record {
         Some(record) if record.stage != Stage::Done => return Err(Error::Unfinished),
-        _ if kserve::is_active(session, &options.namespace).await? => {
+        _ if kserve::is_active(&session.reader, &options.namespace).await? => {
             return Err(Error::KServeIsPresent);
         }
         Some(record) => options.flags = [&record.flags[..], &options.flags].concat(),
@@ -88,24 +91,12 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
 
 /// Leaves out the CRDs that KServe installed, so that it can have the cluster back.
 pub(crate) async fn keep_foreign_crds(session: &Session, objects: &mut Vec<Value>) -> Result<()> {
-    let own = own_kinds(session).await?;
+    let own = parts::own_kinds(session).await?;
     objects.retain(|object| {
-        object["kind"] != CRD || own.iter().any(|kind| name_of(object) == kind.crd_name())
+        let Manifest { kind, name, .. } = Manifest::of(object);
+        kind != CRD || own.iter().any(|kind| name == kind.crd_name())
     });
     Ok(())
-}
-
-/// The kinds whose CRDs did not come with KServe.
-pub(crate) async fn own_kinds(session: &Session) -> Result<Vec<Kind>> {
-    let mut own = Vec::new();
-    for kind in Kind::OURS {
-        let live = session.read(&api::crd_path(*kind)).await?;
-        own.extend(
-            live.is_none_or(|live| live["metadata"]["labels"][PART_OF.0] == PART_OF.1)
-                .then_some(*kind),
-        );
-    }
-    Ok(own)
 }
 
 pub(crate) async fn apply(session: &Session, objects: &[Value], options: &Options) -> Result<()> {
@@ -113,12 +104,13 @@ pub(crate) async fn apply(session: &Session, objects: &[Value], options: &Option
         wait::retry_failed_pulls(session, name, &options.namespace).await?;
     }
     for object in objects {
-        let what = format!("apply {} {}", text(&object["kind"]), name_of(object));
-        session
-            .api
-            .apply(&api::path_of(object), MANAGER, object)
-            .await
-            .doing(what)?;
+        let Manifest { kind, name, .. } = Manifest::of(object);
+        let path = ObjectPath::of_manifest(object);
+        let applied = session
+            .client()
+            .apply(&path, parts::INSTALL_MANAGER, object)
+            .await;
+        applied.doing(format!("apply {kind} {name}"))?;
     }
     session.until(|| wait::crds_are_served(session)).await
 }
@@ -134,49 +126,18 @@ pub(crate) async fn await_workloads(session: &Session, options: &Options) -> Res
 
 /// An install that is now limited to fewer namespaces must lose its rights in the others.
 async fn prune_bindings(session: &Session, home: &str, wanted: &[Value]) -> Result<()> {
+    let gateway = salver_api::gateway::NAME;
+    let mut manifests = wanted.iter().map(Manifest::of);
+    let has_gateway = manifests.any(|it| it.kind == "Deployment" && it.name == gateway);
+    let wanted = Vec::from_iter(wanted.iter().map(ObjectPath::of_manifest));
     for kind in [Kind::RoleBinding, Kind::ClusterRoleBinding] {
-        for path in installed(session, home, kind.api_version(), kind.plural()).await? {
+        for binding in parts::installed(session, home, kind.api_version(), kind.plural()).await? {
             // A gateway that is left out of an upgrade goes on running.
-            let is_gateways = |path: &str| path.ends_with(salver_api::gateway::NAME);
-            let is_in_use = is_gateways(&path)
-                && !wanted
-                    .iter()
-                    .any(|it| it["kind"] == "Deployment" && is_gateways(name_of(it)));
-            if !is_in_use && !wanted.iter().any(|object| api::path_of(object) == path) {
-                session.delete(&path).await?;
+            let is_in_use = binding.name() == gateway && !has_gateway;
+            if !is_in_use && !wanted.contains(&binding) {
+                session.delete(&binding).await?;
             }
         }
     }
     Ok(())
-}
-
-/// The paths of the objects of one kind that an install has made. A user's own may have the same
-/// label.
-pub(crate) async fn installed(
-    session: &Session,
-    home: &str,
-    api_version: &str,
-    plural: &str,
-) -> Result<Vec<String>> {
-    let all = session
-        .list(
-            &api::resources(api_version, plural, ""),
-            &format!("{}={}", PART_OF.0, PART_OF.1),
-        )
-        .await?;
-    let path = |it: &Value| {
-        format!(
-            "{}/{}",
-            api::resources(api_version, plural, text(&it["metadata"]["namespace"])),
-            name_of(it)
-        )
-    };
-    let is_ours = |it: &&Value| {
-        let is_in_place =
-            ["", home].contains(&text(&it["metadata"]["namespace"])) || plural == "rolebindings";
-        is_in_place
-            && name_of(it).starts_with("salver-")
-            && it["metadata"]["ownerReferences"].is_null()
-    };
-    Ok(all.iter().filter(is_ours).map(path).collect())
 }

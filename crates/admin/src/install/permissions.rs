@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use salver_api::{Kind, gateway, keys};
-use salver_operator::webhook::{self, registration};
-use salver_operator::{NAME, with_home};
+use salver_cluster::names::{OPERATOR, with_home};
+use salver_cluster::webhooks;
 use serde_json::{Value, json};
 
 use super::Options;
@@ -13,7 +13,7 @@ use super::upgrade::VERSION;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
-/// The operator's role for what is in namespaces, and that for the model caches. The role [`NAME`]
+/// The operator's role for what is in namespaces, and that for the model caches. The role [`OPERATOR`]
 /// has the rest.
 const SERVICES: &str = "salver-operator-services";
 const CACHES: &str = "salver-operator-caches";
@@ -35,7 +35,7 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
     };
     let mut all = Vec::new();
     for (name, is_needed) in [
-        (NAME, true),
+        (OPERATOR, true),
         (keys::NODE_AGENT, !is_limited),
         (gateway::NAME, has_gateway),
     ] {
@@ -43,9 +43,14 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
     }
     // An upgrade grants in the first two before it takes from the third.
     for (name, rules, account, namespaces) in [
-        (SERVICES, service_rules(), NAME, served.clone()),
-        (CACHES, cache_rules(), NAME, where_if(!is_limited, &[""])),
-        (NAME, cluster_rules(), NAME, vec![""]),
+        (SERVICES, service_rules(), OPERATOR, served.clone()),
+        (
+            CACHES,
+            cache_rules(),
+            OPERATOR,
+            where_if(!is_limited, &[""]),
+        ),
+        (OPERATOR, cluster_rules(), OPERATOR, vec![""]),
         (
             keys::NODE_AGENT,
             node_agent_rules(),
@@ -67,8 +72,8 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
         );
     }
     all.extend([
-        role("Role", NAME, home, home_rules()),
-        binding("Role", NAME, home, NAME, home),
+        role("Role", OPERATOR, home, home_rules()),
+        binding("Role", OPERATOR, home, OPERATOR, home),
     ]);
     all
 }
@@ -88,7 +93,7 @@ fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
     role
 }
 
-/// It holds in all namespaces if `namespace` is empty.
+/// It applies in all namespaces if `namespace` is empty.
 fn binding(role_kind: &str, role: &str, namespace: &str, account: &str, home: &str) -> Value {
     let kind = if namespace.is_empty() {
         Kind::ClusterRoleBinding
@@ -189,7 +194,7 @@ fn cache_rules() -> Vec<Value> {
 }
 
 fn cluster_rules() -> Vec<Value> {
-    let webhooks = [
+    let configurations = [
         "mutatingwebhookconfigurations",
         "validatingwebhookconfigurations",
     ];
@@ -205,16 +210,20 @@ fn cluster_rules() -> Vec<Value> {
         ),
         rule(CRDS.0, &[CRDS.1], &["list", "watch"]),
         named(
-            registration::NAME,
+            webhooks::NAME,
             rule(
                 "admissionregistration.k8s.io",
-                &webhooks,
+                &configurations,
                 &["get", "create", "patch", "update"],
             ),
         ),
         named(
             salver_plan::KNATIVE_WEBHOOK,
-            rule("admissionregistration.k8s.io", &webhooks[..1], &["get"]),
+            rule(
+                "admissionregistration.k8s.io",
+                &configurations[..1],
+                &["get"],
+            ),
         ),
         writing(Kind::ClusterRoleBinding),
         named(
@@ -252,10 +261,10 @@ fn gateway_rules() -> Vec<Value> {
 
 fn home_rules() -> Vec<Value> {
     vec![
-        named(webhook::SECRET, rule("", &["secrets"], &["update"])),
+        named(webhooks::SECRET, rule("", &["secrets"], &["update"])),
         rule("coordination.k8s.io", &["leases"], &["create"]),
         named(
-            NAME,
+            OPERATOR,
             rule("coordination.k8s.io", &["leases"], &["get", "update"]),
         ),
     ]

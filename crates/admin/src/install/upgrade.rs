@@ -1,20 +1,19 @@
-//! What an install must mind when Salver is there already.
+//! What an install must check and preserve when Salver is there already.
 
-use salver_api::config::{self, LastValid};
-use salver_api::{Kind, keys};
-use salver_operator::cache::Fetched;
-use salver_operator::webhook::registration;
-use salver_operator::{NAME, api, last_valid};
+use salver_api::{Kind, config, keys};
+use salver_cluster::cache::Fetched;
+use salver_cluster::names::{HELM_RELEASE, OPERATOR};
+use salver_cluster::objects::WebhookConfiguration;
+use salver_cluster::{Collection, ObjectPath, last_valid, webhooks};
+use salver_inspect::{Doing, Survey, for_all, installed, title};
 use salver_plan::rollout::Record;
 use salver_plan::{Installation, Key};
 use serde_json::{Value, json};
 
 use super::Options;
-use crate::error::Doing;
-use crate::session::for_all;
-use crate::survey::Survey;
-use crate::takeover::adopt;
-use crate::{Error, Result, Session, each, settings, text, title};
+use crate::adopt;
+use crate::error::{Error, Result};
+use crate::session::Session;
 
 pub(super) const VERSION: (&str, &str) = ("app.kubernetes.io/version", env!("CARGO_PKG_VERSION"));
 
@@ -25,31 +24,31 @@ pub(super) async fn check(
     allow_downgrade: bool,
 ) -> Result<()> {
     let home = &options.namespace;
-    if session.is_terminating(home).await? {
+    let namespace = session.namespace(home).await?;
+    if namespace.is_some_and(|namespace| namespace.is_terminating()) {
         return Err(Error::Terminating(home.clone()));
     }
-    let operator = session
-        .read(&api::path(&Key::new(Kind::Deployment, home, NAME)))
+    let operator = installed::operator(&session.reader, home)
         .await?
         .unwrap_or_default();
-    if let Some(release) = operator["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str()
-    {
+    if let Some(release) = operator.metadata.annotation(HELM_RELEASE) {
         return Err(Error::Helm {
             release: release.to_owned(),
             namespace: home.clone(),
         });
     }
+    let role = Collection::new(Kind::Role.api_version(), "clusterroles", "").object(OPERATOR);
     let role = session
-        .read(&format!(
-            "{}/{NAME}",
-            api::resources(Kind::Role.api_version(), "clusterroles", "")
-        ))
-        .await?;
-    let role = role.unwrap_or_default();
-    let image = text(&operator["spec"]["template"]["spec"]["containers"][0]["image"]);
+        .reader
+        .get_metadata(&role)
+        .await?
+        .unwrap_or_default();
     let versions = [
-        (text(&role["metadata"]["labels"][VERSION.0]), VERSION.1),
-        (tag(image), tag(&options.image)),
+        (role.label(VERSION.0).unwrap_or_default(), VERSION.1),
+        (
+            tag(operator.spec.template.spec.image()),
+            tag(&options.image),
+        ),
     ];
     match versions
         .into_iter()
@@ -91,25 +90,26 @@ fn is_older(one: &str, other: &str) -> bool {
         .is_some_and(|(one, other)| one < other)
 }
 
-/// An operator of format version 1 answers at the paths that its install set, and must do so until
+/// The operator of Salver 0.1 serves only the paths that its install set, and must admit pods until
 /// it is replaced.
 pub(super) async fn keep_bare_paths(session: &Session, objects: &mut [Value]) -> Result<()> {
-    for configuration in objects
-        .iter_mut()
-        .filter(|object| object["webhooks"].is_array())
-    {
-        let live = session
-            .read(&api::path_of(configuration))
-            .await?
-            .unwrap_or_default();
-        for hook in configuration["webhooks"]
-            .as_array_mut()
+    for configuration in objects {
+        let wanted = WebhookConfiguration::of(configuration).webhooks;
+        if wanted.is_empty() {
+            continue;
+        }
+        let path = ObjectPath::of_manifest(configuration);
+        let live: WebhookConfiguration = session.reader.get(&path).await?.unwrap_or_default();
+        let services = live
+            .webhooks
             .into_iter()
-            .flatten()
-        {
-            let path = json!(registration::bare_path(hook));
-            if each(&live["webhooks"]).any(|it| it["clientConfig"]["service"]["path"] == path) {
-                hook["clientConfig"]["service"]["path"] = path;
+            .filter_map(|it| it.client_config.service);
+        let live_paths = Vec::from_iter(services.filter_map(|service| service.path));
+        for (index, webhook) in wanted.iter().enumerate() {
+            let bare = webhooks::bare_path(&webhook.name);
+            if live_paths.contains(&bare) {
+                let patch = json!({"clientConfig": {"service": {"path": bare}}});
+                json_patch::merge(&mut configuration["webhooks"][index], &patch);
             }
         }
     }
@@ -118,21 +118,13 @@ pub(super) async fn keep_bare_paths(session: &Session, objects: &mut [Value]) ->
 
 /// The operator makes the ConfigMap only on a cluster that has never had one.
 pub(super) async fn restore_configuration(session: &Session, home: &str) -> Result<()> {
-    let stored: LastValid = last_valid::load(&session.api)
-        .await
-        .doing("read the last valid configuration")?;
-    if !stored.is_empty()
-        && session
-            .read(&api::path(&Key::new(Kind::ConfigMap, home, config::NAME)))
-            .await?
-            .is_none()
-    {
+    let stored = last_valid::load(session.client()).await;
+    let stored = stored.doing("read the last valid configuration")?;
+    let key = Key::new(Kind::ConfigMap, home, config::NAME);
+    if !stored.is_empty() && session.reader.get_metadata(&key).await?.is_none() {
         let map = json!({"metadata": {"name": config::NAME}, "data": stored.data()});
-        session
-            .api
-            .create(&api::collection(Kind::ConfigMap, home), &map)
-            .await
-            .doing("restore the configuration")?;
+        let created = session.client().create(&key, &map).await;
+        created.doing("restore the configuration")?;
         session.warn(format!(
             "the ConfigMap {} was missing, and has been made from its last valid values",
             config::NAME
@@ -141,7 +133,7 @@ pub(super) async fn restore_configuration(session: &Session, home: &str) -> Resu
     Ok(())
 }
 
-/// Counts the services that keep their pod templates, and names those whose templates hold a leak.
+/// Counts the services that keep their pod templates, and names those whose templates have a leak.
 pub(super) async fn review_services(
     session: &Session,
     options: &Options,
@@ -149,15 +141,8 @@ pub(super) async fn review_services(
 ) -> Result<()> {
     let mut has_workloads = false;
     for labels in keys::CHILD_SELECTORS {
-        let first = format!(
-            "{}?limit=1&labelSelector={}",
-            api::collection(Kind::Service, ""),
-            labels.replace('=', "%3D")
-        );
-        has_workloads |= session
-            .read(&first)
-            .await?
-            .is_some_and(|list| list["items"][0].is_object());
+        let services = Collection::of(Kind::Service, "").labels(labels);
+        has_workloads |= session.reader.has_any(&services).await? == Some(true);
     }
     if !has_workloads {
         return Ok(());
@@ -167,24 +152,17 @@ pub(super) async fn review_services(
         image: options.image.clone(),
         ..Default::default()
     };
-    let survey = Survey::take(
-        session,
-        settings::live(session, &options.namespace)
-            .await?
-            .unwrap_or(bare),
-    )
-    .await?;
+    let live = installed::settings(&session.reader, &options.namespace).await?;
+    let survey = Survey::take(&session.reader, live.unwrap_or(bare)).await?;
     if was_taken_over {
-        // A takeover of format version 1 left children unmarked, which a restore would then not
-        // give back.
+        // A takeover by Salver 0.1 left children unmarked, so they would not be adopted after a
+        // restore.
         adopt::children(session, &survey).await?;
     }
     let owners = survey.owners(Kind::ROUTED);
     let pending = for_all(owners.iter().map(async |owner| {
-        Ok(survey
-            .plan(session, owner, &mut Fetched::new())
-            .await?
-            .pending)
+        let plan = survey.plan(owner, &mut Fetched::new()).await;
+        plan.map(|plan| plan.pending)
     }));
     let mut count = 0;
     for (owner, pending) in owners

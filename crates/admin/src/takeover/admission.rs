@@ -10,46 +10,56 @@ use std::time::Duration;
 use k8s_openapi::ByteString;
 use salver_api::Kind;
 use salver_api::keys::PROBE_LABEL;
-use salver_operator::api;
-use salver_operator::webhook::{SECRET, registration};
+use salver_cluster::ObjectPath;
+use salver_cluster::objects::WebhookConfiguration;
+use salver_cluster::webhooks::{self, Endpoint, SECRET};
+use salver_inspect::Doing;
 use salver_plan::Key;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::record::Record;
-use crate::error::Doing;
-use crate::install::wait::admission_works;
-use crate::{Error, Result, Session, each, name_of, text, uninstall};
+use crate::error::{Error, Result};
+use crate::parts;
+use crate::record::TakeoverRecord;
+use crate::session::Session;
+use crate::wait::admission_works;
 
 /// For every API server to learn of a change to a webhook configuration.
 const LAG: Duration = Duration::from_secs(2);
+const SELECTOR: &str = "objectSelector";
 
-pub(super) fn is_configuration(object: &Value) -> bool {
-    text(&object["kind"]).ends_with("WebhookConfiguration")
+/// Whether the webhooks apply to the probe alone.
+pub(super) fn is_narrowed(configuration: &WebhookConfiguration) -> bool {
+    let first = configuration.webhooks.first();
+    let labels = first.and_then(|webhook| webhook.object_selector.match_labels.as_ref());
+    labels.is_some_and(|labels| labels.contains_key(PROBE_LABEL))
 }
 
-pub(super) fn is_narrowed(configuration: &Value) -> bool {
-    configuration["webhooks"][0]["objectSelector"]["matchLabels"][PROBE_LABEL].is_string()
+/// The operator's CA, in PEM.
+async fn authority(session: &Session, home: &str) -> Result<Vec<u8>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Secret {
+        data: BTreeMap<String, ByteString>,
+    }
+    let key = Key::new(Kind::Secret, home, SECRET);
+    let mut secret: Secret = session.reader.get(&key).await?.unwrap_or_default();
+    let missing = || format!("the operator has put no certificate in the Secret {SECRET}");
+    let pem = secret.data.remove("ca.crt");
+    Ok(pem.ok_or_else(|| Error::Input(missing()))?.0)
 }
 
-pub(super) async fn to_salver(session: &Session, home: &str, record: &Record) -> Result<()> {
-    let secret = session
-        .read(&api::path(&Key::new(Kind::Secret, home, SECRET)))
-        .await?
-        .unwrap_or_default();
-    let missing = |_| {
-        Error::Input(format!(
-            "the operator has put no certificate in the Secret {SECRET}"
-        ))
+pub(super) async fn to_salver(
+    session: &Session,
+    home: &str,
+    record: &TakeoverRecord,
+) -> Result<()> {
+    let authority = authority(session, home).await?;
+    let endpoint = Endpoint {
+        authority: Some(&authority),
+        ..Endpoint::in_namespace(home)
     };
-    let ByteString(authority) =
-        Deserialize::deserialize(&secret["data"]["ca.crt"]).map_err(missing)?;
-    register(
-        session,
-        home,
-        &registration::configurations(home, &[], None, Some(&authority)),
-    )
-    .await?;
+    register(session, home, &endpoint.configurations(&[])).await?;
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {
         let injection = record
             .conversions
@@ -57,22 +67,20 @@ pub(super) async fn to_salver(session: &Session, home: &str, record: &Record) ->
             .into_iter()
             .flat_map(|it| it.injection.keys());
         let without = BTreeMap::from_iter(injection.map(|key| (key, Value::Null)));
-        convert(
-            session,
-            *kind,
-            registration::conversion(home, None, Some(&authority)),
-            json!(without),
-        )
-        .await?;
+        convert(session, *kind, endpoint.conversion(), json!(without)).await?;
     }
-    for path in record.webhooks.keys() {
-        session.delete(path).await?;
+    for manifest in record.webhooks.values() {
+        session.delete(&ObjectPath::of_manifest(manifest)).await?;
     }
     tokio::time::sleep(LAG).await;
     Ok(())
 }
 
-pub(super) async fn to_kserve(session: &Session, home: &str, record: &Record) -> Result<()> {
+pub(super) async fn to_kserve(
+    session: &Session,
+    home: &str,
+    record: &TakeoverRecord,
+) -> Result<()> {
     register(
         session,
         home,
@@ -87,7 +95,7 @@ pub(super) async fn to_kserve(session: &Session, home: &str, record: &Record) ->
             None => convert(session, *kind, json!({"strategy": "None"}), json!({})).await?,
         }
     }
-    uninstall::remove_webhooks(session).await?;
+    parts::remove_webhooks(session).await?;
     tokio::time::sleep(LAG).await;
     Ok(())
 }
@@ -99,45 +107,48 @@ async fn convert(
     conversion: Value,
     annotations: Value,
 ) -> Result<()> {
-    let mut patch = registration::conversion_patch(conversion);
+    let mut patch = webhooks::conversion_patch(conversion);
+    // A merge would drop the nulls that remove annotations.
     patch["metadata"] = json!({"annotations": annotations});
-    session.patch(&api::crd_path(kind), &patch).await
+    session.patch(&ObjectPath::crd(kind), &patch).await
+}
+
+/// The webhooks of a configuration, whole, since they are written back.
+fn webhooks_mut(configuration: &mut Value) -> &mut [Value] {
+    let list = configuration
+        .get_mut("webhooks")
+        .and_then(Value::as_array_mut);
+    list.map(Vec::as_mut_slice).unwrap_or_default()
 }
 
 async fn register(session: &Session, home: &str, configurations: &[Value]) -> Result<()> {
     for mut narrowed in configurations.iter().cloned() {
-        for hook in narrowed["webhooks"].as_array_mut().into_iter().flatten() {
-            hook["objectSelector"] = json!({"matchLabels": {PROBE_LABEL: "true"}});
+        for webhook in webhooks_mut(&mut narrowed) {
+            webhook[SELECTOR] = json!({"matchLabels": {PROBE_LABEL: "true"}});
         }
-        let path = api::path_of(&narrowed);
-        match session
-            .api
-            .create(
-                path.rsplit_once('/')
-                    .map_or("", |(collection, _)| collection),
-                &narrowed,
-            )
-            .await
-        {
+        let path = ObjectPath::of_manifest(&narrowed);
+        match session.client().create(&path, &narrowed).await {
             // An earlier run has come this far, or further.
             Err(error) if error.is_conflict() => {}
-            reply => drop(reply.doing(format!("register {}", name_of(&narrowed)))?),
+            created => drop(created.doing(format!("register {}", path.name()))?),
         }
     }
     prove(session, home).await?;
     for wanted in configurations {
-        // The live list has the CA that cert-manager may have renewed.
-        let widened = |live: &Value| {
-            let mut hooks = live["webhooks"]
-                .as_array()
-                .filter(|_| is_narrowed(live))?
-                .clone();
-            for (hook, wanted) in hooks.iter_mut().zip(each(&wanted["webhooks"])) {
-                hook["objectSelector"] = wanted["objectSelector"].clone();
+        // It starts from the live list, which has the CA that cert-manager may have renewed.
+        let widened = |mut live: Value| {
+            if !is_narrowed(&WebhookConfiguration::of(&live)) {
+                return None;
             }
-            Some(json!({"webhooks": hooks}))
+            let webhooks = webhooks_mut(&mut live);
+            for (webhook, wanted) in webhooks.iter_mut().zip(webhooks_mut(&mut wanted.clone())) {
+                webhook[SELECTOR] = wanted[SELECTOR].take();
+            }
+            Some(json!({"webhooks": webhooks}))
         };
-        session.edit(&api::path_of(wanted), widened).await?;
+        session
+            .edit(&ObjectPath::of_manifest(wanted), widened)
+            .await?;
     }
     prove(session, home).await
 }

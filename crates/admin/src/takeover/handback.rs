@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use salver_api::{Kind, keys};
-use salver_operator::api;
-use salver_operator::cache::Fetched;
+use salver_api::{Kind, StringMap, keys};
+use salver_cluster::Locate;
+use salver_cluster::cache::Fetched;
+use salver_cluster::objects::{ModelService, Partial};
+use salver_inspect::{Survey, for_all, installed, title};
 use salver_plan::handover::{self, Effect, Risk};
 use salver_plan::{Installation, Key, Object};
 use serde_json::{Map, Value, json};
 
-use super::record::{self, Record, Stage};
-use super::{admission, controllers, images};
+use super::{admission, images};
 use crate::detach::{Wait, detach};
-use crate::session::for_all;
-use crate::survey::Survey;
-use crate::{Error, Result, Session, install, settings, title, uninstall};
+use crate::error::{Error, Result};
+use crate::record::{Stage, TakeoverRecord};
+use crate::session::Session;
+use crate::{controllers, parts};
 
 /// Something that KServe would do to a service.
 pub struct Warning(Key, Risk);
@@ -35,21 +37,18 @@ impl std::fmt::Display for Warning {
     }
 }
 
-async fn survey(session: &Session, home: &str) -> Result<Survey> {
-    let installation = settings::live(session, home).await?;
-    Survey::take(
-        session,
-        installation.unwrap_or(Installation {
-            namespace: home.to_owned(),
-            ..Default::default()
-        }),
-    )
-    .await
+async fn survey<'a>(session: &'a Session, home: &str) -> Result<Survey<'a>> {
+    let live = installed::settings(&session.reader, home).await?;
+    let installation = live.unwrap_or(Installation {
+        namespace: home.to_owned(),
+        ..Default::default()
+    });
+    Ok(Survey::take(&session.reader, installation).await?)
 }
 
 /// Changes nothing. It is empty for a handback that has begun.
 pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
-    let record = Record::load(session, home)
+    let record = TakeoverRecord::load(session, home)
         .await?
         .ok_or(Error::NotTakenOver)?;
     controllers::require(session, home, &record).await?;
@@ -65,7 +64,7 @@ pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
             .map(move |risk| Warning(owner.key.clone(), risk))
     };
     let mut warnings = Vec::from_iter(survey.owners(Kind::ROUTED).into_iter().flat_map(of_one));
-    let mut unserved = install::own_kinds(session).await?;
+    let mut unserved = parts::own_kinds(session).await?;
     unserved.retain(|kind| {
         [Kind::ModelCache, Kind::NamespaceModelCache].contains(kind) || Kind::ROUTED.contains(kind)
     });
@@ -83,7 +82,7 @@ pub async fn forecast(session: &Session, home: &str) -> Result<Vec<Warning>> {
 }
 
 pub async fn handback(session: &Session, home: &str) -> Result<()> {
-    let mut record = Record::load(session, home)
+    let mut record = TakeoverRecord::load(session, home)
         .await?
         .ok_or(Error::NotTakenOver)?;
     session.say("Pausing Salver's operator.");
@@ -102,52 +101,48 @@ pub async fn handback(session: &Session, home: &str) -> Result<()> {
     // Until here a takeover can still tell which services are Salver's own.
     session.say("Removing Salver's marks.");
     unmark(session, &survey(session, home).await?).await?;
-    uninstall::remove_finalizers(session, &install::own_kinds(session).await?).await?;
+    parts::remove_finalizers(session, &parts::own_kinds(session).await?).await?;
     controllers::free_leases(session, home).await?;
 
     session.say("Removing Salver.");
-    uninstall::remove_parts(session, home).await?;
-    session.delete(&record::path(home)).await?;
+    parts::remove(session, home).await?;
+    session.delete(&TakeoverRecord::key(home)).await?;
     session.say("KServe has the cluster back.");
     Ok(())
 }
 
 /// A merge patch that removes Salver's own from a map of annotations.
-fn without_ours(annotations: &Value) -> Option<Map<String, Value>> {
+fn without_ours(annotations: &StringMap) -> Option<Map<String, Value>> {
     let ours = annotations
-        .as_object()?
         .keys()
         .filter(|key| key.starts_with(keys::SALVER_PREFIX));
-    Some(Map::from_iter(ours.map(|key| (key.clone(), Value::Null))))
-        .filter(|patch| !patch.is_empty())
+    let patch = Map::from_iter(ours.map(|key| (key.clone(), Value::Null)));
+    (!patch.is_empty()).then_some(patch)
 }
 
 /// A later takeover must find the services as KServe's own.
-async fn unmark(session: &Session, survey: &Survey) -> Result<()> {
+async fn unmark(session: &Session, survey: &Survey<'_>) -> Result<()> {
     let mut patches = Vec::new();
     for owner in survey.owners(Kind::ROUTED) {
-        let service: Value = owner.decode().unwrap_or_default();
-        let of_status = without_ours(&service["status"]["annotations"])
-            .map(|it| json!({"status": {"annotations": it}}));
-        patches.extend(of_status.map(|patch| (format!("{}/status", api::path(&owner.key)), patch)));
-        let state = json!({"metadata": {"annotations": {keys::STATE: null}}});
-        patches.extend(
-            service["metadata"]["annotations"]
-                .get(keys::STATE)
-                .map(|_| (api::path(&owner.key), state)),
-        );
+        let service: ModelService = owner.decode().unwrap_or_default();
+        if let Some(annotations) = without_ours(&service.status.annotations) {
+            let patch = json!({"status": {"annotations": annotations}});
+            patches.push((owner.key.status(), patch));
+        }
+        if service.metadata.annotation(keys::STATE).is_some() {
+            let patch = json!({"metadata": {"annotations": {keys::STATE: null}}});
+            patches.push((owner.key.path(), patch));
+        }
         for child in survey.cache.children(&owner, &Fetched::new()) {
-            let live: Value = child.decode().unwrap_or_default();
-            let patch = without_ours(&live["metadata"]["annotations"])
-                .map(|it| json!({"metadata": {"annotations": it}}));
-            patches.extend(patch.map(|patch| (api::path(&child.key), patch)));
+            let live: Partial = child.decode().unwrap_or_default();
+            if let Some(annotations) = without_ours(&live.metadata.annotations) {
+                let patch = json!({"metadata": {"annotations": annotations}});
+                patches.push((child.key.path(), patch));
+            }
         }
     }
-    for_all(
-        patches
-            .iter()
-            .map(|(path, patch)| session.patch(path, patch)),
-    )
-    .await
-    .map(drop)
+    let writes = patches
+        .iter()
+        .map(|(path, patch)| session.patch(path, patch));
+    for_all(writes).await.map(drop)
 }

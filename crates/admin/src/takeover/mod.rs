@@ -4,24 +4,26 @@
 //! starts paused, admission moves to it, KServe stops, and only then does Salver lead.
 
 mod admission;
-pub(crate) mod adopt;
-pub(crate) mod controllers;
+mod describe;
 mod handback;
 mod images;
-pub(crate) mod kserve;
-pub(crate) mod record;
 mod releases;
 
 pub use handback::{Warning, forecast, handback};
-use record::{Record, Stage};
-use salver_operator::{NAME, lease};
+use salver_api::Kind;
+use salver_cluster::flags::PlanFlags;
+use salver_cluster::names::OPERATOR;
+use salver_cluster::objects::Manifest;
+use salver_cluster::{lease, webhooks};
+use salver_inspect::diff::{self, Action, Scope};
+use salver_inspect::{Survey, installed, kserve, title};
 use salver_plan::Installation;
 
-use crate::diff::{self, Action};
-use crate::install::{self, Options};
-use crate::session::Pending;
-use crate::survey::Survey;
-use crate::{Error, Result, Session, settings, title};
+use crate::adopt::{self, KServe};
+use crate::error::{Error, Result};
+use crate::record::{Stage, TakeoverRecord};
+use crate::session::{NotYet, Session};
+use crate::{controllers, install};
 
 pub struct Takeover {
     pub home: String,
@@ -36,50 +38,29 @@ pub struct Takeover {
     pub force: bool,
 }
 
-pub async fn takeover(
-    session: &Session,
-    Takeover {
-        home,
-        image,
-        gateway,
-        flags,
-        images,
-        force,
-    }: Takeover,
-) -> Result<()> {
-    let home = &home;
+pub async fn takeover(session: &Session, options: Takeover) -> Result<()> {
+    let home = &options.home;
     session.say("Checking the cluster.");
     session.require_home(home).await?;
-    let (earlier, is_active) = (
-        Record::load(session, home).await?,
-        kserve::is_active(session, home).await?,
-    );
+    let earlier = TakeoverRecord::load(session, home).await?;
+    let is_active = kserve::is_active(&session.reader, home).await?;
     if earlier.is_none() && !is_active {
         return Err(Error::KServeIsAbsent);
     }
-    let mut record = kserve::describe(session, home, earlier).await?;
-    record.flags.retain(|flag| !flags.contains(flag));
-    record.flags.extend(flags);
-    releases::warnings(session, home, &record)
-        .await?
-        .iter()
-        .for_each(|warning| session.warn(warning));
+    let mut record = describe::describe(&session.reader, home, earlier).await?;
+    record.flags.retain(|flag| !options.flags.contains(flag));
+    record.flags.extend_from_slice(&options.flags);
+    for warning in releases::warnings(&session.reader, home, &record).await? {
+        session.warn(warning);
+    }
 
-    let live = settings::live(session, home).await?;
-    let is_kept =
-        image.is_none() && live.is_some() && matches!(record.stage, Stage::Stopping | Stage::Done);
-    let image = image.unwrap_or_else(|| live.clone().unwrap_or_default().image);
-    let wanted = Installation {
-        has_gateway: gateway,
-        ..settings::with_flags(home, &image, &record.flags)
-    };
-    let installation = live.filter(|_| is_kept).unwrap_or(wanted);
+    let (installation, is_installed) = installation(session, &options, &record).await?;
     let must_move = is_active || record.stage != Stage::Done;
-    if must_move || images == Some(false) {
-        check(session, &installation, &record, images, force).await?;
+    if must_move || options.images == Some(false) {
+        check(session, &installation, &record, &options).await?;
     }
     if must_move && record.stage != Stage::Started {
-        // Once KServe may have stopped, an edit is one that it has not carried out.
+        // KServe may have stopped, so a later edit is one that it has not carried out.
         record.stage = Stage::Stopping;
     }
     record.save(session, home).await?;
@@ -88,27 +69,11 @@ pub async fn takeover(
     if must_move {
         session.pause_operator(home).await?;
     }
-    let (flags, gateway) = (record.flags.clone(), installation.has_gateway);
-    let options = Options {
-        namespace: home.clone(),
-        image,
-        operator: true,
-        gateway,
-        served: Vec::new(),
-        flags,
-    };
-    if !is_kept {
-        let mut objects = install::manifests(&options);
-        objects
-            .retain(|object| object["kind"] != "Namespace" && !admission::is_configuration(object));
-        install::keep_foreign_crds(session, &mut objects).await?;
-        install::apply(session, &objects, &options).await?;
-    }
-    install::await_workloads(session, &options).await?;
+    start_operator(session, &installation, &record, is_installed).await?;
     if must_move {
         move_over(session, &installation, &mut record).await?;
     }
-    if let Some(are_ours) = images {
+    if let Some(are_ours) = options.images {
         session.say(if are_ours {
             "Switching to Salver's image."
         } else {
@@ -119,35 +84,76 @@ pub async fn takeover(
 
     session.say("Letting Salver lead.");
     session.resume_operator(home).await?;
-    let leads = async || {
-        lease::holder(&session.api, home, NAME)
-            .await?
-            .map(drop)
-            .ok_or_else(|| {
-                Pending::Waiting("no replica of the operator leads; see their logs".to_owned())
-            })
-    };
-    session.until(leads).await?;
+    session.until(|| has_leader(session, home)).await?;
     session.say(
-        "Salver has taken over. `salver diff` shows what is held, and `salver handback` goes back.",
+        "Salver has taken over. `salver diff` shows what is pending, and `salver handback` goes \
+         back.",
     );
     Ok(())
+}
+
+/// The settings of the operator after the takeover, and whether an earlier run has installed it.
+async fn installation(
+    session: &Session,
+    options: &Takeover,
+    record: &TakeoverRecord,
+) -> Result<(Installation, bool)> {
+    let live = installed::settings(&session.reader, &options.home).await?;
+    let image = match (&options.image, live) {
+        (None, Some(live)) if matches!(record.stage, Stage::Stopping | Stage::Done) => {
+            return Ok((live, true));
+        }
+        (None, live) => live.unwrap_or_default().image,
+        (Some(image), _) => image.clone(),
+    };
+    let mut flags = PlanFlags::among(&record.flags);
+    flags.gateway = options.gateway;
+    Ok((flags.installation(&options.home, &image), false))
+}
+
+/// Installs all but the webhook configurations, so that the API server does not call Salver yet.
+async fn start_operator(
+    session: &Session,
+    installation: &Installation,
+    record: &TakeoverRecord,
+    is_installed: bool,
+) -> Result<()> {
+    let options = install::Options {
+        namespace: installation.namespace.clone(),
+        image: installation.image.clone(),
+        operator: true,
+        gateway: installation.has_gateway,
+        served: Vec::new(),
+        flags: record.flags.clone(),
+    };
+    if !is_installed {
+        let mut objects = install::manifests(&options);
+        objects.retain(|object| {
+            let kind = Manifest::of(object).kind;
+            kind != "Namespace" && !webhooks::KINDS.contains(&kind)
+        });
+        install::keep_foreign_crds(session, &mut objects).await?;
+        install::apply(session, &objects, &options).await?;
+    }
+    install::await_workloads(session, &options).await
+}
+
+async fn has_leader(session: &Session, home: &str) -> Result<(), NotYet> {
+    let holder = lease::holder(session.client(), home, OPERATOR).await?;
+    let cause = "no replica of the operator leads; see their logs";
+    holder.map(drop).ok_or(NotYet::Waiting(cause.to_owned()))
 }
 
 async fn move_over(
     session: &Session,
     installation: &Installation,
-    record: &mut Record,
+    record: &mut TakeoverRecord,
 ) -> Result<()> {
     let home = &installation.namespace;
     if record.stage == Stage::Started {
         session.say("Noting what each service is made from.");
-        adopt::hold_all(
-            session,
-            &Survey::take(session, installation.clone()).await?,
-            true,
-        )
-        .await?;
+        let survey = Survey::take(&session.reader, installation.clone()).await?;
+        adopt::services(session, &survey, KServe::Running).await?;
     }
     session.say("Moving admission and conversion to Salver.");
     admission::to_salver(session, home, record).await?;
@@ -158,42 +164,34 @@ async fn move_over(
     controllers::stop(session, home, record).await?;
 
     session.say("Adopting the services.");
-    let survey = Survey::take(session, installation.clone()).await?;
-    adopt::hold_all(session, &survey, false).await?;
+    let survey = Survey::take(&session.reader, installation.clone()).await?;
+    adopt::services(session, &survey, KServe::Stopped).await?;
     adopt::children(session, &survey).await?;
     record.stage = Stage::Done;
     record.save(session, home).await
 }
 
-/// Objects to whatever would not go on running as it does.
+/// Fails, unless forced, if any service would not go on running as it does.
 async fn check(
     session: &Session,
     installation: &Installation,
-    record: &Record,
-    images: Option<bool>,
-    force: bool,
+    record: &TakeoverRecord,
+    options: &Takeover,
 ) -> Result<()> {
-    let survey = Survey::take(session, installation.clone()).await?;
-    // The services that read that key would stand still.
+    let survey = Survey::take(&session.reader, installation.clone()).await?;
+    // The services that read that key could not be planned.
     if let Some(error) = survey.cache.config_errors().first() {
         return Err(Error::Input(format!(
             "Salver cannot read inferenceservice-config: {error}"
         )));
     }
-    match (record.stage, images) {
-        (Stage::Started, _) => survey.assume_holds(session).await?,
+    match (record.stage, options.images) {
+        (Stage::Started, _) => survey.assume_adopted().await?,
         (_, Some(false)) => images::assume_kserves(&survey, &installation.namespace, record),
         _ => return Ok(()),
     }
     let mut objections = Vec::new();
-    for report in diff::compare(
-        session,
-        &survey,
-        survey.owners(salver_api::Kind::OWNERS),
-        false,
-    )
-    .await?
-    {
+    for report in diff::compare(&survey, &survey.owners(Kind::OWNERS), Scope::Immediate).await? {
         let name = title(&report.key);
         objections.extend(
             report
@@ -212,7 +210,7 @@ async fn check(
     objections
         .iter()
         .for_each(|objection| session.warn(objection));
-    if objections.is_empty() || force {
+    if objections.is_empty() || options.force {
         Ok(())
     } else {
         Err(Error::Objection)

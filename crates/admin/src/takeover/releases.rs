@@ -3,54 +3,53 @@
 use std::collections::BTreeSet;
 
 use salver_api::Kind;
-use salver_operator::api;
-use serde_json::Value;
+use salver_cluster::names::{HELM_RELEASE, HELM_RELEASE_NAMESPACE};
+use salver_cluster::objects::Metadata;
+use salver_cluster::{Collection, Locate, ObjectPath};
+use salver_inspect::{Reader, kserve};
 
-use super::record::Record;
-use super::{images, kserve};
-use crate::{Result, Session, each, text};
+use super::images;
+use crate::error::Result;
+use crate::record::TakeoverRecord;
 
 const GUIDE: &str = "see \"Retiring KServe\" in docs/moving-from-kserve.md";
 
-pub(super) async fn warnings(
-    session: &Session,
-    home: &str,
-    record: &Record,
-) -> Result<BTreeSet<String>> {
-    let mut parts = kserve::controllers(session, home, Kind::Deployment).await?;
-    parts.extend(record.webhooks.values().cloned());
-    parts.extend(
-        session
-            .list(&api::collection(Kind::ClusterServingRuntime, ""), "")
-            .await?,
-    );
-    parts.extend(
-        session
-            .list(&api::collection(Kind::LlmConfig, home), "")
-            .await?,
-    );
-    for path in Kind::OURS
-        .iter()
-        .map(|kind| api::crd_path(*kind))
-        .chain([api::path(&images::configuration_key(home))])
-    {
-        parts.extend(session.read(&path).await?);
+/// The objects that an install of KServe consists of.
+async fn parts(reader: &Reader, home: &str, record: &TakeoverRecord) -> Result<Vec<Metadata>> {
+    let controllers = kserve::controllers(reader, home, Kind::Deployment).await?;
+    let mut parts = Vec::from_iter(controllers.into_iter().map(|it| it.metadata));
+    parts.extend(record.webhooks.values().map(Metadata::of));
+    for collection in [
+        Collection::of(Kind::ClusterServingRuntime, ""),
+        Collection::of(Kind::LlmConfig, home),
+    ] {
+        parts.extend(reader.list_metadata(&collection).await?);
     }
-    let mut warnings =
-        BTreeSet::from_iter(parts.iter().flat_map(|part| reverter(&part["metadata"])));
-    for (namespace, release) in BTreeSet::from_iter(
-        parts
-            .iter()
-            .filter_map(|part| helm_release(&part["metadata"])),
-    ) {
-        // Its annotations outlast a release that has been retired.
-        let revisions = session
-            .list(
-                &api::collection(Kind::Secret, namespace),
-                &format!("owner=helm,name={release}"),
-            )
-            .await?;
-        warnings.extend((!revisions.is_empty()).then(|| {
+    let crds = Kind::OURS.iter().map(|kind| ObjectPath::crd(*kind));
+    for path in crds.chain([images::configuration_key(home).path()]) {
+        parts.extend(reader.get_metadata(&path).await?);
+    }
+    Ok(parts)
+}
+
+pub(super) async fn warnings(
+    reader: &Reader,
+    home: &str,
+    record: &TakeoverRecord,
+) -> Result<BTreeSet<String>> {
+    let parts = parts(reader, home, record).await?;
+    let mut warnings = BTreeSet::from_iter(parts.iter().filter_map(managing_tool).map(|tool| {
+        format!(
+            "{tool} will bring KServe back unless it is suspended, and may delete every service \
+             if it is deleted; {GUIDE}"
+        )
+    }));
+    for (namespace, release) in BTreeSet::from_iter(parts.iter().filter_map(helm_release)) {
+        // The annotations outlast a release that has been retired, and its revisions do not.
+        let labels = format!("owner=helm,name={release}");
+        let revisions = Collection::of(Kind::Secret, namespace).labels(&labels);
+        let is_installed = !reader.list_metadata(&revisions).await?.is_empty();
+        warnings.extend(is_installed.then(|| {
             format!(
                 "do not uninstall or upgrade the Helm release {release}: that could delete every \
                  service, or bring KServe back. Retire it with `kubectl -n {namespace} delete \
@@ -61,56 +60,37 @@ pub(super) async fn warnings(
     Ok(warnings)
 }
 
-fn helm_release(metadata: &Value) -> Option<(&str, &str)> {
-    let annotation =
-        |name: &str| metadata["annotations"][format!("meta.helm.sh/release-{name}")].as_str();
-    annotation("namespace").zip(annotation("name"))
+fn helm_release(part: &Metadata) -> Option<(&str, &str)> {
+    part.annotation(HELM_RELEASE_NAMESPACE)
+        .zip(part.annotation(HELM_RELEASE))
 }
 
-fn reverter(metadata: &Value) -> Option<String> {
-    let labels = &metadata["labels"];
-    let named =
-        |what: &str, name: &Value| Some(format!("{what} {}", name.as_str()?.split(':').next()?));
-    let is_argos = each(&metadata["managedFields"])
-        .any(|entry| text(&entry["manager"]).starts_with("argocd-"));
-    let owner = &metadata["ownerReferences"][0];
-    let tool = named(
-        "the Argo CD application",
-        &metadata["annotations"]["argocd.argoproj.io/tracking-id"],
-    )
-    .or_else(|| {
-        named(
-            "the Argo CD application",
-            &labels["argocd.argoproj.io/instance"],
-        )
-    })
-    .or_else(|| {
-        named(
-            "the Argo CD application",
-            &labels["app.kubernetes.io/instance"],
-        )
-        .filter(|_| is_argos)
-    })
-    .or_else(|| {
-        named(
+/// The GitOps tool or operator that would undo a change to the object.
+fn managing_tool(part: &Metadata) -> Option<String> {
+    let mut managers = part.managed_fields.iter();
+    let is_written_by_argo = managers.any(|entry| entry.manager.starts_with("argocd-"));
+    let argo = part
+        .annotation("argocd.argoproj.io/tracking-id")
+        .or(part.label("argocd.argoproj.io/instance"))
+        .or(part
+            .label("app.kubernetes.io/instance")
+            .filter(|_| is_written_by_argo));
+    let tools = [
+        ("the Argo CD application", argo),
+        (
             "the Flux HelmRelease",
-            &labels["helm.toolkit.fluxcd.io/name"],
-        )
-    })
-    .or_else(|| {
-        named(
+            part.label("helm.toolkit.fluxcd.io/name"),
+        ),
+        (
             "the Flux Kustomization",
-            &labels["kustomize.toolkit.fluxcd.io/name"],
-        )
+            part.label("kustomize.toolkit.fluxcd.io/name"),
+        ),
+    ];
+    // A tracking ID goes on to name the object, after a colon.
+    let named =
+        |(tool, name): (_, Option<&str>)| Some(format!("{tool} {}", name?.split(':').next()?));
+    tools.into_iter().find_map(named).or_else(|| {
+        let owner = part.owner_references.first()?;
+        Some(format!("the controller of {} {}", owner.kind, owner.name))
     })
-    .or_else(|| {
-        named(
-            &format!("the controller of {}", text(&owner["kind"])),
-            &owner["name"],
-        )
-    })?;
-    Some(format!(
-        "{tool} will bring KServe back unless it is suspended, and may delete every service if it \
-         is deleted; {GUIDE}"
-    ))
 }

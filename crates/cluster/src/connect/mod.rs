@@ -86,7 +86,7 @@ impl Kubeconfig {
         if let Some(path) = &self.file {
             return vec![path.clone()];
         }
-        match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        match env::var_os(salver_api::env::KUBECONFIG).filter(|list| !list.is_empty()) {
             Some(list) => env::split_paths(&list).collect(),
             None => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
         }

@@ -22,13 +22,11 @@ use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::backoff;
-use crate::client::{Client, Page};
+use crate::client::{Client, PAGE_SIZE, Page};
 use crate::collection::Collection;
 use crate::connect::OwnConnection;
 use crate::error::ApiError;
 
-/// A page is in memory twice while it is read, so its size decides the peak.
-const PAGE_SIZE: u32 = 250;
 /// The time for one page. It doubles after each timeout, up to the server's own limit of a minute.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_PAGE_TIMEOUT: Duration = Duration::from_secs(60);

@@ -8,24 +8,20 @@ use salver_plan::Child;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::ApiError;
-
 /// Four years past the time at which a plan renews it.
 const LIFETIME: Duration = Duration::from_secs(12 * 365 * 24 * 3600);
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 /// The child's body, with a self-signed certificate if it asks for one. A new key is ECDSA P-256.
-pub(super) fn certified(child: &Child) -> Result<Value, ApiError> {
+pub(super) fn certified(child: &Child) -> Result<Value, rcgen::Error> {
     let mut body = child.to_json();
     if let Some(hosts) = &child.certify {
         let key = ByteString::deserialize(&body["data"]["tls.key"])
             .ok()
             .and_then(|key| String::from_utf8(key.0).ok());
-        let (key, certificate) = issue(key, hosts).map_err(ApiError::local)?;
-        let (key, certificate) = (
-            ByteString(key.into_bytes()),
-            ByteString(certificate.into_bytes()),
-        );
+        let (key, certificate) = issue(key, hosts)?;
+        let key = ByteString(key.into_bytes());
+        let certificate = ByteString(certificate.into_bytes());
         body["data"] = json!({"tls.key": key, "tls.crt": certificate, "ca.crt": certificate});
     }
     Ok(body)

@@ -3,32 +3,36 @@
 //! An update would drop such a field, as KServe's do. An apply refuses the whole object, and names
 //! the field.
 
+use std::borrow::Cow;
+
+use salver_cluster::names::MANAGER;
+use salver_cluster::{ApiError, Client, Locate};
+use salver_plan::Key;
 use serde_json::Value;
 use tracing::warn;
 
-use crate::api::{Api, ApiError, MANAGER};
-
-/// A refusal names one field of each mapping at a time.
+/// An error names one field of each mapping at a time.
 const ATTEMPTS: usize = 5;
 
 pub(super) async fn apply_declared(
-    api: &Api,
-    path: &str,
-    wanted: &mut Value,
+    client: &Client,
+    key: &Key,
+    wanted: &Value,
 ) -> Result<Value, ApiError> {
-    let mut reply = api.apply(path, MANAGER, wanted).await;
+    let mut wanted = Cow::Borrowed(wanted);
+    let mut response = client.apply(key, MANAGER, &wanted).await;
     for _ in 0..ATTEMPTS {
-        let Err(error) = &reply else { break };
-        let dropped = drop_named(wanted, &error.to_string());
+        let Err(error) = &response else { break };
+        let dropped = drop_named(wanted.to_mut(), &error.to_string());
         let Some(first) = dropped.first() else { break };
-        warn!(path, "the CRD does not have {first}, so that is left out");
-        reply = api.apply(path, MANAGER, wanted).await;
+        warn!(path = %key.path(), "the CRD does not have {first}, so that is left out");
+        response = client.apply(key, MANAGER, &wanted).await;
     }
-    reply
+    response
 }
 
-fn drop_named(object: &mut Value, refusal: &str) -> Vec<String> {
-    let fields = refusal.lines().filter_map(|line| {
+fn drop_named(object: &mut Value, message: &str) -> Vec<String> {
+    let fields = message.lines().filter_map(|line| {
         line.strip_suffix(": field not declared in schema")?
             .rsplit(' ')
             .next()

@@ -5,7 +5,6 @@
 //! renewal does not matter.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -19,14 +18,14 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use salver_api::Kind;
+use salver_cluster::webhooks::{SECRET, SERVICE};
 use salver_plan::Key;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracing::info;
 
-use super::{SECRET, SERVICE};
-use crate::Operator;
-use crate::api::{self, ApiError};
+use crate::context::Operator;
+use crate::error::TaskError;
 
 const TERMS: &str = "salver.dev/certificate";
 const AUTHORITY_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -49,15 +48,15 @@ struct Terms {
 }
 
 /// Of replicas that issue at once, one wins, and the others get a conflict and try again.
-pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError> {
+pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, TaskError> {
     let options = &operator.options;
     let namespace = &options.installation.namespace;
     let host = options.webhook_url.as_ref().map_or_else(
         || format!("{SERVICE}.{namespace}.svc"),
         |url| url.host.clone(),
     );
-    let path = api::path(&Key::new(Kind::Secret, namespace, SECRET));
-    let live = operator.prompt_api.read(&path).await?;
+    let path = Key::new(Kind::Secret, namespace, SECRET);
+    let live = operator.priority_client.get_unmanaged(&path).await?;
     let mut secret: Secret = live
         .clone()
         .and_then(|live| serde_json::from_value(live).ok())
@@ -79,15 +78,13 @@ pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError>
         terms.hosts.push(host);
     }
     let lifetime = options.certificate_lifetime.as_secs() as i64;
-    (terms.renew_at, terms.expiry) = (now + lifetime * 2 / 3, now + lifetime);
-    secret.data = Some(
-        issue(
-            text(&secret, "ca.key"),
-            &terms.hosts,
-            options.certificate_lifetime,
-        )
-        .map_err(ApiError::local)?,
-    );
+    terms.renew_at = now + lifetime * 2 / 3;
+    terms.expiry = now + lifetime;
+    secret.data = Some(issue(
+        text(&secret, "ca.key"),
+        &terms.hosts,
+        options.certificate_lifetime,
+    )?);
     secret.metadata.name = Some(SECRET.to_owned());
     secret
         .metadata
@@ -95,16 +92,22 @@ pub(super) async fn ensure(operator: &Operator) -> Result<Certificate, ApiError>
         .get_or_insert_default()
         .insert(TERMS.to_owned(), json!(terms).to_string());
     match live {
-        Some(_) => operator.prompt_api.replace(&path, &json!(secret)).await?,
+        Some(_) => {
+            operator
+                .priority_client
+                .replace(&path, &json!(secret))
+                .await?
+        }
         None => {
             operator
-                .prompt_api
-                .create(&api::collection(Kind::Secret, namespace), &json!(secret))
+                .priority_client
+                .create(&path, &json!(secret))
                 .await?
         }
     };
     info!("issued a webhook certificate");
-    load(&secret, &terms).ok_or_else(|| ApiError::local("the new certificate is unusable"))
+    load(&secret, &terms)
+        .ok_or_else(|| TaskError::Certificate("the new certificate is unusable".to_owned()))
 }
 
 fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
@@ -135,7 +138,7 @@ fn issue(
     authority_key: Option<&str>,
     hosts: &[String],
     lifetime: Duration,
-) -> Result<BTreeMap<String, ByteString>, Box<dyn Error>> {
+) -> Result<BTreeMap<String, ByteString>, rcgen::Error> {
     let params = |name: &str, hosts: &[String], lifetime: Duration| {
         let mut params = CertificateParams::new(hosts)?;
         params.distinguished_name.push(DnType::CommonName, name);
@@ -153,7 +156,8 @@ fn issue(
     )?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let (key, mut server) = (KeyPair::generate()?, params(SERVICE, hosts, lifetime)?);
+    let key = KeyPair::generate()?;
+    let mut server = params(SERVICE, hosts, lifetime)?;
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     let files = [
         ("ca.crt", authority.self_signed(&authority_key)?.pem()),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use miette::{Result, miette};
-use salver_admin::diff::{self, Options, Report};
+use salver_inspect::diff::{self, Options, Report};
 use serde_json::json;
 
 use crate::cluster::{Connection, explain, label};
@@ -35,14 +35,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let documents = inputs::documents(args.paths.iter().chain(&args.filename))?;
-    let (session, current) = args.connection.session(0).await?;
+    let (reader, current) = args.connection.reader().await?;
     let options = Options {
         default_namespace: args.namespace.clone().unwrap_or(current),
         namespace: args.namespace.filter(|_| !args.all_namespaces),
         image: args.image,
         documents,
     };
-    let reports = diff::diff(&session, options).await.map_err(explain)?;
+    let reports = diff::diff(&reader, options).await.map_err(explain)?;
     output::print(&match args.output {
         Style::Text => reports.iter().map(ToString::to_string).collect(),
         Style::Json => format!("{:#}\n", json!({"items": reports})),
@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> Result<()> {
         "{} would change, {} would restart or stop pods, {} pending, {} would fail.",
         count(|report| !report.changes.is_empty()),
         count(|report| report.changes.iter().any(|change| change.restarts)),
-        count(|report| !report.held.is_empty()),
+        count(|report| !report.pending.is_empty()),
         count(Report::fails),
     );
     if count(Report::fails) > 0 {

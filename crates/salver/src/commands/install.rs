@@ -3,6 +3,7 @@
 use miette::Result;
 use salver_admin::install::{self, Options};
 use salver_api::manifest;
+use salver_inspect::installed;
 use salver_plan::Installation;
 
 use crate::cluster::{Connection, Served, explain, label};
@@ -57,7 +58,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let (session, _) = args.connection.session(args.timeout).await?;
     if args.namespace.is_none() {
-        options.namespace = session.home().await.map_err(explain)?;
+        options.namespace = installed::home(&session.reader).await.map_err(explain)?;
     }
     install::install(&session, options, args.allow_downgrade)
         .await

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use miette::Result;
-use salver_operator::node_agent::{self, Options};
+use salver_api::env;
+use salver_node::Options;
 
 use crate::cluster::Connection;
 use crate::logs::Logs;
@@ -14,7 +15,7 @@ use crate::signals::stop_on_signal;
 #[derive(clap::Args)]
 pub struct Args {
     /// This node
-    #[arg(long, value_name = "NAME", env = "NODE_NAME")]
+    #[arg(long, value_name = "NAME", env = env::NODE_NAME)]
     node: String,
     /// The LocalModelNodeGroup whose folder this is
     #[arg(long, value_name = "NAME")]
@@ -48,11 +49,6 @@ pub async fn run(args: Args) -> Result<()> {
         has_foreign_volumes: args.all_volumes,
         check_every,
     };
-    node_agent::run(
-        args.connection.client().await?.into(),
-        options,
-        stop_on_signal()?,
-    )
-    .await;
+    salver_node::run(args.connection.client().await?, options, stop_on_signal()?).await;
     Ok(())
 }

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use clap::ArgAction::Set;
-use clap::builder::BoolishValueParser;
 use miette::{IntoDiagnostic, Result, miette};
-use salver_api::Kind;
-use salver_operator::{Options, WebhookUrl, Worker};
-use salver_plan::{Installation, Presets};
+use salver_api::env;
+use salver_cluster::flags::PlanFlags;
+use salver_cluster::webhooks::WebhookUrl;
+use salver_operator::{Options, Worker};
+use salver_plan::Installation;
 
 use crate::cluster::{Connection, Served};
 use crate::logs::Logs;
@@ -30,37 +30,28 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
     /// The namespace of the configuration, the certificate and the lease
-    #[arg(short, long, env = "POD_NAMESPACE", default_value_t = Installation::default().namespace)]
+    #[arg(
+        short,
+        long,
+        env = env::POD_NAMESPACE,
+        default_value_t = Installation::default().namespace
+    )]
     namespace: String,
     /// Salver's image, which is the storage initializer
     #[arg(long, value_name = "REF", default_value_t = Installation::default().image)]
     image: String,
-    /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
-    #[arg(long, value_name = "DOMAIN")]
-    cluster_domain: Option<String>,
-    /// Where Knative Serving runs [default: where its webhook does]
-    #[arg(long, value_name = "NAME", env = "SYSTEM_NAMESPACE")]
-    knative_namespace: Option<String>,
-    /// Use the gateway in the same namespace
-    #[arg(long)]
-    gateway: bool,
-    /// Do not add the built-in runtimes, the presets, or with no value either
-    #[arg(long, value_name = "PART,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = "runtimes,presets")]
-    no_catalog: Vec<Part>,
-    /// What the names of LLM presets start with
-    #[arg(long, value_name = "TEXT", env = "LLM_INFERENCE_SERVICE_CONFIG_PREFIX", default_value_t = Installation::default().presets.prefix)]
-    preset_prefix: String,
-    /// Keep each service on the presets that it first had, when the prefix changes
-    #[arg(long, value_name = "BOOL", env = "LLM_INFERENCE_SERVICE_VERSIONED_CONFIG", default_value = "true", action = Set, value_parser = BoolishValueParser::new())]
-    pin_presets: bool,
-    /// Refuse to delete a preset from the operator's namespace
-    #[arg(long, value_name = "BOOL", env = "PREVENT_WELL_KNOWN_CONFIG_DELETION", default_value = "true", action = Set, value_parser = BoolishValueParser::new())]
-    protect_presets: bool,
+    #[command(flatten)]
+    plan: PlanFlags,
     /// How many services to reconcile at once
     #[arg(long, value_name = "N", default_value = "8")]
     workers: NonZeroUsize,
     /// How long a webhook certificate lasts; it is renewed after two thirds of that
-    #[arg(long, value_name = "SECONDS", default_value_t = 90 * 24 * 3600, value_parser = clap::value_parser!(u32).range(10..))]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 90 * 24 * 3600,
+        value_parser = clap::value_parser!(u32).range(10..)
+    )]
     certificate_lifetime: u32,
     #[command(flatten)]
     served: Served,
@@ -70,50 +61,21 @@ pub struct Args {
     connection: Connection,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Part {
-    Runtimes,
-    Presets,
-}
-
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
-    let cluster_domain = args
-        .cluster_domain
-        .or_else(searched_domain)
-        .unwrap_or(Installation::default().cluster_domain);
-    let presets = Presets {
-        prefix: args.preset_prefix,
-        are_pinned: args.pin_presets,
-        are_protected: args.protect_presets,
-    };
-    let parts = [
-        (Part::Runtimes, Kind::ClusterServingRuntime),
-        (Part::Presets, Kind::LlmConfig),
-    ];
+    let mut plan = args.plan;
+    plan.cluster_domain = plan.cluster_domain.or_else(searched_domain);
     let options = Options {
-        installation: Installation {
-            namespace: args.namespace,
-            image: args.image,
-            cluster_domain,
-            presets,
-            knative_namespace: args.knative_namespace,
-            is_local: false,
-            has_gateway: args.gateway,
-        },
+        catalog: plan.catalog(),
+        installation: plan.installation(&args.namespace, &args.image),
         webhook_url: args.webhook_url,
         webhook_listen: args.webhook_listen,
         metrics_listen: args.metrics_listen,
-        catalog: parts
-            .into_iter()
-            .filter(|(part, _)| !args.no_catalog.contains(part))
-            .map(|(_, kind)| kind)
-            .collect(),
         namespaces: args.served.namespaces,
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
     };
-    let (client, stop) = (args.connection.client().await?.into(), stop_on_signal()?);
+    let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("reconciler")
@@ -126,7 +88,7 @@ pub async fn run(args: Args) -> Result<()> {
         let _entered = runtime.enter();
         Worker {
             runtime: runtime.handle().clone(),
-            client: args.connection.client().await?.into(),
+            client: args.connection.client().await?,
         }
     };
     salver_operator::run(client, worker, options, stop)

@@ -3,8 +3,8 @@
 use std::io::IsTerminal;
 
 use miette::Result;
-use salver_admin::Error;
-use salver_admin::status::{self, Service, Watch};
+use salver_inspect::Error;
+use salver_inspect::status::{self, ServiceStatus, StatusWatch};
 use serde_json::json;
 
 use crate::cluster::{Connection, explain, label};
@@ -32,13 +32,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (session, current) = args.connection.session(0).await?;
+    let (reader, current) = args.connection.reader().await?;
     let namespace = if args.all_namespaces {
         String::new()
     } else {
         args.namespace.clone().unwrap_or(current)
     };
-    let mut watch = Watch::start(&session, &namespace, args.name.as_deref())
+    let mut watch = StatusWatch::start(&reader, &namespace, args.name.as_deref())
         .await
         .map_err(explain)?;
     let mut shown = None;
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
-    fn page(&self, services: &[Service]) -> String {
+    fn page(&self, services: &[ServiceStatus]) -> String {
         match self.output {
             Style::Json if self.watch => format!("{}\n", json!({"items": services})),
             Style::Json => format!("{:#}\n", json!({"items": services})),

@@ -1,0 +1,17 @@
+//! A typed account of what runs on a cluster and why, for `status` and `diff`.
+//!
+//! It uses its caller's own rights, and stores nothing: its only writes are dry runs.
+
+pub mod diff;
+mod error;
+pub mod installed;
+pub mod kserve;
+mod naming;
+mod reader;
+pub mod status;
+mod survey;
+
+pub use error::{Doing, Error};
+pub use naming::{ServiceName, title};
+pub use reader::{Reader, for_all};
+pub use survey::Survey;
