@@ -33,4 +33,5 @@ macro_rules! named {
     };
 }
 
-pub(crate) use {named, objects};
+pub(crate) use named;
+pub(crate) use objects;

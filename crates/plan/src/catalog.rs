@@ -3,7 +3,7 @@
 use salver_api::{Kind, manifest};
 use serde_json::Value;
 
-use crate::Installation;
+use crate::core::Installation;
 
 /// The runtimes and presets that a fresh install has.
 pub fn all(installation: &Installation) -> impl Iterator<Item = (Kind, Value)> + use<> {

@@ -5,7 +5,7 @@
 //! host from another.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::Ingress;
@@ -15,40 +15,14 @@ use salver_api::json::text;
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
-use crate::conditions::Verdict;
-use crate::service::names;
-use crate::state::State;
-use crate::template::Data;
-use crate::{Failure, Result};
-use crate::{Key, Object, Tag, View};
+use crate::core::conditions::Verdict;
+use crate::core::go_template::Data;
+use crate::core::state::State;
+use crate::core::tag::{KEPT_HOSTS, claimed_hosts};
+use crate::core::{Failure, Key, Object, Result, Tag, View, names};
 
 /// The condition of a service that lacks one of its hosts.
 pub const CONDITION: &str = "HostsAvailable";
-/// The annotation of a status that names the hosts of a service with no URL.
-const KEPT: &str = "salver.dev/hosts";
-
-/// The hosts that a status names, in its URLs or in its route for the gateway.
-pub(crate) fn claimed(status: &Value, route: Option<&ServiceRoute>) -> BTreeSet<String> {
-    let components = status["components"]
-        .as_object()
-        .into_iter()
-        .flat_map(|all| all.values());
-    let in_urls = components
-        .chain([status])
-        .filter_map(|it| Some(it["url"].as_str()?.split_once("://")?.1));
-    let routed = route
-        .into_iter()
-        .flat_map(|route| &route.components)
-        .flat_map(|it| it.hosts.keys());
-    let kept = text(&status["annotations"][KEPT]).split_whitespace();
-    // A URL with a path is on a host that all share.
-    in_urls
-        .filter(|host| !host.contains('/'))
-        .chain(kept)
-        .chain(routed.map(String::as_str))
-        .map(str::to_owned)
-        .collect()
-}
 
 /// Keeps the hosts of `previous` in a status that has lost its URL, as that of a stopped service
 /// does.
@@ -57,15 +31,15 @@ pub(crate) fn keep(status: &mut Status, previous: &Status) {
         || previous
             .annotations
             .as_ref()
-            .is_some_and(|all| all.contains_key(KEPT));
+            .is_some_and(|all| all.contains_key(KEPT_HOSTS));
     let hosts = (status.url.is_none() && had_any)
-        .then(|| Vec::from_iter(claimed(&json!(previous), None)).join(" "));
+        .then(|| Vec::from_iter(claimed_hosts(&json!(previous), None)).join(" "));
     let annotations = status.annotations.get_or_insert_default();
-    annotations.remove(KEPT);
+    annotations.remove(KEPT_HOSTS);
     annotations.extend(
         hosts
             .filter(|hosts| !hosts.is_empty())
-            .map(|hosts| (KEPT.to_owned(), hosts)),
+            .map(|hosts| (KEPT_HOSTS.to_owned(), hosts)),
     );
     status.annotations.take_if(|all| all.is_empty());
 }

@@ -13,11 +13,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use predictor::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+pub use status::*;
 
 use crate::convert::convertible;
 use crate::objects::named;
-use serde_with::skip_serializing_none;
-pub use status::*;
 
 /// A model, served behind one URL.
 #[skip_serializing_none]

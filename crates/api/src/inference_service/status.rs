@@ -9,7 +9,9 @@ use serde_with::skip_serializing_none;
 
 use super::Role;
 use crate::StringMap;
-use crate::condition::{self, Condition, Truth};
+use crate::condition::{
+    Condition, Truth, {self},
+};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,60 +8,25 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::objects::objects;
-use crate::schema::Schema;
-use crate::{Kind, StringMap};
+use crate::Kind;
 
 pub const OLD_API_VERSION: &str = "serving.kserve.io/v1alpha1";
 
 const CRITICALITY: &str = "internal.serving.kserve.io/model-criticality";
 const ADAPTER_CRITICALITIES: &str = "internal.serving.kserve.io/lora-criticalities";
-const CRITICALITIES: [&str; 3] = ["Critical", "Standard", "Sheddable"];
+pub(crate) const CRITICALITIES: [&str; 3] = ["Critical", "Standard", "Sheddable"];
 /// Seen only in v1alpha1: the values of the fields that it lacks, by JSON pointer.
 const NEWER_FIELDS: &str = "salver.dev/v1alpha2-fields";
 
-const POOL: &str = "/spec/router/scheduler/pool/spec";
+pub(crate) const POOL: &str = "/spec/router/scheduler/pool/spec";
 const PORTS: &str = "/spec/router/scheduler/pool/spec/targetPorts";
 const PROTOCOL: &str = "/spec/router/scheduler/pool/spec/appProtocol";
-const ADAPTERS: &str = "/spec/model/lora/adapters";
-const NEWER: [&str; 3] = [
+pub(crate) const ADAPTERS: &str = "/spec/model/lora/adapters";
+pub(crate) const NEWER: [&str; 3] = [
     "/spec/kvCacheOffloading",
     "/spec/prefill/kvCacheOffloading",
     "/spec/model/confidential",
 ];
-
-objects! {
-    struct OldPool {
-        selector: StringMap,
-        target_port_number: i32,
-        extension_ref: Option<OldPicker>,
-    }
-
-    struct OldPicker {
-        name: String,
-        group: Option<String>,
-        kind: Option<String>,
-        #[schemars(range(min = 1, max = 65535))]
-        port_number: Option<i32>,
-        #[schemars(extend("enum" = ["FailOpen", "FailClose"]))]
-        failure_mode: String,
-    }
-}
-
-/// The schema of v1alpha1, given that of v1alpha2.
-pub(crate) fn old_schema(mut schema: Schema) -> Schema {
-    for pointer in NEWER {
-        schema.set(pointer, None);
-    }
-    for model in ["/spec/model", ADAPTERS] {
-        schema.set(
-            &format!("{model}/criticality"),
-            Some(Schema::one_of(&CRITICALITIES)),
-        );
-    }
-    schema.set(POOL, Some(Schema::of::<OldPool>()));
-    schema
-}
 
 /// Rewrites `object` as `api_version`.
 pub fn convert(object: &mut Value, api_version: &str) -> Result<(), String> {

@@ -4,8 +4,6 @@ mod annotations;
 mod pod;
 mod trial;
 
-use k8s_openapi::api::core::v1::Container;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use regex::Regex;
 use salver_api::Kind;
 use salver_api::convert::{FromJson, ToJson};
@@ -13,92 +11,14 @@ use salver_api::field::{FieldError, Path};
 use salver_api::inference_service::InferenceService;
 use salver_api::schema::Schema;
 use salver_api::storage_container::StorageContainer;
-use salver_api::storage_uri::{Scheme, StorageUri};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use crate::core::Findings;
+use crate::core::{Key, View};
 pub use crate::gateway::note_restore;
-use crate::pod::{ContainerExt, given};
-pub use crate::service::defaults::refit_resources;
-use crate::{Key, View, graph, llm, model_cache, runtime, service, trained_model};
-
-#[derive(Debug, Default)]
-pub struct Findings {
-    pub errors: Vec<FieldError>,
-    pub warnings: Vec<FieldError>,
-}
-
-impl Findings {
-    pub(crate) fn refuse(&mut self, path: &Path, message: impl Into<String>) {
-        self.errors.push(path.error(message));
-    }
-
-    pub(crate) fn warn(&mut self, path: &Path, message: impl Into<String>) {
-        self.warnings.push(path.error(message));
-    }
-
-    pub(crate) fn check(&mut self, path: &Path, result: Result<(), String>) {
-        self.errors
-            .extend(result.err().map(|message| path.error(message)));
-    }
-
-    pub(crate) fn check_amount(&mut self, path: &Path, amount: &Quantity) {
-        if amount.0.starts_with('-') {
-            self.refuse(path, "may not be negative");
-        }
-    }
-
-    pub(crate) fn check_env(&mut self, path: &Path, container: &Container) {
-        if container.var(FORBIDDEN_VARIABLE).is_some() {
-            self.refuse(
-                &path.key("env"),
-                "PYTHONPATH may not be set, since it would let a model's files replace the \
-                 server's code",
-            );
-        }
-    }
-
-    pub(crate) fn check_confidential(
-        &mut self,
-        path: &Path,
-        uri: &str,
-        resource_id: &Option<String>,
-    ) {
-        if StorageUri::parse(uri).is_any_of(&[Scheme::Oci, Scheme::Pvc]) {
-            self.warn(
-                path,
-                "has no effect on an oci:// or pvc:// model, which no initializer downloads",
-            );
-        }
-        let is_word = |part: &str| {
-            !part.is_empty()
-                && part
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-        };
-        let is_resource = |id: &str| {
-            id.strip_prefix("kbs:///")
-                .is_some_and(|rest| rest.split('/').count() == 3 && rest.split('/').all(is_word))
-        };
-        if given(resource_id).is_some_and(|id| !is_resource(id)) {
-            self.refuse(
-                &path.key("resourceId"),
-                "must look like kbs:///REPOSITORY/TYPE/TAG",
-            );
-        }
-    }
-
-    pub(crate) fn check_containers(&mut self, path: &Path, containers: &[Container]) {
-        for (index, container) in containers.iter().enumerate() {
-            self.check_env(&path.index(index), container);
-            if container.name.is_empty() {
-                self.refuse(&path.index(index).key("name"), "is required");
-            }
-        }
-    }
-}
-
-pub(crate) const FORBIDDEN_VARIABLE: &str = "PYTHONPATH";
+pub use crate::inference_service::defaults::refit_resources;
+use crate::{graph, inference_service, llm, model_cache, runtime, trained_model};
 
 /// Checks `object` against its kind's full schema, and fills in its defaults.
 pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
@@ -120,7 +40,7 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
         service.status = status
             .as_ref()
             .and_then(|status| FromJson::from_json(status).ok());
-        service::defaults::apply(&mut service, view);
+        inference_service::defaults::apply(&mut service, view);
         object["spec"] = service.spec.to_json();
         drop_empty_containers(&mut object["spec"]);
         for (field, entries) in [
@@ -179,7 +99,7 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
     let mut findings = Findings::default();
     let result = match kind {
         Kind::InferenceService => typed(object).map(|service| {
-            service::validate::validate(
+            inference_service::validate::validate(
                 &service,
                 old.and_then(|old| typed(old).ok()).as_ref(),
                 view,
@@ -273,7 +193,7 @@ fn storage_container(container: &StorageContainer, findings: &mut Findings) {
 
 /// For the kinds that are stored as written, where a quantity may be a number.
 fn canonical<T: FromJson>(kind: Kind, object: &Value) -> Result<T, FieldError> {
-    typed(&crate::object::canonical(kind, object.clone()))
+    typed(&crate::core::object::canonical(kind, object.clone()))
 }
 
 fn typed<T: FromJson>(object: &Value) -> Result<T, FieldError> {

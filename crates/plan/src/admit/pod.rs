@@ -9,12 +9,11 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::convert::ToJson;
 use salver_api::field::nearest;
 use salver_api::quantity::Amount;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::merge::must_equal_limit;
-use crate::pod::given;
-use crate::service::names::{MAX_LABEL, is_label_value, is_subdomain};
+use crate::core::merge::must_equal_limit;
+use crate::core::names::{MAX_LABEL, is_label_value, is_subdomain};
+use crate::core::pod::given;
 
 const ACTIONS: [&str; 5] = ["exec", "httpGet", "tcpSocket", "grpc", "sleep"];
 

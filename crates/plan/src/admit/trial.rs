@@ -15,8 +15,8 @@ use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Findings, pod};
-use crate::PodTemplate;
-use crate::{Child, Cluster, Installation, Key, Object, Store, View, llm};
+use crate::core::{Child, Cluster, Installation, Key, Object, PodTemplate, Store, View};
+use crate::llm;
 
 pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Findings) {
     let mut written = Vec::new();
@@ -33,7 +33,7 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
         return;
     }
     let (owner, cluster) = (Object::new(kind, object.clone()), Unread(view.cluster()));
-    let Ok(plan) = crate::plan(
+    let Ok(plan) = crate::planner::plan(
         &owner,
         &View::new(&cluster),
         &Time(Default::default()),

@@ -4,7 +4,7 @@ use md5::{Digest, Md5};
 use salver_api::gateway::{Component, LISTENER_PORTS};
 
 use super::Routing;
-use crate::{Failure, Result, Tag};
+use crate::core::{Failure, Result, Tag};
 
 const MOST_TRIES: usize = 1000;
 

@@ -8,8 +8,7 @@ use salver_api::{Kind, StringMap, gateway};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::family::Family;
-use crate::{Failure, View};
+use crate::core::{Failure, Family, View};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -10,8 +10,8 @@ use salver_api::gateway::{ROUTE, ServiceRoute};
 use salver_api::{Kind, StringMap, keys};
 use serde_json::{Value, json};
 
-use crate::View;
-use crate::state::State;
+use crate::core::View;
+use crate::core::state::State;
 
 const VELERO_LABEL: &str = "velero.io/restore-name";
 

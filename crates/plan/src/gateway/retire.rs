@@ -2,13 +2,10 @@
 //! go to them.
 
 use salver_api::Kind;
-use salver_api::gateway::Component;
-use salver_api::gateway::ServiceRoute;
+use salver_api::gateway::{Component, ServiceRoute};
 
 use super::{OVERLAP, Routing, has_pods};
-use crate::Key;
-use crate::family::Family;
-use crate::service::names;
+use crate::core::{Family, Key, names};
 
 impl Routing<'_> {
     /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::field::Path;
-use salver_api::gateway::{self, Scaling};
+use salver_api::gateway::{
+    Scaling, {self},
+};
 use salver_api::{Kind, keys};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::is_cluster_local;
-use crate::admit::Findings;
-use crate::family::Family;
+use crate::core::live::Progress;
+use crate::core::metadata::MetadataExt;
+use crate::core::resource::Deployment;
+use crate::core::{Family, Findings, Object, Tag, View};
 use crate::health::pods;
-use crate::live::Progress;
-use crate::metadata::MetadataExt;
-use crate::resource::Deployment;
-use crate::{Object, Tag, View};
 
 /// Each with its smallest value.
 const NUMBERS: [(&str, u32); 4] = [
@@ -86,25 +86,6 @@ pub(crate) fn with_scaling(
         deployment.spec.replicas = Some(1);
     }
     deployment
-}
-
-/// For a Deployment: whose load it follows, and whether it is awake or should be.
-pub(crate) fn scale_tags(deployment: &Value) -> Vec<Tag> {
-    let metadata = &deployment["metadata"];
-    let scaling = metadata["annotations"][gateway::SCALING]
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok());
-    scaling.map_or(Vec::new(), |scaling: Scaling| {
-        let load = format!(
-            "{}/{}",
-            metadata["namespace"].as_str().unwrap_or_default(),
-            scaling.of
-        );
-        vec![
-            Tag::Follows(load),
-            Tag::Scaled(deployment["spec"]["replicas"] != 0 || scaling.min > 0),
-        ]
-    })
 }
 
 /// What the scaler needs to know of a Deployment.

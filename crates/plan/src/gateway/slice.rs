@@ -2,14 +2,15 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort};
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::StringMap;
-use salver_api::gateway::{self, Component, Redirect};
+use salver_api::gateway::{
+    Component, Redirect, {self},
+};
 
-use crate::resource::Body;
-use crate::{Child, Key, Tag, View};
+use crate::core::resource::Body;
+use crate::core::{Child, Key, Tag, View};
 
 /// One pod of the gateway.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -5,9 +5,8 @@ use salver_api::inference_service::InferenceService;
 use salver_api::runtime::Runtime;
 use salver_api::{Kind, keys};
 
-use crate::pod::model_name_flag;
-use crate::pod::{ContainerExt, PodExt, given};
-use crate::{Failure, Key, Result, View};
+use crate::core::pod::{ContainerExt, PodExt, given, model_name_flag};
+use crate::core::{Failure, Key, Result, View};
 
 pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);

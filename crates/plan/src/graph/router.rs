@@ -11,14 +11,16 @@ use salver_api::graph::{GRAPH_FLAG, Graph, HEADERS_VARIABLE, READY_PATH};
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys};
 
-use crate::gateway::{self, Routing};
-use crate::hosts;
-use crate::pod::{ContainerExt, given, strings};
-use crate::resource::add_ons::RevisionSettings;
-use crate::workload::{
-    self, Owner, Scaler, Settings, Workload, deployment, inherited, knative, service,
+use crate::core::pod::{ContainerExt, given, strings};
+use crate::core::resource::add_ons::RevisionSettings;
+use crate::core::{Child, Result, View};
+use crate::gateway::{
+    Routing, {self},
 };
-use crate::{Child, Result, View};
+use crate::hosts;
+use crate::workload::{
+    Owner, Scaler, Settings, Workload, deployment, inherited, knative, service, {self},
+};
 
 /// Its name in the gateway's route.
 const COMPONENT: &str = "router";

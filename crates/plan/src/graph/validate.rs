@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use salver_api::field::Path;
-use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step, condition};
+use salver_api::graph::{
+    Graph, Node, RESPONSE, RouterType, Step, condition, {self},
+};
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys, sidecar};
 
 use super::argument;
-use crate::admit::Findings;
-use crate::family::Family;
-use crate::service::names;
+use crate::core::{Family, Findings, Key, View, names};
 use crate::workload::{Scaler, Settings};
-use crate::{Key, View};
 
 pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
     let mode = super::mode(graph, &Family::of(Kind::Graph, &graph.metadata, view), view);

@@ -6,24 +6,24 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::{Initializer, Router, ServiceRules};
-use salver_api::convert::ToJson;
-use salver_api::convert::metadata_of;
+use salver_api::convert::{ToJson, metadata_of};
 use salver_api::inference_service::{Component, InferenceService};
 use salver_api::llm::LlmService;
 use salver_api::storage_container::{INIT_CONTAINER, StorageContainer};
 use salver_api::storage_uri::StorageUri;
 use salver_api::{Kind, gateway, keys};
 use serde::Serialize;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{is_held, is_untouched};
+use crate::core::live::Workload;
+use crate::core::metadata::MetadataExt;
+use crate::core::pod::PodExt;
+use crate::core::{Key, Object, Tag, View, merge};
 use crate::inject::storage;
-use crate::live::Workload;
-use crate::metadata::MetadataExt;
-use crate::pod::PodExt;
-use crate::runtime::{self, Need};
-use crate::{Key, Object, Tag, View, merge};
+use crate::runtime::{
+    Need, {self},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

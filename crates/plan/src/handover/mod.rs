@@ -1,14 +1,16 @@
 //! What the planner knows about moving services between KServe and Salver.
 
+pub(crate) mod adoption;
 mod forecast;
-pub(crate) mod hold;
 
+pub use adoption::{UNTOUCHED, is_held, is_untouched, mark};
 pub use forecast::{Effect, Risk, forecast};
-pub use hold::{UNTOUCHED, Withheld, is_held, is_untouched, mark};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, StringMap, keys};
 
-use crate::{Key, model_cache};
+use crate::core::Key;
+pub use crate::core::Withheld;
+use crate::model_cache;
 
 /// The labels and annotations by which the operator finds a child of `owner`. KServe leaves some
 /// children without.

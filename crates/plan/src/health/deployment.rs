@@ -4,10 +4,10 @@ use salver_api::condition::Truth;
 use salver_api::{Kind, gateway};
 
 use super::{Observed, pods};
-use crate::conditions::Verdict;
-use crate::family::Family;
-use crate::live::Progress;
-use crate::metadata::MetadataExt;
+use crate::core::Family;
+use crate::core::conditions::Verdict;
+use crate::core::live::Progress;
+use crate::core::metadata::MetadataExt;
 
 pub(crate) fn available(live: &Family, name: &str) -> i32 {
     live.child::<Progress>(Kind::Deployment, name)

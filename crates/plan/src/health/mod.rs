@@ -5,8 +5,8 @@ pub(crate) mod pods;
 
 use salver_api::config::{Initializer, OciMode};
 
-use crate::View;
-use crate::conditions::Verdict;
+use crate::core::View;
+use crate::core::conditions::Verdict;
 
 /// What a workload and its pods show.
 pub(crate) struct Observed {

@@ -3,16 +3,13 @@
 use std::cmp::Reverse;
 
 use k8s_openapi::api::core::v1::{ContainerStatus, PodStatus};
-use salver_api::json::each;
 use salver_api::{gateway, keys};
-use serde_json::Value;
 
-use crate::Object;
-use crate::conditions::Verdict;
-use crate::family::Family;
-use crate::live::Pod;
-use crate::metadata::MetadataExt;
-use crate::pod::given;
+use crate::core::conditions::Verdict;
+use crate::core::live::Pod;
+use crate::core::metadata::MetadataExt;
+use crate::core::pod::given;
+use crate::core::{Family, Object};
 
 pub(crate) struct Seen {
     pub is_ready: bool,
@@ -57,22 +54,6 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
     let mut pods = Vec::from_iter(all.filter_map(|pod| seen(pod)));
     pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.trouble.is_some())));
     pods.into_iter().map(|(_, seen)| seen).collect()
-}
-
-/// The Secrets that the volumes of a pod require, while it waits for those to be mounted.
-pub(crate) fn awaited_secrets(pod: &Value) -> impl Iterator<Item = String> {
-    let mut conditions = each(&pod["status"]["conditions"]);
-    let is_waiting =
-        conditions.any(|it| it["type"] == "PodReadyToStartContainers" && it["status"] == "False");
-    let volumes = pod["spec"]["volumes"]
-        .as_array()
-        .filter(|_| is_waiting)
-        .into_iter()
-        .flatten();
-    let required = volumes
-        .map(|volume| &volume["secret"])
-        .filter(|secret| secret["optional"] != true);
-    required.filter_map(|secret| secret["secretName"].as_str().map(str::to_owned))
 }
 
 /// Whether `pod` is a ready one of a route's pod group.

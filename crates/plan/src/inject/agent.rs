@@ -9,11 +9,15 @@ use salver_api::Kind;
 use salver_api::config::{Agent, LoggerDefaults};
 use salver_api::convert::ToJson;
 use salver_api::inference_service::{InferenceService, Role};
-use salver_api::keys::{self, internal};
+use salver_api::keys::{
+    internal, {self},
+};
 
 use super::{Site, credentials};
-use crate::pod::{self, ContainerExt, PodExt, given};
-use crate::{Key, Result};
+use crate::core::pod::{
+    ContainerExt, PodExt, given, {self},
+};
+use crate::core::{Key, Result};
 
 pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> Result<()> {
     let [pulls, batches, logs] = [internal::PULLER, internal::BATCHER, internal::LOGGER]

@@ -7,9 +7,11 @@ use salver_api::{Kind, StringMap, keys};
 
 use super::Site;
 use super::storage::parent;
-use crate::pod::{self, ContainerExt, PodExt};
-use crate::resource::Body;
-use crate::{Child, Failure, Key, Result, View};
+use crate::core::pod::{
+    ContainerExt, PodExt, {self},
+};
+use crate::core::resource::Body;
+use crate::core::{Child, Failure, Key, Result, View};
 
 const SHARED_CA_BUNDLE: &str = "global-ca-bundle";
 const BUNDLE_FILE: &str = "cabundle.crt";

@@ -9,8 +9,10 @@ use salver_api::{Kind, StringMap};
 use serde_json::json;
 
 use super::{Site, s3};
-use crate::pod::{self, ContainerExt, PodExt, given};
-use crate::{Failure, Result};
+use crate::core::pod::{
+    ContainerExt, PodExt, given, {self},
+};
+use crate::core::{Failure, Result};
 
 /// Each variable, with the older key that a Secret may hold it under.
 const AZURE: [(&str, &str); 9] = [

@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::{ContainerPort, PodSpec};
 use salver_api::config::MetricsAggregator;
 use salver_api::{StringMap, keys};
 
-use crate::View;
-use crate::pod::{ContainerExt, PodExt};
+use crate::core::View;
+use crate::core::pod::{ContainerExt, PodExt};
 
 const AGGREGATE_PORT: i32 = 9088;
 const QUEUE_PROXY_PORT: i32 = 9091;

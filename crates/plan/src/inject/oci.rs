@@ -10,10 +10,14 @@ use salver_api::config::{Initializer, OciMode};
 use salver_api::keys;
 use salver_api::storage_uri::{Scheme, StorageUri};
 
-use super::storage::{self, parent, readers, volume_name};
+use super::storage::{
+    parent, readers, volume_name, {self},
+};
 use super::{Site, ca_bundle};
-use crate::pod::{self, ContainerExt, PodExt};
-use crate::{Failure, Result, View};
+use crate::core::pod::{
+    ContainerExt, PodExt, {self},
+};
+use crate::core::{Failure, Result, View};
 
 const MAX_IMAGES: usize = 10;
 

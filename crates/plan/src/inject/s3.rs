@@ -5,7 +5,7 @@ use salver_api::StringMap;
 use salver_api::config::S3;
 
 use super::credentials::Keys;
-use crate::pod::ContainerExt;
+use crate::core::pod::ContainerExt;
 
 /// Returns whether the Secret holds S3 keys. Where the configuration names no keys, both usual
 /// spellings count.

@@ -8,9 +8,8 @@ use salver_api::field::Path;
 use salver_api::llm::{ConfigStatus, LlmConfig, LlmService, Named};
 
 use super::{presets, validate};
-use crate::admit::Findings;
-use crate::conditions::{Conditions, Verdict};
-use crate::{Event, Key, Plan, Tag, View};
+use crate::core::conditions::{Conditions, Verdict};
+use crate::core::{Event, Findings, Key, Plan, Tag, View};
 
 /// The most services that a status lists.
 const MOST_LISTED: usize = 1000;

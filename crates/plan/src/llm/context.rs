@@ -5,10 +5,8 @@ use salver_api::llm::{LlmService, Spec, Status};
 use salver_api::{Kind, StringMap, keys};
 
 use super::names::child_name;
-use crate::Pass;
-use crate::family::Family;
+use crate::core::{Family, Key, Pass, View};
 use crate::inject::Site;
-use crate::{Key, View};
 
 pub(super) struct Context<'a> {
     /// Once the presets are combined, its spec is the merged one.

@@ -4,8 +4,9 @@ use salver_api::convert::metadata_of;
 use salver_api::keys;
 use serde_json::{Value, json};
 
-use crate::metadata::set;
-use crate::{View, model_cache};
+use crate::core::View;
+use crate::core::metadata::set;
+use crate::model_cache;
 
 const PODS: [&str; 5] = [
     "/template",

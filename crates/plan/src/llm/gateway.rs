@@ -4,17 +4,13 @@ use salver_api::Kind;
 use salver_api::config::{Ingress, Salver};
 use salver_api::field::Path;
 use salver_api::gateway::{
-    self, Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version,
+    Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version, {self},
 };
 use salver_api::llm::{LlmService, published};
 
-use super::{Context, names};
-use super::{Outcome, status, workload};
-use crate::Child;
-use crate::Pass;
-use crate::admit::Findings;
+use super::{Context, Outcome, names, status, workload};
+use crate::core::{Child, Event, Failure, Findings, Pass, Result, Tag, View};
 use crate::gateway::{Routing, fault, is_redirected, number, redirect, with_scaling};
-use crate::{Event, Failure, Result, Tag, View};
 
 const COMPONENT: &str = "engine";
 const DEFAULT_CONCURRENCY: u32 = 100;

@@ -1,6 +1,6 @@
 //! The names of a service's objects, and the values of their `app.kubernetes.io/component` label.
 
-pub(super) use crate::service::names::child_name;
+pub(super) use crate::core::names::child_name;
 
 pub const WORKLOAD: &str = "llminferenceservice-workload";
 pub const ROUTER: &str = "llminferenceservice-router";

@@ -1,7 +1,7 @@
 //! What a step of planning an LLMInferenceService returns.
 
-use crate::conditions::Verdict;
-use crate::{Child, Event, Failure, Key, Result};
+use crate::core::conditions::Verdict;
+use crate::core::{Child, Event, Failure, Key, Result};
 
 /// A step that fails keeps what came before it, so that a bad route holds back no workload.
 #[derive(Default)]

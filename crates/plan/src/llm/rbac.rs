@@ -5,10 +5,12 @@ use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use salver_api::Kind;
 
 use super::Context;
-use super::names::{self, child_name};
+use super::names::{
+    child_name, {self},
+};
+use crate::core::resource::{Binding, Body};
+use crate::core::{Child, Failure, Result};
 use crate::inject::credentials;
-use crate::resource::{Binding, Body};
-use crate::{Child, Failure, Result};
 
 const READ: [&str; 3] = ["get", "list", "watch"];
 const POOLS: &str = "inference.networking.k8s.io";

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
 use salver_api::model_node::NodeGroup;
 
-use crate::live::Node;
+use crate::core::live::Node;
 
 pub(super) fn selector(group: &NodeGroup) -> Option<&NodeSelector> {
     group

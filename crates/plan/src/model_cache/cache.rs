@@ -10,14 +10,18 @@ use salver_api::llm::Named;
 use salver_api::model_cache::{CacheStatus, Copies, ModelCache, NodeState};
 use salver_api::model_node::{ModelNode, ModelState, NodeGroup, NodeModel};
 
-use super::claims::{self, Serving};
-use super::layout::{self, serving_claim};
-use super::volumes::{self, Pair};
+use super::claims::{
+    Serving, {self},
+};
+use super::layout::{
+    serving_claim, {self},
+};
+use super::volumes::{
+    Pair, {self},
+};
 use super::{affinity, entry, find_group};
-use crate::Desired;
-use crate::family::Family;
-use crate::live::{Metadata, Node};
-use crate::{Failure, Key, Obstacle, Plan, Result, Tag, View};
+use crate::core::live::{Metadata, Node};
+use crate::core::{Desired, Failure, Family, Key, Obstacle, Plan, Result, Tag, View};
 
 /// The most services of one kind that a status lists.
 const MOST_LISTED: usize = 1000;

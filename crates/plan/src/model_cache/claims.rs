@@ -11,11 +11,13 @@ use salver_api::Kind;
 use salver_api::keys::internal;
 use salver_api::model_node::NodeModel;
 
-use super::layout::{self, serving_volume};
-use super::matching::noted;
-use crate::live::PersistentVolume;
-use crate::metadata::set;
-use crate::{Key, Object, Tag, View};
+use super::layout::{
+    serving_volume, {self},
+};
+use crate::core::live::PersistentVolume;
+use crate::core::metadata::set;
+use crate::core::{Key, Object, Tag, View};
+use crate::inject::cached::noted;
 
 /// The claim `CACHE-GROUP` of one namespace.
 pub(super) struct Serving {

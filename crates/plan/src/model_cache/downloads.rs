@@ -11,11 +11,9 @@ use salver_api::model_node::{ModelNode, ModelNodeStatus, ModelState, NodeModel};
 
 use super::room::Room;
 use super::{cache, find_group, job, layout};
-use crate::Desired;
-use crate::family::Family;
+use crate::core::live::Job;
+use crate::core::{Child, Desired, Failure, Family, Key, Obstacle, Plan, Result, View};
 use crate::inject::ca_bundle;
-use crate::live::Job;
-use crate::{Child, Failure, Key, Obstacle, Plan, Result, View};
 
 pub(crate) fn plan(
     key: &Key,

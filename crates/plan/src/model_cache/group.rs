@@ -7,18 +7,18 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::config::LocalModel;
-use salver_api::config::Resources;
+use salver_api::config::{LocalModel, Resources};
 use salver_api::keys;
 use salver_api::model_node::{NodeGroup, NodeGroupStatus};
 
 use super::room::Room;
 use super::{affinity, label_value, layout, metadata};
-use crate::family::Family;
-use crate::metadata::string_map;
-use crate::pod::{self, strings};
-use crate::resource::{DaemonSetSpec, PodTemplate, match_labels};
-use crate::{Child, Key, Obstacle, Plan, Result, View};
+use crate::core::metadata::string_map;
+use crate::core::pod::{
+    strings, {self},
+};
+use crate::core::resource::{DaemonSetSpec, match_labels};
+use crate::core::{Child, Family, Key, Obstacle, Plan, PodTemplate, Result, View};
 
 pub(crate) fn plan(
     key: &Key,

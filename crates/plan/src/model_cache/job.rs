@@ -16,13 +16,17 @@ use salver_api::{Kind, StringMap, keys};
 
 use super::volumes::Pair;
 use super::{label_value, layout, metadata, with_digest};
-use crate::inject::storage::{self, StoreRef};
+use crate::core::live::Node;
+use crate::core::metadata::string_map;
+use crate::core::pod::{
+    ContainerExt, given, {self},
+};
+use crate::core::resource::JobSpec;
+use crate::core::{Child, Failure, Key, PodTemplate, Result, View, merge};
+use crate::inject::storage::{
+    StoreRef, {self},
+};
 use crate::inject::{Site, ca_bundle, credentials};
-use crate::live::Node;
-use crate::metadata::string_map;
-use crate::pod::{self, ContainerExt, given};
-use crate::resource::{JobSpec, PodTemplate};
-use crate::{Child, Failure, Key, Result, View, merge};
 
 const VOLUME: &str = "kserve-pvc-source";
 const HOSTNAME: &str = "kubernetes.io/hostname";

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::config::LocalModel;
-use salver_api::keys::{self, internal};
+use salver_api::keys::{
+    internal, {self},
+};
 use salver_api::model_cache::ModelCache;
-use salver_api::model_node::NodeModel;
-use salver_api::storage_uri::Scheme;
 
-use super::layout::{in_claim, serving_claim};
-use crate::metadata::set;
-use crate::{Key, View};
+use super::layout::serving_claim;
+use crate::core::metadata::set;
+use crate::core::{Key, View};
+use crate::inject::cached::{below, noted};
 
 /// Sets the labels and annotations that name the cache for `uri`, or removes them if there is none.
 pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
@@ -63,47 +64,6 @@ fn awaits_cache(metadata: &ObjectMeta, uri: &str, view: &View) -> bool {
                 &model.model_name,
             ))
             .is_none()
-}
-
-/// The cache that a service or its pod was matched with, and the claim.
-pub(super) fn noted(metadata: &ObjectMeta) -> Option<(NodeModel, String)> {
-    let (labels, annotations) = (metadata.labels.as_ref()?, metadata.annotations.as_ref()?);
-    let model = NodeModel {
-        model_name: labels.get(internal::CACHE_LABEL)?.clone(),
-        namespace: labels
-            .get(internal::CACHE_NAMESPACE_LABEL)
-            .and(metadata.namespace.clone()),
-        source_model_uri: annotations.get(internal::CACHE_URI)?.clone(),
-        ..NodeModel::default()
-    };
-    Some((model, annotations.get(internal::CACHE_CLAIM)?.clone()))
-}
-
-/// The `pvc://` URI of the cached copy of `uri`, if admission found one.
-pub(crate) fn cached_uri(metadata: &ObjectMeta, uri: &str) -> Option<String> {
-    let (
-        NodeModel {
-            source_model_uri: source,
-            ..
-        },
-        claim,
-    ) = noted(metadata)?;
-    Some(format!(
-        "{}{claim}/{}/{}",
-        Scheme::Pvc,
-        in_claim(&source),
-        below(&source, uri)?
-    ))
-}
-
-/// The rest of `uri`, if it is `source` or lies below it.
-fn below<'a>(source: &str, uri: &'a str) -> Option<&'a str> {
-    let rest = uri.strip_prefix(source.strip_suffix('/').unwrap_or(source))?;
-    if rest.is_empty() {
-        Some(rest)
-    } else {
-        rest.strip_prefix('/')
-    }
 }
 
 /// The cache and its node group: the longest match in the service's namespace, or else in the

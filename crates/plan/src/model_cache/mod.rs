@@ -14,7 +14,7 @@ pub(crate) mod claims;
 pub(crate) mod downloads;
 pub(crate) mod group;
 mod job;
-pub mod layout;
+
 mod matching;
 pub(crate) mod node;
 mod room;
@@ -24,13 +24,14 @@ mod volumes;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-pub(crate) use matching::{cached_uri, note_match};
+pub(crate) use matching::note_match;
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use salver_api::{Kind, StringMap, keys};
 
-use crate::service::names::MAX_LABEL;
-use crate::{Key, Result, Tag, View};
+use crate::core::names::MAX_LABEL;
+use crate::core::{Key, Result, Tag, View};
+use crate::inject::cache_layout as layout;
 
 /// A group that is being deleted counts as gone.
 fn find_group(name: &str, view: &View) -> Result<Option<Arc<NodeGroup>>> {
@@ -84,7 +85,7 @@ pub(crate) fn metadata(owner: &Key, namespace: Option<&str>, name: &str) -> Obje
 
 /// As much of `name` as fits a label beside a digest of `identity`.
 fn with_digest(name: &str, identity: &str) -> String {
-    let digest = &crate::digest(identity)[..10];
+    let digest = &crate::core::digest(identity)[..10];
     let start: String = name.chars().take(MAX_LABEL - digest.len() - 1).collect();
     format!("{}-{digest}", start.trim_end_matches(['-', '.']))
 }

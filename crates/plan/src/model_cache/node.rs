@@ -6,8 +6,8 @@ use salver_api::Kind;
 use salver_api::model_node::{ModelNodeSpec, NodeGroup};
 
 use super::{affinity, caches_of, entry, metadata};
-use crate::live::Node;
-use crate::{Child, Key, Obstacle, Plan, Result, View};
+use crate::core::live::Node;
+use crate::core::{Child, Key, Obstacle, Plan, Result, View};
 
 pub(crate) fn plan(
     key: &Key,

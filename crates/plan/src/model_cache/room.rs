@@ -6,7 +6,7 @@ use salver_api::model_node::{NodeGroup, NodeModel};
 use salver_api::quantity::Amount;
 
 use super::{caches_of, entry, layout};
-use crate::{Key, Result, View};
+use crate::core::{Key, Result, View};
 
 pub(super) struct Room {
     pub used: Amount,

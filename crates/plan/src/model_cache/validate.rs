@@ -11,10 +11,8 @@ use salver_api::storage_uri::{Scheme, StorageUri};
 use super::cache::{Consumer, check_group, mounted_claims};
 use super::room::Room;
 use super::{affinity, caches_of, claims, entry, find_group, layout};
-use crate::admit::Findings;
-use crate::family::Family;
-use crate::service::names::{MAX_LABEL, is_subdomain};
-use crate::{Key, View};
+use crate::core::names::{MAX_LABEL, is_subdomain};
+use crate::core::{Family, Findings, Key, View};
 
 pub(crate) fn cache(
     kind: Kind,

@@ -8,14 +8,14 @@ use salver_api::Kind;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use serde_json::Value;
 
-use super::layout::{self, serving_claim, serving_volume};
+use super::layout::{
+    serving_claim, serving_volume, {self},
+};
 use super::{metadata, with_digest};
-use crate::Desired;
-use crate::family::Family;
-use crate::live::PersistentVolume;
-use crate::pod::given;
-use crate::resource::Body;
-use crate::{Child, Key};
+use crate::core::live::PersistentVolume;
+use crate::core::pod::given;
+use crate::core::resource::Body;
+use crate::core::{Child, Desired, Family, Key};
 
 /// What a volume shows of its group's path.
 enum Extent {

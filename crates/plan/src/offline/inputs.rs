@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use salver_api::config::{self, Config};
+use salver_api::config::{
+    Config, {self},
+};
 use salver_api::convert::FromJson;
 use salver_api::field::{FieldError, Path, nearest};
 use salver_api::inference_service::Status;
@@ -14,7 +16,8 @@ use salver_api::{Kind, StringMap};
 use serde_json::{Value, json};
 
 use super::{Finding, Input, World};
-use crate::{Installation, Key, Object, Store, View, admit, catalog};
+use crate::core::{Installation, Key, Object, Store, View};
+use crate::{admit, catalog};
 
 const SERVICES: [Kind; 3] = [Kind::InferenceService, Kind::LlmService, Kind::Graph];
 /// The kinds of other projects that a plan may read.

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::config::{self, Config};
+use salver_api::config::{
+    Config, {self},
+};
 use salver_api::convert::FromJson;
 use salver_api::json::each;
 use salver_api::{Kind, keys};
 use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
-use crate::PodTemplate;
-use crate::{
-    Cluster, Failure, Installation, Key, Object, Read, Store, View, inject, knative, merge,
+use crate::core::{
+    Cluster, Failure, Installation, Key, Object, PodTemplate, Read, Store, View, merge,
 };
+use crate::inject;
+use crate::workload::knative_config;
 
 /// Enough for what is referred to, then workloads, then routes, then the groups that follow from
 /// those.
@@ -85,7 +88,7 @@ impl Future<'_> {
             status.retain(|field, _| field != "url" && field != "conditions");
         }
         let view = View::new(self);
-        let plan = crate::plan(
+        let plan = crate::planner::plan(
             &Object::new(key.kind, service.clone()),
             &view,
             &Time(Default::default()),
@@ -158,7 +161,7 @@ impl Future<'_> {
 
     fn knative_url(&self, metadata: &Value) -> String {
         let view = View::new(self.world);
-        let domain = match knative::domains(&view).into_iter().next() {
+        let domain = match knative_config::domains(&view).into_iter().next() {
             _ if metadata["labels"][keys::KNATIVE_VISIBILITY_LABEL] == "cluster-local" => {
                 format!("svc.{}", view.installation().cluster_domain)
             }

@@ -4,7 +4,7 @@
 use salver_api::quantity::Amount;
 use serde_json::Value;
 
-use crate::merge::is_unset;
+use crate::core::merge::is_unset;
 
 /// It errs towards a difference, which only keeps a template that could have been written.
 pub(super) fn is_same(live: &Value, planned: &Value) -> bool {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::{Key, View, digest};
+use crate::core::{Key, View, digest};
 
 /// The fields of a spec that say how many pods there are, and not what is in them.
 const COUNTS: [&str; 10] = [

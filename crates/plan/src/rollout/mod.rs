@@ -16,12 +16,10 @@ use salver_api::keys;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::family::Family;
-use crate::live;
-use crate::metadata::MetadataExt;
-use crate::pod::given;
-use crate::resource::{Body, PodTemplate};
-use crate::{Child, Event, Key, Plan, View};
+use crate::core::metadata::MetadataExt;
+use crate::core::pod::given;
+use crate::core::resource::Body;
+use crate::core::{Child, Event, Family, Key, Plan, PodTemplate, View, live};
 
 /// A digest of the planner's source.
 const PLANNER: &str = env!("SALVER_PLANNER");

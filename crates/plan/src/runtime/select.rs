@@ -8,8 +8,8 @@ use salver_api::inference_service::{FailureReason, Model};
 use salver_api::runtime::{Runtime, RuntimeSpec, SupportedFormat};
 use salver_api::{Kind, keys};
 
-use crate::pod::given;
-use crate::{Failure, Key, Result, View};
+use crate::core::pod::given;
+use crate::core::{Failure, Key, Result, View};
 
 /// From most to least preferred.
 const PROTOCOLS: [&str; 4] = ["v1", "v2", "grpc-v1", "grpc-v2"];

@@ -4,10 +4,9 @@ use salver_api::field::Path;
 use salver_api::runtime::{Runtime, RuntimeSpec, SupportedFormat};
 use salver_api::{Kind, keys};
 
-use crate::View;
-use crate::admit::Findings;
-use crate::gpu::GpuTypes;
-use crate::service::validate::multi_node;
+use super::multi_node;
+use crate::core::gpu::GpuTypes;
+use crate::core::{Findings, View};
 
 pub(crate) fn validate(
     kind: Kind,

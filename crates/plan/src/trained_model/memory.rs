@@ -12,13 +12,11 @@ use salver_api::quantity::Amount;
 use salver_api::runtime::Runtime;
 use salver_api::trained_model::{ListedModel, TrainedModel};
 use salver_api::{Kind, keys};
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::conditions::Verdict;
-use crate::pod::{PodExt, given};
-use crate::service::names;
-use crate::{Key, Tag, View};
+use crate::core::conditions::Verdict;
+use crate::core::pod::{PodExt, given};
+use crate::core::{Key, Tag, View, names};
 
 /// A service's `models.json`.
 pub(crate) fn list(service: &InferenceService, view: &View) -> String {

@@ -5,8 +5,8 @@ use salver_api::quantity::Amount;
 use salver_api::storage_uri::{Scheme, StorageUri};
 use salver_api::trained_model::TrainedModel;
 
-use crate::admit::Findings;
-use crate::service::names::{MAX_LABEL, is_service_name};
+use crate::core::Findings;
+use crate::core::names::{MAX_LABEL, is_service_name};
 
 const SCHEMES: [Scheme; 4] = [Scheme::S3, Scheme::Gcs, Scheme::Https, Scheme::Http];
 

@@ -5,9 +5,8 @@ use salver_api::{Kind, StringMap, keys};
 use serde_json::json;
 
 use super::{Owner, Workload};
-use crate::Child;
-use crate::Result;
-use crate::resource::add_ons::{CollectorSpec, TargetAllocator};
+use crate::core::resource::add_ons::{CollectorSpec, TargetAllocator};
+use crate::core::{Child, Result};
 
 pub(crate) fn build(owner: &Owner, workload: &Workload) -> Result<Option<Child>> {
     let queries = workload

@@ -6,15 +6,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use md5::{Digest, Md5};
 use salver_api::config::Deploy;
-use salver_api::gateway;
 use salver_api::json::compact;
-use salver_api::keys;
+use salver_api::{gateway, keys};
 
-use super::selector;
-use super::{Owner, Workload};
-use crate::metadata::MetadataExt;
-use crate::pod::ContainerExt;
-use crate::resource::{Deployment, DeploymentSpec, PodTemplate, match_labels};
+use super::{Owner, Workload, selector};
+use crate::core::PodTemplate;
+use crate::core::metadata::MetadataExt;
+use crate::core::pod::ContainerExt;
+use crate::core::resource::{Deployment, DeploymentSpec, match_labels};
 use crate::rollout::Record;
 
 /// With no `replicas`, the count is left to whoever scales it.

@@ -9,10 +9,8 @@ use salver_api::Kind;
 use salver_api::inference_service::{ResourceMetric, ScaleMetric, TargetType};
 use salver_api::quantity::Amount;
 
-use super::DEFAULT_CPU_UTILIZATION;
-use super::Settings;
-use super::{Owner, Workload};
-use crate::Child;
+use super::{DEFAULT_CPU_UTILIZATION, Owner, Settings, Workload};
+use crate::core::Child;
 
 pub(super) fn build(owner: &Owner, workload: &Workload, minimum: i32) -> Child {
     let minimum = minimum.max(1);

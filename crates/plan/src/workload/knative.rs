@@ -5,11 +5,11 @@ use salver_api::inference_service::Traffic;
 use salver_api::{Kind, StringMap, keys};
 
 use super::{Owner, Workload};
-use crate::metadata::MetadataExt;
-use crate::resource::add_ons::{KnativeServiceSpec, RevisionSettings};
-use crate::resource::{PodTemplate, Resource};
+use crate::core::metadata::MetadataExt;
+use crate::core::resource::Resource;
+use crate::core::resource::add_ons::{KnativeServiceSpec, RevisionSettings};
+use crate::core::{Failure, PodTemplate, Result, View};
 use crate::rollout::Record;
-use crate::{Failure, Result, View};
 
 const INITIAL_SCALE: &str = "autoscaling.knative.dev/initial-scale";
 /// Knative reads these on the Service, and refuses them on a revision.
@@ -36,13 +36,13 @@ pub(crate) fn drop_invalid_initial_scale(owner: &mut ObjectMeta, view: &View) ->
         matches!(flag.as_str(), "1" | "t" | "T") || flag.eq_ignore_ascii_case("true")
     };
     let is_allowed = match owner.annotation(INITIAL_SCALE).map(str::parse::<i64>) {
-        Some(Ok(0)) => crate::knative::settings("config-autoscaler", view)?
+        Some(Ok(0)) => super::knative_config::settings("config-autoscaler", view)?
             .get("allow-zero-initial-scale")
             .is_some_and(is_true),
         other => !matches!(other, Some(Err(_))),
     };
     if !is_allowed {
-        crate::metadata::set(&mut owner.annotations, INITIAL_SCALE, None);
+        crate::core::metadata::set(&mut owner.annotations, INITIAL_SCALE, None);
     }
     Ok(())
 }

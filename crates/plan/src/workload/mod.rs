@@ -6,6 +6,7 @@ pub(crate) mod deployment;
 pub(crate) mod gateway;
 mod hpa;
 pub(crate) mod knative;
+pub(crate) mod knative_config;
 mod owner;
 mod scaled_object;
 pub(crate) mod service;
@@ -14,13 +15,13 @@ mod settings;
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub(crate) use owner::{Owner, inherited};
-use salver_api::keys::{self, internal};
+use salver_api::keys::{
+    internal, {self},
+};
 use salver_api::{Kind, StringMap};
 pub(crate) use settings::Settings;
 
-use crate::resource::PodTemplate;
-use crate::service::names;
-use crate::{Child, Failure, Result};
+use crate::core::{Child, Failure, PodTemplate, Result, names};
 
 const DEFAULT_CPU_UTILIZATION: i32 = 80;
 

@@ -4,8 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::ServiceRules;
 use salver_api::{StringMap, keys};
 
-use crate::View;
-use crate::family::Family;
+use crate::core::{Family, View};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Owner<'a> {

@@ -8,12 +8,11 @@ use salver_api::inference_service::{
 };
 use salver_api::llm::{Advanced, Authentication, HpaConfig, Keda, Trigger};
 
-use super::DEFAULT_CPU_UTILIZATION;
-use super::{Owner, Workload};
-use crate::Child;
-use crate::metadata::string_map;
-use crate::pod::given;
-use crate::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
+use super::{DEFAULT_CPU_UTILIZATION, Owner, Workload};
+use crate::core::Child;
+use crate::core::metadata::string_map;
+use crate::core::pod::given;
+use crate::core::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
 
 fn trigger<const N: usize>(kind: &str, metadata: [(&str, Option<&str>); N]) -> Trigger {
     let present = metadata

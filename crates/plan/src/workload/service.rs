@@ -6,9 +6,9 @@ use salver_api::config::ServiceDefaults;
 use salver_api::{Kind, keys};
 
 use super::{Owner, Workload};
-use crate::live;
-use crate::pod::PodExt;
-use crate::resource::Service;
+use crate::core::live;
+use crate::core::pod::PodExt;
+use crate::core::resource::Service;
 
 pub(crate) fn build(owner: &Owner, workload: &Workload) -> Service {
     let spec = ServiceSpec {

@@ -6,7 +6,7 @@ use salver_api::field::Path;
 use salver_api::graph::GraphSpec;
 use salver_api::inference_service::{Component, Metric, ScaleMetric};
 
-use crate::admit::Findings;
+use crate::core::Findings;
 
 #[derive(Clone, Default)]
 pub(crate) struct Settings {

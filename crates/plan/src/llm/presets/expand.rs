@@ -18,9 +18,9 @@ use salver_api::schema::Schema;
 use serde_json::{Value, json};
 
 use super::functions::dialect;
-use crate::View;
+use crate::core::View;
+use crate::core::go_template::{Data, first_action};
 use crate::llm::{Context, names, shell};
-use crate::template::{Data, first_action};
 
 /// Stands around the name of a field whose value a shell would read as syntax, in a trial
 /// expansion.
@@ -65,7 +65,7 @@ pub(in crate::llm) fn try_templates(mut spec: Value, view: &View) -> Result<(), 
         json!({"replicas": 1, "parallelism": parallelism, "template": pod, "worker": pod});
     let mut sample = json!({"model": {"name": "model", "uri": "hf://model"}, "prefill": workload, "tracing": {}});
     sample["router"] = json!({"route": {}, "gateway": {}, "scheduler": {"template": pod}});
-    crate::merge::strategic(&mut sample, workload);
+    crate::core::merge::strategic(&mut sample, workload);
     let (metadata, verbatim) = (
         json!({"name": "service", "namespace": "namespace"}),
         HashSet::new(),

@@ -8,8 +8,8 @@ use salver_api::config::Ingress;
 use salver_api::llm::{Match, PathMatch, Rule};
 
 use super::live;
+use crate::core::{Failure, Key, Tag};
 use crate::llm::Context;
-use crate::{Failure, Key, Tag};
 
 pub(crate) const FOREIGN_MATCH: &str = "ForeignRouteMatch";
 /// The first segments of paths that every service answers.

@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 
 use salver_api::Kind;
-use salver_api::condition::{self, Truth};
+use salver_api::condition::{
+    Truth, {self},
+};
 use salver_api::llm::{Backend, Group, LlmService, Member, Rule, Status, Target, published};
 
 use super::live::Route;
-use crate::conditions::Verdict;
-use crate::llm::names::{self, child_name};
-use crate::llm::{Context, scheduler};
-use crate::llm::{Outcome, status};
-use crate::{Event, Tag};
+use crate::core::conditions::Verdict;
+use crate::core::{Event, Tag};
+use crate::llm::names::{
+    child_name, {self},
+};
+use crate::llm::{Context, Outcome, scheduler, status};
 
 pub(super) struct Members {
     /// Those that serve the same models as this service, itself included, in order of name.

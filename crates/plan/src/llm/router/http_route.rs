@@ -7,8 +7,8 @@ use salver_api::{Kind, StringMap, keys};
 use super::Gateways;
 use super::group::Members;
 use super::live::Route;
+use crate::core::{Child, Failure, Result};
 use crate::llm::{Context, names, scheduler};
-use crate::{Child, Failure, Result};
 
 /// On a route whose gateway has shown that it takes the pool's v1.
 const MIGRATED: (&str, &str) = ("serving.kserve.io/inference-pool-migrated", "v1");

@@ -5,7 +5,7 @@ use salver_api::llm::{Parent, RouteSpec};
 use salver_api::{Kind, StringMap};
 use serde::Deserialize;
 
-use crate::Key;
+use crate::core::Key;
 
 macro_rules! read_only {
     ($($item:item)*) => {$(

@@ -1,14 +1,17 @@
 //! What the gateways say about themselves, the routes and the pool.
 
 use salver_api::Kind;
-use salver_api::condition::{self, Truth};
+use salver_api::condition::{
+    Truth, {self},
+};
 
 use super::Gateways;
-use super::live::{self, Metadata, Pool, Report, Route};
-use crate::conditions::Verdict;
-use crate::llm::status;
-use crate::llm::{Context, scheduler};
-use crate::{Failure, Key, Result};
+use super::live::{
+    Metadata, Pool, Report, Route, {self},
+};
+use crate::core::conditions::Verdict;
+use crate::core::{Failure, Key, Result};
+use crate::llm::{Context, scheduler, status};
 
 fn verdict(reason: &str, objection: Option<String>) -> Verdict {
     objection.map_or(Verdict::plain(Truth::True), |message| {

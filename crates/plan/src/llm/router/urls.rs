@@ -9,9 +9,9 @@ use salver_api::llm::{Address, Match, RouteSpec, ServedModel, published};
 
 use super::live::{Gateway, Listener, Route};
 use super::{Gateways, reference};
-use crate::live::Service;
+use crate::core::live::Service;
+use crate::core::{Key, Tag};
 use crate::llm::Context;
-use crate::{Key, Tag};
 
 struct Found<'a> {
     scheme: &'static str,

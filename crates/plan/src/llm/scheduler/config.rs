@@ -7,10 +7,10 @@ use salver_api::{Kind, StringMap, keys, manifest};
 use serde_json::{Map, Value, json};
 
 use super::outdated;
+use crate::core::pod::PodExt;
+use crate::core::{Failure, Key, Result};
 use crate::llm::workload::deployment::Live;
 use crate::llm::{Context, names};
-use crate::pod::PodExt;
-use crate::{Failure, Key, Result};
 
 pub const LATENCY_PLUGIN: &str = "predicted-latency-producer";
 pub const TOKENIZER_MODEL: &str = "/mnt/models/base";
@@ -320,7 +320,7 @@ fn complete(config: &mut Value, metrics: Map<String, Value>, version: Version, c
         {
             let mut parameters = json!({"modelName": TOKENIZER_MODEL, "vllm": {"url": url}});
             if plugin["parameters"].is_object() {
-                crate::merge::strategic(&mut parameters, plugin["parameters"].take());
+                crate::core::merge::strategic(&mut parameters, plugin["parameters"].take());
             }
             plugin["parameters"] = parameters;
         }

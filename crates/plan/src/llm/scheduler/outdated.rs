@@ -4,8 +4,8 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::Value;
 
 use super::config::{Version, plugins};
-use crate::pod::PodExt;
-use crate::{Failure, Result};
+use crate::core::pod::PodExt;
+use crate::core::{Failure, Result};
 
 pub(super) const REASON: &str = "OutdatedSchedulerConfig";
 

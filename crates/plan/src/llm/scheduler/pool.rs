@@ -1,13 +1,12 @@
 //! The InferencePool, which tells a gateway which pods there are and whom to ask.
 
 use salver_api::Kind;
-
 use salver_api::llm::{PoolSpec, Port};
 use serde::Deserialize;
 
+use crate::core::resource::add_ons::AlphaPoolSpec;
+use crate::core::{Child, Result};
 use crate::llm::{Context, names, workload};
-use crate::resource::add_ons::AlphaPoolSpec;
-use crate::{Child, Result};
 
 const PICKER_PORT: i32 = 9002;
 

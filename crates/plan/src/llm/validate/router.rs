@@ -4,7 +4,7 @@ use salver_api::field::Path;
 use salver_api::llm::{Route, Router, SchedulerConfig, Spec};
 use serde_json::Map;
 
-use crate::admit::Findings;
+use crate::core::Findings;
 
 pub(super) fn router(spec: &Spec, findings: &mut Findings) {
     let Some(router) = &spec.router else { return };

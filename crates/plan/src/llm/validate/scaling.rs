@@ -3,8 +3,8 @@
 use salver_api::field::Path;
 use salver_api::llm::{Keda, Modifiers, Scaling, Spec, Workload, Wva};
 
-use crate::admit::Findings;
-use crate::pod::given;
+use crate::core::Findings;
+use crate::core::pod::given;
 
 pub(super) fn scaling(workload: &Workload, path: &Path, findings: &mut Findings) {
     let (Some(scaling), path) = (&workload.scaling, path.key("scaling")) else {

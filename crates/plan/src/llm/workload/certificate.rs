@@ -10,11 +10,10 @@ use salver_api::config::LlmCertificates;
 use salver_api::{Kind, StringMap, keys};
 use x509_parser::extensions::GeneralName;
 
-use crate::live;
+use crate::core::metadata::MetadataExt;
+use crate::core::resource::Body;
+use crate::core::{Child, Result, live};
 use crate::llm::{Context, names, scheduler};
-use crate::metadata::MetadataExt;
-use crate::resource::Body;
-use crate::{Child, Result};
 
 const SUFFIX: &str = "-kserve-self-signed-certs";
 const RENEWED_AFTER: SignedDuration = SignedDuration::from_hours(8 * 365 * 24);

@@ -12,14 +12,15 @@ use super::{
     Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations,
     starting_with,
 };
-use crate::conditions::Verdict;
+use crate::core::conditions::Verdict;
+use crate::core::pod::{given, with_pull_policies};
+use crate::core::resource::DeploymentSpec;
+use crate::core::{Child, PodTemplate, Result, live};
 use crate::health::{deployment, pods};
-use crate::live;
-use crate::llm::rbac::{self, Account};
+use crate::llm::rbac::{
+    Account, {self},
+};
 use crate::llm::{Context, Outcome, names};
-use crate::pod::{given, with_pull_policies};
-use crate::resource::{DeploymentSpec, PodTemplate};
-use crate::{Child, Result};
 
 /// A selector cannot change, so it holds only the labels that say what a pod is.
 const IDENTITY: [&str; 5] = [

@@ -9,9 +9,9 @@ use salver_api::Kind;
 use salver_api::field::{FieldError, Path};
 use salver_api::llm::LlmService;
 
+use crate::core::names::is_subdomain;
+use crate::core::{Child, Failure, Result};
 use crate::llm::Context;
-use crate::service::names::is_subdomain;
-use crate::{Child, Failure, Result};
 
 const CLASS: &str = "serving.kserve.io/exp-dra-device-class";
 const COUNT: &str = "serving.kserve.io/exp-dra-device-count";

@@ -8,17 +8,17 @@ use salver_api::llm::Split;
 use salver_api::{Kind, keys};
 
 use super::{Engine, PASSED_ANNOTATIONS, has_sidecar, merged, pod_annotations, starting_with};
-use crate::conditions::Verdict;
-use crate::health::pods;
-use crate::live;
-use crate::llm::rbac::{self, Account};
-use crate::llm::{Context, Outcome, names};
-use crate::pod::given;
-use crate::resource::PodTemplate;
-use crate::resource::add_ons::{
+use crate::core::conditions::Verdict;
+use crate::core::pod::given;
+use crate::core::resource::add_ons::{
     GroupRollingUpdate, GroupStrategy, GroupTemplate, LeaderWorkerSetSpec, SubGroupPolicy,
 };
-use crate::{Child, Result};
+use crate::core::{Child, PodTemplate, Result, live};
+use crate::health::pods;
+use crate::llm::rbac::{
+    Account, {self},
+};
+use crate::llm::{Context, Outcome, names};
 
 pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     cx.view.require(Kind::LeaderWorkerSet, "a worker")?;

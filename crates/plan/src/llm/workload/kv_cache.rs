@@ -8,10 +8,12 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::llm::Tier;
 use salver_api::quantity::Amount;
 
-use crate::Result;
+use crate::core::Result;
+use crate::core::pod::{
+    ContainerExt, PodExt, given, {self},
+};
 use crate::inject::storage::readers;
 use crate::llm::Context;
-use crate::pod::{self, ContainerExt, PodExt, given};
 
 pub fn tier_path(index: usize) -> String {
     format!("/mnt/kv-cache-{index}")

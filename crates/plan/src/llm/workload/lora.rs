@@ -6,11 +6,11 @@ use salver_api::storage_uri::{ClaimPath, StorageUri};
 use serde_json::json;
 
 use super::storage::{Download, is_downloadable};
+use crate::core::pod::ContainerExt;
+use crate::core::{Failure, Result};
 use crate::inject::storage::{mount_claim, readers, volume_name};
 use crate::llm::names::child_name;
 use crate::llm::{Context, shell};
-use crate::pod::ContainerExt;
-use crate::{Failure, Result};
 
 const FLAG: &str = "--lora-modules";
 

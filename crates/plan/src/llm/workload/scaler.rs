@@ -7,20 +7,18 @@ use k8s_openapi::api::autoscaling::v2::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::condition::Truth;
 use salver_api::config::{Section, VariantAutoscaler};
-use salver_api::llm::{Authentication, Hpa, Trigger, TriggeredKeda};
-use salver_api::llm::{Scaling, Wva};
+use salver_api::llm::{Authentication, Hpa, Scaling, Trigger, TriggeredKeda, Wva};
 use salver_api::{Kind, StringMap};
 
 use super::Engine;
-use crate::conditions::Verdict;
-use crate::live::Progress;
-use crate::llm::Outcome;
-use crate::llm::{Context, names};
-use crate::metadata::string_map;
-use crate::pod::given;
-use crate::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
-use crate::resource::match_labels;
-use crate::{Child, Failure, Result};
+use crate::core::conditions::Verdict;
+use crate::core::live::Progress;
+use crate::core::metadata::string_map;
+use crate::core::pod::given;
+use crate::core::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
+use crate::core::resource::match_labels;
+use crate::core::{Child, Failure, Result};
+use crate::llm::{Context, Outcome, names};
 
 /// The count that the workload variant autoscaler (WVA) asks for.
 const METRIC: &str = "wva_desired_replicas";

@@ -6,13 +6,17 @@ use salver_api::config::OciMode;
 use salver_api::keys;
 use salver_api::storage_uri::{Scheme, StorageUri};
 
+use crate::core::pod::{
+    ContainerExt, PodExt, given, {self},
+};
+use crate::core::{Failure, Result, merge};
 use crate::inject::oci::Image;
-use crate::inject::storage::{self, MODEL_VOLUME};
-use crate::inject::{ca_bundle, credentials};
+use crate::inject::storage::{
+    MODEL_VOLUME, {self},
+};
+use crate::inject::{ca_bundle, cached, credentials};
 use crate::llm::Context;
 use crate::llm::rbac::Account;
-use crate::pod::{self, ContainerExt, PodExt, given};
-use crate::{Failure, Result, merge, model_cache};
 
 /// A URI, and the folder to download it to.
 pub type Download<'a> = (&'a str, &'a str);
@@ -43,7 +47,7 @@ pub fn attach(
         return Ok(());
     }
     let (site, written) = (cx.site(), &cx.spec().model.uri);
-    let cached = model_cache::cached_uri(&cx.service.metadata, written)
+    let cached = cached::cached_uri(&cx.service.metadata, written)
         .filter(|_| !cx.view.installation().is_local);
     let uri = cached.as_ref().unwrap_or(written);
     let containers = pod.init_containers.get_or_insert_default();

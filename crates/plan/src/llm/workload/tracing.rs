@@ -4,9 +4,8 @@
 use k8s_openapi::api::core::v1::Container;
 use salver_api::llm::Tracing;
 
+use crate::core::pod::{ContainerExt, field_var, given};
 use crate::llm::{Context, shell};
-use crate::pod::field_var;
-use crate::pod::{ContainerExt, given};
 
 pub(super) fn engine(container: &mut Container, role: &str, cx: &Context) {
     let Some(tracing) = &cx.spec().tracing else {

@@ -1,0 +1,50 @@
+//! Conditions that a service or a graph of any kind has only while something outside it is wrong.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use salver_api::condition::Condition;
+use salver_api::json::each;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::core::conditions::{Conditions, Verdict};
+use crate::core::{Failure, Object, Plan};
+
+/// False while a key of the configuration that the service reads is broken or missing.
+pub const CONFIGURATION_CONDITION: &str = "ConfigurationValid";
+/// False while a NetworkPolicy keeps the gateway from serving the service.
+pub const GATEWAY_CONDITION: &str = "GatewayEnabled";
+/// False while Salver does not keep the service's children as planned.
+pub const MANAGED_CONDITION: &str = "ChildrenManaged";
+
+impl Plan {
+    /// Makes the condition `name` false for `cause`, or with no cause removes it.
+    pub fn remark(&mut self, owner: &Object, name: &str, cause: Option<&Failure>, now: &Time) {
+        let has =
+            |status: &Value| each(&status["conditions"]).any(|condition| condition["type"] == name);
+        let is_there = || {
+            self.status.as_ref().is_some_and(has) || owner.json().contains(&format!("\"{name}\""))
+        };
+        if cause.is_none() && !is_there() {
+            return;
+        }
+        let live = owner.decode::<Value>().unwrap_or_default()["status"].take();
+        let mut status = self.status.take().unwrap_or_else(|| live.clone());
+        let mut remark = Conditions::default();
+        remark.set(name, cause.map(Verdict::from));
+        let previous = Vec::<Condition>::deserialize(&live["conditions"]).unwrap_or_default();
+        let others = each(&status["conditions"])
+            .filter(|condition| condition["type"] != name)
+            .cloned();
+        let mut conditions = Vec::from_iter(
+            others.chain(
+                remark
+                    .finish(&["Ready"], &previous, now)
+                    .iter()
+                    .map(|it| json!(it)),
+            ),
+        );
+        conditions.sort_by(|one, other| one["type"].as_str().cmp(&other["type"].as_str()));
+        status["conditions"] = json!(conditions);
+        self.status = (status != live).then_some(status);
+    }
+}

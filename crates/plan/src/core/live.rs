@@ -1,0 +1,188 @@
+//! The parts of live objects that plans read. Each type is far smaller than its kind, and so quicker
+//! to decode and to compile.
+
+use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use salver_api::StringMap;
+use salver_api::condition::{
+    Condition, Truth, {self},
+};
+use salver_api::convert::{
+    FromJson, {self},
+};
+use salver_api::inference_service::{Address, Traffic};
+use salver_api::json::each;
+use salver_api::keys::{
+    internal, {self},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::core::PodTemplate;
+
+macro_rules! projections {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+projections! {
+    /// Any object.
+    pub(crate) struct Metadata {
+        pub metadata: ObjectMeta,
+    }
+
+    /// A Deployment, a Knative Service or a LeaderWorkerSet, with its pod template.
+    pub(crate) struct Workload {
+        pub metadata: ObjectMeta,
+        pub spec: WorkloadSpec,
+    }
+
+    pub(crate) struct WorkloadSpec {
+        pub replicas: Option<i32>,
+        pub selector: Option<LabelSelector>,
+        #[serde(alias = "leaderWorkerTemplate")]
+        pub template: PodTemplate,
+        pub traffic: Vec<Traffic>,
+    }
+
+    /// The same kinds and their autoscalers, without the template, which is most of their text.
+    pub(crate) struct Progress {
+        pub metadata: ObjectMeta,
+        pub spec: ProgressSpec,
+        pub status: ProgressStatus,
+    }
+
+    pub(crate) struct ProgressSpec {
+        pub replicas: Option<i32>,
+        pub selector: LabelSelector,
+        pub traffic: Vec<Traffic>,
+    }
+
+    pub(crate) struct ProgressStatus {
+        pub observed_generation: Option<i64>,
+        pub conditions: Vec<Condition>,
+        pub replicas: Option<i32>,
+        pub ready_replicas: Option<i32>,
+        pub updated_replicas: Option<i32>,
+        pub available_replicas: Option<i32>,
+        pub unavailable_replicas: Option<i32>,
+        // The rest are Knative's.
+        pub latest_created_revision_name: Option<String>,
+        pub latest_ready_revision_name: Option<String>,
+        pub traffic: Option<Vec<Traffic>>,
+        pub url: Option<String>,
+        pub address: Option<Address>,
+    }
+
+    pub(crate) struct Pod {
+        pub metadata: ObjectMeta,
+        pub status: PodStatus,
+        /// See [`FRONT_PORT`].
+        #[serde(rename = "salverFrontPort")]
+        pub serving_port: Option<i32>,
+    }
+
+    pub(crate) struct Service {
+        pub metadata: ObjectMeta,
+        pub spec: ServiceSpec,
+    }
+
+    pub(crate) struct ServiceSpec {
+        pub selector: StringMap,
+        pub ports: Vec<ServicePort>,
+        #[serde(rename = "clusterIP")]
+        pub cluster_ip: Option<String>,
+        #[serde(rename = "clusterIPs")]
+        pub cluster_ips: Vec<String>,
+    }
+
+    pub(crate) struct ServicePort {
+        pub port: i32,
+        pub target_port: Option<IntOrString>,
+    }
+
+    pub(crate) struct Node {
+        pub metadata: ObjectMeta,
+        pub status: NodeStatus,
+    }
+
+    pub(crate) struct NodeStatus {
+        pub conditions: Vec<Condition>,
+    }
+
+    pub(crate) struct Job {
+        pub status: JobStatus,
+    }
+
+    pub(crate) struct JobStatus {
+        pub succeeded: i32,
+        pub ready: i32,
+        pub failed: i32,
+    }
+
+    pub(crate) struct PersistentVolume {
+        #[serde(deserialize_with = "convert::from_json")]
+        pub spec: PersistentVolumeSpec,
+        pub status: VolumeStatus,
+    }
+
+    pub(crate) struct VolumeStatus {
+        pub phase: String,
+    }
+}
+
+impl Progress {
+    /// Whether the status describes the present spec.
+    pub fn is_current(&self) -> bool {
+        self.status
+            .observed_generation
+            .is_none_or(|seen| Some(seen) >= self.metadata.generation)
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        condition::find(&self.status.conditions, name)
+    }
+}
+
+impl Pod {
+    pub fn is_ready(&self) -> bool {
+        let mut conditions = self.status.conditions.iter().flatten();
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        condition::find(&self.status.conditions, "Ready")
+            .is_some_and(|ready| ready.status == Truth::True)
+    }
+}
+
+impl FromJson for Node {
+    fn from_json(json: &Value) -> serde_json::Result<Node> {
+        Node::deserialize(json)
+    }
+}
+
+/// The field of a cached pod that holds its [`front_port`].
+pub const FRONT_PORT: &str = "salverFrontPort";
+
+/// The port to which a Service's port 80 must lead for this pod.
+pub fn front_port(pod: &Value) -> i64 {
+    if [internal::LOGGER, internal::BATCHER]
+        .iter()
+        .any(|key| pod["metadata"]["annotations"][key].is_string())
+    {
+        return keys::AGENT_PORT.into();
+    }
+    let named =
+        |name: &str| each(&pod["spec"]["containers"]).find(|container| container["name"] == name);
+    let front = named(keys::TRANSFORMER_CONTAINER).or(named(keys::MAIN_CONTAINER));
+    front.unwrap_or(&pod["spec"]["containers"][0])["ports"][0]["containerPort"]
+        .as_i64()
+        .unwrap_or(keys::HTTP_PORT.into())
+}

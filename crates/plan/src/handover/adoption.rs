@@ -1,0 +1,286 @@
+//! Leaves the children that KServe made as they are, until the user changes the service or what it
+//! is built from.
+//!
+//! A takeover marks the service's status with digests of those things. They are digests of what
+//! users wrote, never of a plan, so that no later Salver reads a change into them.
+
+use std::collections::BTreeMap;
+
+use salver_api::convert::{FromJson, ToJson};
+use salver_api::json::{compact, each};
+use salver_api::{Kind, gateway, keys};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::core::metadata::MetadataExt;
+use crate::core::{Child, Key, Object, Plan, Tag, View, Withheld, digest, live, names};
+use crate::graph;
+use crate::rollout::{Record, Rollout};
+
+/// What a status says of where the service answers.
+const URLS: [&str; 3] = ["url", "address", "addresses"];
+const INPUTS: [Kind; 4] = [
+    Kind::ServingRuntime,
+    Kind::ClusterServingRuntime,
+    Kind::LlmConfig,
+    Kind::InferenceService,
+];
+
+#[derive(Default, Serialize, Deserialize)]
+struct Mark {
+    /// The digest of the service's generation, labels and annotations.
+    own: String,
+    /// The kind, namespace, name and digest of its runtime, its configs, or the services that a
+    /// graph calls.
+    inputs: Vec<[String; 4]>,
+    /// The autoscalers that Salver would add.
+    lacks: Vec<String>,
+    /// What each workload's annotation would say of its template. The edit that ends the hold may
+    /// not concern it.
+    #[serde(default)]
+    templates: BTreeMap<String, Record>,
+}
+
+fn own_digest(service: &Value, is_ignored: fn(&str) -> bool) -> String {
+    let metadata = &service["metadata"];
+    let pairs = |field: &str| {
+        BTreeMap::from_iter(
+            metadata[field]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !is_ignored(key)),
+        )
+    };
+    digest(compact(&json!([
+        metadata["generation"],
+        pairs("labels"),
+        pairs("annotations")
+    ])))
+}
+
+fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
+    children
+        .iter()
+        .filter_map(|child| Some((child.key.to_string(), Record::of(&child.metadata)?)))
+}
+
+/// `None` while an input is missing, which is no reason to restart anything.
+fn input_digest(key: &Key, view: &View) -> Option<String> {
+    Some(digest(compact(&match key.kind {
+        Kind::InferenceService => {
+            json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?)
+        }
+        _ => view.get(key)?.decode::<Value>().ok()?["spec"].take(),
+    })))
+}
+
+/// The value of [`keys::HELD`] for a service as it stands now. `plan` is its plan with no hold.
+pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
+    let service: Value = owner.decode().ok()?;
+    let here = |kind, name: &Value| Some(Key::new(kind, &owner.key.namespace, name.as_str()?));
+    let mut inputs = Vec::new();
+    for status in [&service["status"]].into_iter().chain(&plan.status) {
+        inputs.extend(here(Kind::ServingRuntime, &status["servingRuntimeName"]));
+        inputs.extend(here(
+            Kind::ClusterServingRuntime,
+            &status["clusterServingRuntimeName"],
+        ));
+        let config = |it: &Value| {
+            Some(Key::new(
+                Kind::LlmConfig,
+                it["namespace"].as_str()?,
+                it["name"].as_str()?,
+            ))
+        };
+        inputs.extend(each(&status["appliedConfigs"]).filter_map(config));
+    }
+    let nodes = service["spec"]["nodes"]
+        .as_object()
+        .into_iter()
+        .flat_map(|nodes| nodes.values());
+    let steps = nodes.flat_map(|node| each(&node["steps"]));
+    inputs.extend(steps.filter_map(|step| here(Kind::InferenceService, &step["serviceName"])));
+    inputs.sort();
+    inputs.dedup();
+
+    let noted = |key: Key| {
+        let digest = input_digest(&key, view)?;
+        Some([key.kind.name().to_owned(), key.namespace, key.name, digest])
+    };
+    let is_lacking = |key: &&Key| {
+        let has_target = view
+            .get(&Key::new(Kind::Deployment, &key.namespace, &key.name))
+            .is_some();
+        key.kind.is_scaler() && has_target && view.get(key).is_none()
+    };
+    let lacks = plan
+        .children
+        .iter()
+        .map(|child| &child.key)
+        .filter(is_lacking)
+        .map(Key::to_string)
+        .collect();
+    let (own, inputs) = (
+        own_digest(&service, keys::is_bookkeeping),
+        inputs.into_iter().filter_map(noted).collect(),
+    );
+    let mark = Mark {
+        own,
+        inputs,
+        lacks,
+        templates: templates(&plan.children).collect(),
+    };
+    Some(json!(mark).to_string())
+}
+
+/// What a takeover puts in [`keys::APPLIED`], so that the child is known for Salver's should it
+/// lose its owner.
+pub const UNTOUCHED: &str = "never";
+
+/// Whether Salver has never written this child.
+pub fn is_untouched(child: &Object) -> bool {
+    child.decode().is_ok_and(|live::Metadata { metadata }| {
+        metadata
+            .annotation(keys::APPLIED)
+            .is_none_or(|applied| applied == UNTOUCHED)
+    })
+}
+
+/// A service that has been marked.
+pub(crate) struct Hold<'a> {
+    owner: &'a Object,
+    service: Value,
+    mark: Mark,
+    /// Whether its user has changed it, or what it is built from.
+    is_edited: bool,
+}
+
+pub fn is_held(owner: &Object, view: &View) -> bool {
+    Hold::of(owner, owner.decode().unwrap_or_default(), view).is_some_and(|hold| hold.holds())
+}
+
+impl<'a> Hold<'a> {
+    /// `service` is `owner`, decoded.
+    pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Hold<'a>> {
+        let mark: Mark =
+            serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?)
+                .unwrap_or_default();
+        let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
+            let kind = INPUTS.into_iter().find(|known| known.name() == kind);
+            kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view))
+                .is_none_or(|now| now == *digest)
+        };
+        // A mark of format version 1 covers the bookkeeping too. It is written anew with the next
+        // status.
+        let own = own_digest(&service, keys::is_bookkeeping);
+        let is_same = mark.own == own
+            || mark.own
+                == own_digest(&service, |key| {
+                    [keys::LAST_APPLIED, keys::STATE].contains(&key)
+                });
+        let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
+        Some(Hold {
+            owner,
+            service,
+            mark: Mark { own, ..mark },
+            is_edited,
+        })
+    }
+
+    /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all
+    /// the same.
+    fn holds(&self) -> bool {
+        let annotations = &self.service["metadata"]["annotations"];
+        !self.is_edited && gateway::opt_in(|key| annotations[key].as_str()) != Some(true)
+    }
+
+    pub fn inform(&self, rollout: &mut Rollout) {
+        (rollout.is_adopted, rollout.is_edited) = (!self.is_edited, self.is_edited);
+        rollout.adopted.clone_from(&self.mark.templates);
+    }
+
+    pub fn apply<S: ToJson + FromJson>(mut self, plan: &mut Plan<S>, view: &View) {
+        let mut status = plan.status.to_json();
+        if self.holds() {
+            self.mark.templates.extend(templates(&plan.children));
+            self.withhold(&self.mark, plan, view);
+            self.keep_urls(&mut status);
+            status["annotations"][keys::HELD] = json!(json!(self.mark).to_string());
+        } else if plan.failure.is_some() {
+            // Until the workloads have been written, only the mark knows what they were made from.
+            status["annotations"][keys::HELD] =
+                self.service["status"]["annotations"][keys::HELD].clone();
+        } else {
+            let left = status
+                .get_mut("annotations")
+                .and_then(Value::as_object_mut)
+                .map(|annotations| {
+                    annotations.remove(keys::HELD);
+                    annotations.len()
+                });
+            status
+                .as_object_mut()
+                .filter(|_| left == Some(0))
+                .map(|status| status.remove("annotations"));
+        }
+        if let Ok(status) = S::from_json(&status) {
+            plan.status = status;
+        }
+    }
+
+    fn withhold<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
+        let family = view.tagged(Tag::For(self.owner.key.clone()));
+        let kept = Vec::from_iter(
+            family
+                .iter()
+                .filter(|child| self.keeps(child))
+                .map(|child| child.key.clone()),
+        );
+        let pruned = kept
+            .iter()
+            .filter(|key| !plan.keeps(key))
+            .cloned()
+            .collect();
+        let is_withheld = |child: &mut Child| {
+            kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string())
+        };
+        plan.withheld = Withheld {
+            children: plan.children.extract_if(.., is_withheld).collect(),
+            pruned,
+        };
+        plan.held.extend(kept);
+        // No write would ever make them old news.
+        plan.notices.clear();
+    }
+
+    /// What follows other objects than the service goes on doing so: its list of models, and a
+    /// group's route.
+    fn keeps(&self, child: &Object) -> bool {
+        let (key, owner) = (&child.key, &self.owner.key);
+        let follows_others = match key.kind {
+            Kind::ConfigMap => key.name == names::model_config(&owner.name),
+            Kind::HttpRoute => self.service["spec"]["router"]["route"]["group"].is_string(),
+            _ => false,
+        };
+        !follows_others && child.belongs_to(owner, &self.owner.uid) && is_untouched(child)
+    }
+
+    fn keep_urls(&self, status: &mut Value) {
+        let live = &self.service["status"];
+        let keep = |live: &Value, status: &mut Value| {
+            URLS.iter()
+                .filter(|field| !live[field].is_null())
+                .for_each(|field| status[field] = live[field].clone());
+        };
+        keep(live, status);
+        for (name, component) in status
+            .get_mut("components")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
+            keep(&live["components"][name], component);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! `modelStatus`, which follows the predictor's newest pod.
+
+use salver_api::condition::Truth;
+use salver_api::inference_service::{
+    FailureInfo, FailureReason, Mode, ModelCopies, ModelState, ModelStatus, Transition,
+};
+
+use crate::core::Failure;
+use crate::health::Observed;
+use crate::health::pods::Seen;
+
+pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode) {
+    let count =
+        |test: fn(&Seen) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
+    let failed_copies = count(|pod| {
+        pod.trouble
+            .as_ref()
+            .is_some_and(|trouble| trouble.exit.is_some())
+    });
+    status.copies = Some(ModelCopies {
+        failed_copies,
+        total_copies: Some(count(|pod| pod.is_ready)).filter(|ready| *ready > 0),
+    });
+    let newest = observed.pods.first();
+    let (state, transition) = match newest.and_then(|pod| pod.trouble.as_ref()?.exit.clone()) {
+        Some((code, words)) => {
+            let message = Some(words).filter(|words| !words.is_empty());
+            let reason = Some(FailureReason::ModelLoadFailed);
+            status.last_failure_info = Some(FailureInfo {
+                reason,
+                message,
+                exit_code: Some(code),
+                ..FailureInfo::default()
+            });
+            (ModelState::FailedToLoad, Transition::BlockedByFailedLoad)
+        }
+        None if newest.is_some_and(|pod| pod.is_downloading) => {
+            (ModelState::Loading, Transition::InProgress)
+        }
+        None if observed.ready.holds() && observed.latest.holds() => {
+            (ModelState::Loaded, Transition::UpToDate)
+        }
+        // Knative removes the pods of a revision that has failed.
+        None if mode == Mode::Knative
+            && newest.is_none()
+            && observed.latest.truth == Truth::False =>
+        {
+            (ModelState::FailedToLoad, Transition::BlockedByFailedLoad)
+        }
+        None => (ModelState::Pending, Transition::InProgress),
+    };
+    set(status, state, transition);
+}
+
+pub(super) fn fail(status: &mut ModelStatus, failure: &Failure) {
+    let Some(reason) = failure.model else { return };
+    status.last_failure_info = Some(FailureInfo {
+        reason: Some(reason),
+        message: Some(failure.message.clone()),
+        ..FailureInfo::default()
+    });
+    set(status, ModelState::FailedToLoad, Transition::InvalidSpec);
+}
+
+fn set(status: &mut ModelStatus, target: ModelState, transition: Transition) {
+    status.transition_status = transition;
+    let states = status.states.get_or_insert_default();
+    states.target_model_state = Some(target);
+    if target == ModelState::Loaded {
+        states.active_model_state = target;
+    }
+}
