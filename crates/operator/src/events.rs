@@ -73,6 +73,7 @@ impl Recorder {
             message,
         }: Event,
     ) {
+        let reason = reason.as_str();
         if warning {
             warn!(reason, "{message}")
         } else {

@@ -12,7 +12,7 @@ use salver_api::config::Ingress;
 use salver_api::gateway::{ROUTE, ServiceRoute};
 use salver_api::inference_service::Status;
 use salver_api::json::text;
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 use serde_json::{Value, json};
 
 use crate::core::conditions::Verdict;
@@ -118,7 +118,10 @@ impl<'a> Hosts<'a> {
                 keys::STATE
             ),
         };
-        Some(Verdict::no("HostTaken", format!("the host {host} {cause}")))
+        Some(Verdict::no(
+            Reason::HostTaken,
+            format!("the host {host} {cause}"),
+        ))
     }
 }
 
@@ -153,7 +156,12 @@ pub(crate) fn public_host(name: &str, service: &ObjectMeta, config: &Ingress) ->
         "Labels": service.labels.clone().unwrap_or_default(),
         "Annotations": service.annotations.clone().unwrap_or_default(),
     }));
-    let invalid = |cause| Failure::new("InvalidHost", format!("ingress.domainTemplate: {cause}"));
+    let invalid = |cause| {
+        Failure::new(
+            Reason::InvalidHost,
+            format!("ingress.domainTemplate: {cause}"),
+        )
+    };
     let host = data.render(&config.domain_template).map_err(invalid)?;
     match host
         .split('.')
@@ -165,7 +173,7 @@ pub(crate) fn public_host(name: &str, service: &ObjectMeta, config: &Ingress) ->
                 "the host {host} has a part of {length} characters, and DNS allows {}",
                 names::MAX_LABEL
             );
-            Err(Failure::new("HostTooLong", message))
+            Err(Failure::new(Reason::HostTooLong, message))
         }
         None if names::is_subdomain(&host) && host.contains('.') => Ok(host),
         None => Err(invalid(format!("{host:?} is not a host name"))),

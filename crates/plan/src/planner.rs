@@ -1,7 +1,6 @@
 //! Plans an object of any kind in [`Kind::OWNERS`].
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::Kind;
 use salver_api::config::ConfigError;
 use salver_api::convert::{FromJson, ToJson};
 use salver_api::graph::Graph;
@@ -11,6 +10,7 @@ use salver_api::llm::{LlmConfig, LlmService};
 use salver_api::model_cache::ModelCache;
 use salver_api::model_node::{ModelNode, NodeGroup};
 use salver_api::trained_model::TrainedModel;
+use salver_api::{Kind, Reason};
 use serde_json::Value;
 
 use crate::core::extra_conditions::{CONFIGURATION_CONDITION, GATEWAY_CONDITION};
@@ -185,9 +185,9 @@ impl Plan {
             };
             Failure::new(
                 if error.cause.is_some() {
-                    "InvalidConfig"
+                    Reason::InvalidConfig
                 } else {
-                    "ConfigMissing"
+                    Reason::ConfigMissing
                 },
                 format!("{error}; {effect}"),
             )

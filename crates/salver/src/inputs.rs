@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use miette::{Result, bail, miette};
+use salver_api::Reason;
 use salver_api::field;
 use salver_api::manifest::Document;
 use salver_plan::offline::{Input, Rendered, World};
@@ -99,11 +100,11 @@ pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
 pub fn help(failure: &Failure) -> Option<&'static str> {
     matches!(
         failure.reason,
-        "RuntimeNotRecognized"
-            | "SecretNotFound"
-            | "ServiceAccountNotFound"
-            | "ConfigNotFound"
-            | "InferenceServiceNotFound"
+        Reason::RuntimeNotRecognized
+            | Reason::SecretNotFound
+            | Reason::ServiceAccountNotFound
+            | Reason::ConfigNotFound
+            | Reason::InferenceServiceNotFound
     )
     .then_some("no cluster is asked, so pass its manifest as well")
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use salver_api::Reason;
 use salver_cluster::names::MANAGER;
 use salver_cluster::objects::{ManagedFields, Metadata};
 use salver_plan::{Failure, Key};
@@ -70,7 +71,7 @@ impl Contests {
             }
             - now;
         Some(Contest {
-            cause: Failure::new("ChildContested", message),
+            cause: Failure::new(Reason::ChildContested, message),
             wait,
             may_write,
         })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use salver_api::Kind;
+use salver_api::Reason;
 use salver_cluster::ApiError;
 use salver_cluster::cache::Fetched;
 use salver_plan::{Child, Event, Failure, Object, Obstacle, Plan};
@@ -70,7 +71,7 @@ pub(super) async fn write(
             }
             Err(Stop::Obstacle(failure)) => Ok(failure),
             Err(Stop::Error(TaskError::Api(error))) if is_verdict(&error) => Ok(Failure::new(
-                "ReconcileFailed",
+                Reason::ReconcileFailed,
                 format!("cannot {verb} {key}: {error}"),
             )),
             Err(Stop::Error(error)) => Err(error),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::StatusCode;
+use salver_api::Reason;
 use salver_api::json::{compact, text};
 use salver_api::{Kind, keys};
 use salver_cluster::cache::{Fetched, trimmed};
@@ -31,7 +32,7 @@ pub(super) const HOLDING_MANAGER: &str = "salver-handover";
 const ONLY_IF_ABSENT: &str = "1";
 
 /// What was done to the child, as the reason of an Event. `None` if it was right already.
-type Action = Option<&'static str>;
+type Action = Option<Reason>;
 
 pub(super) enum Stop {
     /// It goes into the owner's status.
@@ -145,7 +146,10 @@ async fn apply_over(
     if let Some(live) = &mut live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
         if let Some(message) = ownership_conflict(child, owner, live) {
-            return Err(Stop::Obstacle(Failure::new("OwnershipConflict", message)));
+            return Err(Stop::Obstacle(Failure::new(
+                Reason::OwnershipConflict,
+                message,
+            )));
         }
         if live.terminating {
             return Ok(None);
@@ -160,7 +164,7 @@ async fn apply_over(
             };
             return Ok(delete_with(operator, live, policy)
                 .await?
-                .then_some("Deleted"));
+                .then_some(Reason::Deleted));
         }
         // The children of caches have fields that Kubernetes sets once, and that may not be
         // removed.
@@ -247,8 +251,8 @@ async fn apply_over(
         .entry(key.clone())
         .and_modify(|stale| *stale = Some(now.clone()));
     operator.metrics.wrote(key.kind, "apply");
-    Ok(live.map_or(Some("Created"), |live| {
-        (live.resource_version != now.resource_version).then_some("Updated")
+    Ok(live.map_or(Some(Reason::Created), |live| {
+        (live.resource_version != now.resource_version).then_some(Reason::Updated)
     }))
 }
 
@@ -266,7 +270,7 @@ fn fingerprint(live: &Value) -> String {
 }
 
 pub(super) async fn prune(operator: &Operator, child: &Object) -> Result<Action, Stop> {
-    Ok(delete(operator, child).await?.then_some("Deleted"))
+    Ok(delete(operator, child).await?.then_some(Reason::Deleted))
 }
 
 pub(super) async fn delete(operator: &Operator, child: &Object) -> Result<bool, ApiError> {

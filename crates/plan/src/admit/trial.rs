@@ -11,12 +11,11 @@ use salver_api::config::Config;
 use salver_api::convert::FromJson;
 use salver_api::field::{Path, Step};
 use salver_api::json::{each, text};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 use serde_json::{Value, json};
 
 use super::{Findings, pod};
 use crate::core::{Child, Cluster, Installation, Key, Object, PodTemplate, Store, View};
-use crate::llm;
 
 pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Findings) {
     let mut written = Vec::new();
@@ -43,7 +42,7 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
     };
     if let Some(failure) = plan
         .failure
-        .filter(|failure| failure.reason == llm::FOREIGN_MATCH)
+        .filter(|failure| failure.reason == Reason::ForeignRouteMatch)
     {
         findings.refuse(
             &Path::of("spec.router.route.http.spec.rules"),

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::Kind;
 use salver_api::condition::{
     Condition, Truth, {self},
 };
+use salver_api::{Kind, Reason};
 
 use crate::core::{Event, Failure};
 
@@ -21,7 +21,16 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
-    pub fn new(truth: Truth, reason: impl Into<String>, message: impl Into<String>) -> Verdict {
+    pub fn new(truth: Truth, reason: Reason, message: impl Into<String>) -> Verdict {
+        Verdict::with_text(truth, reason.as_str(), message)
+    }
+
+    /// For a reason that is no [`Reason`]: a child's, or a sentence that KServe's clients expect.
+    pub fn with_text(
+        truth: Truth,
+        reason: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Verdict {
         Verdict {
             truth,
             reason: reason.into(),
@@ -30,10 +39,10 @@ impl Verdict {
     }
 
     pub fn plain(truth: Truth) -> Verdict {
-        Verdict::new(truth, "", "")
+        Verdict::with_text(truth, "", "")
     }
 
-    pub fn no(reason: impl Into<String>, message: impl Into<String>) -> Verdict {
+    pub fn no(reason: Reason, message: impl Into<String>) -> Verdict {
         Verdict::new(Truth::False, reason, message)
     }
 
@@ -67,7 +76,7 @@ impl Verdict {
 impl From<&Condition> for Verdict {
     fn from(condition: &Condition) -> Verdict {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
-        Verdict::new(
+        Verdict::with_text(
             condition.status,
             text(&condition.reason),
             text(&condition.message),
@@ -139,10 +148,21 @@ pub(crate) fn readiness_event(
     before: &[Condition],
     after: &[Condition],
 ) -> Option<Event> {
+    let (became_ready, became_unready) = match kind {
+        Kind::LlmService => (
+            Reason::LlmInferenceServiceReady,
+            Reason::LlmInferenceServiceNotReady,
+        ),
+        Kind::Graph => (Reason::InferenceGraphReady, Reason::InferenceGraphNotReady),
+        _ => (
+            Reason::InferenceServiceReady,
+            Reason::InferenceServiceNotReady,
+        ),
+    };
     let ready = |conditions| condition::find(conditions, "Ready").map(|ready| ready.status);
     match (ready(before) == Some(Truth::True), ready(after)?) {
         (false, Truth::True) => Some(Event::normal(
-            format!("{kind}Ready"),
+            became_ready,
             format!("{kind} [{name}] is Ready"),
         )),
         (true, Truth::False) => {
@@ -154,7 +174,7 @@ pub(crate) fn readiness_event(
                 .collect::<Vec<_>>()
                 .join(", ");
             let message = format!("{kind} [{name}] is no longer Ready because of: {failed}");
-            Some(Event::warning(format!("{kind}NotReady"), message))
+            Some(Event::warning(became_unready, message))
         }
         _ => None,
     }

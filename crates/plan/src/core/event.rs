@@ -1,25 +1,27 @@
 //! The Kubernetes Events that a plan asks the operator to record.
 
+use salver_api::Reason;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub warning: bool,
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
 impl Event {
-    pub fn normal(reason: impl Into<String>, message: String) -> Event {
+    pub fn normal(reason: Reason, message: String) -> Event {
         Event {
             warning: false,
-            reason: reason.into(),
+            reason,
             message,
         }
     }
 
-    pub fn warning(reason: impl Into<String>, message: String) -> Event {
+    pub fn warning(reason: Reason, message: String) -> Event {
         Event {
             warning: true,
-            reason: reason.into(),
+            reason,
             message,
         }
     }

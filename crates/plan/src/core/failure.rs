@@ -1,5 +1,6 @@
 //! Why a plan, or the writing of its children, has failed.
 
+use salver_api::Reason;
 use salver_api::inference_service::FailureReason;
 
 use crate::core::Key;
@@ -11,14 +12,14 @@ pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 #[error("{message}")]
 pub struct Failure {
     /// The reason in conditions.
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
     /// Set when the fault lies in the predictor's model or runtime.
     pub model: Option<FailureReason>,
 }
 
 impl Failure {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Failure {
         Failure {
             reason,
             message: message.into(),
@@ -28,10 +29,10 @@ impl Failure {
 
     pub(crate) fn of_model(model: FailureReason, message: impl Into<String>) -> Failure {
         let reason = match model {
-            FailureReason::RuntimeDisabled => "RuntimeDisabled",
-            FailureReason::NoSupportingRuntime => "NoSupportingRuntime",
-            FailureReason::RuntimeNotRecognized => "RuntimeNotRecognized",
-            _ => "InvalidPredictorSpec",
+            FailureReason::RuntimeDisabled => Reason::RuntimeDisabled,
+            FailureReason::NoSupportingRuntime => Reason::NoSupportingRuntime,
+            FailureReason::RuntimeNotRecognized => Reason::RuntimeNotRecognized,
+            _ => Reason::InvalidPredictorSpec,
         };
         Failure {
             reason,
@@ -41,11 +42,11 @@ impl Failure {
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Failure {
-        Failure::new("InvalidSpec", message)
+        Failure::new(Reason::InvalidSpec, message)
     }
 
     pub(crate) fn storage(message: impl Into<String>) -> Failure {
-        Failure::new("InvalidStorage", message)
+        Failure::new(Reason::InvalidStorage, message)
     }
 }
 

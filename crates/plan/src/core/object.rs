@@ -6,10 +6,10 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::Kind;
 use salver_api::convert::FromJson;
 use salver_api::json::{compact, each};
 use salver_api::schema::Schema;
+use salver_api::{Kind, Reason};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -159,7 +159,7 @@ impl Object {
             format!(": {error}")
         };
         Failure::new(
-            "MalformedObject",
+            Reason::MalformedObject,
             format!("{} is malformed{detail}", self.key),
         )
     }

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use salver_api::Kind;
 use salver_api::config::{Config, ConfigError, Section};
 use salver_api::trained_model::Load;
+use salver_api::{Kind, Reason};
 use serde::de::DeserializeOwned;
 
 use crate::core::{Failure, Installation, Key, Object, Result, Store, Tag};
@@ -170,7 +170,7 @@ impl<'a> View<'a> {
             return Ok(());
         };
         Err(Failure::new(
-            "AddOnMissing",
+            Reason::AddOnMissing,
             format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD"),
         ))
     }

@@ -1,6 +1,7 @@
 //! Gives each port of a Service that leads to the gateway a port of its own there.
 
 use md5::{Digest, Md5};
+use salver_api::Reason;
 use salver_api::gateway::{Component, LISTENER_PORTS};
 
 use super::Routing;
@@ -59,7 +60,7 @@ impl Routing<'_> {
             });
             let full = || {
                 Failure::new(
-                    "GatewayFull",
+                    Reason::GatewayFull,
                     format!(
                         "the gateway's {} ports are all in use",
                         LISTENER_PORTS.len()

@@ -4,7 +4,7 @@
 //! therefore admits everyone who can reach it, and one that does not cuts off every caller.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use salver_api::{Kind, StringMap, gateway};
+use salver_api::{Kind, Reason, StringMap, gateway};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -97,7 +97,7 @@ impl Policies {
              policy and annotate the service with {}: \"true\"",
             gateway::ENABLED
         );
-        Some(Failure::new("NetworkPolicy", message))
+        Some(Failure::new(Reason::NetworkPolicy, message))
     }
 }
 

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Container;
 use salver_api::inference_service::InferenceService;
 use salver_api::runtime::Runtime;
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 
 use crate::core::pod::{ContainerExt, PodExt, given, model_name_flag};
 use crate::core::{Failure, Key, Result, View};
@@ -12,7 +12,7 @@ pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);
     let missing = || {
         Failure::new(
-            "InferenceServiceNotFound",
+            Reason::InferenceServiceNotFound,
             format!("a step names {key}, which does not exist"),
         )
     };
@@ -26,7 +26,7 @@ pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
         .and_then(|status| given(&status.address.as_ref()?.url));
     let address = address.ok_or_else(|| {
         Failure::new(
-            "InferenceServiceNotReady",
+            Reason::InferenceServiceNotReady,
             format!("a step names {key}, which is not ready"),
         )
     })?;
@@ -88,7 +88,7 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
         .find_map(|kind| view.get(&Key::new(kind, service.namespace(), runtime)));
     let unusable = |what| {
         Failure::new(
-            "InferenceServiceNotReady",
+            Reason::InferenceServiceNotReady,
             format!("the runtime {runtime} of {} {what}", service.name()),
         )
     };

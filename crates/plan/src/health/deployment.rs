@@ -1,7 +1,7 @@
 //! What a Deployment says about its rollout.
 
 use salver_api::condition::Truth;
-use salver_api::{Kind, gateway};
+use salver_api::{Kind, Reason, gateway};
 
 use super::{Observed, pods};
 use crate::core::Family;
@@ -66,7 +66,7 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
         && status.unavailable_replicas.unwrap_or(0) >= wanted;
     let starting = || {
         Verdict::no(
-            "Starting",
+            Reason::Starting,
             format!("Deployment {name} has no available pod yet"),
         )
     };
@@ -88,7 +88,7 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
         }
         None => Verdict::new(
             Truth::Unknown,
-            "RollingOut",
+            Reason::RollingOut,
             format!("Deployment {name} is rolling out"),
         ),
     };

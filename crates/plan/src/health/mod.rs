@@ -3,6 +3,7 @@
 pub(crate) mod deployment;
 pub(crate) mod pods;
 
+use salver_api::Reason;
 use salver_api::config::{Initializer, OciMode};
 
 use crate::core::View;
@@ -24,15 +25,15 @@ pub(crate) fn image_volume_caveat(view: &View) -> Option<Verdict> {
         .filter(|_| view.config::<Initializer>().oci_mode() == Some(OciMode::Native))?;
     let (reason, caveat) = match minor {
         ..31 => (
-            "ImageVolumeUnsupported",
+            Reason::ImageVolumeUnsupported,
             "has no image volumes; use the OCI mode modelcar",
         ),
         31..33 => (
-            "ImageVolumeSubPathUnsupported",
+            Reason::ImageVolumeSubPathUnsupported,
             "cannot mount a folder of an image volume; that needs 1.33",
         ),
         33..35 => (
-            "ImageVolumeAlpha",
+            Reason::ImageVolumeAlpha,
             "has image volumes only with the feature gate ImageVolume",
         ),
         _ => return None,

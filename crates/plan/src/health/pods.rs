@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use k8s_openapi::api::core::v1::{ContainerStatus, PodStatus};
-use salver_api::{gateway, keys};
+use k8s_openapi::api::core::v1::{ContainerStateWaiting, ContainerStatus, PodStatus};
+use salver_api::{Reason, gateway, keys};
 
 use crate::core::conditions::Verdict;
 use crate::core::live::Pod;
@@ -20,7 +20,7 @@ pub(crate) struct Seen {
 /// Something that will not pass by waiting. It reads the same through every restart, so that the
 /// status stays still.
 pub(crate) struct Trouble {
-    reason: String,
+    reason: Reason,
     message: String,
     /// The exit code and last words of a container that died.
     pub exit: Option<(i32, String)>,
@@ -28,7 +28,7 @@ pub(crate) struct Trouble {
 
 impl Trouble {
     pub fn verdict(&self) -> Verdict {
-        Verdict::no(&self.reason, &self.message)
+        Verdict::no(self.reason, &self.message)
     }
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
         if let Some(name) = live.absent_secret(object) {
             let message = format!("a volume needs the Secret {name:?}, which does not exist");
             seen.trouble = Some(Trouble {
-                reason: "SecretNotFound".to_owned(),
+                reason: Reason::SecretNotFound,
                 message,
                 exit: None,
             });
@@ -84,7 +84,7 @@ fn see(status: &PodStatus) -> Option<Seen> {
     let unschedulable = condition("PodScheduled")
         .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
         .map(|scheduled| Trouble {
-            reason: "Unschedulable".to_owned(),
+            reason: Reason::Unschedulable,
             message: format!(
                 "no node can take the pod: {}",
                 given(&scheduled.message).unwrap_or_default()
@@ -124,28 +124,12 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
         &container.name,
         container.state.as_ref().filter(|_| !container.ready)?,
     );
-    if let Some(waiting) = &state.waiting {
-        let detail = given(&waiting.message).unwrap_or_default();
-        let (reason, message) = match given(&waiting.reason).unwrap_or_default() {
-            reason if PULL_FAILURES.contains(&reason) => (
-                "ImagePullFailed",
-                format!(
-                    "the image {} of container {name} cannot be pulled",
-                    container.image
-                ),
-            ),
-            reason @ ("CreateContainerConfigError" | "CreateContainerError") => {
-                (reason, format!("container {name} cannot start: {detail}"))
-            }
-            _ => ("", String::new()),
-        };
-        if !reason.is_empty() {
-            return Some(Trouble {
-                reason: reason.to_owned(),
-                message,
-                exit: None,
-            });
-        }
+    if let Some(problem) = state
+        .waiting
+        .as_ref()
+        .and_then(|it| start_problem(container, it))
+    {
+        return Some(problem);
     }
     let died = match &state.terminated {
         Some(ended) if ended.exit_code == 0 && container.restart_count == 0 => return None,
@@ -157,16 +141,16 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
     let words = given(&died.message).unwrap_or_default().trim().to_owned();
     let (reason, what) = match (died.reason.as_deref(), name == keys::INITIALIZER_CONTAINER) {
         (Some("OOMKilled"), _) => (
-            "OutOfMemory",
+            Reason::OutOfMemory,
             format!("container {name} ran out of memory; raise its memory limit"),
         ),
         (_, true) if died.exit_code == 0 => return None,
         (_, true) => (
-            "ModelLoadFailed",
+            Reason::ModelLoadFailed,
             "the model could not be downloaded".to_owned(),
         ),
         _ => (
-            "ContainerCrashed",
+            Reason::ContainerCrashed,
             format!(
                 "container {name} keeps crashing, last with exit code {}",
                 died.exit_code
@@ -181,8 +165,31 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
         format!("{what}: {tail}")
     };
     Some(Trouble {
-        reason: reason.to_owned(),
+        reason,
         message,
         exit: Some((died.exit_code, words)),
+    })
+}
+
+fn start_problem(container: &ContainerStatus, waiting: &ContainerStateWaiting) -> Option<Trouble> {
+    let ContainerStatus { name, image, .. } = container;
+    let (reason, message) = match given(&waiting.reason)? {
+        reason if PULL_FAILURES.contains(&reason) => (
+            Reason::ImagePullFailed,
+            format!("the image {image} of container {name} cannot be pulled"),
+        ),
+        reason @ ("CreateContainerConfigError" | "CreateContainerError") => {
+            let detail = given(&waiting.message).unwrap_or_default();
+            (
+                Reason::parse(reason)?,
+                format!("container {name} cannot start: {detail}"),
+            )
+        }
+        _ => return None,
+    };
+    Some(Trouble {
+        reason,
+        message,
+        exit: None,
     })
 }

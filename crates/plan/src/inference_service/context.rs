@@ -2,7 +2,7 @@
 
 use salver_api::config::Deploy;
 use salver_api::inference_service::{InferenceService, Mode, Role, Status};
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{defaults, names};
 use crate::core::state::State;
@@ -13,9 +13,9 @@ use crate::workload::{Owner, inherited};
 /// The mode that a service is bound to, once it has run in one.
 pub(super) fn settled_mode(service: &InferenceService) -> Option<Mode> {
     let status = service.status.as_ref()?;
-    let was_rejected = status
-        .condition("Ready")
-        .is_some_and(|ready| ready.reason.as_deref() == Some("ServerlessModeRejected"));
+    let was_rejected = status.condition("Ready").is_some_and(|ready| {
+        ready.reason.as_deref() == Some(Reason::ServerlessModeRejected.as_str())
+    });
     Mode::parse(status.deployment_mode.as_deref()?)
         .filter(|_| !(was_rejected && status.url.is_none()))
 }

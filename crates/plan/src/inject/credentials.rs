@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{
 };
 use salver_api::config::Credentials;
 use salver_api::keys::internal::SCHEME_PLACEHOLDER;
-use salver_api::{Kind, StringMap};
+use salver_api::{Kind, Reason, StringMap};
 use serde_json::json;
 
 use super::{Site, s3};
@@ -56,7 +56,7 @@ impl Keys {
 
 fn missing(name: &str, site: &Site) -> Failure {
     Failure::new(
-        "SecretNotFound",
+        Reason::SecretNotFound,
         format!(
             "the Secret {name:?} does not exist in namespace {}",
             site.namespace

@@ -1,11 +1,11 @@
 //! LLMInferenceServiceConfig: its admission, and a status that says who uses it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::Kind;
 use salver_api::condition::Truth;
 use salver_api::convert::ToJson;
 use salver_api::field::Path;
 use salver_api::llm::{ConfigStatus, LlmConfig, LlmService, Named};
+use salver_api::{Kind, Reason};
 
 use super::{presets, validate};
 use crate::core::conditions::{Conditions, Verdict};
@@ -30,9 +30,12 @@ pub(crate) fn plan(config: &LlmConfig, view: &View, now: &Time) -> Plan<ConfigSt
     );
     let message = format!("referenced by {} LLMInferenceService(s)", users.len());
     let in_use = match (users.is_empty(), is_deleted) {
-        (true, _) => Verdict::no("NotInUse", "not referenced by any LLMInferenceService"),
-        (false, false) => Verdict::new(Truth::True, "InUse", &message),
-        (false, true) => Verdict::new(Truth::True, "DeletionBlocked", &message),
+        (true, _) => Verdict::no(
+            Reason::NotInUse,
+            "not referenced by any LLMInferenceService",
+        ),
+        (false, false) => Verdict::new(Truth::True, Reason::InUse, &message),
+        (false, true) => Verdict::new(Truth::True, Reason::DeletionBlocked, &message),
     };
     let mut conditions = Conditions::default();
     conditions.set("Ready", Verdict::plain(Truth::True));
@@ -52,7 +55,7 @@ pub(crate) fn plan(config: &LlmConfig, view: &View, now: &Time) -> Plan<ConfigSt
         annotations: None,
     };
     let events = Vec::from_iter(
-        is_deleted.then(|| Event::warning("DeletionBlocked", format!("Still {message}"))),
+        is_deleted.then(|| Event::warning(Reason::DeletionBlocked, format!("Still {message}"))),
     );
     Plan {
         status,

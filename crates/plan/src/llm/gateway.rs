@@ -1,12 +1,12 @@
 //! What an LLMInferenceService asks of the gateway.
 
-use salver_api::Kind;
 use salver_api::config::{Ingress, Salver};
 use salver_api::field::Path;
 use salver_api::gateway::{
     Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version, {self},
 };
 use salver_api::llm::{LlmService, published};
+use salver_api::{Kind, Reason};
 
 use super::{Context, Outcome, names, status, workload};
 use crate::core::{Child, Event, Failure, Findings, Pass, Result, Tag, View};
@@ -110,7 +110,7 @@ pub(super) fn replace_scheduler(cx: &mut Context, routing: &Routing) -> Option<E
         gateway::SCALE_TO_ZERO
     );
     cx.is_spec_new()
-        .then(|| Event::warning("NoGateway", message))
+        .then(|| Event::warning(Reason::NoGateway, message))
 }
 
 /// The route, and `workloads` with their Service and Deployment adapted to it.

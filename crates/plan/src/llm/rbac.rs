@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
-use salver_api::Kind;
+use salver_api::{Kind, Reason};
 
 use super::Context;
 use super::names::{
@@ -77,7 +77,7 @@ impl Account {
                     "the ServiceAccount {name:?} does not exist in namespace {}",
                     cx.namespace()
                 );
-                return Err(Failure::new("ServiceAccountNotFound", message));
+                return Err(Failure::new(Reason::ServiceAccountNotFound, message));
             }
             (found, _) => found.unwrap_or_default(),
         };

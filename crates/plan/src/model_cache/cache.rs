@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use salver_api::Kind;
 use salver_api::config::LocalModel;
 use salver_api::keys::internal;
 use salver_api::llm::Named;
 use salver_api::model_cache::{CacheStatus, Copies, ModelCache, NodeState};
 use salver_api::model_node::{ModelNode, ModelState, NodeGroup, NodeModel};
+use salver_api::{Kind, Reason};
 
 use super::claims::{
     Serving, {self},
@@ -60,7 +60,7 @@ impl Consumer {
 
 pub(super) fn missing_group(name: &str) -> Failure {
     Failure::new(
-        "NodeGroupNotFound",
+        Reason::NodeGroupNotFound,
         format!("there is no LocalModelNodeGroup {name:?}"),
     )
 }
@@ -188,7 +188,7 @@ fn download_failure(nodes: &BTreeMap<String, NodeState>) -> Option<Failure> {
     let message = format!(
         "node {node} cannot download the model; see `kubectl describe localmodelnode {node}`"
     );
-    Some(Failure::new("DownloadFailed", message))
+    Some(Failure::new(Reason::DownloadFailed, message))
 }
 
 fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
@@ -220,7 +220,7 @@ pub(super) fn check_group(model: &NodeModel, group: &NodeGroup) -> Result<()> {
     }
     let message = "a namespace's cache needs a group with a `local` or `hostPath` volume, as any \
                    other is shared whole";
-    Err(Failure::new("SharedVolume", message))
+    Err(Failure::new(Reason::SharedVolume, message))
 }
 
 fn node_states(

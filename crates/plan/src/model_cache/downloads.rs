@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use salver_api::Kind;
 use salver_api::model_node::{ModelNode, ModelNodeStatus, ModelState, NodeModel};
+use salver_api::{Kind, Reason};
 
 use super::room::Room;
 use super::{cache, find_group, job, layout};
@@ -82,7 +82,7 @@ fn download(owner: &Key, model: &NodeModel, view: &View) -> Result<Download> {
     // running service.
     if !Room::of(&group, None, view)?.holds(model) {
         let message = format!("it does not fit in the storageLimit of LocalModelNodeGroup {name}");
-        return Err(Failure::new("StorageLimitExceeded", message));
+        return Err(Failure::new(Reason::StorageLimitExceeded, message));
     }
     let job = job::build(owner, model, name, view)?;
     let ca_bundle = ca_bundle::copy(&job.key.namespace, view)?;
@@ -114,7 +114,7 @@ fn observe(job: &Key, live: &Family, obstacle: Option<&Obstacle>) -> (ModelState
             );
             (
                 ModelState::ModelDownloadError,
-                Some(Failure::new("DownloadFailed", message)),
+                Some(Failure::new(Reason::DownloadFailed, message)),
             )
         }
         _ => (ModelState::ModelDownloadPending, None),

@@ -12,7 +12,7 @@ use salver_api::config::LocalModel;
 use salver_api::json::compact;
 use salver_api::model_node::NodeModel;
 use salver_api::storage_container::{DOWNLOAD_JOB, INIT_CONTAINER};
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::volumes::Pair;
 use super::{label_value, layout, metadata, with_digest};
@@ -187,7 +187,7 @@ fn add_credentials(
             "the ServiceAccount {name:?} does not exist in namespace {}",
             site.namespace
         );
-        Failure::new("ServiceAccountNotFound", message)
+        Failure::new(Reason::ServiceAccountNotFound, message)
     })?;
     credentials::from_account(container, &account, pod, site)
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::json::each;
-use salver_api::keys;
+use salver_api::{Reason, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -221,7 +221,7 @@ fn leak_warning(pending: &Child, live: &Family) -> Option<Event> {
         "{}: {leak}; `salver rollout update` replaces them",
         pending.key
     );
-    (!is_known).then(|| Event::warning("TemplateHoldsLeak", message))
+    (!is_known).then(|| Event::warning(Reason::TemplateHoldsLeak, message))
 }
 
 /// What the pods of a kept template can reach that those of the planned one cannot.

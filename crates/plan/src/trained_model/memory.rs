@@ -11,7 +11,7 @@ use salver_api::inference_service::InferenceService;
 use salver_api::quantity::Amount;
 use salver_api::runtime::Runtime;
 use salver_api::trained_model::{ListedModel, TrainedModel};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 use serde_json::{Value, json};
 
 use crate::core::conditions::Verdict;
@@ -161,7 +161,7 @@ pub(super) fn judge(
         Amount::of(&model.spec.model.memory),
     ) {
         (Some((limit, left)), needed) if !needed.fits(left) && !is_due() => Verdict::no(
-            "MemoryResourceNotAvailable",
+            Reason::MemoryResourceNotAvailable,
             format!(
                 "the model needs {needed}, and {left} is left of the server's memory limit of \
                  {limit}"
@@ -170,7 +170,7 @@ pub(super) fn judge(
         _ if !parent.spec.predictor.is_multi_model() => Verdict::plain(Truth::True),
         _ => Verdict::new(
             Truth::Unknown,
-            "NotListed",
+            Reason::NotListed,
             format!("the model is not in {list} yet"),
         ),
     }

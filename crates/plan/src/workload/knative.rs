@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::Traffic;
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{Owner, Workload};
 use crate::core::metadata::MetadataExt;
@@ -26,7 +26,7 @@ pub(crate) fn require_installed(view: &View) -> Result<()> {
     }
     let message = "Knative mode needs Knative Serving, which this cluster lacks; install it, or \
                    use Standard mode";
-    Err(Failure::new("ServerlessModeRejected", message))
+    Err(Failure::new(Reason::ServerlessModeRejected, message))
 }
 
 /// Knative rejects a whole Service over an initial scale that is no number, or that is zero where it

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use miette::{Result, bail};
+use salver_api::Reason;
 use salver_api::{Kind, field};
 use salver_plan::offline::{Input, Rendered, World};
 use salver_plan::{Failure, Installation};
@@ -86,7 +87,7 @@ fn unplanned(input: &Input, failure: &Failure) -> Problem {
     // These are seldom kept beside manifests.
     let may_exist = matches!(
         failure.reason,
-        "SecretNotFound" | "ServiceAccountNotFound" | "InferenceServiceNotFound"
+        Reason::SecretNotFound | Reason::ServiceAccountNotFound | Reason::InferenceServiceNotFound
     );
     let problem = Problem::at(&input.origin, &inputs::field(failure), &input.key, failure);
     Problem {

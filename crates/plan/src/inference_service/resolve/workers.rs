@@ -1,7 +1,7 @@
 //! A multi-node predictor: how many nodes it needs, and what its head and workers are told.
 
 use salver_api::inference_service::{Component, FailureReason, Role, Worker};
-use salver_api::keys;
+use salver_api::{Reason, keys};
 
 use super::predictor::over_runtime;
 use super::{Base, Notes};
@@ -159,7 +159,7 @@ fn ray_layout(total: i64, head: i64, worker: i64) -> Result<Layout> {
             "the model needs {total} GPUs, but the head has {head} and its workers {}",
             workers * worker
         );
-        return Err(Failure::new("InvalidGPUAllocation", message));
+        return Err(Failure::new(Reason::InvalidGpuAllocation, message));
     }
     Ok(Layout {
         nodes: workers + 1,

@@ -1,7 +1,6 @@
 //! Gateway API: an HTTPRoute for the service, one for each component, and one for its path on the
 //! shared host.
 
-use salver_api::Kind;
 use salver_api::condition::{Condition, Truth};
 use salver_api::config::Ingress;
 use salver_api::inference_service::{CanaryStatus, NameRef, Role};
@@ -9,6 +8,7 @@ use salver_api::llm::{
     Backend, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite, RouteSpec, Rule,
     Target, Timeouts, ValueMatch, {self},
 };
+use salver_api::{Kind, Reason};
 use serde::Deserialize;
 
 use super::{EXPLAIN_PATTERN, NAME_HEADER, NAMESPACE_HEADER};
@@ -299,7 +299,8 @@ pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -
             .find(|condition| condition.status == Truth::False)
             .map(Verdict::from)
         {
-            return Some(Verdict::no(
+            return Some(Verdict::with_text(
+                Truth::False,
                 refusal.reason,
                 format!("the Gateway refuses {route}: {}", refusal.message),
             ));
@@ -310,7 +311,7 @@ pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -
             "the Gateway {} has not yet accepted {route}",
             config.kserve_ingress_gateway
         );
-        (!is_accepted).then(|| Verdict::no("ParentStatusNotAvailable", waiting))
+        (!is_accepted).then(|| Verdict::no(Reason::ParentStatusNotAvailable, waiting))
     };
     Verdict::all(
         routes

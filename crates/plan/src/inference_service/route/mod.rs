@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
 use salver_api::inference_service::{CanaryStatus, InferenceService, Mode, Role};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 use serde_json::json;
 
 use super::build::Built;
@@ -217,12 +217,13 @@ fn waiting_for_backend(cx: &Context, report: &Report) -> Option<Verdict> {
     let title = role.title();
     Some(
         if cx.mode == Mode::Standard && cx.view.config::<Ingress>().enable_gateway_api {
-            Verdict::no(
+            Verdict::with_text(
+                Truth::False,
                 format!("{title} Deployment NotReady"),
                 format!("{title} HTTPRoute not created"),
             )
         } else {
-            Verdict::new(truth, format!("{title} ingress not created"), "")
+            Verdict::with_text(truth, format!("{title} ingress not created"), "")
         },
     )
 }
@@ -248,7 +249,12 @@ fn path(cx: &Context, config: &Ingress) -> Result<Option<String>> {
     if config.path_template.is_empty() {
         return Ok(None);
     }
-    let invalid = |cause| Failure::new("InvalidPath", format!("ingress.pathTemplate: {cause}"));
+    let invalid = |cause| {
+        Failure::new(
+            Reason::InvalidPath,
+            format!("ingress.pathTemplate: {cause}"),
+        )
+    };
     let data = Data::new(&json!({"Name": cx.service.name(), "Namespace": cx.service.namespace()}));
     match data.render(&config.path_template).map_err(invalid)? {
         path if path.starts_with('/') => Ok(Some(path)),

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ServiceSpec;
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
 use salver_api::inference_service::Role;
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{EXPLAIN_PATTERN, Endpoint, NAME_HEADER, NAMESPACE_HEADER, Routes};
 use crate::core::conditions::Verdict;
@@ -35,7 +35,7 @@ pub(super) fn plan(cx: &Context, report: &Report, built: &Built, hosts: &Hosts) 
         let message = "the cluster has no VirtualService CRD, so none is made; without Istio, set \
                        ingress.disableIstioVirtualHost";
         routes.events.push(Event::warning(
-            "VirtualServiceCRDNotFound",
+            Reason::VirtualServiceCrdNotFound,
             message.to_owned(),
         ));
     }

@@ -2,7 +2,7 @@
 
 use salver_api::condition::Truth;
 use salver_api::inference_service::{CanaryStatus, Role};
-use salver_api::keys;
+use salver_api::{Reason, keys};
 
 use crate::core::conditions::Verdict;
 use crate::health::{Observed, deployment, pods};
@@ -68,7 +68,10 @@ pub(super) fn observe_canaries(cx: &Context) -> (Vec<CanaryStatus>, Option<Verdi
         let ready = deployment::available(&cx.live, &name) > 0 || is_asleep();
         if !ready {
             waiting.get_or_insert_with(|| {
-                Verdict::no("CanariesNotReady", one(cx, &name, &name).ready.message)
+                Verdict::no(
+                    Reason::CanariesNotReady,
+                    one(cx, &name, &name).ready.message,
+                )
             });
         }
         let name = variant.unwrap_or_default().to_owned();
@@ -80,6 +83,6 @@ pub(super) fn observe_canaries(cx: &Context) -> (Vec<CanaryStatus>, Option<Verdi
         });
     }
     let verdict = (!statuses.is_empty())
-        .then(|| waiting.unwrap_or(Verdict::new(Truth::True, "AllCanariesReady", "")));
+        .then(|| waiting.unwrap_or(Verdict::new(Truth::True, Reason::AllCanariesReady, "")));
     (statuses, verdict)
 }

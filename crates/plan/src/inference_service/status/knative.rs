@@ -72,7 +72,7 @@ pub(super) fn observe(
     let latest = match explained(condition("ConfigurationsReady")) {
         verdict if is_current && !verdict.message.is_empty() && !verdict.holds() => verdict,
         verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
-        verdict => Verdict::new(
+        verdict => Verdict::with_text(
             verdict.truth.min(Truth::Unknown),
             format!("{configuration} not ready"),
             "",
@@ -141,7 +141,7 @@ fn track_rollout(status: &mut ComponentStatus, live: &ProgressStatus) {
 pub(super) fn routes_ready(cx: &Context, conditions: &Conditions) -> Verdict {
     let routes = cx.service.components().map(|(role, _)| {
         let [route, _] = condition_names(role);
-        Verdict::new(
+        Verdict::with_text(
             conditions.get(&route).truth,
             format!("{route} not ready"),
             "",

@@ -9,9 +9,9 @@ mod knative;
 mod model;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::Kind;
 use salver_api::condition::Truth;
 use salver_api::inference_service::{Address, ComponentStatus, Mode, Role, Status, Traffic};
+use salver_api::{Kind, Reason};
 
 use super::Context;
 use super::route::Routes;
@@ -183,7 +183,7 @@ impl Report {
 
     pub fn stopped(cx: &Context) -> Report {
         let mut report = Report::new(cx);
-        let stopped = Verdict::no(STOPPED, "");
+        let stopped = Verdict::no(Reason::Stopped, "");
         if cx.mode != Mode::ModelMesh {
             report.status = Status {
                 deployment_mode: report.status.deployment_mode.take(),
@@ -276,10 +276,10 @@ impl Report {
     fn fail(&mut self, cx: &Context, failure: &Failure) {
         let verdict = Verdict::from(failure);
         if cx.previous.condition(LATEST).map(Verdict::from).as_ref() != Some(&verdict) {
-            let reason = if failure.reason == "ServerlessModeRejected" {
-                "ServerlessModeRejected"
+            let reason = if failure.reason == Reason::ServerlessModeRejected {
+                Reason::ServerlessModeRejected
             } else {
-                "InternalError"
+                Reason::InternalError
             };
             self.events
                 .push(Event::warning(reason, failure.message.clone()));

@@ -7,7 +7,7 @@ mod scaling;
 
 use salver_api::field::Path;
 use salver_api::inference_service::{InferenceService, Mode, Role};
-use salver_api::keys;
+use salver_api::{Reason, keys};
 
 use super::{context, gateway, names, route};
 use crate::core::{Findings, View};
@@ -80,7 +80,10 @@ fn name_length(service: &InferenceService, mode: Mode, view: &View) -> Result<()
         for component in &components {
             let host = hosts::public_host(component, &service.metadata, view.config());
             // Any other fault in a host is the configuration's, and is reported in the status.
-            if let Some(failure) = host.err().filter(|failure| failure.reason == "HostTooLong") {
+            if let Some(failure) = host
+                .err()
+                .filter(|failure| failure.reason == Reason::HostTooLong)
+            {
                 let label = keys::VISIBILITY_LABEL;
                 return Err(format!(
                     "{failure}; use a shorter name, or keep the service private with the label \

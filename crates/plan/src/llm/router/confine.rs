@@ -3,15 +3,14 @@
 //! Salver writes the route with its own rights. A tenant who may write an HTTPRoute can name that
 //! in `http.refs`.
 
-use salver_api::Kind;
 use salver_api::config::Ingress;
 use salver_api::llm::{Match, PathMatch, Rule};
+use salver_api::{Kind, Reason};
 
 use super::live;
 use crate::core::{Failure, Key, Tag};
 use crate::llm::Context;
 
-pub(crate) const FOREIGN_MATCH: &str = "ForeignRouteMatch";
 /// The first segments of paths that every service answers.
 const SHARED: [&str; 4] = ["v1", "v2", "openai", "publishers"];
 
@@ -77,7 +76,7 @@ pub(in crate::llm) fn confine(cx: &mut Context) -> Option<Failure> {
          namespace's requests; start it with {own}, name another Gateway in gateway.refs, or make \
          the HTTPRoute yourself and name it in http.refs"
     );
-    Some(Failure::new(FOREIGN_MATCH, message))
+    Some(Failure::new(Reason::ForeignRouteMatch, message))
 }
 
 fn path(found: &Match) -> (&str, &str) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::Kind;
 use salver_api::condition::{
     Truth, {self},
 };
 use salver_api::llm::{Backend, Group, LlmService, Member, Rule, Status, Target, published};
+use salver_api::{Kind, Reason};
 
 use super::live::Route;
 use crate::core::conditions::Verdict;
@@ -159,7 +159,7 @@ pub(super) fn report(members: Option<Members>, cx: &Context) -> (Outcome, Option
     let degraded = unlike.map(|names| {
         Verdict::new(
             Truth::True,
-            "MemberDivergence",
+            Reason::MemberDivergence,
             format!(
                 "these members serve other models or adapters, and share no traffic with this \
                  one: {names}"
@@ -169,7 +169,7 @@ pub(super) fn report(members: Option<Members>, cx: &Context) -> (Outcome, Option
     let previous =
         condition::find(&cx.previous.conditions, status::GROUP_DEGRADED).map(Verdict::from);
     let news = degraded.as_ref().filter(|_| degraded != previous);
-    let warning = news.map(|news| Event::warning(&news.reason, news.message.clone()));
+    let warning = news.map(|news| Event::warning(Reason::MemberDivergence, news.message.clone()));
     let is_ready = members.as_ref().map(|_| Verdict::plain(Truth::True));
     let outcome = Outcome::verdict(status::GROUP_DEGRADED, degraded)
         .and(Outcome::verdict(status::GROUP, is_ready))
@@ -204,7 +204,10 @@ pub(in crate::llm) fn awaited_peer(cx: &Context) -> Option<Outcome> {
         "waiting for the route of {} to drop this service",
         peer.name()
     );
-    let waiting = Outcome::verdict(status::GROUP, Verdict::no("FinalizationPending", message));
+    let waiting = Outcome::verdict(
+        status::GROUP,
+        Verdict::no(Reason::FinalizationPending, message),
+    );
     Some(waiting.and(Outcome::clearing(&[status::GROUP_DEGRADED])))
 }
 
@@ -232,6 +235,6 @@ pub(super) fn collision(cx: &Context) -> Option<Event> {
                 cx.namespace(),
                 cx.service.name()
             );
-            Some(Event::warning("ModelNameCollision", message))
+            Some(Event::warning(Reason::ModelNameCollision, message))
         })
 }

@@ -2,7 +2,7 @@
 
 use salver_api::config::Ingress;
 use salver_api::llm::{Match, RouteSpec, Rule, Target, published};
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::Gateways;
 use super::group::Members;
@@ -62,7 +62,7 @@ pub(super) fn build(
 /// Names what the Gateway API would refuse of the matches that come from a model's name and its
 /// adapters.
 pub(super) fn check(spec: &RouteSpec) -> Result<()> {
-    let refuse = |message: String| Err(Failure::new("ReconcileFailed", message));
+    let refuse = |message: String| Err(Failure::new(Reason::ReconcileFailed, message));
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-/._~!$&'()*+,;=:@%".contains(c);
     for matches in spec.rules().iter().filter_map(|rule| rule.matches.as_ref()) {
         if matches.len() > MAX_MATCHES {

@@ -1,9 +1,9 @@
 //! What the gateways say about themselves, the routes and the pool.
 
-use salver_api::Kind;
 use salver_api::condition::{
     Truth, {self},
 };
+use salver_api::{Kind, Reason};
 
 use super::Gateways;
 use super::live::{
@@ -13,7 +13,7 @@ use crate::core::conditions::Verdict;
 use crate::core::{Failure, Key, Result};
 use crate::llm::{Context, scheduler, status};
 
-fn verdict(reason: &str, objection: Option<String>) -> Verdict {
+fn verdict(reason: Reason, objection: Option<String>) -> Verdict {
     objection.map_or(Verdict::plain(Truth::True), |message| {
         Verdict::no(reason, message)
     })
@@ -55,7 +55,7 @@ pub(super) fn gateways(gateways: &Gateways, cx: &Context) -> Option<Verdict> {
         ))
     });
     let is_chosen = !cx.spec().gateway_refs().is_empty();
-    is_chosen.then(|| verdict("GatewaysNotReady", unready))
+    is_chosen.then(|| verdict(Reason::GatewaysNotReady, unready))
 }
 
 pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
@@ -81,7 +81,7 @@ pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
             .is_empty()
             .then(|| format!("HTTPRoute {name} has no parentRefs")))
     });
-    (!routes.is_empty()).then(|| verdict("HTTPRoutesNotReady", unready))
+    (!routes.is_empty()).then(|| verdict(Reason::HttpRoutesNotReady, unready))
 }
 
 /// Every gateway of the routes must accept the pool, in either API group. With no route there is
@@ -90,7 +90,7 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
     if cx.spec().scheduler().is_none() {
         return Ok(None);
     }
-    let (name, reason) = (scheduler::pool_name(cx), "InferencePoolFetchError");
+    let (name, reason) = (scheduler::pool_name(cx), Reason::InferencePoolFetchError);
     let pools: Vec<Pool> = match cx.spec().pool_ref() {
         Some(_) => {
             let pool = cx.view.get(&cx.key(Kind::InferencePool, &name));
@@ -112,7 +112,7 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
             live::gateway(&found.parent_ref, cx.namespace()).as_ref() == Some(gateway)
         }) else {
             return Some(Verdict::no(
-                "WaitingForGateway",
+                Reason::WaitingForGateway,
                 format!("{gateway} has not accepted InferencePool {name}; does it support pools?"),
             ));
         };
@@ -123,7 +123,7 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
             cx,
         )?;
         Some(Verdict::no(
-            "InferencePoolNotReady",
+            Reason::InferencePoolNotReady,
             format!("InferencePool {name} is not ready at {gateway}: {cause}"),
         ))
     };

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{ConfigMap, ConfigMapKeySelector, Container};
 use salver_api::json::each;
 use salver_api::llm::{Scheduler, Spec};
-use salver_api::{Kind, StringMap, keys, manifest};
+use salver_api::{Kind, Reason, StringMap, keys, manifest};
 use serde_json::{Map, Value, json};
 
 use super::outdated;
@@ -195,7 +195,7 @@ pub(super) fn configure(
         return if metrics.is_empty() {
             Ok(())
         } else {
-            Err(Failure::new(outdated::REASON, message))
+            Err(Failure::new(Reason::OutdatedSchedulerConfig, message))
         };
     }
     let running = live

@@ -1,13 +1,12 @@
 //! What llm-d's scheduler no longer takes. Salver names it, and does not rewrite it.
 
 use k8s_openapi::api::core::v1::PodSpec;
+use salver_api::Reason;
 use serde_json::Value;
 
 use super::config::{Version, plugins};
 use crate::core::pod::PodExt;
 use crate::core::{Failure, Result};
-
-pub(super) const REASON: &str = "OutdatedSchedulerConfig";
 
 /// Each plugin, with the version that dropped it and what replaces it.
 const PLUGINS: [(&str, Version, &str); 4] = [
@@ -34,7 +33,7 @@ const METRIC_FLAGS: [&str; 5] = [
 
 fn outdated(what: String, (major, minor): Version, instead: &str) -> Result<()> {
     Err(Failure::new(
-        REASON,
+        Reason::OutdatedSchedulerConfig,
         format!("scheduler {major}.{minor} does not take {what}; {instead}"),
     ))
 }
@@ -43,7 +42,7 @@ pub(super) fn check_pod(pod: &PodSpec, version: Version) -> Result<()> {
     if pod.container("tokenizer").is_some() {
         let message = "a tokenizer beside the scheduler is not supported; remove that container, \
                        and set scheduler.tokenizer";
-        return Err(Failure::new(REASON, message));
+        return Err(Failure::new(Reason::OutdatedSchedulerConfig, message));
     }
     let words = pod
         .containers

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
 use salver_api::llm::{ObservedWorkload, Rollout};
-use salver_api::{Kind, StringMap, keys};
+use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{
     Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations,
@@ -160,7 +160,9 @@ impl Live {
         let pods = pods::with_label(&cx.live, keys::PART_LABEL, part);
         match deployment::observe(&cx.live, &self.name, pods).ready {
             ready if ready.holds() => Verdict::plain(Truth::True),
-            waiting if waiting.reason == "Starting" => Verdict::no("Progressing", waiting.message),
+            waiting if waiting.reason == Reason::Starting => {
+                Verdict::no(Reason::Progressing, waiting.message)
+            }
             failed => Verdict {
                 truth: Truth::False,
                 ..failed

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::condition::Truth;
 use salver_api::llm::Split;
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 
 use super::{Engine, PASSED_ANNOTATIONS, has_sidecar, merged, pod_annotations, starting_with};
 use crate::core::conditions::Verdict;
@@ -114,7 +114,7 @@ fn verdict(engine: &Engine, name: &str, cx: &Context) -> Verdict {
                 ..available.into()
             },
             (None, None) => Verdict::no(
-                "Progressing",
+                Reason::Progressing,
                 format!("{kind} {name} has no ready group yet"),
             ),
         },

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use salver_api::condition::Truth;
 use salver_api::config::{Section, VariantAutoscaler};
 use salver_api::llm::{Authentication, Hpa, Scaling, Trigger, TriggeredKeda, Wva};
-use salver_api::{Kind, StringMap};
+use salver_api::{Kind, Reason, StringMap};
 
 use super::Engine;
 use crate::core::conditions::Verdict;
@@ -142,7 +142,7 @@ fn trigger(name: &str, cx: &Context) -> Result<Trigger> {
             "wva.keda needs prometheus.url under the configuration key {key}, and there both or \
              neither of authModes and triggerAuthName"
         );
-        return Err(Failure::new("InvalidConfiguration", message));
+        return Err(Failure::new(Reason::InvalidConfiguration, message));
     }
     let query = format!(
         r#"{METRIC}{{variant_name="{name}",exported_namespace="{}"}}"#,
@@ -177,8 +177,11 @@ fn trigger(name: &str, cx: &Context) -> Result<Trigger> {
 fn verdict(kind: Kind, name: &str, cx: &Context) -> Verdict {
     let live: Progress = cx.live.child(kind, name).unwrap_or_default();
     let (telling, waiting) = match kind {
-        Kind::ScaledObject => (&["Ready"][..], "ScaledObjectProgressing"),
-        _ => (&["AbleToScale", "ScalingActive"][..], "HPAProgressing"),
+        Kind::ScaledObject => (&["Ready"][..], Reason::ScaledObjectProgressing),
+        _ => (
+            &["AbleToScale", "ScalingActive"][..],
+            Reason::HpaProgressing,
+        ),
     };
     match telling
         .iter()
