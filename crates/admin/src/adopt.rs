@@ -48,8 +48,8 @@ pub(crate) async fn services(session: &Session, survey: &Survey<'_>, kserve: KSe
         };
         let service: Partial<ServiceSpec, ModelServiceStatus> = owner.decode().unwrap_or_default();
         let is_edited_since_mark = || {
-            service.status.annotations.contains_key(keys::HELD)
-                && !survey.cache.look(|view| handover::is_held(&owner, view))
+            service.status.annotations.contains_key(keys::ADOPTED)
+                && !survey.cache.look(|view| handover::is_adopted(&owner, view))
         };
         match kserve {
             // The write would wake KServe, which recreates the workers on every pass.

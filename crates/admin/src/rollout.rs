@@ -38,7 +38,7 @@ pub async fn update(session: &Session, namespace: &str, names: &[String]) -> Res
 /// The operator does the rest, once the records no longer match the service's inputs.
 async fn clear_records(session: &Session, service: &ServiceStatus) -> Result<()> {
     if service.is_adopted {
-        let patch = json!({"status": {"annotations": {keys::HELD: "{}"}}});
+        let patch = json!({"status": {"annotations": {keys::ADOPTED: "{}"}}});
         session.patch(&service.key.status(), &patch).await?;
     }
     let mut metadata = Default::default();

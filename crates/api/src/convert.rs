@@ -1,8 +1,9 @@
 //! The one conversion between JSON and each large type.
 //!
 //! serde's code is generic, so it is compiled anew for each deserializer, and in each crate that
-//! calls it. A `PodSpec` alone is over a hundred types. These traits have no type parameter, so that
-//! code exists once, in this crate. Use them, and not `json!` or `from_value`, for the types below.
+//! calls it. A `PodSpec` alone is over a hundred types. These traits have no type parameter, so
+//! that code exists once, in this crate. Use them, and not `json!` or `from_value`, for the types
+//! below.
 
 use k8s_openapi::api::core::v1::{
     Container, PersistentVolumeClaimSpec, PersistentVolumeSpec, Pod, PodSpec, Probe, Volume,

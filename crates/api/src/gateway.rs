@@ -1,8 +1,8 @@
 //! What the operator and the gateway tell each other.
 //!
-//! A service's [`ServiceRoute`] stands in its status, which only the operator writes. So the gateway needs
-//! no configuration, and a tenant cannot forge a claim. Readers ignore fields that they do not
-//! know, since the two are upgraded in turn.
+//! A service's [`ServiceRoute`] is stored in its status, which only the operator writes. So the
+//! gateway needs no configuration, and a tenant cannot forge a claim. Readers ignore fields that
+//! they do not know, since the two are upgraded in turn.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,10 +22,11 @@ pub const INTERNAL_PORT: u16 = 8081;
 /// Where one gateway pod passes requests to another.
 pub const PEER_PORT: u16 = 8082;
 pub const ADMIN_PORT: u16 = 9090;
-/// The range of [`Port::listener_port`]. It is below the ports that Linux gives to outgoing connections.
+/// The range of [`Port::listener_port`]. It is below the ports that Linux gives to outgoing
+/// connections.
 pub const LISTENER_PORTS: Range<u16> = 10_000..30_000;
 
-/// On a service: `"false"` keeps the gateway away from it, and `"true"` brings it to one that was
+/// On a service: `"false"` turns the gateway off for it, and `"true"` turns it on for one that was
 /// adopted or that a NetworkPolicy protects.
 pub const ENABLED: &str = "salver.dev/gateway";
 /// On a service: whether the public listener serves it. By default, it does if KServe would give
@@ -62,7 +63,8 @@ pub const DEFAULT_IDLE: u32 = 300;
 pub const DEFAULT_WAIT: u32 = 300;
 pub const DEFAULT_TIMEOUT: u32 = 600;
 
-/// Names, each with the second at which the service first asked for it. The oldest claim wins.
+/// Host or model names, each with the second at which the service first claimed it. The oldest
+/// claim wins.
 pub type Claims = BTreeMap<String, i64>;
 
 fn is_false(value: &bool) -> bool {
@@ -72,7 +74,7 @@ fn is_false(value: &bool) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServiceRoute {
-    /// The gateway was there before the service was, and so serves it unless told not to.
+    /// The service was created after the gateway was installed, and so is served by default.
     #[serde(skip_serializing_if = "is_false")]
     pub is_native: bool,
     /// Only the internal listener serves it.
@@ -147,7 +149,7 @@ pub struct Component {
     pub redirect: Option<Redirect>,
     #[serde(skip_serializing_if = "is_false")]
     pub is_scaled: bool,
-    /// Why a pod that is asked for would not come up.
+    /// Why a new pod would fail to start, as the reason of a condition.
     pub fault: Option<String>,
     /// The name that its server is told to give its one model.
     pub model: Option<String>,

@@ -1,6 +1,6 @@
 //! The derives that every part of a kind has, and the accessors that every service has.
 
-/// Declares structs whose fields are camel case on the wire, and are left out when `None`.
+/// Declares structs whose fields are camel case in JSON, and are left out when `None`.
 macro_rules! objects {
     ($($item:item)*) => {$(
         #[serde_with::skip_serializing_none]

@@ -56,7 +56,7 @@ pub(crate) async fn run(operator: Arc<Operator>) {
 
 fn pods(service: &Key, view: &View) -> Vec<Pod> {
     let pods = view
-        .glance(&Tag::For(service.clone()))
+        .peek(&Tag::For(service.clone()))
         .filter(|it| it.key.kind == Kind::Pod && !it.terminating);
     pods.filter_map(|pod| Some((pod.key.name.clone(), Puller::of(pod)?)))
         .collect()

@@ -1,4 +1,4 @@
-//! Gives each host to one service. `fraud-eu` in `prod` and `fraud` in `eu-prod` come to the same
+//! Gives each host to one service. `fraud-eu` in `prod` and `fraud` in `eu-prod` have the same host
 //! by default.
 //!
 //! A service has a host while its status names it. So a claim cannot be forged, and no edit takes a
@@ -19,7 +19,7 @@ use crate::core::conditions::Verdict;
 use crate::core::go_template::Data;
 use crate::core::state::State;
 use crate::core::tag::{KEPT_HOSTS, claimed_hosts};
-use crate::core::{Failure, Key, Object, Result, Tag, View, names};
+use crate::core::{Key, Object, PlanFailure, Result, Tag, View, names};
 
 /// The condition of a service that lacks one of its hosts.
 pub const CONDITION: &str = "HostsAvailable";
@@ -125,8 +125,9 @@ impl<'a> Hosts<'a> {
     }
 }
 
-/// Two services name one host when they were planned at the same moment, or came from KServe. Of
-/// those, a cluster-local one has had no route for it.
+/// Orders the services that claim one host, the winner first. That happens when they were planned
+/// at the same moment, or came from KServe. A cluster-local service comes last, since it had no
+/// route for the host.
 fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
     let service: Value = claimant.decode().unwrap_or_default();
     let created = text(&service["metadata"]["creationTimestamp"])
@@ -157,7 +158,7 @@ pub(crate) fn public_host(name: &str, service: &ObjectMeta, config: &Ingress) ->
         "Annotations": service.annotations.clone().unwrap_or_default(),
     }));
     let invalid = |cause| {
-        Failure::new(
+        PlanFailure::new(
             Reason::InvalidHost,
             format!("ingress.domainTemplate: {cause}"),
         )
@@ -173,7 +174,7 @@ pub(crate) fn public_host(name: &str, service: &ObjectMeta, config: &Ingress) ->
                 "the host {host} has a part of {length} characters, and DNS allows {}",
                 names::MAX_LABEL
             );
-            Err(Failure::new(Reason::HostTooLong, message))
+            Err(PlanFailure::new(Reason::HostTooLong, message))
         }
         None if names::is_subdomain(&host) && host.contains('.') => Ok(host),
         None => Err(invalid(format!("{host:?} is not a host name"))),

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use crate::core::extra_conditions::{CONFIGURATION_CONDITION, GATEWAY_CONDITION};
 use crate::core::object::canonical;
-use crate::core::{Failure, Object, Obstacle, Pass, Plan, View};
-use crate::handover::adoption::Hold;
+use crate::core::{Object, Obstacle, Pass, Plan, PlanFailure, View};
+use crate::handover::adoption::Adoption;
 use crate::rollout::Rollout;
 use crate::{graph, inference_service, llm, model_cache, trained_model};
 
@@ -27,7 +27,7 @@ pub fn plan(
     view: &View,
     now: &Time,
     obstacle: Option<&Obstacle>,
-) -> Result<Plan, Failure> {
+) -> Result<Plan, PlanFailure> {
     let key = &owner.key;
     let pass = Pass {
         view,
@@ -36,7 +36,7 @@ pub fn plan(
     };
     let plan = match key.kind {
         Kind::InferenceService if !owner.terminating => {
-            serving(owner, view, |mut service: InferenceService, rollout| {
+            plan_routed(owner, view, |mut service: InferenceService, rollout| {
                 model_cache::claims::choose(&mut service.metadata, view);
                 let plan = inference_service::plan(&service, rollout, pass);
                 (
@@ -48,42 +48,41 @@ pub fn plan(
                 )
             })
         }
-        Kind::LlmService => serving(owner, view, |mut service: LlmService, rollout| {
+        Kind::LlmService => plan_routed(owner, view, |mut service: LlmService, rollout| {
             model_cache::claims::choose(&mut service.metadata, view);
             (llm::plan(&service, rollout, pass), service.status)
         }),
-        Kind::LlmConfig => owner
-            .typed()
-            .map(|config: LlmConfig| llm::config::plan(&config, view, now).against(config.status)),
-        // None of the rest has anything to wait for.
+        Kind::LlmConfig => owner.typed().map(|config: LlmConfig| {
+            llm::config::plan(&config, view, now).diff_status(config.status)
+        }),
+        // The other kinds have nothing to wait for when they are deleted.
         _ if owner.terminating => Ok(Plan::default()),
-        Kind::TrainedModel => owner
-            .shared::<TrainedModel>()
-            .map(|model| trained_model::plan(key, &model, view, now).against(model.status.clone())),
-        Kind::Graph => serving(owner, view, |graph: Graph, rollout| {
+        Kind::TrainedModel => owner.shared::<TrainedModel>().map(|model| {
+            trained_model::plan(key, &model, view, now).diff_status(model.status.clone())
+        }),
+        Kind::Graph => plan_routed(owner, view, |graph: Graph, rollout| {
             (graph::plan(&graph, rollout, pass), graph.status)
         }),
         Kind::ModelCache | Kind::NamespaceModelCache => {
             owner.shared::<ModelCache>().and_then(|cache| {
                 Ok(model_cache::cache::plan(key, &cache, view, obstacle)?
-                    .against(cache.status.clone()))
+                    .diff_status(cache.status.clone()))
             })
         }
-        Kind::NodeGroup => {
-            owner.shared::<NodeGroup>().and_then(|group| {
-                Ok(model_cache::group::plan(key, &group, view, obstacle)?
-                    .against(group.status.clone()))
-            })
-        }
+        Kind::NodeGroup => owner.shared::<NodeGroup>().and_then(|group| {
+            Ok(model_cache::group::plan(key, &group, view, obstacle)?
+                .diff_status(group.status.clone()))
+        }),
         Kind::ModelNode => owner.shared::<ModelNode>().map(|node| {
-            model_cache::downloads::plan(key, &node, view, obstacle).against(node.status.clone())
+            model_cache::downloads::plan(key, &node, view, obstacle)
+                .diff_status(node.status.clone())
         }),
         Kind::Node => owner
             .shared()
             .and_then(|node| model_cache::node::plan(key, &node, view, obstacle)),
         _ => Ok(Plan::default()),
     };
-    // Being malformed must not keep an object from being deleted.
+    // A malformed object must still be deletable.
     let plan = plan.or_else(|failure| {
         if owner.terminating {
             Ok(Plan::default())
@@ -100,11 +99,11 @@ pub fn plan(
 
 /// Plans a service or a graph, whose workloads keep their pod templates and whose children may have
 /// been adopted. `plan` also gives back the live status.
-fn serving<T: FromJson, S: PartialEq + ToJson + FromJson>(
+fn plan_routed<T: FromJson, S: PartialEq + ToJson + FromJson>(
     owner: &Object,
     view: &View,
     plan: impl FnOnce(T, Rollout) -> (Plan<S>, Option<S>),
-) -> Result<Plan, Failure> {
+) -> Result<Plan, PlanFailure> {
     let written: Value = owner.decode()?;
     let typed = match owner.key.kind {
         // A graph is stored as written, where a quantity may be a number.
@@ -113,9 +112,9 @@ fn serving<T: FromJson, S: PartialEq + ToJson + FromJson>(
     };
     let typed = typed.map_err(|error| owner.malformed(error))?;
     let mut rollout = Rollout::new(&written, view);
-    let hold = Hold::of(owner, written, view);
-    if let Some(hold) = &hold {
-        hold.inform(&mut rollout);
+    let adoption = Adoption::of(owner, written, view);
+    if let Some(adoption) = &adoption {
+        adoption.inform(&mut rollout);
     }
     let (mut plan, live_status) = plan(typed, rollout);
     // The pod webhook reads these from a pod. On any other object they would only show a credential
@@ -125,18 +124,18 @@ fn serving<T: FromJson, S: PartialEq + ToJson + FromJson>(
             annotations.retain(|key, _| !internal::SENSITIVE.contains(&key.as_str()));
         }
     }
-    if let Some(hold) = hold {
-        hold.apply(&mut plan, view);
+    if let Some(adoption) = adoption {
+        adoption.apply(&mut plan, view);
     }
-    Ok(plan.against(live_status))
+    Ok(plan.diff_status(live_status))
 }
 
 impl<S: PartialEq + ToJson> Plan<S> {
-    fn against(self, live: Option<S>) -> Plan {
+    fn diff_status(self, live: Option<S>) -> Plan {
         let Plan {
             mut children,
-            held,
-            withheld,
+            kept,
+            deferred,
             pending,
             prune,
             status,
@@ -152,8 +151,8 @@ impl<S: PartialEq + ToJson> Plan<S> {
         let status = (live.as_ref() != Some(&status)).then(|| status.to_json());
         Plan {
             children,
-            held,
-            withheld,
+            kept,
+            deferred,
             pending,
             prune,
             status,
@@ -169,8 +168,8 @@ impl<S: PartialEq + ToJson> Plan<S> {
 }
 
 impl Plan {
-    /// A plan that has read a key with no valid value is a guess. Only its EndpointSlices are
-    /// carried out.
+    /// A plan that read a configuration key with no valid value cannot be trusted, so only its
+    /// EndpointSlices are written.
     fn with_config_error(
         mut self,
         owner: &Object,
@@ -183,7 +182,7 @@ impl Plan {
             } else {
                 "nothing is changed meanwhile"
             };
-            Failure::new(
+            PlanFailure::new(
                 if error.cause.is_some() {
                     Reason::InvalidConfig
                 } else {
@@ -208,9 +207,9 @@ impl Plan {
             };
         }
         if Kind::ROUTED.contains(&owner.key.kind) {
-            self.remark(owner, CONFIGURATION_CONDITION, cause.as_ref(), now);
+            self.set_extra_condition(owner, CONFIGURATION_CONDITION, cause.as_ref(), now);
             let unserved = self.unserved.take();
-            self.remark(owner, GATEWAY_CONDITION, unserved.as_ref(), now);
+            self.set_extra_condition(owner, GATEWAY_CONDITION, unserved.as_ref(), now);
         }
         self
     }

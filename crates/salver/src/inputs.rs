@@ -7,7 +7,7 @@ use salver_api::Reason;
 use salver_api::field;
 use salver_api::manifest::Document;
 use salver_plan::offline::{Input, Rendered, World};
-use salver_plan::{Failure, Installation};
+use salver_plan::{Installation, PlanFailure};
 
 use crate::files::Manifests;
 use crate::problem::Problem;
@@ -77,7 +77,7 @@ pub fn render(world: &World) -> Result<Vec<(&Input, Rendered)>> {
 }
 
 /// The field that a failure is most likely about.
-pub fn field(failure: &Failure) -> field::Path {
+pub fn field(failure: &PlanFailure) -> field::Path {
     field::Path::of(if failure.model.is_some() {
         "spec.predictor.model"
     } else {
@@ -85,7 +85,7 @@ pub fn field(failure: &Failure) -> field::Path {
     })
 }
 
-pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
+pub fn explain(input: &Input, failure: &PlanFailure) -> miette::Report {
     let message = format!(
         "{}: {}: {failure}",
         input.origin.locate(&field(failure)),
@@ -97,7 +97,7 @@ pub fn explain(input: &Input, failure: &Failure) -> miette::Report {
     )
 }
 
-pub fn help(failure: &Failure) -> Option<&'static str> {
+pub fn help(failure: &PlanFailure) -> Option<&'static str> {
     matches!(
         failure.reason,
         Reason::RuntimeNotRecognized

@@ -1,4 +1,4 @@
-//! The configuration that holds while the ConfigMap is broken or missing. Stock values could
+//! The configuration that applies while the ConfigMap is broken or missing. Stock values could
 //! publish a private service.
 
 use std::collections::BTreeMap;

@@ -58,7 +58,7 @@ pub enum MetricType {
 pub struct ResourceMetric {
     #[schemars(with = "String", extend("enum" = ["cpu", "memory"]))]
     pub name: ScaleMetric,
-    pub target: Target,
+    pub target: MetricTarget,
 }
 
 #[skip_serializing_none]
@@ -67,7 +67,7 @@ pub struct ResourceMetric {
 pub struct ExternalMetric {
     pub metric: ExternalQuery,
     pub authentication_ref: Option<Authentication>,
-    pub target: Target,
+    pub target: MetricTarget,
 }
 
 #[skip_serializing_none]
@@ -97,7 +97,7 @@ pub struct NameRef {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PodMetric {
     pub metric: PodQuery,
-    pub target: Target,
+    pub target: MetricTarget,
 }
 
 #[skip_serializing_none]
@@ -116,7 +116,7 @@ pub struct PodQuery {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Target {
+pub struct MetricTarget {
     pub r#type: TargetType,
     #[schemars(extend("x-verbatim" = true))]
     pub value: Option<Quantity>,

@@ -35,9 +35,9 @@ pub struct InferenceService {
 pub struct InferenceServiceSpec {
     /// The model server.
     pub predictor: Box<Predictor>,
-    /// Sits in front of the predictor, and processes its requests and responses.
+    /// Processes the predictor's requests and responses.
     pub transformer: Option<Box<Transformer>>,
-    /// Answers `:explain` requests.
+    /// Serves `:explain` requests.
     pub explainer: Option<Box<Explainer>>,
     /// Further predictors that each take a share of the traffic.
     pub canary: Option<Vec<Canary>>,

@@ -75,13 +75,13 @@ objects! {
 
     pub struct Backend {
         #[serde(flatten)]
-        pub target: Target,
+        pub target: BackendRef,
         #[schemars(range(min = 0, max = 1_000_000), extend("x-default" = 1))]
         pub weight: Option<i32>,
         pub filters: Option<Vec<Filter>>,
     }
 
-    pub struct Target {
+    pub struct BackendRef {
         #[schemars(extend("x-default" = ""))]
         pub group: Option<String>,
         #[schemars(extend("x-default" = "Service"))]
@@ -141,7 +141,7 @@ objects! {
     }
 
     pub struct Mirror {
-        pub backend_ref: Target,
+        pub backend_ref: BackendRef,
         pub percent: Option<i32>,
         pub fraction: Option<Fraction>,
     }
@@ -188,7 +188,7 @@ objects! {
     pub struct ExternalAuth {
         #[schemars(extend("enum" = ["HTTP", "GRPC"]))]
         pub protocol: String,
-        pub backend_ref: Target,
+        pub backend_ref: BackendRef,
         pub grpc: Option<GrpcAuth>,
         pub http: Option<HttpAuth>,
         pub forward_body: Option<ForwardBody>,
@@ -236,7 +236,7 @@ impl Rule {
         self.matches.as_deref().unwrap_or_default()
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+    pub fn targets(&self) -> impl Iterator<Item = &BackendRef> {
         self.backend_refs
             .iter()
             .flatten()
@@ -260,7 +260,7 @@ impl Match {
     }
 }
 
-impl Target {
+impl BackendRef {
     pub fn kind(&self) -> &str {
         self.kind.as_deref().unwrap_or("Service")
     }

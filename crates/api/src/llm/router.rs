@@ -10,7 +10,7 @@ use crate::objects::objects;
 objects! {
     pub struct Router {
         /// `{}` makes an HTTPRoute from the preset.
-        pub route: Option<Route>,
+        pub route: Option<RouteConfig>,
         /// By default, the Gateway that the configuration names.
         pub gateway: Option<Gateways>,
         /// Has no effect.
@@ -19,7 +19,7 @@ objects! {
         pub scheduler: Option<Scheduler>,
     }
 
-    pub struct Route {
+    pub struct RouteConfig {
         pub http: Option<Http>,
         /// The services of a group share the traffic for their model, by weight.
         #[schemars(length(min = 1, max = 63), regex(pattern = "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"))]

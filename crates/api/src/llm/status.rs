@@ -1,6 +1,6 @@
 //! What the operator reports.
 
-use super::{Named, Reference, Target};
+use super::{BackendRef, Named, Reference};
 use crate::StringMap;
 use crate::condition::Condition;
 use crate::objects::objects;
@@ -71,7 +71,7 @@ objects! {
         pub name: String,
         pub weight: i32,
         pub stopped: Option<bool>,
-        pub backend_ref: Option<Target>,
+        pub backend_ref: Option<BackendRef>,
     }
 
     pub struct Workloads {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use salver_api::json::each;
 use salver_api::{Kind, keys};
-use salver_plan::{FRONT_PORT, Object, front_port, inject};
+use salver_plan::{Object, SERVING_PORT, inject, serving_port};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -73,11 +73,11 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         Kind::Pod => {
             let has_missed = value["metadata"]["ownerReferences"].is_array()
                 && inject::has_missed_injection(&value);
-            let port = front_port(&value);
+            let port = serving_port(&value);
             let puller = puller(&value);
             let mut volumes = take(value.get_mut("spec"), "volumes");
             keep(Some(&mut value), &["metadata", "status"]);
-            value[FRONT_PORT] = json!(port);
+            value[SERVING_PORT] = json!(port);
             if has_missed {
                 value[MISSED_INJECTION] = json!(true);
             }

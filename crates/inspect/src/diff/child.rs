@@ -159,7 +159,7 @@ fn comparable(mut object: Value, owner: &Key) -> Value {
         all
     };
     let metadata = Metadata::of(&object);
-    let badges = handover::badges(owner);
+    let badges = handover::identifying_metadata(owner);
     let metadata = json!({
         "labels": shown(metadata.labels, badges.labels),
         "annotations": shown(metadata.annotations, badges.annotations),

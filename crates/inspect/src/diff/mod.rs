@@ -111,12 +111,12 @@ async fn report(survey: &Survey<'_>, owner: &Object, scope: Scope) -> Result<Rep
 
     let mut pending = Vec::new();
     if scope == Scope::WithPending {
-        let withheld = plan.withheld.children.iter();
+        let withheld = plan.deferred.children.iter();
         let others = withheld.filter(|child| plan.pending.iter().all(|it| it.key != child.key));
         for wanted in plan.pending.iter().chain(others) {
             pending.extend(child::change(survey, owner, wanted).await?);
         }
-        let pruned = plan.withheld.pruned.iter();
+        let pruned = plan.deferred.pruned.iter();
         pending.extend(pruned.map(|key| child::deletion(survey, key)));
     }
     let service: ModelService = owner.decode().unwrap_or_default();

@@ -34,7 +34,7 @@ pub struct AdoptedStatus {
 
 impl AdoptedStatus {
     pub fn to_patch(&self) -> Value {
-        let annotations = json!({keys::HELD: self.mark});
+        let annotations = json!({keys::ADOPTED: self.mark});
         match self.observed_generation {
             Some(generation) => {
                 json!({"status": {"annotations": annotations, "observedGeneration": generation}})
@@ -59,7 +59,7 @@ pub fn patch(child: &Metadata, owner: &Key) -> Option<Value> {
         wanted.retain(|key, _| !present.contains_key(key));
         wanted
     };
-    let badges = handover::badges(owner);
+    let badges = handover::identifying_metadata(owner);
     let mut patch = MetadataPatch {
         labels: missing(badges.labels, &child.labels),
         annotations: missing(badges.annotations, &child.annotations),

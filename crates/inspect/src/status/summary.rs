@@ -99,7 +99,7 @@ impl ServiceStatus {
             ready: conditions.is_true("Ready") && !is_stale,
             replicas: Replicas::of(family),
             url: status.url.clone(),
-            is_adopted: status.annotations.contains_key(keys::HELD),
+            is_adopted: status.annotations.contains_key(keys::ADOPTED),
             pending: pending.collect(),
             cause: cause.map(|(reason, message)| Cause {
                 next_step: advice::next_step(key, reason, message),

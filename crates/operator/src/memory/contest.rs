@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use salver_api::Reason;
 use salver_cluster::names::MANAGER;
 use salver_cluster::objects::{ManagedFields, Metadata};
-use salver_plan::{Failure, Key};
+use salver_plan::{Key, PlanFailure};
 
 /// A person's edits are put right at once. From this many writes of the same content on, each waits
 /// twice as long.
@@ -42,7 +42,7 @@ impl Writes {
 
 /// A child that is contested now.
 pub(crate) struct Contest {
-    pub cause: Failure,
+    pub cause: PlanFailure,
     /// Until the child may be written again, or else until the contest counts as over.
     pub wait: Duration,
     pub may_write: bool,
@@ -71,7 +71,7 @@ impl Contests {
             }
             - now;
         Some(Contest {
-            cause: Failure::new(Reason::ChildContested, message),
+            cause: PlanFailure::new(Reason::ChildContested, message),
             wait,
             may_write,
         })

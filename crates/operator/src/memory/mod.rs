@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 pub(crate) use contest::{Contest, Contests, last_writer};
 use parking_lot::Mutex;
-use salver_plan::{Failure, Key};
+use salver_plan::{Key, PlanFailure};
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -14,7 +14,7 @@ pub(crate) struct Memory {
     /// Without this, a child that someone's webhook rewrites would be written again on every pass.
     pub rewritten: Mutex<HashMap<Key, HashMap<Key, String>>>,
     /// The failure that each owner was last given an event for.
-    reported: Mutex<HashMap<Key, Failure>>,
+    reported: Mutex<HashMap<Key, PlanFailure>>,
     pub contests: Mutex<Contests>,
 }
 
@@ -25,7 +25,11 @@ impl Memory {
     }
 
     /// Returns `failure` unless the last pass ended with the same.
-    pub fn if_new<'a>(&self, owner: &Key, failure: Option<&'a Failure>) -> Option<&'a Failure> {
+    pub fn if_new<'a>(
+        &self,
+        owner: &Key,
+        failure: Option<&'a PlanFailure>,
+    ) -> Option<&'a PlanFailure> {
         let last = match failure {
             Some(failure) => self.reported.lock().insert(owner.clone(), failure.clone()),
             None => self.reported.lock().remove(owner),

@@ -8,7 +8,7 @@ use salver_api::Kind;
 use salver_api::Reason;
 use salver_cluster::ApiError;
 use salver_cluster::cache::Fetched;
-use salver_plan::{Child, Event, Failure, Object, Obstacle, Plan};
+use salver_plan::{Child, Event, Object, Obstacle, Plan, PlanFailure};
 
 use super::child::{Stop, apply, prune};
 use crate::context::Operator;
@@ -70,7 +70,7 @@ pub(super) async fn write(
                 continue;
             }
             Err(Stop::Obstacle(failure)) => Ok(failure),
-            Err(Stop::Error(TaskError::Api(error))) if is_verdict(&error) => Ok(Failure::new(
+            Err(Stop::Error(TaskError::Api(error))) if is_verdict(&error) => Ok(PlanFailure::new(
                 Reason::ReconcileFailed,
                 format!("cannot {verb} {key}: {error}"),
             )),

@@ -13,7 +13,7 @@ use salver_cluster::names::MANAGER;
 use salver_cluster::objects::Partial;
 use salver_cluster::parse::{IS_RESTORED, OWNS_REPLICAS};
 use salver_cluster::{ApiError, DeleteParams, Preconditions};
-use salver_plan::{Child, Failure, Object, digest};
+use salver_plan::{Child, Object, PlanFailure, digest};
 use serde_json::{Value, json};
 
 use super::certify::certified;
@@ -36,7 +36,7 @@ type Action = Option<Reason>;
 
 pub(super) enum Stop {
     /// It goes into the owner's status.
-    Obstacle(Failure),
+    Obstacle(PlanFailure),
     Error(TaskError),
 }
 
@@ -146,7 +146,7 @@ async fn apply_over(
     if let Some(live) = &mut live {
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
         if let Some(message) = ownership_conflict(child, owner, live) {
-            return Err(Stop::Obstacle(Failure::new(
+            return Err(Stop::Obstacle(PlanFailure::new(
                 Reason::OwnershipConflict,
                 message,
             )));

@@ -20,7 +20,7 @@ pub(super) async fn were_orphaned(operator: &Operator, owner: &Object) -> Result
     };
     let child = operator.cache.look(|view| {
         let mut children = view
-            .glance(&Tag::For(owner.key.clone()))
+            .peek(&Tag::For(owner.key.clone()))
             .map(|child| &child.key);
         children
             .find(|child| child.kind == sample && owner.key.can_own(child))
@@ -48,7 +48,7 @@ pub(super) async fn delete(operator: &Operator, owner: &Object) -> Result<(), Ap
 fn trained_models(operator: &Operator, owner: &Object) -> Vec<(Key, String)> {
     let parent = Tag::Parent(owner.key.clone());
     operator.cache.look(|view| {
-        view.glance(&parent)
+        view.peek(&parent)
             .map(|model| (model.key.clone(), model.uid.clone()))
             .collect()
     })

@@ -1,5 +1,5 @@
-//! The keys under `salver.dev/`. One that is misspelt would be ignored, and leave its service with
-//! a default.
+//! The keys under `salver.dev/`. A misspelt key is rejected, since it would be ignored and leave
+//! its service with a default.
 
 use salver_api::field::{Path, nearest};
 use salver_api::{gateway, keys};
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Findings;
 
-/// Those that users write, all as annotations of a service or a graph itself.
+/// The keys that users write, all as annotations of a service or a graph itself.
 const SETTINGS: [&str; 9] = [
     keys::EXAMPLE_REQUEST,
     gateway::ENABLED,
@@ -19,7 +19,7 @@ const SETTINGS: [&str; 9] = [
     gateway::TARGET_CONCURRENCY,
     gateway::WAIT_SECONDS,
 ];
-/// Those that Salver itself puts on objects of its kinds.
+/// The keys that Salver itself puts on objects of its kinds.
 const OURS: [&str; 5] = [
     keys::ALLOCATED,
     keys::APPLIED,
@@ -36,7 +36,8 @@ const PLACES: [&str; 6] = [
     "spec.prefill",
 ];
 
-/// A key that `old` has in the same place passes, so that no stored object is trapped.
+/// A key that `old` has in the same place passes, so that an object that is already stored can
+/// still be updated.
 pub(super) fn check(object: &Value, old: Option<&Value>, findings: &mut Findings) {
     fn name(key: &str) -> &str {
         &key[keys::SALVER_PREFIX.len()..]
@@ -71,7 +72,7 @@ pub(super) fn check(object: &Value, old: Option<&Value>, findings: &mut Findings
                 ),
                 None => format!("is no key of Salver's, which has {}", SETTINGS.join(", ")),
             };
-            findings.refuse(&Path::of(place).key(field).key(key), objection);
+            findings.reject(&Path::of(place).key(field).key(key), objection);
         }
     }
 }

@@ -25,7 +25,7 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
     let (Some(schema), Some(fields)) = (Schema::of_kind(kind), object.as_object_mut()) else {
         return Ok(());
     };
-    // The status is not the user's to write, and so not theirs to get wrong.
+    // Users do not write the status, so it is not checked.
     let status = fields.remove("status");
     let mut errors = schema.conform(object);
     if object.get("spec").is_none() && !kind.is_converted() && errors.is_empty() {
@@ -67,8 +67,8 @@ pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<Fi
 
 /// Gives a new LLM service its finalizer, which saves the operator a write.
 ///
-/// An InferenceService's has no domain, so kubectl would warn whoever creates one with it. The
-/// operator adds that.
+/// An InferenceService's finalizer has no domain, so kubectl would print a warning on creation. The
+/// operator adds that one later.
 pub fn set_first_finalizer(kind: Kind, object: &mut Value) {
     let Some(ours) = kind.finalizer().filter(|_| Kind::ROUTED.contains(&kind)) else {
         return;
@@ -180,7 +180,7 @@ fn storage_container(container: &StorageContainer, findings: &mut Findings) {
             let path = Path::of("spec.supportedUriFormats")
                 .index(index)
                 .key("regex");
-            findings.refuse(
+            findings.reject(
                 &path,
                 format!(
                     "is no regular expression: {}",

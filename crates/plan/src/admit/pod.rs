@@ -1,5 +1,5 @@
-//! The API server's rules for a pod template, as far as manifests break them. A test holds these
-//! against a real one.
+//! The API server's rules for a pod template, as far as manifests break them. A test compares them
+//! with a real API server.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -37,7 +37,7 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Each with its field.
+/// Messages, each with the field that it is about.
 #[derive(Default)]
 struct Faults(Vec<(&'static str, String)>);
 

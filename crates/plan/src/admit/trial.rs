@@ -26,7 +26,7 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
             .unwrap_or_default();
         faults
             .into_iter()
-            .for_each(|(field, message)| findings.refuse(&path.key(field), message));
+            .for_each(|(field, message)| findings.reject(&path.key(field), message));
     }
     if !findings.errors.is_empty() || !Kind::ROUTED.contains(&kind) {
         return;
@@ -44,7 +44,7 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
         .failure
         .filter(|failure| failure.reason == Reason::ForeignRouteMatch)
     {
-        findings.refuse(
+        findings.reject(
             &Path::of("spec.router.route.http.spec.rules"),
             failure.message,
         );

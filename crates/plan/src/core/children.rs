@@ -1,4 +1,4 @@
-//! The live children and pods of one owner.
+//! The live children and pods of one owner, found by their labels.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::core::{Key, Object, Tag, View, live};
 
-pub(crate) struct Family {
+pub(crate) struct LiveChildren {
     owner: Key,
     uid: String,
     labelled: Vec<Arc<Object>>,
@@ -17,8 +17,8 @@ pub(crate) struct Family {
     absent: Vec<String>,
 }
 
-impl Family {
-    pub fn of(kind: Kind, metadata: &ObjectMeta, view: &View) -> Family {
+impl LiveChildren {
+    pub fn of(kind: Kind, metadata: &ObjectMeta, view: &View) -> LiveChildren {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
         let owner = Key::new(kind, &text(&metadata.namespace), &text(&metadata.name));
         let labelled = view.tagged(Tag::For(owner.clone()));
@@ -34,7 +34,7 @@ impl Family {
             .filter(is_absent)
             .cloned()
             .collect();
-        Family {
+        LiveChildren {
             labelled,
             absent,
             owner,
@@ -42,8 +42,8 @@ impl Family {
         }
     }
 
-    /// The family that `child` is in.
-    pub fn around(child: &Object, view: &View) -> Option<Family> {
+    /// The children and pods of the owner of `child`.
+    pub fn around(child: &Object, view: &View) -> Option<LiveChildren> {
         let owner = child.tags.iter().find_map(|tag| {
             if let Tag::For(owner) = tag {
                 Some(owner.clone())
@@ -52,7 +52,7 @@ impl Family {
             }
         })?;
         let labelled = view.tagged(Tag::For(owner.clone()));
-        Some(Family {
+        Some(LiveChildren {
             labelled,
             absent: Vec::new(),
             owner,
@@ -69,7 +69,8 @@ impl Family {
         }
     }
 
-    /// Orphans count, since the next write adopts them.
+    /// Children that have lost their owner reference are included, since the next write adopts
+    /// them.
     pub fn children(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         let is_ours = |object: &Object| {
             object.belongs_to(&self.owner, &self.uid) || object.tags.contains(&Tag::Orphan)

@@ -8,11 +8,11 @@ use salver_api::condition::{
 };
 use salver_api::{Kind, Reason};
 
-use crate::core::{Event, Failure};
+use crate::core::{Event, PlanFailure};
 
 const MAX_MESSAGE: usize = 2000;
 
-/// What a condition says, without its name and time.
+/// A condition's status, reason and message.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Verdict {
     pub truth: Truth,
@@ -46,13 +46,13 @@ impl Verdict {
         Verdict::new(Truth::False, reason, message)
     }
 
-    pub fn holds(&self) -> bool {
+    pub fn is_true(&self) -> bool {
         self.truth == Truth::True
     }
 
     /// True if all are. Otherwise as bad as the worst, and explained by the first that is not true.
     pub fn all(verdicts: impl IntoIterator<Item = Verdict>) -> Verdict {
-        let failing = verdicts.into_iter().filter(|verdict| !verdict.holds());
+        let failing = verdicts.into_iter().filter(|verdict| !verdict.is_true());
         let combined = failing.reduce(|first, next| {
             let truth = first.truth.min(next.truth);
             let says_more = first.message.is_empty()
@@ -84,8 +84,8 @@ impl From<&Condition> for Verdict {
     }
 }
 
-impl From<&Failure> for Verdict {
-    fn from(failure: &Failure) -> Verdict {
+impl From<&PlanFailure> for Verdict {
+    fn from(failure: &PlanFailure) -> Verdict {
         Verdict::no(failure.reason, &failure.message)
     }
 }
@@ -118,8 +118,8 @@ impl Conditions {
         };
     }
 
-    /// Those not in `major` get the severity `Info`. A time moves only when its condition's truth
-    /// does.
+    /// Conditions that are not in `major` get the severity `Info`. A transition time changes only
+    /// when the condition's status does.
     pub fn finish(self, major: &[&str], previous: &[Condition], now: &Time) -> Vec<Condition> {
         let text =
             |text: String| (!text.is_empty()).then(|| text.chars().take(MAX_MESSAGE).collect());

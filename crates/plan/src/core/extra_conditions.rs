@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::core::conditions::{Conditions, Verdict};
-use crate::core::{Failure, Object, Plan};
+use crate::core::{Object, Plan, PlanFailure};
 
 /// False while a key of the configuration that the service reads is broken or missing.
 pub const CONFIGURATION_CONDITION: &str = "ConfigurationValid";
@@ -18,7 +18,13 @@ pub const MANAGED_CONDITION: &str = "ChildrenManaged";
 
 impl Plan {
     /// Makes the condition `name` false for `cause`, or with no cause removes it.
-    pub fn remark(&mut self, owner: &Object, name: &str, cause: Option<&Failure>, now: &Time) {
+    pub fn set_extra_condition(
+        &mut self,
+        owner: &Object,
+        name: &str,
+        cause: Option<&PlanFailure>,
+        now: &Time,
+    ) {
         let has =
             |status: &Value| each(&status["conditions"]).any(|condition| condition["type"] == name);
         let is_there = || {
@@ -29,15 +35,15 @@ impl Plan {
         }
         let live = owner.decode::<Value>().unwrap_or_default()["status"].take();
         let mut status = self.status.take().unwrap_or_else(|| live.clone());
-        let mut remark = Conditions::default();
-        remark.set(name, cause.map(Verdict::from));
+        let mut extra = Conditions::default();
+        extra.set(name, cause.map(Verdict::from));
         let previous = Vec::<Condition>::deserialize(&live["conditions"]).unwrap_or_default();
         let others = each(&status["conditions"])
             .filter(|condition| condition["type"] != name)
             .cloned();
         let mut conditions = Vec::from_iter(
             others.chain(
-                remark
+                extra
                     .finish(&["Ready"], &previous, now)
                     .iter()
                     .map(|it| json!(it)),

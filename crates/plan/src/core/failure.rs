@@ -5,12 +5,12 @@ use salver_api::inference_service::FailureReason;
 
 use crate::core::Key;
 
-pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = PlanFailure> = std::result::Result<T, E>;
 
 /// Why a service cannot be brought to its spec.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Failure {
+pub struct PlanFailure {
     /// The reason in conditions.
     pub reason: Reason,
     pub message: String,
@@ -18,35 +18,35 @@ pub struct Failure {
     pub model: Option<FailureReason>,
 }
 
-impl Failure {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Failure {
-        Failure {
+impl PlanFailure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> PlanFailure {
+        PlanFailure {
             reason,
             message: message.into(),
             model: None,
         }
     }
 
-    pub(crate) fn of_model(model: FailureReason, message: impl Into<String>) -> Failure {
+    pub(crate) fn of_model(model: FailureReason, message: impl Into<String>) -> PlanFailure {
         let reason = match model {
             FailureReason::RuntimeDisabled => Reason::RuntimeDisabled,
             FailureReason::NoSupportingRuntime => Reason::NoSupportingRuntime,
             FailureReason::RuntimeNotRecognized => Reason::RuntimeNotRecognized,
             _ => Reason::InvalidPredictorSpec,
         };
-        Failure {
+        PlanFailure {
             reason,
             message: message.into(),
             model: Some(model),
         }
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Failure {
-        Failure::new(Reason::InvalidSpec, message)
+    pub(crate) fn invalid(message: impl Into<String>) -> PlanFailure {
+        PlanFailure::new(Reason::InvalidSpec, message)
     }
 
-    pub(crate) fn storage(message: impl Into<String>) -> Failure {
-        Failure::new(Reason::InvalidStorage, message)
+    pub(crate) fn storage(message: impl Into<String>) -> PlanFailure {
+        PlanFailure::new(Reason::InvalidStorage, message)
     }
 }
 
@@ -54,5 +54,5 @@ impl Failure {
 #[derive(Clone, Debug)]
 pub struct Obstacle {
     pub key: Key,
-    pub failure: Failure,
+    pub failure: PlanFailure,
 }

@@ -14,7 +14,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn refuse(&mut self, path: &Path, message: impl Into<String>) {
+    pub(crate) fn reject(&mut self, path: &Path, message: impl Into<String>) {
         self.errors.push(path.error(message));
     }
 
@@ -29,13 +29,13 @@ impl Findings {
 
     pub(crate) fn check_amount(&mut self, path: &Path, amount: &Quantity) {
         if amount.0.starts_with('-') {
-            self.refuse(path, "may not be negative");
+            self.reject(path, "may not be negative");
         }
     }
 
     pub(crate) fn check_env(&mut self, path: &Path, container: &Container) {
         if container.var(FORBIDDEN_VARIABLE).is_some() {
-            self.refuse(
+            self.reject(
                 &path.key("env"),
                 "PYTHONPATH may not be set, since it would let a model's files replace the \
                  server's code",
@@ -66,7 +66,7 @@ impl Findings {
                 .is_some_and(|rest| rest.split('/').count() == 3 && rest.split('/').all(is_word))
         };
         if given(resource_id).is_some_and(|id| !is_resource(id)) {
-            self.refuse(
+            self.reject(
                 &path.key("resourceId"),
                 "must look like kbs:///REPOSITORY/TYPE/TAG",
             );
@@ -77,7 +77,7 @@ impl Findings {
         for (index, container) in containers.iter().enumerate() {
             self.check_env(&path.index(index), container);
             if container.name.is_empty() {
-                self.refuse(&path.index(index).key("name"), "is required");
+                self.reject(&path.index(index).key("name"), "is required");
             }
         }
     }

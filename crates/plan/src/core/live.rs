@@ -1,5 +1,5 @@
-//! The parts of live objects that plans read. Each type is far smaller than its kind, and so quicker
-//! to decode and to compile.
+//! The parts of live objects that plans read. Each type is far smaller than its kind, and so
+//! quicker to decode and to compile.
 
 use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
@@ -81,8 +81,8 @@ projections! {
     pub(crate) struct Pod {
         pub metadata: ObjectMeta,
         pub status: PodStatus,
-        /// See [`FRONT_PORT`].
-        #[serde(rename = "salverFrontPort")]
+        /// See [`SERVING_PORT`].
+        #[serde(rename = "salverServingPort")]
         pub serving_port: Option<i32>,
     }
 
@@ -168,11 +168,11 @@ impl FromJson for Node {
     }
 }
 
-/// The field of a cached pod that holds its [`front_port`].
-pub const FRONT_PORT: &str = "salverFrontPort";
+/// The field of a cached pod that holds its [`serving_port`].
+pub const SERVING_PORT: &str = "salverServingPort";
 
 /// The port to which a Service's port 80 must lead for this pod.
-pub fn front_port(pod: &Value) -> i64 {
+pub fn serving_port(pod: &Value) -> i64 {
     if [internal::LOGGER, internal::BATCHER]
         .iter()
         .any(|key| pod["metadata"]["annotations"][key].is_string())
@@ -181,8 +181,8 @@ pub fn front_port(pod: &Value) -> i64 {
     }
     let named =
         |name: &str| each(&pod["spec"]["containers"]).find(|container| container["name"] == name);
-    let front = named(keys::TRANSFORMER_CONTAINER).or(named(keys::MAIN_CONTAINER));
-    front.unwrap_or(&pod["spec"]["containers"][0])["ports"][0]["containerPort"]
+    let entry = named(keys::TRANSFORMER_CONTAINER).or(named(keys::MAIN_CONTAINER));
+    entry.unwrap_or(&pod["spec"]["containers"][0])["ports"][0]["containerPort"]
         .as_i64()
         .unwrap_or(keys::HTTP_PORT.into())
 }

@@ -24,15 +24,15 @@ mod store;
 pub(crate) mod tag;
 mod view;
 
-pub(crate) use children::Family;
+pub(crate) use children::LiveChildren;
 pub use event::Event;
 pub(crate) use failure::Result;
-pub use failure::{Failure, Obstacle};
+pub use failure::{Obstacle, PlanFailure};
 pub use findings::Findings;
 pub use installation::{Installation, Presets};
 pub use object::{Key, Object};
+pub use plan::{Deferred, Plan};
 pub(crate) use plan::{Desired, Pass};
-pub use plan::{Plan, Withheld};
 pub use resource::{Child, PodTemplate};
 use sha2::{Digest, Sha256};
 pub use store::Store;

@@ -1,4 +1,4 @@
-//! Objects as the planner reads them, and as it asks for them.
+//! Live objects as the planner reads them, and the keys that identify objects.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::core::packed_json::Text;
-use crate::core::{Failure, Result, Tag};
+use crate::core::{PlanFailure, Result, Tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
@@ -151,14 +151,14 @@ impl Object {
         Ok(typed)
     }
 
-    pub(crate) fn malformed(&self, error: serde_json::Error) -> Failure {
-        // The decoder quotes what it stumbles on.
+    pub(crate) fn malformed(&self, error: serde_json::Error) -> PlanFailure {
+        // The decoder's error may quote a value, which must not leak from a Secret.
         let detail = if self.key.kind == Kind::Secret {
             String::new()
         } else {
             format!(": {error}")
         };
-        Failure::new(
+        PlanFailure::new(
             Reason::MalformedObject,
             format!("{} is malformed{detail}", self.key),
         )

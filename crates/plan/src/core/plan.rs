@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::core::{Child, Event, Failure, Key, Obstacle, View};
+use crate::core::{Child, Event, Key, Obstacle, PlanFailure, View};
 
 /// What one owner should look like now.
 #[derive(Debug, Default)]
@@ -10,13 +10,13 @@ pub struct Plan<S = Option<serde_json::Value>> {
     /// In the order in which to write them.
     pub children: Vec<Child>,
     /// Children to leave exactly as they are.
-    pub held: Vec<Key>,
-    /// What is left undone because the service was adopted.
-    pub withheld: Withheld,
+    pub kept: Vec<Key>,
+    /// Changes that are not to be made yet.
+    pub deferred: Deferred,
     /// The workloads that keep their live pod template, as they would be if they did not.
     pub pending: Vec<Child>,
-    /// Whether the children that are neither planned nor held should go. A plan that failed prunes
-    /// nothing.
+    /// Whether the children that are neither planned nor kept are to be deleted. A plan that failed
+    /// prunes nothing.
     pub prune: bool,
     /// `None` when the live status is right.
     pub status: S,
@@ -29,9 +29,9 @@ pub struct Plan<S = Option<serde_json::Value>> {
     pub events: Vec<Event>,
     /// To record once the children have been written.
     pub notices: Vec<Event>,
-    pub failure: Option<Failure>,
+    pub failure: Option<PlanFailure>,
     /// Why the gateway does not serve a service that it otherwise would.
-    pub unserved: Option<Failure>,
+    pub unserved: Option<PlanFailure>,
     /// When to plan again, should nothing change before then.
     pub again: Option<std::time::Duration>,
 }
@@ -40,14 +40,14 @@ impl<S> Plan<S> {
     /// Whether a child that exists stays.
     pub fn keeps(&self, child: &Key) -> bool {
         !self.prune
-            || self.held.contains(child)
+            || self.kept.contains(child)
             || self.children.iter().any(|planned| planned.key == *child)
     }
 }
 
-/// What a plan would do, were the service not held.
+/// The changes that wait because the service was adopted from KServe.
 #[derive(Debug, Default)]
-pub struct Withheld {
+pub struct Deferred {
     pub children: Vec<Child>,
     pub pruned: Vec<Key>,
 }
@@ -65,8 +65,8 @@ pub(crate) struct Pass<'a> {
 #[derive(Default)]
 pub(crate) struct Desired {
     pub children: Vec<Child>,
-    /// See [`Plan::held`].
-    pub held: Vec<Key>,
+    /// See [`Plan::kept`].
+    pub kept: Vec<Key>,
     /// See [`Plan::pending`].
     pub pending: Vec<Child>,
 }
@@ -79,16 +79,16 @@ impl Desired {
         }
     }
 
-    pub fn held(keys: impl IntoIterator<Item = Key>) -> Desired {
+    pub fn kept(keys: impl IntoIterator<Item = Key>) -> Desired {
         Desired {
-            held: Vec::from_iter(keys),
+            kept: Vec::from_iter(keys),
             ..Desired::default()
         }
     }
 
     pub fn and(mut self, other: Desired) -> Desired {
         self.children.extend(other.children);
-        self.held.extend(other.held);
+        self.kept.extend(other.kept);
         self.pending.extend(other.pending);
         self
     }
@@ -97,7 +97,7 @@ impl Desired {
     pub fn into_plan<S: Default>(self) -> Plan<S> {
         Plan {
             children: self.children,
-            held: self.held,
+            kept: self.kept,
             pending: self.pending,
             prune: true,
             ..Plan::default()

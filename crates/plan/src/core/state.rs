@@ -1,8 +1,8 @@
 //! The operator's decisions about a service that cannot be made again from its spec.
 //!
-//! They stand in an annotation of the service itself. A backup leaves out statuses, and restores
-//! other objects in any order, so nothing else is sure to be there when the service is first
-//! planned.
+//! They are stored in an annotation of the service itself. A backup leaves out statuses, and
+//! restores other objects in any order, so nothing else is sure to be there when the service is
+//! first planned.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ use crate::core::{PodTemplate, View, merge};
 /// The value of [`keys::STATE`]. Later releases read it, so a field may be added but never renamed.
 ///
 /// A tenant can write it, so what it names is looked up as the spec's names are, and its templates
-/// are confined.
+/// go through [`State::confine`].
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,7 +59,7 @@ pub(crate) struct Stable {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Paused {
-    /// A digest of the spec that is held back.
+    /// A digest of the spec that is not applied while the service is paused.
     pub spec: String,
     /// The `name` of the predictor that runs.
     pub predictor: Option<String>,

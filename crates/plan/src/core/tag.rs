@@ -44,7 +44,7 @@ pub enum Tag {
     /// A child that Salver has written, and that has lost its owner: to a restore, or to
     /// `--cascade=orphan`.
     Orphan,
-    /// A service that holds this port of the gateway.
+    /// A service whose route has this listener port.
     ListenerPort(u16),
     /// A Deployment that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
     Follows(String),

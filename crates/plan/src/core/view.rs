@@ -1,4 +1,4 @@
-//! The planner's only window on the cluster. It records what was looked up, misses included, so
+//! The planner's only access to the cluster. It records what was looked up, misses included, so
 //! that the operator knows exactly which services a change concerns.
 
 use std::cell::RefCell;
@@ -10,7 +10,7 @@ use salver_api::trained_model::Load;
 use salver_api::{Kind, Reason};
 use serde::de::DeserializeOwned;
 
-use crate::core::{Failure, Installation, Key, Object, Result, Store, Tag};
+use crate::core::{Installation, Key, Object, PlanFailure, Result, Store, Tag};
 
 /// A consistent snapshot to plan against.
 pub trait Cluster {
@@ -128,8 +128,9 @@ impl<'a> View<'a> {
         found
     }
 
-    /// Like [`View::tagged`], for a remark that is not worth being woken for.
-    pub fn glance(&self, tag: &Tag) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    /// Like [`View::tagged`], but the read is not recorded, so a change to its result causes no new
+    /// plan.
+    pub fn peek(&self, tag: &Tag) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.cluster.store().tagged(tag)
     }
 
@@ -169,7 +170,7 @@ impl<'a> View<'a> {
         let Some(add_on) = kind.add_on().filter(|_| !self.serves(kind)) else {
             return Ok(());
         };
-        Err(Failure::new(
+        Err(PlanFailure::new(
             Reason::AddOnMissing,
             format!("{purpose} needs {add_on}, and this cluster has no {kind} CRD"),
         ))

@@ -5,7 +5,7 @@ use salver_api::Reason;
 use salver_api::gateway::{Component, LISTENER_PORTS};
 
 use super::Routing;
-use crate::core::{Failure, Result, Tag};
+use crate::core::{PlanFailure, Result, Tag};
 
 const MOST_TRIES: usize = 1000;
 
@@ -33,8 +33,8 @@ impl Routing<'_> {
                     .map(|other| other.key.clone())
                     .filter(|key| *key != self.owner)
             };
-            // Two services that chose one port at the same moment are both planned again, and the first
-            // by key keeps it. Meanwhile the gateway opens it for neither.
+            // Two services that chose one port at the same moment are both planned again, and the
+            // first by key keeps it. Meanwhile the gateway opens it for neither.
             let kept = old
                 .ports
                 .get(index)
@@ -59,7 +59,7 @@ impl Routing<'_> {
                     .find(is_free)
             });
             let full = || {
-                Failure::new(
+                PlanFailure::new(
                     Reason::GatewayFull,
                     format!(
                         "the gateway's {} ports are all in use",

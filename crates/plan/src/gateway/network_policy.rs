@@ -8,7 +8,7 @@ use salver_api::{Kind, Reason, StringMap, gateway};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::core::{Failure, Family, View};
+use crate::core::{LiveChildren, PlanFailure, View};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,7 +66,7 @@ impl Policies {
 
     /// Like [`Policies::restricting`], for the pods that a service has or that its Deployments
     /// would make.
-    pub fn restricting_live(&self, live: &Family) -> Option<Failure> {
+    pub fn restricting_live(&self, live: &LiveChildren) -> Option<PlanFailure> {
         if self.0.is_empty() {
             return None;
         }
@@ -77,13 +77,13 @@ impl Policies {
             .find_map(|pod| self.restricting(&pod.metadata.labels))
     }
 
-    /// Why the gateway must keep away from a pod with these labels, if it must.
-    pub fn restricting(&self, labels: &StringMap) -> Option<Failure> {
+    /// Why the gateway must not serve a pod with these labels, if a policy restricts its callers.
+    pub fn restricting(&self, labels: &StringMap) -> Option<PlanFailure> {
         let selecting = || {
             let all = self.0.iter();
             all.filter(|(_, spec)| selects(&spec.pod_selector, labels))
         };
-        // Policies add up, so one open rule makes the others idle.
+        // Policies add up, so one rule that admits everyone makes the others irrelevant.
         let rules = || selecting().flat_map(|(_, spec)| &spec.ingress);
         let is_open = rules().any(|rule| rule.admits_every_pod() && rule.ports.is_empty());
         let limits_only_ports = rules().count() > 0 && rules().all(IngressRule::admits_every_pod);
@@ -97,7 +97,7 @@ impl Policies {
              policy and annotate the service with {}: \"true\"",
             gateway::ENABLED
         );
-        Some(Failure::new(Reason::NetworkPolicy, message))
+        Some(PlanFailure::new(Reason::NetworkPolicy, message))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Whether a service was created while the gateway was there.
 //!
 //! One that ran before may rely on its ingress's authentication, which the gateway would bypass.
-//! The fact stands in the status, and for a restore that loses the status also in the service's
+//! The fact is stored in the status, and for a restore that loses the status also in the service's
 //! state.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -23,8 +23,9 @@ pub(super) fn is_native(metadata: &ObjectMeta, previous: Option<Option<&StringMa
     }
 }
 
-/// For an object that is being created. A backup that KServe or an earlier release left has no
-/// state to say where it is from, but shows that it is no new service.
+/// For an object that is being created. A backup from KServe or from an earlier release has no
+/// state annotation. Its finalizer, status or Velero label still shows that it has run before, and
+/// that is recorded here.
 pub fn note_restore(kind: Kind, object: &mut Value, view: &View) {
     if !Kind::ROUTED.contains(&kind) || !view.installation().has_gateway {
         return;

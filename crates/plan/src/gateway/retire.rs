@@ -5,17 +5,18 @@ use salver_api::Kind;
 use salver_api::gateway::{Component, ServiceRoute};
 
 use super::{OVERLAP, Routing, has_pods};
-use crate::core::{Family, Key, names};
+use crate::core::{Key, LiveChildren, names};
 
 impl Routing<'_> {
-    /// Notes the versions that `component` has lost, but for a `candidate`, which only the gateway
-    /// dials. A former stable version stays until the service `is_rolled_out`.
+    /// Lists the versions that `component` no longer has as retiring. A `candidate` is left out,
+    /// since only the gateway connects to it. A former stable version stays until the service
+    /// `is_rolled_out`.
     pub fn with_retiring(
         &self,
         mut component: Component,
         candidate: &str,
         is_rolled_out: impl Fn() -> bool,
-        live: &Family,
+        live: &LiveChildren,
     ) -> Component {
         let Some(old) = self.previous(&component.name).filter(|_| self.is_enabled) else {
             return component;
@@ -37,7 +38,7 @@ impl Routing<'_> {
                 .chain(old.retiring.keys())
                 .filter(is_lost),
         );
-        // A renamed predictor takes over only when it can answer.
+        // A renamed predictor takes over only once it has a ready pod.
         let former = old
             .versions
             .first()
@@ -66,7 +67,7 @@ impl Routing<'_> {
 }
 
 /// The objects of the versions that are retiring.
-pub(crate) fn retiring_objects(route: &ServiceRoute, live: &Family) -> Vec<Key> {
+pub(crate) fn retiring_objects(route: &ServiceRoute, live: &LiveChildren) -> Vec<Key> {
     let retiring = Vec::from_iter(route.components.iter().flat_map(|it| it.retiring.keys()));
     let is_retiring = |key: &&Key| match key.kind {
         Kind::EndpointSlice => !retiring.is_empty(),

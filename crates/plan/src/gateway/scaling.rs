@@ -15,10 +15,10 @@ use super::is_cluster_local;
 use crate::core::live::Progress;
 use crate::core::metadata::MetadataExt;
 use crate::core::resource::Deployment;
-use crate::core::{Family, Findings, Object, Tag, View};
+use crate::core::{Findings, LiveChildren, Object, Tag, View};
 use crate::health::pods;
 
-/// Each with its smallest value.
+/// The numeric annotations, each with its smallest value.
 const NUMBERS: [(&str, u32); 4] = [
     (gateway::IDLE_SECONDS, 1),
     (gateway::WAIT_SECONDS, 0),
@@ -40,7 +40,7 @@ pub fn number(metadata: &ObjectMeta, key: &str) -> Option<u32> {
 pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) {
     for (key, least) in NUMBERS {
         if metadata.annotation(key).is_some() && number(metadata, key).is_none() {
-            findings.refuse(
+            findings.reject(
                 &Path::annotation(key),
                 format!("must be a whole number from {least} to {LARGEST}"),
             );
@@ -62,17 +62,17 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
             .annotation(key)
             .is_some_and(|value| value != "true" && value != "false")
         {
-            findings.refuse(&Path::annotation(key), "must be \"true\" or \"false\"");
+            findings.reject(&Path::annotation(key), "must be \"true\" or \"false\"");
         }
     }
 }
 
-/// Hands a Deployment's count to the scaler. With no `scaling`, wakes one that the scaler left at
-/// zero, where a HorizontalPodAutoscaler would leave it too.
+/// Leaves a Deployment's replica count to the scaler. With no `scaling`, a Deployment that the
+/// scaler left at zero is set to one, since a HorizontalPodAutoscaler never scales up from zero.
 pub(crate) fn with_scaling(
     mut deployment: Deployment,
     scaling: Option<Scaling>,
-    live: &Family,
+    live: &LiveChildren,
 ) -> Deployment {
     let is_asleep = |old: &Arc<Object>| {
         old.key.name == deployment.name() && old.tags.contains(&Tag::Scaled(false))
@@ -93,7 +93,7 @@ pub struct Scaled {
     pub scaling: Scaling,
     pub replicas: i32,
     pub has_ready_pod: bool,
-    /// Whether a pod is on its way. One that is in trouble is not.
+    /// Whether a pod is starting. One with a problem, such as a crash loop, does not count.
     pub is_loading: bool,
 }
 
@@ -109,7 +109,7 @@ impl Scaled {
         let (label, value) = [keys::PART_LABEL, keys::APP_LABEL]
             .iter()
             .find_map(|key| selector.get_key_value(*key))?;
-        let pods = pods::with_label(&Family::around(object, view)?, label, value);
+        let pods = pods::with_label(&LiveChildren::around(object, view)?, label, value);
         let replicas = spec.replicas.unwrap_or(1);
         let is_refused = status
             .conditions
@@ -124,7 +124,7 @@ impl Scaled {
             is_loading: is_unmade
                 || pods
                     .iter()
-                    .any(|pod| !pod.is_ready && pod.trouble.is_none()),
+                    .any(|pod| !pod.is_ready && pod.problem.is_none()),
         })
     }
 }

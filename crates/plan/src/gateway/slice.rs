@@ -21,7 +21,7 @@ pub struct GatewayPod {
     pub is_draining: bool,
 }
 
-/// In order, and of one family of addresses: IPv4, if they have it.
+/// The gateway's pods, sorted by address. Only one address family is listed, and IPv4 is preferred.
 pub fn gateways(view: &View) -> Vec<GatewayPod> {
     let slices = view.tagged(Tag::Gateways(view.installation().namespace.clone()));
     let endpoints = slices
@@ -86,7 +86,7 @@ pub(super) fn build(
         gateway::OUR_SLICE.1.to_owned(),
     );
     let metadata = ObjectMeta {
-        // The family of a slice cannot change.
+        // A slice's address type cannot change, so it is part of the name.
         name: Some(format!(
             "{}-gateway-{}",
             component.service,

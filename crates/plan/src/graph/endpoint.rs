@@ -6,12 +6,12 @@ use salver_api::runtime::Runtime;
 use salver_api::{Kind, Reason, keys};
 
 use crate::core::pod::{ContainerExt, PodExt, given, model_name_flag};
-use crate::core::{Failure, Key, Result, View};
+use crate::core::{Key, PlanFailure, Result, View};
 
 pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
     let key = Key::new(Kind::InferenceService, namespace, name);
     let missing = || {
-        Failure::new(
+        PlanFailure::new(
             Reason::InferenceServiceNotFound,
             format!("a step names {key}, which does not exist"),
         )
@@ -25,7 +25,7 @@ pub(crate) fn url(namespace: &str, name: &str, view: &View) -> Result<String> {
         .as_ref()
         .and_then(|status| given(&status.address.as_ref()?.url));
     let address = address.ok_or_else(|| {
-        Failure::new(
+        PlanFailure::new(
             Reason::InferenceServiceNotReady,
             format!("a step names {key}, which is not ready"),
         )
@@ -49,8 +49,8 @@ fn transformer(service: &InferenceService) -> Option<&Container> {
         .first()
 }
 
-/// What the first container on a request's way speaks. Empty for a server of many models, which has
-/// no one path.
+/// The protocol of the first container that a request reaches. It is empty for a multi-model
+/// server, which has no single path.
 fn protocol(service: &InferenceService, view: &View) -> Result<String> {
     let of_container = |container: Option<&Container>| {
         container
@@ -73,8 +73,8 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
         ));
     };
     let own = given(&server.protocol_version).unwrap_or("v1").to_owned();
-    // A named runtime's first protocol beats the service's own, as in KServe. Callers' bodies are
-    // written for that.
+    // A named runtime's first protocol beats the service's own, as in KServe. Existing callers send
+    // bodies in that protocol.
     let Some(runtime) = predictor
         .model
         .as_ref()
@@ -87,7 +87,7 @@ fn protocol(service: &InferenceService, view: &View) -> Result<String> {
         .into_iter()
         .find_map(|kind| view.get(&Key::new(kind, service.namespace(), runtime)));
     let unusable = |what| {
-        Failure::new(
+        PlanFailure::new(
             Reason::InferenceServiceNotReady,
             format!("the runtime {runtime} of {} {what}", service.name()),
         )

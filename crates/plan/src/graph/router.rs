@@ -40,7 +40,7 @@ pub(super) fn workload(
     }
     let mut labels = inherited(&metadata.labels);
     labels.insert(keys::GRAPH_LABEL.to_owned(), graph.name().to_owned());
-    // With it, the children would pass for that service's.
+    // With this label, the children would be mistaken for an InferenceService's.
     labels.remove(keys::SERVICE_LABEL);
     Ok(Workload {
         name: graph.name().to_owned(),
@@ -144,7 +144,7 @@ fn pod(graph: &Graph, argument: String, view: &View) -> PodSpec {
     }
 }
 
-/// Salver's image is called as KServe's is, so either can stand in the template.
+/// Salver's image takes the same arguments as KServe's router, so the template can name either.
 fn container(graph: &Graph, image: String, argument: String, config: &Router) -> Container {
     let own = graph
         .spec

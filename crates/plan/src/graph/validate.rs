@@ -10,11 +10,15 @@ use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys, sidecar};
 
 use super::argument;
-use crate::core::{Family, Findings, Key, View, names};
+use crate::core::{Findings, Key, LiveChildren, View, names};
 use crate::workload::{Scaler, Settings};
 
 pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut Findings) {
-    let mode = super::mode(graph, &Family::of(Kind::Graph, &graph.metadata, view), view);
+    let mode = super::mode(
+        graph,
+        &LiveChildren::of(Kind::Graph, &graph.metadata, view),
+        view,
+    );
     // In Standard mode it is part of a label's value.
     let limit = names::MAX_LABEL
         - if mode == Mode::Standard {
@@ -25,9 +29,9 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
     if !names::is_service_name(graph.name()) {
         let rule = "must consist of lowercase letters, digits and `-`, start with a letter, and \
                     not end with `-`";
-        findings.refuse(&Path::of("metadata.name"), rule);
+        findings.reject(&Path::of("metadata.name"), rule);
     } else if is_new && graph.name().len() > limit {
-        findings.refuse(
+        findings.reject(
             &Path::of("metadata.name"),
             format!("is too long; the limit here is {limit} characters"),
         );
@@ -77,13 +81,13 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
             "is also a service's, and the older one gets the host and the path",
         );
     }
-    // KServe takes any counts, and so must we.
+    // KServe admits any replica counts, so bad ones are only warnings.
     let mut unchecked = Findings::default();
     Settings::from(&graph.spec).validate(&spec, &mut unchecked);
     findings.warnings.append(&mut unchecked.errors);
 
     if let Err(too_large) = argument::encode(&graph.spec) {
-        return findings.refuse(&spec, too_large);
+        return findings.reject(&spec, too_large);
     }
     findings.errors.extend(graph::faults(&graph.spec.nodes));
     for (name, node) in &graph.spec.nodes {
@@ -100,13 +104,13 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
     let mut names = BTreeSet::new();
     for (index, step) in node.steps.iter().enumerate() {
         let path = path.index(index);
-        // An Ensemble's answer has a step with no name under its index.
+        // An Ensemble's response lists an unnamed step under its index.
         let unnamed = || (node.router_type == RouterType::Ensemble).then(|| index.to_string());
         let name = Some(step.name.clone())
             .filter(|name| !name.is_empty())
             .or_else(unnamed);
         if let Some(name) = name.filter(|name| !names.insert(name.clone())) {
-            findings.refuse(
+            findings.reject(
                 &path.key("name"),
                 format!("an earlier step of this node is also named {name:?}"),
             );
@@ -116,15 +120,15 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
             .filter(|it| !it.is_empty())
             .count()
         {
-            0 => findings.refuse(&path, "needs one of nodeName, serviceName and serviceUrl"),
+            0 => findings.reject(&path, "needs one of nodeName, serviceName and serviceUrl"),
             1 => {}
-            _ => findings.refuse(
+            _ => findings.reject(
                 &path,
                 "may have only one of nodeName, serviceName and serviceUrl",
             ),
         }
         if let Err(cause) = condition::Path::parse(&step.condition) {
-            findings.refuse(
+            findings.reject(
                 &path.key("condition"),
                 format!("is not a GJSON path: {cause}"),
             );
@@ -135,14 +139,14 @@ fn steps(node: &Node, path: &Path, findings: &mut Findings) {
                 sidecar::http_url(&step.service_url).map(drop),
             );
         }
-        for (field, remark) in remarks(step, node.router_type, index == 0) {
-            findings.warn(&path.key(field), remark);
+        for (field, warning) in warnings(step, node.router_type, index == 0) {
+            findings.warn(&path.key(field), warning);
         }
     }
 }
 
-/// What a router takes, and which is unlikely to do what was meant.
-fn remarks(
+/// Settings that the router accepts, but that are unlikely to do what was meant.
+fn warnings(
     step: &Step,
     node: RouterType,
     is_first: bool,
@@ -160,7 +164,7 @@ fn remarks(
         (
             is_sequence && is_first && has_condition,
             "condition",
-            "has no previous answer to test, so this step fails",
+            "has no previous response to test, so this step fails",
         ),
         (
             !is_sequence && !is_switch && has_condition,
@@ -189,5 +193,5 @@ fn remarks(
         ),
     ]
     .into_iter()
-    .filter_map(|(applies, field, remark)| applies.then_some((field, remark)))
+    .filter_map(|(applies, field, warning)| applies.then_some((field, warning)))
 }

@@ -2,7 +2,8 @@
 //! is built from.
 //!
 //! A takeover marks the service's status with digests of those things. They are digests of what
-//! users wrote, never of a plan, so that no later Salver reads a change into them.
+//! users wrote, never of a plan, so that a later Salver which plans differently does not mistake
+//! that for an edit.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::core::metadata::MetadataExt;
-use crate::core::{Child, Key, Object, Plan, Tag, View, Withheld, digest, live, names};
+use crate::core::{Child, Deferred, Key, Object, Plan, Tag, View, digest, live, names};
 use crate::graph;
 use crate::rollout::{Record, Rollout};
 
-/// What a status says of where the service answers.
+/// The fields of a status that give the service's URLs.
 const URLS: [&str; 3] = ["url", "address", "addresses"];
 const INPUTS: [Kind; 4] = [
     Kind::ServingRuntime,
@@ -35,8 +36,8 @@ struct Mark {
     inputs: Vec<[String; 4]>,
     /// The autoscalers that Salver would add.
     lacks: Vec<String>,
-    /// What each workload's annotation would say of its template. The edit that ends the hold may
-    /// not concern it.
+    /// The template record that each workload would have. With it, an edit that ends the adoption
+    /// restarts only the workloads that it concerns.
     #[serde(default)]
     templates: BTreeMap<String, Record>,
 }
@@ -75,7 +76,8 @@ fn input_digest(key: &Key, view: &View) -> Option<String> {
     })))
 }
 
-/// The value of [`keys::HELD`] for a service as it stands now. `plan` is its plan with no hold.
+/// The value of [`keys::ADOPTED`] for a service as it stands now. `plan` is what would be planned
+/// had it not been adopted.
 pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     let service: Value = owner.decode().ok()?;
     let here = |kind, name: &Value| Some(Key::new(kind, &owner.key.namespace, name.as_str()?));
@@ -134,8 +136,8 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     Some(json!(mark).to_string())
 }
 
-/// What a takeover puts in [`keys::APPLIED`], so that the child is known for Salver's should it
-/// lose its owner.
+/// What a takeover puts in [`keys::APPLIED`], so that the child is still recognised as Salver's if
+/// it loses its owner reference.
 pub const UNTOUCHED: &str = "never";
 
 /// Whether Salver has never written this child.
@@ -147,8 +149,8 @@ pub fn is_untouched(child: &Object) -> bool {
     })
 }
 
-/// A service that has been marked.
-pub(crate) struct Hold<'a> {
+/// A service that a takeover has marked as adopted.
+pub(crate) struct Adoption<'a> {
     owner: &'a Object,
     service: Value,
     mark: Mark,
@@ -156,23 +158,24 @@ pub(crate) struct Hold<'a> {
     is_edited: bool,
 }
 
-pub fn is_held(owner: &Object, view: &View) -> bool {
-    Hold::of(owner, owner.decode().unwrap_or_default(), view).is_some_and(|hold| hold.holds())
+pub fn is_adopted(owner: &Object, view: &View) -> bool {
+    Adoption::of(owner, owner.decode().unwrap_or_default(), view)
+        .is_some_and(|adoption| adoption.is_active())
 }
 
-impl<'a> Hold<'a> {
+impl<'a> Adoption<'a> {
     /// `service` is `owner`, decoded.
-    pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Hold<'a>> {
+    pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Adoption<'a>> {
         let mark: Mark =
-            serde_json::from_str(service["status"]["annotations"][keys::HELD].as_str()?)
+            serde_json::from_str(service["status"]["annotations"][keys::ADOPTED].as_str()?)
                 .unwrap_or_default();
         let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
             let kind = INPUTS.into_iter().find(|known| known.name() == kind);
             kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view))
                 .is_none_or(|now| now == *digest)
         };
-        // A mark of format version 1 covers the bookkeeping too. It is written anew with the next
-        // status.
+        // A mark from an earlier release also covers the annotations of deployment tools. It is
+        // rewritten with the next status.
         let own = own_digest(&service, keys::is_bookkeeping);
         let is_same = mark.own == own
             || mark.own
@@ -180,7 +183,7 @@ impl<'a> Hold<'a> {
                     [keys::LAST_APPLIED, keys::STATE].contains(&key)
                 });
         let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
-        Some(Hold {
+        Some(Adoption {
             owner,
             service,
             mark: Mark { own, ..mark },
@@ -188,9 +191,9 @@ impl<'a> Hold<'a> {
         })
     }
 
-    /// The gateway needs its Services and its scalers to be Salver's. Its pod templates stay all
-    /// the same.
-    fn holds(&self) -> bool {
+    /// Opting in to the gateway ends the adoption, since Salver must then write the Services and
+    /// autoscalers. The pod templates are still kept.
+    fn is_active(&self) -> bool {
         let annotations = &self.service["metadata"]["annotations"];
         !self.is_edited && gateway::opt_in(|key| annotations[key].as_str()) != Some(true)
     }
@@ -202,21 +205,21 @@ impl<'a> Hold<'a> {
 
     pub fn apply<S: ToJson + FromJson>(mut self, plan: &mut Plan<S>, view: &View) {
         let mut status = plan.status.to_json();
-        if self.holds() {
+        if self.is_active() {
             self.mark.templates.extend(templates(&plan.children));
-            self.withhold(&self.mark, plan, view);
+            self.defer_changes(&self.mark, plan, view);
             self.keep_urls(&mut status);
-            status["annotations"][keys::HELD] = json!(json!(self.mark).to_string());
+            status["annotations"][keys::ADOPTED] = json!(json!(self.mark).to_string());
         } else if plan.failure.is_some() {
             // Until the workloads have been written, only the mark knows what they were made from.
-            status["annotations"][keys::HELD] =
-                self.service["status"]["annotations"][keys::HELD].clone();
+            status["annotations"][keys::ADOPTED] =
+                self.service["status"]["annotations"][keys::ADOPTED].clone();
         } else {
             let left = status
                 .get_mut("annotations")
                 .and_then(Value::as_object_mut)
                 .map(|annotations| {
-                    annotations.remove(keys::HELD);
+                    annotations.remove(keys::ADOPTED);
                     annotations.len()
                 });
             status
@@ -229,7 +232,7 @@ impl<'a> Hold<'a> {
         }
     }
 
-    fn withhold<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
+    fn defer_changes<S>(&self, mark: &Mark, plan: &mut Plan<S>, view: &View) {
         let family = view.tagged(Tag::For(self.owner.key.clone()));
         let kept = Vec::from_iter(
             family
@@ -242,20 +245,20 @@ impl<'a> Hold<'a> {
             .filter(|key| !plan.keeps(key))
             .cloned()
             .collect();
-        let is_withheld = |child: &mut Child| {
+        let is_deferred = |child: &mut Child| {
             kept.contains(&child.key) || mark.lacks.contains(&child.key.to_string())
         };
-        plan.withheld = Withheld {
-            children: plan.children.extract_if(.., is_withheld).collect(),
+        plan.deferred = Deferred {
+            children: plan.children.extract_if(.., is_deferred).collect(),
             pruned,
         };
-        plan.held.extend(kept);
-        // No write would ever make them old news.
+        plan.kept.extend(kept);
+        // These events stop once the children are written. None is written, so they would repeat.
         plan.notices.clear();
     }
 
-    /// What follows other objects than the service goes on doing so: its list of models, and a
-    /// group's route.
+    /// Whether an adopted child is left as it is. The list of models and a group's route are not,
+    /// since they must track other objects.
     fn keeps(&self, child: &Object) -> bool {
         let (key, owner) = (&child.key, &self.owner.key);
         let follows_others = match key.kind {

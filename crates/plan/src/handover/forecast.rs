@@ -15,7 +15,7 @@ use salver_api::{Kind, gateway, keys};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{is_held, is_untouched};
+use super::{is_adopted, is_untouched};
 use crate::core::live::Workload;
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::PodExt;
@@ -68,7 +68,7 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
             .filter(is_workload)
             .filter_map(|child| child.decode::<Workload>().ok()),
     );
-    let is_salvers = !is_held(owner, view)
+    let is_salvers = !is_adopted(owner, view)
         || !family
             .iter()
             .filter(is_workload)
@@ -187,7 +187,7 @@ fn plain_workload(
     }
 }
 
-/// The one for the first URI that an initializer downloads.
+/// The ClusterStorageContainer for the first URI that an initializer downloads.
 fn storage_container(initializer: &Container, view: &View) -> Option<Arc<StorageContainer>> {
     storage::first_container(initializer.args.as_ref()?.first()?, INIT_CONTAINER, view)
 }

@@ -3,18 +3,18 @@
 pub(crate) mod adoption;
 mod forecast;
 
-pub use adoption::{UNTOUCHED, is_held, is_untouched, mark};
+pub use adoption::{UNTOUCHED, is_adopted, is_untouched, mark};
 pub use forecast::{Effect, Risk, forecast};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, StringMap, keys};
 
+pub use crate::core::Deferred;
 use crate::core::Key;
-pub use crate::core::Withheld;
 use crate::model_cache;
 
-/// The labels and annotations by which the operator finds a child of `owner`. KServe leaves some
-/// children without.
-pub fn badges(owner: &Key) -> ObjectMeta {
+/// The labels and annotations by which the operator finds a child of `owner`. KServe leaves them
+/// off some children.
+pub fn identifying_metadata(owner: &Key) -> ObjectMeta {
     let labelled = |pairs: &[(&str, &str)]| ObjectMeta {
         labels: Some(StringMap::from_iter(
             pairs

@@ -4,19 +4,19 @@ use salver_api::condition::Truth;
 use salver_api::{Kind, Reason, gateway};
 
 use super::{Observed, pods};
-use crate::core::Family;
+use crate::core::LiveChildren;
 use crate::core::conditions::Verdict;
 use crate::core::live::Progress;
 use crate::core::metadata::MetadataExt;
 
-pub(crate) fn available(live: &Family, name: &str) -> i32 {
+pub(crate) fn available(live: &LiveChildren, name: &str) -> i32 {
     live.child::<Progress>(Kind::Deployment, name)
         .and_then(|live| live.status.available_replicas)
         .unwrap_or(0)
 }
 
 /// Whether it may have pods of an earlier template that have not been told to stop.
-pub(crate) fn has_old_pods(live: &Family, name: &str) -> bool {
+pub(crate) fn has_old_pods(live: &LiveChildren, name: &str) -> bool {
     live.child(Kind::Deployment, name)
         .is_some_and(|deployment: Progress| {
             let status = &deployment.status;
@@ -28,12 +28,12 @@ pub(crate) fn has_old_pods(live: &Family, name: &str) -> bool {
 }
 
 /// Whether the gateway would have a pod started for it.
-pub(crate) fn wakes(live: &Family, name: &str) -> bool {
+pub(crate) fn wakes(live: &LiveChildren, name: &str) -> bool {
     live.child::<Progress>(Kind::Deployment, name)
         .is_some_and(|live| live.metadata.annotation(gateway::SCALING).is_some())
 }
 
-pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Observed {
+pub(crate) fn observe(live: &LiveChildren, name: &str, pods: Vec<pods::PodHealth>) -> Observed {
     let deployment: Progress = live.child(Kind::Deployment, name).unwrap_or_default();
     let Progress {
         metadata,
@@ -45,9 +45,9 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
     let progressing = condition("Progressing");
     let rolled_out = progressing
         .clone()
-        .filter(|progress| progress.holds() && progress.reason == "NewReplicaSetAvailable");
+        .filter(|progress| progress.is_true() && progress.reason == "NewReplicaSetAvailable");
     let refused = condition("ReplicaFailure")
-        .filter(Verdict::holds)
+        .filter(Verdict::is_true)
         .map(|failure| Verdict {
             truth: Truth::False,
             ..failure
@@ -56,7 +56,12 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
         .clone()
         .filter(|progress| progress.truth == Truth::False);
     let cause = refused
-        .or_else(|| pods.first()?.trouble.as_ref().map(pods::Trouble::verdict))
+        .or_else(|| {
+            pods.first()?
+                .problem
+                .as_ref()
+                .map(pods::PodProblem::verdict)
+        })
         .or(stalled);
 
     // `Available` is also true when the strategy allows every pod to be down, and every pod is.
@@ -74,16 +79,19 @@ pub(crate) fn observe(live: &Family, name: &str, pods: Vec<pods::Seen>) -> Obser
     let wakes =
         cause.is_none() && rolled_out.is_some() && metadata.annotation(gateway::SCALING).is_some();
     let ready = match available.clone().or(rolled_out.clone()) {
-        Some(available) if wakes || (available.holds() && !all_down) => {
+        Some(available) if wakes || (available.is_true() && !all_down) => {
             rolled_out.clone().unwrap_or(available)
         }
-        Some(available) if !available.holds() => cause.clone().unwrap_or(available),
+        Some(available) if !available.is_true() => cause.clone().unwrap_or(available),
         _ => cause.clone().unwrap_or_else(starting),
     };
     let is_current = deployment.is_current();
     let latest = match cause.filter(|_| is_current) {
         Some(cause) => cause,
-        None if is_current && ready.holds() && (rolled_out.is_some() || progressing.is_none()) => {
+        None if is_current
+            && ready.is_true()
+            && (rolled_out.is_some() || progressing.is_none()) =>
+        {
             Verdict::plain(Truth::True)
         }
         None => Verdict::new(

@@ -11,12 +11,12 @@ use crate::core::conditions::Verdict;
 
 /// What a workload and its pods show.
 pub(crate) struct Observed {
-    /// Whether a request will be answered.
+    /// Whether a request will be served.
     pub ready: Verdict,
-    /// Whether the newest spec is what answers it.
+    /// Whether the newest spec is what serves it.
     pub latest: Verdict,
     /// Its pods, the newest first.
-    pub pods: Vec<pods::Seen>,
+    pub pods: Vec<pods::PodHealth>,
 }
 
 pub(crate) fn image_volume_caveat(view: &View) -> Option<Verdict> {

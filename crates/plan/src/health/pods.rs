@@ -9,31 +9,31 @@ use crate::core::conditions::Verdict;
 use crate::core::live::Pod;
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::given;
-use crate::core::{Family, Object};
+use crate::core::{LiveChildren, Object};
 
-pub(crate) struct Seen {
+pub(crate) struct PodHealth {
     pub is_ready: bool,
     pub is_downloading: bool,
-    pub trouble: Option<Trouble>,
+    pub problem: Option<PodProblem>,
 }
 
-/// Something that will not pass by waiting. It reads the same through every restart, so that the
-/// status stays still.
-pub(crate) struct Trouble {
+/// A problem that waiting does not solve. Its text is the same after every restart, so that the
+/// status is not rewritten each time.
+pub(crate) struct PodProblem {
     reason: Reason,
     message: String,
-    /// The exit code and last words of a container that died.
+    /// The exit code and termination message of a container that failed.
     pub exit: Option<(i32, String)>,
 }
 
-impl Trouble {
+impl PodProblem {
     pub fn verdict(&self) -> Verdict {
         Verdict::no(self.reason, &self.message)
     }
 }
 
-/// The newest first, and among those of one second any that is in trouble.
-pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
+/// The newest first, and among those created in the same second, any with a problem.
+pub(crate) fn with_label(live: &LiveChildren, key: &str, value: &str) -> Vec<PodHealth> {
     let all = live.pods().filter(|pod| !pod.terminating);
     let seen = |object: &Object| {
         let Pod {
@@ -43,7 +43,7 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
         let mut seen = see(&status)?;
         if let Some(name) = live.absent_secret(object) {
             let message = format!("a volume needs the Secret {name:?}, which does not exist");
-            seen.trouble = Some(Trouble {
+            seen.problem = Some(PodProblem {
                 reason: Reason::SecretNotFound,
                 message,
                 exit: None,
@@ -52,12 +52,12 @@ pub(crate) fn with_label(live: &Family, key: &str, value: &str) -> Vec<Seen> {
         Some((metadata.creation_timestamp, seen))
     };
     let mut pods = Vec::from_iter(all.filter_map(|pod| seen(pod)));
-    pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.trouble.is_some())));
+    pods.sort_by_key(|(created, seen)| Reverse((created.clone(), seen.problem.is_some())));
     pods.into_iter().map(|(_, seen)| seen).collect()
 }
 
-/// Whether `pod` is a ready one of a route's pod group.
-pub(crate) fn answers_for(pod: &Object, group: &str) -> bool {
+/// Whether `pod` is ready, and in this pod group of a route.
+pub(crate) fn is_ready_in(pod: &Object, group: &str) -> bool {
     let Ok(Pod {
         metadata, status, ..
     }) = pod.decode()
@@ -69,7 +69,7 @@ pub(crate) fn answers_for(pod: &Object, group: &str) -> bool {
 }
 
 /// `None` for a pod that has ended, such as an evicted one: its replacement is what counts.
-fn see(status: &PodStatus) -> Option<Seen> {
+fn see(status: &PodStatus) -> Option<PodHealth> {
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         return None;
     }
@@ -83,7 +83,7 @@ fn see(status: &PodStatus) -> Option<Seen> {
     let is_ready = condition("Ready").is_some_and(|ready| ready.status == "True");
     let unschedulable = condition("PodScheduled")
         .filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
-        .map(|scheduled| Trouble {
+        .map(|scheduled| PodProblem {
             reason: Reason::Unschedulable,
             message: format!(
                 "no node can take the pod: {}",
@@ -92,9 +92,9 @@ fn see(status: &PodStatus) -> Option<Seen> {
             exit: None,
         });
     let init = || status.init_container_statuses.iter().flatten();
-    let trouble = init()
+    let problem = init()
         .chain(status.container_statuses.iter().flatten())
-        .find_map(container_trouble)
+        .find_map(container_problem)
         .or(unschedulable);
     let is_running = |container: &ContainerStatus| {
         container
@@ -104,10 +104,10 @@ fn see(status: &PodStatus) -> Option<Seen> {
     };
     let is_downloading = init()
         .any(|container| container.name == keys::INITIALIZER_CONTAINER && is_running(container));
-    Some(Seen {
+    Some(PodHealth {
         is_ready,
         is_downloading,
-        trouble: trouble.filter(|_| !is_ready),
+        problem: problem.filter(|_| !is_ready),
     })
 }
 
@@ -119,7 +119,7 @@ pub const PULL_FAILURES: [&str; 4] = [
     "InvalidImageName",
 ];
 
-fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
+fn container_problem(container: &ContainerStatus) -> Option<PodProblem> {
     let (name, state) = (
         &container.name,
         container.state.as_ref().filter(|_| !container.ready)?,
@@ -157,21 +157,24 @@ fn container_trouble(container: &ContainerStatus) -> Option<Trouble> {
             ),
         ),
     };
-    // The end of a log says the most.
+    // The cause is usually at the end of the log.
     let tail = &words[words.ceil_char_boundary(words.len().saturating_sub(1000))..];
     let message = if tail.is_empty() {
         what
     } else {
         format!("{what}: {tail}")
     };
-    Some(Trouble {
+    Some(PodProblem {
         reason,
         message,
         exit: Some((died.exit_code, words)),
     })
 }
 
-fn start_problem(container: &ContainerStatus, waiting: &ContainerStateWaiting) -> Option<Trouble> {
+fn start_problem(
+    container: &ContainerStatus,
+    waiting: &ContainerStateWaiting,
+) -> Option<PodProblem> {
     let ContainerStatus { name, image, .. } = container;
     let (reason, message) = match given(&waiting.reason)? {
         reason if PULL_FAILURES.contains(&reason) => (
@@ -187,7 +190,7 @@ fn start_problem(container: &ContainerStatus, waiting: &ContainerStateWaiting) -
         }
         _ => return None,
     };
-    Some(Trouble {
+    Some(PodProblem {
         reason,
         message,
         exit: None,

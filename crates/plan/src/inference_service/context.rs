@@ -6,7 +6,7 @@ use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{defaults, names};
 use crate::core::state::State;
-use crate::core::{Family, Key, View};
+use crate::core::{Key, LiveChildren, View};
 use crate::rollout::Rollout;
 use crate::workload::{Owner, inherited};
 
@@ -33,7 +33,7 @@ pub(super) struct Context<'a> {
     pub previous: Status,
     pub mode: Mode,
     pub view: &'a View<'a>,
-    pub live: Family,
+    pub live: LiveChildren,
     pub rollout: Rollout,
     /// As the last pass stored it.
     pub state: State,
@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
     pub fn new(service: &InferenceService, rollout: Rollout, view: &'a View<'a>) -> Context<'a> {
         let (mode, live) = (
             mode(service, view),
-            Family::of(Kind::InferenceService, &service.metadata, view),
+            LiveChildren::of(Kind::InferenceService, &service.metadata, view),
         );
         let mut service = service.clone();
         defaults::modernize(&mut service.spec.predictor);

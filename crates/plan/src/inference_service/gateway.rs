@@ -24,8 +24,8 @@ pub(super) fn history(status: &Status) -> Option<Option<&StringMap>> {
         .then_some(status.annotations.as_ref())
 }
 
-/// Whether the gateway could stand in a service's path. A caller of a headless Service dials the
-/// pod's own port.
+/// Whether the service's requests can go through the gateway. Not with a headless Service, whose
+/// callers connect to the pod's own port.
 pub(super) fn is_available(
     service: &InferenceService,
     old: Option<&InferenceService>,
@@ -107,7 +107,7 @@ pub(super) fn connect(
             && stable.all(|it| {
                 deployment::observe(&cx.live, &it.workload.name, Vec::new())
                     .latest
-                    .holds()
+                    .is_true()
             })
     };
     let candidate_pods = names::app(&revision::name(&stable.name));
@@ -202,8 +202,8 @@ fn model_name(cx: &Context, workload: &Workload) -> Option<String> {
         .map(str::to_owned)
 }
 
-/// Those that its Ingress or HTTPRoutes have. A name that makes no valid host is still reached by
-/// its path.
+/// The hosts of its Ingress or HTTPRoutes. A name that makes no valid host is still reached by its
+/// path.
 fn public_hosts(cx: &Context, role: Role) -> Vec<String> {
     let config = cx.view.config::<Ingress>();
     let host = |name: &str| hosts::public_host(name, &cx.service.metadata, config).ok();

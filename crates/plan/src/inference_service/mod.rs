@@ -21,7 +21,7 @@ use salver_api::inference_service::{InferenceService, Mode, Status};
 use status::Report;
 
 use crate::core::state::State;
-use crate::core::{Desired, Failure, Pass, Plan, Result, View};
+use crate::core::{Desired, Pass, Plan, PlanFailure, Result, View};
 use crate::gateway::Routing;
 use crate::rollout::Rollout;
 use crate::workload;
@@ -158,13 +158,13 @@ fn resolve(cx: &mut Context, paused: Option<&State>) -> (Report, Result<Resolved
     }
 }
 
-/// What a pass that may change children comes to.
+/// The result of a pass that may change children.
 struct Outcome {
     desired: Desired,
     report: Report,
     route: ServiceRoute,
     state: State,
-    failure: Option<Failure>,
+    failure: Option<PlanFailure>,
 }
 
 impl Outcome {
@@ -176,7 +176,7 @@ impl Outcome {
             Ok(both) => both,
             Err(failure) => return Outcome::failed(cx, report, failure, routing),
         };
-        // A runtime that the spec names needs no remembering.
+        // Only a runtime that was chosen automatically is stored.
         let model = cx.service.spec.predictor.model.as_ref();
         let chosen = resolved
             .runtime
@@ -214,7 +214,7 @@ impl Outcome {
     fn stopped(cx: &Context, report: Report, routing: &Routing) -> Outcome {
         let model_list = cx.key(Kind::ConfigMap, &names::model_config(cx.service.name()));
         Outcome {
-            desired: Desired::held([model_list]),
+            desired: Desired::kept([model_list]),
             report,
             route: routing.stopped_route(),
             state: cx.state.clone(),
@@ -222,7 +222,7 @@ impl Outcome {
         }
     }
 
-    fn failed(cx: &Context, report: Report, failure: Failure, routing: &Routing) -> Outcome {
+    fn failed(cx: &Context, report: Report, failure: PlanFailure, routing: &Routing) -> Outcome {
         Outcome {
             desired: Desired::children(build::existing_model_list(cx)),
             report,
@@ -250,14 +250,14 @@ impl Outcome {
             failure = Some(obstacle.failure.clone());
         }
         if paused.is_some() {
-            // It gets what it lacks, and adopts what it has. Its other children stay as they are.
+            // A paused service only recreates missing children and adopts orphaned ones.
             desired
                 .children
                 .retain(|child| child.key.kind == Kind::ConfigMap || !cx.live.controls(&child.key));
         }
         let plan = Plan {
             children: desired.children,
-            held: desired.held,
+            kept: desired.kept,
             pending: desired.pending,
             prune: paused.is_none() && failure.is_none(),
             metadata: paused.unwrap_or(state).patch(&cx.service.metadata),

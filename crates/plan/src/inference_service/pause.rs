@@ -1,7 +1,8 @@
 //! `disable-auto-update`: a ready service runs on as it is, whatever its spec and its runtime come
 //! to say.
 //!
-//! Its workloads alone know what that is, so its state keeps a copy of their templates.
+//! Only its workloads record what it runs, so its state keeps a copy of their templates for a
+//! restore.
 
 use salver_api::condition::Truth;
 use salver_api::convert::ToJson;
@@ -20,8 +21,8 @@ const WORKLOADS: [Kind; 2] = [Kind::Deployment, Kind::KnativeService];
 
 /// The state of a service that is paused, brought up to date with its live workloads.
 ///
-/// It stays paused through a spell of unreadiness, or a restarting pod would let every change
-/// through. But one that is down can be mended by editing it.
+/// It stays paused while it is unready, or a restarting pod would let every change through. An edit
+/// made while it is down is applied, so that it can be repaired.
 pub(super) fn state(cx: &Context) -> Option<State> {
     cx.service
         .annotation(keys::DISABLE_AUTO_UPDATE)

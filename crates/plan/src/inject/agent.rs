@@ -72,13 +72,13 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
         flags.add("--component", Some(label(keys::COMPONENT_LABEL)));
         flags.add_logger_options(logger, site);
     }
-    let front = pod
+    let entry = pod
         .container(keys::TRANSFORMER_CONTAINER)
         .or(pod.container(keys::MAIN_CONTAINER))
         .unwrap_or(first);
     flags.add(
         "--component-port",
-        Some(front.first_port().unwrap_or(keys::HTTP_PORT)),
+        Some(entry.first_port().unwrap_or(keys::HTTP_PORT)),
     );
 
     let config = site.view.config::<Agent>();
@@ -127,8 +127,8 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     Ok(())
 }
 
-/// The agent is then a proxy, whose readiness stands for the server's. KServe's is one even when it
-/// only pulls.
+/// Makes the agent a proxy, whose readiness probe reports the server's. KServe's agent is a proxy
+/// even when it only pulls models.
 fn put_in_request_path(agent: &mut Container, pod: &mut PodSpec) {
     let probe = pod
         .container(keys::TRANSFORMER_CONTAINER)

@@ -11,7 +11,7 @@ use crate::core::pod::{
     ContainerExt, PodExt, {self},
 };
 use crate::core::resource::Body;
-use crate::core::{Child, Failure, Key, Result, View};
+use crate::core::{Child, Key, PlanFailure, Result, View};
 
 const SHARED_CA_BUNDLE: &str = "global-ca-bundle";
 const BUNDLE_FILE: &str = "cabundle.crt";
@@ -59,7 +59,7 @@ pub(crate) fn copy(namespace: &str, view: &View) -> Result<Option<Child>> {
     let bundle = source
         .and_then(|source| source.data?.remove(BUNDLE_FILE))
         .ok_or_else(|| {
-            Failure::storage(format!(
+            PlanFailure::storage(format!(
                 "caBundleConfigMapName needs a ConfigMap {name:?} in namespace {home}, with the \
                  key {BUNDLE_FILE}"
             ))
@@ -69,7 +69,7 @@ pub(crate) fn copy(namespace: &str, view: &View) -> Result<Option<Child>> {
         namespace: Some(namespace.to_owned()),
         ..ObjectMeta::default()
     };
-    // It belongs to no one service, but the label's presence is what has it watched.
+    // It belongs to no one service, but the operator watches only ConfigMaps that have this label.
     metadata.labels = Some(StringMap::from([(
         keys::SERVICE_LABEL.to_owned(),
         String::new(),

@@ -1,4 +1,5 @@
-//! Gives a container the credentials for a store. Keys travel by reference, never by value.
+//! Gives a container the credentials for a store. The pod refers to a Secret's keys, and never
+//! holds their values.
 
 use k8s_openapi::api::core::v1::{
     Container, PodSpec, Secret, SecretVolumeSource, ServiceAccount, Volume,
@@ -12,7 +13,7 @@ use super::{Site, s3};
 use crate::core::pod::{
     ContainerExt, PodExt, given, {self},
 };
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 
 /// Each variable, with the older key that a Secret may hold it under.
 const AZURE: [(&str, &str); 9] = [
@@ -54,8 +55,8 @@ impl Keys {
     }
 }
 
-fn missing(name: &str, site: &Site) -> Failure {
-    Failure::new(
+fn missing(name: &str, site: &Site) -> PlanFailure {
+    PlanFailure::new(
         Reason::SecretNotFound,
         format!(
             "the Secret {name:?} does not exist in namespace {}",
@@ -105,7 +106,7 @@ pub(crate) fn from_account(
     Ok(())
 }
 
-/// The first telling key decides which store a Secret is for.
+/// The first key that is specific to a store decides which store the Secret is for.
 fn add_other_store(
     container: &mut Container,
     pod: &mut PodSpec,
@@ -181,7 +182,7 @@ pub(crate) fn from_store(initializer: &mut Container, store: &StoreRef, site: &S
     match (keys.as_ref().and_then(|keys| keys.text(&key)), &keys) {
         (Some(text), _) => {
             let entry: serde_json::Map<_, _> = serde_json::from_str(&text).map_err(|_| {
-                Failure::storage(format!(
+                PlanFailure::storage(format!(
                     "the key {key:?} of the Secret {name:?} is not a JSON object"
                 ))
             })?;
@@ -197,7 +198,7 @@ pub(crate) fn from_store(initializer: &mut Container, store: &StoreRef, site: &S
         }
         (None, _) if store.key.is_empty() => {}
         (None, Some(_)) => {
-            return Err(Failure::storage(format!(
+            return Err(PlanFailure::storage(format!(
                 "the Secret {name:?} has no key {key:?}"
             )));
         }
@@ -215,7 +216,7 @@ pub(crate) fn from_store(initializer: &mut Container, store: &StoreRef, site: &S
         .or(described)
         .map(String::as_str);
     let needs = |what: &str| {
-        Failure::storage(format!(
+        PlanFailure::storage(format!(
             "`storage` needs {what}, in its parameters or in the key {key:?} of the Secret \
              {name:?}"
         ))

@@ -17,7 +17,7 @@ use super::{Site, ca_bundle};
 use crate::core::pod::{
     ContainerExt, PodExt, {self},
 };
-use crate::core::{Failure, Result, View};
+use crate::core::{PlanFailure, Result, View};
 
 const MAX_IMAGES: usize = 10;
 
@@ -28,7 +28,7 @@ pub(crate) struct Image {
 
 pub(super) fn attach_all(pod: &mut PodSpec, images: &[(Image, &str)], site: &Site) -> Result<()> {
     if images.len() > MAX_IMAGES {
-        return Err(Failure::storage(format!(
+        return Err(PlanFailure::storage(format!(
             "storageUris holds more than the limit of {MAX_IMAGES} OCI images"
         )));
     }
@@ -40,7 +40,7 @@ pub(super) fn attach_all(pod: &mut PodSpec, images: &[(Image, &str)], site: &Sit
             path
         };
         if !taken.insert(folder) {
-            return Err(Failure::storage(format!(
+            return Err(PlanFailure::storage(format!(
                 "two OCI images would both be mounted on {folder}; give each a parent folder of \
                  its own"
             )));
@@ -70,7 +70,7 @@ impl Image {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "./:@_-[]".contains(c))
         {
-            return Err(Failure::storage(
+            return Err(PlanFailure::storage(
                 "the OCI storageUri is not an image reference",
             ));
         }
@@ -97,7 +97,7 @@ impl Image {
                 .flatten()
                 .find(|m| m.mount_path == path && m.name != name)
             {
-                return Err(Failure::storage(format!(
+                return Err(PlanFailure::storage(format!(
                     "the volume {:?} is already mounted on {path}",
                     other.name
                 )));
@@ -140,7 +140,7 @@ impl Image {
         if pod.container(&numbered("modelcar")).is_some() {
             return Ok(());
         }
-        // With `storageUris` these commands stand in the pod template, where any difference from
+        // With `storageUris` these commands are in the pod template, where any difference from
         // KServe's is a restart.
         let make_parent = if path == keys::MODEL_DIR {
             String::new()

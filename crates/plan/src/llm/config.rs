@@ -65,7 +65,7 @@ pub(crate) fn plan(config: &LlmConfig, view: &View, now: &Time) -> Plan<ConfigSt
     }
 }
 
-/// A preset counts every service that could come to need it.
+/// The services that use a config. For a preset, that is every service that could come to need it.
 fn users(config: &Key, view: &View) -> Vec<Key> {
     let is_in_scope = |service: &Key| {
         [&service.namespace, &view.installation().namespace].contains(&&config.namespace)
@@ -101,7 +101,7 @@ pub(crate) fn validate(
 ) {
     let path = Path::of("spec");
     if config.spec.base_refs().next().is_some() {
-        findings.refuse(
+        findings.reject(
             &path.key("baseRefs"),
             "a config cannot refer to other configs; list them all in the service",
         );
@@ -127,7 +127,7 @@ pub(crate) fn validate_deletion(config: &Key, view: &View, findings: &mut Findin
     if config.namespace == installation.namespace && presets::is_preset(&config.name, view) {
         let message = format!("{config} is a preset that services need");
         if installation.presets.are_protected {
-            findings.refuse(
+            findings.reject(
                 &Path::default(),
                 message + "; only an operator with --protect-presets=false lets it be deleted",
             );

@@ -5,7 +5,7 @@ use salver_api::llm::{LlmService, Spec, Status};
 use salver_api::{Kind, StringMap, keys};
 
 use super::names::child_name;
-use crate::core::{Family, Key, Pass, View};
+use crate::core::{Key, LiveChildren, Pass, View};
 use crate::inject::Site;
 
 pub(super) struct Context<'a> {
@@ -16,7 +16,7 @@ pub(super) struct Context<'a> {
     /// Whether those rules may have been written by someone who is no administrator.
     pub has_tenant_rules: bool,
     pub previous: Status,
-    pub live: Family,
+    pub live: LiveChildren,
     pub view: &'a View<'a>,
     pub now: &'a Time,
 }
@@ -26,7 +26,7 @@ impl<'a> Context<'a> {
         let Pass { view, now, .. } = pass;
         let (mut service, live) = (
             service.clone(),
-            Family::of(Kind::LlmService, &service.metadata, view),
+            LiveChildren::of(Kind::LlmService, &service.metadata, view),
         );
         Context {
             previous: service.status.take().unwrap_or_default(),

@@ -9,7 +9,7 @@ use salver_api::llm::{LlmService, published};
 use salver_api::{Kind, Reason};
 
 use super::{Context, Outcome, names, status, workload};
-use crate::core::{Child, Event, Failure, Findings, Pass, Result, Tag, View};
+use crate::core::{Child, Event, Findings, Pass, PlanFailure, Result, Tag, View};
 use crate::gateway::{Routing, fault, is_redirected, number, redirect, with_scaling};
 
 const COMPONENT: &str = "engine";
@@ -34,11 +34,12 @@ pub(super) fn check(service: &LlmService, findings: &mut Findings) {
         let rule = format!(
             "is for one Deployment with no other autoscaler, and this service has spec.{field}"
         );
-        findings.refuse(&Path::annotation(gateway::SCALE_TO_ZERO), rule);
+        findings.reject(&Path::annotation(gateway::SCALE_TO_ZERO), rule);
     }
 }
 
-/// Tells whoever takes a model name that another namespace has what callers must use in its place.
+/// Warns if another namespace already serves a model of this name, and gives the qualified name
+/// that callers must use.
 pub(super) fn warn_of_shared_names(
     service: &LlmService,
     old: Option<&LlmService>,
@@ -51,7 +52,7 @@ pub(super) fn warn_of_shared_names(
     let namespace = service.namespace();
     let is_new = |name: &str| old.is_none_or(|old| old.model_names().all(|it| it != name));
     for (index, name) in service.model_names().enumerate() {
-        let mut others = view.glance(&Tag::PlainModel(name.to_owned()));
+        let mut others = view.peek(&Tag::PlainModel(name.to_owned()));
         let cause = match view.config::<Salver>().pinned_models.get(name) {
             _ if !is_new(name) => continue,
             Some(owner) if owner != namespace => "is pinned to another namespace",
@@ -153,7 +154,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     let mut findings = Findings::default();
     check(&cx.service, &mut findings);
     if let Some(error) = findings.errors.first() {
-        return Err(Failure::invalid(error.to_string()));
+        return Err(PlanFailure::invalid(error.to_string()));
     }
     let sleeps = sleeps(&cx.service);
     let component = Component {

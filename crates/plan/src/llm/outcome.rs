@@ -1,19 +1,19 @@
 //! What a step of planning an LLMInferenceService returns.
 
 use crate::core::conditions::Verdict;
-use crate::core::{Child, Event, Failure, Key, Result};
+use crate::core::{Child, Event, Key, PlanFailure, Result};
 
-/// A step that fails keeps what came before it, so that a bad route holds back no workload.
+/// A step that fails keeps what came before it, so that a bad route does not block the workloads.
 #[derive(Default)]
 pub(super) struct Outcome {
-    /// Each with the condition that says so if it cannot be written.
+    /// Each child comes with the condition that turns false if it cannot be written.
     pub children: Vec<(&'static str, Child)>,
     /// Children to leave as they are.
-    pub held: Vec<Key>,
+    pub kept: Vec<Key>,
     /// In order. `None` removes a condition.
     pub conditions: Vec<(&'static str, Option<Verdict>)>,
     pub events: Vec<Event>,
-    pub failure: Option<Failure>,
+    pub failure: Option<PlanFailure>,
 }
 
 impl Outcome {
@@ -41,7 +41,7 @@ impl Outcome {
         }
     }
 
-    pub fn failed(condition: &'static str, failure: Failure) -> Outcome {
+    pub fn failed(condition: &'static str, failure: PlanFailure) -> Outcome {
         let verdict = Outcome::verdict(condition, Verdict::from(&failure));
         Outcome {
             failure: Some(failure),
@@ -57,7 +57,7 @@ impl Outcome {
     /// Where the two differ, `later` wins.
     pub fn and(mut self, later: Outcome) -> Outcome {
         self.children.extend(later.children);
-        self.held.extend(later.held);
+        self.kept.extend(later.kept);
         self.conditions.extend(later.conditions);
         self.events.extend(later.events);
         self.failure = later.failure.or(self.failure);

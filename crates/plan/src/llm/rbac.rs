@@ -9,7 +9,7 @@ use super::names::{
     child_name, {self},
 };
 use crate::core::resource::{Binding, Body};
-use crate::core::{Child, Failure, Result};
+use crate::core::{Child, PlanFailure, Result};
 use crate::inject::credentials;
 
 const READ: [&str; 3] = ["get", "list", "watch"];
@@ -77,7 +77,7 @@ impl Account {
                     "the ServiceAccount {name:?} does not exist in namespace {}",
                     cx.namespace()
                 );
-                return Err(Failure::new(Reason::ServiceAccountNotFound, message));
+                return Err(PlanFailure::new(Reason::ServiceAccountNotFound, message));
             }
             (found, _) => found.unwrap_or_default(),
         };
@@ -88,8 +88,8 @@ impl Account {
         })
     }
 
-    /// The account that the user named, or else one called `own` with the Secrets of `like`. An
-    /// account that the user chose also lends its annotations, which may hold a cloud identity.
+    /// The account that the user named, or else one called `own` with the Secrets of `like`. If the
+    /// user named `like`, its annotations are copied too, since they may carry a cloud identity.
     pub fn named_or_own(
         named: Option<&str>,
         own: String,

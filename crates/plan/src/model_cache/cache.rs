@@ -21,7 +21,7 @@ use super::volumes::{
 };
 use super::{affinity, entry, find_group};
 use crate::core::live::{Metadata, Node};
-use crate::core::{Desired, Failure, Family, Key, Obstacle, Plan, Result, Tag, View};
+use crate::core::{Desired, Key, LiveChildren, Obstacle, Plan, PlanFailure, Result, Tag, View};
 
 /// The most services of one kind that a status lists.
 const MOST_LISTED: usize = 1000;
@@ -58,8 +58,8 @@ impl Consumer {
     }
 }
 
-pub(super) fn missing_group(name: &str) -> Failure {
-    Failure::new(
+pub(super) fn missing_group(name: &str) -> PlanFailure {
+    PlanFailure::new(
         Reason::NodeGroupNotFound,
         format!("there is no LocalModelNodeGroup {name:?}"),
     )
@@ -71,7 +71,7 @@ pub(crate) fn plan(
     view: &View,
     obstacle: Option<&Obstacle>,
 ) -> Result<Plan<CacheStatus>> {
-    let live = Family::of(key.kind, &cache.metadata, view);
+    let live = LiveChildren::of(key.kind, &cache.metadata, view);
     let consumers = Consumer::all(key, view);
     let volumes = Volumes {
         cache: key,
@@ -105,12 +105,12 @@ pub(crate) fn plan(
 struct Volumes<'a> {
     cache: &'a Key,
     consumers: &'a [Consumer],
-    live: &'a Family,
+    live: &'a LiveChildren,
     view: &'a View<'a>,
 }
 
 impl Volumes<'_> {
-    /// Those for each namespace that uses the model, and those for its downloads.
+    /// The volumes and claims for each namespace that uses the model, and for its downloads.
     fn in_group(&self, model: &NodeModel, name: &str, group: &NodeGroup) -> Desired {
         let Volumes {
             cache, live, view, ..
@@ -136,7 +136,7 @@ impl Volumes<'_> {
                     .filter(|pair| pair.claim != downloads.claim)
                     .map(|pair| {
                         if config.disable_volume_management && !serving.is_outdated {
-                            pair.hold(live)
+                            pair.keep(live)
                         } else {
                             pair.provide(cache, group, live)
                         }
@@ -177,21 +177,21 @@ impl Volumes<'_> {
         let pair =
             |claim: Key| Pair::for_services(&NodeModel::default(), &claim.name, &claim.namespace);
         let claims = mounted_claims(self.live, self.view).into_iter();
-        claims.map(|claim| pair(claim).hold(self.live)).collect()
+        claims.map(|claim| pair(claim).keep(self.live)).collect()
     }
 }
 
-fn download_failure(nodes: &BTreeMap<String, NodeState>) -> Option<Failure> {
+fn download_failure(nodes: &BTreeMap<String, NodeState>) -> Option<PlanFailure> {
     let (node, _) = nodes
         .iter()
         .find(|(_, state)| **state == NodeState::NodeDownloadError)?;
     let message = format!(
         "node {node} cannot download the model; see `kubectl describe localmodelnode {node}`"
     );
-    Some(Failure::new(Reason::DownloadFailed, message))
+    Some(PlanFailure::new(Reason::DownloadFailed, message))
 }
 
-fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
+fn is_foreign(claim: &Key, view: &View, live: &LiveChildren) -> bool {
     let volume = Key::new(
         Kind::PersistentVolume,
         "",
@@ -201,7 +201,7 @@ fn is_foreign(claim: &Key, view: &View, live: &Family) -> bool {
 }
 
 /// Those of a cache's claims that a workload names.
-pub(super) fn mounted_claims(live: &Family, view: &View) -> Vec<Key> {
+pub(super) fn mounted_claims(live: &LiveChildren, view: &View) -> Vec<Key> {
     let claims = live
         .children(Kind::PersistentVolumeClaim)
         .filter(|claim| !claim.terminating);
@@ -211,8 +211,8 @@ pub(super) fn mounted_claims(live: &Family, view: &View) -> Vec<Key> {
         .collect()
 }
 
-/// Only a folder on a node can be divided, and a namespace's files must not lie where another's
-/// claim reaches.
+/// A namespace's files must be out of reach of other namespaces' claims. Only a `local` or
+/// `hostPath` volume can be narrowed to one folder.
 pub(super) fn check_group(model: &NodeModel, group: &NodeGroup) -> Result<()> {
     if model.namespace.is_none() || layout::host_path(&group.spec.persistent_volume_spec).is_some()
     {
@@ -220,7 +220,7 @@ pub(super) fn check_group(model: &NodeModel, group: &NodeGroup) -> Result<()> {
     }
     let message = "a namespace's cache needs a group with a `local` or `hostPath` volume, as any \
                    other is shared whole";
-    Err(Failure::new(Reason::SharedVolume, message))
+    Err(PlanFailure::new(Reason::SharedVolume, message))
 }
 
 fn node_states(

@@ -52,8 +52,8 @@ impl Serving {
     }
 }
 
-/// Has a service be planned with the successor of its claim, if that is due. It stays due while any
-/// workload has it.
+/// Switches a service to the successor of its claim, if the first claim is outdated or a workload
+/// already mounts the successor.
 pub(crate) fn choose(service: &mut ObjectMeta, view: &View) {
     let Some((model, claim)) = noted(service) else {
         return;
@@ -66,7 +66,7 @@ pub(crate) fn choose(service: &mut ObjectMeta, view: &View) {
     );
     if serving.is_outdated
         || view
-            .glance(&Tag::Mounts(serving.successor.clone()))
+            .peek(&Tag::Mounts(serving.successor.clone()))
             .next()
             .is_some()
     {

@@ -12,7 +12,7 @@ use salver_api::{Kind, Reason};
 use super::room::Room;
 use super::{cache, find_group, job, layout};
 use crate::core::live::Job;
-use crate::core::{Child, Desired, Failure, Family, Key, Obstacle, Plan, Result, View};
+use crate::core::{Child, Desired, Key, LiveChildren, Obstacle, Plan, PlanFailure, Result, View};
 use crate::inject::ca_bundle;
 
 pub(crate) fn plan(
@@ -21,7 +21,7 @@ pub(crate) fn plan(
     view: &View,
     obstacle: Option<&Obstacle>,
 ) -> Plan<ModelNodeStatus> {
-    let live = Family::of(Kind::ModelNode, &node.metadata, view);
+    let live = LiveChildren::of(Kind::ModelNode, &node.metadata, view);
     let mut children = Vec::new();
     let mut model_status = BTreeMap::new();
     let mut first_failure = None;
@@ -40,8 +40,8 @@ pub(crate) fn plan(
             }
         };
         model_status.extend(models.iter().map(|model| (model.status_key(), state)));
-        let named = |failure: Failure| {
-            Failure::new(
+        let named = |failure: PlanFailure| {
+            PlanFailure::new(
                 failure.reason,
                 format!("{}: {failure}", models[0].status_key()),
             )
@@ -78,18 +78,22 @@ fn download(owner: &Key, model: &NodeModel, view: &View) -> Result<Download> {
     let name = model.node_group.as_deref().unwrap_or_default();
     let group = find_group(name, view)?.ok_or_else(|| cache::missing_group(name))?;
     cache::check_group(model, &group)?;
-    // The limit holds back downloads and evicts nothing, so lowering it takes no model from a
-    // running service.
-    if !Room::of(&group, None, view)?.holds(model) {
+    // The limit blocks downloads and evicts nothing, so lowering it takes no model from a running
+    // service.
+    if !Room::of(&group, None, view)?.includes(model) {
         let message = format!("it does not fit in the storageLimit of LocalModelNodeGroup {name}");
-        return Err(Failure::new(Reason::StorageLimitExceeded, message));
+        return Err(PlanFailure::new(Reason::StorageLimitExceeded, message));
     }
     let job = job::build(owner, model, name, view)?;
     let ca_bundle = ca_bundle::copy(&job.key.namespace, view)?;
     Ok(Download { job, ca_bundle })
 }
 
-fn observe(job: &Key, live: &Family, obstacle: Option<&Obstacle>) -> (ModelState, Option<Failure>) {
+fn observe(
+    job: &Key,
+    live: &LiveChildren,
+    obstacle: Option<&Obstacle>,
+) -> (ModelState, Option<PlanFailure>) {
     if let Some(obstacle) = obstacle.filter(|obstacle| obstacle.key == *job) {
         return (
             ModelState::ModelDownloadError,
@@ -114,7 +118,7 @@ fn observe(job: &Key, live: &Family, obstacle: Option<&Obstacle>) -> (ModelState
             );
             (
                 ModelState::ModelDownloadError,
-                Some(Failure::new(Reason::DownloadFailed, message)),
+                Some(PlanFailure::new(Reason::DownloadFailed, message)),
             )
         }
         _ => (ModelState::ModelDownloadPending, None),

@@ -18,7 +18,7 @@ use crate::core::pod::{
     strings, {self},
 };
 use crate::core::resource::{DaemonSetSpec, match_labels};
-use crate::core::{Child, Family, Key, Obstacle, Plan, PodTemplate, Result, View};
+use crate::core::{Child, Key, LiveChildren, Obstacle, Plan, PodTemplate, Result, View};
 
 pub(crate) fn plan(
     key: &Key,
@@ -27,7 +27,7 @@ pub(crate) fn plan(
     obstacle: Option<&Obstacle>,
 ) -> Result<Plan<NodeGroupStatus>> {
     // Read only so as to be woken when the DaemonSet is edited or deleted.
-    Family::of(key.kind, &group.metadata, view);
+    LiveChildren::of(key.kind, &group.metadata, view);
     let room = Room::of(group, None, view)?;
     let [used, available] =
         [room.used, room.available].map(|amount| Some(Quantity(amount.to_string())));
@@ -116,8 +116,8 @@ fn container(group: &str, path: &str, view: &View) -> Container {
         memory_request: "16Mi".to_owned(),
         memory_limit: "256Mi".to_owned(),
     };
-    // It links, seals and deletes what any user's download has written, and needs no other power of
-    // root's.
+    // It links, seals and deletes what any user's download has written, and needs no other
+    // capability.
     let capabilities = Capabilities {
         drop: Some(strings(["ALL"])),
         add: Some(strings(["DAC_OVERRIDE", "FOWNER", "LINUX_IMMUTABLE"])),

@@ -1,7 +1,7 @@
 //! The Job that downloads one model onto one node.
 //!
-//! That of a namespace's cache runs in that namespace, so it has no account, Secret or network
-//! identity of any other.
+//! The Job of a namespace's cache runs in that namespace, so it cannot use another namespace's
+//! account, Secrets or network identity.
 
 use k8s_openapi::api::core::v1::{
     Container, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, Toleration, Volume,
@@ -22,7 +22,7 @@ use crate::core::pod::{
     ContainerExt, given, {self},
 };
 use crate::core::resource::JobSpec;
-use crate::core::{Child, Failure, Key, PodTemplate, Result, View, merge};
+use crate::core::{Child, Key, PlanFailure, PodTemplate, Result, View, merge};
 use crate::inject::storage::{
     StoreRef, {self},
 };
@@ -33,7 +33,7 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 /// A finished Job must last until the operator has seen it.
 const SHORTEST_TTL: i32 = 60;
 
-/// A Job's pod cannot be edited, so its name holds a digest of it: mended credentials make a new
+/// A Job's pod cannot be edited, so its name holds a digest of it: corrected credentials make a new
 /// Job.
 pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> Result<Child> {
     let config = view.config::<LocalModel>();
@@ -187,7 +187,7 @@ fn add_credentials(
             "the ServiceAccount {name:?} does not exist in namespace {}",
             site.namespace
         );
-        Failure::new(Reason::ServiceAccountNotFound, message)
+        PlanFailure::new(Reason::ServiceAccountNotFound, message)
     })?;
     credentials::from_account(container, &account, pod, site)
 }

@@ -42,8 +42,8 @@ fn find_group(name: &str, view: &View) -> Result<Option<Arc<NodeGroup>>> {
         .transpose()
 }
 
-/// The caches that name a group. A malformed one is an error, since to pass it over would delete
-/// its files.
+/// The caches that name a group. A malformed one is an error, since skipping it would delete its
+/// files.
 fn caches_of(group: &str, view: &View) -> Result<Vec<(Key, Arc<ModelCache>)>> {
     let caches = view
         .tagged(Tag::NodeGroup(group.to_owned()))

@@ -36,7 +36,7 @@ impl Room {
         Ok(room)
     }
 
-    pub fn holds(&self, model: &NodeModel) -> bool {
+    pub fn includes(&self, model: &NodeModel) -> bool {
         self.folders.contains(&layout::folder(model))
     }
 }

@@ -12,7 +12,7 @@ use super::cache::{Consumer, check_group, mounted_claims};
 use super::room::Room;
 use super::{affinity, caches_of, claims, entry, find_group, layout};
 use crate::core::names::{MAX_LABEL, is_subdomain};
-use crate::core::{Family, Findings, Key, View};
+use crate::core::{Findings, Key, LiveChildren, View};
 
 pub(crate) fn cache(
     kind: Kind,
@@ -25,7 +25,7 @@ pub(crate) fn cache(
     if key.name.len() > MAX_LABEL {
         let message =
             format!("may have at most {MAX_LABEL} characters, since services carry it in a label");
-        findings.refuse(&Path::of("metadata.name"), message);
+        findings.reject(&Path::of("metadata.name"), message);
     }
     findings.check(
         &Path::of("spec.sourceModelUri"),
@@ -39,7 +39,7 @@ pub(crate) fn cache(
         });
         match find_group(name, view) {
             _ if !is_subdomain(name) => {
-                findings.refuse(&path.index(index), "is not the name of an object")
+                findings.reject(&path.index(index), "is not the name of an object")
             }
             // It may come later in the same `kubectl apply`.
             Ok(None) => findings.warn(
@@ -58,7 +58,7 @@ pub(crate) fn cache(
             .iter()
             .find(|consumer| consumer.uses(&key, dropped))
         {
-            findings.refuse(&path, format!("the group {dropped} is {}", used_by(user)));
+            findings.reject(&path, format!("the group {dropped} is {}", used_by(user)));
         }
     }
     if !view.config::<LocalModel>().enabled {
@@ -117,7 +117,7 @@ fn fit(key: &Key, cache: &ModelCache, group: &NodeGroup, view: &View) -> Result<
     check_group(&model, group).map_err(|failure| failure.message)?;
     let room = Room::of(group, Some(key), view).map_err(|failure| failure.message)?;
     let size = Amount::of(&cache.spec.model_size);
-    if size.fits(room.available) || room.holds(&model) {
+    if size.fits(room.available) || room.includes(&model) {
         return Ok(());
     }
     Err(format!(
@@ -131,9 +131,9 @@ pub(crate) fn deletion(cache: &Key, view: &View, findings: &mut Findings) {
         .get(cache)
         .and_then(|cache| cache.shared::<ModelCache>().ok());
     let mounted =
-        live.map(|live| mounted_claims(&Family::of(cache.kind, &live.metadata, view), view));
+        live.map(|live| mounted_claims(&LiveChildren::of(cache.kind, &live.metadata, view), view));
     if let Some(user) = Consumer::all(cache, view).first() {
-        findings.refuse(&Path::default(), format!("{cache} is {}", used_by(user)));
+        findings.reject(&Path::default(), format!("{cache} is {}", used_by(user)));
     } else if let Some(user) = mounted
         .iter()
         .flatten()
@@ -143,11 +143,12 @@ pub(crate) fn deletion(cache: &Key, view: &View, findings: &mut Findings) {
             "{cache} is in use by {} in namespace {}",
             user.key, user.key.namespace
         );
-        findings.refuse(&Path::default(), message);
+        findings.reject(&Path::default(), message);
     }
 }
 
-/// Its agent would go with it, and leave the files that are in use on the disks for good.
+/// A group that is in use cannot be deleted. Its agent would go with it, and nothing would ever
+/// remove the files from the disks.
 pub(crate) fn group_deletion(group: &Key, view: &View, findings: &mut Findings) {
     let users = caches_of(&group.name, view)
         .unwrap_or_default()
@@ -158,7 +159,7 @@ pub(crate) fn group_deletion(group: &Key, view: &View, findings: &mut Findings) 
                 .find(|consumer| consumer.uses(&cache, &group.name))
         });
     if let Some(user) = users {
-        findings.refuse(&Path::default(), format!("{group} is {}", used_by(&user)));
+        findings.reject(&Path::default(), format!("{group} is {}", used_by(&user)));
     }
 }
 

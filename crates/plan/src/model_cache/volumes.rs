@@ -15,7 +15,7 @@ use super::{metadata, with_digest};
 use crate::core::live::PersistentVolume;
 use crate::core::pod::given;
 use crate::core::resource::Body;
-use crate::core::{Child, Desired, Family, Key};
+use crate::core::{Child, Desired, Key, LiveChildren};
 
 /// What a volume shows of its group's path.
 enum Extent {
@@ -32,7 +32,8 @@ pub(super) struct Pair {
 }
 
 impl Pair {
-    /// The claim is where the Jobs run. That of a namespace's cache is within a tenant's reach.
+    /// The claim is where the Jobs run. For a namespace's cache that is the tenant's namespace, so
+    /// the volume shows only this model's folder.
     pub fn for_downloads(model: &NodeModel, group: &str, job_namespace: &str) -> Pair {
         let claim = serving_claim(&model.model_name, group);
         let download = format!("{claim}-download");
@@ -66,13 +67,13 @@ impl Pair {
     }
 
     /// Keeps those of the two that exist.
-    pub fn hold(self, live: &Family) -> Desired {
+    pub fn keep(self, live: &LiveChildren) -> Desired {
         let volume = (self.is_usable(live) == Some(true)).then_some(self.volume);
-        Desired::held(volume.into_iter().chain([self.claim]))
+        Desired::kept(volume.into_iter().chain([self.claim]))
     }
 
     /// A volume whose claim was deleted will never bind again. It is pruned, and then made anew.
-    fn is_usable(&self, live: &Family) -> Option<bool> {
+    fn is_usable(&self, live: &LiveChildren) -> Option<bool> {
         let volume = live.child::<PersistentVolume>(Kind::PersistentVolume, &self.volume.name)?;
         Some(!matches!(
             volume.status.phase.as_str(),
@@ -81,13 +82,13 @@ impl Pair {
     }
 
     /// Plans whichever of the two is missing. Neither can be edited once it is bound.
-    pub fn provide(self, cache: &Key, group: &NodeGroup, live: &Family) -> Desired {
+    pub fn provide(self, cache: &Key, group: &NodeGroup, live: &LiveChildren) -> Desired {
         let volume = match self.is_usable(live) {
             None => Desired::children([self.build_volume(cache, group)]),
-            Some(is_usable) => Desired::held(is_usable.then(|| self.volume.clone())),
+            Some(is_usable) => Desired::kept(is_usable.then(|| self.volume.clone())),
         };
         volume.and(if live.owns(&self.claim) {
-            Desired::held([self.claim])
+            Desired::kept([self.claim])
         } else {
             Desired::children([self.build_claim(cache, group)])
         })
@@ -95,7 +96,7 @@ impl Pair {
 
     fn build_volume(&self, cache: &Key, group: &NodeGroup) -> Child {
         let mut spec = PersistentVolumeSpec {
-            // Or any waiting claim of its class could take it.
+            // Otherwise any waiting claim of its class could bind it.
             claim_ref: Some(ObjectReference {
                 namespace: Some(self.claim.namespace.clone()),
                 name: Some(self.claim.name.clone()),
@@ -146,7 +147,7 @@ fn narrow(volume: &mut PersistentVolumeSpec, area: &str, folder: &str) {
 
 /// Takes back, as they are, the volumes and claims that have lost their owner. Only then can they
 /// be pruned.
-pub(super) fn adopt(cache: &Key, live: &Family) -> Desired {
+pub(super) fn adopt(cache: &Key, live: &LiveChildren) -> Desired {
     let all = cache
         .kind
         .children()

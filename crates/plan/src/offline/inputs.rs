@@ -198,7 +198,7 @@ impl World {
 
     fn configure(&mut self, key: &Key, data: &Value, findings: &mut admit::Findings) {
         let Ok(data) = serde_json::from_value::<Option<StringMap>>(data.clone()) else {
-            return findings.refuse(
+            return findings.reject(
                 &Path::of("data"),
                 "every value must be a string that holds JSON",
             );

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Input, Rendered, World};
 use crate::core::{
-    Cluster, Failure, Installation, Key, Object, PodTemplate, Read, Store, View, merge,
+    Cluster, Installation, Key, Object, PlanFailure, PodTemplate, Read, Store, View, merge,
 };
 use crate::inject;
 use crate::workload::knative_config;
@@ -28,7 +28,7 @@ const ASSUMED: [Kind; 3] = [Kind::Gateway, Kind::HttpRoute, Kind::InferencePool]
 impl World {
     /// Each service, with what it settles on. The last round is lazy, so that a caller need not
     /// keep the children of all services at once.
-    pub fn render(&self) -> impl Iterator<Item = (&Input, Result<Rendered, Failure>)> {
+    pub fn render(&self) -> impl Iterator<Item = (&Input, Result<Rendered, PlanFailure>)> {
         let mut future = Future {
             world: self,
             store: self.store.clone(),
@@ -49,13 +49,13 @@ impl World {
 
     /// A pod for each workload, named after it, as the pod webhook leaves it. The `component` label
     /// tells them apart.
-    pub fn pods(&self, rendered: &Rendered) -> Result<Vec<Pod>, Failure> {
+    pub fn pods(&self, rendered: &Rendered) -> Result<Vec<Pod>, PlanFailure> {
         let mut pods = Vec::new();
         for child in &rendered.children {
             let key = &child.key;
             for (suffix, template) in child.template().into_iter().flat_map(PodTemplate::pods) {
                 let mut pod = Pod::from_json(template).map_err(|error| {
-                    Failure::invalid(format!("the pod template of {key} is malformed: {error}"))
+                    PlanFailure::invalid(format!("the pod template of {key} is malformed: {error}"))
                 })?;
                 pod.metadata.namespace = Some(key.namespace.clone());
                 inject::inject(&mut pod, &key.namespace, &View::new(self))?;
@@ -74,7 +74,7 @@ struct Future<'a> {
 }
 
 impl Future<'_> {
-    fn plan(&mut self, key: &Key) -> Result<Rendered, Failure> {
+    fn plan(&mut self, key: &Key) -> Result<Rendered, PlanFailure> {
         let mut service: Value = self
             .store
             .get(key)

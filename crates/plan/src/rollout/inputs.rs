@@ -25,7 +25,7 @@ const COUNTS: [&str; 10] = [
     "trafficPercent",
 ];
 
-/// A restore keeps it, which it would not do for a generation.
+/// A digest of the service. Unlike its generation, this survives a restore.
 pub(super) fn service(owner: &Value) -> String {
     let written = |field: &str| {
         let pairs = owner["metadata"][field].as_object().into_iter().flatten();
@@ -40,7 +40,7 @@ pub(super) fn service(owner: &Value) -> String {
     ])))
 }
 
-/// They stand in the spec itself, in a component, or in a canary's predictor.
+/// Removes [`COUNTS`] from the spec itself, its components and its canaries' predictors.
 fn drop_counts(value: &mut Value, depth: usize) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| drop_counts(item, depth)),

@@ -2,8 +2,8 @@
 //! would plan.
 //!
 //! Planning is deterministic. So while the planner stays the same, a planned template changes only
-//! with one of its inputs, and no list of those is needed. Only when the planner has changed too is
-//! it asked what users wrote.
+//! with one of its inputs, and no list of those is needed. Only when the planner has changed too
+//! are the digests of what users wrote compared.
 
 mod compare;
 mod inputs;
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::given;
 use crate::core::resource::Body;
-use crate::core::{Child, Event, Family, Key, Plan, PodTemplate, View, live};
+use crate::core::{Child, Event, Key, LiveChildren, Plan, PodTemplate, View, live};
 
 /// A digest of the planner's source.
 const PLANNER: &str = env!("SALVER_PLANNER");
@@ -72,7 +72,7 @@ pub(crate) struct Rollout {
     pub is_edited: bool,
     /// Whether its children are left as KServe made them.
     pub is_adopted: bool,
-    /// The records of such workloads, which bear none themselves.
+    /// The records of such workloads, which have no annotation of their own.
     pub adopted: BTreeMap<String, Record>,
 }
 
@@ -178,7 +178,7 @@ impl Rollout {
     }
 
     /// The last step of a plan: each workload whose inputs are unchanged keeps its live template.
-    pub fn settle<S>(&self, mut plan: Plan<S>, live: &Family) -> Plan<S> {
+    pub fn settle<S>(&self, mut plan: Plan<S>, live: &LiveChildren) -> Plan<S> {
         let pending = plan
             .children
             .iter_mut()
@@ -193,7 +193,7 @@ impl Rollout {
     }
 
     /// Returns the workload as it was planned, if it keeps its live template instead.
-    fn settle_one(&self, child: &mut Child, live: &Family) -> Option<Child> {
+    fn settle_one(&self, child: &mut Child, live: &LiveChildren) -> Option<Child> {
         // A builder may have decided already.
         let is_undecided = child.metadata.annotation(keys::TEMPLATE).is_none();
         let planned = child.template().filter(|_| is_undecided)?;
@@ -210,8 +210,8 @@ impl Rollout {
     }
 }
 
-/// Given once, before the live workload's record names the leak.
-fn leak_warning(pending: &Child, live: &Family) -> Option<Event> {
+/// The warning is given once: afterwards the live workload's record has the leak.
+fn leak_warning(pending: &Child, live: &LiveChildren) -> Option<Event> {
     let leak = Record::of(&pending.metadata)?.leak?;
     let running: Option<live::Metadata> = live.child(pending.key.kind, &pending.key.name);
     let is_known = running

@@ -20,14 +20,14 @@ pub(crate) struct Shape<'a> {
 impl Shape<'_> {
     pub fn validate(&self, path: &Path, gpus: Result<GpuTypes, String>, findings: &mut Findings) {
         if self.workers.len() > 1 {
-            findings.refuse(&path.key("containers"), "may hold only one container");
+            findings.reject(&path.key("containers"), "may hold only one container");
         }
         for (field, size) in [
             ("pipelineParallelSize", self.pipeline),
             ("tensorParallelSize", self.tensor),
         ] {
             if size.is_some_and(|size| !(1..=MAX_PARALLEL).contains(&size)) {
-                findings.refuse(
+                findings.reject(
                     &path.key(field),
                     format!("must be from 1 to {MAX_PARALLEL}"),
                 );
@@ -35,7 +35,7 @@ impl Shape<'_> {
         }
         let gpus = match gpus {
             Ok(gpus) => gpus,
-            Err(message) => return findings.refuse(path, message),
+            Err(message) => return findings.reject(path, message),
         };
         for (index, worker) in self.workers.iter().enumerate() {
             findings.check(
@@ -51,7 +51,7 @@ impl Shape<'_> {
             .into_iter()
             .filter(|name| head.var(name).is_some())
         {
-            findings.refuse(
+            findings.reject(
                 &path.key("env"),
                 format!("{name} may not be set; it comes from workerSpec"),
             );

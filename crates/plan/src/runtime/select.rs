@@ -9,7 +9,7 @@ use salver_api::runtime::{Runtime, RuntimeSpec, SupportedFormat};
 use salver_api::{Kind, keys};
 
 use crate::core::pod::given;
-use crate::core::{Failure, Key, Result, View};
+use crate::core::{Key, PlanFailure, Result, View};
 
 /// From most to least preferred.
 const PROTOCOLS: [&str; 4] = ["v1", "v2", "grpc-v1", "grpc-v2"];
@@ -73,7 +73,7 @@ pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<
              that name",
             need.namespace
         );
-        return Err(Failure::of_model(
+        return Err(PlanFailure::of_model(
             FailureReason::RuntimeNotRecognized,
             message,
         ));
@@ -87,7 +87,7 @@ pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<
             } else {
                 FailureReason::NoSupportingRuntime
             };
-            Err(Failure::of_model(
+            Err(PlanFailure::of_model(
                 reason,
                 format!("{} {objection}", chosen.key),
             ))
@@ -156,7 +156,7 @@ fn automatic(need: &Need, view: &View) -> Result<Chosen> {
         Some(meant) => format!("; did you mean {meant:?}?"),
         None => "; add a ServingRuntime that lists it".to_owned(),
     };
-    Err(Failure::of_model(
+    Err(PlanFailure::of_model(
         FailureReason::NoSupportingRuntime,
         format!("no runtime supports the model format {format:?}{detail}"),
     ))

@@ -24,7 +24,7 @@ pub(crate) fn validate(
     let path = Path::of("spec.workerSpec");
     let Some(worker) = &spec.worker_spec else {
         if old.is_some_and(|old| old.spec.worker_spec.is_some()) {
-            findings.refuse(
+            findings.reject(
                 &path,
                 "cannot be removed, since multi-node services may be using it",
             );
@@ -32,7 +32,7 @@ pub(crate) fn validate(
         return;
     };
     if worker.pod.containers.is_empty() {
-        findings.refuse(
+        findings.reject(
             &path.key("containers"),
             format!("needs a container named {}", keys::WORKER_CONTAINER),
         );
@@ -90,7 +90,7 @@ fn priorities(kind: Kind, runtime: &Runtime, view: &View, findings: &mut Finding
             .key("priority");
         let mut earlier = spec.formats()[..index].iter().filter(is_ranked);
         if earlier.any(|other| other.name == format.name && other.priority != format.priority) {
-            findings.refuse(
+            findings.reject(
                 &path,
                 format!(
                     "every version of the format {:?} needs the same priority",
@@ -107,7 +107,7 @@ fn priorities(kind: Kind, runtime: &Runtime, view: &View, findings: &mut Finding
             .iter()
             .find(|rival| rival.spec.formats().iter().filter(is_ranked).any(ties))
         {
-            findings.refuse(
+            findings.reject(
                 &path,
                 format!(
                     "{kind} {} has the same priority for the format {:?}; choose another",

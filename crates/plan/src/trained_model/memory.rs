@@ -37,7 +37,7 @@ fn allocate(service: &InferenceService, view: &View) -> Vec<ListedModel> {
             let model = object.shared::<TrainedModel>().ok()?;
             let (since, list) = (allocated_since(&model), list_key(service));
             let is_listed = view
-                .glance(&Tag::Listed(object.key.clone()))
+                .peek(&Tag::Listed(object.key.clone()))
                 .any(|it| it.key == list);
             Some((
                 (
@@ -123,7 +123,8 @@ fn list_key(service: &InferenceService) -> Key {
     )
 }
 
-/// It is unknown while the model would fit, and the service has yet to list it.
+/// Whether the model has memory. That is unknown while it would fit and the service has yet to list
+/// it.
 pub(super) fn judge(
     key: &Key,
     model: &TrainedModel,

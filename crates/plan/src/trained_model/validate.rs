@@ -16,7 +16,7 @@ pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, finding
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     {
-        findings.refuse(
+        findings.reject(
             &Path::of("metadata.name"),
             "may hold only letters, digits, `-` and `_`",
         );
@@ -27,13 +27,13 @@ pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, finding
         Path::of("spec.model"),
     );
     if !is_service_name(parent) || parent.len() > MAX_LABEL {
-        findings.refuse(
+        findings.reject(
             &Path::of("spec.inferenceService"),
             "is not the name of an InferenceService",
         );
     }
     if !StorageUri::parse(&spec.storage_uri).is_any_of(&SCHEMES) {
-        findings.refuse(
+        findings.reject(
             &path.key("storageUri"),
             format!(
                 "must start with one of {}",
@@ -44,7 +44,7 @@ pub(crate) fn validate(model: &TrainedModel, old: Option<&TrainedModel>, finding
     findings.check_amount(&path.key("memory"), &spec.memory);
     let before = old.map(|old| Amount::of(&old.spec.model.memory));
     if let Some(before) = before.filter(|before| before.ceil() != Amount::of(&spec.memory).ceil()) {
-        findings.refuse(
+        findings.reject(
             &path.key("memory"),
             format!("cannot be changed from {before}; make a new TrainedModel"),
         );

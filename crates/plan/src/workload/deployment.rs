@@ -21,7 +21,8 @@ pub(crate) fn build(owner: &Owner, workload: &Workload, replicas: Option<i32>) -
     let mut metadata = workload.metadata(owner);
     let template = match &workload.pinned {
         Some(template) => {
-            // It was planned from no present input, so the next one that is planned replaces it.
+            // A pinned template does not come from the present inputs. The empty record lets the
+            // next planned template replace it.
             Record::default().put(&mut metadata);
             template.clone()
         }

@@ -10,18 +10,18 @@ use super::{Owner, Scaler, Settings, Workload, service};
 use crate::core::names;
 use crate::gateway::{Routing, number};
 
-/// Knative's, so that a manifest that was written for it scales alike.
+/// Knative's defaults, so that a manifest that was written for Knative scales the same.
 const DEFAULT_CONCURRENCY: u32 = 100;
 const DEFAULT_RPS: u32 = 200;
 
-/// Whether the gateway could stand in its path. A caller of a headless Service dials the pod's own
-/// port.
+/// Whether its Service can be redirected to the gateway. A headless one cannot, since its callers
+/// connect to the pod's own port.
 pub(crate) fn can_redirect(owner: &Owner, workload: &Workload, routing: &Routing) -> bool {
     routing.is_enabled && !service::is_headless(owner, workload)
 }
 
-/// Whether its Deployment records its revision, and so can have a canary. A NetworkPolicy that comes
-/// during a canary must not promote it.
+/// Whether its Deployment records its revision, and so can have a canary. A NetworkPolicy that
+/// comes during a canary must not promote it.
 pub(crate) fn has_revisions(owner: &Owner, workload: &Workload, routing: &Routing) -> bool {
     (routing.is_enabled || routing.restriction.is_some())
         && workload.pinned.is_none()

@@ -8,7 +8,7 @@ use super::{Owner, Workload};
 use crate::core::metadata::MetadataExt;
 use crate::core::resource::Resource;
 use crate::core::resource::add_ons::{KnativeServiceSpec, RevisionSettings};
-use crate::core::{Failure, PodTemplate, Result, View};
+use crate::core::{PlanFailure, PodTemplate, Result, View};
 use crate::rollout::Record;
 
 const INITIAL_SCALE: &str = "autoscaling.knative.dev/initial-scale";
@@ -26,11 +26,11 @@ pub(crate) fn require_installed(view: &View) -> Result<()> {
     }
     let message = "Knative mode needs Knative Serving, which this cluster lacks; install it, or \
                    use Standard mode";
-    Err(Failure::new(Reason::ServerlessModeRejected, message))
+    Err(PlanFailure::new(Reason::ServerlessModeRejected, message))
 }
 
-/// Knative rejects a whole Service over an initial scale that is no number, or that is zero where it
-/// allows none.
+/// Knative rejects a whole Service over an initial scale that is no number, or that is zero where
+/// it allows none.
 pub(crate) fn drop_invalid_initial_scale(owner: &mut ObjectMeta, view: &View) -> Result<()> {
     let is_true = |flag: &String| {
         matches!(flag.as_str(), "1" | "t" | "T") || flag.eq_ignore_ascii_case("true")
@@ -61,7 +61,8 @@ pub(crate) fn build(
     let mut metadata = owner.child_metadata(&workload.name, workload.labels.clone(), on_service);
     let template = match &workload.pinned {
         Some(template) => {
-            // It was planned from no present input, so the next one that is planned replaces it.
+            // A pinned template does not come from the present inputs. The empty record lets the
+            // next planned template replace it.
             Record::default().put(&mut metadata);
             template.clone()
         }

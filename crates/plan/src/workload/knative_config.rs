@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::core::{Result, View};
 
-/// It leads to Knative's namespace, and no tenant can write it.
+/// The webhook configuration that names Knative's namespace. No tenant can write it, so it is
+/// trusted.
 pub const WEBHOOK: &str = "webhook.serving.knative.dev";
 
 /// The data of one of its ConfigMaps.

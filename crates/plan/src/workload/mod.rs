@@ -21,7 +21,7 @@ use salver_api::keys::{
 use salver_api::{Kind, StringMap};
 pub(crate) use settings::Settings;
 
-use crate::core::{Child, Failure, PodTemplate, Result, names};
+use crate::core::{Child, PlanFailure, PodTemplate, Result, names};
 
 const DEFAULT_CPU_UTILIZATION: i32 = 80;
 
@@ -103,7 +103,7 @@ impl Scaler {
 
     pub fn of(workload: &Workload) -> Result<Scaler> {
         let class = workload.annotations.get(keys::AUTOSCALER_CLASS);
-        Scaler::parse(class.map(String::as_str)).map_err(Failure::invalid)
+        Scaler::parse(class.map(String::as_str)).map_err(PlanFailure::invalid)
     }
 
     /// The autoscaler's object, if it has one.

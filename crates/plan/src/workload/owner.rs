@@ -4,12 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::ServiceRules;
 use salver_api::{StringMap, keys};
 
-use crate::core::{Family, View};
+use crate::core::{LiveChildren, View};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Owner<'a> {
     pub metadata: &'a ObjectMeta,
-    pub live: &'a Family,
+    pub live: &'a LiveChildren,
     pub view: &'a View<'a>,
 }
 

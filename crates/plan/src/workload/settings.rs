@@ -82,13 +82,13 @@ impl Settings {
             .into_iter()
             .filter(|(_, count)| count.is_some_and(|count| count < 0))
         {
-            findings.refuse(&path.key(field), "cannot be negative");
+            findings.reject(&path.key(field), "cannot be negative");
         }
         if self
             .max_replicas
             .is_some_and(|max| max > 0 && max < self.minimum())
         {
-            findings.refuse(
+            findings.reject(
                 &path.key("minReplicas"),
                 "cannot be greater than maxReplicas",
             );

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn each_refusal_names_its_field_and_cause() {
+fn each_error_names_its_field_and_cause() {
     let class = |class: &str, predictor: &str| {
         service(
             &format!("name: iris, annotations: {{serving.kserve.io/autoscalerClass: {class}}}"),

@@ -268,7 +268,7 @@ fn a_cluster_local_service_is_private_at_once_even_if_its_plan_fails() {
 }
 
 #[test]
-fn a_claim_keeps_its_date_and_a_door_that_two_chose_goes_to_one() {
+fn a_claim_keeps_its_date_and_a_listener_port_that_two_chose_goes_to_one() {
     let mut story = Story::new("", "minReplicas: 0");
     story.live.second = 7;
     let first = story.pass();
@@ -419,7 +419,7 @@ fn the_route_has_a_pods_whole_concurrency() {
 }
 
 #[test]
-fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that() {
+fn a_renamed_predictor_takes_over_once_it_is_ready_and_the_old_one_outlasts_that() {
     let mut story = Story::new("", "");
     story.pass();
     story
@@ -436,9 +436,9 @@ fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that(
             story.roll_out("m-new-predictor", true);
         }
         let plan = story.live.pass(&story.key);
-        let is_held = [Kind::Service, Kind::Deployment]
+        let is_kept = [Kind::Service, Kind::Deployment]
             .iter()
-            .all(|kind| plan.held.contains(&key(*kind, "m-predictor")));
+            .all(|kind| plan.kept.contains(&key(*kind, "m-predictor")));
         (
             Objects(Vec::new(), story.status())
                 .route()
@@ -447,7 +447,7 @@ fn a_renamed_predictor_takes_over_once_it_answers_and_the_old_one_outlasts_that(
                 .versions[0]
                 .pods
                 .clone(),
-            is_held,
+            is_kept,
         )
     };
     let (old, new) = (

@@ -199,7 +199,7 @@ proptest! {
         // A walk with as many edges as there are nodes has come back to one.
         let onward = |at: Vec<usize>, _| at.iter().flat_map(|at| &edges[*at]).copied().filter(|to| *to < edges.len()).collect();
         let has_cycle = !(0..edges.len()).fold(Vec::from_iter(0..edges.len()), onward).is_empty();
-        let refusal = Live::default().refusal(&graph("", &String::from_iter(nodes)));
-        prop_assert_eq!((refusal.contains("cycle"), refusal.is_empty()), (has_cycle, !has_cycle));
+        let errors = Live::default().admission_errors(&graph("", &String::from_iter(nodes)));
+        prop_assert_eq!((errors.contains("cycle"), errors.is_empty()), (has_cycle, !has_cycle));
     }
 }

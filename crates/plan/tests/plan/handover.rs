@@ -32,7 +32,7 @@ fn adopted() -> (Live, Key) {
     let mark = live.with_view(&iris, |owner, view| handover::mark(owner, &plan, view));
     live.patch(
         &iris,
-        json!({"status": {"url": "http://theirs", "annotations": {keys::HELD: mark}}}),
+        json!({"status": {"url": "http://theirs", "annotations": {keys::ADOPTED: mark}}}),
     );
     (live, iris)
 }
@@ -50,8 +50,8 @@ fn an_adopted_service_keeps_its_children_its_url_and_its_lack_of_a_scaler() {
         json!({"metadata": {"annotations": {keys::LAST_APPLIED: "{}"}}}),
     );
     let plan = live.pass(&iris);
-    assert_eq!((written(&plan), plan.withheld.children.len()), (vec![], 3));
-    assert!(plan.held.contains(&key(Kind::Deployment, "iris-predictor")));
+    assert_eq!((written(&plan), plan.deferred.children.len()), (vec![], 3));
+    assert!(plan.kept.contains(&key(Kind::Deployment, "iris-predictor")));
     assert_eq!(live.get(&iris)["status"]["url"], "http://theirs");
     assert_eq!(live.plan(&iris).unwrap().status, None);
 
@@ -60,7 +60,7 @@ fn an_adopted_service_keeps_its_children_its_url_and_its_lack_of_a_scaler() {
 }
 
 #[test]
-fn an_edit_to_the_service_or_its_runtime_ends_the_hold_for_good() {
+fn an_edit_to_the_service_or_its_runtime_ends_the_adoption_for_good() {
     let edits = [
         (
             Kind::InferenceService,
@@ -91,7 +91,7 @@ fn an_edit_to_the_service_or_its_runtime_ends_the_hold_for_good() {
             "{edit}"
         );
         assert_eq!(
-            live.get(&iris)["status"]["annotations"][keys::HELD],
+            live.get(&iris)["status"]["annotations"][keys::ADOPTED],
             Value::Null
         );
     }
@@ -108,7 +108,7 @@ fn only_a_change_to_what_the_pods_are_made_from_restarts_an_adopted_service() {
             .take();
         (
             image.as_str().unwrap().to_owned(),
-            live.get(&iris)["status"]["annotations"][keys::HELD].is_string(),
+            live.get(&iris)["status"]["annotations"][keys::ADOPTED].is_string(),
         )
     };
     let annotated =
@@ -131,7 +131,7 @@ fn only_a_change_to_what_the_pods_are_made_from_restarts_an_adopted_service() {
 }
 
 #[test]
-fn a_mark_of_the_last_release_still_holds() {
+fn a_mark_of_the_last_release_still_counts() {
     let (mut live, iris) = adopted();
     live.patch(
         &iris,
@@ -142,7 +142,7 @@ fn a_mark_of_the_last_release_still_holds() {
         json!({"own": own, "inputs": [], "lacks": ["HorizontalPodAutoscaler iris-predictor"]});
     live.patch(
         &iris,
-        json!({"status": {"annotations": {keys::HELD: mark.to_string()}}}),
+        json!({"status": {"annotations": {keys::ADOPTED: mark.to_string()}}}),
     );
     assert_eq!(written(&live.pass(&iris)), []);
     live.patch(

@@ -140,7 +140,7 @@ impl Live {
     }
 
     /// Why admission would refuse this manifest, as an update if the object exists.
-    pub fn refusal(&self, manifest: &str) -> String {
+    pub fn admission_errors(&self, manifest: &str) -> String {
         let (kind, value) = read(manifest).next().unwrap();
         let old = self
             .store

@@ -191,10 +191,10 @@ fn a_paused_service_comes_back_with_the_components_that_it_ran() {
     live.patch(&m, ready.clone());
     live.pass(&m);
     live.patch(&m, ready);
-    let held_back = json!({"predictor": {"name": "new", "model": {"storageUri": "pvc://two"}}, "transformer": null, "explainer": {"containers": [{"name": "kserve-container", "image": "e"}]}});
+    let paused_spec = json!({"predictor": {"name": "new", "model": {"storageUri": "pvc://two"}}, "transformer": null, "explainer": {"containers": [{"name": "kserve-container", "image": "e"}]}});
     live.patch(
         &m,
-        json!({"metadata": {"generation": 4}, "spec": held_back}),
+        json!({"metadata": {"generation": 4}, "spec": paused_spec}),
     );
     assert_eq!(workloads(live.pass(&m)), []);
     let mut restored = Live::new(&exported(&live, &m));

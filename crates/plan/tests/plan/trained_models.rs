@@ -190,7 +190,7 @@ fn a_model_waits_for_a_service_that_can_take_it() {
 #[test]
 fn a_model_is_refused_with_the_cause() {
     let live = Live::new(&model("a", "1Gi"));
-    assert_eq!(live.refusal(&model("a", "1024Mi")), "");
+    assert_eq!(live.admission_errors(&model("a", "1024Mi")), "");
     for (manifest, cause) in [
         (
             model("a", "2Gi"),
@@ -208,9 +208,9 @@ fn a_model_is_refused_with_the_cause() {
         ),
     ] {
         assert!(
-            live.refusal(&manifest).contains(cause),
+            live.admission_errors(&manifest).contains(cause),
             "{cause}: {}",
-            live.refusal(&manifest)
+            live.admission_errors(&manifest)
         );
     }
 }

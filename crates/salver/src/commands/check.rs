@@ -6,7 +6,7 @@ use miette::{Result, bail};
 use salver_api::Reason;
 use salver_api::{Kind, field};
 use salver_plan::offline::{Input, Rendered, World};
-use salver_plan::{Failure, Installation};
+use salver_plan::{Installation, PlanFailure};
 use serde_json::json;
 
 use crate::inputs::{self, Inputs};
@@ -65,7 +65,7 @@ fn model_warnings(
     world: &World,
     input: &Input,
     rendered: &Rendered,
-) -> Result<Vec<Problem>, Failure> {
+) -> Result<Vec<Problem>, PlanFailure> {
     let pods = world.pods(rendered)?;
     if input.key.kind != Kind::InferenceService {
         return Ok(Vec::new());
@@ -83,7 +83,7 @@ fn model_warnings(
         .collect())
 }
 
-fn unplanned(input: &Input, failure: &Failure) -> Problem {
+fn unplanned(input: &Input, failure: &PlanFailure) -> Problem {
     // These are seldom kept beside manifests.
     let may_exist = matches!(
         failure.reason,

@@ -40,7 +40,7 @@ pub(crate) fn arguments(base: &[String], own: &[String]) -> Vec<String> {
             .filter(is_single)
             .and_then(|name| set.get(name))
         {
-            // What follows a switch is no value of it.
+            // A flag that takes no value does not consume the next argument.
             Some(takes_value) => {
                 at += usize::from(*takes_value && has_value(base, at) && !base[at].contains('='))
             }

@@ -10,7 +10,7 @@ pub(crate) use conflicts::{give_way, must_equal_limit};
 use salver_api::convert::{FromJson, ToJson};
 use serde_json::Value;
 
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 
 /// The field that identifies an item, in the lists that merge. Every other list is replaced.
 pub fn list_key(field: &str) -> Option<&'static str> {
@@ -168,7 +168,7 @@ fn typed<T: FromJson>(
     let mut base = base.to_json();
     lay_over(&mut base, overlay.to_json(), key_of);
     T::from_json(&base)
-        .map_err(|error| Failure::invalid(format!("the merged spec is malformed: {error}")))
+        .map_err(|error| PlanFailure::invalid(format!("the merged spec is malformed: {error}")))
 }
 
 /// A strategic merge of typed values.

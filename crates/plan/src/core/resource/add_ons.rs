@@ -1,5 +1,5 @@
-//! The fields that Salver sets on the kinds of KEDA, Knative, LeaderWorkerSet, OpenTelemetry and the
-//! Gateway API Inference Extension.
+//! The fields that Salver sets on the kinds of KEDA, Knative, LeaderWorkerSet, OpenTelemetry and
+//! the Gateway API Inference Extension.
 
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;

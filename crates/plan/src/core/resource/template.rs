@@ -95,7 +95,8 @@ impl PodTemplate {
         })
     }
 
-    /// A live template as a plan may repeat it. The stamp of a restart stays its writer's.
+    /// A live template as a plan may repeat it. The annotation of `kubectl rollout restart` is left
+    /// out, so that kubectl stays its owner.
     pub(crate) fn repeatable(mut self) -> PodTemplate {
         self.remove("/metadata/annotations", keys::RESTART_STAMP);
         self.remove("/metadata", "creationTimestamp");

@@ -45,6 +45,6 @@ pub(super) fn build(cx: &Context, head: &Workload) -> Desired {
         let older = running
             .iter()
             .map(|it| cx.key(Kind::Service, &name(group, *it)));
-        Desired::children([Child::new(metadata, spec)]).and(Desired::held(older))
+        Desired::children([Child::new(metadata, spec)]).and(Desired::kept(older))
     }))
 }

@@ -23,7 +23,7 @@ use crate::workload::{
     Scaler, Workload, collector, deployment, service, {self},
 };
 
-/// What the components come to.
+/// The result of building the components.
 #[derive(Default)]
 pub(super) struct Built {
     pub desired: Desired,
@@ -78,7 +78,7 @@ pub(super) fn all(
         .sort_by_key(|component| component.name != entry.as_str());
     built
         .desired
-        .held
+        .kept
         .extend(retiring_objects(&built.route, &cx.live));
     Ok(built)
 }

@@ -1,4 +1,4 @@
-//! A rollout that changes the port on which pods answer, as adding a logger does.
+//! A rollout that changes the port on which pods listen, as adding a logger does.
 //!
 //! A Service has one target port. So until the old pods have gone, it leads to the ReplicaSet with
 //! the most ready pods.

@@ -92,7 +92,7 @@ pub(super) fn split(
     // A promoted candidate keeps its share until the stable pods have been replaced.
     let is_promoting = || {
         let rollout = deployment::observe(&cx.live, &workload.name, Vec::new()).latest;
-        runs_newest(&next) && !(runs_newest(&live) && rollout.holds())
+        runs_newest(&next) && !(runs_newest(&live) && rollout.is_true())
     };
     let percent = match older.and(share) {
         Some(share) => Some(share.max(0) as u32),
@@ -141,7 +141,7 @@ fn stable_version(
     let has_worked = || {
         deployment::observe(&cx.live, name, Vec::new())
             .ready
-            .holds()
+            .is_true()
             || cx
                 .previous
                 .component(component.role)

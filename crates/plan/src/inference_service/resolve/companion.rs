@@ -7,9 +7,9 @@ use salver_api::keys::{
     internal, {self},
 };
 
-use super::{Base, Notes, ResolvedComponent, custom_uri};
+use super::{Base, InjectionAnnotations, ResolvedComponent, custom_uri};
 use crate::core::pod::{ContainerExt, given};
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 use crate::inference_service::Context;
 
 pub(in crate::inference_service) fn explainer_uri(explainer: &Explainer) -> Option<&str> {
@@ -112,7 +112,7 @@ fn component(
         .into_iter()
         .chain(pod.containers.into_iter().skip(1))
         .collect();
-    let notes = Notes::new(spec, uri, cx)?;
+    let notes = InjectionAnnotations::new(spec, uri, cx)?;
     let workload = super::workload(cx, role, spec, pod, Base::default(), &notes);
     Ok(ResolvedComponent::new(
         role,
@@ -125,7 +125,7 @@ fn first_container(spec: &Component, role: Role) -> Result<Container> {
         .containers
         .first()
         .cloned()
-        .ok_or_else(|| Failure::invalid(format!("the {role} has no container")))
+        .ok_or_else(|| PlanFailure::invalid(format!("the {role} has no container")))
 }
 
 fn art_container(cx: &Context, art: &Art, spec: &Component) -> Container {
@@ -174,7 +174,7 @@ fn model_mesh_endpoint(url: &str) -> Result<(String, &'static str)> {
     match scheme {
         "grpc" => Ok((host, "grpc-v2")),
         "http" | "https" => Ok((host, "v2")),
-        _ => Err(Failure::invalid(format!(
+        _ => Err(PlanFailure::invalid(format!(
             "ModelMesh reports the predictor at {url}, which is neither HTTP nor gRPC"
         ))),
     }

@@ -29,7 +29,7 @@ pub(super) struct ResolvedComponent {
     pub role: Role,
     pub is_canary: bool,
     pub workload: Workload,
-    /// Those of a multi-node predictor. Their `min_replicas` is their number.
+    /// The workers of a multi-node predictor. Their `min_replicas` is their number.
     pub workers: Option<Workload>,
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Resolved {
     /// A predictor comes before its canaries.
     pub components: Vec<ResolvedComponent>,
     pub runtime: Option<Key>,
-    /// Those that the components' pods mount.
+    /// The ConfigMaps that the components' pods mount.
     pub config_maps: Vec<Child>,
 }
 
@@ -71,7 +71,7 @@ pub(super) fn custom_uri(pod: &PodSpec) -> Option<&str> {
     pod.container(keys::MAIN_CONTAINER)?.var("STORAGE_URI")
 }
 
-/// Labels and annotations that lie under the service's own.
+/// Labels and annotations from the runtime, which the service's own override.
 #[derive(Default)]
 struct Base {
     labels: StringMap,
@@ -85,7 +85,7 @@ fn workload(
     spec: &Component,
     pod: PodSpec,
     base: Base,
-    notes: &Notes,
+    notes: &InjectionAnnotations,
 ) -> Workload {
     let Base {
         mut labels,
@@ -141,11 +141,15 @@ fn with_mounts(
 
 /// The annotations that tell the pod webhook what to inject.
 #[derive(Default)]
-struct Notes(StringMap);
+struct InjectionAnnotations(StringMap);
 
-impl Notes {
-    fn new(spec: &Component, storage_uri: Option<&str>, cx: &Context) -> Result<Notes> {
-        let mut notes = Notes::default();
+impl InjectionAnnotations {
+    fn new(
+        spec: &Component,
+        storage_uri: Option<&str>,
+        cx: &Context,
+    ) -> Result<InjectionAnnotations> {
+        let mut notes = InjectionAnnotations::default();
         if let Some(uri) = storage_uri {
             storage::check_uri(uri, cx.view)?;
             notes.set(internal::SOURCE_URI, Some(uri));

@@ -11,10 +11,10 @@ use salver_api::keys::{
 use salver_api::runtime::RuntimePod;
 use serde_json::json;
 
-use super::{Base, Notes, Resolved, ResolvedComponent, custom_uri, workers};
+use super::{Base, InjectionAnnotations, Resolved, ResolvedComponent, custom_uri, workers};
 use crate::core::go_template::Data;
 use crate::core::pod::{ContainerExt, PodExt, given};
-use crate::core::{Failure, Key, Result, gpu, merge};
+use crate::core::{Key, PlanFailure, Result, gpu, merge};
 use crate::inference_service::{Context, defaults, names};
 use crate::runtime::{
     Chosen, Need, {self},
@@ -60,7 +60,7 @@ fn current_runtime(cx: &Context) -> Result<Option<Key>> {
         .find_map(|(kind, name)| Some(cx.key(kind, given(name)?)))
         .filter(|_| is_automatic)
     {
-        Some(key) if cx.view.get(&key).is_none() => Err(Failure::of_model(
+        Some(key) if cx.view.get(&key).is_none() => Err(PlanFailure::of_model(
             FailureReason::RuntimeNotRecognized,
             format!(
                 "it ran on {key}, which does not exist; restore that, or remove the annotation {}",
@@ -101,7 +101,7 @@ pub(super) fn resolve(cx: &mut Context) -> Result<Resolved> {
             &mut cx.service.metadata.clone(),
         )
         .map_err(|failure| {
-            Failure::new(
+            PlanFailure::new(
                 failure.reason,
                 format!(
                     "canary {}: {failure}",
@@ -221,8 +221,8 @@ fn one(
     Ok((component, chosen.map(|chosen| chosen.key)))
 }
 
-fn invalid_predictor(message: String) -> Failure {
-    Failure::of_model(FailureReason::InvalidPredictorSpec, message)
+fn invalid_predictor(message: String) -> PlanFailure {
+    PlanFailure::of_model(FailureReason::InvalidPredictorSpec, message)
 }
 
 /// The pod of a predictor that has no `model`.
@@ -240,9 +240,9 @@ fn custom_pod(own: &PodSpec) -> Result<PodSpec> {
     Ok(pod)
 }
 
-fn notes(cx: &Context, predictor: &Predictor) -> Result<Notes> {
+fn notes(cx: &Context, predictor: &Predictor) -> Result<InjectionAnnotations> {
     let uri = storage_uri(predictor);
-    let mut notes = Notes::new(&predictor.component, uri, cx)?;
+    let mut notes = InjectionAnnotations::new(&predictor.component, uri, cx)?;
     notes.set(
         internal::STORAGE_CONTAINER,
         uri.and(given(&predictor.storage_container_name)),
@@ -353,7 +353,8 @@ pub(super) fn over_runtime(
         .containers
         .iter()
         .find(|container| container.name == name);
-    let base = base.ok_or_else(|| Failure::invalid(format!("it has no container named {name}")))?;
+    let base =
+        base.ok_or_else(|| PlanFailure::invalid(format!("it has no container named {name}")))?;
     let mut pod: PodSpec = merge::over(
         &RuntimePod {
             containers: Vec::new(),
@@ -384,7 +385,8 @@ fn over_container(base: &Container, own: &Container) -> Result<Container> {
 }
 
 fn expand(container: &Container, data: &Data) -> Result<Container> {
-    let invalid = |cause| Failure::invalid(format!("in the container {}, {cause}", container.name));
+    let invalid =
+        |cause| PlanFailure::invalid(format!("in the container {}, {cause}", container.name));
     let mut value = container.to_json();
     data.expand(&mut value).map_err(invalid)?;
     Container::from_json(&value).map_err(|error| invalid(error.to_string()))

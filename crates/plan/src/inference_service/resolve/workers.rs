@@ -4,10 +4,10 @@ use salver_api::inference_service::{Component, FailureReason, Role, Worker};
 use salver_api::{Reason, keys};
 
 use super::predictor::over_runtime;
-use super::{Base, Notes};
+use super::{Base, InjectionAnnotations};
 use crate::core::gpu::GpuTypes;
 use crate::core::pod::{ContainerExt, PodExt};
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 use crate::inference_service::{Context, names};
 use crate::runtime::Chosen;
 use crate::workload::{Settings, Workload};
@@ -30,10 +30,10 @@ pub(super) fn spread(
     spec: &Component,
     own: &Worker,
     chosen: &Chosen,
-    notes: &Notes,
+    notes: &InjectionAnnotations,
 ) -> Result<Spread> {
     let invalid = |cause: &str| {
-        Failure::of_model(
+        PlanFailure::of_model(
             FailureReason::InvalidPredictorSpec,
             format!("the workerSpec of {}: {cause}", chosen.key),
         )
@@ -62,9 +62,9 @@ pub(super) fn spread(
         .or(runtime.tensor_parallel_size)
         .unwrap_or(1)
         .max(1);
-    let gpus = GpuTypes::new(Some(&head.annotations), cx.view).map_err(Failure::invalid)?;
+    let gpus = GpuTypes::new(Some(&head.annotations), cx.view).map_err(PlanFailure::invalid)?;
     // As in KServe, a type that only the annotation names has no say in the layout.
-    let counted = GpuTypes::new(None, cx.view).map_err(Failure::invalid)?;
+    let counted = GpuTypes::new(None, cx.view).map_err(PlanFailure::invalid)?;
     let server = head
         .pod
         .container_mut(keys::MAIN_CONTAINER)
@@ -159,7 +159,7 @@ fn ray_layout(total: i64, head: i64, worker: i64) -> Result<Layout> {
             "the model needs {total} GPUs, but the head has {head} and its workers {}",
             workers * worker
         );
-        return Err(Failure::new(Reason::InvalidGpuAllocation, message));
+        return Err(PlanFailure::new(Reason::InvalidGpuAllocation, message));
     }
     Ok(Layout {
         nodes: workers + 1,

@@ -5,8 +5,8 @@ use salver_api::condition::{Condition, Truth};
 use salver_api::config::Ingress;
 use salver_api::inference_service::{CanaryStatus, NameRef, Role};
 use salver_api::llm::{
-    Backend, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite, RouteSpec, Rule,
-    Target, Timeouts, ValueMatch, {self},
+    Backend, BackendRef, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite,
+    RouteSpec, Rule, Timeouts, ValueMatch, {self},
 };
 use salver_api::{Kind, Reason};
 use serde::Deserialize;
@@ -227,7 +227,7 @@ impl Builder<'_> {
     fn backends(&self, role: Role, workload: &Workload, port: i32) -> Vec<Backend> {
         let service = &self.cx.service;
         let backend = |name, weight| Backend {
-            target: Target {
+            target: BackendRef {
                 group: Some(String::new()),
                 kind: Some(Kind::Service.name().to_owned()),
                 namespace: Some(service.namespace().to_owned()),
@@ -294,15 +294,15 @@ pub(super) fn verdict<'a>(cx: &Context, routes: impl Iterator<Item = &'a Key>) -
                 .is_none_or(|gateway| gateway.name == config.gateway().1)
         });
         let mut conditions = parents.iter().flat_map(|parent| &parent.conditions);
-        if let Some(refusal) = conditions
+        if let Some(rejection) = conditions
             .clone()
             .find(|condition| condition.status == Truth::False)
             .map(Verdict::from)
         {
             return Some(Verdict::with_text(
                 Truth::False,
-                refusal.reason,
-                format!("the Gateway refuses {route}: {}", refusal.message),
+                rejection.reason,
+                format!("the Gateway refuses {route}: {}", rejection.message),
             ));
         }
         let is_accepted = conditions

@@ -16,7 +16,7 @@ use super::status::Report;
 use super::{Context, names};
 use crate::core::conditions::Verdict;
 use crate::core::go_template::Data;
-use crate::core::{Child, Desired, Event, Failure, Key, Result};
+use crate::core::{Child, Desired, Event, Key, PlanFailure, Result};
 use crate::gateway::{Routing, is_redirected};
 use crate::health::deployment;
 use crate::hosts::public_host;
@@ -87,14 +87,14 @@ pub(super) fn plan(
     let ready = built
         .serving
         .iter()
-        .filter(|(role, _)| report.readiness(*role).holds());
+        .filter(|(role, _)| report.readiness(*role).is_true());
     let component_urls = ready
         .map(|(role, workload)| Ok((*role, url("http", &workload.name, workload)?)))
         .collect::<Result<_>>()?;
     let is_taken = public_host(name, &cx.service.metadata, config)
         .is_ok_and(|host| !routing.hosts.claim(&host));
     let mut endpoint = None;
-    if verdict.holds() || (is_taken && report.status.url.is_some()) {
+    if verdict.is_true() || (is_taken && report.status.url.is_some()) {
         endpoint = Some(Endpoint {
             url: url(&config.url_scheme, name, entry)?,
             address: address(cx, entry),
@@ -105,7 +105,7 @@ pub(super) fn plan(
         .verdict()
         .filter(|_| is_taken && is_exposed)
         .unwrap_or(verdict);
-    let outage = routing.outage(&built.route).filter(|_| verdict.holds());
+    let outage = routing.outage(&built.route).filter(|_| verdict.is_true());
     Ok(Routes {
         desired,
         verdict: outage.or(Some(verdict)),
@@ -127,7 +127,7 @@ fn public_routes(
     }
     cx.view
         .require(Kind::HttpRoute, "ingress.enableGatewayApi")?;
-    // What Salver's gateway splits must not be split before it as well.
+    // If Salver's gateway splits the traffic, the HTTPRoute must not split it too.
     let is_split = built
         .route
         .component(Role::Predictor.as_str())
@@ -168,9 +168,9 @@ pub(super) fn observe(cx: &Context, report: &Report) -> Routes {
     }
 }
 
-/// A route is first made once each component has been ready. From then on it stays, through spells
-/// of unreadiness. While a new component or a renamed predictor starts, the routes keep their old
-/// backends, and those keep running.
+/// A route is first made once each component has been ready. From then on it stays, even while the
+/// service is unready. While a new component or a renamed predictor starts, the routes keep their
+/// old backends, and those keep running.
 fn once_routable(cx: &Context, report: &Report, planned: &[Child], routes: Vec<Child>) -> Desired {
     let is_planned = |key: &&Key| planned.iter().any(|child| child.key.name == key.name);
     let unplanned = Kind::InferenceService
@@ -192,12 +192,12 @@ fn once_routable(cx: &Context, report: &Report, planned: &[Child], routes: Vec<C
             .status
             .component(role)
             .is_some_and(|status| status.url.is_some());
-        report.readiness(role).holds() || has_been_ready && !is_replaced(role)
+        report.readiness(role).is_true() || has_been_ready && !is_replaced(role)
     };
     if cx.service.components().all(|(role, _)| is_routable(role)) {
         Desired::children(routes)
     } else if routes.iter().any(|route| cx.live.owns(&route.key)) {
-        Desired::held(routes.into_iter().map(|route| route.key).chain(unplanned))
+        Desired::kept(routes.into_iter().map(|route| route.key).chain(unplanned))
     } else {
         Desired::default()
     }
@@ -208,7 +208,7 @@ fn waiting_for_backend(cx: &Context, report: &Report) -> Option<Verdict> {
         .service
         .components()
         .map(|(role, _)| (role, report.readiness(role)))
-        .find(|(_, verdict)| !verdict.holds())?;
+        .find(|(_, verdict)| !verdict.is_true())?;
     let truth = if cx.mode == Mode::Standard {
         Truth::False
     } else {
@@ -250,7 +250,7 @@ fn path(cx: &Context, config: &Ingress) -> Result<Option<String>> {
         return Ok(None);
     }
     let invalid = |cause| {
-        Failure::new(
+        PlanFailure::new(
             Reason::InvalidPath,
             format!("ingress.pathTemplate: {cause}"),
         )

@@ -1,4 +1,4 @@
-//! Knative mode: Istio's VirtualService in front of the components, and the ExternalName Service
+//! Knative mode: Istio's VirtualService that routes to the components, and the ExternalName Service
 //! that leads to it.
 
 use k8s_openapi::api::core::v1::ServiceSpec;
@@ -46,7 +46,7 @@ pub(super) fn plan(cx: &Context, report: &Report, built: &Built, hosts: &Hosts) 
     let Some((_, entry_host)) = entry_url.and_then(|url| url.split_once("://")) else {
         routes
             .desired
-            .held
+            .kept
             .push(cx.key(Kind::VirtualService, cx.service.name()));
         return Ok(routes);
     };

@@ -19,13 +19,13 @@ pub(super) fn observe(cx: &Context, role: Role) -> Observed {
             &format!("{name}-worker"),
         );
         let both = |head: Verdict, workers: Verdict| {
-            if workers.holds() {
+            if workers.is_true() {
                 head
             } else {
                 Verdict::all([head, workers])
             }
         };
-        let message = (observed.ready.holds() && workers.ready.holds()).then(|| {
+        let message = (observed.ready.is_true() && workers.ready.is_true()).then(|| {
             format!(
                 "predictor-container: {}, worker-container: {}",
                 observed.ready.message, workers.ready.message
@@ -64,7 +64,7 @@ pub(super) fn observe_canaries(cx: &Context) -> (Vec<CanaryStatus>, Option<Verdi
         let variant = canary.predictor.variant();
         let name = names::component(cx.service.name(), Role::Predictor, variant);
         let is_asleep =
-            || deployment::wakes(&cx.live, &name) && one(cx, &name, &name).ready.holds();
+            || deployment::wakes(&cx.live, &name) && one(cx, &name, &name).ready.is_true();
         let ready = deployment::available(&cx.live, &name) > 0 || is_asleep();
         if !ready {
             waiting.get_or_insert_with(|| {

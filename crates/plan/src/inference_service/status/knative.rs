@@ -50,28 +50,28 @@ pub(super) fn observe(
     );
     let condition = |name| condition::find(&live.conditions, name).map(Verdict::from);
     let explained = |verdict: Option<Verdict>| {
-        let trouble = pods
+        let problem = pods
             .first()
-            .and_then(|pod| pod.trouble.as_ref())
-            .map(pods::Trouble::verdict);
+            .and_then(|pod| pod.problem.as_ref())
+            .map(pods::PodProblem::verdict);
         let verdict = verdict.unwrap_or(Verdict::plain(Truth::Unknown));
-        trouble.filter(|_| !verdict.holds()).unwrap_or(verdict)
+        problem.filter(|_| !verdict.is_true()).unwrap_or(verdict)
     };
     let [route, configuration] = condition_names(role);
     conditions.set(&route, condition("RoutesReady"));
     conditions.set(&configuration, condition("ConfigurationsReady"));
-    // Knative's own `Ready` also falls when a new revision is not ready, though an old one goes on
-    // answering.
-    let is_answering = live.latest_ready_revision_name.is_some() && conditions.get(&route).holds();
+    // Knative's own `Ready` also falls when a new revision is not ready, though an old one keeps
+    // serving.
+    let is_serving = live.latest_ready_revision_name.is_some() && conditions.get(&route).is_true();
     let ready = explained(condition("Ready"));
-    let ready = if is_answering && !ready.holds() {
+    let ready = if is_serving && !ready.is_true() {
         Verdict::plain(Truth::True)
     } else {
         ready
     };
     let latest = match explained(condition("ConfigurationsReady")) {
-        verdict if is_current && !verdict.message.is_empty() && !verdict.holds() => verdict,
-        verdict if is_current && verdict.holds() => Verdict::plain(Truth::True),
+        verdict if is_current && !verdict.message.is_empty() && !verdict.is_true() => verdict,
+        verdict if is_current && verdict.is_true() => Verdict::plain(Truth::True),
         verdict => Verdict::with_text(
             verdict.truth.min(Truth::Unknown),
             format!("{configuration} not ready"),
@@ -85,10 +85,10 @@ pub(super) fn observe(
             .into_iter()
             .find_map(|target| target.revision_name);
     }
-    // Also from a status that lags the spec: the write that made it lag may have been planned from
-    // this very rollout.
+    // This also reads a status that lags behind the spec, since the write that made it lag may
+    // itself have been planned from this rollout.
     track_rollout(status, &live);
-    if ready.holds() {
+    if ready.is_true() {
         status.url = live.url.or(status.url.take());
         status.address = live.address.or(status.address.take());
     }
@@ -148,7 +148,7 @@ pub(super) fn routes_ready(cx: &Context, conditions: &Conditions) -> Verdict {
         )
     });
     routes
-        .filter(|route| !route.holds())
+        .filter(|route| !route.is_true())
         .last()
         .unwrap_or(Verdict::plain(Truth::True))
 }

@@ -1,7 +1,7 @@
 //! The status: a function of the spec, the observed children and the previous status.
 //!
-//! `Ready` says whether a request will be answered. `LatestDeploymentReady` says whether the newest
-//! spec is what answers it. So a bad update turns only the second false, while the old pods carry
+//! `Ready` says whether a request will be served. `LatestDeploymentReady` says whether the newest
+//! spec is what serves it. So a bad update turns only the second false, while the old pods carry
 //! on.
 
 mod deployment;
@@ -16,7 +16,7 @@ use salver_api::{Kind, Reason};
 use super::Context;
 use super::route::Routes;
 use crate::core::conditions::{Conditions, Verdict, readiness_event};
-use crate::core::{Event, Failure, Key, Obstacle, Plan};
+use crate::core::{Event, Key, Obstacle, Plan, PlanFailure};
 use crate::health::image_volume_caveat;
 
 const READY: &str = "Ready";
@@ -244,7 +244,12 @@ impl Report {
         }
     }
 
-    pub fn finish(mut self, cx: &Context, failure: Option<Failure>, now: &Time) -> Plan<Status> {
+    pub fn finish(
+        mut self,
+        cx: &Context,
+        failure: Option<PlanFailure>,
+        now: &Time,
+    ) -> Plan<Status> {
         if let Some(failure) = &failure {
             self.fail(cx, failure);
         }
@@ -273,7 +278,7 @@ impl Report {
         }
     }
 
-    fn fail(&mut self, cx: &Context, failure: &Failure) {
+    fn fail(&mut self, cx: &Context, failure: &PlanFailure) {
         let verdict = Verdict::from(failure);
         if cx.previous.condition(LATEST).map(Verdict::from).as_ref() != Some(&verdict) {
             let reason = if failure.reason == Reason::ServerlessModeRejected {
@@ -285,7 +290,8 @@ impl Report {
                 .push(Event::warning(reason, failure.message.clone()));
         }
         self.conditions.set(LATEST, verdict.clone());
-        // What has not started and has no fault of its own is waiting for this.
+        // A component with no workload yet is waiting because of this failure, so it shows the
+        // same.
         let waiting = cx
             .service
             .components()
@@ -299,11 +305,11 @@ impl Report {
         for role in waiting.filter(|role| cx.mode != Mode::ModelMesh || *role != Role::Predictor) {
             self.conditions.set(&ready_condition(role), verdict.clone());
         }
-        if !self.conditions.get(INGRESS).holds()
+        if !self.conditions.get(INGRESS).is_true()
             && cx
                 .service
                 .components()
-                .all(|(role, _)| self.readiness(role).holds())
+                .all(|(role, _)| self.readiness(role).is_true())
         {
             self.conditions.set(INGRESS, verdict);
         }

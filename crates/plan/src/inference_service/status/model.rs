@@ -5,24 +5,24 @@ use salver_api::inference_service::{
     FailureInfo, FailureReason, Mode, ModelCopies, ModelState, ModelStatus, Transition,
 };
 
-use crate::core::Failure;
+use crate::core::PlanFailure;
 use crate::health::Observed;
-use crate::health::pods::Seen;
+use crate::health::pods::PodHealth;
 
 pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode) {
     let count =
-        |test: fn(&Seen) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
+        |test: fn(&PodHealth) -> bool| observed.pods.iter().filter(|pod| test(pod)).count() as i64;
     let failed_copies = count(|pod| {
-        pod.trouble
+        pod.problem
             .as_ref()
-            .is_some_and(|trouble| trouble.exit.is_some())
+            .is_some_and(|problem| problem.exit.is_some())
     });
     status.copies = Some(ModelCopies {
         failed_copies,
         total_copies: Some(count(|pod| pod.is_ready)).filter(|ready| *ready > 0),
     });
     let newest = observed.pods.first();
-    let (state, transition) = match newest.and_then(|pod| pod.trouble.as_ref()?.exit.clone()) {
+    let (state, transition) = match newest.and_then(|pod| pod.problem.as_ref()?.exit.clone()) {
         Some((code, words)) => {
             let message = Some(words).filter(|words| !words.is_empty());
             let reason = Some(FailureReason::ModelLoadFailed);
@@ -37,7 +37,7 @@ pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode)
         None if newest.is_some_and(|pod| pod.is_downloading) => {
             (ModelState::Loading, Transition::InProgress)
         }
-        None if observed.ready.holds() && observed.latest.holds() => {
+        None if observed.ready.is_true() && observed.latest.is_true() => {
             (ModelState::Loaded, Transition::UpToDate)
         }
         // Knative removes the pods of a revision that has failed.
@@ -52,7 +52,7 @@ pub(super) fn observe(status: &mut ModelStatus, observed: &Observed, mode: Mode)
     set(status, state, transition);
 }
 
-pub(super) fn fail(status: &mut ModelStatus, failure: &Failure) {
+pub(super) fn fail(status: &mut ModelStatus, failure: &PlanFailure) {
     let Some(reason) = failure.model else { return };
     status.last_failure_info = Some(FailureInfo {
         reason: Some(reason),

@@ -26,16 +26,16 @@ pub(super) fn validate(
         return;
     }
     if mode != Mode::Standard {
-        return findings.refuse(
+        return findings.reject(
             &all,
             "is for Standard mode only; in Knative mode use canaryTrafficPercent",
         );
     }
     if service.canaries().len() > MAX_CANARIES {
-        return findings.refuse(&all, format!("may have at most {MAX_CANARIES} entries"));
+        return findings.reject(&all, format!("may have at most {MAX_CANARIES} entries"));
     }
     if stable.model.is_none() && resolve::storage_uri(stable).is_none() {
-        findings.refuse(
+        findings.reject(
             &all,
             "needs a stable predictor with a `model` or a storage URI",
         );
@@ -44,8 +44,8 @@ pub(super) fn validate(
     for (index, canary) in service.canaries().iter().enumerate() {
         let (path, predictor) = (all.index(index).key("predictor"), &canary.predictor);
         match predictor.variant() {
-            None => findings.refuse(&path.key("name"), "is required"),
-            name if !names.insert(name) => findings.refuse(
+            None => findings.reject(&path.key("name"), "is required"),
+            name if !names.insert(name) => findings.reject(
                 &path.key("name"),
                 "is taken by the stable predictor or another canary",
             ),
@@ -62,7 +62,7 @@ pub(super) fn validate(
             ("autoScaling", own.auto_scaling.is_some()),
         ];
         for (field, _) in forbidden.into_iter().filter(|(_, is_set)| *is_set) {
-            findings.refuse(
+            findings.reject(
                 &path.key(field),
                 "may not be set: a canary is a fixed number of single pods",
             );
@@ -71,7 +71,7 @@ pub(super) fn validate(
             .min_replicas
             .is_some_and(|own| own > stable.component.minimum())
         {
-            findings.refuse(
+            findings.reject(
                 &path.key("minReplicas"),
                 format!(
                     "cannot exceed the stable predictor's {}",
@@ -86,7 +86,7 @@ pub(super) fn validate(
         .map(|canary| i64::from(canary.traffic_percent))
         .sum();
     if total > 100 {
-        findings.refuse(
+        findings.reject(
             &all,
             format!("the canaries take {total}% of the traffic, and there is only 100%"),
         );

@@ -20,7 +20,7 @@ pub(super) fn validate(service: &InferenceService, findings: &mut Findings) {
     if let Some(transformer) = &service.spec.transformer {
         let (path, component) = (Path::of("spec.transformer"), &transformer.component);
         if component.pod.containers.is_empty() {
-            findings.refuse(&path, "needs `containers`");
+            findings.reject(&path, "needs `containers`");
         }
         shared(
             component,
@@ -32,7 +32,7 @@ pub(super) fn validate(service: &InferenceService, findings: &mut Findings) {
     if let Some(explainer) = &service.spec.explainer {
         let (path, component) = (Path::of("spec.explainer"), &explainer.component);
         if explainer.art.is_some() != component.pod.containers.is_empty() {
-            findings.refuse(&path, "needs exactly one of `art` and `containers`");
+            findings.reject(&path, "needs exactly one of `art` and `containers`");
         }
         if let Some(art) = &explainer.art {
             findings.check_env(&path.key("art"), &art.container);
@@ -65,17 +65,17 @@ pub(super) fn predictor(predictor: &Predictor, path: &Path, findings: &mut Findi
         .collect();
     match (chosen.as_slice(), pod.containers.is_empty()) {
         ([_], _) => {}
-        ([], true) => findings.refuse(path, "needs a `model`, or `containers` of its own"),
+        ([], true) => findings.reject(path, "needs a `model`, or `containers` of its own"),
         // Defaulting gives a lone container this name.
         ([], false) if pod.containers.len() == 1 => {}
-        ([], false) => findings.refuse(
+        ([], false) => findings.reject(
             &path.key("containers"),
             format!(
                 "one must be named {}, to mark the model server",
                 keys::MAIN_CONTAINER
             ),
         ),
-        (several, _) => findings.refuse(
+        (several, _) => findings.reject(
             path,
             format!("may have only one of {}", several.join(" and ")),
         ),
@@ -86,7 +86,7 @@ pub(super) fn predictor(predictor: &Predictor, path: &Path, findings: &mut Findi
     for (index, container) in pod.containers.iter().enumerate() {
         let path = path.key("containers").index(index).key("env");
         if container.name == keys::TRANSFORMER_CONTAINER && container.var("STORAGE_URI").is_some() {
-            findings.refuse(
+            findings.reject(
                 &path,
                 "a collocated transformer shares the predictor's model, and may not set \
                  STORAGE_URI",
@@ -98,7 +98,7 @@ pub(super) fn predictor(predictor: &Predictor, path: &Path, findings: &mut Findi
                 .var("PROTOCOL")
                 .is_some_and(|protocol| !matches!(protocol, "v1" | "v2"))
         {
-            findings.refuse(&path, "PROTOCOL must be v1 or v2");
+            findings.reject(&path, "PROTOCOL must be v1 or v2");
         }
     }
     shared(
@@ -111,7 +111,7 @@ pub(super) fn predictor(predictor: &Predictor, path: &Path, findings: &mut Findi
 
 fn server(server: &ModelServer, path: &Path, findings: &mut Findings) {
     if !server.container.name.is_empty() {
-        findings.refuse(
+        findings.reject(
             &path.key("name"),
             "may not be set: the runtime names the container",
         );
@@ -123,7 +123,7 @@ fn server(server: &ModelServer, path: &Path, findings: &mut Findings) {
             .as_ref()
             .is_some_and(|storage| storage.path.is_some())
     {
-        findings.refuse(
+        findings.reject(
             &path.then("storage.path"),
             "cannot be set together with storageUri",
         );
@@ -137,7 +137,7 @@ fn server(server: &ModelServer, path: &Path, findings: &mut Findings) {
     };
     let path = path.key("confidential");
     match given(&server.storage_uri) {
-        None => findings.refuse(&path, "needs a storageUri"),
+        None => findings.reject(&path, "needs a storageUri"),
         Some(uri) => findings.check_confidential(&path, uri, &confidential.resource_id),
     }
 }
@@ -146,7 +146,7 @@ pub(super) fn pod(pod: &PodSpec, path: &Path, findings: &mut Findings) {
     for (index, container) in pod.containers.iter().enumerate() {
         findings.check_env(&path.key("containers").index(index), container);
         if index > 0 && container.name.is_empty() {
-            findings.refuse(
+            findings.reject(
                 &path.key("containers").index(index).key("name"),
                 "is required",
             );
@@ -208,7 +208,7 @@ fn shared(component: &Component, storage_uri: Option<&str>, path: &Path, finding
     pod(&component.pod, path, findings);
     if let Some(logger) = &component.logger {
         if logger.mode.is_none() {
-            findings.refuse(
+            findings.reject(
                 &path.then("logger.mode"),
                 "is required: all, request or response",
             );
@@ -216,7 +216,7 @@ fn shared(component: &Component, storage_uri: Option<&str>, path: &Path, finding
         if logger.storage.as_ref().is_some_and(|storage| {
             storage.path.is_none() || storage.key.is_none() || storage.parameters.is_none()
         }) {
-            findings.refuse(
+            findings.reject(
                 &path.then("logger.storage"),
                 "needs `path`, `key` and `parameters`",
             );
@@ -241,20 +241,20 @@ fn shared(component: &Component, storage_uri: Option<&str>, path: &Path, finding
     }
     let (path, mounts) = (path.key("storageUris"), component.mounts());
     if storage_uri.is_some() && !mounts.is_empty() {
-        findings.refuse(&path, "cannot be set together with a single storage URI");
+        findings.reject(&path, "cannot be set together with a single storage URI");
     }
     let is_claim = |uri: &str| StorageUri::parse(uri).claim().is_some();
     for (index, mount) in mounts.iter().enumerate() {
         let path = path.index(index).key("mountPath");
         if mount.mount_path.trim_matches('/').is_empty() || mount.mount_path.contains("..") {
-            findings.refuse(&path, "must be a folder below the root, with no `..`");
+            findings.reject(&path, "must be a folder below the root, with no `..`");
         }
         if is_claim(&mount.uri)
             && mounts[..index]
                 .iter()
                 .any(|other| is_claim(&other.uri) && other.mount_path == mount.mount_path)
         {
-            findings.refuse(&path, "is taken by an earlier claim");
+            findings.reject(&path, "is taken by an earlier claim");
         }
     }
     let downloads: Vec<_> = mounts
@@ -263,7 +263,7 @@ fn shared(component: &Component, storage_uri: Option<&str>, path: &Path, finding
         .map(|mount| mount.mount_path.as_str())
         .collect();
     if downloads.len() > 1 && common_parent(downloads.into_iter()) == "/" {
-        findings.refuse(
+        findings.reject(
             &path,
             "downloads share one volume, so their paths need a common parent other than `/`",
         );

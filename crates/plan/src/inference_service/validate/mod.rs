@@ -24,9 +24,10 @@ pub(crate) fn validate(
     if !names::is_service_name(service.name()) {
         let rule = "must consist of lowercase letters, digits and `-`, start with a letter, and \
                     not end with `-`";
-        findings.refuse(&Path::of("metadata.name"), rule);
+        findings.reject(&Path::of("metadata.name"), rule);
     } else if old.is_none() && mode != Mode::ModelMesh {
-        // A name cannot be changed, so refusing it on an update would only trap the service.
+        // A name cannot be changed, so rejecting it on an update would only make the service
+        // impossible to edit.
         findings.check(&Path::of("metadata.name"), name_length(service, mode, view));
     }
     labels(service, mode, findings);
@@ -99,7 +100,7 @@ fn name_length(service: &InferenceService, mode: Mode, view: &View) -> Result<()
 /// component's labels.
 fn labels(service: &InferenceService, mode: Mode, findings: &mut Findings) {
     if !names::is_subdomain(service.namespace()) || service.namespace().contains('.') {
-        findings.refuse(
+        findings.reject(
             &Path::of("metadata.namespace"),
             "must consist of lowercase letters, digits and `-`",
         );
@@ -123,7 +124,7 @@ fn labels(service: &InferenceService, mode: Mode, findings: &mut Findings) {
             .flatten()
             .filter(|(_, value)| !names::is_label_value(value))
         {
-            findings.refuse(
+            findings.reject(
                 &path.key("labels").key(key),
                 "must be at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at \
                  each end",
@@ -139,7 +140,7 @@ fn deployment_mode(service: &InferenceService, settled: Option<Mode>, findings: 
     };
     match (settled, Mode::try_from(written.to_owned())) {
         (Some(settled), wanted) if wanted.as_ref().is_ok_and(|wanted| *wanted != settled) => {
-            findings.refuse(
+            findings.reject(
                 &path,
                 format!(
                     "cannot change from {} to {written}; create a new service instead",
@@ -157,7 +158,7 @@ fn changes(service: &InferenceService, old: &InferenceService, findings: &mut Fi
     if predictor.variant() != old_predictor.variant()
         && super::resolve::storage_uri(predictor) == super::resolve::storage_uri(old_predictor)
     {
-        findings.refuse(
+        findings.reject(
             &Path::of("spec.predictor.name"),
             "can change only together with the model's storageUri",
         );

@@ -23,7 +23,7 @@ pub(super) fn validate(
         return;
     };
     let Some(model) = &predictor.model else {
-        return findings.refuse(&path, "needs a `model`, whose runtime supplies the workers");
+        return findings.reject(&path, "needs a `model`, whose runtime supplies the workers");
     };
     if mode != Mode::Standard {
         findings.warn(&path, "starts no workers outside Standard mode");
@@ -46,13 +46,13 @@ pub(super) fn validate(
         .as_ref()
         .is_some_and(|uri| StorageUri::parse(uri).is_any_of(&[Scheme::Oci, Scheme::Pvc]))
     {
-        findings.refuse(
+        findings.reject(
             &Path::of("spec.predictor.model.storageUri"),
             "must be pvc:// or oci:// in a multi-node service",
         );
     }
     if service.annotation(keys::AUTOSCALER_CLASS) != Some("none") {
-        findings.refuse(
+        findings.reject(
             &Path::annotation(keys::AUTOSCALER_CLASS),
             "must be `none` in a multi-node service",
         );

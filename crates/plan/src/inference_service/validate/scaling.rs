@@ -2,7 +2,7 @@
 
 use salver_api::field::Path;
 use salver_api::inference_service::{
-    Component, InferenceService, Metric, MetricType, Mode, ScaleMetric, Target, TargetType,
+    Component, InferenceService, Metric, MetricTarget, MetricType, Mode, ScaleMetric, TargetType,
 };
 use salver_api::keys;
 use salver_api::quantity::Amount;
@@ -86,10 +86,10 @@ fn knative(component: &Component, class: Option<&str>, path: &Path, findings: &m
         return hpa(component, path, findings);
     }
     if component.deployment_strategy.is_some() {
-        findings.refuse(&path.key("deploymentStrategy"), "is for Standard mode only");
+        findings.reject(&path.key("deploymentStrategy"), "is for Standard mode only");
     }
     if component.scale_metric.is_some_and(ScaleMetric::is_resource) {
-        findings.refuse(
+        findings.reject(
             &path.key("scaleMetric"),
             "must be concurrency or rps under Knative's autoscaler",
         );
@@ -97,7 +97,7 @@ fn knative(component: &Component, class: Option<&str>, path: &Path, findings: &m
     if component.scale_metric == Some(ScaleMetric::Rps)
         && component.scale_target.is_some_and(|target| target < 1)
     {
-        findings.refuse(&path.key("scaleTarget"), "must be at least 1");
+        findings.reject(&path.key("scaleTarget"), "must be at least 1");
     }
     if component.auto_scaling.is_some() {
         findings.warn(
@@ -112,7 +112,7 @@ fn hpa(component: &Component, path: &Path, findings: &mut Findings) {
         .scale_metric
         .is_some_and(|metric| !metric.is_resource())
     {
-        findings.refuse(
+        findings.reject(
             &path.key("scaleMetric"),
             "a HorizontalPodAutoscaler scales on cpu or memory only",
         );
@@ -123,14 +123,14 @@ fn hpa(component: &Component, path: &Path, findings: &mut Findings) {
         if metric.r#type != MetricType::Resource || metric.resource.is_none() {
             let rule = "a HorizontalPodAutoscaler takes only the type Resource, with a \
                         `resource`; others need the keda class";
-            findings.refuse(&path.then("autoScaling.metrics").index(index), rule);
+            findings.reject(&path.then("autoScaling.metrics").index(index), rule);
         }
     }
 }
 
 fn keda(component: &Component, path: &Path, findings: &mut Findings) {
     if component.scale_metric.is_some() {
-        findings.refuse(
+        findings.reject(
             &path.key("scaleMetric"),
             "is not for KEDA; use autoScaling.metrics",
         );
@@ -178,7 +178,7 @@ fn keda_metric(metric: &Metric) -> Result<(), String> {
     complete(target)
 }
 
-fn complete(target: &Target) -> Result<(), String> {
+fn complete(target: &MetricTarget) -> Result<(), String> {
     match target.r#type {
         TargetType::Utilization => percentage(
             target

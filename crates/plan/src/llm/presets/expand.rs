@@ -22,8 +22,8 @@ use crate::core::View;
 use crate::core::go_template::{Data, first_action};
 use crate::llm::{Context, names, shell};
 
-/// Stands around the name of a field whose value a shell would read as syntax, in a trial
-/// expansion.
+/// In a trial expansion, this surrounds the name of a field whose value a shell would read as
+/// syntax.
 const SHELL_MARK: char = '\u{E000}';
 const JSON_MARK: char = '\u{E001}';
 
@@ -198,7 +198,7 @@ fn fields(metadata: &Value, spec: &Value, view: &View) -> Value {
     fields
 }
 
-/// `value`, in which each string that could be syntax gives way to its path between marks.
+/// `value`, in which each string that could be syntax is replaced by its path between marks.
 fn marked(value: &Value, path: &str) -> Value {
     match value {
         Value::String(text) if text.contains(|c: char| c == '"' || c == '\\' || c.is_control()) => {

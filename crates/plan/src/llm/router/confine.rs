@@ -8,15 +8,15 @@ use salver_api::llm::{Match, PathMatch, Rule};
 use salver_api::{Kind, Reason};
 
 use super::live;
-use crate::core::{Failure, Key, Tag};
+use crate::core::{Key, PlanFailure, Tag};
 use crate::llm::Context;
 
-/// The first segments of paths that every service answers.
+/// The first segments of paths that every service serves.
 const SHARED: [&str; 4] = ["v1", "v2", "openai", "publishers"];
 
-/// Takes such matches out of the spec, so that a route which was written with them loses them too.
-/// Returns why.
-pub(in crate::llm) fn confine(cx: &mut Context) -> Option<Failure> {
+/// Removes such matches from the spec, so that a live route which has them loses them too. Returns
+/// the failure to report, if any was removed.
+pub(in crate::llm) fn confine(cx: &mut Context) -> Option<PlanFailure> {
     let (namespace, name) = cx
         .has_tenant_rules
         .then(|| cx.view.config::<Ingress>().gateway())?;
@@ -76,7 +76,7 @@ pub(in crate::llm) fn confine(cx: &mut Context) -> Option<Failure> {
          namespace's requests; start it with {own}, name another Gateway in gateway.refs, or make \
          the HTTPRoute yourself and name it in http.refs"
     );
-    Some(Failure::new(Reason::ForeignRouteMatch, message))
+    Some(PlanFailure::new(Reason::ForeignRouteMatch, message))
 }
 
 fn path(found: &Match) -> (&str, &str) {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use salver_api::condition::{
     Truth, {self},
 };
-use salver_api::llm::{Backend, Group, LlmService, Member, Rule, Status, Target, published};
+use salver_api::llm::{Backend, BackendRef, Group, LlmService, Member, Rule, Status, published};
 use salver_api::{Kind, Reason};
 
-use super::live::Route;
+use super::live::HttpRoute;
 use crate::core::conditions::Verdict;
 use crate::core::{Event, Tag};
 use crate::llm::names::{
@@ -92,7 +92,7 @@ impl Members {
             .matches()
             .iter()
             .any(|found| format!("{}/", found.path()).starts_with(&own_path));
-        let is_ours = |target: &Target| match target.kind() {
+        let is_ours = |target: &BackendRef| match target.kind() {
             "Service" => target.name == cx.name(names::SERVICE_SUFFIX),
             kind => kind == Kind::InferencePool.name() && target.name == scheduler::pool_name(cx),
         };
@@ -127,7 +127,7 @@ fn member(service: &LlmService, pool: Option<String>) -> Member {
             .and_then(|route| route.weight)
             .unwrap_or(0),
         stopped: service.is_stopped().then_some(true),
-        backend_ref: Some(Target {
+        backend_ref: Some(BackendRef {
             group,
             kind,
             name,
@@ -189,7 +189,7 @@ pub(in crate::llm) fn awaited_peer(cx: &Context) -> Option<Outcome> {
             Kind::HttpRoute,
             &child_name(peer.name(), names::ROUTE_SUFFIX),
         ));
-        let route: Route = route
+        let route: HttpRoute = route
             .and_then(|route| route.decode().ok())
             .unwrap_or_default();
         route
@@ -224,7 +224,7 @@ pub(super) fn collision(cx: &Context) -> Option<Event> {
             let tag = Tag::Model(cx.namespace().to_owned(), model.to_owned());
             let rival = cx
                 .view
-                .glance(&tag)
+                .peek(&tag)
                 .filter(|other| !other.terminating)
                 .filter_map(|other| other.typed().ok())
                 .find(is_rival)?;

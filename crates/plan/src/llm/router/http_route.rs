@@ -1,13 +1,13 @@
 //! The HTTPRoute that a service makes for itself.
 
 use salver_api::config::Ingress;
-use salver_api::llm::{Match, RouteSpec, Rule, Target, published};
+use salver_api::llm::{BackendRef, Match, RouteSpec, Rule, published};
 use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::Gateways;
 use super::group::Members;
-use super::live::Route;
-use crate::core::{Child, Failure, Result};
+use super::live::HttpRoute;
+use crate::core::{Child, PlanFailure, Result};
 use crate::llm::{Context, names, scheduler};
 
 /// On a route whose gateway has shown that it takes the pool's v1.
@@ -20,12 +20,12 @@ pub(super) fn build(
     named: &Gateways,
     group: Option<&Members>,
     cx: &Context,
-) -> Option<(Child, Route)> {
+) -> Option<(Child, HttpRoute)> {
     let (mut spec, name) = (
         cx.spec().route_spec()?.clone(),
         cx.name(names::ROUTE_SUFFIX),
     );
-    let mut live: Route = cx.live.child(Kind::HttpRoute, &name).unwrap_or_default();
+    let mut live: HttpRoute = cx.live.child(Kind::HttpRoute, &name).unwrap_or_default();
     let mut annotations = StringMap::new();
     let pool = match (cx.spec().scheduler(), cx.spec().pool_ref()) {
         (None, _) => Kind::Service,
@@ -62,7 +62,7 @@ pub(super) fn build(
 /// Names what the Gateway API would refuse of the matches that come from a model's name and its
 /// adapters.
 pub(super) fn check(spec: &RouteSpec) -> Result<()> {
-    let refuse = |message: String| Err(Failure::new(Reason::ReconcileFailed, message));
+    let refuse = |message: String| Err(PlanFailure::new(Reason::ReconcileFailed, message));
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-/._~!$&'()*+,;=:@%".contains(c);
     for matches in spec.rules().iter().filter_map(|rule| rule.matches.as_ref()) {
         if matches.len() > MAX_MATCHES {
@@ -88,10 +88,10 @@ pub(super) fn check(spec: &RouteSpec) -> Result<()> {
     Ok(())
 }
 
-/// Presets name the service's own pool. That stands for the user's pool, or with no scheduler for
-/// the Service.
+/// Presets name the service's own pool as the backend. This replaces it with the user's pool or, if
+/// there is no scheduler, with the Service.
 fn aim(rule: &mut Rule, kind: Kind, cx: &Context) {
-    let is_own_pool = |target: &&mut Target| {
+    let is_own_pool = |target: &&mut BackendRef| {
         target.kind() == Kind::InferencePool.name() && target.name == cx.name(names::POOL_SUFFIX)
     };
     for target in rule
@@ -112,7 +112,7 @@ fn aim(rule: &mut Rule, kind: Kind, cx: &Context) {
 
 /// Where the cluster has both groups of pools, a route starts on the older, and moves for good once
 /// a gateway refuses it.
-fn takes_v1(live: &Route) -> bool {
+fn takes_v1(live: &HttpRoute) -> bool {
     let uses = |kind: Kind| {
         live.spec
             .rules()
@@ -125,15 +125,17 @@ fn takes_v1(live: &Route) -> bool {
         .parents()
         .iter()
         .filter_map(|parent| live.attachment(parent));
-    let answers = attachments.filter_map(|attachment| attachment.report("ResolvedRefs"));
-    let refusals =
-        Vec::from_iter(answers.map(|answer| !answer.holds() && answer.reason == "InvalidKind"));
+    let reports = attachments.filter_map(|attachment| attachment.report("ResolvedRefs"));
+    let rejections =
+        Vec::from_iter(reports.map(|report| !report.is_true() && report.reason == "InvalidKind"));
     live.metadata
         .annotations
         .get(MIGRATED.0)
         .is_some_and(|value| value == MIGRATED.1)
-        || (uses(Kind::InferencePool) && refusals.contains(&false))
-        || (uses(Kind::AlphaInferencePool) && !refusals.is_empty() && !refusals.contains(&false))
+        || (uses(Kind::InferencePool) && rejections.contains(&false))
+        || (uses(Kind::AlphaInferencePool)
+            && !rejections.is_empty()
+            && !rejections.contains(&false))
 }
 
 /// Adds each adapter to the matches on the model's name, or removes those matches where they are

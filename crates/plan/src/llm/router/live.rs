@@ -49,7 +49,7 @@ read_only! {
         pub value: String,
     }
 
-    pub struct Route {
+    pub struct HttpRoute {
         pub metadata: Metadata,
         pub spec: RouteSpec,
         pub status: Attachments,
@@ -81,7 +81,7 @@ read_only! {
 }
 
 impl Report {
-    pub fn holds(&self) -> bool {
+    pub fn is_true(&self) -> bool {
         Truth::from(self.status.clone()) == Truth::True
     }
 
@@ -117,7 +117,7 @@ pub fn gateways(spec: &RouteSpec, namespace: &str) -> impl Iterator<Item = Key> 
         .filter_map(move |parent| gateway(parent, namespace))
 }
 
-impl Route {
+impl HttpRoute {
     pub fn parents_at(&self, key: &Key) -> impl Iterator<Item = &Parent> {
         self.spec
             .parents()

@@ -7,10 +7,10 @@ use salver_api::{Kind, Reason};
 
 use super::Gateways;
 use super::live::{
-    Metadata, Pool, Report, Route, {self},
+    HttpRoute, Metadata, Pool, Report, {self},
 };
 use crate::core::conditions::Verdict;
-use crate::core::{Failure, Key, Result};
+use crate::core::{Key, PlanFailure, Result};
 use crate::llm::{Context, scheduler, status};
 
 fn verdict(reason: Reason, objection: Option<String>) -> Verdict {
@@ -19,9 +19,9 @@ fn verdict(reason: Reason, objection: Option<String>) -> Verdict {
     })
 }
 
-/// An answer about an older generation stands for as long as the condition was true. Otherwise each
-/// edit of a route would make its service unready, its group would drop it, and that would edit
-/// their routes in turn.
+/// A report on an older generation counts for as long as the condition was true. Otherwise each
+/// edit of a route would make its service unready, the service's group would drop it, and that
+/// would edit the other members' routes in turn.
 fn objection(
     report: Option<&Report>,
     about: &Metadata,
@@ -31,7 +31,7 @@ fn objection(
     let was_true = condition::find(&cx.previous.conditions, condition)
         .is_some_and(|old| old.status == Truth::True);
     match report {
-        Some(report) if !report.holds() => Some(format!(
+        Some(report) if !report.is_true() => Some(format!(
             "{} is {}: {} {}",
             report.r#type, report.status, report.reason, report.message
         )),
@@ -58,10 +58,10 @@ pub(super) fn gateways(gateways: &Gateways, cx: &Context) -> Option<Verdict> {
     is_chosen.then(|| verdict(Reason::GatewaysNotReady, unready))
 }
 
-pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
+pub(super) fn routes(routes: &[HttpRoute], cx: &Context) -> Option<Verdict> {
     let unready = routes.iter().find_map(|route| {
         let name = &route.metadata.name;
-        let refusal = route.spec.parents().iter().find_map(|parent| {
+        let rejection = route.spec.parents().iter().find_map(|parent| {
             let report = |name| {
                 route
                     .attachment(parent)
@@ -75,7 +75,7 @@ pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
                 parent.name
             ))
         });
-        refusal.or(route
+        rejection.or(route
             .spec
             .parents()
             .is_empty()
@@ -84,8 +84,8 @@ pub(super) fn routes(routes: &[Route], cx: &Context) -> Option<Verdict> {
     (!routes.is_empty()).then(|| verdict(Reason::HttpRoutesNotReady, unready))
 }
 
-/// Every gateway of the routes must accept the pool, in either API group. With no route there is
-/// none to ask.
+/// Every gateway of the routes must accept the pool, in either API group. With no route there is no
+/// gateway, and so nothing to wait for.
 pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>> {
     if cx.spec().scheduler().is_none() {
         return Ok(None);
@@ -96,7 +96,7 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
             let pool = cx.view.get(&cx.key(Kind::InferencePool, &name));
             vec![
                 pool.ok_or_else(|| {
-                    Failure::new(reason, format!("InferencePool {name} does not exist"))
+                    PlanFailure::new(reason, format!("InferencePool {name} does not exist"))
                 })?
                 .decode()?,
             ]
@@ -106,7 +106,7 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
             .filter_map(|kind| cx.live.child(*kind, &name))
             .collect(),
     };
-    let refusal = |pool: &Pool, gateway: &Key| {
+    let rejection = |pool: &Pool, gateway: &Key| {
         let mut attachments = pool.status.parents.iter();
         let Some(attachment) = attachments.find(|found| {
             live::gateway(&found.parent_ref, cx.namespace()).as_ref() == Some(gateway)
@@ -130,10 +130,10 @@ pub(super) fn pool(gateways: &Gateways, cx: &Context) -> Result<Option<Verdict>>
     let verdicts = pools.iter().map(|pool| {
         gateways
             .keys()
-            .find_map(|gateway| refusal(pool, gateway))
+            .find_map(|gateway| rejection(pool, gateway))
             .unwrap_or(Verdict::plain(Truth::True))
     });
-    let best = verdicts.reduce(|newer, older| if older.holds() { older } else { newer });
+    let best = verdicts.reduce(|newer, older| if older.is_true() { older } else { newer });
     let absent = || Verdict::no(reason, format!("InferencePool {name} does not exist yet"));
     Ok(Some(best.unwrap_or_else(absent)))
 }

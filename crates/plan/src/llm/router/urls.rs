@@ -1,4 +1,4 @@
-//! The URLs at which a service's routes answer.
+//! The URLs at which a service's routes are reachable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -7,7 +7,7 @@ use salver_api::Kind;
 use salver_api::config::Ingress;
 use salver_api::llm::{Address, Match, RouteSpec, ServedModel, published};
 
-use super::live::{Gateway, Listener, Route};
+use super::live::{Gateway, HttpRoute, Listener};
 use super::{Gateways, reference};
 use crate::core::live::Service;
 use crate::core::{Key, Tag};
@@ -22,7 +22,7 @@ struct Found<'a> {
 
 /// The URL to show, and every address in order.
 pub(super) fn discover(
-    routes: &[Route],
+    routes: &[HttpRoute],
     gateways: &Gateways,
     cx: &Context,
 ) -> (Option<String>, Vec<Address>) {
@@ -150,7 +150,7 @@ fn hosts(route: &RouteSpec, listener: &Listener, gateway: &Gateway) -> Vec<Strin
         .collect()
 }
 
-/// The shallowest path of each way in: by the service's path, by the model's, and by a header.
+/// The shortest path of each kind of match: by the service's path, by the model's, and by a header.
 fn paths<'a>(route: &'a RouteSpec, cx: &Context) -> BTreeSet<&'a str> {
     let header = &cx.view.config::<Ingress>().model_based_routing_header_name;
     let way_in = |found: &Match| match found.headers.as_deref().unwrap_or_default() {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::outdated;
 use crate::core::pod::PodExt;
-use crate::core::{Failure, Key, Result};
+use crate::core::{Key, PlanFailure, Result};
 use crate::llm::workload::deployment::Live;
 use crate::llm::{Context, names};
 
@@ -42,7 +42,7 @@ pub(super) fn version(scheduler: &Scheduler) -> Result<Version> {
         .map(|n| n.parse().ok());
     let version = numbers.next().flatten().zip(numbers.next().flatten());
     version.ok_or_else(|| {
-        Failure::invalid(format!(
+        PlanFailure::invalid(format!(
             "the scheduler's annotation {KEY} is not a version such as 0.10.0"
         ))
     })
@@ -94,7 +94,7 @@ pub fn referenced(spec: &Spec, cx: &Context) -> Result<Option<String>> {
     };
     let key = if key.is_empty() { "epp" } else { key };
     let missing = |what: String| {
-        Failure::invalid(format!("the scheduler's configuration is missing: {what}"))
+        PlanFailure::invalid(format!("the scheduler's configuration is missing: {what}"))
     };
     // Only a ConfigMap with our label is watched, or one in the operator's namespace.
     let watched = |namespace: &str| {
@@ -126,7 +126,7 @@ pub fn referenced(spec: &Spec, cx: &Context) -> Result<Option<String>> {
 
 fn parse(text: &str) -> Result<Value> {
     let invalid = |cause: String| {
-        Failure::invalid(format!("the scheduler's configuration is invalid: {cause}"))
+        PlanFailure::invalid(format!("the scheduler's configuration is invalid: {cause}"))
     };
     let documents =
         manifest::read("config", text.as_bytes()).map_err(|error| invalid(error.to_string()))?;
@@ -195,7 +195,7 @@ pub(super) fn configure(
         return if metrics.is_empty() {
             Ok(())
         } else {
-            Err(Failure::new(Reason::OutdatedSchedulerConfig, message))
+            Err(PlanFailure::new(Reason::OutdatedSchedulerConfig, message))
         };
     }
     let running = live
@@ -224,7 +224,7 @@ pub(super) fn configure(
         let mut config = parse(&text)?;
         outdated::check_config(&config, version)?;
         complete(&mut config, metrics, version, cx);
-        // The same meaning in other words would restart the scheduler.
+        // An equivalent live text is kept, since any other spelling would restart the scheduler.
         let same = running.filter(|running| parse(running).is_ok_and(|running| running == config));
         text = same.unwrap_or_else(|| manifest::to_yaml([&config]));
     }

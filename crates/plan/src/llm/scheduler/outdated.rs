@@ -1,4 +1,5 @@
-//! What llm-d's scheduler no longer takes. Salver names it, and does not rewrite it.
+//! What llm-d's scheduler no longer takes. Salver reports such a configuration, and does not
+//! rewrite it.
 
 use k8s_openapi::api::core::v1::PodSpec;
 use salver_api::Reason;
@@ -6,7 +7,7 @@ use serde_json::Value;
 
 use super::config::{Version, plugins};
 use crate::core::pod::PodExt;
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 
 /// Each plugin, with the version that dropped it and what replaces it.
 const PLUGINS: [(&str, Version, &str); 4] = [
@@ -32,7 +33,7 @@ const METRIC_FLAGS: [&str; 5] = [
 ];
 
 fn outdated(what: String, (major, minor): Version, instead: &str) -> Result<()> {
-    Err(Failure::new(
+    Err(PlanFailure::new(
         Reason::OutdatedSchedulerConfig,
         format!("scheduler {major}.{minor} does not take {what}; {instead}"),
     ))
@@ -42,7 +43,7 @@ pub(super) fn check_pod(pod: &PodSpec, version: Version) -> Result<()> {
     if pod.container("tokenizer").is_some() {
         let message = "a tokenizer beside the scheduler is not supported; remove that container, \
                        and set scheduler.tokenizer";
-        return Err(Failure::new(Reason::OutdatedSchedulerConfig, message));
+        return Err(PlanFailure::new(Reason::OutdatedSchedulerConfig, message));
     }
     let words = pod
         .containers

@@ -1,4 +1,5 @@
-//! The InferencePool, which tells a gateway which pods there are and whom to ask.
+//! The InferencePool, which tells a gateway which pods there are, and which scheduler picks among
+//! them.
 
 use salver_api::Kind;
 use salver_api::llm::{PoolSpec, Port};
@@ -40,7 +41,7 @@ pub fn service_name(cx: &Context) -> String {
     picker_name(cx).unwrap_or_else(|| cx.name("-epp-service"))
 }
 
-/// The pool, and a twin in the older API group where the cluster has that, for the gateways that
+/// The pool, and a copy in the older API group where the cluster has that, for the gateways that
 /// know no other.
 pub(super) fn build(cx: &Context) -> Result<Vec<Child>> {
     cx.view.require(Kind::InferencePool, "a scheduler")?;

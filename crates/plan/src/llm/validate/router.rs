@@ -1,7 +1,7 @@
 //! Routes, gateways and the scheduler.
 
 use salver_api::field::Path;
-use salver_api::llm::{Route, Router, SchedulerConfig, Spec};
+use salver_api::llm::{RouteConfig, Router, SchedulerConfig, Spec};
 use serde_json::Map;
 
 use crate::core::Findings;
@@ -28,16 +28,16 @@ pub(super) fn router(spec: &Spec, findings: &mut Findings) {
             inline: Some(inline),
             r#ref: None,
         }) if inline.as_object().is_none_or(Map::is_empty) => {
-            findings.refuse(&path.key("inline"), "must be an EndpointPickerConfig");
+            findings.reject(&path.key("inline"), "must be an EndpointPickerConfig");
         }
         Some(SchedulerConfig {
             inline: None,
             r#ref: Some(reference),
         }) if reference.name.is_empty() => {
-            findings.refuse(&path.then("ref.name"), "is required");
+            findings.reject(&path.then("ref.name"), "is required");
         }
         Some(config) if config.inline.is_some() == config.r#ref.is_some() => {
-            findings.refuse(&path, "needs exactly one of inline and ref");
+            findings.reject(&path, "needs exactly one of inline and ref");
         }
         _ => {}
     }
@@ -49,7 +49,7 @@ pub(in crate::llm) fn scheduler_replicas(spec: &Spec, findings: &mut Findings) {
         .and_then(|scheduler| scheduler.replicas)
         .is_some_and(|replicas| replicas < 1)
     {
-        findings.refuse(
+        findings.reject(
             &Path::of("spec.router.scheduler.replicas"),
             "must be at least 1",
         );
@@ -59,10 +59,10 @@ pub(in crate::llm) fn scheduler_replicas(spec: &Spec, findings: &mut Findings) {
 fn references(spec: &Spec, router: &Router, findings: &mut Findings) {
     let path = Path::of("spec.router.route.http");
     if !spec.route_refs().is_empty() && spec.route_spec().is_some() {
-        findings.refuse(&path, "takes refs or a spec, not both");
+        findings.reject(&path, "takes refs or a spec, not both");
     }
     if !spec.route_refs().is_empty() && router.gateway.is_some() && spec.gateway_refs().is_empty() {
-        findings.refuse(
+        findings.reject(
             &path.key("refs"),
             "cannot go with a gateway that has no refs; name the gateway, or leave it out",
         );
@@ -90,7 +90,7 @@ fn references(spec: &Spec, router: &Router, findings: &mut Findings) {
                 "can be left out, since they follow from gateway.refs",
             );
         } else {
-            findings.refuse(
+            findings.reject(
                 &path.then("spec.parentRefs"),
                 "differ from gateway.refs; leave out one or the other",
             );
@@ -98,7 +98,7 @@ fn references(spec: &Spec, router: &Router, findings: &mut Findings) {
     }
 }
 
-fn group(spec: &Spec, router: &Router, route: &Route, findings: &mut Findings) {
+fn group(spec: &Spec, router: &Router, route: &RouteConfig, findings: &mut Findings) {
     let (field, objection) = match (&route.group, route.weight) {
         (None, None) => return,
         _ if router.ingress.is_some() => (
@@ -113,5 +113,5 @@ fn group(spec: &Spec, router: &Router, route: &Route, findings: &mut Findings) {
         ),
         _ => return,
     };
-    findings.refuse(&Path::of("spec.router.route").key(field), objection);
+    findings.reject(&Path::of("spec.router.route").key(field), objection);
 }

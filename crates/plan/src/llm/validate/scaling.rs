@@ -12,10 +12,10 @@ pub(super) fn scaling(workload: &Workload, path: &Path, findings: &mut Findings)
     };
     let minimum = scaling.min_replicas.unwrap_or(1);
     if workload.replicas.is_some() {
-        findings.refuse(&path, "cannot be set together with replicas");
+        findings.reject(&path, "cannot be set together with replicas");
     }
     if minimum > scaling.max_replicas {
-        findings.refuse(
+        findings.reject(
             &path.key("minReplicas"),
             format!("cannot be more than maxReplicas, {}", scaling.max_replicas),
         );
@@ -50,20 +50,20 @@ pub(super) fn scaling(workload: &Workload, path: &Path, findings: &mut Findings)
                     .any(|text| given(text).is_some())
             };
             if modifiers.is_some_and(is_set) {
-                findings.refuse(
+                findings.reject(
                     &path.then("advanced.scalingModifiers"),
                     "cannot be set, since WVA decides the count",
                 );
             }
         }
-        (Some(_), None) => findings.refuse(&path.key("wva"), "needs exactly one of hpa and keda"),
-        _ => findings.refuse(&path, "needs exactly one of wva and keda"),
+        (Some(_), None) => findings.reject(&path.key("wva"), "needs exactly one of hpa and keda"),
+        _ => findings.reject(&path, "needs exactly one of wva and keda"),
     }
 }
 
 fn keda(keda: &Keda, minimum: i32, path: &Path, findings: &mut Findings) {
     if keda.idle_replica_count.is_some_and(|idle| idle >= minimum) {
-        findings.refuse(
+        findings.reject(
             &path.key("idleReplicaCount"),
             format!("must be less than minReplicas, {minimum}"),
         );
@@ -73,7 +73,7 @@ fn keda(keda: &Keda, minimum: i32, path: &Path, findings: &mut Findings) {
         .as_ref()
         .and_then(|advanced| advanced.horizontal_pod_autoscaler_config.as_ref());
     if hpa.is_some_and(|hpa| given(&hpa.name).is_some()) {
-        findings.refuse(
+        findings.reject(
             &path.then("advanced.horizontalPodAutoscalerConfig.name"),
             "cannot be set",
         );
@@ -93,7 +93,7 @@ pub(super) fn same_mode(spec: &Spec, findings: &mut Findings) {
         .and_then(|prefill| prefill.scaling.as_ref());
     match (spec.workload.scaling.as_ref().map(mode), prefill.map(mode)) {
         (Some(decode), Some(prefill)) if decode != prefill => {
-            findings.refuse(
+            findings.reject(
                 &Path::of("spec.prefill.scaling"),
                 format!("uses {prefill}, and must use {decode} as decode does"),
             );

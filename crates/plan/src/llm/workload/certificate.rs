@@ -23,8 +23,8 @@ pub fn live(cx: &Context) -> Result<Option<Secret>> {
         .fetch(Kind::Secret, cx.namespace(), &cx.name(SUFFIX))
 }
 
-/// The live certificate, for as long as it names every host and is not due. The live key stays even
-/// then.
+/// Keeps the live certificate while it names every host and is not due for renewal. A renewal keeps
+/// the live key.
 pub(super) fn build(cx: &Context) -> Result<Child> {
     let (live, hosts, now) = (live(cx)?.unwrap_or_default(), hosts(cx), cx.now.0);
     let mut data = live.data.unwrap_or_default();

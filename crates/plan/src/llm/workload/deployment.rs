@@ -127,7 +127,8 @@ impl Live {
             .unwrap_or_default();
         let terms = selector.match_labels.get_or_insert_with(|| {
             let mut identity = wanted.labels.clone();
-            // Pods that bear another service's name are told from that one's only by the rest.
+            // Pods that are labelled with another service's name differ from that service's pods
+            // only in their other labels, so all labels are kept.
             let is_guest = identity
                 .get(keys::NAME_LABEL)
                 .is_some_and(|name| name != cx.service.name());
@@ -159,7 +160,7 @@ impl Live {
     pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {
         let pods = pods::with_label(&cx.live, keys::PART_LABEL, part);
         match deployment::observe(&cx.live, &self.name, pods).ready {
-            ready if ready.holds() => Verdict::plain(Truth::True),
+            ready if ready.is_true() => Verdict::plain(Truth::True),
             waiting if waiting.reason == Reason::Starting => {
                 Verdict::no(Reason::Progressing, waiting.message)
             }

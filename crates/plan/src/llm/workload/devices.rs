@@ -10,7 +10,7 @@ use salver_api::field::{FieldError, Path};
 use salver_api::llm::LlmService;
 
 use crate::core::names::is_subdomain;
-use crate::core::{Child, Failure, Result};
+use crate::core::{Child, PlanFailure, Result};
 use crate::llm::Context;
 
 const CLASS: &str = "serving.kserve.io/exp-dra-device-class";
@@ -71,7 +71,7 @@ impl Devices<'_> {
 }
 
 fn wanted<'a>(cx: &'a Context) -> Result<Option<Devices<'a>>> {
-    Devices::of(&cx.service).map_err(|error| Failure::invalid(error.to_string()))
+    Devices::of(&cx.service).map_err(|error| PlanFailure::invalid(error.to_string()))
 }
 
 pub(super) fn claim_template(cx: &Context) -> Result<Option<Child>> {

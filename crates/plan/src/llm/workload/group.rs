@@ -101,14 +101,14 @@ fn part(engine: &Engine, member: &str) -> String {
 fn verdict(engine: &Engine, name: &str, cx: &Context) -> Verdict {
     let kind = Kind::LeaderWorkerSet;
     let live: live::Progress = cx.live.child(kind, name).unwrap_or_default();
-    let trouble = |member| {
+    let problem = |member| {
         let pods = pods::with_label(&cx.live, keys::PART_LABEL, &part(engine, member));
-        pods.into_iter().find_map(|pod| pod.trouble)
+        pods.into_iter().find_map(|pod| pod.problem)
     };
     match live.condition("Available") {
         Some(available) if available.status == Truth::True => Verdict::plain(Truth::True),
-        available => match (trouble("leader").or_else(|| trouble("worker")), available) {
-            (Some(trouble), _) => trouble.verdict(),
+        available => match (problem("leader").or_else(|| problem("worker")), available) {
+            (Some(problem), _) => problem.verdict(),
             (None, Some(available)) => Verdict {
                 truth: Truth::False,
                 ..available.into()

@@ -63,7 +63,7 @@ pub(super) fn attach(pod: &mut PodSpec, tiers: &[Tier], cx: &Context) -> Result<
     Ok(())
 }
 
-/// So that the pod lands on a node that has the room.
+/// Requests the disk space, so that the pod is scheduled to a node that has it.
 fn reserve(engine: &mut Container, size: &Quantity) {
     let requests = engine
         .resources

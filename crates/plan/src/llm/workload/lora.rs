@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::storage::{Download, is_downloadable};
 use crate::core::pod::ContainerExt;
-use crate::core::{Failure, Result};
+use crate::core::{PlanFailure, Result};
 use crate::inject::storage::{mount_claim, readers, volume_name};
 use crate::llm::names::child_name;
 use crate::llm::{Context, shell};
@@ -49,7 +49,7 @@ pub fn adapters<'a>(cx: &'a Context) -> Result<Vec<Placed<'a>>> {
             placed.push(Placed { adapter, folder });
             continue;
         };
-        return Err(Failure::storage(format!(
+        return Err(PlanFailure::storage(format!(
             "the adapter {:?} {objection}",
             adapter.name
         )));

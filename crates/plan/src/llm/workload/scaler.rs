@@ -17,7 +17,7 @@ use crate::core::metadata::string_map;
 use crate::core::pod::given;
 use crate::core::resource::add_ons::{ScaleTargetRef, ScaledObjectSpec};
 use crate::core::resource::match_labels;
-use crate::core::{Child, Failure, Result};
+use crate::core::{Child, PlanFailure, Result};
 use crate::llm::{Context, Outcome, names};
 
 /// The count that the workload variant autoscaler (WVA) asks for.
@@ -142,7 +142,7 @@ fn trigger(name: &str, cx: &Context) -> Result<Trigger> {
             "wva.keda needs prometheus.url under the configuration key {key}, and there both or \
              neither of authModes and triggerAuthName"
         );
-        return Err(Failure::new(Reason::InvalidConfiguration, message));
+        return Err(PlanFailure::new(Reason::InvalidConfiguration, message));
     }
     let query = format!(
         r#"{METRIC}{{variant_name="{name}",exported_namespace="{}"}}"#,

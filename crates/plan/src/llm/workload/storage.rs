@@ -1,5 +1,5 @@
-//! Brings the model and its adapters into a pod. Here all of it stands in the pod template: there
-//! is no webhook.
+//! Brings the model and its adapters into a pod. Here all of it is in the pod template: there is no
+//! webhook.
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use salver_api::config::OciMode;
@@ -9,7 +9,7 @@ use salver_api::storage_uri::{Scheme, StorageUri};
 use crate::core::pod::{
     ContainerExt, PodExt, given, {self},
 };
-use crate::core::{Failure, Result, merge};
+use crate::core::{PlanFailure, Result, merge};
 use crate::inject::oci::Image;
 use crate::inject::storage::{
     MODEL_VOLUME, {self},
@@ -61,13 +61,13 @@ pub fn attach(
         (Some(claim), _) => storage::mount_claim(pod, claim, "kserve-pvc-source", path, &site)?,
         (_, Some(image)) if image.mode != OciMode::Fetch => image.attach(pod, path, 0, &site)?,
         _ if uri.is_empty() => {
-            return Err(Failure::storage(
+            return Err(PlanFailure::storage(
                 "model.uri is set neither here nor in a config",
             ));
         }
         _ if is_downloadable(uri, cx)? => downloads.push((uri.as_str(), keys::MODEL_DIR)),
         _ => {
-            return Err(Failure::storage(format!(
+            return Err(PlanFailure::storage(format!(
                 "model.uri must start with {}://, pvc://, oci+native:// or, with modelcars \
                  enabled, oci://; for any other scheme, add a ClusterStorageContainer",
                 Scheme::DOWNLOADED.map(Scheme::name).join("://, ")
@@ -88,8 +88,8 @@ pub fn attach(
         let mut initializer = initializer(&downloads, live, overrides, cx)?;
         initializer.mount(pod::mount(MODEL_VOLUME, &folder, false));
         credentials::from_account(&mut initializer, &account.object, pod, &site)?;
-        // Each of these stands where KServe has it and nowhere else, since any difference would
-        // restart the pod.
+        // Each of these is added exactly where KServe adds it, since any difference would restart
+        // the pod.
         let uses_hub =
             |(uri, _): &Download| StorageUri::parse(uri).scheme() == Some(Scheme::HuggingFace);
         let is_tuned = |live: &Container| {
@@ -156,7 +156,7 @@ fn initializer(
                 "ClusterStorageContainer {name} lacks supportsMultiModelDownload, which adapters \
                  need"
             );
-            return Err(Failure::storage(message));
+            return Err(PlanFailure::storage(message));
         }
         _ => {}
     }

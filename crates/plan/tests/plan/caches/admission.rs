@@ -48,21 +48,21 @@ fn a_cache_is_refused_with_the_cause() {
         ),
     ] {
         assert!(
-            live.refusal(&manifest).contains(cause),
+            live.admission_errors(&manifest).contains(cause),
             "{cause}: {}",
-            live.refusal(&manifest)
+            live.admission_errors(&manifest)
         );
     }
     for manifest in [
         sized("1073741824"),
         cache("red/twin", "s3://m/iris", "gpu", ""),
     ] {
-        assert_eq!(live.refusal(&manifest), "");
+        assert_eq!(live.admission_errors(&manifest), "");
     }
     let shared = Live::new(&group("nfs", "1Gi").replace("local: {", "nfs: {server: s, "));
     assert!(
         shared
-            .refusal(&cache("red/own", "s3://m/own", "nfs", ""))
+            .admission_errors(&cache("red/own", "s3://m/own", "nfs", ""))
             .contains("as any other is shared whole")
     );
 }

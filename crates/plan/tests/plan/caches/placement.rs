@@ -61,7 +61,7 @@ fn a_group_or_node_that_is_removed_leaves_the_cache() {
     let plan = live.pass(&iris);
     assert!(plan.prune && plan.children.is_empty());
     assert_eq!(
-        Vec::from_iter(plan.held.iter().map(|key| &*key.name)),
+        Vec::from_iter(plan.kept.iter().map(|key| &*key.name)),
         ["iris-cpu-download", "iris-cpu"]
     );
     assert_eq!(
@@ -221,11 +221,11 @@ fn a_stable_version_gets_its_claim_although_its_service_has_moved_on() {
         live.pass(&iris)
             .keeps(&key(Kind::PersistentVolumeClaim, "red/iris-gpu"))
     );
-    let refusal = live.with_view(&iris, |_, view| {
+    let errors = live.with_view(&iris, |_, view| {
         salver_plan::admit::validate_deletion(&iris, view).errors
     });
     assert!(
-        refusal[0]
+        errors[0]
             .message
             .contains("in use by Deployment stable in namespace red")
     );

@@ -66,7 +66,7 @@ fn a_match_that_could_take_another_namespaces_requests_is_refused() {
 }
 
 #[test]
-fn a_config_of_the_tenants_is_held_to_the_same_and_an_administrators_is_not() {
+fn a_config_of_the_tenants_follows_the_same_rules_and_an_administrators_is_not() {
     let rules = "router: {route: {http: {spec: {rules: [{matches: [{path: {value: /v1/models}}], \
                  backendRefs: [{name: a, port: 80}]}]}}}}";
     let service = chat(&format!("{MODEL}, baseRefs: [{{name: rules}}]"));
