@@ -103,7 +103,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     if word.len() > LONGEST_NAME {
         return None;
     }
-    let fold = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+
     let word = fold(word);
     let likeness =
         |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &fold(candidate));
@@ -114,4 +114,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|(score, _)| *score >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// A name without its case and separators, in which spellings of one name differ most often.
+pub(crate) fn fold(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], "")
 }

@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::StringMap;
 use crate::convert::convertible;
+use crate::extended::Extended;
 
 /// A ServingRuntime or a ClusterServingRuntime: they differ in scope alone.
 #[skip_serializing_none]
@@ -39,8 +40,8 @@ pub struct RuntimeSpec {
     pub disabled: Option<bool>,
     /// The worker pods of a multi-node runtime.
     pub worker_spec: Option<Box<RuntimeWorker>>,
-    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
-    pub pod: RuntimePod,
+    #[serde(flatten)]
+    pub pod: Extended<RuntimePod>,
     /// Read by ModelMesh only.
     pub grpc_endpoint: Option<String>,
     /// Read by ModelMesh only.
@@ -91,8 +92,8 @@ pub struct RuntimePod {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuntimeWorker {
-    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
-    pub pod: RuntimePod,
+    #[serde(flatten)]
+    pub pod: Extended<RuntimePod>,
     pub pipeline_parallel_size: Option<i64>,
     pub tensor_parallel_size: Option<i64>,
 }

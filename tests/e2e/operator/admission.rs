@@ -76,6 +76,22 @@ spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu
         .input(service("zero", "", "minReplicas: 0"))
         .try_run();
     assert!(warned.unwrap_err().contains("minReplicas: 0 has no effect"));
+
+    // Neither the CRD nor the defaulting drops a pod field of a newer Kubernetes.
+    let warned = cluster
+        .command("kubectl")
+        .args(["apply", "-f-", "--warnings-as-errors"])
+        .input(service("newer", "", "numaAware: true"))
+        .try_run();
+    assert!(
+        warned
+            .unwrap_err()
+            .contains("numaAware: is not a field of Kubernetes")
+    );
+    assert_eq!(
+        cluster.get("isvc", "newer")["spec"]["predictor"]["numaAware"],
+        true
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Component, Storage};
+use crate::extended::Extended;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,8 +143,8 @@ pub struct ModelServer {
     /// `v1`, `v2`, `grpc-v1` or `grpc-v2`.
     pub protocol_version: Option<String>,
     pub confidential: Option<Confidential>,
-    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
-    pub container: Container,
+    #[serde(flatten)]
+    pub container: Extended<Container>,
 }
 
 #[skip_serializing_none]
@@ -158,8 +159,8 @@ pub struct Confidential {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Worker {
-    #[serde(flatten, deserialize_with = "crate::convert::from_json")]
-    pub pod: PodSpec,
+    #[serde(flatten)]
+    pub pod: Extended<PodSpec>,
     pub pipeline_parallel_size: Option<i64>,
     pub tensor_parallel_size: Option<i64>,
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::RouteSpec;
 use crate::StringMap;
+use crate::extended::Extended;
 use crate::objects::objects;
 
 objects! {
@@ -57,16 +58,14 @@ objects! {
         pub pool: Option<Pool>,
         pub labels: Option<StringMap>,
         pub annotations: Option<StringMap>,
-        #[serde(default, deserialize_with = "crate::convert::from_json")]
-        pub template: Option<PodSpec>,
+        pub template: Option<Extended<PodSpec>>,
         pub config: Option<SchedulerConfig>,
         pub replicas: Option<i32>,
         pub tokenizer: Option<Tokenizer>,
     }
 
     pub struct Tokenizer {
-        #[serde(default, deserialize_with = "crate::convert::from_json")]
-        pub template: Option<PodSpec>,
+        pub template: Option<Extended<PodSpec>>,
     }
 
     pub struct SchedulerConfig {

@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::Scaling;
 use crate::StringMap;
+use crate::extended::Extended;
 use crate::objects::objects;
 
 objects! {
@@ -21,11 +22,9 @@ objects! {
         /// Annotations for the pods.
         pub annotations: Option<StringMap>,
         /// The pod, or with `worker` the leader of each group. The engine is the container `main`.
-        #[serde(default, deserialize_with = "crate::convert::from_json")]
-        pub template: Option<PodSpec>,
+        pub template: Option<Extended<PodSpec>>,
         /// The other pods of a group that spans nodes.
-        #[serde(default, deserialize_with = "crate::convert::from_json")]
-        pub worker: Option<PodSpec>,
+        pub worker: Option<Extended<PodSpec>>,
         pub kv_cache_offloading: Option<KvCache>,
         pub rollout_strategy: Option<Rollout>,
     }

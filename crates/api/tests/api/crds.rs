@@ -56,9 +56,13 @@ fn an_api_server_accepts_them() {
         &std::fs::read(repo("catalog/runtimes.yaml")).unwrap(),
     )
     .unwrap();
-    let error = kubectl(apply, misspelt().to_string().as_bytes()).unwrap_err();
+    // A pod's or a container's unknown field is left to the webhook, which this server lacks.
+    let mut service = misspelt();
+    kubectl(apply, service.to_string().as_bytes()).unwrap();
+    service["spec"]["predictor"]["logger"] = json!({"URL": "http://sink"});
+    let error = kubectl(apply, service.to_string().as_bytes()).unwrap_err();
     assert!(
-        error.contains(r#"unknown field "spec.predictor.model.storageURI""#),
+        error.contains(r#"unknown field "spec.predictor.logger.URL""#),
         "{error}"
     );
     cluster("down", &[], b"").unwrap();

@@ -152,6 +152,9 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
         _ => Ok(()),
     };
     findings.errors.extend(result.err());
+    if let Some(schema) = Schema::of_kind(kind) {
+        findings.warnings.extend(schema.unknown_fields(object));
+    }
     annotations::check(object, old, &mut findings);
     // An object that was admitted under laxer rules can still be stopped or labelled.
     if findings.errors.is_empty() && old.is_none_or(|old| old["spec"] != object["spec"]) {

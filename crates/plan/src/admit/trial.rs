@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::Config;
 use salver_api::convert::FromJson;
+use salver_api::extended::Extended;
 use salver_api::field::{Path, Step};
 use salver_api::json::{each, text};
 use salver_api::{Kind, Reason, keys};
@@ -51,10 +52,15 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
     }
     for child in &plan.children {
         for (_, template) in child.template().into_iter().flat_map(PodTemplate::pods) {
-            let Ok(spec) = PodSpec::from_json(&template["spec"]) else {
+            let Ok(spec) = Extended::<PodSpec>::from_json(&template["spec"]) else {
                 continue;
             };
-            for fault in pod::faults(&spec, child.key.kind != Kind::KnativeService) {
+            let faults = pod::faults(&spec, child.key.kind != Kind::KnativeService);
+            // A newer Kubernetes may have a source or an action that these rules would miss.
+            for fault in faults
+                .into_iter()
+                .filter(|it| !spec.newer.any_below(it.field))
+            {
                 let error = locate(&fault, child, template, &written).error(fault.to_string());
                 findings
                     .errors

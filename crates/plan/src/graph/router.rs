@@ -46,7 +46,7 @@ pub(super) fn workload(
         name: graph.name().to_owned(),
         labels,
         annotations: inherited(&metadata.annotations),
-        pod: pod(graph, argument, view),
+        pod: pod(graph, argument, view).into(),
         settings: Settings::from(&graph.spec),
         pinned: None,
     })

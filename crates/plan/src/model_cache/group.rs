@@ -83,7 +83,7 @@ fn agent(key: &Key, group: &NodeGroup, view: &View) -> Option<Child> {
     };
     let spec = DaemonSetSpec {
         selector: match_labels(labels),
-        template: PodTemplate::new(Some(&pod_metadata), &pod),
+        template: PodTemplate::new(Some(&pod_metadata), &pod.into()),
     };
     let name = label_value(&format!("{}-{}", keys::NODE_AGENT, key.name));
     Some(Child::new(

@@ -54,7 +54,7 @@ pub(super) fn build(node: &Key, model: &NodeModel, group: &str, view: &View) -> 
         labels: Some(string_map([("sidecar.istio.io/inject", "false")])),
         ..ObjectMeta::default()
     });
-    let template = PodTemplate::new(unmeshed.as_ref(), &pod);
+    let template = PodTemplate::new(unmeshed.as_ref(), &pod.into());
     let name = with_digest(
         &format!("{}-{}", model.model_name, node.name),
         &compact(template.json()),

@@ -193,7 +193,7 @@ fn limit(service: &InferenceService, view: &View) -> Option<Amount> {
     let server = predictor
         .servers()
         .next()
-        .map(|(_, server)| &server.container);
+        .map(|(_, server)| &server.container.known);
     server
         .or(predictor.component.pod.container(keys::MAIN_CONTAINER))
         .and_then(of)

@@ -60,7 +60,7 @@ pub(crate) fn build_workers(owner: &Owner, head: &Workload, workers: &Workload) 
 }
 
 fn template(metadata: &ObjectMeta, workload: &Workload) -> PodTemplate {
-    PodTemplate::new(Some(metadata), &with_defaults(workload.pod.clone()))
+    PodTemplate::new(Some(metadata), &workload.pod.clone().map(with_defaults))
 }
 
 /// Annotates a Deployment with a digest of its template, by which a later canary tells a new

@@ -15,6 +15,7 @@ mod settings;
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub(crate) use owner::{Owner, inherited};
+use salver_api::extended::Extended;
 use salver_api::keys::{
     internal, {self},
 };
@@ -31,7 +32,7 @@ pub(crate) struct Workload {
     pub name: String,
     pub labels: StringMap,
     pub annotations: StringMap,
-    pub pod: PodSpec,
+    pub pod: Extended<PodSpec>,
     pub settings: Settings,
     /// The pod template that it runs whatever its spec says. The labels, annotations and pod above
     /// are then that one's.
@@ -53,7 +54,7 @@ impl Workload {
             name: name.to_owned(),
             labels: labels.unwrap_or_default(),
             annotations,
-            pod: template.pod().unwrap_or_default(),
+            pod: template.pod().unwrap_or_default().into(),
             settings: Settings {
                 has_agent,
                 ..settings.clone()

@@ -12,6 +12,7 @@ mod injection;
 mod live;
 mod llm;
 mod merging;
+mod newer_fields;
 mod properties;
 mod restore;
 mod rollout;

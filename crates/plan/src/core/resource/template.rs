@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::convert::{FromJson, ToJson, metadata_of};
+use salver_api::extended::Extended;
 use salver_api::json::compact;
 use salver_api::keys::{
     internal, {self},
@@ -22,7 +23,7 @@ use super::add_ons::{GroupTemplate, RevisionSettings};
 pub struct PodTemplate(Value);
 
 impl PodTemplate {
-    pub(crate) fn new(metadata: Option<&ObjectMeta>, pod: &PodSpec) -> PodTemplate {
+    pub(crate) fn new(metadata: Option<&ObjectMeta>, pod: &Extended<PodSpec>) -> PodTemplate {
         let mut fields = Map::from_iter([("spec".to_owned(), pod.to_json())]);
         fields.extend(metadata.map(|metadata| ("metadata".to_owned(), metadata.to_json())));
         PodTemplate(fields.into())

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::Container;
 use salver_api::config::Explainers;
+use salver_api::extended::Extended;
 use salver_api::inference_service::{Art, Component, Explainer, Mode, Role};
 use salver_api::keys::{
     internal, {self},
@@ -53,7 +54,7 @@ pub(super) fn transformer(cx: &mut Context) -> Result<Option<ResolvedComponent>>
         cx,
         Role::Transformer,
         &spec,
-        container,
+        container.into(),
         custom_uri(&spec.pod),
     )?;
     if let Some((host, protocol)) = mesh {
@@ -84,10 +85,10 @@ pub(super) fn explainer(cx: &Context) -> Result<Option<ResolvedComponent>> {
             let container = first_container(&spec, Role::Explainer)?;
             let mut flags = Flags::over(&container);
             flags.add_shared(cx, &spec, None);
-            Container {
+            Extended::from(Container {
                 args: Some(flags.all),
                 ..container
-            }
+            })
         }
     };
     component(
@@ -104,13 +105,14 @@ fn component(
     cx: &Context,
     role: Role,
     spec: &Component,
-    main: Container,
+    main: Extended<Container>,
     uri: Option<&str>,
 ) -> Result<ResolvedComponent> {
     let mut pod = spec.pod.clone();
-    pod.containers = [main]
+    pod.newer = pod.newer.and(main.newer.in_pod(&main.name));
+    pod.known.containers = [main.known]
         .into_iter()
-        .chain(pod.containers.into_iter().skip(1))
+        .chain(pod.known.containers.into_iter().skip(1))
         .collect();
     let notes = InjectionAnnotations::new(spec, uri, cx)?;
     let workload = super::workload(cx, role, spec, pod, Base::default(), &notes);
@@ -128,7 +130,7 @@ fn first_container(spec: &Component, role: Role) -> Result<Container> {
         .ok_or_else(|| PlanFailure::invalid(format!("the {role} has no container")))
 }
 
-fn art_container(cx: &Context, art: &Art, spec: &Component) -> Container {
+fn art_container(cx: &Context, art: &Art, spec: &Component) -> Extended<Container> {
     let own = art.container.args.clone().unwrap_or_default();
     let mut flags = Flags {
         all: Vec::new(),
@@ -155,12 +157,12 @@ fn art_container(cx: &Context, art: &Art, spec: &Component) -> Container {
         )
     };
     let image = given(&art.container.image).map_or_else(stock, str::to_owned);
-    Container {
+    art.container.clone().map(|written| Container {
         name: keys::MAIN_CONTAINER.to_owned(),
         image: Some(image),
         args: Some(flags.all),
-        ..art.container.clone()
-    }
+        ..written
+    })
 }
 
 fn predictor_host(cx: &Context) -> String {

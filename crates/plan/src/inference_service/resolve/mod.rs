@@ -9,6 +9,7 @@ pub(super) use companion::explainer_uri;
 use k8s_openapi::api::core::v1::PodSpec;
 pub(super) use predictor::{canary_replicas, runtime, storage_uri};
 use salver_api::StringMap;
+use salver_api::extended::Extended;
 use salver_api::inference_service::{Component, Mode, Role, StorageMount};
 use salver_api::keys::{
     internal, {self},
@@ -83,7 +84,7 @@ fn workload(
     cx: &Context,
     role: Role,
     spec: &Component,
-    pod: PodSpec,
+    pod: Extended<PodSpec>,
     base: Base,
     notes: &InjectionAnnotations,
 ) -> Workload {

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::convert::{FromJson, ToJson};
+use salver_api::extended::Extended;
 use salver_api::inference_service::{Canary, Component, FailureReason, Model, Predictor, Role};
 use salver_api::keys::{
     internal, {self},
@@ -226,7 +227,7 @@ fn invalid_predictor(message: String) -> PlanFailure {
 }
 
 /// The pod of a predictor that has no `model`.
-fn custom_pod(own: &PodSpec) -> Result<PodSpec> {
+fn custom_pod(own: &Extended<PodSpec>) -> Result<Extended<PodSpec>> {
     if own.container(keys::MAIN_CONTAINER).is_none() {
         return Err(invalid_predictor(format!(
             "the predictor needs a `model`, or a container named {}",
@@ -291,10 +292,10 @@ fn notes(cx: &Context, predictor: &Predictor) -> Result<InjectionAnnotations> {
 
 fn model_pod(
     mut model: Model,
-    own: &PodSpec,
+    own: &Extended<PodSpec>,
     chosen: &Chosen,
     metadata: &mut ObjectMeta,
-) -> Result<PodSpec> {
+) -> Result<Extended<PodSpec>> {
     adapt_to_server(&mut model, chosen.server_type(), metadata);
     let runtime = &chosen.runtime.spec.pod;
     let data = Data::new(&json!({
@@ -344,24 +345,31 @@ fn model_pod(
 /// The merged pod, and apart from it the runtime's container called `name` with `container` merged
 /// in.
 pub(super) fn over_runtime(
-    runtime: &RuntimePod,
-    pod: &PodSpec,
+    runtime: &Extended<RuntimePod>,
+    pod: &Extended<PodSpec>,
     name: &str,
-    container: &Container,
-) -> Result<(PodSpec, Container)> {
+    container: &Extended<Container>,
+) -> Result<(Extended<PodSpec>, Container)> {
     let base = runtime
         .containers
         .iter()
         .find(|container| container.name == name);
     let base =
         base.ok_or_else(|| PlanFailure::invalid(format!("it has no container named {name}")))?;
-    let mut pod: PodSpec = merge::over(
-        &RuntimePod {
-            containers: Vec::new(),
-            ..runtime.clone()
-        },
-        pod,
-    )?;
+    // Its labels and annotations are no fields of a pod's spec, and would pass for newer ones.
+    let pod_fields = runtime.clone().map(|all| RuntimePod {
+        containers: Vec::new(),
+        labels: None,
+        annotations: None,
+        ..all
+    });
+    let mut pod: Extended<PodSpec> = merge::over(&pod_fields, pod)?;
+    // The caller puts the containers back, and the pod carries their newer fields.
+    pod.newer = runtime
+        .newer
+        .of_containers()
+        .and(pod.newer)
+        .and(container.newer.in_pod(name));
     // KServe's stock runtimes spell out `false`, which its Knative Services never show.
     pod.host_ipc = pod.host_ipc.filter(|shared| *shared);
     Ok((

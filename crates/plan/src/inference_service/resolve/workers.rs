@@ -49,7 +49,7 @@ pub(super) fn spread(
         &runtime.pod,
         &own.pod,
         keys::WORKER_CONTAINER,
-        &own_container,
+        &own_container.into(),
     )
     .map_err(|failure| invalid(&failure.message))?;
     let pipeline = own

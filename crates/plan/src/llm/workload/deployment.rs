@@ -5,6 +5,7 @@ use k8s_openapi::api::apps::v1::{DeploymentStrategy, RollingUpdateDeployment};
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::condition::Truth;
+use salver_api::extended::Extended;
 use salver_api::llm::{ObservedWorkload, Rollout};
 use salver_api::{Kind, Reason, StringMap, keys};
 
@@ -92,7 +93,7 @@ pub(in crate::llm) struct Wanted {
     pub labels: StringMap,
     pub annotations: StringMap,
     pub pod_annotations: StringMap,
-    pub pod: PodSpec,
+    pub pod: Extended<PodSpec>,
     /// With none, the count is left to whoever scales it.
     pub replicas: Option<i32>,
     pub strategy: Option<DeploymentStrategy>,
@@ -147,7 +148,7 @@ impl Live {
             namespace: None,
             ..cx.metadata("", labels.clone(), wanted.pod_annotations)
         };
-        let template = PodTemplate::new(Some(&metadata), &with_pull_policies(wanted.pod));
+        let template = PodTemplate::new(Some(&metadata), &wanted.pod.map(with_pull_policies));
         let spec = DeploymentSpec {
             replicas: wanted.replicas,
             selector,

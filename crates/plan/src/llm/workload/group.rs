@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::condition::Truth;
+use salver_api::extended::Extended;
 use salver_api::llm::Split;
 use salver_api::{Kind, Reason, keys};
 
@@ -36,14 +37,12 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     let prefixes = [&PASSED_ANNOTATIONS[..], &["leaderworkerset.sigs.k8s.io"]].concat();
     let annotations = starting_with(&cx.service.metadata.annotations, &prefixes);
 
-    let template = |member: &str, written: &Option<PodSpec>, role| -> Result<_> {
+    let template = |member: &str, written: &Option<Extended<PodSpec>>, role| -> Result<_> {
         let Some(written) = written else {
             return Ok(None);
         };
-        let written = PodSpec {
-            service_account_name: Some(account.name.clone()),
-            ..written.clone()
-        };
+        let mut written = written.clone();
+        written.service_account_name = Some(account.name.clone());
         let pod = engine.pod(
             &written,
             live.spec.template.member(member).as_ref(),
