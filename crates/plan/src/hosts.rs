@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::Ingress;
-use salver_api::gateway::{ROUTE, ServiceRoute};
+use salver_api::gateway::ServiceRoute;
 use salver_api::inference_service::Status;
-use salver_api::json::text;
 use salver_api::{Kind, Reason, keys};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::core::conditions::Verdict;
 use crate::core::go_template::Data;
+use crate::core::metadata::MetadataExt;
 use crate::core::state::State;
 use crate::core::tag::{KEPT_HOSTS, claimed_hosts};
-use crate::core::{Key, Object, PlanFailure, Result, Tag, View, names};
+use crate::core::{Key, Object, PlanFailure, Result, Tag, View, live, names};
 
 /// The condition of a service that lacks one of its hosts.
 pub const CONDITION: &str = "HostsAvailable";
@@ -32,8 +32,14 @@ pub(crate) fn keep(status: &mut Status, previous: &Status) {
             .annotations
             .as_ref()
             .is_some_and(|all| all.contains_key(KEPT_HOSTS));
-    let hosts = (status.url.is_none() && had_any)
-        .then(|| Vec::from_iter(claimed_hosts(&json!(previous), None)).join(" "));
+    let hosts = (status.url.is_none() && had_any).then(|| {
+        let urls = previous
+            .components
+            .values()
+            .flat_map(|it| &it.url)
+            .chain(&previous.url);
+        Vec::from_iter(claimed_hosts(urls, previous.annotations.as_ref())).join(" ")
+    });
     let annotations = status.annotations.get_or_insert_default();
     annotations.remove(KEPT_HOSTS);
     annotations.extend(
@@ -129,17 +135,17 @@ impl<'a> Hosts<'a> {
 /// at the same moment, or came from KServe. A cluster-local service comes last, since it had no
 /// route for the host.
 fn seniority(claimant: &Object, host: &str) -> (bool, i64, i64, Key) {
-    let service: Value = claimant.decode().unwrap_or_default();
-    let created = text(&service["metadata"]["creationTimestamp"])
-        .parse()
-        .map_or(0, jiff::Timestamp::as_second);
-    let route: ServiceRoute =
-        serde_json::from_str(text(&service["status"]["annotations"][ROUTE])).unwrap_or_default();
+    let live::Routed { metadata, status } = claimant.decode().unwrap_or_default();
+    let created = metadata
+        .creation_timestamp
+        .as_ref()
+        .map_or(0, |time| time.0.as_second());
+    let route = ServiceRoute::of(status.annotations.as_ref()).unwrap_or_default();
     let claimed = route
         .components
         .iter()
         .find_map(|component| component.hosts.get(host).copied());
-    let is_private = service["metadata"]["labels"][keys::VISIBILITY_LABEL] == "cluster-local";
+    let is_private = metadata.label(keys::VISIBILITY_LABEL) == Some("cluster-local");
     (
         is_private,
         claimed.unwrap_or(created),

@@ -12,21 +12,28 @@ use salver_api::convert::{
     FromJson, {self},
 };
 use salver_api::inference_service::{Address, Traffic};
-use salver_api::json::each;
 use salver_api::keys::{
     internal, {self},
 };
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::core::PodTemplate;
 
+/// Declares types that read a few fields of an object, all of which may be absent.
 macro_rules! projections {
     ($($item:item)*) => {$(
-        #[derive(Clone, Default, Deserialize)]
+        #[derive(Clone, Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         $item
     )*};
+}
+pub(crate) use projections;
+
+/// Reads one of these types from JSON. It is empty if one of its own fields is malformed.
+pub(crate) fn project<T: DeserializeOwned + Default>(json: &Value) -> T {
+    T::deserialize(json).unwrap_or_default()
 }
 
 projections! {
@@ -84,6 +91,45 @@ projections! {
         /// See [`SERVING_PORT`].
         #[serde(rename = "salverServingPort")]
         pub serving_port: Option<i32>,
+    }
+
+    /// A pod as the API server sends it, before the cache drops its spec.
+    pub(crate) struct WholePod {
+        pub metadata: PodMetadata,
+        pub spec: PodSpec,
+    }
+
+    pub(crate) struct PodMetadata {
+        pub labels: StringMap,
+        pub annotations: StringMap,
+    }
+
+    pub(crate) struct PodSpec {
+        pub containers: Vec<Container>,
+    }
+
+    pub(crate) struct Container {
+        pub name: String,
+        pub ports: Vec<ContainerPort>,
+        pub volume_mounts: Vec<VolumeMount>,
+    }
+
+    pub(crate) struct ContainerPort {
+        pub container_port: i32,
+    }
+
+    pub(crate) struct VolumeMount {
+        pub mount_path: String,
+    }
+
+    /// A service of either kind, or a graph.
+    pub(crate) struct Routed {
+        pub metadata: ObjectMeta,
+        pub status: RoutedStatus,
+    }
+
+    pub(crate) struct RoutedStatus {
+        pub annotations: Option<StringMap>,
     }
 
     pub(crate) struct Service {
@@ -173,16 +219,15 @@ pub const SERVING_PORT: &str = "salverServingPort";
 
 /// The port to which a Service's port 80 must lead for this pod.
 pub fn serving_port(pod: &Value) -> i64 {
-    if [internal::LOGGER, internal::BATCHER]
-        .iter()
-        .any(|key| pod["metadata"]["annotations"][key].is_string())
-    {
+    let WholePod { metadata, spec } = project(pod);
+    let has = |key: &str| metadata.annotations.contains_key(key);
+    if has(internal::LOGGER) || has(internal::BATCHER) {
         return keys::AGENT_PORT.into();
     }
-    let named =
-        |name: &str| each(&pod["spec"]["containers"]).find(|container| container["name"] == name);
-    let entry = named(keys::TRANSFORMER_CONTAINER).or(named(keys::MAIN_CONTAINER));
-    entry.unwrap_or(&pod["spec"]["containers"][0])["ports"][0]["containerPort"]
-        .as_i64()
-        .unwrap_or(keys::HTTP_PORT.into())
+    let named = |name: &str| spec.containers.iter().find(|it| it.name == name);
+    let entry = named(keys::TRANSFORMER_CONTAINER)
+        .or(named(keys::MAIN_CONTAINER))
+        .or(spec.containers.first());
+    let port = entry.and_then(|container| container.ports.first());
+    port.map_or(keys::HTTP_PORT, |it| it.container_port).into()
 }

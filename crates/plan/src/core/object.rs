@@ -71,6 +71,10 @@ pub struct Object {
 
 impl Object {
     pub fn new(kind: Kind, mut value: Value) -> Object {
+        // The types in `live` take a field that is absent, but not one that is null.
+        if let Some(fields) = value.as_object_mut() {
+            fields.retain(|_, field| !field.is_null());
+        }
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &value["metadata"];
         let owners = each(&metadata["ownerReferences"]);
@@ -91,10 +95,6 @@ impl Object {
         };
         if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("resourceVersion");
-        }
-        // The types in `live` take a field that is absent, but not one that is null.
-        if let Some(fields) = value.as_object_mut() {
-            fields.retain(|_, field| !field.is_null());
         }
         object.json = Text::new(compact(&value));
         object

@@ -7,25 +7,20 @@
 
 use std::collections::BTreeMap;
 
-use salver_api::convert::{FromJson, ToJson};
-use salver_api::json::{compact, each};
-use salver_api::{Kind, gateway, keys};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::convert::{FromJson, ToJson, metadata_of};
+use salver_api::json::compact;
+use salver_api::{Kind, StringMap, gateway, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::inputs;
 use crate::core::metadata::MetadataExt;
 use crate::core::{Child, Deferred, Key, Object, Plan, Tag, View, digest, live, names};
-use crate::graph;
 use crate::rollout::{Record, Rollout};
 
 /// The fields of a status that give the service's URLs.
 const URLS: [&str; 3] = ["url", "address", "addresses"];
-const INPUTS: [Kind; 4] = [
-    Kind::ServingRuntime,
-    Kind::ClusterServingRuntime,
-    Kind::LlmConfig,
-    Kind::InferenceService,
-];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Mark {
@@ -42,22 +37,14 @@ struct Mark {
     templates: BTreeMap<String, Record>,
 }
 
-fn own_digest(service: &Value, is_ignored: fn(&str) -> bool) -> String {
-    let metadata = &service["metadata"];
-    let pairs = |field: &str| {
-        BTreeMap::from_iter(
-            metadata[field]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| !is_ignored(key)),
-        )
+fn own_digest(service: &ObjectMeta, is_ignored: fn(&str) -> bool) -> String {
+    let written = |map: &Option<StringMap>| {
+        let mut map = map.clone().unwrap_or_default();
+        map.retain(|key, _| !is_ignored(key));
+        map
     };
-    digest(compact(&json!([
-        metadata["generation"],
-        pairs("labels"),
-        pairs("annotations")
-    ])))
+    let (labels, annotations) = (written(&service.labels), written(&service.annotations));
+    digest(compact(&json!([service.generation, labels, annotations])))
 }
 
 fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
@@ -66,48 +53,13 @@ fn templates(children: &[Child]) -> impl Iterator<Item = (String, Record)> {
         .filter_map(|child| Some((child.key.to_string(), Record::of(&child.metadata)?)))
 }
 
-/// `None` while an input is missing, which is no reason to restart anything.
-fn input_digest(key: &Key, view: &View) -> Option<String> {
-    Some(digest(compact(&match key.kind {
-        Kind::InferenceService => {
-            json!(graph::endpoint::url(&key.namespace, &key.name, view).ok()?)
-        }
-        _ => view.get(key)?.decode::<Value>().ok()?["spec"].take(),
-    })))
-}
-
 /// The value of [`keys::ADOPTED`] for a service as it stands now. `plan` is what would be planned
 /// had it not been adopted.
 pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
     let service: Value = owner.decode().ok()?;
-    let here = |kind, name: &Value| Some(Key::new(kind, &owner.key.namespace, name.as_str()?));
-    let mut inputs = Vec::new();
-    for status in [&service["status"]].into_iter().chain(&plan.status) {
-        inputs.extend(here(Kind::ServingRuntime, &status["servingRuntimeName"]));
-        inputs.extend(here(
-            Kind::ClusterServingRuntime,
-            &status["clusterServingRuntimeName"],
-        ));
-        let config = |it: &Value| {
-            Some(Key::new(
-                Kind::LlmConfig,
-                it["namespace"].as_str()?,
-                it["name"].as_str()?,
-            ))
-        };
-        inputs.extend(each(&status["appliedConfigs"]).filter_map(config));
-    }
-    let nodes = service["spec"]["nodes"]
-        .as_object()
-        .into_iter()
-        .flat_map(|nodes| nodes.values());
-    let steps = nodes.flat_map(|node| each(&node["steps"]));
-    inputs.extend(steps.filter_map(|step| here(Kind::InferenceService, &step["serviceName"])));
-    inputs.sort();
-    inputs.dedup();
-
+    let inputs = inputs::of(&owner.key.namespace, &service, plan.status.as_ref());
     let noted = |key: Key| {
-        let digest = input_digest(&key, view)?;
+        let digest = inputs::digest_of(&key, view)?;
         Some([key.kind.name().to_owned(), key.namespace, key.name, digest])
     };
     let is_lacking = |key: &&Key| {
@@ -124,7 +76,7 @@ pub fn mark(owner: &Object, plan: &Plan, view: &View) -> Option<String> {
         .map(Key::to_string)
         .collect();
     let (own, inputs) = (
-        own_digest(&service, keys::is_bookkeeping),
+        own_digest(&metadata_of(&service), keys::is_bookkeeping),
         inputs.into_iter().filter_map(noted).collect(),
     );
     let mark = Mark {
@@ -152,7 +104,11 @@ pub fn is_untouched(child: &Object) -> bool {
 /// A service that a takeover has marked as adopted.
 pub(crate) struct Adoption<'a> {
     owner: &'a Object,
-    service: Value,
+    metadata: ObjectMeta,
+    live_status: Value,
+    /// The text of `mark`, as it is stored.
+    stored_mark: String,
+    is_in_group: bool,
     mark: Mark,
     /// Whether its user has changed it, or what it is built from.
     is_edited: bool,
@@ -165,27 +121,31 @@ pub fn is_adopted(owner: &Object, view: &View) -> bool {
 
 impl<'a> Adoption<'a> {
     /// `service` is `owner`, decoded.
-    pub fn of(owner: &'a Object, service: Value, view: &View) -> Option<Adoption<'a>> {
-        let mark: Mark =
-            serde_json::from_str(service["status"]["annotations"][keys::ADOPTED].as_str()?)
-                .unwrap_or_default();
+    pub fn of(owner: &'a Object, mut service: Value, view: &View) -> Option<Adoption<'a>> {
+        let live::RoutedStatus { annotations } = live::project(&service["status"]);
+        let stored_mark = annotations?.remove(keys::ADOPTED)?;
+        let mark: Mark = serde_json::from_str(&stored_mark).unwrap_or_default();
+        let metadata = metadata_of(&service);
         let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
-            let kind = INPUTS.into_iter().find(|known| known.name() == kind);
-            kind.and_then(|kind| input_digest(&Key::new(kind, namespace, name), view))
+            let kind = inputs::KINDS.into_iter().find(|known| known.name() == kind);
+            kind.and_then(|kind| inputs::digest_of(&Key::new(kind, namespace, name), view))
                 .is_none_or(|now| now == *digest)
         };
         // A mark from an earlier release also covers the annotations of deployment tools. It is
         // rewritten with the next status.
-        let own = own_digest(&service, keys::is_bookkeeping);
+        let own = own_digest(&metadata, keys::is_bookkeeping);
         let is_same = mark.own == own
             || mark.own
-                == own_digest(&service, |key| {
+                == own_digest(&metadata, |key| {
                     [keys::LAST_APPLIED, keys::STATE].contains(&key)
                 });
         let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
         Some(Adoption {
             owner,
-            service,
+            metadata,
+            is_in_group: service.pointer("/spec/router/route/group").is_some(),
+            live_status: service["status"].take(),
+            stored_mark,
             mark: Mark { own, ..mark },
             is_edited,
         })
@@ -194,8 +154,7 @@ impl<'a> Adoption<'a> {
     /// Opting in to the gateway ends the adoption, since Salver must then write the Services and
     /// autoscalers. The pod templates are still kept.
     fn is_active(&self) -> bool {
-        let annotations = &self.service["metadata"]["annotations"];
-        !self.is_edited && gateway::opt_in(|key| annotations[key].as_str()) != Some(true)
+        !self.is_edited && gateway::opt_in(|key| self.metadata.annotation(key)) != Some(true)
     }
 
     pub fn inform(&self, rollout: &mut Rollout) {
@@ -212,8 +171,7 @@ impl<'a> Adoption<'a> {
             status["annotations"][keys::ADOPTED] = json!(json!(self.mark).to_string());
         } else if plan.failure.is_some() {
             // Until the workloads have been written, only the mark knows what they were made from.
-            status["annotations"][keys::ADOPTED] =
-                self.service["status"]["annotations"][keys::ADOPTED].clone();
+            status["annotations"][keys::ADOPTED] = self.stored_mark.into();
         } else {
             let left = status
                 .get_mut("annotations")
@@ -263,14 +221,14 @@ impl<'a> Adoption<'a> {
         let (key, owner) = (&child.key, &self.owner.key);
         let follows_others = match key.kind {
             Kind::ConfigMap => key.name == names::model_config(&owner.name),
-            Kind::HttpRoute => self.service["spec"]["router"]["route"]["group"].is_string(),
+            Kind::HttpRoute => self.is_in_group,
             _ => false,
         };
         !follows_others && child.belongs_to(owner, &self.owner.uid) && is_untouched(child)
     }
 
     fn keep_urls(&self, status: &mut Value) {
-        let live = &self.service["status"];
+        let live = &self.live_status;
         let keep = |live: &Value, status: &mut Value| {
             URLS.iter()
                 .filter(|field| !live[field].is_null())

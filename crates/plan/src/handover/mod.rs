@@ -2,6 +2,7 @@
 
 pub(crate) mod adoption;
 mod forecast;
+mod inputs;
 
 pub use adoption::{UNTOUCHED, is_adopted, is_untouched, mark};
 pub use forecast::{Effect, Risk, forecast};

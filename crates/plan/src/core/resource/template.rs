@@ -85,14 +85,11 @@ impl PodTemplate {
         Some(PodTemplate::cache_claim_in(&self.0)?.0)
     }
 
-    /// The same for a template that is still part of an object, with the pod's metadata.
+    /// The same for a template that is still part of an object, with the pod that mounts it.
     pub(crate) fn cache_claim_in(template: &Value) -> Option<(&str, &Value)> {
         pods(template).find_map(|(_, pod)| {
-            let metadata = &pod["metadata"];
-            Some((
-                metadata["annotations"][internal::CACHE_CLAIM].as_str()?,
-                metadata,
-            ))
+            let claim = pod["metadata"]["annotations"][internal::CACHE_CLAIM].as_str()?;
+            Some((claim, pod))
         })
     }
 

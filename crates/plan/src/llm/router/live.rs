@@ -3,19 +3,11 @@
 use salver_api::condition::Truth;
 use salver_api::llm::{Parent, RouteSpec};
 use salver_api::{Kind, StringMap};
-use serde::Deserialize;
 
 use crate::core::Key;
+use crate::core::live::projections;
 
-macro_rules! read_only {
-    ($($item:item)*) => {$(
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        $item
-    )*};
-}
-
-read_only! {
+projections! {
     pub struct Metadata {
         pub name: String,
         pub namespace: String,
