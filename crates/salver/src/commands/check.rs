@@ -72,7 +72,7 @@ fn model_warnings(
     }
     let causes = salver_local::unloadable(
         world,
-        &rendered.service.decode()?,
+        &rendered.service.typed()?,
         &pods,
         Path::new(input.origin.file()),
     );

@@ -1,6 +1,7 @@
 //! `salver render`: prints the objects that the operator would settle on.
 
 use miette::Result;
+use salver_api::convert::ToJson;
 use salver_api::manifest;
 use salver_plan::Installation;
 use serde_json::json;
@@ -50,7 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
             let pods = world
                 .pods(&rendered)
                 .map_err(|failure| inputs::explain(input, &failure))?;
-            objects.extend(pods.iter().map(|pod| json!(pod)));
+            objects.extend(pods.iter().map(ToJson::to_json));
         }
     }
     if world.services.is_empty() {

@@ -62,13 +62,13 @@ async fn serve(args: Args) -> miette::Result<()> {
             )?);
         } else if input.key.kind == Kind::Graph {
             graphs.extend(Graph::new(
-                &rendered.service.decode().map_err(explain)?,
+                &rendered.service.typed().map_err(explain)?,
                 &pods,
             )?);
         } else {
             services.extend(Service::new(
                 &world,
-                &rendered.service.decode().map_err(explain)?,
+                &rendered.service.typed().map_err(explain)?,
                 &pods,
                 file,
             )?);
