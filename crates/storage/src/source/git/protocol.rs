@@ -11,6 +11,8 @@ use std::{
 };
 
 use gix_hash::ObjectId;
+use gix_packetline::blocking_io::{StreamingPeekableIter, encode};
+use gix_packetline::{BandRef, PacketLineRef};
 use url::Url;
 
 use crate::{
@@ -29,6 +31,8 @@ const CAPABILITIES: [&str; 5] = [
     "shallow",
     "no-progress",
 ];
+
+type Packets<R> = StreamingPeekableIter<R>;
 
 /// The tip of a repository's default branch.
 pub(super) struct Head {
@@ -57,8 +61,11 @@ pub(super) async fn head(
     };
 
     // The first reference is HEAD, and carries the capabilities.
-    let mut body = document.body.as_slice();
-    let mut lines = std::iter::from_fn(|| packet(&mut body).ok());
+    let mut packets = Packets::new(document.body.as_slice(), &[], false);
+    let mut lines = std::iter::from_fn(|| {
+        let packet = next(&mut packets).ok()?;
+        Some(packet.as_slice().unwrap_or_default().to_vec())
+    });
     lines
         .next()
         .filter(|line| line.starts_with(b"# service=git-upload-pack"))
@@ -105,18 +112,7 @@ impl Head {
         to: &Destination,
         progress: &dyn Progress,
     ) -> Result<()> {
-        let line = |text: String| format!("{:04x}{text}\n", text.len() + 5);
-        let want = line(format!(
-            "want {} {}",
-            self.commit,
-            self.capabilities.join(" ")
-        ));
-        let depth = if self.capabilities.contains(&"shallow") {
-            line("deepen 1".into())
-        } else {
-            String::new()
-        };
-        let body = format!("{want}{depth}0000{}", line("done".into()));
+        let body = self.wants().at(file)?;
         let url = extend(&self.url, ["git-upload-pack"], &[]);
         let request = Request::post(url, "application/x-git-upload-pack-request", body)
             .with(http::header::ACCEPT, "application/x-git-upload-pack-result");
@@ -143,10 +139,23 @@ impl Head {
         remote.persist(progress, attempt).await
     }
 
-    /// The pack within the answer that [`Self::fetch`] saved.
-    pub fn pack<'a>(&self, mut answer: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    fn wants(&self) -> io::Result<String> {
+        let mut body = Vec::new();
+        let want = format!("want {} {}", self.commit, self.capabilities.join(" "));
+        encode::text_to_write(want.as_bytes(), &mut body)?;
+        if self.capabilities.contains(&"shallow") {
+            encode::text_to_write(b"deepen 1", &mut body)?;
+        }
+        encode::flush_to_write(&mut body)?;
+        encode::text_to_write(b"done", &mut body)?;
+        String::from_utf8(body).map_err(io::Error::other)
+    }
+
+    /// The pack within the response that [`Self::fetch`] saved.
+    pub fn pack<'a>(&self, response: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        let mut packets = Packets::new(response, &[], false);
         loop {
-            match packet(&mut answer)?.as_slice() {
+            match next(&mut packets)?.as_slice().unwrap_or_default() {
                 [b'N', b'A', b'K', ..] => break,
                 [b'E', b'R', b'R', ..] => {
                     return Err(io::Error::other("the server refused the commit"));
@@ -155,54 +164,37 @@ impl Head {
             }
         }
         if !self.capabilities.contains(&"side-band-64k") {
-            return Ok(Box::new(answer));
+            return Ok(Box::new(packets.into_inner()));
         }
-        Ok(Box::new(SideBand {
-            answer,
-            data: io::Cursor::default(),
-        }))
+        let data = io::Cursor::default();
+        Ok(Box::new(DataBand { packets, data }))
     }
 }
 
-/// Reads four hexadecimal digits of length, and then the rest. The packet that ends a section is
-/// empty.
-fn packet(reader: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut digits = [0; 4];
-    reader.read_exact(&mut digits)?;
-    let length = str::from_utf8(&digits)
-        .ok()
-        .and_then(|digits| u16::from_str_radix(digits, 16).ok());
-    let mut data = vec![
-        0;
-        length
-            .ok_or_else(|| io::Error::other("a packet has no length"))?
-            .saturating_sub(4)
-            .into()
-    ];
-    reader.read_exact(&mut data).map(|()| data)
+fn next<R: Read>(packets: &mut Packets<R>) -> io::Result<PacketLineRef<'_>> {
+    let packet = packets.read_line().ok_or(io::ErrorKind::UnexpectedEof)??;
+    // The decoder's message quotes what the server sent, which could be anything.
+    packet.map_err(|_| io::Error::other("a packet has no valid length"))
 }
 
-/// Picks the pack out of packets whose first byte says what they hold: 1 data, 2 progress, 3 a
-/// failure.
-struct SideBand<R> {
-    answer: R,
+/// Reads the pack out of the side bands. The library's reader for this borrows its packets, and
+/// reports a server's failure as an interruption by the user.
+struct DataBand<R> {
+    packets: Packets<R>,
     data: io::Cursor<Vec<u8>>,
 }
 
-impl<R: BufRead> Read for SideBand<R> {
+impl<R: BufRead> Read for DataBand<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.data.fill_buf()?.is_empty() && !self.answer.fill_buf()?.is_empty() {
-            let packet = packet(&mut self.answer)?;
-            match packet.first() {
-                Some(1) => {
-                    self.data = io::Cursor::new(packet);
-                    self.data.set_position(1);
-                }
-                Some(3) => {
+        while self.data.fill_buf()?.is_empty() && !self.packets.inner_mut().fill_buf()?.is_empty() {
+            match next(&mut self.packets)?.decode_band() {
+                Ok(BandRef::Data(data)) => self.data = io::Cursor::new(data.to_vec()),
+                Ok(BandRef::Error(_)) => {
                     return Err(io::Error::other(
                         "the server failed while it sent the commit",
                     ));
                 }
+                // Progress, or the flush at the end.
                 _ => {}
             }
         }
