@@ -7,6 +7,8 @@ use std::{
     str::FromStr,
 };
 
+use salver_api::env as vars;
+
 use crate::{Error, Result};
 
 /// Environment variables as a value, so that one process can pull with several sets of credentials.
@@ -54,7 +56,7 @@ impl Env {
     }
 
     pub(crate) fn in_home(&self, path: &str) -> Option<PathBuf> {
-        Some(Path::new(self.get("HOME")?).join(path))
+        Some(Path::new(self.get(vars::HOME)?).join(path))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
@@ -93,8 +95,8 @@ impl Env {
         &self,
         types: &[&str],
     ) -> Result<Option<BTreeMap<String, String>>> {
-        let mut entry = self.object("STORAGE_CONFIG")?;
-        entry.extend(self.object("STORAGE_OVERRIDE_CONFIG")?);
+        let mut entry = self.object(vars::STORAGE_CONFIG)?;
+        entry.extend(self.object(vars::STORAGE_OVERRIDE_CONFIG)?);
         Ok(entry
             .get("type")
             .is_some_and(|kind| types.contains(&kind.as_str()))

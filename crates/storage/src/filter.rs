@@ -1,6 +1,7 @@
 //! Allow and ignore patterns.
 
 use glob::Pattern;
+use salver_api::env as vars;
 use serde_json::Value;
 
 use crate::{Env, Error, Result};
@@ -15,8 +16,8 @@ pub(crate) struct Filter {
 impl Filter {
     pub fn from_env(env: &Env) -> Result<Self> {
         Ok(Self {
-            allow: patterns(env, "STORAGE_ALLOW_PATTERNS")?,
-            ignore: patterns(env, "STORAGE_IGNORE_PATTERNS")?,
+            allow: patterns(env, vars::STORAGE_ALLOW_PATTERNS)?,
+            ignore: patterns(env, vars::STORAGE_IGNORE_PATTERNS)?,
         })
     }
 

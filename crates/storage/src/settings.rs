@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use salver_api::env as vars;
+
 use crate::{Env, Result};
 
 #[derive(Clone, Copy)]
@@ -26,18 +28,18 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn from_env(env: &Env) -> Result<Self> {
         let connections = env
-            .positive::<u8>("SALVER_PULL_CONNECTIONS")?
+            .positive::<u8>(vars::PULL_CONNECTIONS)?
             .map_or(32, usize::from);
         Ok(Self {
             connections,
             files: connections,
-            attempts: env.positive("SALVER_PULL_ATTEMPTS")?.unwrap_or(7),
+            attempts: env.positive(vars::PULL_ATTEMPTS)?.unwrap_or(7),
             max_retry_after: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(15),
-            stall_timeout: seconds(env, "SALVER_PULL_STALL_SECONDS")?
+            stall_timeout: seconds(env, vars::PULL_STALL_SECONDS)?
                 .unwrap_or(Duration::from_secs(30)),
-            unpack_limit: env.positive("SALVER_PULL_UNPACK_LIMIT")?,
-            verify: !env.is_false("SALVER_PULL_VERIFY"),
+            unpack_limit: env.positive(vars::PULL_UNPACK_LIMIT)?,
+            verify: !env.is_false(vars::PULL_VERIFY),
         })
     }
 }

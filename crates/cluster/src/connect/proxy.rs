@@ -9,6 +9,7 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
+use salver_api::env as vars;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
@@ -25,14 +26,14 @@ pub fn choose(
     };
     let is_https = server.scheme_str() != Some("http");
     let name = if is_https {
-        "HTTPS_PROXY"
+        vars::HTTPS_PROXY
     } else {
-        "HTTP_PROXY"
+        vars::HTTP_PROXY
     };
     let (origin, url, exempt) = match (named.filter(|url| !url.is_empty()), variable(name)) {
         (Some(url), _) => ("the kubeconfig's proxy-url", url.to_owned(), String::new()),
         (None, Some(url)) if !is_local(server) => {
-            (name, url, variable("NO_PROXY").unwrap_or_default())
+            (name, url, variable(vars::NO_PROXY).unwrap_or_default())
         }
         _ => return Ok(None),
     };

@@ -12,6 +12,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::HeaderMap;
+use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
@@ -24,7 +25,7 @@ use crate::{
     uri::is_name,
 };
 
-const RESOURCE: &str = "CONFIDENTIAL_RESOURCE_ID";
+const RESOURCE: &str = vars::CONFIDENTIAL_RESOURCE_ID;
 const HELP: &str =
     "check CONFIDENTIAL_RESOURCE_ID, and that the key broker's policy admits this pod";
 const SUFFIX: &str = ".jwe";
@@ -32,12 +33,12 @@ const SUFFIX: &str = ".jwe";
 /// The name of the key, if the model is confidential.
 pub(crate) fn key_id(env: &Env) -> Option<&str> {
     env.get(RESOURCE)
-        .filter(|_| env.is_true("CONFIDENTIAL_ENABLED"))
+        .filter(|_| env.is_true(vars::CONFIDENTIAL_ENABLED))
 }
 
 /// Where the Confidential Data Hub in this pod serves the key, if the model is confidential.
 pub(crate) fn key_url(env: &Env) -> Result<Option<Url>> {
-    if !env.is_true("CONFIDENTIAL_ENABLED") {
+    if !env.is_true(vars::CONFIDENTIAL_ENABLED) {
         return Ok(None);
     }
     let path = env
@@ -51,8 +52,8 @@ pub(crate) fn key_url(env: &Env) -> Result<Option<Url>> {
         ));
     }
     let hub = endpoint(
-        "CDH_ADDR",
-        env.get("CDH_ADDR").unwrap_or("http://127.0.0.1:8006"),
+        vars::CDH_ADDR,
+        env.get(vars::CDH_ADDR).unwrap_or("http://127.0.0.1:8006"),
     )?;
     Ok(Some(extend(
         &hub,

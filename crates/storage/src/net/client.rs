@@ -7,6 +7,7 @@ use rustls::{
     ClientConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
+use salver_api::env as vars;
 use salver_tls::Verifier;
 
 use crate::{Env, Error, Result, settings::Settings};
@@ -30,7 +31,7 @@ pub(crate) fn build(env: &Env, settings: &Settings, trust: Trust) -> Result<Clie
 /// For a service that is next door, and whose answers are too secret for a proxy.
 pub(crate) fn direct(env: &Env, settings: &Settings) -> Result<Client> {
     build(
-        &env.clone().with("no_proxy", "*,0.0.0.0/0,::/0"),
+        &env.clone().with(vars::NO_PROXY_LOWER, "*,0.0.0.0/0,::/0"),
         settings,
         Trust::Default,
     )
@@ -86,12 +87,12 @@ type Roots = Vec<CertificateDer<'static>>;
 
 /// An image with no roots at all is fine until a server has to be verified.
 fn roots(env: &Env, extra: Option<&str>) -> Result<Roots> {
-    let mut roots = if env.get("SSL_CERT_FILE").is_none() {
+    let mut roots = if env.get(vars::SSL_CERT_FILE).is_none() {
         SYSTEM_ROOTS.clone()
     } else {
         Roots::new()
     };
-    for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"]
+    for variable in [vars::SSL_CERT_FILE, vars::REQUESTS_CA_BUNDLE]
         .into_iter()
         .chain(extra)
     {
@@ -99,9 +100,9 @@ fn roots(env: &Env, extra: Option<&str>) -> Result<Roots> {
             add_bundle(&mut roots, &path, variable)?;
         }
     }
-    if env.get("CA_BUNDLE_CONFIGMAP_NAME").is_some() {
+    if env.get(vars::CA_BUNDLE_CONFIGMAP_NAME).is_some() {
         let folder = env
-            .get("CA_BUNDLE_VOLUME_MOUNT_POINT")
+            .get(vars::CA_BUNDLE_VOLUME_MOUNT_POINT)
             .unwrap_or("/etc/ssl/custom-certs");
         let bundle = Path::new(folder).join("cabundle.crt");
         // The ConfigMap may use another key, which AWS_CA_BUNDLE then names.
@@ -146,20 +147,23 @@ fn add_pem(roots: &mut Roots, pem: &[u8]) -> Result<(), &'static str> {
 
 fn with_proxies(builder: ClientBuilder, env: &Env) -> Result<ClientBuilder> {
     let bypass = env
-        .first(&["no_proxy", "NO_PROXY"])
+        .first(&[vars::NO_PROXY_LOWER, vars::NO_PROXY])
         .and_then(NoProxy::from_string);
     let proxies = [
         (
-            "HTTP_PROXY",
-            env.first(&["http_proxy", "HTTP_PROXY"]).map(Proxy::http),
+            vars::HTTP_PROXY,
+            env.first(&[vars::HTTP_PROXY_LOWER, vars::HTTP_PROXY])
+                .map(Proxy::http),
         ),
         (
-            "HTTPS_PROXY",
-            env.first(&["https_proxy", "HTTPS_PROXY"]).map(Proxy::https),
+            vars::HTTPS_PROXY,
+            env.first(&[vars::HTTPS_PROXY_LOWER, vars::HTTPS_PROXY])
+                .map(Proxy::https),
         ),
         (
-            "ALL_PROXY",
-            env.first(&["all_proxy", "ALL_PROXY"]).map(Proxy::all),
+            vars::ALL_PROXY,
+            env.first(&[vars::ALL_PROXY_LOWER, vars::ALL_PROXY])
+                .map(Proxy::all),
         ),
     ];
     proxies

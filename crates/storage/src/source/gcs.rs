@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::StatusCode;
+use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
@@ -85,14 +86,15 @@ pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote
 
 fn api(env: &Env) -> Result<Url> {
     endpoint(
-        "STORAGE_EMULATOR_HOST",
-        env.get("STORAGE_EMULATOR_HOST")
+        vars::STORAGE_EMULATOR_HOST,
+        env.get(vars::STORAGE_EMULATOR_HOST)
             .unwrap_or("https://storage.googleapis.com"),
     )
 }
 
 fn may_have_identity(env: &Env) -> bool {
-    env.get("STORAGE_EMULATOR_HOST").is_none() && env.get("KUBERNETES_SERVICE_HOST").is_some()
+    env.get(vars::STORAGE_EMULATOR_HOST).is_none()
+        && env.get(vars::KUBERNETES_SERVICE_HOST).is_some()
 }
 
 #[derive(Clone)]

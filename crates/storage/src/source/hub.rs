@@ -4,6 +4,7 @@ use std::{collections::HashSet, fs};
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use salver_api::env as vars;
 use serde::Deserialize;
 
 use super::{Context, select};
@@ -31,11 +32,12 @@ pub(crate) async fn list(
 ) -> Result<Listing> {
     let env = context.env;
     let hub = endpoint(
-        "HF_ENDPOINT",
-        env.get("HF_ENDPOINT").unwrap_or("https://huggingface.co"),
+        vars::HF_ENDPOINT,
+        env.get(vars::HF_ENDPOINT)
+            .unwrap_or("https://huggingface.co"),
     )?;
     let token = token(env)
-        .map(|token| secret_header("authorization", &format!("Bearer {token}"), "HF_TOKEN"))
+        .map(|token| secret_header("authorization", &format!("Bearer {token}"), vars::HF_TOKEN))
         .transpose()?;
     let service = Hub {
         repo: repo.to_owned(),
@@ -98,21 +100,21 @@ pub(crate) async fn list(
 
 /// From a variable, or else from the file that `hf auth login` leaves.
 fn token(env: &Env) -> Option<String> {
-    if let Some(token) = env.first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]) {
+    if let Some(token) = env.first(&[vars::HF_TOKEN, vars::HUGGING_FACE_HUB_TOKEN]) {
         return Some(token.to_owned());
     }
     let cache = || {
         Some(
-            env.path("XDG_CACHE_HOME")
+            env.path(vars::XDG_CACHE_HOME)
                 .or_else(|| env.in_home(".cache"))?
                 .join("huggingface"),
         )
     };
-    let usual = || Some(env.path("HF_HOME").or_else(cache)?.join("token"));
+    let usual = || Some(env.path(vars::HF_HOME).or_else(cache)?.join("token"));
     let file = env
-        .path("HF_TOKEN_PATH")
+        .path(vars::HF_TOKEN_PATH)
         .or_else(usual)
-        .filter(|_| !env.is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+        .filter(|_| !env.is_true(vars::HF_HUB_DISABLE_IMPLICIT_TOKEN));
     let token = file.and_then(|file| fs::read_to_string(file).ok());
     token
         .map(|token| token.trim().to_owned())

@@ -1,6 +1,7 @@
 //! `modelscope://`: the ModelScope hub, or a mirror of it.
 
 use http::HeaderMap;
+use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
@@ -16,7 +17,7 @@ use crate::{
     uri::Repo,
 };
 
-const TOKEN: &str = "MODELSCOPE_API_TOKEN";
+const TOKEN: &str = vars::MODELSCOPE_API_TOKEN;
 const HELP: &str = "check the model's name; for a private model, set MODELSCOPE_API_TOKEN to a \
                     token that may read it";
 /// A listing has no pages. It ends, without a word, at this many entries.
@@ -32,8 +33,8 @@ pub(crate) async fn list(
 ) -> Result<Listing> {
     let env = context.env;
     let hub = endpoint(
-        "MODELSCOPE_ENDPOINT",
-        env.get("MODELSCOPE_ENDPOINT")
+        vars::MODELSCOPE_ENDPOINT,
+        env.get(vars::MODELSCOPE_ENDPOINT)
             .unwrap_or("https://modelscope.cn"),
     )?;
     let mut headers = HeaderMap::new();

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use futures::{FutureExt, future::BoxFuture};
 use http::{HeaderName, Method};
+use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
@@ -80,7 +81,7 @@ impl Credentials {
         let issuer = Issuer {
             env: env.clone(),
             settings,
-            trust: Trust::Also("AWS_CA_BUNDLE"),
+            trust: Trust::Also(vars::AWS_CA_BUNDLE),
             help: HELP,
         };
         let source = Source::find(env, profiles).map_err(|reason| issuer.unusable(reason))?;
@@ -146,7 +147,7 @@ impl Credentials {
 
     fn sts(&self, action: &str, role: &Role, token: Option<&str>) -> Result<Request> {
         let url = self.endpoint(
-            "AWS_ENDPOINT_URL_STS",
+            vars::AWS_ENDPOINT_URL_STS,
             &format!("sts.{}", self.region),
             &self.region,
         )?;
@@ -223,7 +224,7 @@ impl Credentials {
         })?;
 
         let portal = self.endpoint(
-            "AWS_ENDPOINT_URL_SSO",
+            vars::AWS_ENDPOINT_URL_SSO,
             &format!("portal.sso.{region}"),
             region,
         )?;
@@ -254,12 +255,15 @@ impl Credentials {
     }
 
     async fn container(&self, url: &str) -> Result<Expiring<Keys>> {
-        const TOKEN: &str = "AWS_CONTAINER_AUTHORIZATION_TOKEN";
+        const TOKEN: &str = vars::AWS_CONTAINER_AUTHORIZATION_TOKEN;
         let issuer = &self.issuer;
-        let mut request = Request::get(net::endpoint("AWS_CONTAINER_CREDENTIALS_FULL_URI", url)?);
+        let mut request = Request::get(net::endpoint(
+            vars::AWS_CONTAINER_CREDENTIALS_FULL_URI,
+            url,
+        )?);
         let in_file = issuer
             .env
-            .path("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")
+            .path(vars::AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE)
             .map(|file| issuer.read(&file));
         if let Some(token) = in_file.transpose()?.as_deref().or(issuer.env.get(TOKEN)) {
             request
@@ -274,7 +278,7 @@ impl Credentials {
 
     /// By IMDSv2.
     async fn instance(&self) -> Result<Expiring<Keys>> {
-        const ENDPOINT: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
+        const ENDPOINT: &str = vars::AWS_EC2_METADATA_SERVICE_ENDPOINT;
         let issuer = &self.issuer;
         let base = net::endpoint(
             ENDPOINT,

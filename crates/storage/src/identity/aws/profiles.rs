@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, fs};
 
+use salver_api::env as vars;
+
 use crate::Env;
 
 /// Each section's keys, as if they were variables.
@@ -16,7 +18,7 @@ impl Profiles {
     /// As for the AWS SDKs, a file that cannot be read is an empty one.
     pub fn read(env: &Env) -> Self {
         let named = env
-            .first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"])
+            .first(&[vars::AWS_PROFILE, vars::AWS_DEFAULT_PROFILE])
             .map(str::to_owned);
         let mut profiles = Self {
             sections: BTreeMap::new(),
@@ -27,9 +29,9 @@ impl Profiles {
             path.and_then(|path| fs::read_to_string(path).ok())
                 .unwrap_or_default()
         };
-        profiles.add(&text("AWS_CONFIG_FILE", ".aws/config"), false);
+        profiles.add(&text(vars::AWS_CONFIG_FILE, ".aws/config"), false);
         profiles.add(
-            &text("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+            &text(vars::AWS_SHARED_CREDENTIALS_FILE, ".aws/credentials"),
             true,
         );
         profiles

@@ -2,20 +2,22 @@
 
 use std::path::PathBuf;
 
+use salver_api::env as vars;
+
 use super::{Keys, Profiles};
 use crate::Env;
 
 const MAX_CHAIN: usize = 10;
 /// With any of these set, somebody meant other credentials than the instance's.
 const NAMING: [&str; 8] = [
-    "AWS_SESSION_TOKEN",
-    "AWS_ROLE_ARN",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_PROFILE",
-    "AWS_DEFAULT_PROFILE",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    vars::AWS_SESSION_TOKEN,
+    vars::AWS_ROLE_ARN,
+    vars::AWS_WEB_IDENTITY_TOKEN_FILE,
+    vars::AWS_PROFILE,
+    vars::AWS_DEFAULT_PROFILE,
+    vars::AWS_SHARED_CREDENTIALS_FILE,
+    vars::AWS_CONTAINER_AUTHORIZATION_TOKEN,
+    vars::AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE,
 ];
 
 pub(super) enum Source {
@@ -45,17 +47,17 @@ impl Source {
     pub fn find(env: &Env, profiles: &Profiles) -> Result<Self, String> {
         if let Some(keys) = keys(
             env,
-            "AWS_ACCESS_KEY_ID",
-            "AWS_SECRET_ACCESS_KEY",
-            "AWS_SESSION_TOKEN",
+            vars::AWS_ACCESS_KEY_ID,
+            vars::AWS_SECRET_ACCESS_KEY,
+            vars::AWS_SESSION_TOKEN,
         )? {
             return Ok(keys);
         }
         if let (Some(arn), Some(file)) = (
-            env.get("AWS_ROLE_ARN"),
-            env.path("AWS_WEB_IDENTITY_TOKEN_FILE"),
+            env.get(vars::AWS_ROLE_ARN),
+            env.path(vars::AWS_WEB_IDENTITY_TOKEN_FILE),
         ) {
-            let session_name = env.get("AWS_ROLE_SESSION_NAME").map(str::to_owned);
+            let session_name = env.get(vars::AWS_ROLE_SESSION_NAME).map(str::to_owned);
             return Ok(Self::WebIdentity(
                 Role {
                     arn: arn.to_owned(),
@@ -98,17 +100,17 @@ fn keys(values: &Env, id: &str, secret: &str, token: &str) -> Result<Option<Sour
 
 fn container(env: &Env) -> Option<Source> {
     let relative = env
-        .get("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
+        .get(vars::AWS_CONTAINER_CREDENTIALS_RELATIVE_URI)
         .map(|path| format!("http://169.254.170.2{path}"));
     relative
         .or(env
-            .get("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+            .get(vars::AWS_CONTAINER_CREDENTIALS_FULL_URI)
             .map(str::to_owned))
         .map(Source::Container)
 }
 
 fn instance(env: &Env) -> Result<Source, String> {
-    if env.is_true("AWS_EC2_METADATA_DISABLED") {
+    if env.is_true(vars::AWS_EC2_METADATA_DISABLED) {
         Err("no keys or role are set".into())
     } else {
         Ok(Source::Instance)
@@ -163,9 +165,9 @@ fn of_profile(
             (Some(parent), _) => of_profile(parent, env, profiles, depth + 1)?,
             (_, Some("Environment")) => keys(
                 env,
-                "AWS_ACCESS_KEY_ID",
-                "AWS_SECRET_ACCESS_KEY",
-                "AWS_SESSION_TOKEN",
+                vars::AWS_ACCESS_KEY_ID,
+                vars::AWS_SECRET_ACCESS_KEY,
+                vars::AWS_SESSION_TOKEN,
             )?,
             (_, Some("EcsContainer")) => container(env),
             (_, Some("Ec2InstanceMetadata")) => Some(instance(env)?),

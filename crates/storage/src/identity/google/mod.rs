@@ -10,6 +10,7 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use object_store::gcp::GoogleCloudStorageBuilder;
+use salver_api::env as vars;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -282,9 +283,9 @@ impl Credentials {
 }
 
 fn file(env: &Env) -> Option<PathBuf> {
-    env.path("GOOGLE_APPLICATION_CREDENTIALS").or_else(|| {
+    env.path(vars::GOOGLE_APPLICATION_CREDENTIALS).or_else(|| {
         let folder = env
-            .path("CLOUDSDK_CONFIG")
+            .path(vars::CLOUDSDK_CONFIG)
             .or_else(|| env.in_home(".config/gcloud"))?;
         Some(folder.join("application_default_credentials.json")).filter(|file| file.exists())
     })

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use http::Method;
+use salver_api::env as vars;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use crate::{
     net::{Request, endpoint, escape, host, secret_header},
 };
 
-const ALLOW_EXECUTABLES: &str = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES";
+const ALLOW_EXECUTABLES: &str = vars::GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES;
 
 /// A `credential_source`. An `environment_id` goes first, since a source of AWS also has a `url`.
 #[derive(Deserialize)]
@@ -92,10 +93,10 @@ impl Subject {
                 let env = (issuer
                     .env
                     .clone()
-                    .with("GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE", "0"))
-                .with("GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE", &account.audience)
+                    .with(vars::GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE, "0"))
+                .with(vars::GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE, &account.audience)
                 .with(
-                    "GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE",
+                    vars::GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE,
                     &account.subject_token_type,
                 );
                 let output = identity::run(command, "", &env)
@@ -131,7 +132,7 @@ impl Subject {
 async fn caller_identity(url: &str, audience: &str, issuer: &Issuer) -> Result<String> {
     let (env, profiles) = (&issuer.env, aws::Profiles::read(&issuer.env));
     let region = env
-        .first(&["AWS_REGION", "AWS_DEFAULT_REGION"])
+        .first(&[vars::AWS_REGION, vars::AWS_DEFAULT_REGION])
         .or(profiles.setting("region"))
         .unwrap_or("us-east-1");
     let url = url.replace("{region}", region);

@@ -7,6 +7,7 @@ mod protocol;
 use std::fs;
 
 use percent_encoding::percent_decode_str;
+use salver_api::env as vars;
 use url::Url;
 
 use self::checkout::{Checkout, checkout};
@@ -41,9 +42,9 @@ pub(crate) async fn find(url: &Url, context: &Context<'_>) -> Result<Repository>
     let decode = |text| percent_decode_str(text).decode_utf8_lossy();
     let user = Some(decode(url.username()))
         .filter(|user| !user.is_empty())
-        .or(env.get("GIT_USERNAME").map(Into::into));
+        .or(env.get(vars::GIT_USERNAME).map(Into::into));
     let password = env
-        .get("GIT_PASSWORD")
+        .get(vars::GIT_PASSWORD)
         .map(Into::into)
         .or(url.password().map(decode));
     let login = user

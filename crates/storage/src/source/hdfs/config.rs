@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fs, io::ErrorKind, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::Client;
+use salver_api::env as vars;
 use url::Url;
 
 use crate::{
@@ -35,7 +36,7 @@ impl Config {
     pub fn new(env: &Env) -> Result<Self> {
         let config = match env.storage_config(&["hdfs", "webhdfs"])? {
             Some(entry) => from_entry(entry)?,
-            None => from_folder(Path::new(env.get("HDFS_SECRET_DIR").unwrap_or(MOUNT)))?,
+            None => from_folder(Path::new(env.get(vars::HDFS_SECRET_DIR).unwrap_or(MOUNT)))?,
         };
         if config.get("KERBEROS_PRINCIPAL").is_some() {
             let help = "use a gateway such as Knox with HEADERS, or send this URI to KServe's \

@@ -8,6 +8,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use salver_api::env as vars;
 use serde::Deserialize;
 
 use super::reference::{Reference, canonical};
@@ -98,11 +99,14 @@ async fn ask_helper(helper: &str, server: &str, env: &Env) -> Result<(String, St
 }
 
 fn read(env: &Env) -> Result<Option<(PathBuf, Vec<u8>)>> {
-    let candidates = match env.get("KSERVE_OCI_DOCKER_CONFIG") {
+    let candidates = match env.get(vars::KSERVE_OCI_DOCKER_CONFIG) {
         Some(path) => vec![path.into()],
         None => {
-            let in_home = || Some(Path::new(env.get("HOME")?).join(".docker"));
-            let folder = env.get("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home);
+            let in_home = || Some(Path::new(env.get(vars::HOME)?).join(".docker"));
+            let folder = env
+                .get(vars::DOCKER_CONFIG)
+                .map(PathBuf::from)
+                .or_else(in_home);
             [MOUNT.into()]
                 .into_iter()
                 .chain(folder.map(|folder| folder.join("config.json")))

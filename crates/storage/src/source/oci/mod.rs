@@ -11,6 +11,7 @@ use std::{
 };
 
 use http::header;
+use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
@@ -34,7 +35,7 @@ const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, \
 
 pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Listing> {
     let Context { env, settings, .. } = *context;
-    let insecure = "KSERVE_OCI_INSECURE_REGISTRY";
+    let insecure = vars::KSERVE_OCI_INSECURE_REGISTRY;
     let is_insecure = env.is_true(insecure)
         || env
             .get(insecure)

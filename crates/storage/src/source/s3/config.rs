@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reqwest::Client;
+use salver_api::env as vars;
 use url::{Host, Url};
 
 use crate::{
@@ -14,23 +15,27 @@ use crate::{
 
 /// The keys of a `storage-config` entry, and the variables that they set.
 const STORAGE_CONFIG: [(&str, &str); 7] = [
-    ("endpoint_url", "AWS_ENDPOINT_URL"),
-    ("access_key_id", "AWS_ACCESS_KEY_ID"),
-    ("secret_access_key", "AWS_SECRET_ACCESS_KEY"),
-    ("region", "AWS_DEFAULT_REGION"),
-    ("ca_bundle", "AWS_CA_BUNDLE"),
-    ("verify_ssl", "S3_VERIFY_SSL"),
-    ("anonymous", "awsAnonymousCredential"),
+    ("endpoint_url", vars::AWS_ENDPOINT_URL),
+    ("access_key_id", vars::AWS_ACCESS_KEY_ID),
+    ("secret_access_key", vars::AWS_SECRET_ACCESS_KEY),
+    ("region", vars::AWS_DEFAULT_REGION),
+    ("ca_bundle", vars::AWS_CA_BUNDLE),
+    ("verify_ssl", vars::S3_VERIFY_SSL),
+    ("anonymous", vars::AWS_ANONYMOUS),
 ];
 
 /// The keys of a profile, each of which sets the first of its variables unless any of them is set.
 const PROFILE: [(&str, &[&str]); 3] = [
     ("region", &REGIONS),
     ("endpoint_url", &ENDPOINTS),
-    ("ca_bundle", &["AWS_CA_BUNDLE"]),
+    ("ca_bundle", &[vars::AWS_CA_BUNDLE]),
 ];
-const REGIONS: [&str; 2] = ["AWS_DEFAULT_REGION", "AWS_REGION"];
-const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT"];
+const REGIONS: [&str; 2] = [vars::AWS_DEFAULT_REGION, vars::AWS_REGION];
+const ENDPOINTS: [&str; 3] = [
+    vars::AWS_ENDPOINT_URL,
+    vars::AWS_ENDPOINT_URL_S3,
+    vars::S3_ENDPOINT,
+];
 
 pub(super) struct Config(Env, Profiles);
 
@@ -57,21 +62,24 @@ impl Config {
         let env = &self.0;
         Ok(Settings {
             files: env
-                .positive("S3_MAX_FILE_CONCURRENCY")?
+                .positive(vars::S3_MAX_FILE_CONCURRENCY)?
                 .unwrap_or(base.files)
                 .min(base.connections),
-            attempts: env.positive("S3_MAX_ATTEMPTS")?.unwrap_or(base.attempts),
-            connect_timeout: seconds(env, "S3_CONNECT_TIMEOUT")?.unwrap_or(base.connect_timeout),
-            stall_timeout: seconds(env, "S3_READ_TIMEOUT")?.unwrap_or(base.stall_timeout),
+            attempts: env
+                .positive(vars::S3_MAX_ATTEMPTS)?
+                .unwrap_or(base.attempts),
+            connect_timeout: seconds(env, vars::S3_CONNECT_TIMEOUT)?
+                .unwrap_or(base.connect_timeout),
+            stall_timeout: seconds(env, vars::S3_READ_TIMEOUT)?.unwrap_or(base.stall_timeout),
             ..base
         })
     }
 
     pub fn client(&self, settings: &Settings) -> Result<Client> {
-        let trust = if self.0.is_false("S3_VERIFY_SSL") {
+        let trust = if self.0.is_false(vars::S3_VERIFY_SSL) {
             Trust::Anyone
         } else {
-            Trust::Also("AWS_CA_BUNDLE")
+            Trust::Also(vars::AWS_CA_BUNDLE)
         };
         net::client::build(&self.0, settings, trust)
     }
@@ -95,11 +103,11 @@ impl Config {
         let (mut url, is_virtual) = match self.endpoint()? {
             // Amazon's global endpoint serves only one region, and is in many older Secrets.
             Some(url) if url.domain() != Some("s3.amazonaws.com") => {
-                let is_virtual = env.is_true("S3_USER_VIRTUAL_BUCKET")
+                let is_virtual = env.is_true(vars::S3_USER_VIRTUAL_BUCKET)
                     && matches!(url.host(), Some(Host::Domain(_)));
                 (url, is_virtual)
             }
-            _ if env.is_true("S3_USE_ACCELERATE") => (amazon("s3-accelerate", region)?, true),
+            _ if env.is_true(vars::S3_USE_ACCELERATE) => (amazon("s3-accelerate", region)?, true),
             _ => (amazon(&format!("s3.{region}"), region)?, is_label),
         };
         if !is_virtual {
@@ -113,7 +121,7 @@ impl Config {
 
     fn endpoint(&self) -> Result<Option<Url>> {
         let env = &self.0;
-        let scheme = if env.is_false("S3_USE_HTTPS") {
+        let scheme = if env.is_false(vars::S3_USE_HTTPS) {
             "http"
         } else {
             "https"
@@ -135,7 +143,7 @@ impl Config {
     /// `None` is anonymous.
     pub fn credentials(&self, settings: Settings) -> Result<Option<Arc<Credentials>>> {
         let Self(env, profiles) = self;
-        if env.is_true("awsAnonymousCredential") {
+        if env.is_true(vars::AWS_ANONYMOUS) {
             return Ok(None);
         }
         Ok(Some(Arc::new(Credentials::new(
