@@ -131,7 +131,7 @@ class Fleet:
         for _ in range(5):
             try:
                 return self._api.create(obj)
-            except Refused as refusal:
-                if refusal.code < 500:
+            except Refused as error:
+                if error.code < 500:
                     raise
         return self._api.create(obj)

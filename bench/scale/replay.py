@@ -53,12 +53,12 @@ def replay(api: Api, stories: list[list[Write]]) -> None:
         for method, uri, body, headers in story:
             body = body.replace(_OWNER.encode(), owner).replace(_VERSION.encode(), version)
             response = api.send(method, uri, body, headers)
-            answer = response.read()
+            stored = response.read()
             if response.status >= 300:
-                raise RuntimeError(f"{method} {uri}: {answer.decode()}")
+                raise RuntimeError(f"{method} {uri}: {stored.decode()}")
             if "/serving.kserve.io/" in uri:
                 owner, version = (
-                    re.findall(rb'"%s":"(.*?)"' % field, answer)[0] for field in (b"uid", b"resourceVersion")
+                    re.findall(rb'"%s":"(.*?)"' % field, stored)[0] for field in (b"uid", b"resourceVersion")
                 )
 
     def primed(story: list[Write]) -> list[Write]:

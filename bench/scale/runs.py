@@ -138,7 +138,7 @@ def large(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path)
 
 
 def floor(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path) -> Figures:
-    """The operator answers the webhooks and keeps its watches, but does not lead."""
+    """The operator serves the webhooks and keeps its watches, but does not lead."""
     stage = _salver(options, kind, cluster, scratch)
     fleet = Fleet(stage.api, kind)
     fleet.create("e", EDITED, PATIENCE)

@@ -40,7 +40,7 @@ fn the_recorded_graphs_show_no_unexplained_difference() {
 }
 
 #[test]
-fn the_router_answers_as_kserves_was_recorded_doing() {
+fn the_router_responds_as_kserves_was_recorded_doing() {
     replay("tests/parity/router/run", &[]);
 }
 

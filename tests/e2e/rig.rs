@@ -137,8 +137,8 @@ spec: {{parentRefs: [{{name: web}}], hostnames: [iris.test], rules: [{{backendRe
     let rows = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 4], "data": [6.8, 2.8, 4.8, 1.4]}]});
     let request = Request::post(format!("{}/v2/models/iris/infer", traefik.url), rows)
         .header("Host", "iris.test");
-    let answer = eventually("a prediction", || request.send_in(&cluster)?.json());
-    assert_eq!(answer["outputs"][0]["data"], json!([1]));
+    let response = eventually("a prediction", || request.send_in(&cluster)?.json());
+    assert_eq!(response["outputs"][0]["data"], json!([1]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `salver router` as a process. What it answers is for crates/router/tests and
+//! `salver router` as a process. Its responses are for crates/router/tests and
 //! tests/parity/router.
 
 use std::path::Path;
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::support::{Background, Request, Run, SALVER, ensure, eventually, free_port, provided};
 
-/// Answers a POST with its `Authorization`, over TLS.
+/// Responds to a POST with its `Authorization`, over TLS.
 const STEP: &str = "
 import http.server, ssl
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -79,9 +79,9 @@ fn it_verifies_https_steps_keeps_secrets_and_lingers() {
     };
 
     let (wary, origin) = start(&url, &folder.path().join("other.crt"));
-    let refusal = ask(&origin);
-    assert_eq!(refusal.status, 500);
-    for said in [refusal.body, wary.log()] {
+    let error = ask(&origin);
+    assert_eq!(error.status, 500);
+    for said in [error.body, wary.log()] {
         assert!(
             said.contains("invalid peer certificate") && !said.contains("hunter2"),
             "{said}"

@@ -138,7 +138,7 @@ impl Server {
         format!("{}{path}", self.origin)
     }
 
-    /// The status and the JSON of an answer.
+    /// The status and the JSON of a response.
     #[track_caller]
     fn ask(&self, request: Request) -> (u16, Value) {
         let response = request.send().unwrap();

@@ -40,7 +40,7 @@ impl Metrics {
             ready: add(
                 r,
                 "ready",
-                "Whether this replica answers webhooks",
+                "Whether this replica serves webhooks",
                 Gauge::default(),
             ),
             leader: add(

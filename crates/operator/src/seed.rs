@@ -22,7 +22,8 @@ pub(crate) async fn run(operator: Arc<Operator>) {
     });
     let catalog = catalog::all(&operator.options.installation)
         .filter(|(kind, _)| operator.options.catalog.contains(kind));
-    // One that has been deleted may have held anything, so stock values cannot stand in for it.
+    // One that has been deleted may have contained anything, so stock values cannot stand in for
+    // it.
     let is_first = operator.cache.last_valid_config().is_empty();
     for (kind, object) in catalog.chain(is_first.then_some((Kind::ConfigMap, configuration))) {
         let key = Key::new(

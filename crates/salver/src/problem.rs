@@ -60,7 +60,15 @@ impl Problem {
             help,
             ..
         } = self;
-        json!({"level": self.level(), "file": file, "line": line, "object": object, "field": field, "message": message, "help": help})
+        json!({
+            "level": self.level(),
+            "file": file,
+            "line": line,
+            "object": object,
+            "field": field,
+            "message": message,
+            "help": help,
+        })
     }
 }
 

@@ -54,9 +54,9 @@ class Cluster:
 
         subprocess.run([salver, "install", "--no-operator"], check=True)
         self.start_collector()
-        self.door = socket.create_server(("127.0.0.1", 0))
+        self.listener = socket.create_server(("127.0.0.1", 0))
         self.ports, self.operators, self.started = {}, {}, 0
-        forever(lambda: threading.Thread(target=self.balance, args=self.door.accept()[:1], daemon=True).start())
+        forever(lambda: threading.Thread(target=self.balance, args=self.listener.accept()[:1], daemon=True).start())
         forever(self.make_available)
         for _ in range(2):
             self.start_operator()
@@ -78,7 +78,7 @@ class Cluster:
         name, self.started = f"operator-{self.started}", self.started + 1
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.ports[name] = free.getsockname()[1]
-        url, listen = f"https://127.0.0.1:{self.door.getsockname()[1]}", f"127.0.0.1:{self.ports[name]}"
+        url, listen = f"https://127.0.0.1:{self.listener.getsockname()[1]}", f"127.0.0.1:{self.ports[name]}"
         command = [self.salver, "operator", f"--webhook-url={url}", f"--webhook-listen={listen}"]
 
         def supervise():

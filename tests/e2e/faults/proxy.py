@@ -38,7 +38,7 @@ class Proxy(ThreadingHTTPServer):
                 socket.socket.shutdown(upstream, socket.SHUT_RDWR)
 
     def fault(self, method):
-        """A status code, and whether the request takes effect all the same, as when its answer is lost."""
+        """A status code, and whether the request takes effect all the same, as when its response is lost."""
         if not self.rate or self.dice.random() >= self.rate:
             return None, True
         code = self.dice.choice([429, 500] if method == "GET" else [409, 429, 500, 500])

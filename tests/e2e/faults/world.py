@@ -87,7 +87,7 @@ class World:
         def apply():
             stored = self.api.apply(obj)
             if "deletionTimestamp" in stored["metadata"]:
-                raise Refused(409, "its namesake is still being deleted")
+                raise Refused(409, "an earlier object of that name is still being deleted")
             return stored
 
         return insist(apply)

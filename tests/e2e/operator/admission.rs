@@ -52,7 +52,7 @@ spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu
         "applying it again changes nothing"
     );
 
-    let refusals = [
+    let rejected = [
         (legacy.replace("storageUri", "storageURI"), "storageURI"),
         (legacy.replace("limits", "limit"), "resources.limit: unknown field; did you mean `limits`?"),
         (legacy.replace("0.5", "lots"), "\"lots\" is not a quantity"),
@@ -66,7 +66,7 @@ spec: {predictor: {sklearn: {storageUri: 's3://m/iris', resources: {limits: {cpu
             "did you mean `value`?",
         ),
     ];
-    for (manifest, cause) in refusals {
+    for (manifest, cause) in rejected {
         let error = cluster.try_apply(&manifest).expect_err(cause);
         assert!(error.contains(cause), "{error}");
     }

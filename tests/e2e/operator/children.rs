@@ -503,7 +503,7 @@ fn a_refused_child_keeps_no_endpoints_from_following_the_gateway() {
 }
 
 #[test]
-fn a_service_keeps_its_old_port_until_a_pod_answers_on_the_new_one() {
+fn a_service_keeps_its_old_port_until_a_pod_responds_on_the_new_one() {
     let Some(cluster) = Cluster::with_controllers() else {
         return;
     };

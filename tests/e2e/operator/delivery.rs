@@ -204,13 +204,10 @@ fn a_cache_spans_its_groups_and_leaves_nothing_whichever_part_goes_first() {
         "/status/inferenceServices/0/name",
         "iris",
     );
-    let refusal = cluster
+    let error = cluster
         .try_kubectl(&["delete", "localmodelcache", "iris"])
         .unwrap_err();
-    assert!(
-        refusal.contains("in use by InferenceService iris"),
-        "{refusal}"
-    );
+    assert!(error.contains("in use by InferenceService iris"), "{error}");
 
     let claim = || cluster.try_get("pvc", "iris-gpu");
     let deleted = claim().unwrap()["metadata"]["uid"].take();

@@ -17,8 +17,8 @@ fn a_graph_follows_its_services_and_its_router_and_outlasts_an_upgrade() {
         return;
     };
     let operator = Operator::install(&cluster, &["--image=salver:old"]);
-    let refusal = cluster.try_apply(&graph("{nodeName: root}")).unwrap_err();
-    assert!(refusal.contains("cycle: root -> root"), "{refusal}");
+    let error = cluster.try_apply(&graph("{nodeName: root}")).unwrap_err();
+    assert!(error.contains("cycle: root -> root"), "{error}");
 
     cluster.apply(&graph("{serviceName: iris}"));
     await_condition(

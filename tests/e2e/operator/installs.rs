@@ -46,11 +46,8 @@ fn an_install_undoes_neither_a_newer_one_nor_helms() {
         .args(["install", "salver", "-nkserve"])
         .arg(repo("deploy/chart"))
         .run();
-    let refusal = salver(&["install"]).unwrap_err();
-    assert!(
-        refusal.contains("helm upgrade salver -n kserve"),
-        "{refusal}"
-    );
+    let error = salver(&["install"]).unwrap_err();
+    assert!(error.contains("helm upgrade salver -n kserve"), "{error}");
 }
 
 #[test]
@@ -76,10 +73,10 @@ fn a_deleted_namespace_is_cleared_and_a_reinstall_replaces_the_pods_that_have_no
     await_condition(&cluster, "iris", "Ready", "True", "");
     operator.process.stop(Signal::KILL);
     cluster.kubectl(&["delete", "namespace", "kserve", "--wait=false"]);
-    let refusal = salver(&["install", "--no-operator"]).unwrap_err();
+    let error = salver(&["install", "--no-operator"]).unwrap_err();
     assert!(
-        refusal.contains("is being deleted") && refusal.contains("salver uninstall"),
-        "{refusal}"
+        error.contains("is being deleted") && error.contains("salver uninstall"),
+        "{error}"
     );
     salver(&["uninstall"]).unwrap();
     await_gone(&cluster, "namespace/kserve");

@@ -31,7 +31,7 @@ fn versioned(name: &str, version: &str) -> String {
     service(name, annotations, predictor).replace("s3://models/", &format!("s3://{version}/"))
 }
 
-/// As a user's repository has them: a rolled-back canary, an edit that is held back, and one
+/// As a user's repository has them: a rolled-back canary, an edit that is paused, and one
 /// service of each other sort.
 fn manifests() -> String {
     let own = service("own", "", "").replace("sklearn", "xgboost");

@@ -6,7 +6,7 @@ use super::*;
 use crate::support::{leave_out, program, repo};
 
 #[test]
-fn the_webhooks_answer_the_api_server_alone() {
+fn the_webhooks_respond_to_the_api_server_alone() {
     let Some(cluster) = Cluster::bare() else {
         return;
     };
@@ -54,7 +54,7 @@ fn the_webhooks_answer_the_api_server_alone() {
     }
     assert!(
         post(&url).contains("private-keys"),
-        "the API server's own path answers"
+        "the API server's own path responds"
     );
 
     // While no operator ran, the API server's errors have shown that path to tenants.

@@ -67,8 +67,8 @@ fn many_models(cluster: &Cluster) {
         cluster.apply(&trained_model(name, "many", "64Mi"));
     }
     serve(cluster, "many", None);
-    let await_answer = |model: &str, wanted: u16| {
-        eventually(&format!("{model} to answer {wanted}"), || {
+    let await_status = |model: &str, wanted: u16| {
+        eventually(&format!("{model} to respond {wanted}"), || {
             // The kubelet refreshes a ConfigMap's files once a minute, or when the pod changes.
             cluster.try_kubectl(&[
                 "annotate",
@@ -82,7 +82,7 @@ fn many_models(cluster: &Cluster) {
         });
     };
     for model in ["one", "two"] {
-        await_answer(model, 200);
+        await_status(model, 200);
         assert_eq!(classify(cluster, "many", model), Ok((200, json!([1, 0]))));
     }
     await_condition(cluster, "tm/one", "Ready", "True", "");
@@ -101,15 +101,15 @@ fn many_models(cluster: &Cluster) {
         "tm/absent",
         json!({"spec": {"model": {"storageUri": "s3://models/two"}}}),
     );
-    await_answer("absent", 200);
+    await_status("absent", 200);
     await_condition(cluster, "tm/absent", "Ready", "True", "");
-    await_answer("one", 404);
+    await_status("one", 404);
     assert_eq!(classify(cluster, "many", "two"), Ok((200, json!([1, 0]))));
 
     // As if the server had restarted.
     let unload = Request::post(url(cluster, "many", "repository/models/two/unload"), "{}");
     assert_eq!(unload.send_in(cluster).unwrap().status, 200);
-    await_answer("two", 200);
+    await_status("two", 200);
     cluster.kubectl(&["delete", "isvc/many"]);
 }
 
@@ -292,17 +292,17 @@ fn url(cluster: &Cluster, service: &str, path: &str) -> String {
     )
 }
 
-/// The status of the answer, and the classes in it.
+/// The status of the response, and the classes in it.
 fn classify(cluster: &Cluster, service: &str, model: &str) -> Result<(u16, Value), String> {
     let rows = json!({"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]});
     let request = Request::post(
         url(cluster, service, &format!("models/{model}/infer")),
         json!({"inputs": [rows]}),
     );
-    let answer = request.send_in(cluster)?;
+    let response = request.send_in(cluster)?;
     Ok((
-        answer.status,
-        answer
+        response.status,
+        response
             .json()
             .map_or(Value::Null, |body| body["outputs"][0]["data"].clone()),
     ))

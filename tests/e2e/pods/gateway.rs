@@ -8,7 +8,7 @@ use crate::support::{Cluster, Run, Runtime, SALVER, ensure, eventually, provided
 
 const IMAGE: &str = "localhost/kserve-python:test";
 
-/// A container that plays `part` of `servers.py`, and signs its answers with `mark`.
+/// A container that plays `part` of `servers.py`, and signs its responses with `mark`.
 fn server(part: &str, mark: &str) -> Value {
     let env =
         [("PART", part), ("MARK", mark)].map(|(name, value)| json!({"name": name, "value": value}));
@@ -117,7 +117,7 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
         json!({"spec": {"transformer": null, "explainer": null, "canary": [{"predictor": canary, "trafficPercent": 20}]}}),
     );
     await_condition(&cluster, "math", "CanaryPredictorReady", "True", "");
-    eventually("the canary to answer", || {
+    eventually("the canary to respond", || {
         ensure(
             predict()?["by"] == "canary",
             "only the stable predictor has",
@@ -128,7 +128,7 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
         .count();
     assert!(
         (25..=55).contains(&by_canary),
-        "the canary answered {by_canary} of 200"
+        "the canary served {by_canary} of 200"
     );
 
     patch(
@@ -139,7 +139,7 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
     await_condition(&cluster, "math", "Stopped", "True", "");
     await_gone(&cluster, "deployments,httproutes");
     eventually("requests to fail", || {
-        ensure(predict().is_err(), "it still answers")
+        ensure(predict().is_err(), "it still responds")
     });
     cluster.kubectl(&["annotate", "isvc/math", "serving.kserve.io/stop-"]);
     wait_until_ready(&cluster, "math");

@@ -24,11 +24,11 @@ spec:
             .unwrap()
     );
     let row = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 4], "data": [6.8, 2.8, 4.8, 1.4]}]});
-    let answer = eventually("an answer", || {
+    let response = eventually("a response", || {
         Request::post(&url, &row).send_in(cluster)?.json()
     });
     assert_eq!(
-        ["a", "b"].map(|step| &answer[step]["outputs"][0]["data"]),
+        ["a", "b"].map(|step| &response[step]["outputs"][0]["data"]),
         [&json!([1]); 2]
     );
     let gateway = cluster.kubectl(&[
@@ -39,8 +39,8 @@ spec:
     ]);
     let by_path = Request::post(format!("http://{gateway}/default/twice"), &row);
     assert_eq!(
-        eventually("an answer", || by_path.send_in(cluster)?.json())["a"]["outputs"],
-        answer["a"]["outputs"]
+        eventually("a response", || by_path.send_in(cluster)?.json())["a"]["outputs"],
+        response["a"]["outputs"]
     );
     cluster.kubectl(&["delete", "ig/twice"]);
     await_gone(cluster, "deployment/twice");

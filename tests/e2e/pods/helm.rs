@@ -184,12 +184,12 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         ["several", "chat", "graph"]
     );
 
-    let refusal = cluster
+    let error = cluster
         .command(SALVER)
         .arg("install")
         .try_run()
         .unwrap_err();
-    assert!(refusal.contains("helm upgrade salver -n ml"), "{refusal}");
+    assert!(error.contains("helm upgrade salver -n ml"), "{error}");
     cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/idle-seconds=1"]);
     await_field(&cluster, "deployment/iris-predictor", "/spec/replicas", 0);
 

@@ -65,7 +65,7 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
             "/v2/models/iris/infer",
             rows,
         )
-        .map(|answer| answer["outputs"][0]["data"].clone())
+        .map(|response| response["outputs"][0]["data"].clone())
     };
     assert_eq!(eventually("a prediction", classify), json!([1, 0]));
 
@@ -109,7 +109,7 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
         "BlockedByFailedLoad",
     );
     await_condition(&cluster, "iris", "Ready", "True", "");
-    assert_eq!(classify(), Ok(json!([1, 0])), "the old pod answers");
+    assert_eq!(classify(), Ok(json!([1, 0])), "the old pod responds");
 
     service("lost", from("s3://models/nowhere"));
     let container = |image: &str| json!({"containers": [{"image": image, "command": ["sh", "-c", "exit 3"], "resources": small()}]});

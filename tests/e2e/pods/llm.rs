@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{add_gateway, grant_access};
 use crate::support::{
     Background, Cluster, ONE_THREAD, Request, Run, Runtime, SALVER, chat_cache, ensure, eventually,
-    provided, repo, stream_an_answer,
+    provided, repo, stream_a_completion,
 };
 
 /// The one folder in `section` of the cache.
@@ -124,7 +124,7 @@ fn openais_client_streams_from_the_status_url() {
         let health = Request::get(format!("{url}/health")).send_in(&cluster)?;
         ensure(health.status == 200, health.status)
     });
-    stream_an_answer(
+    stream_a_completion(
         &mut cluster.command(&python),
         &format!("{url}/v1"),
         "/mnt/models",
@@ -135,7 +135,7 @@ fn openais_client_streams_from_the_status_url() {
         "service/salver-gateway",
         "-ojsonpath={.spec.clusterIP}",
     ]);
-    stream_an_answer(
+    stream_a_completion(
         &mut cluster.command(&python),
         &format!("http://{own}/default/chat/v1"),
         "/mnt/models",

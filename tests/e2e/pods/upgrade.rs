@@ -1,4 +1,4 @@
-//! `salver install` over the last release, while iris answers from real pods and a canary is under
+//! `salver install` over the last release, while iris responds from real pods and a canary is under
 //! way.
 
 use std::collections::BTreeSet;
@@ -62,8 +62,8 @@ fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
             format!("http://{}/v2/models/iris/infer", address.as_str().unwrap()),
             row,
         );
-        let answer: Value = request.send_in(&cluster)?.json()?;
-        ensure(answer["outputs"][0]["data"] == json!([1]), answer)
+        let response: Value = request.send_in(&cluster)?.json()?;
+        ensure(response["outputs"][0]["data"] == json!([1]), response)
     };
     eventually("a prediction", predict);
     let pods = || {

@@ -30,12 +30,15 @@ fn a_graph_is_one_more_model_and_calls_the_local_services() {
         custom("tensors", tensors),
     ];
     let mut server = Server::ready(&mut project.command(&objects), &["both"]);
-    let answer = server.post(
+    let response = server.post(
         "/v1/models/both:predict",
         json!({"instances": [[1, 2], [3, 4]]}),
     );
     assert_eq!(
-        [&answer["old"]["predictions"], &answer["1"]["predictions"]],
+        [
+            &response["old"]["predictions"],
+            &response["1"]["predictions"]
+        ],
         [&json!([3, 7]); 2]
     );
 
@@ -61,7 +64,7 @@ fn a_graph_is_one_more_model_and_calls_the_local_services() {
 }
 
 #[test]
-fn an_ensemble_of_both_protocols_answers_in_either() {
+fn an_ensemble_of_both_protocols_responds_in_either() {
     let Some(project) = Project::new() else {
         return;
     };

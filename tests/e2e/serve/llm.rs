@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
-use crate::support::{ONE_THREAD, chat_cache, stream_an_answer};
+use crate::support::{ONE_THREAD, chat_cache, stream_a_completion};
 
 fn llm(name: &str, spec: Value) -> Value {
     json!({"apiVersion": "serving.kserve.io/v1alpha2", "kind": "LLMInferenceService", "metadata": {"name": name}, "spec": spec})
@@ -34,7 +34,7 @@ fn openais_client_streams_from_the_example() {
         &["chat"],
     );
     for base in ["/v1", "/default/chat/v1"] {
-        let names = stream_an_answer(&mut Command::new(&python), &server.url(base), "smollm");
+        let names = stream_a_completion(&mut Command::new(&python), &server.url(base), "smollm");
         assert_eq!(names, (json!(["smollm"]), json!(["smollm"])));
     }
     let completion = server.post(
@@ -42,12 +42,12 @@ fn openais_client_streams_from_the_example() {
         json!({"model": "publishers/default/models/smollm", "prompt": "One, two,", "max_tokens": 2}),
     );
     assert_eq!(completion["model"], "smollm");
-    let (status, refusal) = server.ask(Request::post(
+    let (status, error) = server.ask(Request::post(
         server.url("/v1/completions"),
         json!({"model": "gpt"}),
     ));
     assert_eq!(
-        (status, &refusal["error"]["message"]),
+        (status, &error["error"]["message"]),
         (
             404,
             &json!("there is no model named \"gpt\"; this server has: smollm")
@@ -55,7 +55,7 @@ fn openais_client_streams_from_the_example() {
     );
 }
 
-/// Answers each request with how it was started and what it was asked.
+/// Responds to each request with how it was started and what it was asked.
 const ECHO: &str = r#"
 import http.server, json, sys
 class Echo(http.server.BaseHTTPRequestHandler):
@@ -116,9 +116,9 @@ fn the_engine_follows_the_model_and_requests_follow_its_name() {
         )
     };
 
-    let answer = ask("publishers/default/models/sql");
-    let argv: Vec<String> = serde_json::from_value(answer["argv"].clone()).unwrap();
-    assert_eq!(answer["asked"], json!({"messages": [], "model": "sql"}));
+    let response = ask("publishers/default/models/sql");
+    let argv: Vec<String> = serde_json::from_value(response["argv"].clone()).unwrap();
+    assert_eq!(response["asked"], json!({"messages": [], "model": "sql"}));
     assert!(
         argv[0].ends_with("vllm") && Path::new(&argv[2]).join("config.json").is_file(),
         "{argv:?}"
@@ -146,7 +146,7 @@ fn the_engine_follows_the_model_and_requests_follow_its_name() {
             && argv[2].as_str().unwrap().ends_with("small.gguf"),
         "{argv}"
     );
-    // llama-server would answer for the adapter with the base model.
+    // llama-server would respond for the adapter with the base model.
     assert_eq!(
         server
             .ask(Request::post(

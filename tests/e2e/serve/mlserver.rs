@@ -25,7 +25,7 @@ fn iris(cache: &Path) -> Command {
 }
 
 #[test]
-fn the_example_answers_as_the_printed_line_says() {
+fn the_example_responds_as_the_printed_line_says() {
     let Some(cache) = shared_cache() else { return };
     let mut server = Server::ready(&mut iris(&cache), &["iris"]);
     assert_eq!(server.predict("iris", rows()), json!([1, 0]));
@@ -200,11 +200,11 @@ fn the_example_transformer_names_the_species_and_stays_on_loopback() {
     let mut server = Server::ready(command.env("PATH", path), &["flowers"]);
 
     let curl = server.process.wait_for_log("curl ");
-    let answer = Command::new("sh")
+    let response = Command::new("sh")
         .args(["-c", &curl])
         .env("no_proxy", "*")
         .run();
-    assert_eq!(answer, r#"{"predictions":["versicolor"]}"#);
+    assert_eq!(response, r#"{"predictions":["versicolor"]}"#);
 
     let values = [
         ("sepal_length", 5.0),
@@ -215,8 +215,8 @@ fn the_example_transformer_names_the_species_and_stays_on_loopback() {
     let inputs = values.map(
         |(name, value)| json!({"name": name, "datatype": "FP64", "shape": [1], "data": [value]}),
     );
-    let answer = server.post("/v2/models/flowers/infer", json!({"inputs": inputs}));
-    assert_eq!(answer["outputs"][0]["data"], json!(["setosa"]));
+    let response = server.post("/v2/models/flowers/infer", json!({"inputs": inputs}));
+    assert_eq!(response["outputs"][0]["data"], json!(["setosa"]));
 
     // The kserve package asks for every address, for both HTTP and gRPC.
     let listeners = "import psutil, sys

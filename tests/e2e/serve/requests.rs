@@ -9,7 +9,7 @@ use super::{Project, Server, custom, failure, service};
 use crate::support::{Request, free_port};
 
 #[test]
-fn both_protocols_answer_whichever_the_server_speaks() {
+fn both_protocols_work_whichever_the_server_speaks() {
     let Some(project) = Project::new() else {
         return;
     };
@@ -117,7 +117,7 @@ fn what_needs_no_translation_is_streamed() {
         json!({"predictions": [3]})
     );
 
-    // The server holds back the end of its answer until the start has been seen.
+    // The server holds back the end of its response until the start has been seen.
     let mut stream = TcpStream::connect(server.origin.trim_start_matches("http://")).unwrap();
     stream
         .set_read_timeout(Some(std::time::Duration::from_secs(120)))
@@ -156,9 +156,9 @@ fn a_server_that_is_starting_is_live_but_not_ready() {
     ] {
         assert_eq!(server.ask(Request::get(server.url(path))).0, 503, "{path}");
     }
-    let answer = server.ask(Request::post(server.url("/v1/models/sums:predict"), "{}"));
+    let response = server.ask(Request::post(server.url("/v1/models/sums:predict"), "{}"));
     assert_eq!(
-        answer,
+        response,
         (
             503,
             json!({"error": "sums-predictor is not ready: it is starting"})

@@ -28,11 +28,11 @@ fn an_idle_model_stops_and_a_burst_starts_it_again() {
     thread::scope(|scope| {
         for number in 0..20 {
             scope.spawn(move || {
-                let answer = Request::post(url, json!({"instances": [[number, 1]]}))
+                let response = Request::post(url, json!({"instances": [[number, 1]]}))
                     .send()
                     .unwrap()
                     .json();
-                assert_eq!(answer.unwrap()["predictions"], json!([number + 1]));
+                assert_eq!(response.unwrap()["predictions"], json!([number + 1]));
             });
         }
     });
@@ -63,7 +63,7 @@ fn a_canary_gets_its_share_once_it_is_ready() {
 
     let mark =
         || server.post("/v1/models/sums:predict", json!({"instances": [[1]]}))["mark"].take();
-    eventually("the canary to answer", || {
+    eventually("the canary to respond", || {
         ensure(mark() == "next", "only the stable version has")
     });
     let marks = Vec::from_iter((0..100).map(|_| mark()));

@@ -15,10 +15,10 @@ pub fn chat_cache() -> Option<PathBuf> {
     Some(provided("SALVER_TEST_CACHE")?.join("chat"))
 }
 
-/// Has `python` stream an answer from `url`, and checks it. Returns the names in the answer, and
+/// Has `python` stream a response from `url`, and checks it. Returns the names in the response, and
 /// those listed.
 #[track_caller]
-pub fn stream_an_answer(python: &mut Command, url: &str, model: &str) -> (Value, Value) {
+pub fn stream_a_completion(python: &mut Command, url: &str, model: &str) -> (Value, Value) {
     let mut seen: Value = serde_json::from_str(
         &python
             .arg(repo("tests/e2e/chat.py"))

@@ -169,12 +169,12 @@ impl Cluster {
         let show =
             |title: &str, text: &str, lines| eprintln!("--- {title} ---\n{}", tail(text, lines));
         let ask = |args: &[&str]| {
-            let answer = self
+            let response = self
                 .command("kubectl")
                 .arg("--request-timeout=5s")
                 .args(args)
                 .try_run();
-            answer.unwrap_or_else(|error| error)
+            response.unwrap_or_else(|error| error)
         };
         show(
             "pods",

@@ -26,7 +26,7 @@ pub struct Args {
     /// Where the webhooks listen [default: the URL's address, or 0.0.0.0:9443]
     #[arg(long, value_name = "ADDR")]
     webhook_listen: Option<SocketAddr>,
-    /// Where to answer /metrics, /healthz and /readyz [default: nowhere]
+    /// Where to serve /metrics, /healthz and /readyz [default: nowhere]
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
     /// The namespace of the configuration, the certificate and the lease

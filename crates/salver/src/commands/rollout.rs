@@ -15,7 +15,11 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct UpdateArgs {
     /// The services; isvc/, llmisvc/ or ig/ may come first
-    #[arg(value_name = "NAME", required_unless_present_any = ["all", "all_namespaces"], conflicts_with_all = ["all", "all_namespaces"])]
+    #[arg(
+        value_name = "NAME",
+        required_unless_present_any = ["all", "all_namespaces"],
+        conflicts_with_all = ["all", "all_namespaces"]
+    )]
     names: Vec<String>,
     /// Every service of the namespace
     #[arg(long)]

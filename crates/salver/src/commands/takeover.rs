@@ -14,7 +14,14 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     image: Option<String>,
     /// Use Salver's image for new initializers, agents and routers too; --images=false undoes that
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new()
+    )]
     images: Option<bool>,
     /// Leave out the gateway, and with it scaling from zero
     #[arg(long)]

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::{MIN_PART, Object};
-use crate::net::{Failure, Remote, Request};
+use crate::net::{AttemptError, Remote, Request};
 
 /// The signed URL once it is known, for an object that has one and comes in several parts.
 pub(super) struct Location(Option<Mutex<Option<Url>>>);
@@ -21,7 +21,7 @@ impl Location {
     }
 
     /// The request for the object, less its range.
-    pub async fn request(&self, object: &Object, remote: &Remote) -> Result<Request, Failure> {
+    pub async fn request(&self, object: &Object, remote: &Remote) -> Result<Request, AttemptError> {
         let Some(known) = &self.0 else {
             return Ok(object.request());
         };

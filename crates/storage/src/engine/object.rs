@@ -47,7 +47,7 @@ pub(crate) struct Object {
     pub redirects: bool,
 }
 
-/// What shows that two answers are about the same content.
+/// What shows that two responses are about the same content.
 #[derive(Clone, Debug)]
 pub(crate) enum Version {
     ETag(String),
@@ -55,7 +55,7 @@ pub(crate) enum Version {
     /// The URL or the checksum names content that never changes: a commit, a generation or a
     /// digest.
     Pinned,
-    /// Answers do not show it, so the service is asked for it again after the last byte.
+    /// Responses do not show it, so the service is asked for it again after the last byte.
     Stamp(String),
     /// It tells one version from the next, but the object must come in one response: its ETag is
     /// weak, or its server has no ranges.

@@ -1,4 +1,4 @@
-//! Takes the bodies of answers, and puts them in their place in a file.
+//! Takes the bodies of responses, and puts them in their place in a file.
 
 use std::{
     sync::Arc,
@@ -7,10 +7,10 @@ use std::{
 
 use reqwest::Response;
 
-use super::{Checksum, Object, Partial, answer};
+use super::{Checksum, Object, Partial, range};
 use crate::{
     destination::Destination,
-    net::{Failure, host},
+    net::{AttemptError, host},
 };
 
 /// A file of up to this size stays in memory until it is whole.
@@ -29,7 +29,7 @@ pub(super) struct Sink {
     pub offset: u64,
     pub unwritten: Vec<u8>,
     end: Option<u64>,
-    /// The object's checksum, if an answer gave it.
+    /// The object's checksum, if a response gave it.
     pub checksum: Option<Checksum>,
 }
 
@@ -60,20 +60,20 @@ impl Sink {
 
     /// Takes from a body for one turn, and returns whether the body has ended. It blocks while it
     /// writes.
-    pub async fn take(&mut self, response: &mut Response) -> Result<bool, Failure> {
+    pub async fn take(&mut self, response: &mut Response) -> Result<bool, AttemptError> {
         let start = Instant::now();
         let is_small = self.object.size.is_some_and(|size| size <= SMALL);
         while let Some(chunk) = response
             .chunk()
             .await
-            .map_err(|error| Failure::transport(response.url(), error))?
+            .map_err(|error| AttemptError::transport(response.url(), error))?
         {
             let position = self.position();
             if self
                 .end
                 .is_some_and(|end| chunk.len() as u64 > end - position)
             {
-                return Err(answer::changed(&self.object).into());
+                return Err(range::changed(&self.object).into());
             }
             if is_small || self.unwritten.len() + chunk.len() <= BATCH {
                 self.unwritten.extend_from_slice(&chunk);
@@ -88,7 +88,7 @@ impl Sink {
             }
         }
         if self.end.is_some_and(|end| end != self.position()) {
-            return Err(Failure::transient(format!(
+            return Err(AttemptError::transient(format!(
                 "{} sent too few bytes",
                 host(response.url())
             )));

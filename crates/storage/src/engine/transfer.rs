@@ -5,15 +5,15 @@ use std::ops::Range;
 use http::{StatusCode, header};
 use reqwest::Response;
 
-use super::{Download, Engine, answer, sink::Sink};
+use super::{Download, Engine, range, sink::Sink};
 use crate::{
     Error, Result, blocking,
-    net::{Backoff, Failure, is_gzip, threads},
+    net::{AttemptError, Backoff, is_gzip, threads},
 };
 
 /// Why the parts of a file were given up.
 pub(super) enum Stop {
-    /// The server answers a range with the whole file.
+    /// The server responds to a range with the whole file.
     NoRanges,
     Failed(Error),
 }
@@ -82,7 +82,7 @@ impl Engine<'_> {
                     return Err(Stop::NoRanges);
                 }
                 Ok(response) => {
-                    answer::check(
+                    range::check(
                         object,
                         &response,
                         rest.start,
@@ -95,7 +95,7 @@ impl Engine<'_> {
                     (sink, outcome) = self.receive(download, response, sink).await?;
                     outcome
                 }
-                Err(Failure::Fatal(_)) if is_signed => {
+                Err(AttemptError::Fatal(_)) if is_signed => {
                     download.location.forget(&request.url).await;
                     rejections += 1;
                     continue;
@@ -106,7 +106,7 @@ impl Engine<'_> {
                 backoff.reset();
             }
             match outcome {
-                Err(Failure::Transient { .. }) if sink.position() == range.end => {}
+                Err(AttemptError::Transient { .. }) if sink.position() == range.end => {}
                 Err(failure) => backoff.wait(failure).await?,
                 Ok(()) => {}
             }
@@ -121,7 +121,7 @@ impl Engine<'_> {
         let attempt = || async {
             self.uncount(download);
             let response = self.remote.send(&download.object.request()).await?;
-            answer::check(&download.object, &response, 0, None)?;
+            range::check(&download.object, &response, 0, None)?;
             let sink = Sink::new(
                 &download.object,
                 &download.partial,
@@ -149,7 +149,7 @@ impl Engine<'_> {
         download: &Download,
         mut response: Response,
         mut sink: Sink,
-    ) -> Result<(Sink, Result<(), Failure>)> {
+    ) -> Result<(Sink, Result<(), AttemptError>)> {
         if download.object.is_decodable() && is_gzip(response.headers()) {
             download.partial.mark_gzip()?;
         }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs::File, ops::Range};
 use http::Method;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Checksum, Download, Engine, Object, answer};
+use super::{Checksum, Download, Engine, Object, range};
 use crate::{Error, Result, blocking, destination::Destination, net::Request};
 
 impl Engine<'_> {
@@ -39,8 +39,8 @@ impl Engine<'_> {
         Err(mismatch(&download.object))
     }
 
-    /// The checksum from the listing, or else from the object's headers, where an answer to a range
-    /// lacks it.
+    /// The checksum from the listing, or else from the object's headers, where a response to a
+    /// range lacks it.
     async fn checksum(&self, object: &Object) -> Result<Option<Checksum>> {
         if object.checksum.is_some() || !self.remote.service.has_checksums_in_headers() {
             return Ok(object.checksum.clone());
@@ -54,10 +54,10 @@ impl Engine<'_> {
             .persist(self.progress, || self.remote.send(&request))
             .await
         {
-            Ok(response) if answer::is_same_version(object, response.headers()) => {
+            Ok(response) if range::is_same_version(object, response.headers()) => {
                 Ok(self.remote.service.checksum(response.headers()))
             }
-            Ok(_) => Err(answer::changed(object)),
+            Ok(_) => Err(range::changed(object)),
             // A policy can allow an object to be read but not its checksum, and a gateway can lack
             // HEAD.
             Err(Error::Denied { reason, .. } | Error::Protocol(reason)) => {

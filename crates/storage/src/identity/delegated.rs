@@ -25,8 +25,8 @@ impl Connector {
         Self(client)
     }
 
-    /// For a metadata service, which is next door or not there at all: no proxy, and little
-    /// patience.
+    /// For a metadata service, which is on the local network or not there at all: no proxy, and
+    /// little patience.
     pub fn nearby(env: &Env, settings: Settings) -> Result<Self> {
         client::direct(env, &super::impatient(settings)).map(Self)
     }
@@ -59,11 +59,11 @@ pub(crate) async fn current<T>(
 
 pub(crate) fn unusable(error: &object_store::Error, help: &'static str) -> Error {
     let cause = root_cause(error);
-    // A token service's answer can echo the request, with its token, so only the status and the
+    // A token service's response can echo the request, with its token, so only the status and the
     // code are kept.
     let reason = match cause.split_once("status code: ") {
-        Some((_, answer)) => {
-            let (status, body) = answer.split_once(':').unwrap_or((answer, ""));
+        Some((_, response)) => {
+            let (status, body) = response.split_once(':').unwrap_or((response, ""));
             let code = code_in(body)
                 .map(|code| format!(" ({code})"))
                 .unwrap_or_default();

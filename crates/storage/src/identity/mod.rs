@@ -89,7 +89,7 @@ impl Issuer {
         })
     }
 
-    /// For a metadata service, which is next door or not there at all.
+    /// For a metadata service, which is on the local network or not there at all.
     async fn call_nearby(&self, request: Request) -> Result<Document> {
         let settings = impatient(self.settings);
         self.exchange(client::direct(&self.env, &settings)?, settings, &request)

@@ -28,7 +28,7 @@ pub(crate) fn build(env: &Env, settings: &Settings, trust: Trust) -> Result<Clie
     build_as(env, settings, trust, None)
 }
 
-/// For a service that is next door, and whose answers are too secret for a proxy.
+/// For a service that is on the local network, and whose responses are too secret for a proxy.
 pub(crate) fn direct(env: &Env, settings: &Settings) -> Result<Client> {
     build(
         &env.clone().with(vars::NO_PROXY_LOWER, "*,0.0.0.0/0,::/0"),

@@ -9,7 +9,8 @@ use reqwest::{Client, Response};
 use url::{Origin, Url, form_urlencoded};
 
 use super::{
-    Backoff, Failure, Refusal, Service, header_text, host, is_gzip, not_a_listing, threads,
+    AttemptError, Backoff, ErrorResponse, Service, header_text, host, is_gzip, not_a_listing,
+    threads,
 };
 use crate::{Error, Progress, Result, settings::Settings};
 
@@ -87,8 +88,8 @@ impl Remote {
         }
     }
 
-    /// One try at a request, through any redirects, up to the headers of a successful answer.
-    pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
+    /// One try at a request, through any redirects, up to the headers of a successful response.
+    pub async fn send(&self, request: &Request) -> Result<Response, AttemptError> {
         let (mut url, mut has_left) = (request.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
             // Once away, always away: another host must not choose what we ask for with our
@@ -103,7 +104,7 @@ impl Remote {
     }
 
     /// Where the request's redirects end, or else lead to another origin, which is not yet asked.
-    pub async fn locate(&self, request: &Request) -> Result<Url, Failure> {
+    pub async fn locate(&self, request: &Request) -> Result<Url, AttemptError> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             match self.hop(request, &url, false).await? {
@@ -115,7 +116,7 @@ impl Remote {
         Err(endless(&url))
     }
 
-    async fn hop(&self, request: &Request, url: &Url, has_left: bool) -> Result<Hop, Failure> {
+    async fn hop(&self, request: &Request, url: &Url, has_left: bool) -> Result<Hop, AttemptError> {
         // Ranges, sizes and checksums all refer to the stored bytes.
         let mut hop = Request {
             url: url.clone(),
@@ -140,7 +141,7 @@ impl Remote {
         }
         let response = threads::run(async { outgoing.send().await })
             .await?
-            .map_err(|error| Failure::transport(url, error))?;
+            .map_err(|error| AttemptError::transport(url, error))?;
         if response.status().is_success() {
             return Ok(Hop::Arrived(response));
         }
@@ -148,14 +149,14 @@ impl Remote {
             .and_then(|location| url.join(location).ok())
         {
             Some(next) if response.status().is_redirection() => Ok(Hop::Redirected(next)),
-            _ => Err(self.refused(Refusal::read(response).await)),
+            _ => Err(self.refused(ErrorResponse::read(response).await)),
         }
     }
 
     /// Repeats `attempt`, with backoff, for as long as it is worth it.
     pub async fn persist<T, F>(&self, progress: &dyn Progress, attempt: impl Fn() -> F) -> Result<T>
     where
-        F: Future<Output = Result<T, Failure>>,
+        F: Future<Output = Result<T, AttemptError>>,
     {
         let mut backoff = Backoff::new(&self.settings, progress);
         loop {
@@ -180,7 +181,7 @@ impl Remote {
             while let Some(chunk) = response
                 .chunk()
                 .await
-                .map_err(|error| Failure::transport(&url, error))?
+                .map_err(|error| AttemptError::transport(&url, error))?
             {
                 body.extend_from_slice(&chunk);
                 if body.len() > MAX_DOCUMENT {
@@ -204,14 +205,14 @@ impl Remote {
         .await
     }
 
-    fn refused(&self, refusal: Refusal) -> Failure {
-        if refusal.is_transient() {
-            return Failure::Transient {
-                reason: refusal.to_string(),
-                retry_after: refusal.retry_after(),
+    fn refused(&self, response: ErrorResponse) -> AttemptError {
+        if response.is_transient() {
+            return AttemptError::Transient {
+                reason: response.to_string(),
+                retry_after: response.retry_after(),
             };
         }
-        self.service.explain(&refusal).into()
+        self.service.explain(&response).into()
     }
 }
 
@@ -220,7 +221,7 @@ enum Hop {
     Redirected(Url),
 }
 
-fn endless(url: &Url) -> Failure {
+fn endless(url: &Url) -> AttemptError {
     Error::Protocol(format!(
         "{} redirects more than {MAX_REDIRECTS} times",
         host(url)

@@ -11,7 +11,7 @@ const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(20);
 
 /// The outcome of one try that failed.
-pub(crate) enum Failure {
+pub(crate) enum AttemptError {
     Transient {
         reason: String,
         retry_after: Option<Duration>,
@@ -19,7 +19,7 @@ pub(crate) enum Failure {
     Fatal(Error),
 }
 
-impl Failure {
+impl AttemptError {
     pub fn transient(reason: String) -> Self {
         Self::Transient {
             reason,
@@ -45,7 +45,7 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }
@@ -96,13 +96,13 @@ impl<'a> Backoff<'a> {
     }
 
     /// Waits until the next try is due, or returns the error when there is to be none.
-    pub async fn wait(&mut self, failure: Failure) -> Result<()> {
+    pub async fn wait(&mut self, failure: AttemptError) -> Result<()> {
         let (reason, retry_after) = match failure {
-            Failure::Transient {
+            AttemptError::Transient {
                 reason,
                 retry_after,
             } => (reason, retry_after),
-            Failure::Fatal(error) => return Err(error),
+            AttemptError::Fatal(error) => return Err(error),
         };
         let delay = FIRST_DELAY
             .saturating_mul(2u32.saturating_pow(self.failures))

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue, header};
 use url::Url;
 
-use super::{Refusal, Remote, Request};
+use super::{ErrorResponse, Remote, Request};
 use crate::{Error, Progress, Result, engine::Checksum};
 
 #[async_trait]
@@ -15,8 +15,8 @@ pub(crate) trait Service: Send + Sync {
     /// pull.
     async fn authorize(&self, request: &mut Request) -> Result<()>;
 
-    /// Turns an answer that is not worth a retry into an error that a user can act on.
-    fn explain(&self, refusal: &Refusal) -> Error;
+    /// Turns a response that is not worth a retry into an error that a user can act on.
+    fn explain(&self, response: &ErrorResponse) -> Error;
 
     /// Makes the request for an object ask for only some of its bytes.
     fn narrow(&self, request: &mut Request, range: &Range<u64>) {
@@ -63,7 +63,7 @@ impl Service for Plain {
         Ok(())
     }
 
-    fn explain(&self, refusal: &Refusal) -> Error {
-        refusal.by_status(self.help)
+    fn explain(&self, response: &ErrorResponse) -> Error {
+        response.by_status(self.help)
     }
 }

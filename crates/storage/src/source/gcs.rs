@@ -17,7 +17,7 @@ use crate::{
     engine::{Algorithm, Checksum, Listing, Version},
     identity::google::{Credentials, HELP},
     net::{
-        Document, Refusal, Remote, Request, Service,
+        Document, ErrorResponse, Remote, Request, Service,
         client::{self, Trust},
         endpoint, extend, secret_header,
     },
@@ -118,14 +118,14 @@ impl Service for Gcs {
         Ok(())
     }
 
-    fn explain(&self, refusal: &Refusal) -> Error {
+    fn explain(&self, response: &ErrorResponse) -> Error {
         // An object is asked for by its listed generation, which is gone once it is overwritten.
-        let object = refusal
+        let object = response
             .url
             .path()
             .split_once("/download/storage/")
             .and_then(|(_, path)| path.rsplit('/').next());
-        match (refusal.status, object) {
+        match (response.status, object) {
             (StatusCode::NOT_FOUND, Some(key)) => Error::Changed(
                 percent_encoding::percent_decode_str(key)
                     .decode_utf8_lossy()
@@ -135,7 +135,7 @@ impl Service for Gcs {
                 kind: "bucket",
                 name: self.bucket.clone(),
             },
-            _ => refusal.by_status(HELP),
+            _ => response.by_status(HELP),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     Env, Error, Result,
     engine::{Algorithm, Checksum, Listing, Object, Version},
     net::{
-        Refusal, Remote, Request, Service,
+        ErrorResponse, Remote, Request, Service,
         client::{self, Trust},
         endpoint, extend, header_text, not_a_listing, secret_header,
     },
@@ -144,19 +144,19 @@ impl Service for Hub {
         Ok(())
     }
 
-    fn explain(&self, refusal: &Refusal) -> Error {
+    fn explain(&self, response: &ErrorResponse) -> Error {
         let Self { repo, revision, .. } = self;
-        match refusal.code.as_str() {
+        match response.code.as_str() {
             "GatedRepo" => Error::Gated(repo.clone()),
             "RevisionNotFound" => Error::NotFound(format!("the revision {revision:?} of {repo}")),
             // The Hub does not tell a stranger whether a private model exists.
-            code if code == "RepoNotFound" || refusal.status == StatusCode::UNAUTHORIZED => {
+            code if code == "RepoNotFound" || response.status == StatusCode::UNAUTHORIZED => {
                 Error::Denied {
                     reason: format!("the model {repo} does not exist, or is private"),
                     help: HELP,
                 }
             }
-            _ => refusal.by_status(HELP),
+            _ => response.by_status(HELP),
         }
     }
 }

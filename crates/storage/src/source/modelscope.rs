@@ -94,7 +94,7 @@ pub(crate) async fn list(
     })
 }
 
-/// Lists a folder at once if it fits one answer, and else a level at a time.
+/// Lists a folder at once if it fits one response, and else a level at a time.
 async fn files(remote: &Remote, base: &Url, context: &Context<'_>) -> Result<Vec<Node>> {
     let mut files = Vec::new();
     let mut pending = vec![(String::new(), "True")];
@@ -105,7 +105,7 @@ async fn files(remote: &Remote, base: &Url, context: &Context<'_>) -> Result<Vec
         let nodes = remote
             .document(&url, context.progress)
             .await?
-            .json::<Answer>()?
+            .json::<ListResponse>()?
             .data
             .files
             .unwrap_or_default();
@@ -135,7 +135,7 @@ async fn files(remote: &Remote, base: &Url, context: &Context<'_>) -> Result<Vec
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Answer {
+struct ListResponse {
     data: Data,
 }
 

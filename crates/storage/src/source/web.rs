@@ -105,6 +105,6 @@ async fn probe(remote: &Remote, url: &Url, context: &Context<'_>) -> Result<Resp
                 .persist(context.progress, || remote.send(&whole))
                 .await
         }
-        answer => answer,
+        response => response,
     }
 }

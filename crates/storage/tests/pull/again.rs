@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
 
 use crate::support::{
-    Target, env,
+    PullFolder, env,
     minio::Minio,
     proxy::{Fault, Proxy},
     pulled,
@@ -135,7 +135,7 @@ async fn an_archive_is_replaced_when_it_changes_and_left_when_it_does_not() {
 
 #[tokio::test]
 async fn nothing_is_removed_through_a_link() {
-    let (source, model) = (tempfile::tempdir().unwrap(), Target::new());
+    let (source, model) = (tempfile::tempdir().unwrap(), PullFolder::new());
     let archive = source.path().join("m.tar");
     fs::write(&archive, tar(&[("sub/a", b"old")])).unwrap();
     model

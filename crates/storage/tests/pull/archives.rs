@@ -7,13 +7,13 @@ use std::{
 use salver_storage::{Env, Error};
 use tar::EntryType::{Directory, Fifo, GNULongName, Link, Regular, Symlink};
 
-use crate::support::{MIB, Target, env, gzip, raw_tar, tar};
+use crate::support::{MIB, PullFolder, env, gzip, raw_tar, tar};
 
-pub async fn unpack(name: &str, archive: &[u8], env: &Env) -> (Target, Result<(), Error>) {
+pub async fn unpack(name: &str, archive: &[u8], env: &Env) -> (PullFolder, Result<(), Error>) {
     let source = tempfile::tempdir().unwrap();
     let path = source.path().join(name);
     fs::write(&path, archive).unwrap();
-    let model = Target::new();
+    let model = PullFolder::new();
     let result = model.pull(path.to_str().unwrap(), env).await.map(drop);
     assert!(path.exists() && model.nothing_escaped());
     (model, result)

@@ -1,4 +1,4 @@
-//! A hundred pulls from MinIO, through a proxy that breaks one answer in four, each killed up to
+//! A hundred pulls from MinIO, through a proxy that breaks one response in four, each killed up to
 //! three times.
 //!
 //! A seed fixes each pull's faults and the byte at which it is killed. `SALVER_TEST_SEED` chooses
@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 use tokio::process::Child;
 
 use crate::support::{
-    MIB, Target, child,
+    MIB, PullFolder, child,
     minio::Minio,
     noise,
     proxy::{Fault, Proxy},
@@ -73,7 +73,7 @@ async fn survive(seed: u64, minio: &Minio, model: &Tree) -> usize {
         "s3://models/folder"
     };
     let (target, size) = (
-        Target::new(),
+        PullFolder::new(),
         model.values().map(Vec::len).sum::<usize>() as u64,
     );
     std::fs::create_dir(&target.path).unwrap();

@@ -8,7 +8,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use salver_storage::Env;
 
 use crate::support::{
-    Target, env, failure, noise,
+    PullFolder, env, failure, noise,
     peer::Peer,
     pulled,
     server::{Server, status},
@@ -122,7 +122,7 @@ async fn what_is_not_genuine_never_gets_a_name() {
         let mut altered = fs::read(&path).unwrap();
         altered[1000] = if altered[1000] == b'A' { b'B' } else { b'A' };
         fs::write(&path, &altered).unwrap();
-        let model = Target::new();
+        let model = PullFolder::new();
         assert!(
             model
                 .pull(&path, &with_key(&hub, "raw"))

@@ -16,18 +16,18 @@ use axum::{
 use salver_storage::Error;
 
 use crate::support::{
-    MIB, Target, env, failure, noise, pulled,
+    MIB, PullFolder, env, failure, noise, pulled,
     server::{Request, Server, cut, file, status},
 };
 
 const SOON: Duration = Duration::from_millis(50);
 const NEVER: Duration = Duration::from_secs(3600);
 
-async fn serve(length: usize, answer: fn(&Request, &[u8]) -> Response) -> (Server, Arc<Vec<u8>>) {
+async fn serve(length: usize, handler: fn(&Request, &[u8]) -> Response) -> (Server, Arc<Vec<u8>>) {
     let content = Arc::new(noise(length));
     let served = content.clone();
     (
-        Server::start(move |request| answer(request, &served)).await,
+        Server::start(move |request| handler(request, &served)).await,
         content,
     )
 }
@@ -48,7 +48,7 @@ async fn parts_are_fetched_side_by_side() {
         _ => cut(file(request, content, "1"), 10, NEVER),
     })
     .await;
-    let (model, uri, env) = (Target::new(), server.at("m"), env([]));
+    let (model, uri, env) = (PullFolder::new(), server.at("m"), env([]));
     let all_asked = async {
         while server.requests().len() < 4 {
             tokio::time::sleep(SOON).await;
@@ -120,7 +120,7 @@ async fn retry_after_is_honoured() {
 
 #[tokio::test]
 async fn a_server_without_ranges_is_read_again_from_the_start() {
-    let answers: [fn(&Request, &[u8]) -> Response; 3] = [
+    let handlers: [fn(&Request, &[u8]) -> Response; 3] = [
         // It has no ranges, and gives no length.
         |request, content| match request.number {
             1 => cut(content.repeat(2).into_response(), content.len(), SOON),
@@ -145,8 +145,8 @@ async fn a_server_without_ranges_is_read_again_from_the_start() {
             }
         },
     ];
-    for answer in answers {
-        let (server, content) = serve(9 * MIB, answer).await;
+    for handler in handlers {
+        let (server, content) = serve(9 * MIB, handler).await;
         assert!(pulled(&server.at("m"), &env([])).await.read("m") == *content);
         assert_eq!(server.requests().last().unwrap().range(), None);
     }
@@ -177,9 +177,9 @@ async fn an_object_that_changes_or_a_wrong_range_is_noticed() {
             "without the wanted bytes",
         ),
     ];
-    for (answer, cause) in cases {
-        let (server, _) = serve(9 * MIB, answer).await;
-        let model = Target::new();
+    for (handler, cause) in cases {
+        let (server, _) = serve(9 * MIB, handler).await;
+        let model = PullFolder::new();
         let message = model
             .pull(&server.at("m"), &env([]))
             .await
@@ -202,7 +202,7 @@ async fn a_second_pull_keeps_the_finished_parts_of_the_same_version() {
         })
         .await;
         let (model, env) = (
-            Target::new(),
+            PullFolder::new(),
             env([
                 ("SALVER_PULL_CONNECTIONS", "1"),
                 ("SALVER_PULL_ATTEMPTS", "1"),
@@ -237,7 +237,7 @@ async fn the_parts_that_the_last_release_finished_are_kept() {
         _ => file(request, &served, "1"),
     })
     .await;
-    let (model, mut earlier) = (Target::new(), tokio::process::Command::new(release));
+    let (model, mut earlier) = (PullFolder::new(), tokio::process::Command::new(release));
     earlier
         .args(["pull", &server.at("m")])
         .arg(&model.path)
@@ -258,7 +258,7 @@ async fn the_parts_that_the_last_release_finished_are_kept() {
 #[tokio::test]
 async fn pulls_into_one_folder_take_turns() {
     let (server, content) = serve(9 * MIB, |request, content| file(request, content, "1")).await;
-    let model = Arc::new(Target::new());
+    let model = Arc::new(PullFolder::new());
     let start = || {
         let (model, uri) = (model.clone(), server.at("m"));
         tokio::spawn(async move { model.pull(&uri, &env([])).await })

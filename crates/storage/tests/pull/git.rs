@@ -94,17 +94,17 @@ impl Repository {
         self.git(&["commit", "--message=change"], "");
     }
 
-    /// Serves it as `/model.git`, to `me:SECRET` only, after `first` has had its chance to answer.
+    /// Serves it as `/model.git`, to `me:SECRET` only, after `first` has had its chance to respond.
     async fn serve(
         &self,
         first: impl Fn(&Request) -> Option<Response> + Clone + Send + Sync + 'static,
     ) -> Server {
         let root = self.root.path().to_owned();
-        let answer = move |request: &Request| match request.header("authorization") {
+        let handler = move |request: &Request| match request.header("authorization") {
             Some(LOGIN) => first(request).unwrap_or_else(|| backend(&root, request)),
             _ => status(401, [("www-authenticate", "Basic realm=\"git\"")]),
         };
-        Server::start_tls(&self.certificate, None, answer).await
+        Server::start_tls(&self.certificate, None, handler).await
     }
 
     fn variables(&self) -> [(&str, &str); 3] {
@@ -239,14 +239,14 @@ async fn large_files_come_from_lfs() {
     let store = Server::start(move |request| file(request, &served, "1")).await;
     let download =
         json!({"href": store.at("blob?signature=SECRET"), "header": {"x-ticket": "SECRET"}});
-    let answer = json!({"objects": [{"oid": oid, "actions": {"download": download}}]});
+    let batch = json!({"objects": [{"oid": oid, "actions": {"download": download}}]});
     let server = repository.serve(move |request| {
         (request.uri.path() == "/model.git/info/lfs/objects/batch").then(|| {
             assert_eq!(
                 serde_json::from_slice::<Value>(&request.body).unwrap()["operation"],
                 "download"
             );
-            Json(answer.clone()).into_response()
+            Json(batch.clone()).into_response()
         })
     });
     let server = server.await;

@@ -5,7 +5,7 @@ use salver_storage::{Env, Error};
 use serde_json::{Value, json};
 
 use crate::support::{
-    MIB, Target, env, failure, leave_out, noise,
+    MIB, PullFolder, env, failure, leave_out, noise,
     peer::Peer,
     pulled,
     server::{Server, file, status},
@@ -137,7 +137,7 @@ async fn memory_does_not_grow_with_the_model() {
         None => Json(json!({"sha": "c0ffee"})).into_response(),
     })
     .await;
-    let model = Target::new();
+    let model = PullFolder::new();
     let output = crate::support::child::pull("hf://o/m", &model.path)
         .env("HF_ENDPOINT", &hub.url)
         .output()
@@ -167,7 +167,7 @@ async fn a_real_model_gives_kserves_tree() {
     let env = Env::from_process()
         .with("STORAGE_ALLOW_PATTERNS", allowed)
         .with("SALVER_PULL_ATTEMPTS", "3");
-    let model = Target::new();
+    let model = PullFolder::new();
     match model.pull(uri, &env).await {
         Err(Error::Network(cause)) => return leave_out(&format!("the Hugging Face Hub: {cause}")),
         result => result.unwrap(),
@@ -286,7 +286,7 @@ async fn a_rate_limit_is_waited_out() {
             )
         })
         .await;
-        let (model, env) = (Target::new(), env([("HF_ENDPOINT", &hub.url)]));
+        let (model, env) = (PullFolder::new(), env([("HF_ENDPOINT", &hub.url)]));
         let announced = async {
             while model.log().is_empty() {
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;

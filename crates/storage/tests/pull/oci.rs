@@ -11,7 +11,7 @@ use tar::EntryType::{Char, Directory, Link, Regular, Symlink};
 use tempfile::TempDir;
 
 use crate::support::{
-    MIB, Target, env, failure, gzip, http_client, noise,
+    MIB, PullFolder, env, failure, gzip, http_client, noise,
     process::{Daemon, free_address},
     pulled, raw_tar,
     server::{Server, file, status},
@@ -358,7 +358,7 @@ async fn an_artifact_gives_its_files() {
         let manifest =
             json!({"schemaVersion": 2, "mediaType": IMAGE, "config": config, "layers": pushed});
         registry.push_manifest("v1", manifest).await;
-        let model = Target::new();
+        let model = PullFolder::new();
         model.pull(&registry.uri(":v1"), &env).await.map(|_| model)
     };
 

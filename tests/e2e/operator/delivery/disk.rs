@@ -67,13 +67,10 @@ fn a_model_appears_when_it_is_whole_and_stays_while_it_is_in_use() {
     download(&cluster, JOBS, &downloaded, "whole");
     await_file(&file, Some("whole"));
 
-    let refusal = cluster
+    let error = cluster
         .try_kubectl(&["delete", "localmodelnodegroup/gpu"])
         .unwrap_err();
-    assert!(
-        refusal.contains("in use by InferenceService iris"),
-        "{refusal}"
-    );
+    assert!(error.contains("in use by InferenceService iris"), "{error}");
 
     // A label that flaps takes the agent with it.
     cluster.kubectl(&["label", "node/a", "gpu-"]);

@@ -219,13 +219,13 @@ fn a_config_reaches_its_users_and_outlasts_them() {
             replicas,
         );
     }
-    let refusal = cluster.try_kubectl(&[
+    let error = cluster.try_kubectl(&[
         "delete",
         "-n",
         "kserve",
         "llminferenceserviceconfig/kserve-config-llm-template",
     ]);
-    assert!(refusal.unwrap_err().contains("a preset that services need"));
+    assert!(error.unwrap_err().contains("a preset that services need"));
 
     let config = "llminferenceserviceconfig/size";
     await_condition(

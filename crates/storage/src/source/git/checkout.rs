@@ -18,7 +18,7 @@ use crate::{
     source::child,
 };
 
-/// An object is held in memory whole. Hosts refuse files far smaller than this, and send their
+/// An object is kept in memory whole. Hosts refuse files far smaller than this, and send their
 /// owners to LFS.
 const MAX_OBJECT: usize = 2 << 30;
 
@@ -29,16 +29,16 @@ pub(super) struct Checkout {
     pub pointers: Vec<Pointer>,
 }
 
-/// `answer` is what [`Head::fetch`] saved, in a folder that may be filled. It blocks.
+/// `saved` is what [`Head::fetch`] saved, in a folder that may be filled. It blocks.
 pub(super) fn checkout(
     head: &Head,
-    answer: &Path,
+    saved: &Path,
     destination: &Destination,
     filter: &Filter,
     limit: Option<u64>,
 ) -> Result<Checkout> {
-    let mut unpacker = Unpacker::new(destination, answer.metadata().at(answer)?.len(), limit);
-    let pack = index(head, answer)?;
+    let mut unpacker = Unpacker::new(destination, saved.metadata().at(saved)?.len(), limit);
+    let pack = index(head, saved)?;
     let (mut buffer, mut pointers, mut listed) = (Vec::new(), Vec::new(), 0);
     let root = read(&pack, head.commit, &mut buffer)?
         .into_commit()
@@ -96,8 +96,8 @@ pub(super) fn checkout(
 }
 
 /// Stores the pack with an index, which also checks it and finds the hash of every object.
-fn index(head: &Head, answer: &Path) -> Result<Bundle> {
-    let file = BufReader::new(File::open(answer).at(answer)?);
+fn index(head: &Head, saved: &Path) -> Result<Bundle> {
+    let file = BufReader::new(File::open(saved).at(saved)?);
     let mut pack = BufReader::new(head.pack(file).map_err(|error| damaged(&error))?);
     let options = Options {
         alloc_limit_bytes: Some(MAX_OBJECT),
@@ -107,7 +107,7 @@ fn index(head: &Head, answer: &Path) -> Result<Bundle> {
     let (no_bases, hash) = (None::<gix_object::find::Never>, gix_hash::Kind::Sha1);
     let written = Bundle::write_to_directory(
         &mut pack,
-        answer.parent(),
+        saved.parent(),
         progress,
         interrupt,
         no_bases,
@@ -117,12 +117,12 @@ fn index(head: &Head, answer: &Path) -> Result<Bundle> {
     let written = written.map_err(|error| {
         match causes(&error).find_map(|cause| cause.downcast_ref::<io::Error>()) {
             Some(cause) if cause.kind() == io::ErrorKind::StorageFull => {
-                Error::at(answer, cause.kind().into())
+                Error::at(saved, cause.kind().into())
             }
             _ => damaged(&error),
         }
     })?;
-    fs::remove_file(answer).at(answer)?;
+    fs::remove_file(saved).at(saved)?;
     written
         .to_bundle()
         .ok_or_else(misshapen)?

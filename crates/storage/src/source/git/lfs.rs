@@ -57,8 +57,8 @@ pub(super) async fn objects(
         let body =
             json!({"operation": "download", "transfers": ["basic"], "objects": wanted}).to_string();
         let request = Request::post(url.clone(), MEDIA_TYPE, body).with(header::ACCEPT, MEDIA_TYPE);
-        let answer: Answer = remote.exchange(&request, progress).await?.json()?;
-        let links: HashMap<_, _> = answer
+        let response: BatchResponse = remote.exchange(&request, progress).await?.json()?;
+        let links: HashMap<_, _> = response
             .objects
             .into_iter()
             .filter_map(|item| Some((item.oid, item.actions?.download?)))
@@ -84,7 +84,7 @@ pub(super) async fn objects(
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct BatchResponse {
     objects: Vec<Item>,
 }
 

@@ -91,14 +91,14 @@ impl Repository {
                 .and_then(|()| to.workshop("git"))
         })
         .await?;
-        let answer = folder.join("answer");
-        head.fetch(&remote, &answer, destination, progress).await?;
+        let saved = folder.join("response");
+        head.fetch(&remote, &saved, destination, progress).await?;
         let Checkout {
             files,
             bytes,
             pointers,
         } = blocking(destination, move |to| {
-            let checkout = checkout(&head, &answer, to, &filter, settings.unpack_limit);
+            let checkout = checkout(&head, &saved, to, &filter, settings.unpack_limit);
             fs::remove_dir_all(&folder).at(&folder).and(checkout)
         })
         .await?;

@@ -19,7 +19,7 @@ use crate::{
     Error, Progress, Result, blocking,
     destination::Destination,
     error::At,
-    net::{Failure, Remote, Request, extend},
+    net::{AttemptError, Remote, Request, extend},
     redact,
 };
 
@@ -103,7 +103,7 @@ pub(super) async fn head(
 }
 
 impl Head {
-    /// Saves the server's answer, which holds the commit without its history, in `file`. A retry
+    /// Saves the server's response, which holds the commit without its history, in `file`. A retry
     /// starts again.
     pub async fn fetch(
         &self,
@@ -129,7 +129,7 @@ impl Head {
             while let Some(chunk) = response
                 .chunk()
                 .await
-                .map_err(|error| Failure::transport(&request.url, error))?
+                .map_err(|error| AttemptError::transport(&request.url, error))?
             {
                 let file = file.clone();
                 blocking(to, move |_| (&file.0).write_all(&chunk).at(&file.1)).await?;

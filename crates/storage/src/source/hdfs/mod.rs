@@ -14,7 +14,7 @@ use super::{Context, child};
 use crate::{
     Error, Progress, Result,
     engine::{Listing, Object, Version},
-    net::{Plain, Refusal, Remote, Request, Service, extend, host, secret_headers},
+    net::{ErrorResponse, Plain, Remote, Request, Service, extend, host, secret_headers},
 };
 
 const HELP: &str =
@@ -132,13 +132,13 @@ impl Service for Hdfs {
         self.0.authorize(request).await
     }
 
-    fn explain(&self, refusal: &Refusal) -> Error {
-        match refusal.code.as_str() {
+    fn explain(&self, response: &ErrorResponse) -> Error {
+        match response.code.as_str() {
             "StandbyException" => Error::Network(format!(
                 "the name node {} is on standby",
-                host(&refusal.url)
+                host(&response.url)
             )),
-            _ => self.0.explain(refusal),
+            _ => self.0.explain(response),
         }
     }
 

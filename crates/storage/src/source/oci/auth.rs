@@ -1,5 +1,5 @@
-//! Signing in to a registry. Its first refusal says how: with the password, or with a token from a
-//! service.
+//! Signing in to a registry. Its first error response says how: with the password, or with a token
+//! from a service.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -16,7 +16,7 @@ use url::Url;
 use crate::{
     Error, Result, Silent,
     net::{
-        Plain, Refusal, Remote, Request, Service, extend, header_text, host, not_a_listing,
+        ErrorResponse, Plain, Remote, Request, Service, extend, header_text, host, not_a_listing,
         secret_header,
     },
     settings::Settings,
@@ -60,15 +60,15 @@ impl Service for Registry {
         Ok(())
     }
 
-    fn explain(&self, refusal: &Refusal) -> Error {
+    fn explain(&self, response: &ErrorResponse) -> Error {
         // A host that a redirect led to must not get to say where the password goes.
-        if refusal.status == StatusCode::UNAUTHORIZED
-            && refusal.url.origin() == self.home.origin()
-            && let Some(challenge) = header_text(&refusal.headers, header::WWW_AUTHENTICATE)
+        if response.status == StatusCode::UNAUTHORIZED
+            && response.url.origin() == self.home.origin()
+            && let Some(challenge) = header_text(&response.headers, header::WWW_AUTHENTICATE)
         {
             self.challenge.get_or_init(|| challenge.to_owned());
         }
-        refusal.by_status(HELP)
+        response.by_status(HELP)
     }
 }
 

@@ -22,7 +22,7 @@ use crate::{
     Error, Result,
     engine::Listing,
     net::{
-        Failure, Remote, Request, basic_auth,
+        AttemptError, Remote, Request, basic_auth,
         client::{self, Trust},
         extend,
     },
@@ -56,7 +56,7 @@ pub(crate) async fn list(image: &Reference, context: &Context<'_>) -> Result<Lis
     let mut home = with_scheme("https")?;
     // An insecure registry has a certificate that nobody vouches for, or none.
     if is_insecure && let Err(error) = client.get(home.clone()).send().await {
-        if let Failure::Transient { reason, .. } = Failure::transport(&home, error) {
+        if let AttemptError::Transient { reason, .. } = AttemptError::transport(&home, error) {
             context
                 .progress
                 .note(&format!("Using plain HTTP: {reason}"));

@@ -4,7 +4,7 @@ use std::{env, path::PathBuf};
 
 use tokio::process::Command;
 
-use super::{Target, leave_out, pulled};
+use super::{PullFolder, leave_out, pulled};
 
 pub struct Peer {
     pub python: PathBuf,
@@ -49,8 +49,8 @@ impl Peer {
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
-    pub async fn pull(&self, uris: &[&str], variables: &[(&str, &str)]) -> Vec<Target> {
-        let targets: Vec<_> = uris.iter().map(|_| Target::new()).collect();
+    pub async fn pull(&self, uris: &[&str], variables: &[(&str, &str)]) -> Vec<PullFolder> {
+        let targets: Vec<_> = uris.iter().map(|_| PullFolder::new()).collect();
         let pairs = uris
             .iter()
             .zip(&targets)

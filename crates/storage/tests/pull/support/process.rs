@@ -14,7 +14,8 @@ use super::{http_client, leave_out};
 pub struct Daemon(Child);
 
 impl Daemon {
-    /// Starts a server, and waits until it answers at `url` with anything but a failure of its own.
+    /// Starts a server, and waits until it responds at `url` with anything but a failure of its
+    /// own.
     pub async fn start(command: &mut Command, url: &str) -> Option<Self> {
         let name = command.get_program().display().to_string();
         let mut daemon = match command.stdout(Stdio::null()).stderr(Stdio::null()).spawn() {

@@ -1,4 +1,4 @@
-//! A proxy on loopback that breaks the answers of a real server, below HTTP.
+//! A proxy on loopback that breaks the responses of a real server, below HTTP.
 
 use std::{io, sync::Arc};
 
@@ -77,11 +77,11 @@ async fn relay(
         request.push("accept-encoding: gzip, br\r\n".to_owned());
     }
     if let Fault::Status(code) = fault {
-        let answer = format!(
+        let response = format!(
             "HTTP/1.1 {code} No\r\nretry-after: 0\r\ncontent-length: 0\r\nconnection: \
              close\r\n\r\n"
         );
-        return client.write_all(answer.as_bytes()).await;
+        return client.write_all(response.as_bytes()).await;
     }
     let mut server = BufReader::new(TcpStream::connect(&*upstream).await?);
     server

@@ -1,4 +1,4 @@
-//! An HTTP server on loopback whose answers a test scripts.
+//! An HTTP server on loopback whose responses a test scripts.
 
 use std::{
     io,
@@ -19,8 +19,8 @@ use tokio::{net::TcpListener, task::JoinHandle};
 
 use super::tls::{Certificate, TlsListener};
 
-pub trait Answer: Fn(&Request) -> Response + Clone + Send + Sync + 'static {}
-impl<F: Fn(&Request) -> Response + Clone + Send + Sync + 'static> Answer for F {}
+pub trait Handler: Fn(&Request) -> Response + Clone + Send + Sync + 'static {}
+impl<F: Fn(&Request) -> Response + Clone + Send + Sync + 'static> Handler for F {}
 
 #[derive(Clone)]
 pub struct Request {
@@ -67,11 +67,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(answer: impl Answer) -> Self {
+    pub async fn start(handler: impl Handler) -> Self {
         Self::serve(
             "http",
             TcpListener::bind("127.0.0.1:0").await.unwrap(),
-            answer,
+            handler,
         )
     }
 
@@ -79,15 +79,15 @@ impl Server {
     pub async fn start_tls(
         own: &Certificate,
         client: Option<&Certificate>,
-        answer: impl Answer,
+        handler: impl Handler,
     ) -> Self {
-        Self::serve("https", TlsListener::bind(own, client).await, answer)
+        Self::serve("https", TlsListener::bind(own, client).await, handler)
     }
 
     fn serve(
         scheme: &str,
         listener: impl Listener<Addr = SocketAddr>,
-        answer: impl Answer,
+        handler: impl Handler,
     ) -> Self {
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<Vec<Request>>>::default();
@@ -103,7 +103,7 @@ impl Server {
                     headers,
                 };
                 log.push(request.clone());
-                answer(&request)
+                handler(&request)
             },
         );
         Self {
@@ -128,7 +128,7 @@ impl Drop for Server {
     }
 }
 
-/// Answers as a good file server does, with ranges and a tag.
+/// Responds as a good file server does, with ranges and a tag.
 pub fn file(request: &Request, content: &[u8], etag: &str) -> Response {
     let (first, last) = request.range().unwrap_or((0, content.len() - 1));
     let mut response = Response::builder()

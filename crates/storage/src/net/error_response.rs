@@ -1,4 +1,4 @@
-//! An HTTP answer other than success.
+//! An HTTP response other than success.
 
 use std::{
     cmp::Reverse,
@@ -14,7 +14,7 @@ use crate::{Error, redact};
 
 /// Of the server's own words it keeps only the error code: messages echo keys, tokens and
 /// signatures.
-pub(crate) struct Refusal {
+pub(crate) struct ErrorResponse {
     pub status: StatusCode,
     /// Such as `NoSuchBucket`, or empty.
     pub code: String,
@@ -22,7 +22,7 @@ pub(crate) struct Refusal {
     pub url: url::Url,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub async fn read(mut response: Response) -> Self {
         let mut body = Vec::new();
         while body.len() < 4096
@@ -85,7 +85,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ErrorResponse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} answered {}", host(&self.url), self.status)?;
         if self.code.is_empty() {

@@ -1,4 +1,4 @@
-//! Makes sure that an answer holds the bytes that were asked for, of the content that was listed.
+//! Makes sure that a response holds the bytes that were asked for, of the content that was listed.
 
 use std::ops::Range;
 
@@ -11,8 +11,8 @@ use crate::{
     net::{header_text, host},
 };
 
-/// `in_url` is the range that the URL named, for a store that takes it there and answers as if that
-/// were the file.
+/// `in_url` is the range that the URL named, for a store that takes it there and responds as if
+/// that were the file.
 pub(super) fn check(
     object: &Object,
     response: &Response,
