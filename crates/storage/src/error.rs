@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::destination::STAGING;
+use crate::staging::STAGING;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -18,10 +18,11 @@ use url::Url;
 
 use crate::{
     Env, Error, Result, blocking,
-    destination::{Destination, RelativePath, STAGING},
+    destination::{Destination, RelativePath},
     error::At,
     net::{Plain, Remote, client, endpoint, extend},
     source::Context,
+    staging::STAGING,
     uri::is_name,
 };
 

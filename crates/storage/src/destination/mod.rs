@@ -14,10 +14,7 @@ use std::{
 
 pub(crate) use self::record::BOOT;
 use self::record::Record;
-use crate::{Error, Progress, Result, Totals, error::At};
-
-/// Holds unfinished files. It is inside the destination because a rename cannot cross file systems.
-pub(crate) const STAGING: &str = ".salver-partial";
+use crate::{Error, Progress, Result, Totals, error::At, staging::STAGING};
 
 /// A path inside a destination: relative, not empty, and free of `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

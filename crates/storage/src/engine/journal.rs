@@ -15,8 +15,8 @@ use super::Object;
 use crate::{
     Result,
     destination::{BOOT, Destination},
+    digest::digest,
     error::At,
-    revision::digest,
 };
 
 const FILE: &str = "journal";

@@ -3,13 +3,13 @@
 use http::HeaderMap;
 use url::{Position, Url};
 
-use super::Checksum;
 use crate::{
     Result,
     archive::Format,
+    checksum::Checksum,
     destination::RelativePath,
+    digest::digest,
     net::{Remote, Request},
-    revision::digest,
 };
 
 /// A model at its source.

@@ -11,8 +11,8 @@ use std::{
     },
 };
 
-use super::{checksum::Check, journal::Journal};
-use crate::{Result, destination::Destination, error::At};
+use super::journal::Journal;
+use crate::{Result, checksum::Check, destination::Destination, error::At};
 
 const GZIP: &str = "gzip";
 

@@ -7,8 +7,9 @@ use std::{
 
 use reqwest::Response;
 
-use super::{Checksum, Object, Partial, range};
+use super::{Object, Partial, range};
 use crate::{
+    checksum::Checksum,
     destination::Destination,
     net::{AttemptError, host},
 };

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fs::File, ops::Range};
 use http::Method;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Checksum, Download, Engine, Object, range};
-use crate::{Error, Result, blocking, destination::Destination, net::Request};
+use super::{Download, Engine, Object, range};
+use crate::{Error, Result, blocking, checksum::Checksum, destination::Destination, net::Request};
 
 impl Engine<'_> {
     /// Reads back each of the `finished` parts as soon as all before it are there, and so mostly

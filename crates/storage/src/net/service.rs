@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue, header};
 use url::Url;
 
 use super::{ErrorResponse, Remote, Request};
-use crate::{Error, Progress, Result, engine::Checksum};
+use crate::{Error, Progress, Result, checksum::Checksum};
 
 #[async_trait]
 pub(crate) trait Service: Send + Sync {

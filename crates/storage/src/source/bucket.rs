@@ -8,7 +8,8 @@ use url::Url;
 use super::Context;
 use crate::{
     Error, Result,
-    engine::{Algorithm, Checksum, Listing, Object, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Listing, Object, Version},
     net::{Document, Remote, Request, header_text, not_a_listing},
 };
 

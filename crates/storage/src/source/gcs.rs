@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     Env, Error, Result,
-    engine::{Algorithm, Checksum, Listing, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Listing, Version},
     identity::google::{Credentials, HELP},
     net::{
         Document, ErrorResponse, Remote, Request, Service,

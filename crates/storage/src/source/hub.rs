@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::{Context, select};
 use crate::{
     Env, Error, Result,
-    engine::{Algorithm, Checksum, Listing, Object, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Listing, Object, Version},
     net::{
         ErrorResponse, Remote, Request, Service,
         client::{self, Trust},

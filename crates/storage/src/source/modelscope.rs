@@ -8,7 +8,8 @@ use url::Url;
 use super::{Context, select};
 use crate::{
     Error, Result,
-    engine::{Algorithm, Checksum, Listing, Object, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Listing, Object, Version},
     net::{
         Plain, Remote,
         client::{self, Trust},

@@ -18,8 +18,8 @@ use self::source::{Role, Source};
 use super::{Cache, Expiring, Issuer, time};
 use crate::{
     Env, Error, Result,
+    digest::hex,
     net::{self, Request, client::Trust, extend, secret_header},
-    revision::hex,
     settings::Settings,
 };
 

@@ -9,8 +9,8 @@ use percent_encoding::percent_decode_str;
 use super::Keys;
 use crate::{
     Error, Result,
+    digest::hex,
     net::{Request, escape, host, secret_header},
-    revision::hex,
 };
 
 impl Keys {

@@ -6,7 +6,8 @@ use url::Url;
 use super::{Kind, connect};
 use crate::{
     Result,
-    engine::{Algorithm, Checksum, Listing, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Listing, Version},
     net::{Document, Request, extend, object_url},
     source::{
         Context,

@@ -10,7 +10,8 @@ use url::Url;
 
 use crate::{
     Error, Progress, Result,
-    engine::{Algorithm, Checksum, Object, Version},
+    checksum::{Algorithm, Checksum},
+    engine::{Object, Version},
     net::{Remote, Request, extend, not_a_listing, secret_header},
 };
 

@@ -11,8 +11,13 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use salver_api::env as vars;
 use serde::Deserialize;
 
-use super::reference::{Reference, canonical};
-use crate::{Env, Error, Progress, Result, error::At, identity, uri::is_name};
+use crate::{
+    Env, Error, Progress, Result,
+    error::At,
+    identity,
+    uri::image::{Reference, canonical},
+    uri::is_name,
+};
 
 /// Where KServe's pod webhook mounts the Secret.
 const MOUNT: &str = "/mnt/oci-fetch-auth/config.json";

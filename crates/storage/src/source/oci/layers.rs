@@ -3,13 +3,14 @@
 
 use url::Url;
 
-use super::{Descriptor, Manifest, by_name, reference::checksum};
+use super::{Descriptor, Manifest, by_name};
 use crate::{
     Error, Result,
     archive::Format,
     engine::{Content, Listing, Object, Version},
     filter::Filter,
     net::{Remote, not_a_listing},
+    uri::image::checksum,
 };
 
 const IMAGE_CONFIGS: [&str; 2] = [

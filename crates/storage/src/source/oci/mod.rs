@@ -3,7 +3,6 @@
 mod auth;
 mod docker_config;
 mod layers;
-mod reference;
 
 use std::{
     collections::BTreeMap,
@@ -15,8 +14,7 @@ use salver_api::env as vars;
 use serde::Deserialize;
 use url::Url;
 
-pub(crate) use self::reference::Reference;
-use self::{auth::Registry, reference::checksum};
+use self::auth::Registry;
 use super::Context;
 use crate::{
     Error, Result,
@@ -26,6 +24,7 @@ use crate::{
         client::{self, Trust},
         extend,
     },
+    uri::image::{Reference, checksum},
 };
 
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, \

@@ -1,15 +1,26 @@
 //! What a storage URI points at, and how to print one safely.
 
+pub(crate) mod image;
+
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 use salver_api::storage_uri::Scheme;
 use url::Url;
 
-use crate::{
-    Error, Result,
-    source::{azure, oci::Reference},
-};
+use self::image::Reference;
+use crate::{Error, Result};
+
+/// How the hosts of each Azure cloud end, and where its identities sign in.
+pub(crate) const AZURE_CLOUDS: [(&str, &str); 4] = [
+    (".core.windows.net", "https://login.microsoftonline.com"),
+    (".storage.azure.net", "https://login.microsoftonline.com"),
+    (
+        ".core.usgovcloudapi.net",
+        "https://login.microsoftonline.us",
+    ),
+    (".core.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
+];
 
 /// A parsed storage URI. It can hold secrets, so it cannot be printed.
 pub(crate) enum Location {
@@ -164,7 +175,7 @@ fn web(uri: &str) -> Result<Location> {
 /// The `blob` of `ACCOUNT.blob.core.windows.net` or `ACCOUNT.z12.blob.storage.azure.net`.
 fn azure_service(url: &Url) -> Option<&str> {
     let host = url.domain()?;
-    let start = azure::CLOUDS
+    let start = AZURE_CLOUDS
         .iter()
         .find_map(|(suffix, _)| host.strip_suffix(suffix))?;
     start.rsplit_once('.').map(|(_, service)| service)

@@ -2,18 +2,18 @@
 
 use crate::{
     Error, Result,
-    engine::{Algorithm, Checksum},
+    checksum::{Algorithm, Checksum},
 };
 
-pub(super) const DOCKER_HUB: &str = "registry-1.docker.io";
+pub(crate) const DOCKER_HUB: &str = "registry-1.docker.io";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Reference {
     /// A host, perhaps with a port.
-    pub(super) registry: String,
-    pub(super) repository: String,
+    pub registry: String,
+    pub repository: String,
     /// A tag or a digest.
-    pub(super) version: String,
+    pub version: String,
 }
 
 impl Reference {
@@ -56,7 +56,7 @@ impl Reference {
 }
 
 /// Docker Hub goes by three names.
-pub(super) fn canonical(registry: &str) -> &str {
+pub(crate) fn canonical(registry: &str) -> &str {
     if matches!(registry, "docker.io" | "index.docker.io") {
         DOCKER_HUB
     } else {
@@ -65,7 +65,7 @@ pub(super) fn canonical(registry: &str) -> &str {
 }
 
 /// Reads a digest such as `sha256:…`.
-pub(super) fn checksum(digest: &str) -> Option<Checksum> {
+pub(crate) fn checksum(digest: &str) -> Option<Checksum> {
     match digest.split_once(':')? {
         ("sha256", hex) => Checksum::from_hex(Algorithm::Sha256, hex),
         ("sha512", hex) => Checksum::from_hex(Algorithm::Sha512, hex),

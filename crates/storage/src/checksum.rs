@@ -74,7 +74,7 @@ impl Checksum {
     }
 
     /// Begins to check content of `size` bytes.
-    pub(super) fn start(&self, size: u64) -> Check {
+    pub fn start(&self, size: u64) -> Check {
         let crc = |algorithm| State::Crc(Box::new(crc_fast::Digest::new(algorithm)));
         let sha = |algorithm| State::Sha(digest::Context::new(algorithm));
         let state = match self.algorithm {
@@ -98,7 +98,7 @@ impl Checksum {
 }
 
 /// A comparison under way. It must be given the content in order.
-pub(super) struct Check {
+pub(crate) struct Check {
     state: State,
     expected: Vec<u8>,
 }
