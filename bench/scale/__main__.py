@@ -28,6 +28,12 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS)
     parser.add_argument("--count", type=rig.positive, default=1000, help="the large fleet is ten times this")
+    parser.add_argument(
+        "--rate",
+        type=rig.positive,
+        metavar="N",
+        help="create N services a second, to compare the webhooks under one load; by default there is no limit",
+    )
     parser.add_argument("--idle", type=rig.positive, default=600, metavar="SECONDS")
     parser.add_argument("--limit", type=rig.positive, default=7200, metavar="SECONDS", help="for KServe's fleet")
     parser.add_argument("--plot", type=Path, metavar="SVG", help="draws Salver's burst beside KServe's")
@@ -36,6 +42,8 @@ def parse() -> argparse.Namespace:
     peers = [options.kserve_crds, *({"isvc": options.kserve, "llm": options.kserve_llm}[k] for k in options.kinds)]
     if "kserve" in options.only and not all(peers):
         parser.error("give KServe's binaries and CRDs, or leave kserve out with --only")
+    if options.rate and "floor" in options.only:
+        parser.error("the floor has no fixed rate; with --rate, leave it out with --only")
     if options.plot and not {"burst", "kserve"} <= set(options.only):
         parser.error("--plot needs burst and kserve")
     return options

@@ -65,8 +65,9 @@ def together(work: Callable[[Any], Any], items: Iterable[Any], clients: int = CL
 
 
 class Fleet:
-    def __init__(self, api: Api, kind: Kind) -> None:
-        self._api, self._kind = api, kind
+    def __init__(self, api: Api, kind: Kind, rate: int | None = None) -> None:
+        """It creates at most `rate` services a second."""
+        self._api, self._kind, self._rate = api, kind, rate
         self.ready: set[str] = set()
         # Whether a new Deployment gets a pod.
         self.plays = True
@@ -80,14 +81,22 @@ class Fleet:
     def create(self, prefix: str, count: int, limit: float, edits: bool = False) -> dict[str, float]:
         """Waits until all are ready, or for `limit` seconds. Meanwhile it `edits` those that were made with `e`."""
         before, start, is_over = len(self.ready), time.monotonic(), threading.Event()
-        services = (self._kind.service(f"{prefix}{number:05}", number) for number in range(count))
-        in_background(lambda: together(self._insist, services))
+        created: list[float] = []
+
+        def create_one(number: int) -> None:
+            if self._rate:
+                time.sleep(max(0.0, start + number / self._rate - time.monotonic()))
+            self._insist(self._kind.service(f"{prefix}{number:05}", number))
+            created.append(time.monotonic())
+
+        in_background(lambda: together(create_one, range(count)))
         if edits:
             in_background(lambda: self._edit(is_over))
         while len(self.ready) - before < count and time.monotonic() - start < limit:
             time.sleep(0.05)
         is_over.set()
-        return {"seconds": time.monotonic() - start, "ready": len(self.ready) - before, "count": count}
+        rate = len(created) / (max(created) - start) if created else 0.0
+        return {"seconds": time.monotonic() - start, "ready": len(self.ready) - before, "count": count, "rate": rate}
 
     def edit_latency(self) -> dict[str, float]:
         """An edit that is still waiting counts with the time that it has waited."""

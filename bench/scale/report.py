@@ -54,6 +54,7 @@ _ROWS: dict[str, Callable[[Runs], str]] = {
     "Memory afterwards": _both(lambda run: f"{run['mib']:.0f} MiB"),
     "Its share of KServe's, too": _ratio("mib"),
     "An edit meanwhile, p99": _both(lambda run: f"{run['edit']['p99']:.2f} s"),
+    "Services created each second": _both(lambda run: f"{run['rate']:.1f}"),
     "A webhook call meanwhile, p99": _both(lambda run: f"{run['admission']['p99'] * 1000:.0f} ms"),
     "Calls that failed": _both(lambda run: str(run["admission"]["failed"])),
     "Restart": lambda runs: _requests(runs["salver"]["restart"]),

@@ -103,7 +103,7 @@ def _salver(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Pat
 
 def salver(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path) -> Figures:
     stage = _salver(options, kind, cluster, scratch)
-    figures, window = stage.burst(Fleet(stage.api, kind), options.count, PATIENCE)
+    figures, window = stage.burst(Fleet(stage.api, kind, options.rate), options.count, PATIENCE)
     (scratch / "writes").write_bytes(pickle.dumps(replay.record(window.events())))
     if {"restart", "unrelated"} & set(options.only):
         window = audit.Window(scratch)
@@ -134,7 +134,7 @@ def _unrelated(number: int) -> Object:
 
 def large(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path) -> Figures:
     stage = _salver(options, kind, cluster, scratch)
-    return stage.burst(Fleet(stage.api, kind), 10 * options.count, PATIENCE)[0]
+    return stage.burst(Fleet(stage.api, kind, options.rate), 10 * options.count, PATIENCE)[0]
 
 
 def floor(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path) -> Figures:
@@ -160,4 +160,4 @@ def kserve(options: argparse.Namespace, kind: Kind, cluster: Path, scratch: Path
         files = [file for file in sorted(options.kserve_crds.glob("*.yaml")) if "llm" not in file.name]
         install_crds(Api(), [crd for file in files for crd in read(file)])
     stage = Stage(controller, kind, cluster, scratch)
-    return stage.burst(Fleet(stage.api, kind), options.count, options.limit)[0]
+    return stage.burst(Fleet(stage.api, kind, options.rate), options.count, options.limit)[0]
