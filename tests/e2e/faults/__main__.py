@@ -4,6 +4,8 @@ Run it from the repository's root, on a new bare cluster:
 
     tests/testcluster exec DIR "$SALVER_TEST_KSERVE_PYTHON" -m tests.e2e.faults SALVER DIR FIRST_SEED LAST_SEED
 
+It tests the default install, whose gateway's pods are replaced too. `--no-gateway` at the end leaves the gateway out.
+
 A seed decides the edits, their order among the faults, and the rate of errors. Timing is the machine's.
 """
 
@@ -32,12 +34,13 @@ def settle(cluster, world, complaint):
 
 
 def run(seed, cluster):
-    dice, world = random.Random(seed), World(cluster.api, f"seed-{seed}")
+    dice, world = random.Random(seed), World(cluster.api, f"seed-{seed}", cluster.has_gateway)
     cluster.proxy.disturb(random.Random(seed), dice.choice([0.05, 0.15, 0.3]))
     faults = [
         lambda: cluster.kill_leader(waits_out_lease=seed % 5 == 4),
         cluster.restart_api_server,
         cluster.proxy.expire_watches,
+        *([cluster.replace_gateways] * 2 if cluster.has_gateway else []),
     ]
     steps = faults + [lambda: world.edit(dice)] * STEPS
     dice.shuffle(steps)
@@ -54,10 +57,11 @@ def run(seed, cluster):
 
 
 def main():
-    salver, folder, first, last = sys.argv[1:]
-    cluster = Cluster(salver, Path(folder))
+    salver, folder, first, last, *options = sys.argv[1:]
+    cluster = Cluster(salver, Path(folder), has_gateway="--no-gateway" not in options)
     injected = [run(seed, cluster) for seed in range(int(first), int(last) + 1)]
     assert {409, 410, 429, 500} <= set().union(*injected), injected
+    assert bool(cluster.slices_checked) == cluster.has_gateway, "no seed left a service behind the gateway"
     assert not any("panicked" in log.read_text() for log in Path(folder).glob("log/operator-*"))
 
 

@@ -18,6 +18,7 @@ from tests.parity.objects import dig, new, read
 from .proxy import Proxy
 
 LEASE = new("coordination.k8s.io/v1", "Lease", "salver-operator", "kserve")
+SLICE = "discovery.k8s.io/v1", "EndpointSlice"
 FOREIGN = "faults.salver.dev/foreign"
 
 
@@ -44,8 +45,8 @@ def forever(work):
 
 
 class Cluster:
-    def __init__(self, salver, folder):
-        self.salver, self.folder, self.api = salver, folder, Api()
+    def __init__(self, salver, folder, has_gateway):
+        self.salver, self.folder, self.api, self.has_gateway = salver, folder, Api(), has_gateway
         [config] = read(folder / "kubeconfig")
         host, token = config["clusters"][0]["cluster"]["server"].removeprefix("https://"), config["users"][0]["user"]
         self.proxy = Proxy(host, folder / "ca.crt", f"Bearer {token['token']}")
@@ -53,6 +54,9 @@ class Cluster:
         (folder / "proxied").write_text(json.dumps(config))
 
         subprocess.run([salver, "install", "--no-operator"], check=True)
+        self.gateways, self.replacements, self.slices_checked = [], 0, 0
+        if has_gateway:
+            self.replace_gateways()
         self.start_collector()
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.ports, self.operators, self.started = {}, {}, 0
@@ -80,6 +84,7 @@ class Cluster:
             self.ports[name] = free.getsockname()[1]
         url, listen = f"https://127.0.0.1:{self.listener.getsockname()[1]}", f"127.0.0.1:{self.ports[name]}"
         command = [self.salver, "operator", f"--webhook-url={url}", f"--webhook-listen={listen}"]
+        command += ["--gateway"] if self.has_gateway else []
 
         def supervise():
             while name in self.ports:
@@ -106,6 +111,20 @@ class Cluster:
             if dig(it, "status", "observedGeneration") != it["metadata"]["generation"]:
                 it |= {"apiVersion": "apps/v1", "kind": "Deployment"}
                 self.api.patch(it, {"status": statuses.deployment(it, "ready", False)}, "/status")
+
+    def replace_gateways(self):
+        """Plays the EndpointSlice controller for the gateway's Service.
+
+        The addresses are unused ones of the cluster's own network. No gateway reports its load there, so the operator
+        scales nothing to zero, and the result does not depend on the time that a seed takes.
+        """
+        network = (self.folder / "address").read_text().rpartition(".")[0]
+        self.replacements += 1
+        self.gateways = [f"{network}.{100 + self.replacements % 50 * 2 + pod}" for pod in range(2)]
+        endpoints = [{"addresses": [address], "conditions": {"ready": True}} for address in self.gateways]
+        pods = new(*SLICE, "salver-gateway-pods", "kserve", addressType="IPv4", endpoints=endpoints)
+        pods["metadata"]["labels"] = {"kubernetes.io/service-name": "salver-gateway"}
+        insist(lambda: self.api.apply(pods))
 
     def kill_leader(self, waits_out_lease):
         def leader():

@@ -6,11 +6,11 @@ import subprocess
 from tests.parity.api import address, collection
 from tests.parity.objects import KINDS, dig, key, new
 
-from .cluster import FOREIGN
+from .cluster import FOREIGN, SLICE
 from .world import BLOCKED
 
 CHILDREN = [KINDS[kind] for kind in ("ConfigMap", "Service", "Deployment", "HorizontalPodAutoscaler", "Ingress")]
-CHILDREN += [("v1", "Secret"), ("v1", "ServiceAccount")]
+CHILDREN += [("v1", "Secret"), ("v1", "ServiceAccount"), SLICE]
 OWNERS = [KINDS["InferenceService"], ("serving.kserve.io/v1alpha2", "LLMInferenceService")]
 OWNERS += [("serving.kserve.io/v1alpha1", "InferenceGraph")]
 
@@ -25,7 +25,7 @@ def expected(cluster, world):
     """By key, each child as rendered and as the API server would store it. A dry run elsewhere gives its defaults."""
     manifests = json.dumps(new("v1", "List", "all", items=[world.runtime, *world.services.values()]))
     if getattr(world, "rendered", [None])[0] != manifests:
-        command = [cluster.salver, "render", "--no-gateway", "-ojson", "-"]
+        command = [cluster.salver, "render", "-ojson", "-", *([] if cluster.has_gateway else ["--no-gateway"])]
         done = subprocess.run(command, input=manifests, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
         children = {}
@@ -64,6 +64,11 @@ def differences(cluster, world):
             for field in {*one, *other}
             if one.get(field) != other.get(field)
         ]
+        if rendered["kind"] == "EndpointSlice":
+            cluster.slices_checked += 1
+            addresses = [it["addresses"][0] for it in live[name].get("endpoints") or []]
+            if addresses != cluster.gateways:
+                found.append(f"{name} leads to {addresses}, and not to {cluster.gateways}")
         [owner] = live[name]["metadata"]["ownerReferences"]
         if dig(owners.get(owner["name"]), "metadata", "uid") != owner["uid"]:
             found.append(f"orphaned: {name}, of an earlier {owner['name']}")

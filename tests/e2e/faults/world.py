@@ -8,6 +8,9 @@ from tests.parity.objects import SERVICE_LABEL, new
 from .cluster import FOREIGN, insist
 
 NAMES = ["a", "b", "c", "llm-a", "llm-b", "graph"]
+# With a gateway, these always scale to zero. A service that stopped doing so would stay behind the gateway until it had
+# a pod, and no pod runs here.
+SLEEPERS = ["c", "llm-b"]
 BLOCKED = "blocked"
 
 
@@ -56,8 +59,18 @@ def graph(dice):
     return {"nodes": {"root": {"routerType": "Sequence", "steps": steps}}, **some(dice, minReplicas=[1, 2])}
 
 
+def let_sleep(service):
+    annotations = service["metadata"]["annotations"]
+    annotations.pop("serving.kserve.io/autoscalerClass", None)
+    if service["kind"] == "InferenceService":
+        service["spec"]["predictor"]["minReplicas"] = 0
+    else:
+        annotations["salver.dev/scale-to-zero"] = "true"
+
+
 class World:
-    def __init__(self, api, namespace):
+    def __init__(self, api, namespace, has_gateway):
+        self.sleepers = SLEEPERS if has_gateway else []
         self.api, self.namespace, self.services, self.history = api, namespace, {}, []
         self.put(new("v1", "Namespace", namespace))
         self.set_runtime({"name": "kserve-container", "image": "first"})
@@ -121,6 +134,8 @@ class World:
             }.get(name[:3], ("v1beta1", "InferenceService", inference_service))
             self.services[name] = new(f"serving.kserve.io/{version}", kind, name, self.namespace, spec=spec(dice))
             self.services[name]["metadata"] |= metadata(dice)
+            if name in self.sleepers:
+                let_sleep(self.services[name])
             self.put(self.services[name])
         self.history.append(f"{deed} {self.services.get(name) if deed == 'apply' else name}")
 
