@@ -165,11 +165,12 @@ impl Client {
 
     /// Creates an object in the collection that `path` is in. Its name is the one in `object`.
     pub async fn create(&self, path: &dyn Locate, object: &Value) -> Result<Value> {
-        let request = path
-            .path()
-            .request
-            .create(&self.post_params(), serde_json::to_vec(object)?)?;
-        self.write(self.with_validation(request)?).await
+        self.write(self.creation(path, object)?).await
+    }
+
+    /// Like [`Client::create`], for a caller that has no use for the stored object.
+    pub async fn create_and_discard(&self, path: &dyn Locate, object: &Value) -> Result<()> {
+        self.send(self.creation(path, object)?).await.map(drop)
     }
 
     /// Fails with a conflict unless the object's resource version is current.
@@ -220,6 +221,11 @@ impl Client {
         let path = path.path();
         let request = path.request.delete(&path.name, &params)?;
         Ok(found(self.send(request).await)?.is_some())
+    }
+
+    fn creation(&self, path: &dyn Locate, object: &Value) -> Result<Request<Vec<u8>>> {
+        let body = serde_json::to_vec(object)?;
+        self.with_validation(path.path().request.create(&self.post_params(), body)?)
     }
 
     fn post_params(&self) -> PostParams {

@@ -1,10 +1,10 @@
 //! Parses an object without its managed fields, which are half of its JSON.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use salver_api::keys;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -16,7 +16,72 @@ pub const OWNS_REPLICAS: &str = "salverOwnsReplicas";
 /// Marks a child that we once wrote and whose fields are not ours, as after a restore.
 pub const IS_RESTORED: &str = "salverIsRestored";
 
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
+/// An object read in one pass, with its managed fields set aside as text. It must be read from
+/// text.
+pub struct Unmanaged<'a> {
+    pub object: Value,
+    managed_fields: Option<&'a RawValue>,
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Unmanaged<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut managed_fields = None;
+        let top = Level {
+            is_metadata: false,
+            managed_fields: &mut managed_fields,
+        };
+        let object = top.deserialize(deserializer)?;
+        Ok(Unmanaged {
+            object,
+            managed_fields,
+        })
+    }
+}
+
+/// Reads an object's own fields, or those of its metadata.
+struct Level<'out, 'de> {
+    is_metadata: bool,
+    managed_fields: &'out mut Option<&'de RawValue>,
+}
+
+impl<'de> DeserializeSeed<'de> for Level<'_, 'de> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Level<'_, 'de> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(name) = access.next_key::<String>()? {
+            let value = match (self.is_metadata, name.as_str()) {
+                (false, "metadata") => access.next_value_seed(Level {
+                    is_metadata: true,
+                    managed_fields: self.managed_fields,
+                })?,
+                (true, "managedFields") => {
+                    *self.managed_fields = access.next_value()?;
+                    continue;
+                }
+                _ => access.next_value()?,
+            };
+            fields.insert(name, value);
+        }
+        Ok(fields.into())
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -39,46 +104,27 @@ struct OwnedSpec {
     replicas: Option<IgnoredAny>,
 }
 
-/// The two facts that the operator needs of them become [`OWNS_REPLICAS`] and [`IS_RESTORED`].
+/// The object, in which the two facts that the operator needs of its managed fields have become
+/// [`OWNS_REPLICAS`] and [`IS_RESTORED`].
 pub fn without_managed_fields(json: &[u8]) -> serde_json::Result<Value> {
-    let parsed = |fields: Fields| -> serde_json::Result<Map<_, _>> {
-        fields
-            .into_iter()
-            .map(|(name, raw)| Ok((name, serde_json::from_str(raw.get())?)))
-            .collect()
-    };
-    let mut fields: Fields = serde_json::from_slice(json)?;
-    let Some(metadata) = fields.remove("metadata") else {
-        return parsed(fields).map(Value::Object);
-    };
-    let mut object = parsed(fields)?;
-    let mut metadata: Fields = serde_json::from_str(metadata.get())?;
-    let managers = metadata.remove("managedFields");
-    let metadata = Value::from(parsed(metadata)?);
-    let is_child = metadata["annotations"][keys::APPLIED].is_string();
-    if is_child
-        || object
-            .get("spec")
-            .is_some_and(|spec| spec["replicas"].is_number())
-    {
-        let mut ours: Vec<Manager> = managers.map_or(Ok(Vec::new()), |managers| {
-            serde_json::from_str(managers.get())
-        })?;
-        ours.retain(|it| it.manager == MANAGER);
-        if ours.iter().any(|it| {
-            it.fields
-                .spec
-                .as_ref()
-                .is_some_and(|spec| spec.replicas.is_some())
-        }) {
-            object.insert(OWNS_REPLICAS.to_owned(), true.into());
+    let Unmanaged {
+        mut object,
+        managed_fields,
+    } = serde_json::from_slice(json)?;
+    let is_child = object["metadata"]["annotations"][keys::APPLIED].is_string();
+    if is_child || object["spec"]["replicas"].is_number() {
+        let managers = managed_fields.map_or("[]", RawValue::get);
+        let mut ours: Vec<Manager> = serde_json::from_str(managers)?;
+        ours.retain(|entry| entry.manager == MANAGER);
+        let mut specs = ours.iter().filter_map(|entry| entry.fields.spec.as_ref());
+        if specs.any(|spec| spec.replicas.is_some()) {
+            object[OWNS_REPLICAS] = true.into();
         }
-        if is_child && !ours.iter().any(|it| it.operation == "Apply") {
-            object.insert(IS_RESTORED.to_owned(), true.into());
+        if is_child && !ours.iter().any(|entry| entry.operation == "Apply") {
+            object[IS_RESTORED] = true.into();
         }
     }
-    object.insert("metadata".to_owned(), metadata);
-    Ok(object.into())
+    Ok(object)
 }
 
 #[cfg(test)]

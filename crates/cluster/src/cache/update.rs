@@ -53,7 +53,8 @@ impl Cache {
         self.state.write().served.insert(kind);
     }
 
-    /// Takes the response to one of our own writes, so that the next plan need not wait for the watch.
+    /// Takes the response to one of our own writes, so that the next plan need not wait for the
+    /// watch.
     pub fn note_written(&self, kind: Kind, value: Value) -> Arc<Object> {
         let object = trimmed(kind, value);
         let mut state = self.state.write();
@@ -153,24 +154,25 @@ impl Cache {
             return;
         }
         let packed = state.packed(&object);
-        match state.store.insert(packed) {
-            Some(old) if old.json() == object.json() => {}
-            // A preset's status changes with every new service, and all the others read only its
-            // spec.
-            Some(old) if object.key.kind == Kind::LlmConfig && has_same_spec(&old, &object) => {
-                self.queue.add(&object.key)
-            }
-            Some(old) => {
-                if Kind::ROUTED.contains(&object.key.kind) && is_edited(&old, &object) {
-                    self.queue.add_urgent(&object.key);
-                }
-                self.wake(Read::listing(&old, Some(&object)));
-                [old, object]
-                    .iter()
-                    .for_each(|changed| self.changed(state, changed));
-            }
-            None => self.came_or_went(state, &object),
+        let Some(old) = state.store.insert(packed) else {
+            return self.came_or_went(state, &object);
+        };
+        // Unpacked once, for all the comparisons.
+        let (before, after) = (old.json(), object.json());
+        let kind = object.key.kind;
+        if before == after {
+            return;
         }
+        // A preset's status changes with every new service, and all the others read only its spec.
+        if kind == Kind::LlmConfig && has_same_spec(&before, &after) {
+            return self.queue.add(&object.key);
+        }
+        if Kind::ROUTED.contains(&kind) && written(&before) != written(&after) {
+            self.queue.add_urgent(&object.key);
+        }
+        self.wake(Read::listing(&old, Some(&object)));
+        self.wake(Read::seeing(&old));
+        self.changed(state, &object);
     }
 
     fn remove(&self, state: &mut State, object: &Object) {
@@ -225,10 +227,6 @@ fn written(json: &str) -> Option<(&str, Option<&str>)> {
     Some((metadata.get(), spec.map(RawValue::get)))
 }
 
-fn has_same_spec(old: &Object, new: &Object) -> bool {
-    written(&old.json()).map(|(_, spec)| spec) == written(&new.json()).map(|(_, spec)| spec)
-}
-
-fn is_edited(old: &Object, new: &Object) -> bool {
-    written(&old.json()) != written(&new.json())
+fn has_same_spec(old: &str, new: &str) -> bool {
+    written(old).map(|(_, spec)| spec) == written(new).map(|(_, spec)| spec)
 }

@@ -42,7 +42,7 @@ pub(super) async fn write(
     let mut done = BTreeMap::<_, Vec<_>>::new();
     let mut outcome = Ok(None);
     for step in in_order(&plan.children, &stale) {
-        // What one namespace refuses of a cache's children must not hold up those of the others.
+        // What one namespace rejects of a cache's children must not delay those of the others.
         let continues = matches!(&outcome, Ok(Some(Obstacle { key, .. }))
             if Kind::OF_CACHES.contains(&owner.key.kind) && key.kind.is_namespaced());
         // Each slice is written whatever became of the others.
@@ -58,7 +58,7 @@ pub(super) async fn write(
                 "write",
                 apply(operator, owner, child, fetched, &mut contests).await,
             ),
-            Step::Prune(old) => (&old.key, "delete", prune(operator, old).await),
+            Step::Prune(old) => (&old.key, "delete", prune(operator, owner, old).await),
         };
         let failure = match action {
             Ok(action) => {

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::StatusCode;
-use salver_api::Reason;
 use salver_api::json::{compact, text};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 use salver_cluster::cache::{Fetched, trimmed};
 use salver_cluster::compare::{covers, ownership_conflict, stamped};
 use salver_cluster::names::MANAGER;
@@ -25,10 +24,10 @@ use crate::error::TaskError;
 use crate::memory::{Contest, last_writer};
 
 /// Keeps a replica count alive once we stop setting it, until an autoscaler takes it over.
-pub(super) const HOLDING_MANAGER: &str = "salver-handover";
+pub(super) const HANDOVER_MANAGER: &str = "salver-handover";
 
 /// No object has this resource version. The API server ignores it when an apply creates, and
-/// refuses it otherwise.
+/// reports a conflict otherwise.
 const ONLY_IF_ABSENT: &str = "1";
 
 /// What was done to the child, as the reason of an Event. `None` if it was right already.
@@ -46,6 +45,27 @@ impl<E: Into<TaskError>> From<E> for Stop {
     }
 }
 
+/// One child on its way to the API server.
+struct ChildWrite<'a> {
+    operator: &'a Operator,
+    owner: &'a Object,
+    child: &'a Child,
+    /// The child as it is applied.
+    wanted: Value,
+    /// Stands for what is planned, and for whom.
+    content: String,
+}
+
+/// What the comparison with a live child has found.
+enum Comparison {
+    /// There is nothing more to do in this pass.
+    Settled(Action),
+    /// The plan has changed.
+    Outdated,
+    /// The plan is the same, and someone has changed the child.
+    Drifted,
+}
+
 pub(super) async fn apply(
     operator: &Operator,
     owner: &Object,
@@ -54,66 +74,39 @@ pub(super) async fn apply(
     contests: &mut Vec<Contest>,
 ) -> Result<Action, Stop> {
     let key = &child.key;
-    let mut wanted = stamped(certified(child)?, child, owner);
-    let content = format!(
-        "{}{}",
-        owner.uid,
-        text(&wanted["metadata"]["annotations"][keys::APPLIED])
-    );
-    let contest = || {
-        operator
-            .memory
-            .contests
-            .lock()
-            .of(key, &content, Instant::now())
-    };
-    if let Some(contest) = contest().filter(|contest| !contest.may_write) {
+    let wanted = stamped(certified(child)?, child, owner);
+    let content = format!("{}{}", owner.uid, applied_digest(&wanted));
+    let memory = &operator.memory.contests;
+    let contest = memory.lock().of(key, &content, Instant::now());
+    if let Some(contest) = contest.filter(|contest| !contest.may_write) {
         contests.push(contest);
         return Ok(None);
     }
-    let is_near = operator
-        .memory
-        .contests
-        .lock()
-        .is_near(key, &content, Instant::now());
+    let is_near = memory.lock().is_near(key, &content, Instant::now());
     let before: Option<Partial> = if is_near {
         operator.client.get(key).await?
     } else {
         None
     };
-
-    let known = operator
-        .cache
-        .get(key)
-        .or_else(|| fetched.get(key).cloned().flatten());
-    // Only labelled objects are cached, so the name may be taken all the same. Some kinds check the
-    // content first.
-    let was_known = known.is_some();
-    let action = match apply_over(operator, owner, child, &mut wanted, known, fetched).await {
-        Err(Stop::Error(TaskError::Api(error))) if !was_known && may_mean_name_taken(&error) => {
-            let live = operator.client.get_unmanaged(key).await?.ok_or(error)?;
-            apply_over(
-                operator,
-                owner,
-                child,
-                &mut wanted,
-                Some(trimmed(key.kind, live)),
-                fetched,
-            )
-            .await
-        }
-        action => action,
-    }?;
+    let mut write = ChildWrite {
+        operator,
+        owner,
+        child,
+        wanted,
+        content,
+    };
+    let action = write.run(fetched).await?;
+    let mut memory = memory.lock();
     if action.is_some() {
-        operator.memory.contests.lock().note_write(
-            key,
-            &content,
-            before.as_ref().and_then(|live| last_writer(&live.metadata)),
-            Instant::now(),
-        );
+        let rival = before.as_ref().and_then(|live| last_writer(&live.metadata));
+        memory.note_write(key, &write.content, rival, Instant::now());
     }
-    contests.extend(contest());
+    contests.extend(memory.of(key, &write.content, Instant::now()));
     Ok(action)
+}
+
+fn applied_digest(object: &Value) -> &str {
+    text(&object["metadata"]["annotations"][keys::APPLIED])
 }
 
 fn may_mean_name_taken(error: &ApiError) -> bool {
@@ -126,24 +119,87 @@ fn is_unprocessable(error: &ApiError) -> bool {
     error.status() == Some(StatusCode::UNPROCESSABLE_ENTITY)
 }
 
-async fn apply_over(
-    operator: &Operator,
-    owner: &Object,
-    child: &Child,
-    wanted: &mut Value,
-    mut live: Option<Arc<Object>>,
-    fetched: &mut Fetched,
-) -> Result<Action, Stop> {
-    let key = &child.key;
-    if let Some(old) = &live
-        && predecessor::owns(&operator.client, owner, old).await?
-        && !old.terminating
-    {
-        delete(operator, old).await?;
-        live = None;
+impl ChildWrite<'_> {
+    async fn run(&mut self, fetched: &mut Fetched) -> Result<Action, Stop> {
+        let Self {
+            operator,
+            owner,
+            child,
+            ..
+        } = *self;
+        let key = &child.key;
+        let known = operator
+            .cache
+            .get(key)
+            .or_else(|| fetched.get(key).cloned().flatten());
+        if let Some(live) = &known
+            && operator
+                .memory
+                .verified
+                .lock()
+                .contains(&owner.key, live, &self.content)
+        {
+            return Ok(None);
+        }
+        // Only labelled objects are cached, so the name may be taken all the same. Some kinds check
+        // the content first.
+        let was_known = known.is_some();
+        match self.write_over(known, fetched).await {
+            Err(Stop::Error(TaskError::Api(error)))
+                if !was_known && may_mean_name_taken(&error) =>
+            {
+                let live = operator.client.get_unmanaged(key).await?.ok_or(error)?;
+                self.write_over(Some(trimmed(key.kind, live)), fetched)
+                    .await
+            }
+            action => action,
+        }
     }
-    let mut is_drift = false;
-    if let Some(live) = &mut live {
+
+    async fn write_over(
+        &mut self,
+        mut live: Option<Arc<Object>>,
+        fetched: &mut Fetched,
+    ) -> Result<Action, Stop> {
+        let operator = self.operator;
+        if let Some(old) = &live
+            && predecessor::owns(&operator.client, self.owner, old).await?
+            && !old.terminating
+        {
+            delete(operator, old).await?;
+            live = None;
+        }
+        let has_drifted = match &mut live {
+            Some(live) => match self.compare(live).await? {
+                Comparison::Settled(action) => return Ok(action),
+                Comparison::Outdated => false,
+                Comparison::Drifted => true,
+            },
+            None => false,
+        };
+        let response = self.send(&mut live, has_drifted).await?;
+        let stored = self.remember(response);
+        if let Some(stale) = fetched.get_mut(&self.child.key) {
+            *stale = Some(stored.clone());
+        }
+        operator.metrics.wrote(stored.key.kind, "apply");
+        Ok(match live {
+            None => Some(Reason::Created),
+            Some(live) => {
+                (live.resource_version != stored.resource_version).then_some(Reason::Updated)
+            }
+        })
+    }
+
+    /// Also prepares a live child for the apply, if it needs one.
+    async fn compare(&mut self, live: &mut Arc<Object>) -> Result<Comparison, Stop> {
+        let Self {
+            operator,
+            owner,
+            child,
+            ..
+        } = *self;
+        let key = &child.key;
         let mut value: Value = live.decode().map_err(Stop::Obstacle)?;
         if let Some(message) = ownership_conflict(child, owner, live) {
             return Err(Stop::Obstacle(PlanFailure::new(
@@ -152,108 +208,143 @@ async fn apply_over(
             )));
         }
         if live.terminating {
-            return Ok(None);
+            return Ok(Comparison::Settled(None));
         }
-        if key.kind == Kind::Deployment && value["spec"]["selector"] != wanted["spec"]["selector"] {
-            // A selector cannot change. The pods serve on, and the Deployment that is made next
-            // rolls them out.
+        if key.kind == Kind::Deployment
+            && value["spec"]["selector"] != self.wanted["spec"]["selector"]
+        {
+            // A selector cannot change. The pods go on serving, and the Deployment that is made
+            // next rolls them out.
             let policy = if value["status"]["replicas"].as_i64() > Some(0) {
                 DeleteParams::orphan()
             } else {
                 DeleteParams::background()
             };
-            return Ok(delete_with(operator, live, policy)
-                .await?
-                .then_some(Reason::Deleted));
+            let existed = delete_with(operator, live, policy).await?;
+            return Ok(Comparison::Settled(existed.then_some(Reason::Deleted)));
         }
         // The children of caches have fields that Kubernetes sets once, and that may not be
         // removed.
         if value[IS_RESTORED] == true && Kind::ROUTED.contains(&owner.key.kind) {
-            *live = operator.cache.note_written(
-                key.kind,
-                restored::claim_fields(&operator.client, key).await?,
-            );
+            let claimed = restored::claim_fields(&operator.client, key).await?;
+            *live = operator.cache.note_written(key.kind, claimed);
             value = live.decode().map_err(Stop::Obstacle)?;
         }
-        is_drift = value["metadata"]["annotations"][keys::APPLIED]
-            == wanted["metadata"]["annotations"][keys::APPLIED];
+        let is_same_plan = applied_digest(&value) == applied_digest(&self.wanted);
         value["apiVersion"] = json!(key.kind.api_version());
         value["kind"] = json!(key.kind.name());
-        let is_as_left = || {
+        if is_same_plan && (covers(&value, &self.wanted) || self.is_as_rewritten(&value)) {
             operator
                 .memory
-                .rewritten
+                .verified
                 .lock()
-                .get(&owner.key)
-                .and_then(|all| all.get(key))
-                == Some(&fingerprint(&value))
-        };
-        if is_drift && (covers(&value, wanted) || is_as_left()) {
-            return Ok(None);
+                .insert(&owner.key, live, &self.content);
+            return Ok(Comparison::Settled(None));
         }
         // With a UID, the request can neither recreate the object nor hit another that took its
         // name.
-        wanted["metadata"]["uid"] = json!(live.uid);
-        if value[OWNS_REPLICAS] == true && wanted["spec"]["replicas"].is_null() {
-            let hold = json!({
-                "apiVersion": key.kind.api_version(),
-                "kind": key.kind.name(),
-                "metadata": {
-                    "name": key.name,
-                    "uid": live.uid,
-                    "resourceVersion": live.resource_version,
-                },
-                "spec": {"replicas": value["spec"]["replicas"]},
-            });
-            operator.client.apply(key, HOLDING_MANAGER, &hold).await?;
+        self.wanted["metadata"]["uid"] = json!(live.uid);
+        if value[OWNS_REPLICAS] == true && self.wanted["spec"]["replicas"].is_null() {
+            hand_over_replicas(operator, live, &value["spec"]["replicas"]).await?;
         }
+        Ok(if is_same_plan {
+            Comparison::Drifted
+        } else {
+            Comparison::Outdated
+        })
     }
-    if live.is_none() {
-        wanted["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
+
+    /// Whether the child is as someone's webhook made it of our last apply.
+    fn is_as_rewritten(&self, live: &Value) -> bool {
+        let rewritten = self.operator.memory.rewritten.lock();
+        let left = rewritten
+            .get(&self.owner.key)
+            .and_then(|all| all.get(&self.child.key));
+        left.is_some_and(|left| *left == fingerprint(live))
     }
-    let response = apply_declared(&operator.client, key, wanted).await;
-    if let Some(metadata) = wanted["metadata"].as_object_mut() {
-        metadata.remove("resourceVersion");
-    }
-    let response = match response {
+
+    /// Returns the stored child. If that has replaced `live`, it takes `live` away.
+    async fn send(
+        &mut self,
+        live: &mut Option<Arc<Object>>,
+        has_drifted: bool,
+    ) -> Result<Value, Stop> {
+        let Self {
+            operator,
+            owner,
+            child,
+            ..
+        } = *self;
+        let (client, key) = (&operator.client, &child.key);
+        if live.is_none() {
+            self.wanted["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
+        }
+        let response = apply_declared(client, key, &self.wanted).await;
+        if let Some(metadata) = self.wanted["metadata"].as_object_mut() {
+            metadata.remove("resourceVersion");
+        }
+        let error = match response {
+            Err(error) if is_unprocessable(&error) => error,
+            response => return Ok(response?),
+        };
         // Its spec cannot change, and no pod that exists depends on it.
-        Err(error)
-            if is_unprocessable(&error)
-                && key.kind == Kind::ResourceClaimTemplate
-                && live.is_some() =>
-        {
-            let old = live.take().ok_or(error)?;
+        if let Some(old) = live.take_if(|_| key.kind == Kind::ResourceClaimTemplate) {
             delete(operator, &old).await?;
-            operator
-                .client
-                .apply(key, MANAGER, &stamped(child.to_json(), child, owner))
-                .await?
+            let anew = stamped(child.to_json(), child, owner);
+            Ok(client.apply(key, MANAGER, &anew).await?)
+        } else if has_drifted && self.wanted.get("spec").is_some() {
+            Ok(overwrite(client, key, &self.wanted).await?)
+        } else {
+            Err(error.into())
         }
-        Err(error) if is_unprocessable(&error) && is_drift && wanted.get("spec").is_some() => {
-            overwrite(&operator.client, key, wanted).await?
-        }
-        response => response?,
-    };
-    if !covers(&response, wanted) {
-        let left = trimmed(key.kind, response.clone())
-            .decode()
-            .unwrap_or_default();
-        operator
-            .memory
-            .rewritten
-            .lock()
-            .entry(owner.key.clone())
-            .or_default()
-            .insert(key.clone(), fingerprint(&left));
     }
-    let now = operator.cache.note_written(key.kind, response);
-    fetched
-        .entry(key.clone())
-        .and_modify(|stale| *stale = Some(now.clone()));
-    operator.metrics.wrote(key.kind, "apply");
-    Ok(live.map_or(Some(Reason::Created), |live| {
-        (live.resource_version != now.resource_version).then_some(Reason::Updated)
-    }))
+
+    /// Caches the response to an apply, and notes how it compares, for the next pass.
+    fn remember(&self, response: Value) -> Arc<Object> {
+        let Self {
+            operator,
+            owner,
+            child,
+            ..
+        } = *self;
+        let is_as_wanted = covers(&response, &self.wanted);
+        let stored = operator.cache.note_written(child.key.kind, response);
+        if is_as_wanted {
+            operator
+                .memory
+                .verified
+                .lock()
+                .insert(&owner.key, &stored, &self.content);
+        } else {
+            let left = fingerprint(&stored.decode().unwrap_or_default());
+            let mut rewritten = operator.memory.rewritten.lock();
+            rewritten
+                .entry(owner.key.clone())
+                .or_default()
+                .insert(child.key.clone(), left);
+        }
+        stored
+    }
+}
+
+/// Gives the count to another manager, since a count that nobody owns resets to 1.
+async fn hand_over_replicas(
+    operator: &Operator,
+    live: &Object,
+    count: &Value,
+) -> Result<(), ApiError> {
+    let key = &live.key;
+    let only_replicas = json!({
+        "apiVersion": key.kind.api_version(),
+        "kind": key.kind.name(),
+        "metadata": {"name": key.name, "uid": live.uid, "resourceVersion": live.resource_version},
+        "spec": {"replicas": count},
+    });
+    operator
+        .client
+        .apply(key, HANDOVER_MANAGER, &only_replicas)
+        .await?;
+    Ok(())
 }
 
 fn fingerprint(live: &Value) -> String {
@@ -269,7 +360,16 @@ fn fingerprint(live: &Value) -> String {
     ])))
 }
 
-pub(super) async fn prune(operator: &Operator, child: &Object) -> Result<Action, Stop> {
+pub(super) async fn prune(
+    operator: &Operator,
+    owner: &Object,
+    child: &Object,
+) -> Result<Action, Stop> {
+    operator
+        .memory
+        .verified
+        .lock()
+        .remove(&owner.key, &child.key);
     Ok(delete(operator, child).await?.then_some(Reason::Deleted))
 }
 

@@ -7,7 +7,7 @@ use salver_cluster::objects::{ManagedFields, Metadata, Partial};
 use salver_plan::Key;
 use serde_json::{Value, json};
 
-use super::child::HOLDING_MANAGER;
+use super::child::HANDOVER_MANAGER;
 use crate::error::TaskError;
 
 /// Returns the child.
@@ -21,7 +21,7 @@ pub(super) async fn claim_fields(client: &Client, key: &Key) -> Result<Value, Ta
             "kind": key.kind.name(),
             "metadata": {"name": live.name, "uid": live.uid},
         });
-        client.apply(key, HOLDING_MANAGER, &nothing).await?;
+        client.apply(key, HANDOVER_MANAGER, &nothing).await?;
         live = metadata(client, key).await?;
     }
     let digest = format!("f:{}", keys::APPLIED);

@@ -13,6 +13,7 @@ use tracing::warn;
 
 /// An error names one field of each mapping at a time.
 const ATTEMPTS: usize = 5;
+const UNDECLARED: &str = ": field not declared in schema";
 
 pub(super) async fn apply_declared(
     client: &Client,
@@ -22,8 +23,11 @@ pub(super) async fn apply_declared(
     let mut wanted = Cow::Borrowed(wanted);
     let mut response = client.apply(key, MANAGER, &wanted).await;
     for _ in 0..ATTEMPTS {
-        let Err(error) = &response else { break };
-        let dropped = drop_named(wanted.to_mut(), &error.to_string());
+        let message = match &response {
+            Err(ApiError::Status { message, .. }) if message.contains(UNDECLARED) => message,
+            _ => break,
+        };
+        let dropped = drop_named(wanted.to_mut(), message);
         let Some(first) = dropped.first() else { break };
         warn!(path = %key.path(), "the CRD does not have {first}, so that is left out");
         response = client.apply(key, MANAGER, &wanted).await;
@@ -32,11 +36,9 @@ pub(super) async fn apply_declared(
 }
 
 fn drop_named(object: &mut Value, message: &str) -> Vec<String> {
-    let fields = message.lines().filter_map(|line| {
-        line.strip_suffix(": field not declared in schema")?
-            .rsplit(' ')
-            .next()
-    });
+    let fields = message
+        .lines()
+        .filter_map(|line| line.strip_suffix(UNDECLARED)?.rsplit(' ').next());
     let mut drop = |field: &str| {
         let pointer = field.replace(['.', '['], "/").replace(']', "");
         let (parent, name) = pointer.rsplit_once('/')?;

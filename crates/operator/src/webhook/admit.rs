@@ -4,8 +4,9 @@ use k8s_openapi::api::core::v1::Pod;
 use salver_api::convert::{FromJson, ToJson};
 use salver_api::field::FieldError;
 use salver_api::{Kind, keys};
+use salver_cluster::parse::Unmanaged;
 use salver_plan::{Key, View, admit, inject};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 #[derive(Deserialize)]
@@ -15,11 +16,21 @@ pub(super) struct Request {
     #[serde(default)]
     namespace: String,
     /// Null for a deletion.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unmanaged")]
     object: Value,
+    #[serde(default, deserialize_with = "unmanaged_if_any")]
     old_object: Option<Value>,
     #[serde(default)]
     options: Value,
+}
+
+/// No webhook reads or patches the managed fields, which are half of a review.
+fn unmanaged<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    Ok(Unmanaged::deserialize(deserializer)?.object)
+}
+
+fn unmanaged_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Ok(Some(unmanaged(deserializer)?).filter(|object| !object.is_null()))
 }
 
 #[derive(Default)]
@@ -49,6 +60,11 @@ impl Request {
         });
         let is_exempt = is_same || !object["metadata"]["deletionTimestamp"].is_null();
         Kind::find(object["apiVersion"].as_str()?, object["kind"].as_str()?).filter(|_| !is_exempt)
+    }
+
+    /// Whether [`validate`] would plan anything.
+    pub fn needs_validation(&self) -> bool {
+        self.checked_kind().is_some() || self.deleted().is_some()
     }
 
     fn deleted(&self) -> Option<Key> {

@@ -89,7 +89,8 @@ async fn respond(
     let started = Instant::now();
     let Json(Review { request }) = Json::from_bytes(&body).map_err(IntoResponse::into_response)?;
     // A validation plans the service, and a small one may name a costly runtime.
-    let is_quick = body.len() <= QUICK_REVIEW && name != "validate";
+    let is_quick =
+        body.len() <= QUICK_REVIEW && !(name == "validate" && request.needs_validation());
     let review = |view: &View| {
         let verdict = if is_quick {
             webhook(&request, view)
