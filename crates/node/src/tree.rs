@@ -71,7 +71,7 @@ pub(crate) fn link(from: &OwnedFd, to: &OwnedFd, depth: usize) -> Result<()> {
 /// Sets or clears the immutable flag of a folder and of all in it. Returns whether the file system
 /// has that flag.
 ///
-/// It binds root too, and so holds however a pod mounts the folder.
+/// It applies to root too, and so works however a pod mounts the folder.
 pub(crate) fn seal(folder: &OwnedFd, is_sealed: bool, depth: usize) -> Result<bool> {
     if !set_immutable(folder, is_sealed)? {
         return Ok(false);

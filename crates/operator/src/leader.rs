@@ -50,7 +50,7 @@ pub(crate) async fn campaign(operator: &Arc<Operator>, stop: &CancellationToken)
 async fn lead(operator: Arc<Operator>, stop: CancellationToken) {
     let mut tasks = JoinSet::new();
     // A service that chose from half a catalogue would keep the wrong runtime. But a catalogue that
-    // cannot be written must not hold up the rest for ever.
+    // cannot be written must not block the rest for ever.
     tasks.spawn(until(stop.clone(), seed::run(operator.clone())));
     let _ = tokio::time::timeout(SEED_LIMIT, tasks.join_next()).await;
     tasks.spawn(until(stop.clone(), store_configuration(operator.clone())));

@@ -50,7 +50,7 @@ struct Entry {
     is_urgent: bool,
     failures: u32,
     timer: Option<Instant>,
-    /// The timer stands, whatever changes meanwhile.
+    /// No change cuts the timer short.
     is_throttled: bool,
 }
 
@@ -144,7 +144,7 @@ impl Queue {
             let taken = self.state.lock().take();
             match taken {
                 Ok(key) => {
-                    // This worker may have been the one that minded the timers.
+                    // Another worker must now wait for the next timer.
                     self.changed.notify_one();
                     return key;
                 }

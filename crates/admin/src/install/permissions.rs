@@ -13,8 +13,8 @@ use super::upgrade::VERSION;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
-/// The operator's role for what is in namespaces, and that for the model caches. The role [`OPERATOR`]
-/// has the rest.
+/// The operator's role for what is in namespaces, and that for the model caches. The role
+/// [`OPERATOR`] has the rest.
 const SERVICES: &str = "salver-operator-services";
 const CACHES: &str = "salver-operator-caches";
 

@@ -39,105 +39,115 @@ pub fn trimmed(kind: Kind, mut value: Value) -> Arc<Object> {
         value.pointer_mut("/metadata/annotations"),
         keys::LAST_APPLIED,
     );
-    let is_llm = value["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1;
     match kind {
-        Kind::Deployment | Kind::LeaderWorkerSet => {}
-        Kind::KnativeService | Kind::HttpRoute | Kind::InferencePool | Kind::AlphaInferencePool => {
-        }
-        // The rest changes with every heartbeat.
-        Kind::Node => {
-            let mut conditions = each(&value["status"]["conditions"]);
-            let is_ready = conditions
-                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
-            keep(Some(&mut value), &["metadata"]);
-            keep(
-                value.get_mut("metadata"),
-                &[
-                    "name",
-                    "uid",
-                    "resourceVersion",
-                    "labels",
-                    "deletionTimestamp",
-                ],
-            );
-            if is_ready {
-                value["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-            }
-        }
+        Kind::Deployment
+        | Kind::LeaderWorkerSet
+        | Kind::KnativeService
+        | Kind::HttpRoute
+        | Kind::InferencePool
+        | Kind::AlphaInferencePool => {}
+        Kind::Node => trim_node(&mut value),
+        Kind::Pod => trim_pod(&mut value),
         Kind::Job => keep(value.get_mut("status"), &["succeeded", "failed", "ready"]),
         Kind::PersistentVolume => keep(value.get_mut("status"), &["phase"]),
         _ if Kind::OWNERS.contains(&kind) => {}
         // A listener's status counts its routes, and so changes with every service.
         Kind::Gateway => keep(value.get_mut("status"), &["addresses", "conditions"]),
-        _ if kind.is_scaler() && is_llm => keep(value.get_mut("status"), &["conditions"]),
-        Kind::Pod => {
-            let has_missed = value["metadata"]["ownerReferences"].is_array()
-                && inject::has_missed_injection(&value);
-            let port = serving_port(&value);
-            let puller = puller(&value);
-            let mut volumes = take(value.get_mut("spec"), "volumes");
-            keep(Some(&mut value), &["metadata", "status"]);
-            value[SERVING_PORT] = json!(port);
-            if has_missed {
-                value[MISSED_INJECTION] = json!(true);
-            }
-            if let Some(puller) = puller {
-                value[PULLER] = json!(puller);
-            }
-            // It may be waiting for a Secret.
-            if let Some(volumes) = volumes
-                .as_array_mut()
-                .filter(|_| value["status"]["phase"] == "Pending")
-            {
-                volumes.retain(|volume| volume["secret"].is_object());
-                value["spec"] = json!({"containers": [], "volumes": volumes});
-            }
-            keep(
-                value.get_mut("metadata"),
-                &[
-                    "name",
-                    "namespace",
-                    "uid",
-                    "resourceVersion",
-                    "labels",
-                    "creationTimestamp",
-                    "deletionTimestamp",
-                ],
-            );
-            let fields = [
-                "podIPs",
-                "phase",
-                "conditions",
-                "initContainerStatuses",
-                "containerStatuses",
-            ];
-            // Only an LLM's certificate names the addresses of its pods.
-            keep(value.get_mut("status"), &fields[usize::from(!is_llm)..]);
-            for list in &fields[3..] {
-                let fields = [
-                    "name",
-                    "image",
-                    "ready",
-                    "restartCount",
-                    "state",
-                    "lastState",
-                ];
-                each_mut(&mut value["status"], list)
-                    .for_each(|container| keep(Some(container), &fields));
-            }
-            let fields = ["type", "status", "reason", "message"];
-            each_mut(&mut value["status"], "conditions")
-                .for_each(|condition| keep(Some(condition), &fields));
+        _ if kind.is_scaler() && is_of_an_llm(&value) => {
+            keep(value.get_mut("status"), &["conditions"])
         }
         _ => drop(take(Some(&mut value), "status")),
     }
     Arc::new(Object::new(kind, value))
 }
 
+fn is_of_an_llm(object: &Value) -> bool {
+    object["metadata"]["labels"][keys::PART_OF_LLM.0] == keys::PART_OF_LLM.1
+}
+
+fn is_ready(object: &Value) -> bool {
+    each(&object["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True")
+}
+
+/// All but its labels and readiness changes with every heartbeat.
+fn trim_node(node: &mut Value) {
+    let is_ready = is_ready(node);
+    keep(Some(node), &["metadata"]);
+    let metadata = [
+        "name",
+        "uid",
+        "resourceVersion",
+        "labels",
+        "deletionTimestamp",
+    ];
+    keep(node.get_mut("metadata"), &metadata);
+    if is_ready {
+        node["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    }
+}
+
+/// The few facts that are needed of a pod's spec become fields of their own.
+fn trim_pod(pod: &mut Value) {
+    let has_missed =
+        pod["metadata"]["ownerReferences"].is_array() && inject::has_missed_injection(pod);
+    let port = serving_port(pod);
+    let puller = puller(pod);
+    let mut volumes = take(pod.get_mut("spec"), "volumes");
+    keep(Some(pod), &["metadata", "status"]);
+    pod[SERVING_PORT] = json!(port);
+    if has_missed {
+        pod[MISSED_INJECTION] = json!(true);
+    }
+    if let Some(puller) = puller {
+        pod[PULLER] = json!(puller);
+    }
+    // A pending pod may be waiting for a Secret.
+    if let Some(volumes) = volumes.as_array_mut()
+        && pod["status"]["phase"] == "Pending"
+    {
+        volumes.retain(|volume| volume["secret"].is_object());
+        pod["spec"] = json!({"containers": [], "volumes": volumes});
+    }
+    let metadata = [
+        "name",
+        "namespace",
+        "uid",
+        "resourceVersion",
+        "labels",
+        "creationTimestamp",
+        "deletionTimestamp",
+    ];
+    keep(pod.get_mut("metadata"), &metadata);
+    // Only an LLM's certificate names the addresses of its pods.
+    if !is_of_an_llm(pod) {
+        take(pod.get_mut("status"), "podIPs");
+    }
+    trim_pod_status(&mut pod["status"]);
+}
+
+fn trim_pod_status(status: &mut Value) {
+    let [init, main] = ["initContainerStatuses", "containerStatuses"];
+    keep(Some(status), &["podIPs", "phase", "conditions", init, main]);
+    for list in [init, main] {
+        let fields = [
+            "name",
+            "image",
+            "ready",
+            "restartCount",
+            "state",
+            "lastState",
+        ];
+        each_mut(status, list).for_each(|container| keep(Some(container), &fields));
+    }
+    let fields = ["type", "status", "reason", "message"];
+    each_mut(status, "conditions").for_each(|condition| keep(Some(condition), &fields));
+}
+
 fn puller(pod: &Value) -> Option<Puller> {
     pod["metadata"]["annotations"].get(keys::internal::PULLER)?;
-    each(&pod["status"]["conditions"])
-        .find(|it| it["type"] == "Ready" && it["status"] == "True")?;
+    if !is_ready(pod) {
+        return None;
+    }
     let agent = each(&pod["spec"]["containers"]).find(|container| container["name"] == "agent")?;
     let port = each(&agent["args"])
         .skip_while(|argument| *argument != "--component-port")

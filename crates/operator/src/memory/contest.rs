@@ -9,14 +9,14 @@ use salver_cluster::names::MANAGER;
 use salver_cluster::objects::{ManagedFields, Metadata};
 use salver_plan::{Key, PlanFailure};
 
-/// A person's edits are put right at once. From this many writes of the same content on, each waits
+/// A person's edits are undone at once. From this many writes of the same content on, each waits
 /// twice as long.
 const FREE_WRITES: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// A child that has been left alone for this long after its wait is no longer contested.
 const QUIET_PERIOD: Duration = Duration::from_secs(30);
 
-/// The children that were written of late. There is an entry for each, so it holds hashes.
+/// The children that were written recently. There is an entry for each, so it holds hashes.
 #[derive(Default)]
 pub(crate) struct Contests {
     hasher: RandomState,
