@@ -15,11 +15,29 @@ use crate::core::state::State;
 
 const VELERO_LABEL: &str = "velero.io/restore-name";
 
-/// `previous` is the annotations of the service's status, if it has run in this cluster.
-pub(super) fn is_native(metadata: &ObjectMeta, previous: Option<Option<&StringMap>>) -> bool {
-    match previous {
-        Some(annotations) => ServiceRoute::of(annotations).is_some_and(|route| route.is_native),
-        None => State::of(metadata).is_native.unwrap_or(true),
+/// Whether a service has run in this cluster, going by its status.
+#[derive(Clone, Copy)]
+pub(crate) enum History<'a> {
+    /// It has no status, and so is new or has been restored.
+    None,
+    /// With the annotations of its status.
+    Ran(Option<&'a StringMap>),
+}
+
+impl History<'_> {
+    /// The route that it last had.
+    pub(super) fn route(self) -> Option<ServiceRoute> {
+        match self {
+            History::None => None,
+            History::Ran(annotations) => ServiceRoute::of(annotations),
+        }
+    }
+}
+
+pub(super) fn is_native(metadata: &ObjectMeta, history: History) -> bool {
+    match history {
+        History::None => State::of(metadata).is_native.unwrap_or(true),
+        History::Ran(_) => history.route().is_some_and(|route| route.is_native),
     }
 }
 

@@ -4,7 +4,8 @@
 use salver_api::Kind;
 use salver_api::gateway::{Component, ServiceRoute};
 
-use super::{OVERLAP, Routing, has_pods};
+use super::Routing;
+use super::redirect::{OVERLAP, has_pods};
 use crate::core::{Key, LiveChildren, names};
 
 impl Routing<'_> {

@@ -20,7 +20,7 @@ use crate::core::live::Workload;
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::PodExt;
 use crate::core::{Key, Object, Tag, View, merge};
-use crate::inject::storage;
+use crate::inject::storage_container;
 use crate::runtime::{
     Need, {self},
 };
@@ -189,7 +189,7 @@ fn plain_workload(
 
 /// The ClusterStorageContainer for the first URI that an initializer downloads.
 fn storage_container(initializer: &Container, view: &View) -> Option<Arc<StorageContainer>> {
-    storage::first_container(initializer.args.as_ref()?.first()?, INIT_CONTAINER, view)
+    storage_container::first(initializer.args.as_ref()?.first()?, INIT_CONTAINER, view)
 }
 
 /// What KServe does on every pass, whoever made the workloads.

@@ -3,7 +3,7 @@
 use salver_api::config::{Ingress, ServiceDefaults};
 use salver_api::gateway::{Component, Scaling, Version};
 use salver_api::inference_service::{InferenceService, Mode, Role, Status, Traffic};
-use salver_api::{StringMap, keys};
+use salver_api::keys;
 
 use super::build::Builder;
 use super::build::revision::{
@@ -12,16 +12,18 @@ use super::build::revision::{
 use super::{Context, context, names, route};
 use crate::core::pod::{ContainerExt, PodExt, model_name_flag};
 use crate::core::{Result, View};
-use crate::gateway::{claims, fault, is_redirected};
+use crate::gateway::{History, claims, fault, is_redirected};
 use crate::health::deployment;
 use crate::hosts;
 use crate::workload::gateway::{can_redirect, component, is_scaled, scaling, version};
 use crate::workload::{Scaler, Workload};
 
-/// The annotations of a status, if it is that of a service that has run.
-pub(super) fn history(status: &Status) -> Option<Option<&StringMap>> {
-    (!status.conditions.is_empty() || status.annotations.is_some())
-        .then_some(status.annotations.as_ref())
+/// A status with nothing but defaults does not count.
+pub(super) fn history(status: &Status) -> History<'_> {
+    if status.conditions.is_empty() && status.annotations.is_none() {
+        return History::None;
+    }
+    History::Ran(status.annotations.as_ref())
 }
 
 /// Whether the service's requests can go through the gateway. Not with a headless Service, whose
@@ -31,9 +33,13 @@ pub(super) fn is_available(
     old: Option<&InferenceService>,
     view: &View,
 ) -> bool {
-    let previous = old.and_then(|old| history(old.status.as_ref()?));
+    let status = old.and_then(|old| old.status.as_ref());
     context::mode(service, view) == Mode::Standard
-        && crate::gateway::serves(&service.metadata, previous, view)
+        && crate::gateway::serves(
+            &service.metadata,
+            status.map_or(History::None, history),
+            view,
+        )
         && !view.config::<ServiceDefaults>().headless
 }
 

@@ -10,7 +10,7 @@ use salver_api::{Kind, Reason};
 
 use super::{Context, Outcome, names, status, workload};
 use crate::core::{Child, Event, Findings, Pass, PlanFailure, Result, Tag, View};
-use crate::gateway::{Routing, fault, is_redirected, number, redirect, with_scaling};
+use crate::gateway::{History, Routing, fault, is_redirected, number, redirect, with_scaling};
 
 const COMPONENT: &str = "engine";
 const DEFAULT_CONCURRENCY: u32 = 100;
@@ -79,8 +79,11 @@ pub(super) fn routing<'a>(
     is_combined: bool,
     pass: Pass<'a>,
 ) -> Routing<'a> {
-    let has_run = !cx.previous.conditions.is_empty();
-    let history = has_run.then_some(Some(&cx.previous.annotations));
+    let history = if cx.previous.conditions.is_empty() {
+        History::None
+    } else {
+        History::Ran(Some(&cx.previous.annotations))
+    };
     let routing = Routing::new(Kind::LlmService, &written.metadata, history, pass)
         .respecting_live_pods(&cx.live);
     // The route may be in a config that cannot be read just now.

@@ -23,10 +23,8 @@ use crate::core::pod::{
 };
 use crate::core::resource::JobSpec;
 use crate::core::{Child, Key, PlanFailure, PodTemplate, Result, View, merge};
-use crate::inject::storage::{
-    StoreRef, {self},
-};
-use crate::inject::{Site, ca_bundle, credentials};
+use crate::inject::credentials::StoreRef;
+use crate::inject::{Site, ca_bundle, credentials, storage, storage_container};
 
 const VOLUME: &str = "kserve-pvc-source";
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -143,7 +141,7 @@ fn container(model: &NodeModel, pod: &mut PodSpec, site: &Site) -> Result<Contai
     } else {
         DOWNLOAD_JOB
     };
-    if let Some(custom) = storage::first_container(uri, workload, site.view) {
+    if let Some(custom) = storage_container::first(uri, workload, site.view) {
         container = Container {
             args: Some(arguments),
             ..merge::over(&container, &custom.spec.container)?

@@ -2,6 +2,7 @@
 //! mode.
 
 mod companion;
+mod model;
 mod predictor;
 mod workers;
 
@@ -18,10 +19,8 @@ use salver_api::keys::{
 use super::Context;
 use crate::core::pod::{ContainerExt, PodExt};
 use crate::core::{Child, Key, Result};
-use crate::inject::Site;
-use crate::inject::storage::{
-    StoreRef, {self},
-};
+use crate::inject::credentials::StoreRef;
+use crate::inject::{Site, storage};
 use crate::workload::{Settings, Workload, knative};
 
 /// A component of the service, or a canary of its predictor.

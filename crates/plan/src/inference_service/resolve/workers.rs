@@ -3,7 +3,7 @@
 use salver_api::inference_service::{Component, FailureReason, Role, Worker};
 use salver_api::{Reason, keys};
 
-use super::predictor::over_runtime;
+use super::model::over_runtime;
 use super::{Base, InjectionAnnotations};
 use crate::core::gpu::GpuTypes;
 use crate::core::pod::{ContainerExt, PodExt};

@@ -36,7 +36,7 @@ fn objection(
             report.r#type, report.status, report.reason, report.message
         )),
         Some(report) if was_true || !report.is_older_than(about) => None,
-        _ => Some("its controller has not answered yet".to_owned()),
+        _ => Some("its controller has not reported yet".to_owned()),
     }
 }
 

@@ -14,7 +14,7 @@ use crate::inject::oci::Image;
 use crate::inject::storage::{
     MODEL_VOLUME, {self},
 };
-use crate::inject::{ca_bundle, cached, credentials};
+use crate::inject::{ca_bundle, cached, credentials, storage_container};
 use crate::llm::Context;
 use crate::llm::rbac::Account;
 
@@ -26,7 +26,7 @@ pub(super) fn is_downloadable(uri: &str, cx: &Context) -> Result<bool> {
     let is_known = StorageUri::parse(uri).is_any_of(&Scheme::DOWNLOADED);
     Ok(is_known
         || cx.view.installation().is_local
-        || storage::storage_container(uri, None, cx.view)?.is_some())
+        || storage_container::find(uri, None, cx.view)?.is_some())
 }
 
 fn is_standard(uri: &str) -> bool {
@@ -144,7 +144,7 @@ fn initializer(
         storage::decrypt(&mut initializer, given(&confidential.resource_id));
     }
     let odd = downloads.iter().find(|(uri, _)| !is_standard(uri));
-    match storage::storage_container(odd.unwrap_or(&downloads[0]).0, None, cx.view)? {
+    match storage_container::find(odd.unwrap_or(&downloads[0]).0, None, cx.view)? {
         Some(custom)
             if downloads.len() == 1 || custom.spec.supports_multi_model_download == Some(true) =>
         {
