@@ -9,9 +9,7 @@ use serde_with::skip_serializing_none;
 
 use super::Role;
 use crate::StringMap;
-use crate::condition::{
-    Condition, Truth, {self},
-};
+use crate::condition::{self, Condition, Truth};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::condition::{
-    Condition, Truth, {self},
-};
+use salver_api::condition::{self, Condition, Truth};
 use salver_api::{Kind, Reason};
 
 use crate::core::{Event, PlanFailure};

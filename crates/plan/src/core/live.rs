@@ -5,16 +5,10 @@ use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::StringMap;
-use salver_api::condition::{
-    Condition, Truth, {self},
-};
-use salver_api::convert::{
-    FromJson, {self},
-};
+use salver_api::condition::{self, Condition, Truth};
+use salver_api::convert::{self, FromJson};
 use salver_api::inference_service::{Address, Traffic};
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

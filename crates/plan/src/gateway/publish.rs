@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use salver_api::StringMap;
 use salver_api::config::Salver;
-use salver_api::gateway::{
-    Redirect, ServiceRoute, {self},
-};
+use salver_api::gateway::{self, Redirect, ServiceRoute};
 use serde_json::json;
 
 use super::redirect::{OPENING, OVERLAP};

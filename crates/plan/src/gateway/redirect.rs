@@ -1,8 +1,6 @@
 //! Moves a Service from its pods to the gateway, and back.
 
-use salver_api::gateway::{
-    BEHIND, Component, Redirect, ServiceRoute, Version, {self},
-};
+use salver_api::gateway::{self, BEHIND, Component, Redirect, ServiceRoute, Version};
 use salver_api::{Kind, Reason};
 use serde_json::json;
 

@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use salver_api::gateway::{
-    Scaling, {self},
-};
+use salver_api::gateway::{self, Scaling};
 use salver_api::{Kind, keys};
 use serde_json::json;
 

@@ -5,9 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::StringMap;
-use salver_api::gateway::{
-    Component, Redirect, {self},
-};
+use salver_api::gateway::{self, Component, Redirect};
 
 use crate::core::resource::Body;
 use crate::core::{Child, Key, Tag, View};

@@ -14,12 +14,10 @@ use salver_api::{Kind, keys};
 use crate::core::pod::{ContainerExt, given, strings};
 use crate::core::resource::add_ons::RevisionSettings;
 use crate::core::{Child, Result, View};
-use crate::gateway::{
-    Routing, {self},
-};
+use crate::gateway::{self, Routing};
 use crate::hosts;
 use crate::workload::{
-    Owner, Scaler, Settings, Workload, deployment, inherited, knative, service, {self},
+    self, Owner, Scaler, Settings, Workload, deployment, inherited, knative, service,
 };
 
 /// Its name in the gateway's route.

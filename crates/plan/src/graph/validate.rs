@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use salver_api::field::Path;
-use salver_api::graph::{
-    Graph, Node, RESPONSE, RouterType, Step, condition, {self},
-};
+use salver_api::graph::{self, Graph, Node, RESPONSE, RouterType, Step, condition};
 use salver_api::inference_service::Mode;
 use salver_api::{Kind, keys, sidecar};
 

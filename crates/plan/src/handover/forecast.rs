@@ -21,9 +21,7 @@ use crate::core::metadata::MetadataExt;
 use crate::core::pod::PodExt;
 use crate::core::{Key, Object, Tag, View, merge};
 use crate::inject::storage_container;
-use crate::runtime::{
-    Need, {self},
-};
+use crate::runtime::{self, Need};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

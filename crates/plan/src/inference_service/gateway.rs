@@ -6,9 +6,7 @@ use salver_api::inference_service::{InferenceService, Mode, Role, Status, Traffi
 use salver_api::keys;
 
 use super::build::Builder;
-use super::build::revision::{
-    Candidate, {self},
-};
+use super::build::revision::{self, Candidate};
 use super::{Context, context, names, route};
 use crate::core::pod::{ContainerExt, PodExt, model_name_flag};
 use crate::core::{Result, View};

@@ -9,14 +9,10 @@ use salver_api::Kind;
 use salver_api::config::{Agent, LoggerDefaults};
 use salver_api::convert::ToJson;
 use salver_api::inference_service::{InferenceService, Role};
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 
 use super::{Site, credentials};
-use crate::core::pod::{
-    ContainerExt, PodExt, given, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt, given};
 use crate::core::{Key, Result};
 
 pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> Result<()> {

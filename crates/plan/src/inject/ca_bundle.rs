@@ -7,9 +7,7 @@ use salver_api::{Kind, StringMap, keys};
 
 use super::Site;
 use super::storage::parent;
-use crate::core::pod::{
-    ContainerExt, PodExt, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt};
 use crate::core::resource::Body;
 use crate::core::{Child, Key, PlanFailure, Result, View};
 

@@ -10,9 +10,7 @@ use salver_api::{Kind, Reason, StringMap};
 use serde_json::json;
 
 use super::{Site, s3};
-use crate::core::pod::{
-    ContainerExt, PodExt, given, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt, given};
 use crate::core::{PlanFailure, Result};
 
 /// Each variable, with the older key that a Secret may hold it under.

@@ -10,13 +10,9 @@ use salver_api::config::{Initializer, OciMode};
 use salver_api::keys;
 use salver_api::storage_uri::{Scheme, StorageUri};
 
-use super::storage::{
-    parent, readers, volume_name, {self},
-};
+use super::storage::{self, parent, readers, volume_name};
 use super::{Site, ca_bundle};
-use crate::core::pod::{
-    ContainerExt, PodExt, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt};
 use crate::core::{PlanFailure, Result, View};
 
 const MAX_IMAGES: usize = 10;

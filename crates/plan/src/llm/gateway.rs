@@ -3,7 +3,7 @@
 use salver_api::config::{Ingress, Salver};
 use salver_api::field::Path;
 use salver_api::gateway::{
-    Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version, {self},
+    self, Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version,
 };
 use salver_api::llm::{LlmService, published};
 use salver_api::{Kind, Reason};

@@ -5,9 +5,7 @@ use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use salver_api::{Kind, Reason};
 
 use super::Context;
-use super::names::{
-    child_name, {self},
-};
+use super::names::{self, child_name};
 use crate::core::resource::{Binding, Body};
 use crate::core::{Child, PlanFailure, Result};
 use crate::inject::credentials;

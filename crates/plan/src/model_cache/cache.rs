@@ -10,15 +10,9 @@ use salver_api::model_cache::{CacheStatus, Copies, ModelCache, NodeState};
 use salver_api::model_node::{ModelNode, ModelState, NodeGroup, NodeModel};
 use salver_api::{Kind, Reason};
 
-use super::claims::{
-    Serving, {self},
-};
-use super::layout::{
-    serving_claim, {self},
-};
-use super::volumes::{
-    Pair, {self},
-};
+use super::claims::{self, Serving};
+use super::layout::{self, serving_claim};
+use super::volumes::{self, Pair};
 use super::{affinity, entry, find_group};
 use crate::core::live::{Metadata, Node};
 use crate::core::{Desired, Key, LiveChildren, Obstacle, Plan, PlanFailure, Result, Tag, View};

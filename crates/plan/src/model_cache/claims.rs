@@ -11,9 +11,7 @@ use salver_api::Kind;
 use salver_api::keys::internal;
 use salver_api::model_node::NodeModel;
 
-use super::layout::{
-    serving_volume, {self},
-};
+use super::layout::{self, serving_volume};
 use crate::core::live::PersistentVolume;
 use crate::core::metadata::set;
 use crate::core::{Key, Object, Tag, View};

@@ -14,9 +14,7 @@ use salver_api::model_node::{NodeGroup, NodeGroupStatus};
 use super::room::Room;
 use super::{affinity, label_value, layout, metadata};
 use crate::core::metadata::string_map;
-use crate::core::pod::{
-    strings, {self},
-};
+use crate::core::pod::{self, strings};
 use crate::core::resource::{DaemonSetSpec, match_labels};
 use crate::core::{Child, Key, LiveChildren, Obstacle, Plan, PodTemplate, Result, View};
 

@@ -18,9 +18,7 @@ use super::volumes::Pair;
 use super::{label_value, layout, metadata, with_digest};
 use crate::core::live::Node;
 use crate::core::metadata::string_map;
-use crate::core::pod::{
-    ContainerExt, given, {self},
-};
+use crate::core::pod::{self, ContainerExt, given};
 use crate::core::resource::JobSpec;
 use crate::core::{Child, Key, PlanFailure, PodTemplate, Result, View, merge};
 use crate::inject::credentials::StoreRef;

@@ -6,9 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::config::LocalModel;
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 use salver_api::model_cache::ModelCache;
 
 use super::layout::serving_claim;

@@ -8,9 +8,7 @@ use salver_api::Kind;
 use salver_api::model_node::{NodeGroup, NodeModel};
 use serde_json::Value;
 
-use super::layout::{
-    serving_claim, serving_volume, {self},
-};
+use super::layout::{self, serving_claim, serving_volume};
 use super::{metadata, with_digest};
 use crate::core::live::PersistentVolume;
 use crate::core::pod::given;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use salver_api::config::{
-    Config, {self},
-};
+use salver_api::config::{self, Config};
 use salver_api::convert::FromJson;
 use salver_api::field::{FieldError, Path, nearest};
 use salver_api::inference_service::Status;

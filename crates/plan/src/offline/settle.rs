@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::config::{
-    Config, {self},
-};
+use salver_api::config::{self, Config};
 use salver_api::convert::FromJson;
 use salver_api::json::each;
 use salver_api::{Kind, keys};

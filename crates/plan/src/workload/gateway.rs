@@ -1,9 +1,7 @@
 //! A workload as the gateway's route and the operator's scaler describe it.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use salver_api::gateway::{
-    Component, Port, ScaleTarget, Scaling, Version, {self},
-};
+use salver_api::gateway::{self, Component, Port, ScaleTarget, Scaling, Version};
 use salver_api::inference_service::ScaleMetric;
 
 use super::{Owner, Scaler, Settings, Workload, service};

@@ -16,9 +16,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub(crate) use owner::{Owner, inherited};
 use salver_api::extended::Extended;
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 use salver_api::{Kind, StringMap};
 pub(crate) use settings::Settings;
 

@@ -6,9 +6,7 @@ use salver_api::Kind;
 use salver_api::convert::{FromJson, ToJson, metadata_of};
 use salver_api::extended::Extended;
 use salver_api::json::compact;
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 

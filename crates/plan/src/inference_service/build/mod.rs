@@ -19,9 +19,7 @@ use super::{Context, gateway};
 use crate::core::state::Stable;
 use crate::core::{Child, Desired, Result};
 use crate::gateway::{Routing, is_redirected, redirect, retiring_objects, with_scaling};
-use crate::workload::{
-    Scaler, Workload, collector, deployment, service, {self},
-};
+use crate::workload::{self, Scaler, Workload, collector, deployment, service};
 
 /// The result of building the components.
 #[derive(Default)]

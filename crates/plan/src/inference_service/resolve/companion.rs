@@ -4,9 +4,7 @@ use k8s_openapi::api::core::v1::Container;
 use salver_api::config::Explainers;
 use salver_api::extended::Extended;
 use salver_api::inference_service::{Art, Component, Explainer, Mode, Role};
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 
 use super::{Base, InjectionAnnotations, ResolvedComponent, custom_uri};
 use crate::core::pod::{ContainerExt, given};

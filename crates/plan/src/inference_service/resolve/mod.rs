@@ -12,9 +12,7 @@ pub(super) use predictor::{canary_replicas, runtime, storage_uri};
 use salver_api::StringMap;
 use salver_api::extended::Extended;
 use salver_api::inference_service::{Component, Mode, Role, StorageMount};
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 
 use super::Context;
 use crate::core::pod::{ContainerExt, PodExt};

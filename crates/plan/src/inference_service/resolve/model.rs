@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::convert::{FromJson, ToJson};
 use salver_api::extended::Extended;
 use salver_api::inference_service::Model;
-use salver_api::keys::{self};
+use salver_api::keys;
 use salver_api::runtime::RuntimePod;
 use serde_json::json;
 

@@ -5,9 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::Kind;
 use salver_api::extended::Extended;
 use salver_api::inference_service::{Canary, Component, FailureReason, Predictor, Role};
-use salver_api::keys::{
-    internal, {self},
-};
+use salver_api::keys::{self, internal};
 use serde_json::json;
 
 use super::model::model_pod;
@@ -15,9 +13,7 @@ use super::{Base, InjectionAnnotations, Resolved, ResolvedComponent, custom_uri,
 use crate::core::pod::{ContainerExt, PodExt, given};
 use crate::core::{Key, PlanFailure, Result, merge};
 use crate::inference_service::{Context, defaults, names};
-use crate::runtime::{
-    Need, {self},
-};
+use crate::runtime::{self, Need};
 use crate::workload::{Workload, inherited};
 
 pub(in crate::inference_service) fn storage_uri(predictor: &Predictor) -> Option<&str> {

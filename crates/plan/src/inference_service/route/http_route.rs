@@ -5,8 +5,8 @@ use salver_api::condition::{Condition, Truth};
 use salver_api::config::Ingress;
 use salver_api::inference_service::{CanaryStatus, NameRef, Role};
 use salver_api::llm::{
-    Backend, BackendRef, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite,
-    RouteSpec, Rule, Timeouts, ValueMatch, {self},
+    self, Backend, BackendRef, Filter, Header, HeaderEdits, Match, PathEdit, PathMatch, Rewrite,
+    RouteSpec, Rule, Timeouts, ValueMatch,
 };
 use salver_api::{Kind, Reason};
 use serde::Deserialize;

@@ -1,8 +1,6 @@
 //! Knative mode: what a Knative Service says about a component.
 
-use salver_api::condition::{
-    Truth, {self},
-};
+use salver_api::condition::{self, Truth};
 use salver_api::inference_service::{ComponentStatus, Role};
 use salver_api::{Kind, keys};
 

@@ -2,18 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::condition::{
-    Truth, {self},
-};
+use salver_api::condition::{self, Truth};
 use salver_api::llm::{Backend, BackendRef, Group, LlmService, Member, Rule, Status, published};
 use salver_api::{Kind, Reason};
 
 use super::live::HttpRoute;
 use crate::core::conditions::Verdict;
 use crate::core::{Event, Tag};
-use crate::llm::names::{
-    child_name, {self},
-};
+use crate::llm::names::{self, child_name};
 use crate::llm::{Context, Outcome, scheduler, status};
 
 pub(super) struct Members {

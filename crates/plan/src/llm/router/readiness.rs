@@ -1,14 +1,10 @@
 //! What the gateways say about themselves, the routes and the pool.
 
-use salver_api::condition::{
-    Truth, {self},
-};
+use salver_api::condition::{self, Truth};
 use salver_api::{Kind, Reason};
 
 use super::Gateways;
-use super::live::{
-    HttpRoute, Metadata, Pool, Report, {self},
-};
+use super::live::{self, HttpRoute, Metadata, Pool, Report};
 use crate::core::conditions::Verdict;
 use crate::core::{Key, PlanFailure, Result};
 use crate::llm::{Context, scheduler, status};

@@ -18,9 +18,7 @@ use crate::core::pod::{given, with_pull_policies};
 use crate::core::resource::DeploymentSpec;
 use crate::core::{Child, PodTemplate, Result, live};
 use crate::health::{deployment, pods};
-use crate::llm::rbac::{
-    Account, {self},
-};
+use crate::llm::rbac::{self, Account};
 use crate::llm::{Context, Outcome, names};
 
 /// A selector cannot change, so it holds only the labels that say what a pod is.

@@ -16,9 +16,7 @@ use crate::core::resource::add_ons::{
 };
 use crate::core::{Child, PodTemplate, Result, live};
 use crate::health::pods;
-use crate::llm::rbac::{
-    Account, {self},
-};
+use crate::llm::rbac::{self, Account};
 use crate::llm::{Context, Outcome, names};
 
 pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {

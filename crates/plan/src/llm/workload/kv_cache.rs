@@ -9,9 +9,7 @@ use salver_api::llm::Tier;
 use salver_api::quantity::Amount;
 
 use crate::core::Result;
-use crate::core::pod::{
-    ContainerExt, PodExt, given, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt, given};
 use crate::inject::storage::readers;
 use crate::llm::Context;
 

@@ -6,14 +6,10 @@ use salver_api::config::OciMode;
 use salver_api::keys;
 use salver_api::storage_uri::{Scheme, StorageUri};
 
-use crate::core::pod::{
-    ContainerExt, PodExt, given, {self},
-};
+use crate::core::pod::{self, ContainerExt, PodExt, given};
 use crate::core::{PlanFailure, Result, merge};
 use crate::inject::oci::Image;
-use crate::inject::storage::{
-    MODEL_VOLUME, {self},
-};
+use crate::inject::storage::{self, MODEL_VOLUME};
 use crate::inject::{ca_bundle, cached, credentials, storage_container};
 use crate::llm::Context;
 use crate::llm::rbac::Account;
