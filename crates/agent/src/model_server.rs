@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use http::{Request, Response, StatusCode};
 use prometheus_client::metrics::counter::Counter;
-use salver_proxy::wire::{Body, Failure, Upstream};
+use salver_http::{Body, SendError, Upstream};
 
 use crate::metrics::Metrics;
 
@@ -32,14 +32,14 @@ impl ModelServer {
         self.upstream
             .send(request)
             .await
-            .map_err(|failure| match failure {
-                Failure::Request(_) => (failure.status(), failure.to_string()),
-                Failure::Unsent { .. } | Failure::Broken(_) => {
+            .map_err(|error| match error {
+                SendError::RequestBody(_) => (error.status(), error.to_string()),
+                SendError::NotSent { .. } | SendError::Broken(_) => {
                     self.failures.inc();
                     (
-                        failure.status(),
+                        error.status(),
                         format!(
-                            "the model server on port {} did not answer: {failure}",
+                            "the model server on port {} did not respond: {error}",
                             self.port
                         ),
                     )

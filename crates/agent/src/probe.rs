@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version, header};
 use hyper::body::Body as _;
-use salver_proxy::wire::{Body, Upstream};
+use salver_http::{Body, Upstream};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use salver_proxy::wire::tls;
+use salver_http::tls;
 
 const LOOPBACK: &str = "127.0.0.1";
 /// A gRPC message that holds a HealthCheckResponse of SERVING.

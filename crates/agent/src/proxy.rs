@@ -1,11 +1,10 @@
 //! The way of a request: past the logger, then to the batcher or straight to the model server.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header};
 use salver_api::trained_model::REPORT_PATH;
-use salver_proxy::wire::{Body, Peer, Style};
+use salver_http::{Body, ErrorFormat, Peer, add_forwarded_for};
 use tokio_util::sync::CancellationToken;
 
 use crate::batcher::{Batcher, Outcome};
@@ -17,7 +16,6 @@ use crate::puller::Report;
 
 const PROBE: HeaderName = HeaderName::from_static("k-network-probe");
 const HASH: HeaderName = HeaderName::from_static("k-network-hash");
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub(crate) struct Proxy {
     pub server: Arc<ModelServer>,
@@ -40,7 +38,7 @@ impl Proxy {
             return Box::pin(self.probe(request.headers())).await;
         }
         self.metrics.requests.inc();
-        let style = Style::of(&request);
+        let error_format = ErrorFormat::of(&request);
         let mut logged = None;
         if let Some(logger) = self
             .logger
@@ -49,10 +47,11 @@ impl Proxy {
         {
             match logger.request(&mut request).await {
                 Ok(call) => logged = Some((logger, call)),
-                Err(error) => return style.refuse_body(&error),
+                Err(error) => return error_format.unreadable_body(&error),
             }
         }
-        add_caller(request.headers_mut(), peer);
+        // The server sees every request come from loopback.
+        add_forwarded_for(request.headers_mut(), peer.0);
         let outcome = match &self.batcher {
             Some(batcher) => batcher.offer(request).await,
             None => Outcome::Declined(request),
@@ -63,7 +62,7 @@ impl Proxy {
                 .server
                 .send(request)
                 .await
-                .unwrap_or_else(|(status, message)| style.refuse(status, message)),
+                .unwrap_or_else(|(status, message)| error_format.response(status, message)),
         };
         match logged {
             Some((logger, call)) => logger.response(call, response),
@@ -74,21 +73,21 @@ impl Proxy {
     /// The kubelet asks whether the server is ready. Knative's networking asks only that its hash
     /// be echoed.
     async fn probe(&self, headers: &HeaderMap) -> Response<Body> {
-        let refuse = |status, message: &str| Style::Inference.refuse(status, message);
+        let error = |status, message: &str| ErrorFormat::Inference.response(status, message);
         if self.stop.is_cancelled() {
-            return refuse(StatusCode::SERVICE_UNAVAILABLE, "shutting down");
+            return error(StatusCode::SERVICE_UNAVAILABLE, "shutting down");
         }
         if headers[PROBE] == "queue" {
             return match self.readiness.check().await {
                 Ok(()) => Response::new(Body::whole("queue")),
-                Err(cause) => refuse(
+                Err(cause) => error(
                     StatusCode::SERVICE_UNAVAILABLE,
                     &format!("the server is not ready: {cause}"),
                 ),
             };
         }
         let Some(hash) = headers.get(HASH) else {
-            return refuse(
+            return error(
                 StatusCode::BAD_REQUEST,
                 "this probe needs a K-Network-Hash header",
             );
@@ -103,7 +102,7 @@ impl Proxy {
             return Response::new(Body::whole(self.loads.json()));
         }
         if request.uri().path() != "/metrics" {
-            return Style::Inference.refuse(
+            return ErrorFormat::Inference.response(
                 StatusCode::NOT_FOUND,
                 "this port has only /metrics and /models",
             );
@@ -117,17 +116,5 @@ impl Proxy {
             HeaderValue::from_static(metrics::CONTENT_TYPE),
         );
         response
-    }
-}
-
-/// The server sees every request come from loopback.
-fn add_caller(headers: &mut HeaderMap, Peer(address): Peer) {
-    let mut callers = Vec::with_capacity(64);
-    for earlier in headers.get_all(FORWARDED_FOR) {
-        callers.extend(earlier.as_bytes().iter().chain(b", "));
-    }
-    let _ = write!(callers, "{address}");
-    if let Ok(callers) = HeaderValue::from_bytes(&callers) {
-        headers.insert(FORWARDED_FOR, callers);
     }
 }

@@ -59,6 +59,9 @@ pub const CANDIDATE_SUFFIX: &str = "-next";
 pub const SLICE_OF: &str = "kubernetes.io/service-name";
 pub const OUR_SLICE: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "salver.dev");
 
+/// The seconds for which a stopping gateway waits until no Service leads to it.
+pub const LONGEST_WITHDRAWAL: u32 = 600;
+
 pub const DEFAULT_IDLE: u32 = 300;
 pub const DEFAULT_WAIT: u32 = 300;
 pub const DEFAULT_TIMEOUT: u32 = 600;
@@ -252,23 +255,4 @@ pub struct Scaling {
 pub enum ScaleTarget {
     Concurrency(u32),
     Rps(u32),
-}
-
-/// Where a gateway streams [`Report`]s as JSON lines: each second, and at once when a request finds
-/// no pod.
-pub const LOAD_PATH: &str = "/internal/load";
-/// A POST to this path plus a key of a [`Report`] pauses that component: the gateway queues new
-/// requests, so that its pods can be stopped. It fails unless the component is idle.
-pub const PAUSE_PATH: &str = "/internal/hold/";
-
-/// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
-pub type Report = BTreeMap<String, Load>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Load {
-    /// Requests that began since the last report.
-    pub begun: u64,
-    /// The seconds that requests spent since then.
-    pub busy: f64,
 }

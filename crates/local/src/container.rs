@@ -1,24 +1,22 @@
 //! Turns one container into a process of this machine.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Container;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::keys;
 use salver_api::llm::LlmService;
-use salver_proxy::{Backend, Limits, Probe, Protocol};
+use salver_inference::Protocol;
 
 use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::error::{Doing, Error, Result};
 use crate::format::Runtime;
 use crate::launch::{Launch, Variables, find_program};
 use crate::mlserver::MlServer;
 use crate::pod::{Context, Mounts, args, expand};
 use crate::ports::{Ports, loopback};
 use crate::python::keep_on_loopback;
+use crate::readiness::{Readiness, Speaks, probe_path, serving_port};
 use crate::scratch::Scratch;
-
 use crate::workload::{Runnable, image};
 
 pub(crate) enum Program {
@@ -32,16 +30,11 @@ pub(crate) enum Program {
 pub(crate) struct LocalContainer {
     pub label: String,
     pub program: Program,
-    pub ports: Ports,
-    pub backend: Arc<Backend>,
-    pub probe: Probe,
-}
-
-/// The ports on which a transformer or an explainer reaches the predictor.
-#[derive(Clone, Copy)]
-pub(crate) struct Predictor {
-    pub http: u16,
-    pub grpc: u16,
+    /// It has the HTTP port.
+    pub readiness: Readiness,
+    pub grpc_port: u16,
+    /// The name that it gives its model.
+    pub model: String,
 }
 
 /// What a container is run within.
@@ -51,10 +44,10 @@ pub(crate) struct Surroundings<'a> {
     pub folder: &'a Path,
     pub pod: Context<'a>,
     pub mounts: Mounts,
-    pub predictor: Option<Predictor>,
+    /// The port on which a transformer or an explainer reaches the predictor.
+    pub predictor: Option<u16>,
     /// What the manifest says that it speaks.
     pub protocol: Option<Protocol>,
-    pub limits: Limits,
     pub scratch: &'a Scratch,
 }
 
@@ -64,8 +57,9 @@ impl Surroundings<'_> {
             (runnable.label.clone(), runnable.container, Ports::claim()?);
         let (args, env) = self.invocation(container, ports)?;
         let model = self.model_name(&args, &env);
+        let grpc_port = grpc_port(container, &args, ports);
 
-        let (program, protocol, probe) = match runnable.format {
+        let (program, protocol, path) = match runnable.format {
             Some(format) => {
                 let no_model = || Error::NoModel {
                     label: label.clone(),
@@ -87,7 +81,7 @@ impl Surroundings<'_> {
                 (
                     Program::MlServer(server),
                     Some(Protocol::V2),
-                    Probe::Get(format!("/v2/models/{model}/ready")),
+                    Some(Protocol::V2.model_path(&model, "/ready")),
                 )
             }
             None => {
@@ -98,23 +92,64 @@ impl Surroundings<'_> {
                 (
                     Program::Command(self.command(runnable, args, env, ports)?),
                     protocol,
-                    readiness(container),
+                    probe_path(container),
                 )
             }
         };
-        let backend = Arc::new(Backend::new(
-            &label,
-            loopback(ports.http),
-            &model,
-            protocol,
-            self.limits,
-        ));
+        let speaks = protocol.map_or(Speaks::Undeclared, Speaks::Only);
+        let readiness = Readiness {
+            port: ports.http,
+            path,
+            speaks,
+        };
         Ok(LocalContainer {
             label,
             program,
-            ports,
-            backend,
-            probe,
+            readiness,
+            grpc_port,
+            model,
+        })
+    }
+
+    /// The logger and the batcher: this same program, calling the port `server`.
+    pub fn localize_agent(
+        &self,
+        agent: &Container,
+        server: u16,
+        model: String,
+    ) -> Result<LocalContainer> {
+        let ports = Ports::claim()?;
+        let (mut args, mut env) = self.invocation(agent, ports)?;
+        // That probe is of the container's own port.
+        env.remove("SERVING_READINESS_PROBE");
+        args::replace(&mut args, "--component-port", &server.to_string());
+        let authority = args::get(&args, "--logger-ca-cert-file").unwrap_or("service-ca.crt");
+        if let Some(file) = self.mounts.locate(&format!("/etc/tls/logger/{authority}")) {
+            args::replace(&mut args, "--logger-ca-cert-file", &file.to_string_lossy());
+        }
+        let (port, metrics) = (ports.http, ports.metrics);
+        args.extend([
+            format!("--port={port}"),
+            format!("--metrics-port={metrics}"),
+        ]);
+        args.extend(["--address=127.0.0.1", "--drain-period=0s", "--log=warn"].map(String::from));
+        let launch = Launch {
+            program: std::env::current_exe().doing("find the program", "salver")?,
+            args,
+            env,
+            folder: self.folder.to_owned(),
+            hint: "check the service's logger and batcher",
+        };
+        Ok(LocalContainer {
+            label: format!("{}/{}", self.pod.label, agent.name),
+            program: Program::Command(launch),
+            readiness: Readiness {
+                port,
+                path: None,
+                speaks: Speaks::Anything,
+            },
+            grpc_port: port,
+            model,
         })
     }
 
@@ -126,13 +161,17 @@ impl Surroundings<'_> {
         llm: &LlmService,
     ) -> Result<LocalContainer> {
         let (label, ports) = (self.name.to_owned(), Ports::claim()?);
-        let backend = Arc::new(Backend::new(
-            &label,
-            loopback(ports.http),
-            self.name,
-            Some(Protocol::V1),
-            self.limits,
-        ));
+        let local = |program, path| LocalContainer {
+            label: label.clone(),
+            program,
+            readiness: Readiness {
+                port: ports.http,
+                path,
+                speaks: Speaks::Anything,
+            },
+            grpc_port: ports.grpc,
+            model: label.clone(),
+        };
         if !container
             .command
             .iter()
@@ -153,13 +192,7 @@ impl Surroundings<'_> {
                 env,
                 ports,
             )?;
-            return Ok(LocalContainer {
-                label,
-                program: Program::Command(launch),
-                ports,
-                backend,
-                probe: readiness(container),
-            });
+            return Ok(local(Program::Command(launch), probe_path(container)));
         }
         let mut env = self.pod.environment(container, &Variables::new())?;
         let written = env.remove("VLLM_ADDITIONAL_ARGS").into_iter().chain(
@@ -201,27 +234,18 @@ impl Surroundings<'_> {
             port: ports.http,
             flags,
             env,
-            backend: backend.clone(),
         };
-        Ok(LocalContainer {
-            label,
-            program: Program::Engine(engine),
-            ports,
-            backend,
-            probe: Probe::Get("/health".into()),
-        })
+        Ok(local(Program::Engine(engine), Some("/health".into())))
     }
 
     /// The container's command line and variables, with local ports and paths in place of the
     /// cluster's.
     fn invocation(&self, container: &Container, ports: Ports) -> Result<(Vec<String>, Variables)> {
         let mut fixed = ports.variables();
-        fixed.extend(self.predictor.map(|predictor| {
-            (
-                "PREDICTOR_HOST".into(),
-                loopback(predictor.http).to_string(),
-            )
-        }));
+        fixed.extend(
+            self.predictor
+                .map(|predictor| ("PREDICTOR_HOST".into(), loopback(predictor).to_string())),
+        );
         let mut env = self.pod.environment(container, &fixed)?;
         let words = container.command.iter().chain(&container.args).flatten();
         let mut args: Vec<_> = words.map(|word| expand(word, &env)).collect();
@@ -232,15 +256,11 @@ impl Surroundings<'_> {
         args::replace(&mut args, "--http_port", &ports.http.to_string());
         args::replace(&mut args, "--grpc_port", &ports.grpc.to_string());
         if let Some(predictor) = self.predictor {
-            let uses_grpc = ["--predictor_protocol", "--protocol"]
-                .map(|flag| args::get(&args, flag))
-                .contains(&Some("grpc-v2"));
-            let port = if uses_grpc {
-                predictor.grpc
-            } else {
-                predictor.http
-            };
-            args::replace(&mut args, "--predictor_host", &loopback(port).to_string());
+            args::replace(
+                &mut args,
+                "--predictor_host",
+                &loopback(predictor).to_string(),
+            );
             bypass_proxy_for_loopback(&mut env);
         }
         Ok((args, env))
@@ -334,34 +354,16 @@ pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
     }
 }
 
-fn serving_port(container: &Container) -> i32 {
-    container
+/// A container whose own port is named for gRPC serves that on `PORT`, unless a flag moves it.
+fn grpc_port(container: &Container, args: &[String], ports: Ports) -> u16 {
+    let name = container
         .ports
         .iter()
         .flatten()
         .next()
-        .map_or(keys::HTTP_PORT, |port| port.container_port)
-}
-
-/// The container's own probe, if that is a plain GET of the port that it serves on.
-fn readiness(container: &Container) -> Probe {
-    let port = container.ports.iter().flatten().next();
-    let get = container
-        .readiness_probe
-        .as_ref()
-        .and_then(|probe| probe.http_get.as_ref());
-    let get = get.filter(|get| match &get.port {
-        IntOrString::Int(number) => *number == serving_port(container),
-        IntOrString::String(name) => port.is_some_and(|port| port.name.as_ref() == Some(name)),
-    });
-    match get.filter(|get| get.scheme.as_deref() != Some("HTTPS") && get.http_headers.is_none()) {
-        Some(get) => Probe::Get(format!(
-            "/{}",
-            get.path
-                .as_deref()
-                .unwrap_or_default()
-                .trim_start_matches('/')
-        )),
-        None => Probe::Connect,
-    }
+        .and_then(|port| port.name.as_deref());
+    let is_own = name.is_some_and(|name| name.contains("grpc") || name.contains("h2c"))
+        && container.command.is_some()
+        && args::get(args, "--grpc_port").is_none();
+    if is_own { ports.http } else { ports.grpc }
 }

@@ -4,9 +4,8 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use salver_proxy::Backend;
+use salver_gateway::spec;
 
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
@@ -27,7 +26,22 @@ pub(crate) struct Engine {
     /// What the manifest tells vLLM, adapters included. No other engine would understand it.
     pub flags: Vec<String>,
     pub env: Variables,
-    pub backend: Arc<Backend>,
+}
+
+/// What the gateway must make up for in the engine that was chosen.
+pub(crate) struct Abilities {
+    alias: Option<String>,
+    /// An engine that has not loaded them would respond for them with the base model.
+    has_adapters: bool,
+}
+
+impl Abilities {
+    pub fn apply_to(self, route: &mut spec::Service) {
+        route.engine = Some(spec::Engine { alias: self.alias });
+        if !self.has_adapters {
+            route.models.truncate(1);
+        }
+    }
 }
 
 impl Engine {
@@ -36,7 +50,8 @@ impl Engine {
         self,
         environments: &Environments<'_>,
         scratch: &Scratch,
-    ) -> Result<Launch> {
+    ) -> Result<(Launch, Abilities)> {
+        let mut alias = None;
         let (gguf, folder, mut env) = (self.gguf()?, scratch.folder()?, self.env);
         let weights = gguf.as_ref().unwrap_or(&self.folder).display().to_string();
         let words = |words: &[&str]| Vec::from_iter(words.iter().map(|word| word.to_string()));
@@ -64,7 +79,7 @@ impl Engine {
                 let bin = environments.get(&[TRANSFORMERS.to_owned()], None).await?;
                 symlink(&self.folder, folder.join(ALIAS)).doing("link to", &self.folder)?;
                 env.insert("HF_HUB_OFFLINE".into(), "1".into());
-                self.backend.set_alias(ALIAS);
+                alias = Some(ALIAS.to_owned());
                 (
                     "transformers serve",
                     bin.join("transformers"),
@@ -72,10 +87,8 @@ impl Engine {
                 )
             }
         };
-        if name != "vLLM" {
-            self.backend.set_lacks_adapters();
-        }
-        let without = if name == "vLLM" || self.flags.is_empty() {
+        let has_adapters = name == "vLLM";
+        let without = if has_adapters || self.flags.is_empty() {
             ""
         } else {
             ", without its flags and adapters, which are for vLLM"
@@ -87,13 +100,20 @@ impl Engine {
             "--port",
             &self.port.to_string(),
         ]));
-        Ok(Launch {
+        let launch = Launch {
             program,
             args,
             env,
             folder,
             hint: "the engine must support the model, and the model must fit in memory",
-        })
+        };
+        Ok((
+            launch,
+            Abilities {
+                alias,
+                has_adapters,
+            },
+        ))
     }
 
     /// The GGUF file that is the model, or its first part. `None` for a model in the Hub's own

@@ -1,23 +1,24 @@
 //! An InferenceGraph: its router runs in this process, and is one more model on the user's port.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use salver_api::graph::{GraphSpec, HEADERS_VARIABLE, READY_PATH};
+use salver_api::graph::{GraphSpec, HEADERS_VARIABLE};
 use salver_api::keys;
-use salver_proxy::{Backend, Limits, Model, Probe, Protocol};
+use salver_gateway::spec::{self, Dialect, ServiceId, ServiceKind};
+use salver_inference::Protocol;
 use salver_router::{Options, Router};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::console::say;
-use crate::error::{Doing, Error, Result};
-use crate::ports::bind_free_port;
+use crate::error::{Error, Result};
+use crate::feed::{Endpoint, Feed, Limits};
+use crate::ports::{bind_free_port, into_async};
+use crate::service::Service;
 
 pub struct Graph {
-    pub(crate) name: String,
+    pub(crate) id: ServiceId,
     pub(crate) example_request: Option<String>,
     /// As the router's pod would get it, with the URLs that a cluster has.
     spec: GraphSpec,
@@ -52,7 +53,7 @@ impl Graph {
                 .map(str::to_owned),
             spec: serde_json::from_str(argument).map_err(|cause| invalid(&name, cause))?,
             propagate: variable.and_then(|variable| variable.value.clone()),
-            name,
+            id: ServiceId::new(ServiceKind::Graph, rendered.namespace(), &name),
         }))
     }
 
@@ -72,26 +73,28 @@ impl Graph {
         }
     }
 
-    /// Starts the router. `port` serves `models`, and stays open while the user's port drains.
+    /// Starts the router. `port` serves `services`, and stays open while the user's port drains.
     pub(crate) fn start(
         &self,
-        models: &[Model],
+        feed: &Arc<Feed>,
+        services: &[Service],
         port: u16,
         stop: CancellationToken,
-    ) -> Result<Model> {
-        let (mut spec, mut awaited) = (self.spec.clone(), Vec::new());
+    ) -> Result<()> {
+        let (mut spec, mut awaited, name) = (self.spec.clone(), Vec::new(), &self.id.name);
         for step in spec
             .steps_mut()
             .filter(|step| !step.service_name.is_empty())
         {
-            let name = &step.service_name;
-            awaited.extend(models.iter().find(|model| model.name == *name).cloned());
-            let path = if is_v2(&step.service_url) {
-                format!("v2/models/{name}/infer")
+            let mut ids = services.iter().map(|service| &service.route.id);
+            awaited.extend(ids.find(|id| id.name == step.service_name).cloned());
+            let protocol = if is_v2(&step.service_url) {
+                Protocol::V2
             } else {
-                format!("v1/models/{name}:predict")
+                Protocol::V1
             };
-            step.service_url = format!("http://127.0.0.1:{port}/{path}");
+            let path = protocol.model_path(&step.service_name, protocol.infer_suffix());
+            step.service_url = format!("http://127.0.0.1:{port}{path}");
         }
         let options = Options {
             propagate: self.propagate.clone(),
@@ -103,76 +106,41 @@ impl Graph {
             &spec.router_timeouts.unwrap_or_default(),
             &options,
         );
-        let router = router.map_err(|cause| invalid(&self.name, cause))?;
-        let (listener, own_port) = listen()?;
-        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, own_port));
-        let mut backend = Backend::new(
-            &self.name,
-            address,
-            &self.name,
-            Some(self.protocol()),
-            Limits::default(),
-        );
-        backend.takes_either_protocol = router.takes_either_protocol();
-        tokio::spawn(router.serve(listener, Duration::ZERO, stop.clone()));
+        let router = router.map_err(|cause| invalid(name, cause))?;
+        let dialect = Arc::new(Dialect {
+            model: name.clone(),
+            protocol: self.protocol(),
+            translates: router.takes_either_protocol(),
+            signature: Default::default(),
+        });
+        let (socket, own_port) = bind_free_port()?;
+        tokio::spawn(router.serve(into_async(socket)?, Duration::ZERO, stop.clone()));
 
-        let backend = Arc::new(backend);
-        let model = Model::new(&self.name, Arc::clone(&backend));
+        let endpoint = Endpoint {
+            label: name.clone(),
+            percent: 100,
+            http_port: own_port,
+            grpc_port: own_port,
+            model: name.clone(),
+            needs: Vec::new(),
+        };
+        feed.add_service(spec::Service::new(self.id.clone()));
+        let slots = feed.add_component(&self.id, "router", Limits::default(), vec![endpoint]);
         // Only at the start. Later, it is for each step's `dependency` to say what a service that
         // is down means.
+        let feed = Arc::clone(feed);
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            while !(awaited.iter().all(Model::is_ready)
-                && backend.probe(&Probe::Get(READY_PATH.to_owned())).await)
-            {
+            while !awaited.iter().all(|id| feed.is_ready(id)) {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
+            slots[0].set_ready(Some(dialect));
         }));
-        Ok(model)
+        Ok(())
     }
-}
-
-/// Starts the graphs, and gives a model for each.
-pub(crate) fn start_all(
-    graphs: &[Graph],
-    models: &[Model],
-    stop: &CancellationToken,
-) -> Result<Vec<Model>> {
-    let mut started: Vec<Model> = Vec::new();
-    if graphs.is_empty() {
-        return Ok(started);
-    }
-    let (listener, port) = listen()?;
-    tokio::spawn(salver_proxy::serve(
-        listener,
-        salver_proxy::Router::new(models.to_vec(), Vec::new()),
-        stop.clone(),
-    ));
-    for graph in graphs {
-        if models
-            .iter()
-            .chain(&started)
-            .any(|model| model.name == graph.name)
-        {
-            return Err(invalid(
-                &graph.name,
-                "a service or another graph has its name, and one port cannot tell them apart",
-            ));
-        }
-        started.push(graph.start(models, port, stop.clone())?);
-    }
-    Ok(started)
 }
 
 fn is_v2(url: &str) -> bool {
     url.contains("/v2/models/")
-}
-
-fn listen() -> Result<(TcpListener, u16)> {
-    let (listener, port) = bind_free_port()?;
-    let listener = listener
-        .set_nonblocking(true)
-        .and_then(|()| TcpListener::from_std(listener));
-    Ok((listener.doing("listen on", "127.0.0.1")?, port))
 }
 
 fn invalid(name: &str, cause: impl ToString) -> Error {

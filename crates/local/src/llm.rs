@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec, Volume};
 use salver_api::keys;
-use salver_api::llm::LlmService;
+use salver_api::llm::{LlmService, published};
+use salver_gateway::spec::{self, ServiceKind};
 
 use crate::console::say;
 use crate::error::{Error, Result};
-use crate::service::folder_of;
+use crate::service::{folder_of, route};
 
 const ENGINE_PART: &str = "llminferenceservice-workload";
 
@@ -52,6 +53,28 @@ impl Llm {
             folder: folder_of(file)?,
             pod,
         }))
+    }
+
+    /// Its entry in the gateway's table, with no component yet.
+    pub(crate) fn route(&self) -> spec::Service {
+        let model = |name: &str| spec::Model {
+            name: name.to_owned(),
+            qualified_name: published(self.service.namespace(), name),
+            ..spec::Model::default()
+        };
+        let group = self.service.spec.route().and_then(|route| {
+            let weight = route.weight.unwrap_or(0).try_into().unwrap_or(0);
+            Some(spec::Group {
+                name: route.group.clone()?,
+                weight,
+            })
+        });
+        spec::Service {
+            models: self.service.model_names().map(model).collect(),
+            group,
+            engine: Some(spec::Engine::default()),
+            ..route(ServiceKind::Llm, &self.service.metadata)
+        }
     }
 }
 

@@ -21,7 +21,7 @@ const BLOCK: usize = 4;
 pub(crate) struct Ports {
     pub http: u16,
     pub grpc: u16,
-    metrics: u16,
+    pub metrics: u16,
 }
 
 impl Ports {
@@ -84,4 +84,11 @@ pub(crate) fn bind_free_port() -> Result<(TcpListener, u16)> {
     bound
         .map(|(port, listener)| (listener, port))
         .doing("find a free port on", "127.0.0.1")
+}
+
+pub(crate) fn into_async(listener: TcpListener) -> Result<tokio::net::TcpListener> {
+    let listener = listener
+        .set_nonblocking(true)
+        .and_then(|()| listener.try_into());
+    listener.doing("listen on", "127.0.0.1")
 }

@@ -1,30 +1,42 @@
 //! One run of `salver serve`, from the first port to the last process.
 
+use std::collections::HashSet;
+use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use salver_gateway::spec::ServiceId;
+use salver_gateway::{Listener, LocalListener};
+use salver_http::Server;
+use salver_inference::Protocol;
 use salver_plan::offline::World;
-use salver_proxy::{Model, Protocol, Router};
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::Cache;
 use crate::console::{announce, announce_llm, say};
-use crate::container::{LocalContainer, Program};
+use crate::container::Program;
 use crate::error::{Doing, Error, Result};
-use crate::graph::{self, Graph};
+use crate::feed::Feed;
+use crate::graph::Graph;
 use crate::llm::Llm;
 use crate::models::{Download, Models};
-use crate::process::{Duty, Reaper, Supervised};
+use crate::ports::{bind_free_port, into_async};
+use crate::process::{Reaper, Supervised};
 use crate::python::Environments;
 use crate::scratch::Scratch;
 use crate::service::Service;
-use crate::wiring::Wiring;
+use crate::wiring::{WiredContainer, Wiring};
+
+/// For the requests under way when `serve` is told to stop.
+const DRAIN: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub listen: SocketAddr,
+    /// Names that may stand in a request's `Host` or `Origin`, besides this machine's.
+    pub allowed_hosts: Vec<String>,
     /// By default, `salver` in the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Download models again, even if the cache has them.
@@ -34,38 +46,41 @@ pub struct Options {
     pub python: Option<PathBuf>,
 }
 
+/// What the manifests ask to be served.
+#[derive(Default)]
+pub struct Workloads {
+    pub services: Vec<Service>,
+    pub llms: Vec<Llm>,
+    pub graphs: Vec<Graph>,
+}
+
 /// Serves until `stop`, or until a process proves unable to start. When it returns, no server is
 /// left.
 pub async fn serve(
-    services: &[Service],
-    llms: &[Llm],
-    graphs: &[Graph],
+    workloads: &Workloads,
     world: &World,
     options: Options,
     stop: CancellationToken,
 ) -> Result<()> {
+    salver_http::raise_descriptor_limit();
     // First, so that no inner port can take it.
     let cannot_listen = |cause| Error::Listen {
         address: options.listen,
         cause,
     };
-    let listener = TcpListener::bind(options.listen)
-        .await
-        .map_err(cannot_listen)?;
-    let address = listener.local_addr().map_err(cannot_listen)?;
-    let scratch = Scratch::new()?;
-    let Wiring {
-        mut models,
-        llms,
-        inner_ports,
-        downloads,
-        servers,
-        canaries,
-        sidecars,
-    } = Wiring::new(services, llms, world, &scratch)?;
-    if servers.is_empty() && graphs.is_empty() {
-        return Err(Error::NothingToServe);
-    }
+    let socket = salver_http::listen(options.listen).map_err(cannot_listen)?;
+    let address = socket.local_addr().map_err(cannot_listen)?;
+    let (scratch, feed) = (Scratch::new()?, Feed::new());
+    workloads.check_names()?;
+    let mut wiring = Wiring::new(&feed, world, &scratch);
+    workloads
+        .services
+        .iter()
+        .try_for_each(|service| wiring.add_service(service))?;
+    workloads
+        .llms
+        .iter()
+        .try_for_each(|llm| wiring.add_llm(llm))?;
 
     // Requests under way need the processes, so those stop only after the user's port has drained.
     let (stop, stop_processes) = (stop.child_token(), CancellationToken::new());
@@ -73,36 +88,38 @@ pub async fn serve(
         stop.clone().drop_guard(),
         stop_processes.clone().drop_guard(),
     );
-    models.extend(graph::start_all(graphs, &models, &stop_processes)?);
-    let front = tokio::spawn(salver_proxy::serve(
-        listener,
-        Router::new(models.clone(), llms.clone()),
-        stop.clone(),
-    ));
-    for (listener, router) in inner_ports {
-        let listener = listener
-            .set_nonblocking(true)
-            .and_then(|()| TcpListener::from_std(listener));
-        tokio::spawn(salver_proxy::serve(
-            listener.doing("listen on", "127.0.0.1")?,
-            router,
-            stop_processes.clone(),
-        ));
+    let is_exposed = !address.ip().is_loopback();
+    let serve = |socket, component, stop: &CancellationToken| {
+        let allowed_hosts = options.allowed_hosts.clone();
+        let listener = Listener::Local(LocalListener {
+            is_exposed,
+            allowed_hosts,
+            component,
+        });
+        let server = Server {
+            drain: DRAIN,
+            ..Server::default()
+        };
+        tokio::spawn(feed.gateway.serve(socket, listener, server, stop.clone()))
+    };
+    for (socket, component) in wiring.inner_ports {
+        serve(into_async(socket)?, Some(component), &stop_processes);
     }
+    if !workloads.graphs.is_empty() {
+        let (socket, port) = bind_free_port()?;
+        serve(into_async(socket)?, None, &stop_processes);
+        for graph in &workloads.graphs {
+            graph.start(&feed, &workloads.services, port, stop_processes.clone())?;
+        }
+    }
+    let serving = serve(socket, None, &stop);
     say(format_args!("Listening on http://{address}"));
-    if !address.ip().is_loopback() {
+    if is_exposed {
         say("This address is open to other machines, and requests are not authenticated");
     }
 
-    let containers = [
-        (servers, Duty::Server),
-        (canaries, Duty::Canary),
-        (sidecars, Duty::Sidecar),
-    ];
-    let Some(prepared) = stop
-        .run_until_cancelled(prepare(&downloads, containers, &options, &scratch))
-        .await
-    else {
+    let preparing = prepare(&wiring.downloads, wiring.processes, &options, &scratch);
+    let Some(prepared) = stop.run_until_cancelled(preparing).await else {
         return Ok(());
     };
     let (processes, _model_files) = prepared?;
@@ -111,12 +128,14 @@ pub async fn serve(
     let mut processes: JoinSet<_> = processes.into_iter().map(run).collect();
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        never = announce_each(services, graphs, &models, llms, address) => match never {},
-        Some(ended) = processes.join_next() => ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+        never = workloads.announce(&feed, address) => match never {},
+        Some(ended) = processes.join_next() => {
+            ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        }
     };
 
     stop.cancel();
-    let _ = front.await;
+    let _ = serving.await;
     stop_processes.cancel();
     processes.join_all().await;
     outcome
@@ -126,85 +145,102 @@ pub async fn serve(
 /// followed.
 async fn prepare(
     downloads: &[Download],
-    containers: [(Vec<LocalContainer>, Duty); 3],
+    containers: Vec<WiredContainer>,
     options: &Options,
     scratch: &Scratch,
 ) -> Result<(Vec<Supervised>, Option<Scratch>)> {
     let cache = Cache::open(options.cache.clone())?;
-    let model_files = Models {
+    let models = Models {
         cache: &cache,
         refresh: options.refresh,
-    }
-    .provide(downloads)
-    .await?;
+    };
+    let model_files = models.provide(downloads).await?;
 
     let environments = Environments {
         cache: &cache,
         python: options.python.as_deref(),
     };
-    let containers = containers
-        .into_iter()
-        .flat_map(|(all, duty)| all.into_iter().map(move |container| (container, duty)));
     let mut processes = Vec::new();
-    for (
-        LocalContainer {
-            label,
-            program,
-            backend,
-            probe,
-            ..
-        },
-        duty,
-    ) in containers
+    for WiredContainer {
+        container,
+        slot,
+        is_essential,
+    } in containers
     {
-        let launch = match program {
+        let launch = match container.program {
             Program::Command(launch) => launch,
             Program::MlServer(server) => server.launch(&environments, scratch).await?,
-            Program::Engine(engine) => engine.launch(&environments, scratch).await?,
+            Program::Engine(engine) => {
+                let (launch, abilities) = engine.launch(&environments, scratch).await?;
+                if let Some(slot) = &slot {
+                    slot.feed
+                        .change(&slot.service, |route| abilities.apply_to(route));
+                }
+                launch
+            }
         };
         processes.push(Supervised {
-            label,
+            label: container.label,
             launch,
-            duty,
-            backend,
-            probe,
+            slot,
+            is_essential,
+            readiness: container.readiness,
+            model: container.model,
         });
     }
     Ok((processes, model_files))
 }
 
-/// Prints each service's URL when it first becomes ready.
-async fn announce_each(
-    services: &[Service],
-    graphs: &[Graph],
-    models: &[Model],
-    mut llms: Vec<salver_proxy::Llm>,
-    mut address: SocketAddr,
-) -> std::convert::Infallible {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    let examples = services
-        .iter()
-        .map(|service| (&service.example_request, Protocol::V1));
-    let examples = examples.chain(
-        graphs
-            .iter()
-            .map(|graph| (&graph.example_request, graph.protocol())),
-    );
-    let mut waiting: Vec<_> = examples.zip(models).collect();
-    while !waiting.is_empty() || !llms.is_empty() {
-        llms.extract_if(.., |llm| llm.is_ready())
-            .for_each(|llm| announce_llm(&format!("http://{address}"), &llm));
-        for ((example, protocol), model) in waiting.extract_if(.., |(_, model)| model.is_ready()) {
-            announce(
-                &format!("http://{address}"),
-                &model.name,
-                protocol,
-                example.as_deref(),
-            );
+impl Workloads {
+    /// One port has no namespaces.
+    fn check_names(&self) -> Result<()> {
+        if self.services.is_empty() && self.llms.is_empty() && self.graphs.is_empty() {
+            return Err(Error::NothingToServe);
         }
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        let mut names = HashSet::new();
+        if let Some(second) = self
+            .services
+            .iter()
+            .find(|it| !names.insert(&it.route.id.name))
+        {
+            return Err(Error::SameName(second.route.id.name.clone()));
+        }
+        match self.graphs.iter().find(|it| !names.insert(&it.id.name)) {
+            Some(graph) => Err(Error::Graph {
+                name: graph.id.name.clone(),
+                cause:
+                    "a service or another graph has its name, and one port cannot tell them apart"
+                        .to_owned(),
+            }),
+            None => Ok(()),
+        }
     }
-    std::future::pending().await
+
+    /// Prints each service's URL when it first becomes ready.
+    async fn announce(&self, feed: &Arc<Feed>, mut address: SocketAddr) -> Infallible {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let origin = format!("http://{address}");
+        let services = self
+            .services
+            .iter()
+            .map(|it| (&it.route.id, Protocol::V1, &it.example_request));
+        let graphs = self
+            .graphs
+            .iter()
+            .map(|it| (&it.id, it.protocol(), &it.example_request));
+        let mut models: Vec<(&ServiceId, _, _)> = services.chain(graphs).collect();
+        let mut llms = Vec::from_iter(self.llms.iter().map(Llm::route));
+        while !models.is_empty() || !llms.is_empty() {
+            for llm in llms.extract_if(.., |llm| feed.is_ready(&llm.id)) {
+                announce_llm(&origin, &llm);
+            }
+            for (id, protocol, example) in models.extract_if(.., |(id, ..)| feed.is_ready(id)) {
+                announce(&origin, &id.name, protocol, example.as_deref());
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        std::future::pending().await
+    }
 }

@@ -7,19 +7,22 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::{InferenceService, Role};
 use salver_api::{gateway, keys};
+use salver_gateway::spec::{self, ServiceId, ServiceKind};
+use salver_inference::Protocol;
 use salver_plan::offline::World;
-use salver_proxy::{Limits, Protocol};
 
 use crate::console::say;
 use crate::container::protocol_named;
 use crate::error::{Doing, Error, Result};
+use crate::feed::Limits;
 use crate::format::{Format, Runtime, files_in};
 use crate::models::local_path;
 use crate::pod::args;
 use crate::workload::named;
 
 pub struct Service {
-    pub(crate) name: String,
+    /// Its entry in the gateway's table, with no component yet.
+    pub(crate) route: spec::Service,
     /// The manifest's folder, where relative paths start.
     pub(crate) folder: PathBuf,
     /// Set when MLServer can stand in for the predictor's runtime.
@@ -81,10 +84,7 @@ impl Service {
         });
         let limits = Role::ALL.map(|role| {
             let spec = rendered.component(role);
-            // gRPC goes straight to the server's own port, so its calls would not keep it awake.
-            let is_unseen = role == Role::Predictor
-                && protocol.is_some_and(|protocol| protocol.starts_with("grpc"));
-            let sleeps = spec.is_some_and(|spec| spec.minimum() == 0) && !is_unseen;
+            let sleeps = spec.is_some_and(|spec| spec.minimum() == 0);
             limits(
                 &rendered.metadata,
                 sleeps,
@@ -93,7 +93,7 @@ impl Service {
         });
 
         Ok(Some(Self {
-            name: name.to_owned(),
+            route: route(ServiceKind::Inference, &rendered.metadata),
             folder: folder_of(file)?,
             format,
             canaries: canaries.collect(),
@@ -205,6 +205,21 @@ fn annotation<'a>(pod: &'a Pod, key: &str) -> Option<&'a str> {
         .as_ref()?
         .get(key)
         .map(String::as_str)
+}
+
+pub(crate) fn route(kind: ServiceKind, metadata: &ObjectMeta) -> spec::Service {
+    let [namespace, name] = [&metadata.namespace, &metadata.name].map(Option::as_deref);
+    let id = ServiceId::new(
+        kind,
+        namespace.unwrap_or_default(),
+        name.unwrap_or_default(),
+    );
+    let annotations = metadata.annotations.as_ref();
+    let exposes = annotations.and_then(|it| it.get(gateway::EXPOSE_CONTROL_PATHS));
+    spec::Service {
+        exposes_control_paths: exposes.is_some_and(|value| value == "true"),
+        ..spec::Service::new(id)
+    }
 }
 
 pub(crate) fn limits(service: &ObjectMeta, sleeps: bool, concurrency: Option<i64>) -> Limits {

@@ -2,81 +2,215 @@
 //! started yet.
 
 use std::net::TcpListener;
-use std::path::Path;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Container, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use salver_api::inference_service::Role;
 use salver_api::{gateway, keys};
-use salver_plan::{inject, offline::World};
-use salver_proxy::{Backend, Model, Protocol, Router};
-use salver_storage::Env;
-use serde_json::Value;
+use salver_gateway::spec::ServiceId;
+use salver_inference::Protocol;
+use salver_plan::offline::World;
 
-use crate::container::{LocalContainer, Predictor, Program, Surroundings};
+use crate::container::{LocalContainer, Program, Surroundings};
+use crate::downloads::downloads;
 use crate::error::{Error, Result};
+use crate::feed::{Endpoint, Feed, Limits, Slot};
 use crate::format::Format;
-use crate::launch::Variables;
 use crate::llm::Llm;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
 use crate::ports::bind_free_port;
 use crate::scratch::Scratch;
 use crate::service::{Service, limits};
-use crate::workload::{Containers, Runnable, named};
+use crate::workload::{Containers, named};
 
 /// All that has to be done to serve.
-#[derive(Default)]
-pub(crate) struct Wiring {
-    /// What the user's port serves, in the order of the services.
-    pub models: Vec<Model>,
-    pub llms: Vec<salver_proxy::Llm>,
-    /// Ports on which components call predictors. They translate too, so that each end can keep its
-    /// protocol.
-    pub inner_ports: Vec<(TcpListener, Router)>,
+pub(crate) struct Wiring<'a> {
+    /// Ports on which one process calls another, each with its service and component. They go
+    /// through the gateway too, so that each end can keep its protocol and sleep by itself.
+    pub inner_ports: Vec<(TcpListener, (ServiceId, String))>,
     pub downloads: Vec<Download>,
-    pub servers: Vec<LocalContainer>,
-    /// Servers whose failure to start ends nothing.
-    pub canaries: Vec<LocalContainer>,
-    pub sidecars: Vec<LocalContainer>,
+    pub processes: Vec<WiredContainer>,
+    feed: &'a Arc<Feed>,
+    world: &'a World,
+    scratch: &'a Scratch,
 }
 
-impl Wiring {
-    pub fn new(
-        services: &[Service],
-        llms: &[Llm],
-        world: &World,
-        scratch: &Scratch,
-    ) -> Result<Self> {
-        let mut wiring = Self::default();
-        for service in services {
-            if wiring.models.iter().any(|model| model.name == service.name) {
-                return Err(Error::SameName(service.name.clone()));
-            }
-            let model = Builder {
-                wiring: &mut wiring,
-                service,
-                world,
-                scratch,
-            }
-            .model()?;
-            wiring.models.push(model);
+pub(crate) struct WiredContainer {
+    pub container: LocalContainer,
+    /// `None` for a sidecar.
+    pub slot: Option<Slot>,
+    pub is_essential: bool,
+}
+
+/// One pod of a component.
+#[derive(Clone, Copy)]
+struct PodPlan<'a> {
+    role: Role,
+    pod: &'a Pod,
+    format: Option<&'static Format>,
+    protocol: Option<Protocol>,
+    is_canary: bool,
+}
+
+/// The container that gets the requests for a pod or a part of it.
+struct Entry {
+    container: LocalContainer,
+    /// The components that stand behind it.
+    needs: Vec<String>,
+    is_essential: bool,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(feed: &'a Arc<Feed>, world: &'a World, scratch: &'a Scratch) -> Self {
+        let (inner_ports, downloads, processes) = Default::default();
+        Self {
+            inner_ports,
+            downloads,
+            processes,
+            feed,
+            world,
+            scratch,
         }
-        llms.iter()
-            .try_for_each(|llm| wiring.add_llm(llm, world, scratch))?;
-        Ok(wiring)
     }
 
-    fn add_llm(
+    pub fn add_service(&mut self, service: &Service) -> Result<()> {
+        self.feed.add_service(service.route.clone());
+        let plan = |role, pod| PodPlan {
+            role,
+            pod,
+            format: None,
+            protocol: None,
+            is_canary: false,
+        };
+        let stable = PodPlan {
+            format: service.format,
+            protocol: service.protocol,
+            ..plan(Role::Predictor, &service.predictor)
+        };
+        let of_canaries: u32 = service.canaries.iter().map(|(percent, ..)| percent).sum();
+        let entry = self.add_pod(service, stable, None)?;
+        let name = Role::Predictor.as_str();
+        let needs = [entry.needs.as_slice(), &[name.to_owned()]].concat();
+        let mut versions = vec![(100u32.saturating_sub(of_canaries), entry)];
+        for (percent, pod, format) in &service.canaries {
+            let canary = PodPlan {
+                pod,
+                format: *format,
+                is_canary: true,
+                ..stable
+            };
+            versions.push((*percent, self.add_pod(service, canary, None)?));
+        }
+        let (id, limits) = (&service.route.id, |role| service.limits[role as usize]);
+        self.add_component(id, name, limits(Role::Predictor), versions);
+
+        for (role, pod) in [
+            (Role::Transformer, &service.transformer),
+            (Role::Explainer, &service.explainer),
+        ] {
+            if let Some(pod) = pod {
+                let predictor = self.inner_port(id, name)?;
+                let mut entry = self.add_pod(service, plan(role, pod), Some(predictor))?;
+                entry.needs.extend_from_slice(&needs);
+                self.add_component(id, role.as_str(), limits(role), vec![(100, entry)]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Requests pass a pod's agent, then its collocated transformer, and then reach its server.
+    fn add_pod(
         &mut self,
-        Llm {
+        service: &Service,
+        plan: PodPlan<'_>,
+        predictor: Option<u16>,
+    ) -> Result<Entry> {
+        let (id, limits) = (&service.route.id, service.limits[plan.role as usize]);
+        let label = plan.pod.metadata.name.as_deref().unwrap_or_default();
+        let containers = Containers::of(plan.pod, label, plan.format)?;
+        let (pod, scratch) = (
+            Context {
+                label,
+                pod: plan.pod,
+                world: self.world,
+            },
+            self.scratch,
+        );
+        let volumes = Volumes::create(pod, &containers.all(), scratch)?;
+        self.downloads.extend(downloads(
+            pod,
+            containers.initializer,
+            &volumes,
+            &service.folder,
+        )?);
+        let surroundings = |container, predictor, protocol| Surroundings {
+            name: &id.name,
+            folder: &service.folder,
+            pod,
+            mounts: volumes.mounts(container),
+            predictor,
+            protocol,
+            scratch,
+        };
+
+        for sidecar in &containers.sidecars {
+            let container = surroundings(sidecar.container, predictor, None).localize(sidecar)?;
+            self.processes.push(WiredContainer {
+                container,
+                slot: None,
+                is_essential: false,
+            });
+        }
+        let (main, is_essential) = (&containers.main, !plan.is_canary);
+        let container = surroundings(main.container, predictor, plan.protocol).localize(main)?;
+        let mut entry = Entry {
+            container,
+            needs: Vec::new(),
+            is_essential,
+        };
+        if let Some(transformer) = &containers.transformer {
+            let (port, needs) = self.put_behind(id, limits, entry)?;
+            let container =
+                surroundings(transformer.container, Some(port), None).localize(transformer)?;
+            entry = Entry {
+                container,
+                needs,
+                is_essential,
+            };
+        }
+        if let Some(agent) = containers.agent {
+            let model = entry.container.model.clone();
+            let (port, needs) = self.put_behind(id, limits, entry)?;
+            let container = surroundings(agent, None, None).localize_agent(agent, port, model)?;
+            entry = Entry {
+                container,
+                needs,
+                is_essential,
+            };
+        }
+        Ok(entry)
+    }
+
+    /// Makes a container a component of its own. Returns its port, and what a caller then needs.
+    fn put_behind(
+        &mut self,
+        id: &ServiceId,
+        limits: Limits,
+        entry: Entry,
+    ) -> Result<(u16, Vec<String>)> {
+        let name = entry.container.label.clone();
+        let needs = [entry.needs.as_slice(), std::slice::from_ref(&name)].concat();
+        self.add_component(id, &name, limits, vec![(100, entry)]);
+        Ok((self.inner_port(id, &name)?, needs))
+    }
+
+    pub fn add_llm(&mut self, llm: &Llm) -> Result<()> {
+        let Llm {
             service,
             folder,
             pod,
-        }: &Llm,
-        world: &World,
-        scratch: &Scratch,
-    ) -> Result<()> {
+        } = llm;
         let (name, spec) = (service.name(), pod.spec.clone().unwrap_or_default());
         let needs_cluster = |what: &str| Error::NeedsCluster {
             label: name.to_owned(),
@@ -94,17 +228,14 @@ impl Wiring {
         let pod = Context {
             label: name,
             pod,
-            world,
+            world: self.world,
         };
         let volumes = Volumes::create(
             pod,
             &Vec::from_iter([engine].into_iter().chain(initializer)),
-            scratch,
+            self.scratch,
         )?;
-        let first = self.downloads.len();
-        initializer
-            .into_iter()
-            .try_for_each(|initializer| self.add_downloads(pod, initializer, &volumes, folder))?;
+        let downloads = downloads(pod, initializer, &volumes, folder)?;
         let surroundings = Surroundings {
             name,
             folder,
@@ -112,256 +243,88 @@ impl Wiring {
             mounts: volumes.mounts(engine),
             predictor: None,
             protocol: None,
-            limits: limits(
-                &service.metadata,
-                service.annotation(gateway::SCALE_TO_ZERO) == Some("true"),
-                None,
-            ),
-            scratch,
+            scratch: self.scratch,
         };
-        let server = surroundings.localize_engine(engine, service)?;
-        let is_only_read = matches!(server.program, Program::Engine(_));
-        self.downloads[first..]
-            .iter_mut()
-            .for_each(|download| download.is_only_read = is_only_read);
-        let (namespace, models) = (
-            service.namespace().to_owned(),
-            service.model_names().map(str::to_owned).collect(),
+        let container = surroundings.localize_engine(engine, service)?;
+        let is_only_read = matches!(container.program, Program::Engine(_));
+        self.downloads.extend(
+            downloads
+                .into_iter()
+                .map(|it| Download { is_only_read, ..it }),
         );
-        self.llms.push(salver_proxy::Llm {
-            namespace,
-            name: name.to_owned(),
-            models,
-            backend: Arc::clone(&server.backend),
-        });
-        self.servers.push(server);
+
+        let (route, sleeps) = (
+            llm.route(),
+            service.annotation(gateway::SCALE_TO_ZERO) == Some("true"),
+        );
+        let (id, entry) = (
+            route.id.clone(),
+            Entry {
+                container,
+                needs: Vec::new(),
+                is_essential: true,
+            },
+        );
+        self.feed.add_service(route);
+        self.add_component(
+            &id,
+            "engine",
+            limits(&service.metadata, sleeps, None),
+            vec![(100, entry)],
+        );
         Ok(())
     }
 
-    /// `base` is where a relative path starts.
-    fn add_downloads(
+    /// `versions` has the percent of each, and the stable one first.
+    fn add_component(
         &mut self,
-        pod: Context<'_>,
-        initializer: &Container,
-        volumes: &Volumes,
-        base: &Path,
-    ) -> Result<()> {
-        let mounts = volumes.mounts(initializer);
-        let variables = pod.environment(initializer, &Variables::new())?;
-        let env = storage_env(Env::from_process(), variables, |value| {
-            mounts.rewrite(value)
-        });
-        for (uri, folder) in inject::downloads(pod.pod) {
-            let outside = || Error::NeedsCluster {
-                label: pod.label.to_owned(),
-                what: format!("the folder {folder}"),
-            };
-            let destination = mounts.locate(&folder).ok_or_else(outside)?;
-            self.downloads.push(Download {
-                uri,
-                base: base.to_owned(),
-                env: env.clone(),
-                destination,
-                is_only_read: false,
+        id: &ServiceId,
+        name: &str,
+        limits: Limits,
+        versions: Vec<(u32, Entry)>,
+    ) {
+        let endpoints = versions.iter().map(
+            |(
+                percent,
+                Entry {
+                    container, needs, ..
+                },
+            )| Endpoint {
+                label: container.label.clone(),
+                percent: *percent,
+                http_port: container.readiness.port,
+                grpc_port: container.grpc_port,
+                model: container.model.clone(),
+                needs: needs.clone(),
+            },
+        );
+        let slots = self
+            .feed
+            .add_component(id, name, limits, endpoints.collect());
+        for (
+            (
+                _,
+                Entry {
+                    container,
+                    is_essential,
+                    ..
+                },
+            ),
+            slot,
+        ) in versions.into_iter().zip(slots)
+        {
+            self.processes.push(WiredContainer {
+                container,
+                slot: Some(slot),
+                is_essential,
             });
         }
-        Ok(())
-    }
-}
-
-/// The container of a pod that its Service would send requests to.
-struct Endpoint {
-    backend: Arc<Backend>,
-    grpc_port: u16,
-    canaries: Vec<(u32, Arc<Backend>)>,
-}
-
-impl Endpoint {
-    fn model(&self, name: &str) -> Model {
-        Model {
-            canaries: self.canaries.clone(),
-            ..Model::new(name, Arc::clone(&self.backend))
-        }
-    }
-}
-
-struct Builder<'a> {
-    wiring: &'a mut Wiring,
-    service: &'a Service,
-    world: &'a World,
-    scratch: &'a Scratch,
-}
-
-impl Builder<'_> {
-    fn model(mut self) -> Result<Model> {
-        let service = self.service;
-        let first = self.wiring.servers.len();
-        let mut predictor = self.pod(
-            Role::Predictor,
-            &service.predictor,
-            service.format,
-            service.protocol,
-            None,
-        )?;
-        let dependencies = self.wiring.servers[first..]
-            .iter()
-            .map(|server| Arc::clone(&server.backend))
-            .collect();
-        let first = self.wiring.servers.len();
-        for (percent, pod, format) in &service.canaries {
-            predictor.canaries.push((
-                *percent,
-                self.pod(Role::Predictor, pod, *format, service.protocol, None)?
-                    .backend,
-            ));
-        }
-        self.wiring
-            .canaries
-            .extend(self.wiring.servers.drain(first..));
-
-        let mut caller = |component, pod: &Option<Pod>| -> Result<_> {
-            let Some(pod) = pod else { return Ok(None) };
-            let address = self.expose(&predictor)?;
-            Ok(Some(
-                self.pod(component, pod, None, None, Some(address))?.backend,
-            ))
-        };
-        let transformer = caller(Role::Transformer, &service.transformer)?;
-        let explainer = caller(Role::Explainer, &service.explainer)?;
-        let entry = transformer.map_or_else(
-            || predictor.model(&service.name),
-            |entry| Model::new(&service.name, entry),
-        );
-        Ok(Model {
-            explainer,
-            dependencies,
-            ..entry
-        })
     }
 
-    fn pod(
-        &mut self,
-        role: Role,
-        pod: &Pod,
-        format: Option<&'static Format>,
-        protocol: Option<Protocol>,
-        predictor: Option<Predictor>,
-    ) -> Result<Endpoint> {
-        let (service, scratch) = (self.service, self.scratch);
-        let (label, limits) = (
-            pod.metadata.name.clone().unwrap_or_default(),
-            service.limits[role as usize],
-        );
-        let containers = Containers::of(pod, &label, format)?;
-
-        let pod = Context {
-            label: &label,
-            pod,
-            world: self.world,
-        };
-        let volumes = Volumes::create(pod, &containers.all(), scratch)?;
-
-        if let Some(initializer) = containers.initializer {
-            self.wiring
-                .add_downloads(pod, initializer, &volumes, &service.folder)?;
-        }
-
-        let localize = |runnable: &Runnable<'_>, protocol, predictor| {
-            let mounts = volumes.mounts(runnable.container);
-            Surroundings {
-                name: &service.name,
-                folder: &service.folder,
-                pod,
-                mounts,
-                predictor,
-                protocol,
-                limits,
-                scratch,
-            }
-            .localize(runnable)
-        };
-        for sidecar in &containers.sidecars {
-            self.wiring
-                .sidecars
-                .push(localize(sidecar, None, predictor)?);
-        }
-        let main = self.add(localize(&containers.main, protocol, predictor)?);
-        let Some(transformer) = &containers.transformer else {
-            return Ok(main);
-        };
-        let address = self.expose(&main)?;
-        Ok(self.add(localize(transformer, None, Some(address))?))
-    }
-
-    fn add(&mut self, server: LocalContainer) -> Endpoint {
-        let endpoint = Endpoint {
-            backend: Arc::clone(&server.backend),
-            grpc_port: server.ports.grpc,
-            canaries: Vec::new(),
-        };
-        self.wiring.servers.push(server);
-        endpoint
-    }
-
-    fn expose(&mut self, endpoint: &Endpoint) -> Result<Predictor> {
-        let (listener, http) = bind_free_port()?;
-        let model = endpoint.model(&self.service.name);
-        self.wiring
-            .inner_ports
-            .push((listener, Router::new(vec![model], Vec::new())));
-        Ok(Predictor {
-            http,
-            grpc: endpoint.grpc_port,
-        })
-    }
-}
-
-/// The initializer's variables over the user's own, so that a model needs no Secret when the shell
-/// has credentials.
-fn storage_env(mut env: Env, variables: Variables, rewrite: impl Fn(&str) -> String) -> Env {
-    let entry = variables
-        .get("STORAGE_CONFIG")
-        .and_then(|json| serde_json::from_str::<Value>(json).ok());
-    if variables.contains_key("AWS_ACCESS_KEY_ID")
-        || entry.is_some_and(|entry| entry.get("access_key_id").is_some())
-    {
-        // The shell's token belongs to the shell's key.
-        env = env.with("AWS_SESSION_TOKEN", "");
-    }
-    env.extend(
-        variables
-            .into_iter()
-            .map(|(name, value)| (name, rewrite(&value))),
-    );
-    env
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_shells_token_goes_only_with_the_shells_key() {
-        for (name, value, expected) in [
-            ("AWS_ACCESS_KEY_ID", "key", None),
-            (
-                "STORAGE_CONFIG",
-                r#"{"type": "s3", "access_key_id": "key"}"#,
-                None,
-            ),
-            (
-                "STORAGE_CONFIG",
-                r#"{"type": "s3", "region": "eu-west-1"}"#,
-                Some("token"),
-            ),
-        ] {
-            let shell = Env::default().with("AWS_SESSION_TOKEN", "token");
-            let env = storage_env(
-                shell,
-                Variables::from([(name.into(), value.into())]),
-                str::to_owned,
-            );
-            assert_eq!(env.get("AWS_SESSION_TOKEN"), expected, "{value}");
-        }
+    fn inner_port(&mut self, id: &ServiceId, component: &str) -> Result<u16> {
+        let (listener, port) = bind_free_port()?;
+        self.inner_ports
+            .push((listener, (id.clone(), component.to_owned())));
+        Ok(port)
     }
 }

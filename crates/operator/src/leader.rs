@@ -7,10 +7,12 @@ use salver_api::Kind;
 use salver_cluster::cache::WorkQueue;
 use salver_cluster::lease::Election;
 use salver_cluster::{backoff, last_valid};
+use salver_gateway::report::token_digest;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
+use uuid::Uuid;
 
 use crate::context::Operator;
 use crate::{loads, reconcile, reinject, scaler, seed};
@@ -21,9 +23,12 @@ const SEED_LIMIT: Duration = Duration::from_secs(60);
 
 /// Leads whenever it can, until `stop`.
 pub(crate) async fn campaign(operator: &Arc<Operator>, stop: &CancellationToken) {
+    // Gateways read its digest in the Lease, and so obey the leader and no other pod.
+    let token: Arc<str> = Uuid::new_v4().to_string().into();
     let mut lease = Election::new(
         operator.priority_client.clone(),
         &operator.options.installation.namespace,
+        &token_digest(&token),
     );
     while stop.run_until_cancelled(lease.acquire()).await.is_some() {
         info!("leading");
@@ -34,8 +39,11 @@ pub(crate) async fn campaign(operator: &Arc<Operator>, stop: &CancellationToken)
         };
         // Dropping it drops its requests in flight, so nothing is written once the lease is in
         // doubt.
-        let leading =
-            AbortOnDropHandle::new(operator.worker.spawn(lead(operator.clone(), stop.clone())));
+        let leading = AbortOnDropHandle::new(operator.worker.spawn(lead(
+            operator.clone(),
+            token.clone(),
+            stop.clone(),
+        )));
         tokio::select! {
             _ = leading => {}
             () = give_up => warn!("some services were still being reconciled"),
@@ -47,7 +55,7 @@ pub(crate) async fn campaign(operator: &Arc<Operator>, stop: &CancellationToken)
     lease.release().await;
 }
 
-async fn lead(operator: Arc<Operator>, stop: CancellationToken) {
+async fn lead(operator: Arc<Operator>, token: Arc<str>, stop: CancellationToken) {
     let mut tasks = JoinSet::new();
     // A service that chose from half a catalogue would keep the wrong runtime. But a catalogue that
     // cannot be written must not block the rest for ever.
@@ -57,7 +65,7 @@ async fn lead(operator: Arc<Operator>, stop: CancellationToken) {
     tasks.spawn(until(stop.clone(), reinject::run(operator.clone())));
     tasks.spawn(until(stop.clone(), loads::run(operator.clone())));
     if operator.options.installation.has_gateway {
-        tasks.spawn(until(stop.clone(), scaler::run(operator.clone())));
+        tasks.spawn(until(stop.clone(), scaler::run(operator.clone(), token)));
     }
     operator.queue.reset(true);
     for key in Kind::OWNERS

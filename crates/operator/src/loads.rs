@@ -13,8 +13,8 @@ use http::{Request, StatusCode};
 use salver_api::trained_model::{Load, LoadReport, REPORT_PATH, fingerprint};
 use salver_api::{Kind, keys};
 use salver_cluster::cache::Puller;
+use salver_http::{Body, Upstream, root_cause};
 use salver_plan::{Key, Tag, View};
-use salver_proxy::wire::{Body, Upstream, root_cause};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 

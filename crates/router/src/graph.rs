@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use salver_api::graph::condition::Path;
 use salver_api::graph::{self, Dependency, Nodes, RESPONSE, ROOT, RouterType};
-use salver_proxy::Protocol;
+use salver_inference::Protocol;
 
 use crate::failure::Failure;
 use crate::origin::Origins;

@@ -3,7 +3,7 @@
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRAILER, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use regex::Regex;
-use salver_proxy::wire::capitalized;
+use salver_http::capitalized;
 
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::{Request, StatusCode};
-use salver_proxy::wire::tls::ClientConfig;
-use salver_proxy::wire::{self, Body, Upstream};
+use salver_http::tls::ClientConfig;
+use salver_http::{Body, Upstream};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::{Host, Url};
@@ -114,7 +114,9 @@ fn is_in_cluster(url: &Url) -> bool {
 /// loads them.
 fn tls() -> Result<Arc<ClientConfig>, String> {
     static CONFIG: OnceLock<Result<Arc<ClientConfig>, String>> = OnceLock::new();
-    CONFIG.get_or_init(|| wire::tls::trusting(None)).clone()
+    CONFIG
+        .get_or_init(|| salver_http::tls::trusting(None))
+        .clone()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use salver_api::graph::{Nodes, READY_PATH, Timeouts};
-use salver_proxy::wire::{self, Body, Server};
+use salver_http::{Body, Server};
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -71,6 +71,7 @@ impl Router {
     /// After `stop` it answers for `linger` more, but is not ready. Then it finishes the requests
     /// under way.
     pub async fn serve(self, listener: TcpListener, linger: Duration, stop: CancellationToken) {
+        salver_http::raise_descriptor_limit();
         if let Ok(address) = listener.local_addr() {
             tracing::info!(%address, "listening");
         }
@@ -117,7 +118,7 @@ impl Router {
                 }
                 let report =
                     serde_json::json!({"error": "Failed to process request", "cause": cause});
-                let mut response = wire::json(status, &report);
+                let mut response = salver_http::json(status, &report);
                 if status == StatusCode::REQUEST_TIMEOUT {
                     response
                         .headers_mut()

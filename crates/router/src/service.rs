@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use salver_proxy::Protocol;
-use salver_proxy::wire::{Body, basic_authorization};
+use salver_http::{Body, basic_authorization};
+use salver_inference::Protocol;
 use tokio::time::timeout;
 use url::{Position, Url};
 

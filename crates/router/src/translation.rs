@@ -3,13 +3,13 @@
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use salver_proxy::Protocol;
-use salver_proxy::translate::{self, Signature};
+use salver_inference::Protocol;
+use salver_inference::translate::{self, Signature};
 use serde_json::json;
 
 use crate::service::{Answer, Service};
 
-/// Translation builds values, which take some fifty times the memory of their text.
+/// A translation can be several times as large as its original, and counts against no budget.
 const LIMIT: usize = 8 << 20;
 
 /// Calls `service` in its own protocol, and gives its response in the request's.

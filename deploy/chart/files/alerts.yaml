@@ -55,3 +55,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Requests for {{ $labels.namespace }}/{{ $labels.service }} have been waiting for a pod for ten minutes.
+      - alert: SalverGatewayStale
+        expr: max(salver_gateway_table_stale) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway cannot follow the API server. It routes by its last table, and sees no new pod.

@@ -34,7 +34,7 @@ spec:
     let gateway = cluster.kubectl(&[
         "get",
         "-nkserve",
-        "service/salver-gateway",
+        "service/salver-gateway-internal",
         "-ojsonpath={.spec.clusterIP}",
     ]);
     let by_path = Request::post(format!("http://{gateway}/default/twice"), &row);

@@ -50,7 +50,7 @@ fn openais_client_streams_from_the_example() {
         (status, &error["error"]["message"]),
         (
             404,
-            &json!("there is no model named \"gpt\"; this server has: smollm")
+            &json!("there is no model named \"gpt\"; /v1/models lists them")
         )
     );
 }

@@ -123,7 +123,7 @@ fn what_needs_no_translation_is_streamed() {
         .set_read_timeout(Some(std::time::Duration::from_secs(120)))
         .unwrap();
     stream
-        .write_all(b"GET /stream HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+        .write_all(b"GET /stream HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
         .unwrap();
     let mut seen = String::new();
     while !seen.contains("first") {

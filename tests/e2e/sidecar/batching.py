@@ -78,7 +78,7 @@ class Batching(Case):
         model = self.serve(lambda message: (message.path == PREDICT or gate.wait()) and echo(message))
         agent = self.batcher(model.port, 1, NEVER, "--batch-queue-size=1")
         self.assertEqual(call(agent.port, body={"instances": ["x" * 600_000]}).status, 413)
-        body = json.dumps({"instances": ["x" * 500_000]}).encode()
+        body = json.dumps({"instances": ["x" * 450_000]}).encode()
         held = [socket.create_connection(("127.0.0.1", agent.port)) for _ in range(2)]
         for caller in held:
             caller.sendall(b"POST /slow:predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))

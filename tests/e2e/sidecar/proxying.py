@@ -99,7 +99,7 @@ class Proxying(Case):
             with self.assertRaisesRegex(grpc.RpcError, r"(?s)NOT_FOUND.*no model"):
                 channel.unary_unary("/m/Fail")(b"", timeout=PATIENCE)
             server.stop(None).wait()
-            with self.assertRaisesRegex(grpc.RpcError, r"(?s)UNAVAILABLE.*did not answer"):
+            with self.assertRaisesRegex(grpc.RpcError, r"(?s)UNAVAILABLE.*did not respond"):
                 channel.unary_unary("/m/Fail")(b"", timeout=PATIENCE)
 
     def test_a_websocket_goes_both_ways(self):
@@ -116,7 +116,7 @@ class Proxying(Case):
             (b"GET / HTTP/1.1\r\nX: %b\r\n\r\n" % (b"x" * 100_000), 431, ""),
             (b"POST / HTTP/1.1\r\nContent-Length: 2000000000\r\n\r\n", 413, "over the limit of 1024 MiB"),
             (b"POST /m:predict HTTP/1.1\r\nContent-Length: 200000000\r\n\r\n", 413, "over the limit of 128 MiB"),
-            (b"POST / HTTP/1.1\r\nContent-Length: 4\r\n\r\nlost", 502, "did not answer: Connection refused"),
+            (b"POST / HTTP/1.1\r\nContent-Length: 4\r\n\r\nlost", 502, "did not respond: Connection refused"),
             (b"GET / HTTP/1.1\r\nX-Slow:", 408, "did not arrive within 10 seconds"),
         ]:
             response = self.send(agent, data)

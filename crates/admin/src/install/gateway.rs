@@ -1,15 +1,17 @@
 //! The gateway's part of an install. It is a Deployment of its own, so that upgrading the operator
 //! cuts no stream.
 
-use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, NAME, PUBLIC_PORT};
+use salver_api::gateway::{
+    ADMIN_PORT, INTERNAL_PORT, LONGEST_WITHDRAWAL, NAME, PEER_PORT, PUBLIC_PORT,
+};
 use salver_api::keys;
 use serde_json::{Value, json};
 
 use super::Options;
 use super::manifests::{budget, workload};
 
-/// Somewhat more than the gateway's own limits on lingering and draining.
-const GRACE_SECONDS: u32 = 430;
+/// The gateway's wait for its Services, and somewhat more than its limits on lingering and draining.
+const GRACE_SECONDS: u32 = LONGEST_WITHDRAWAL + 430;
 
 pub(super) fn manifests(options: &Options) -> [Value; 4] {
     let (namespace, labels) = (&options.namespace, json!({keys::NAME_LABEL: NAME}));
@@ -21,11 +23,12 @@ pub(super) fn manifests(options: &Options) -> [Value; 4] {
     let ports = [
         ("public", PUBLIC_PORT),
         ("internal", INTERNAL_PORT),
+        ("peer", PEER_PORT),
         ("metrics", ADMIN_PORT),
     ];
     let ports = ports.map(|(name, port)| json!({"name": name, "containerPort": port}));
     let args = Vec::from_iter(
-        ["gateway".to_owned()]
+        ["gateway".to_owned(), format!("--namespace={namespace}")]
             .into_iter()
             .chain(options.served_flag()),
     );

@@ -255,7 +255,11 @@ fn node_agent_rules() -> Vec<Value> {
 /// It is open to the network, so it writes nothing and reads no Secret.
 fn gateway_rules() -> Vec<Value> {
     watching(Kind::ROUTED)
-        .chain(watching(&[Kind::Pod]))
+        .chain(watching(&[Kind::Pod, Kind::EndpointSlice]))
+        .chain([named(
+            OPERATOR,
+            rule("coordination.k8s.io", &["leases"], &["list", "watch"]),
+        )])
         .collect()
 }
 

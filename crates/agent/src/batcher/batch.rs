@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
-use salver_proxy::wire::Body;
+use salver_http::Body;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 

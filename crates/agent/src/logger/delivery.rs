@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use salver_api::sidecar::{self, LogSink};
-use salver_proxy::wire::Budget;
+use salver_http::Budget;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -125,7 +125,7 @@ impl Delivery {
         stop: &CancellationToken,
     ) -> Vec<Record> {
         let deadline = Instant::now() + self.options.batch_interval.unwrap_or(A_YEAR).min(A_YEAR);
-        let (mut bytes, mut batch) = (first.share.bytes(), vec![first]);
+        let (mut bytes, mut batch) = (first.reservation.bytes(), vec![first]);
         // A batch that took the whole queue would wait for records that cannot get in.
         while batch.len() < self.options.batch_size && bytes < self.options.queue_bytes / 4 {
             let next = match records.try_recv() {
@@ -137,7 +137,7 @@ impl Delivery {
             };
             let Some(record) = next else { break };
             let record = decode(record, &self.budget).await;
-            bytes += record.share.bytes();
+            bytes += record.reservation.bytes();
             batch.push(record);
         }
         batch

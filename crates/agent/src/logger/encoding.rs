@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use salver_proxy::wire::{Budget, Share};
+use salver_http::{Budget, Reservation};
 
 use super::record::{self, Record};
 
@@ -25,14 +25,19 @@ pub(super) async fn decode(mut record: Record, budget: &Arc<Budget>) -> Record {
         return record;
     };
     let (body, budget, name) = (record.body.clone(), budget.clone(), coding.clone());
-    let besides_body = record.share.bytes() - body.len();
+    let besides_body = record.reservation.bytes() - body.len();
     // Off the thread that carries the predictions.
     match tokio::task::spawn_blocking(move || {
-        expand(&name, &body, budget.take(besides_body)?, budget.limit() / 4)
+        expand(
+            &name,
+            &body,
+            budget.reserve(besides_body)?,
+            budget.limit() / 4,
+        )
     })
     .await
     {
-        Ok(Some((body, share))) => (record.body, record.share) = (body, share),
+        Ok(Some((body, reservation))) => (record.body, record.reservation) = (body, reservation),
         _ => {
             let token = String::from_iter(
                 coding
@@ -48,13 +53,18 @@ pub(super) async fn decode(mut record: Record, budget: &Arc<Budget>) -> Record {
 }
 
 /// `limit` keeps one small request from pushing the records of others out of the queue.
-fn expand(coding: &str, body: &[u8], mut share: Share, limit: usize) -> Option<(Bytes, Share)> {
+fn expand(
+    coding: &str,
+    body: &[u8],
+    mut reservation: Reservation,
+    limit: usize,
+) -> Option<(Bytes, Reservation)> {
     let mut decoder = decoder(coding, body).ok()?;
     let (mut plain, mut buffer) = (Vec::new(), [0; 32 << 10]);
     loop {
         match decoder.read(&mut buffer).ok()? {
-            0 => return Some((plain.into_boxed_slice().into(), share)),
-            length if plain.len() + length <= limit && share.grow(length) => {
+            0 => return Some((plain.into_boxed_slice().into(), reservation)),
+            length if plain.len() + length <= limit && reservation.grow(length) => {
                 plain.extend_from_slice(&buffer[..length])
             }
             _ => return None,

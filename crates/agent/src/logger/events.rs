@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri,
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reqwest::Url;
-use salver_proxy::wire::{Body, Upstream, basic_authorization, tls};
+use salver_http::{Body, Upstream, basic_authorization, tls};
 use tokio::time::timeout;
 
 use super::record::{self, Call, Kind, Record};

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::record::{Call, Kind, Record};
 use crate::metrics::{Loss, Metrics};
-use salver_proxy::wire::{Budget, Share};
+use salver_http::{Budget, Reservation};
 
 /// What a record holds besides its body and headers.
 const RECORD_BYTES: usize = 512;
@@ -26,7 +26,7 @@ pub(super) struct Draft {
     time: Option<Timestamp>,
     body: Vec<u8>,
     /// Taken when it is submitted.
-    rest: Option<(Call, Share)>,
+    rest: Option<(Call, Reservation)>,
     loss: Loss,
 }
 
@@ -56,9 +56,9 @@ impl Queue {
         least: u64,
     ) -> Option<Draft> {
         let is_too_large = least > self.budget.limit() as u64;
-        let Some(share) = self
+        let Some(reservation) = self
             .budget
-            .take(RECORD_BYTES + call.size())
+            .reserve(RECORD_BYTES + call.size())
             .filter(|_| !is_too_large)
         else {
             self.metrics
@@ -70,7 +70,7 @@ impl Queue {
                 .inc();
             return None;
         };
-        let rest = Some((call, share));
+        let rest = Some((call, reservation));
         Some(Draft {
             queue: self.clone(),
             kind,
@@ -86,9 +86,9 @@ impl Draft {
     /// Copies the data, which would otherwise keep a connection's whole buffer alive. `None` if
     /// there is no room.
     pub fn add(mut self, data: &[u8]) -> Option<Self> {
-        let (_, share) = self.rest.as_mut()?;
-        if !share.grow(data.len()) {
-            let is_too_large = share.bytes() + data.len() > self.queue.budget.limit();
+        let (_, reservation) = self.rest.as_mut()?;
+        if !reservation.grow(data.len()) {
+            let is_too_large = reservation.bytes() + data.len() > self.queue.budget.limit();
             self.loss = if is_too_large {
                 Loss::TooLarge
             } else {
@@ -101,7 +101,7 @@ impl Draft {
     }
 
     pub fn submit(mut self) {
-        let Some((call, share)) = self.rest.take() else {
+        let Some((call, reservation)) = self.rest.take() else {
             return;
         };
         let (time, body) = (
@@ -115,7 +115,7 @@ impl Draft {
             call,
             time,
             body,
-            share,
+            reservation,
         });
     }
 }

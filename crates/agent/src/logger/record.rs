@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use salver_proxy::wire::Share;
+use salver_http::Reservation;
 
 const ID: HeaderName = HeaderName::from_static("ce-id");
 
@@ -88,7 +88,7 @@ pub(super) struct Record {
     pub time: Timestamp,
     pub body: Bytes,
     /// Its place in the queue, which it keeps until it is delivered.
-    pub share: Share,
+    pub reservation: Reservation,
 }
 
 /// Twelve hexadecimal digits' worth.

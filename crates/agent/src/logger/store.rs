@@ -7,8 +7,8 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use reqwest::{Client, Url, redirect};
 use salver_api::sidecar::{self, LogStore};
-use salver_proxy::wire::tls::{self, ClientConfig};
-use salver_proxy::wire::{Share, root_cause};
+use salver_http::tls::{self, ClientConfig};
+use salver_http::{Reservation, root_cause};
 use salver_storage::{Env, Folder, redact};
 
 use super::formats;
@@ -36,7 +36,7 @@ pub(super) struct File {
     /// The same at every try, so that a write whose response was lost makes no second file.
     stem: String,
     content: Bytes,
-    _shares: Vec<Share>,
+    _reservations: Vec<Reservation>,
 }
 
 impl Store {
@@ -105,7 +105,10 @@ impl Store {
             Ok(File {
                 stem,
                 content,
-                _shares: records.into_iter().map(|record| record.share).collect(),
+                _reservations: records
+                    .into_iter()
+                    .map(|record| record.reservation)
+                    .collect(),
             })
         });
         encoded.await.map_err(|error| error.to_string())?

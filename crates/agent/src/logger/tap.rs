@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
-use salver_proxy::wire::{Body, BodyError};
+use salver_http::{Body, BodyError};
 
 use super::queue::Draft;
 

@@ -33,11 +33,11 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str) -> Election {
+    /// `suffix` ends its identity, and must be unique to this process.
+    pub fn new(client: Client, namespace: &str, suffix: &str) -> Election {
         let identity = format!(
-            "{}_{:x}",
+            "{}_{suffix}",
             std::env::var(salver_api::env::HOSTNAME).unwrap_or(OPERATOR.to_owned()),
-            fastrand::u64(..)
         );
         Election {
             client,

@@ -12,6 +12,7 @@ use crate::collection::{Collection, ObjectPath};
 use crate::error::ApiError;
 use crate::names::OPERATOR;
 use crate::objects::Partial;
+use crate::watch::RawObject;
 
 /// The holder of a Lease that a command has seized. Such a Lease never expires.
 const COMMAND: &str = "salver-command";
@@ -23,8 +24,18 @@ struct Holder {
     holder_identity: String,
 }
 
+pub fn collection(namespace: &str) -> Collection {
+    Collection::new(API_VERSION, "leases", namespace)
+}
+
 pub fn path(namespace: &str, name: &str) -> ObjectPath {
-    Collection::new(API_VERSION, "leases", namespace).object(name)
+    collection(namespace).object(name)
+}
+
+/// The `suffix` that the holder of this Lease gave [`Election::new`].
+pub fn holder_suffix(lease: &RawObject) -> Option<String> {
+    let holder = lease.decode::<Partial<Holder>>().ok()?.spec.holder_identity;
+    Some(holder.rsplit_once('_')?.1.to_owned())
 }
 
 pub async fn holder(

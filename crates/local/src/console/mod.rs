@@ -8,7 +8,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use salver_proxy::{Llm, Protocol};
+use salver_gateway::spec::Service;
+use salver_inference::Protocol;
 use salver_storage::{Progress, Summary};
 use serde_json::json;
 
@@ -85,12 +86,10 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
 
 /// Prints a ready model's URL, and a command that calls it with `example` as the body.
 pub(crate) fn announce(origin: &str, name: &str, protocol: Protocol, example: Option<&str>) {
-    let (version, route) = if protocol == Protocol::V1 {
-        ("v1", ":predict")
-    } else {
-        ("v2", "/infer")
-    };
-    let url = format!("{origin}/{version}/models/{name}");
+    let (url, route) = (
+        origin.to_owned() + &protocol.model_path(name, ""),
+        protocol.infer_suffix(),
+    );
     ready(
         name,
         &url,
@@ -99,14 +98,15 @@ pub(crate) fn announce(origin: &str, name: &str, protocol: Protocol, example: Op
     );
 }
 
-pub(crate) fn announce_llm(origin: &str, llm: &Llm) {
-    let question =
-        json!({"model": llm.models.first(), "messages": [{"role": "user", "content": "Hello!"}]});
+pub(crate) fn announce_llm(origin: &str, llm: &Service) {
+    let model = llm.models.first().map(|model| &model.name);
+    let request = json!({"model": model, "messages": [{"role": "user", "content": "Hello!"}]});
+    let url = format!("{origin}/{}/v1", llm.id);
     ready(
-        &llm.name,
-        &format!("{origin}/{}/{}/v1", llm.namespace, llm.name),
+        &llm.id.name,
+        &url,
         "/chat/completions",
-        &quoted(&question.to_string()),
+        &quoted(&request.to_string()),
     );
 }
 

@@ -1,18 +1,19 @@
-//! Keeps a server running while it is wanted, and tells its backend when it is ready.
+//! Keeps a process running while it is wanted, and tells the gateway when it is ready.
 
+use std::future::pending;
 use std::io;
 use std::process::ExitStatus;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use salver_proxy::{Backend, Probe};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Process, Reaper};
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
+use crate::feed::Slot;
 use crate::launch::Launch;
+use crate::readiness::Readiness;
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -27,21 +28,16 @@ const FIRST_ATTEMPTS: u32 = 5;
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 const SLOW_START: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Duty {
-    Server,
-    /// The stable version serves without it, so it is never given up.
-    Canary,
-    /// It gets no requests, and nothing waits for it.
-    Sidecar,
-}
-
 pub(crate) struct Supervised {
     pub label: String,
     pub launch: Launch,
-    pub duty: Duty,
-    pub backend: Arc<Backend>,
-    pub probe: Probe,
+    /// `None` for a sidecar, which gets no requests.
+    pub slot: Option<Slot>,
+    /// Whether `serve` fails if it cannot start. The stable version serves without a canary.
+    pub is_essential: bool,
+    pub readiness: Readiness,
+    /// The name that it gives its model.
+    pub model: String,
 }
 
 enum End {
@@ -61,40 +57,35 @@ impl Supervised {
                 &format!("start {} in", self.launch.program.display()),
                 &self.launch.folder,
             )?;
-            let until_idle = async {
-                self.until_ready(was_ready).await;
-                was_ready = true;
-                self.backend.until_idle().await
-            };
             let end = tokio::select! {
                 status = process.wait() => End::Exited(status),
                 () = stop.cancelled() => End::Stopped,
-                () = until_idle, if self.duty != Duty::Sidecar => End::Idle,
+                () = self.serve_until_idle(&mut was_ready) => End::Idle,
             };
-            match end {
-                End::Exited(_) => self
-                    .backend
-                    .set_unready("it ended, and will restart".into()),
-                End::Stopped => self.backend.set_unready("it is stopping".into()),
-                End::Idle => {}
+            if let Some(slot) = &self.slot {
+                slot.set_unready(match end {
+                    End::Exited(_) => Some("it ended, and will restart"),
+                    End::Stopped => Some("it is stopping"),
+                    End::Idle => None,
+                });
             }
             let exception = process.stop().await;
-            let status = match end {
-                End::Exited(status) => status.doing("wait for", &self.launch.program)?,
-                End::Stopped => break,
-                End::Idle => {
+            let status = match (end, &self.slot) {
+                (End::Exited(status), _) => status.doing("wait for", &self.launch.program)?,
+                (End::Idle, Some(slot)) => {
                     say(format_args!(
                         "{} is asleep until the next request",
                         self.label
                     ));
-                    match stop.run_until_cancelled(self.backend.until_wanted()).await {
+                    match stop.run_until_cancelled(slot.until_wanted()).await {
                         Some(()) => continue,
                         None => break,
                     }
                 }
+                _ => break,
             };
 
-            if !was_ready && attempts == FIRST_ATTEMPTS && self.duty == Duty::Server {
+            if !was_ready && attempts == FIRST_ATTEMPTS && self.is_essential {
                 let cause = exception.unwrap_or_else(|| status.to_string());
                 return Err(Error::NeverReady {
                     label: self.label,
@@ -118,31 +109,61 @@ impl Supervised {
         Ok(())
     }
 
-    async fn until_ready(&self, was_ready: bool) {
-        let Self { backend, probe, .. } = self;
+    async fn serve_until_idle(&self, was_ready: &mut bool) {
+        let Some(slot) = &self.slot else {
+            return pending().await;
+        };
+        self.until_probe_passes().await;
+        let dialect = self.readiness.dialect(&self.model).await;
+        let until_needs = async |are_met| {
+            while slot.has_needs_met() != are_met {
+                sleep(PROBE_INTERVAL).await;
+            }
+        };
+        // A canary that cannot respond must get no share. The stable version says why it cannot.
+        let serving = async {
+            loop {
+                if slot.is_canary() {
+                    until_needs(true).await;
+                }
+                slot.set_ready(dialect.clone());
+                if std::mem::replace(was_ready, true) {
+                    say(format_args!("{} is ready again", self.label));
+                } else if slot.is_canary() {
+                    say(format_args!("{} is ready, and gets its share", self.label));
+                }
+                if !slot.is_canary() {
+                    return pending().await;
+                }
+                until_needs(false).await;
+                slot.set_unready(None);
+            }
+        };
+        tokio::select! {
+            biased;
+            () = serving => {}
+            () = slot.until_idle() => {}
+        }
+    }
+
+    async fn until_probe_passes(&self) {
         let probing = async {
-            while !backend.probe(probe).await {
+            while !self.readiness.passes().await {
                 sleep(PROBE_INTERVAL).await;
             }
         };
         tokio::pin!(probing);
         if timeout(SLOW_START, &mut probing).await.is_err() {
-            match probe {
-                Probe::Connect => say(format_args!(
-                    "Still waiting for {} to listen on the port in $PORT",
-                    self.label
+            let label = &self.label;
+            match &self.readiness.path {
+                None => say(format_args!(
+                    "Still waiting for {label} to listen on the port in $PORT"
                 )),
-                Probe::Get(path) => say(format_args!(
-                    "Still waiting for {} to answer {path} on $PORT",
-                    self.label
+                Some(path) => say(format_args!(
+                    "Still waiting for {label} to answer {path} on $PORT"
                 )),
             }
             probing.await;
-        }
-        if was_ready {
-            say(format_args!("{} is ready again", self.label));
-        } else if self.duty == Duty::Canary {
-            say(format_args!("{} is ready, and gets its share", self.label));
         }
     }
 }

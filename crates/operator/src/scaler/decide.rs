@@ -4,7 +4,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use salver_api::gateway::{Load, ScaleTarget};
+use salver_api::gateway::ScaleTarget;
+use salver_gateway::report::Load;
 use salver_plan::gateway::Scaled;
 use tokio::time::Instant;
 

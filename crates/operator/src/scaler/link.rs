@@ -1,13 +1,14 @@
-//! The operator's line to one gateway. The operator dials, so nobody else can feed it reports.
+//! The operator's link to one gateway. The operator dials, so nobody else can feed it reports.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Request;
+use http::{Request, header};
 use http_body_util::BodyExt;
-use salver_api::gateway::{ADMIN_PORT, LOAD_PATH, PAUSE_PATH, Report};
-use salver_proxy::wire::{Body, Upstream};
+use salver_api::gateway::ADMIN_PORT;
+use salver_gateway::report::{LOAD_PATH, PAUSE_PATH, Report};
+use salver_http::{Body, Upstream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -33,11 +34,11 @@ impl Link {
         let upstream = Arc::new(
             Upstream::at((address, ADMIN_PORT).into()).with_connect_timeout(Duration::from_secs(2)),
         );
-        let line = Arc::clone(&upstream);
+        let dialled = Arc::clone(&upstream);
         let listener = tokio::spawn(async move {
             let mut failures = 0;
             loop {
-                let Err(error) = listen(&line, address, &reports, &mut failures).await;
+                let Err(error) = listen(&dialled, address, &reports, &mut failures).await;
                 failures += 1;
                 if failures == WORRYING {
                     warn!(%address, %error, "cannot hear a gateway, so nothing is scaled down and its requests wake nothing");
@@ -54,14 +55,16 @@ impl Link {
         }
     }
 
-    pub fn hold(&self, component: &str) -> impl Future<Output = bool> + use<> {
-        let (upstream, request) = (
-            Arc::clone(&self.upstream),
-            Request::post(format!("{PAUSE_PATH}{component}")).body(Body::empty()),
-        );
+    /// Returns whether the gateway agrees to send the component's pods nothing more.
+    pub fn pause(&self, component: &str, token: &str) -> impl Future<Output = bool> + use<> {
+        let upstream = Arc::clone(&self.upstream);
+        let request = Request::post(format!("{PAUSE_PATH}{component}"))
+            .header(header::AUTHORIZATION, format!("Bearer {token}"))
+            .body(Body::empty());
         async move {
             let Ok(request) = request else { return false };
-            matches!(timeout(Duration::from_secs(1), upstream.send(request)).await, Ok(Ok(answer)) if answer.status().is_success())
+            let sent = timeout(Duration::from_secs(1), upstream.send(request)).await;
+            matches!(sent, Ok(Ok(response)) if response.status().is_success())
         }
     }
 }

@@ -63,6 +63,9 @@ pub(super) fn build(
     } else {
         "IPv4"
     };
+    // As kube-proxy does. A gateway that is stopping serves for as long as a slice lists it.
+    let has_ready = gateways.iter().any(|pod| pod.is_ready);
+    let is_listed = |pod: &&GatewayPod| pod.is_ready || (pod.is_draining && !has_ready);
     let endpoint = |pod: &GatewayPod| Endpoint {
         addresses: vec![pod.address.to_string()],
         conditions: Some(EndpointConditions {
@@ -97,11 +100,7 @@ pub(super) fn build(
     let body = Body::EndpointSlice {
         address_type: family,
         ports: component.ports.iter().map(port).collect(),
-        endpoints: gateways
-            .iter()
-            .filter(|pod| pod.is_ready)
-            .map(endpoint)
-            .collect(),
+        endpoints: gateways.iter().filter(is_listed).map(endpoint).collect(),
     };
     Some(Child::new(metadata, body))
 }

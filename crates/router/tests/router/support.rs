@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use http::{Request, Response, StatusCode};
-use salver_proxy::wire::{self, Body, Server, Upstream};
+use salver_http::{Body, Server, Upstream};
 use salver_router::{Options, Router};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -85,7 +85,7 @@ where
 pub async fn echo() -> SocketAddr {
     let (listener, address) = listen().await;
     let answer = |request: Request<Body>, _| async move {
-        wire::json(StatusCode::OK, &json!({"path": request.uri().path()}))
+        salver_http::json(StatusCode::OK, &json!({"path": request.uri().path()}))
     };
     tokio::spawn(Server::default().serve(listener, CancellationToken::new(), answer));
     address
@@ -138,13 +138,13 @@ pub async fn sums() -> SocketAddr {
                 json!({"outputs": [{"name": "y", "datatype": "INT64", "shape": [1], "data": [sum(&input["data"])]}]})
             }
             _ => {
-                return wire::json(
+                return salver_http::json(
                     StatusCode::UNPROCESSABLE_ENTITY,
                     &json!({"error": "not my protocol"}),
                 );
             }
         };
-        wire::json(StatusCode::OK, &response)
+        salver_http::json(StatusCode::OK, &response)
     };
     tokio::spawn(Server::default().serve(listener, CancellationToken::new(), respond));
     address

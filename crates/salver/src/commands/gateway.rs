@@ -1,11 +1,13 @@
-//! `salver gateway`: routes requests, and holds them while a model wakes.
+//! `salver gateway`: routes requests, and queues them while a model wakes.
 
 use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use miette::{Result, miette};
-use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, PUBLIC_PORT};
-use salver_gateway::Options;
+use salver_api::env;
+use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, PEER_PORT, PUBLIC_PORT};
+use salver_operator::gateway::{self, Options};
+use salver_plan::Installation;
 
 use crate::cluster::{Connection, Served};
 use crate::logs::Logs;
@@ -19,10 +21,16 @@ pub struct Args {
     /// Where cluster-local services answer too; each service's own port is opened on this host
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(INTERNAL_PORT))]
     internal_listen: SocketAddr,
+    /// Where to take requests from the other gateways, which must use the same port
+    #[arg(long, value_name = "ADDR", default_value_t = anywhere(PEER_PORT))]
+    peer_listen: SocketAddr,
     /// Where to answer /metrics, /healthz, /readyz and the operator
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(ADMIN_PORT))]
     metrics_listen: SocketAddr,
-    /// Once told to stop, take requests until no new connection has come for this long
+    /// Where the operator and the other gateways run
+    #[arg(short, long, env = env::POD_NAMESPACE, default_value_t = Installation::default().namespace)]
+    namespace: String,
+    /// Once told to stop and out of all Services, take requests until no new connection has come for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     linger: u32,
     /// How long the requests under way then have to finish
@@ -45,16 +53,14 @@ pub async fn run(args: Args) -> Result<()> {
     let options = Options {
         public: args.listen,
         internal: args.internal_listen,
+        peer: args.peer_listen,
         admin: args.metrics_listen,
+        home: args.namespace,
         namespaces: args.served.namespaces,
         linger: Duration::from_secs(args.linger.into()),
         drain: Duration::from_secs(args.drain.into()),
     };
-    salver_gateway::run(
-        args.connection.client().await?.into(),
-        options,
-        stop_on_signal()?,
-    )
-    .await
-    .map_err(|error| miette!("{error}"))
+    gateway::run(args.connection.client().await?, options, stop_on_signal()?)
+        .await
+        .map_err(|error| miette!("{error}"))
 }

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use salver_api::Kind;
-use salver_local::{Graph, Llm, Options, Service, console};
+use salver_local::{Graph, Llm, Options, Service, Workloads, console};
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
@@ -17,6 +17,9 @@ pub struct Args {
     /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
     #[arg(long, value_name = "ADDR", env = "SALVER_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
+    /// Also take requests whose Host or Origin has this name, such as a web page's; * allows any
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    allow_host: Vec<String>,
     /// Where to keep models and Python environments [default: ~/.cache/salver]
     #[arg(long, value_name = "DIR", env = "SALVER_CACHE_DIR")]
     cache_dir: Option<PathBuf>,
@@ -47,7 +50,7 @@ async fn serve(args: Args) -> miette::Result<()> {
     });
     problems.iter().for_each(console::say);
     inputs::refuse_errors(&problems)?;
-    let (mut services, mut llms, mut graphs) = (Vec::new(), Vec::new(), Vec::new());
+    let mut workloads = Workloads::default();
     for (input, rendered) in inputs::render(&world)? {
         let (explain, file) = (
             |failure| inputs::explain(input, &failure),
@@ -55,18 +58,18 @@ async fn serve(args: Args) -> miette::Result<()> {
         );
         let pods = world.pods(&rendered).map_err(explain)?;
         if input.key.kind == Kind::LlmService {
-            llms.extend(Llm::new(
+            workloads.llms.extend(Llm::new(
                 world.merged(&rendered).map_err(explain)?,
                 &pods,
                 file,
             )?);
         } else if input.key.kind == Kind::Graph {
-            graphs.extend(Graph::new(
+            workloads.graphs.extend(Graph::new(
                 &rendered.service.typed().map_err(explain)?,
                 &pods,
             )?);
         } else {
-            services.extend(Service::new(
+            workloads.services.extend(Service::new(
                 &world,
                 &rendered.service.typed().map_err(explain)?,
                 &pods,
@@ -76,19 +79,12 @@ async fn serve(args: Args) -> miette::Result<()> {
     }
     let options = Options {
         listen: args.listen,
+        allowed_hosts: args.allow_host,
         cache: args.cache_dir,
         refresh: args.refresh,
         python: args.python,
     };
-    Ok(salver_local::serve(
-        &services,
-        &llms,
-        &graphs,
-        &world,
-        options,
-        stop_on_signal()?,
-    )
-    .await?)
+    Ok(salver_local::serve(&workloads, &world, options, stop_on_signal()?).await?)
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -239,7 +239,7 @@ def openais_client_chooses_by_model():
             "periodSeconds": 1,
         }
         spec = {"model": {"uri": "hf://none/none", **model}, "storageInitializer": {"enabled": False}}
-        annotations = {**SLEEPY, "salver.dev/scale-to-zero": "true"}
+        annotations = {**SLEEPY, "salver.dev/scale-to-zero": "true", "salver.dev/expose": "true"}
         apply(
             name,
             {**spec, "template": {"containers": [main]}},
@@ -256,13 +256,14 @@ def openais_client_chooses_by_model():
         return [chunk.choices[0].delta.content for chunk in chunks]
 
     kubectl("create", "namespace", "early")
-    engine("chat", "early", {"name": "other"})
     engine("chat", "default", {"name": "org/small"})
-    # An older service does not win a name by asking for it later.
     engine("chat", "early", {"name": "org/small"})
     until("both to sleep", lambda: not kubectl("get", "pods", "-A", "-lapp.kubernetes.io/name=chat", "-oname"))
     listed = [model.id for model in openai.OpenAI(base_url=f"{GATEWAY}/v1", api_key="unused").models.list()]
-    assert listed == ["org/small", "publishers/early/models/org/small"]
+    assert listed == [f"publishers/{namespace}/models/org/small" for namespace in ["default", "early"]]
+    pin = {"data": {"salver": json.dumps({"pinnedModels": {"org/small": "default"}})}}
+    kubectl("patch", "cm/inferenceservice-config", "-nkserve", "--type=merge", "--patch", json.dumps(pin))
+    until("the pin", lambda: all(ask(f"{GATEWAY}/v1/models/org/small")[0] == 200 for _ in range(10)))
     # The stream outlasts the idle time, on an engine that would cut it if it were stopped.
     assert chat("org/small", pause=4) == ["default", "org/small"]
     assert chat("publishers/early/models/org/small") == ["early", "org/small"]
@@ -291,7 +292,7 @@ def bad_clients_and_dead_backends_hurt_nobody_else():
     ]
     with Load(f"{GATEWAY}/default/calm"):
         status, answer = ask(f"{GATEWAY}/default/deaf/", {"instances": [1]})
-        assert status == 502 and "default/deaf did not answer: Connection refused" in answer["error"], answer
+        assert status == 502 and "default/deaf did not respond: Connection refused" in answer["error"], answer
         for (_, status, cause), answer in zip(cases, each(say, [text for text, _, _ in cases])):
             assert answer.startswith(f"HTTP/1.1 {status}") and cause in answer, answer
 

@@ -1,0 +1,62 @@
+//! The port for probes, metrics and the operator.
+
+mod metrics;
+pub mod report;
+mod reporter;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::{Method, Request, Response, StatusCode, header};
+use salver_http::{Body, ErrorFormat};
+
+use self::report::{LOAD_PATH, PAUSE_PATH, token_digest};
+use self::reporter::{PERIOD, Reporter};
+use crate::spec::{ServiceId, ServiceKind};
+use crate::state::Shared;
+
+pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<Body> {
+    let error = |status, message: &str| ErrorFormat::Inference.response(status, message);
+    match (request.method(), request.uri().path()) {
+        (&Method::GET, "/metrics") => metrics::export(shared),
+        (&Method::GET, "/readyz") if !shared.is_ready.load(Relaxed) => {
+            error(StatusCode::SERVICE_UNAVAILABLE, "starting or stopping")
+        }
+        (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
+        (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(shared)),
+        (&Method::POST, path) if let Some(component) = path.strip_prefix(PAUSE_PATH) => {
+            if !is_from_operator(shared, request) {
+                error(StatusCode::FORBIDDEN, "this path is for the operator")
+            } else if pause(shared, component) {
+                Response::default()
+            } else {
+                error(StatusCode::CONFLICT, "it is in use")
+            }
+        }
+        _ => error(
+            StatusCode::NOT_FOUND,
+            "this port has /metrics, /healthz and /readyz",
+        ),
+    }
+}
+
+/// Digests are compared, so the time that it takes says nothing of the token.
+fn is_from_operator(shared: &Shared, request: &Request<Body>) -> bool {
+    let header = request.headers().get(header::AUTHORIZATION);
+    let token = header.and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
+    token.is_some_and(|token| *shared.operator_digest.lock() == Some(token_digest(token)))
+}
+
+/// The operator has found it idle in every report, so only a request since the last one matters.
+fn pause(shared: &Shared, component: &str) -> bool {
+    let [namespace, name, component] = Vec::from_iter(component.split('/'))[..] else {
+        return false;
+    };
+    let table = shared.table.read();
+    let ids = ServiceKind::ALL.map(|kind| ServiceId::new(kind, namespace, name));
+    let mut found = ids
+        .iter()
+        .filter_map(|id| table.services.get(id)?.component(component));
+    let scaled = found.find(|it| it.component().policy.is_scaled);
+    scaled.is_some_and(|it| it.pool().pause_if_idle(PERIOD).is_ok())
+}

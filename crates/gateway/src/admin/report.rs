@@ -1,0 +1,31 @@
+//! What a gateway and the operator's scaler say to each other. The two are upgraded in turn, so
+//! readers ignore fields that they do not know.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no
+/// pod.
+pub const LOAD_PATH: &str = "/internal/load";
+/// A POST below this, to a key of a [`Report`], succeeds if that component is idle. Its pods then
+/// get no requests for a few seconds, so that they can be stopped. It needs the operator's token.
+pub const PAUSE_PATH: &str = "/internal/hold/";
+
+/// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
+pub type Report = BTreeMap<String, Load>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    /// Requests that began since the last report.
+    pub begun: u64,
+    /// The seconds that requests spent since then.
+    pub busy: f64,
+}
+
+/// What a gateway is told of the operator's token. It can be made public.
+pub fn token_digest(token: &str) -> String {
+    format!("{:x}", Sha256::digest(token))
+}

@@ -1,0 +1,147 @@
+//! The handle by which a feed runs a gateway.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use salver_http::{Peer, Server};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::listener::Listener;
+use crate::spec::{Pod, PodId, Replica, Service, ServiceId};
+use crate::state::{Budgets, Shared};
+use crate::table::Destination;
+use crate::{admin, pipeline, stale};
+
+/// Clones are the same gateway.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
+
+impl Gateway {
+    pub fn new(budgets: Budgets) -> Self {
+        Self(Arc::new(Shared::new(budgets)))
+    }
+
+    /// Takes requests until `stop`, and then lingers and drains as `server` says.
+    pub fn serve(
+        &self,
+        socket: TcpListener,
+        listener: Listener,
+        server: Server,
+        stop: CancellationToken,
+    ) -> BoxFuture<'static, ()> {
+        let common = Arc::new((Arc::clone(&self.0), listener));
+        server.serve(socket, stop, move |request, Peer(address)| {
+            let common = Arc::clone(&common);
+            async move { pipeline::handle(&common.0, &common.1, request, address).await }
+        })
+    }
+
+    /// Serves probes, metrics and the operator. It never stops, or a draining gateway's streams
+    /// would count for nothing.
+    pub fn serve_admin(&self, socket: TcpListener) -> BoxFuture<'static, ()> {
+        let shared = Arc::clone(&self.0);
+        Server::default().serve(socket, CancellationToken::new(), move |request, _| {
+            std::future::ready(admin::handle(&shared, &request))
+        })
+    }
+
+    /// What `/readyz` says.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.0.is_ready.store(is_ready, Relaxed);
+    }
+
+    /// Adds or changes a service. Returns whether that changed anything.
+    pub fn put_service(&self, service: &Service) -> bool {
+        let is_new = self
+            .0
+            .table
+            .read()
+            .services
+            .get(&service.id)
+            .is_none_or(|it| it.spec != *service);
+        if is_new {
+            self.0.table.write().put_service(service.clone());
+        }
+        is_new
+    }
+
+    pub fn remove_service(&self, id: &ServiceId) {
+        self.0.table.write().remove_service(id);
+    }
+
+    pub fn put_pod(&self, pod: Pod) {
+        self.0.table.write().put_pod(pod);
+    }
+
+    /// For a pod that has ended. Requests that it leaves unfinished end too.
+    pub fn remove_pod(&self, id: &PodId) {
+        self.0.table.write().remove_pod(id);
+    }
+
+    /// Whether the feed is missing changes. Meanwhile, an address that has failed is not dialled
+    /// again, since it may have gone to another model's pod.
+    pub fn set_stale(&self, is_stale: bool) {
+        if self.0.table.read().stale_since().is_some() != is_stale {
+            let since = is_stale.then(Instant::now);
+            self.0.table.write().set_stale_since(since);
+            if let Some(since) = since {
+                tokio::spawn(stale::watch_addresses(Arc::clone(&self.0), since));
+            }
+        }
+    }
+
+    pub fn set_replicas(&self, replicas: &[Replica]) {
+        self.0.peers.replace(replicas);
+    }
+
+    /// The [digest](crate::report::token_digest) of the token that lets its bearer pause a
+    /// component.
+    pub fn set_operator_digest(&self, digest: Option<String>) {
+        *self.0.operator_digest.lock() = digest;
+    }
+
+    /// Whether a component, and each that it needs, has a ready pod or sleeps.
+    pub fn is_healthy(&self, service: &ServiceId, component: &str) -> bool {
+        self.component(service, component)
+            .is_some_and(|it| it.is_healthy())
+    }
+
+    /// Returns once a component has had no request for `idle`. It is then paused, so that its pods
+    /// can be stopped with no request on the way to them.
+    pub async fn pause_when_idle(&self, service: &ServiceId, component: &str, idle: Duration) {
+        let mut left = idle;
+        loop {
+            sleep(left).await;
+            match self
+                .component(service, component)
+                .map(|it| it.pool().pause_if_idle(idle))
+            {
+                Some(Err(time)) => left = time,
+                _ => return,
+            }
+        }
+    }
+
+    /// Returns once a request waits for a component that has no pod.
+    pub async fn until_wanted(&self, service: &ServiceId, component: &str) {
+        let mut demand = self.0.demand.subscribe();
+        let is_wanted = || {
+            self.component(service, component)
+                .is_some_and(|it| it.pool().active() > 0)
+        };
+        while !is_wanted() && demand.changed().await.is_ok() {}
+    }
+
+    fn component(&self, service: &ServiceId, component: &str) -> Option<Destination> {
+        self.0
+            .table
+            .read()
+            .services
+            .get(service)?
+            .component(component)
+    }
+}

@@ -1,0 +1,39 @@
+//! The kinds of listener. The one that a request came in on decides who may call and how names are
+//! resolved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::spec::ServiceId;
+use crate::table::DestinationName;
+
+#[derive(Clone)]
+pub enum Listener {
+    /// Serves public services by host, path or model, with their control paths closed.
+    Public,
+    /// Serves every service in the same ways.
+    Internal,
+    /// Stands for one port of one Kubernetes Service. A `Host` could not say which, since a short
+    /// name is the same in every namespace.
+    ServicePort(PortClaims),
+    /// Takes requests from the other gateways.
+    Peer,
+    /// A port of `salver serve`, on which models also go by their bare names.
+    Local(LocalListener),
+}
+
+#[derive(Clone, Default)]
+pub struct LocalListener {
+    /// Whether other machines can reach it.
+    pub is_exposed: bool,
+    /// Host names and origins that are allowed besides this machine's. `*` allows all.
+    pub allowed_hosts: Vec<String>,
+    /// The only service and component that it serves, for a transformer that calls its predictor.
+    pub component: Option<(ServiceId, String)>,
+}
+
+/// The services that claim a listener port.
+#[derive(Clone, Default)]
+pub struct PortClaims(pub(crate) Arc<RwLock<BTreeMap<ServiceId, DestinationName>>>);

@@ -1,0 +1,164 @@
+//! The `model` of a JSON request, and how its prompt begins.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::model_field::ModelField;
+use crate::pool::{MOST_MARKS, Prefix};
+
+/// A second `model` is an error, since the engine might go by the other one.
+#[derive(Deserialize)]
+struct Fields<'a> {
+    #[serde(borrow, default, deserialize_with = "even_null")]
+    model: Option<&'a RawValue>,
+    system: Option<&'a RawValue>,
+    instructions: Option<&'a RawValue>,
+    messages: Option<&'a RawValue>,
+    prompt: Option<&'a RawValue>,
+    input: Option<&'a RawValue>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    role: Cow<'a, str>,
+}
+
+/// As many items of a list as a prefix can use. The list may have millions.
+struct FirstItems;
+
+impl<'de> Visitor<'de> for FirstItems {
+    type Value = Vec<&'de RawValue>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let items = std::iter::from_fn(|| list.next_element().transpose())
+            .take(MOST_MARKS)
+            .collect::<Result<Vec<_>, _>>()?;
+        while items.len() == MOST_MARKS && list.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(items)
+    }
+}
+
+pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
+    // serde would also take a list for a struct.
+    if json.trim_ascii_start().starts_with(b"[") {
+        return Err("it is a list".to_owned());
+    }
+    let fields: Fields = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+    let (value, span, around) = match fields.model.map(RawValue::get) {
+        Some(text) => {
+            let start = text.as_ptr().addr() - json.as_ptr().addr();
+            let value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+            (value, start..start + text.len(), ["", ""])
+        }
+        None => {
+            let inside = json.len() - json.trim_ascii_start().len() + 1;
+            let is_empty = json[inside..].trim_ascii_start().starts_with(b"}");
+            (
+                None,
+                inside..inside,
+                [r#""model":"#, if is_empty { "" } else { "," }],
+            )
+        }
+    };
+    Ok(ModelField {
+        value,
+        prefix: fields.prefix(),
+        span,
+        around: around.map(str::to_owned),
+        encode: |name| json!(name).to_string(),
+    })
+}
+
+impl Fields<'_> {
+    fn prefix(&self) -> Option<Prefix> {
+        let prompt = self.messages.or(self.prompt).or(self.input)?;
+        let mut list = serde_json::Deserializer::from_str(
+            self.messages.or(self.input).map_or("", RawValue::get),
+        );
+        let messages = list
+            .deserialize_seq(FirstItems)
+            .unwrap_or_else(|_| vec![prompt]);
+        let is_users = |message: &&RawValue| {
+            serde_json::from_str(message.get()).is_ok_and(|m: Message| m.role == "user")
+        };
+        let first = messages.iter().position(is_users).unwrap_or(0);
+        let setting = self
+            .system
+            .or(self.instructions)
+            .map(|text| (text.get().as_bytes(), false));
+        let parts = messages
+            .iter()
+            .enumerate()
+            .map(|(index, message)| (message.get().as_bytes(), index >= first));
+        Prefix::of(setting.into_iter().chain(parts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::openai::model_field::replaced;
+
+    #[test]
+    fn only_the_model_changes() {
+        for (asked, sent) in [
+            (
+                r#"{"seed": 1e400, "model" : "a\u0062", "n":1}"#,
+                r#"{"seed": 1e400, "model" : "x\"", "n":1}"#,
+            ),
+            (r#"{"model": null}"#, r#"{"model": "x\""}"#),
+            (
+                r#" {"prompt": "model"}"#,
+                r#" {"model":"x\"","prompt": "model"}"#,
+            ),
+            ("{ }", r#"{"model":"x\"" }"#),
+        ] {
+            assert_eq!(replaced("application/json", asked, "x\"").unwrap(), sent);
+        }
+    }
+
+    #[test]
+    fn a_request_with_no_one_model_is_rejected() {
+        for asked in [
+            "",
+            "[]",
+            r#"["a"]"#,
+            "7",
+            r#"{"model": 7}"#,
+            r#"{"model": "a", "model": "b"}"#,
+            r#"{"model""#,
+        ] {
+            assert!(find(asked.as_bytes()).is_err(), "{asked}");
+        }
+    }
+
+    #[test]
+    fn settings_are_no_part_of_the_prompt() {
+        let prefix = |json: &str| find(json.as_bytes()).unwrap().prefix.unwrap();
+        let first = prefix(r#"{"messages": [{"role": "user", "content": "a"}]}"#);
+        assert_eq!(
+            first,
+            prefix(r#"{"seed": 3, "messages": [{"role": "user", "content": "a"}]}"#)
+        );
+        assert_ne!(
+            first,
+            prefix(r#"{"messages": [{"role": "user", "content": "b"}]}"#)
+        );
+    }
+}

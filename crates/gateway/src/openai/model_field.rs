@@ -1,0 +1,86 @@
+//! Where a request names its model. All else in the request stays as it was written.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use http::{HeaderMap, Uri, header};
+use salver_http::Body;
+
+use super::{json, multipart};
+use crate::pool::Prefix;
+
+const FIELD: &str = "model";
+
+/// The `model` of a body, and how to put another in its place.
+pub(crate) struct ModelField {
+    pub value: Option<String>,
+    /// How the prompt begins.
+    pub prefix: Option<Prefix>,
+    /// Where the value stands or, with `around`, where the field would go.
+    pub(super) span: Range<usize>,
+    pub(super) around: [String; 2],
+    pub(super) encode: fn(&str) -> String,
+}
+
+impl ModelField {
+    /// The error says why the body has no one model.
+    pub fn find(headers: &HeaderMap, body: &[u8]) -> Result<Self, String> {
+        let content_type = headers
+            .get(header::CONTENT_TYPE)
+            .and_then(|it| it.to_str().ok());
+        match content_type.and_then(multipart::boundary) {
+            Some(boundary) => multipart::find(body, boundary)
+                .map_err(|cause| format!("the form is malformed: {cause}")),
+            None => json::find(body).map_err(|cause| {
+                format!("the request must be a JSON object with a `model`: {cause}")
+            }),
+        }
+    }
+
+    /// The body that this was found in, with `model` for its model. Nothing is copied.
+    pub fn replace(&self, body: Bytes, model: &str) -> Body {
+        if self.value.as_deref() == Some(model) {
+            return Body::whole(body);
+        }
+        let [before, after] = &self.around;
+        let text = format!("{before}{}{after}", (self.encode)(model));
+        Body::concat([
+            body.slice(..self.span.start),
+            text.into(),
+            body.slice(self.span.end..),
+        ])
+    }
+}
+
+pub(crate) fn in_query(uri: &Uri) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs
+        .find(|(name, _)| name == FIELD)
+        .map(|(_, value)| value.into_owned())
+}
+
+/// The path and query, with `model` as the only model.
+pub(crate) fn query_with_model(uri: &Uri, model: &str) -> String {
+    let is_model =
+        |pair: &&str| form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name == FIELD);
+    let own = form_urlencoded::Serializer::new(String::new())
+        .append_pair(FIELD, model)
+        .finish();
+    let others = uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !is_model(pair));
+    let pairs = Vec::from_iter([own.as_str()].into_iter().chain(others));
+    format!("{}?{}", uri.path(), pairs.join("&"))
+}
+
+#[cfg(test)]
+pub(super) fn replaced(content_type: &str, body: &str, model: &str) -> Result<String, String> {
+    let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, content_type.parse().unwrap())]);
+    let body = Bytes::from(body.to_owned());
+    let new = ModelField::find(&headers, &body)?
+        .replace(body, model)
+        .read(usize::MAX);
+    Ok(String::from_utf8(futures::executor::block_on(new).unwrap().into()).unwrap())
+}

@@ -1,0 +1,51 @@
+//! The way of every request, stage by stage.
+//!
+//! A new feature is a stage here, or a policy in [`spec`](crate::spec) that a stage reads. Who the
+//! caller is belongs in `identify`. Whether that caller may use the service belongs in `admit`,
+//! which sees the service that the request resolved to, however it was named.
+
+use std::net::IpAddr;
+
+use http::{Request, Response};
+use salver_http::Body;
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::listener::Listener;
+use crate::stages::{Attempts, Next, admit, forward, identify, observe, pick, route};
+use crate::state::Shared;
+
+pub(crate) async fn handle(
+    shared: &Shared,
+    listener: &Listener,
+    request: Request<Body>,
+    address: IpAddr,
+) -> Response<Body> {
+    let mut context = Context::new(request, address);
+    let outcome = run_stages(shared, listener, &mut context).await;
+    observe(context, outcome)
+}
+
+async fn run_stages(
+    shared: &Shared,
+    listener: &Listener,
+    context: &mut Context,
+) -> Result<Response<Body>, Error> {
+    identify(shared, listener, context)?;
+    let destination = match route(shared, listener, context).await? {
+        Next::Continue(destination) => destination,
+        Next::Respond(response) => return Ok(response),
+    };
+    admit(context, &destination)?;
+    let mut attempts = Attempts::default();
+    loop {
+        let hop = match pick(shared, context, &destination).await? {
+            Next::Continue(hop) => hop,
+            Next::Respond(response) => return Ok(response),
+        };
+        // With no response and no error, no byte was sent, and another pod may get the request.
+        if let Some(response) = forward(shared, context, &destination, hop, &mut attempts).await? {
+            return Ok(response);
+        }
+    }
+}

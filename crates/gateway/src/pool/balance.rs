@@ -1,0 +1,349 @@
+//! Chooses a version by its percent, and then a pod by its load.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::affinity::{Memory, Prefix};
+use super::health::{Health, Outcome};
+use super::member::{KnownPod, Member};
+use crate::spec::{PodState, Probe, Version};
+
+/// It shares no factor with 100, so each hundred requests hit each percent once, and in no order.
+const STRIDE: u32 = 61;
+
+/// What a request says of the pod that would serve it best.
+#[derive(Clone, Default)]
+pub(crate) struct Hints {
+    pub prefix: Option<Prefix>,
+    /// The [`Member::id`] of the pod that has what it asks for.
+    pub member: Option<u64>,
+}
+
+/// The bounds within which a pod is chosen.
+#[derive(Clone, Copy)]
+pub(super) struct Rules {
+    /// The most requests that a pod may have.
+    pub limit: Option<u32>,
+    /// The stable version is on its way, so its share waits for it.
+    pub awaits_stable: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Balancer {
+    versions: Vec<VersionPods>,
+    /// Counts assignments.
+    turn: u32,
+    memory: Memory,
+    stale_since: Option<Instant>,
+}
+
+struct VersionPods {
+    percent: u32,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    member: Arc<Member>,
+    state: PodState,
+    /// It has passed the gateway's own probes.
+    is_presumed_ready: bool,
+    may_be_reassigned: bool,
+    health: Health,
+}
+
+impl Entry {
+    fn is_ready(&self) -> bool {
+        (matches!(self.state, PodState::Ready) || self.is_presumed_ready) && !self.may_be_reassigned
+    }
+
+    fn is_trusted(&self, now: Instant) -> bool {
+        self.is_ready() && self.health.is_trusted(now, self.member.load())
+    }
+}
+
+impl Balancer {
+    pub fn replace(
+        &mut self,
+        versions: &[Version],
+        pods: &[Vec<&KnownPod>],
+        stale_since: Option<Instant>,
+    ) {
+        let old = self.versions.drain(..).flat_map(|version| version.entries);
+        let mut old = HashMap::<_, _>::from_iter(old.map(|entry| (entry.member.id, entry)));
+        self.stale_since = stale_since;
+        for (index, (version, pods)) in versions.iter().zip(pods).enumerate() {
+            let entry = |pod: &&KnownPod| {
+                let kept = old.remove(&Member::id_of(&pod.spec, version));
+                let (member, health, is_presumed_ready) = match kept {
+                    Some(kept) if kept.state == pod.spec.state => {
+                        (kept.member, kept.health, kept.is_presumed_ready)
+                    }
+                    Some(kept) => (kept.member, Health::default(), false),
+                    None => (
+                        Arc::new(Member::new(pod, version)),
+                        Health::default(),
+                        false,
+                    ),
+                };
+                Entry {
+                    member,
+                    state: pod.spec.state.clone(),
+                    is_presumed_ready,
+                    may_be_reassigned: health.may_be_reassigned(stale_since),
+                    health,
+                }
+            };
+            // The stable version stands in for the others, whatever its percent.
+            let is_used = !version.ports.is_empty() && (version.percent > 0 || index == 0);
+            self.versions.push(VersionPods {
+                percent: version.percent,
+                entries: pods.iter().filter(|_| is_used).map(entry).collect(),
+            });
+        }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.versions.iter().flat_map(|version| &version.entries)
+    }
+
+    fn entry_mut(&mut self, member: &Member) -> Option<&mut Entry> {
+        let mut entries = self.versions.iter_mut().flat_map(|it| &mut it.entries);
+        entries.find(|entry| entry.member.id == member.id)
+    }
+
+    pub fn has_ready(&self) -> bool {
+        self.entries().any(Entry::is_ready)
+    }
+
+    pub fn has_trusted(&self, now: Instant) -> bool {
+        self.entries().any(|entry| entry.is_trusted(now))
+    }
+
+    pub fn any(&self) -> Option<Arc<Member>> {
+        let ready = self.entries().filter(|entry| entry.is_ready());
+        let best = ready.min_by_key(|entry| entry.member.has_failed())?;
+        Some(Arc::clone(&best.member))
+    }
+
+    pub fn ready_members(&self) -> Vec<Arc<Member>> {
+        let ready = self.entries().filter(|entry| entry.is_ready());
+        ready.map(|entry| Arc::clone(&entry.member)).collect()
+    }
+
+    /// The requests that each pod has, with its version.
+    pub fn loads(&self) -> Vec<(Arc<str>, u32)> {
+        let busy = self.entries().filter(|entry| entry.member.load() > 0);
+        busy.map(|entry| (Arc::clone(&entry.member.version), entry.member.load()))
+            .collect()
+    }
+
+    pub fn note(&mut self, member: &Member, outcome: Outcome, now: Instant) {
+        let stale_since = self.stale_since;
+        member.set_has_failed(outcome != Outcome::Responded);
+        if let Some(entry) = self.entry_mut(member) {
+            entry.health.note(outcome, now);
+            entry.may_be_reassigned = entry.health.may_be_reassigned(stale_since);
+        }
+    }
+
+    /// The pods whose probes are worth trying: those that are presumed ready and, while requests
+    /// wait, those of a version that has no ready pod. None while the table may be out of date.
+    pub fn starting(&self, has_waiting: bool) -> Vec<(Arc<Member>, Arc<[Probe]>)> {
+        let mut starting = Vec::new();
+        for VersionPods { entries, .. } in &self.versions {
+            let is_wanted =
+                has_waiting && self.stale_since.is_none() && !entries.iter().any(Entry::is_ready);
+            for entry in entries
+                .iter()
+                .filter(|it| is_wanted || it.is_presumed_ready)
+            {
+                if let PodState::Starting(probes) = &entry.state {
+                    starting.push((Arc::clone(&entry.member), Arc::clone(probes)));
+                }
+            }
+        }
+        starting
+    }
+
+    pub fn presume_ready(&mut self, member: &Member, is_ready: bool) {
+        if let Some(entry) = self.entry_mut(member) {
+            entry.is_presumed_ready = is_ready && matches!(entry.state, PodState::Starting(_));
+        }
+    }
+
+    /// Adds one request to the load of a pod.
+    pub fn assign(&mut self, hints: &Hints, rules: Rules, now: Instant) -> Option<Arc<Member>> {
+        let member = Arc::clone(self.choose(hints, rules, now)?);
+        if let Some(prefix) = &hints.prefix
+            && self.entries().nth(1).is_some()
+        {
+            self.memory.note(prefix, &member);
+        }
+        member.add_request();
+        self.turn = self.turn.wrapping_add(1);
+        Some(member)
+    }
+
+    fn choose(&self, hints: &Hints, rules: Rules, now: Instant) -> Option<&Arc<Member>> {
+        let has_room = |entry: &&Entry| rules.limit.is_none_or(|limit| entry.member.load() < limit);
+        if let Some(id) = hints.member
+            && let Some(entry) = self
+                .entries()
+                .find(|it| it.member.id == id && it.is_ready())
+        {
+            return has_room(&entry).then_some(&entry.member);
+        }
+        // If all have been set aside, each is better than none.
+        let has_trusted = self.has_trusted(now);
+        let is_usable = |entry: &&Entry| match has_trusted {
+            true => entry.is_trusted(now),
+            false => entry.is_ready(),
+        };
+        let can_serve = |index: &usize| {
+            let VersionPods { percent, entries } = &self.versions[*index];
+            let is_awaited = || rules.awaits_stable && !entries.iter().any(Entry::is_ready);
+            entries.iter().any(|entry| is_usable(&entry))
+                || (*index == 0 && *percent > 0 && is_awaited())
+        };
+        let chosen = (self.draw().into_iter().chain(0..self.versions.len())).find(can_serve)?;
+        // A full canary overflows to the stable version and never the reverse, so that it never
+        // gets more than its share.
+        let overflow = (chosen != 0 && self.versions[0].percent > 0).then_some(0);
+        [chosen].into_iter().chain(overflow).find_map(|index| {
+            let entries = &self.versions[index].entries;
+            let (before, after) = entries.split_at(self.turn as usize % entries.len().max(1));
+            let free = after
+                .iter()
+                .chain(before)
+                .filter(is_usable)
+                .filter(has_room);
+            let free = free.map(|entry| &entry.member);
+            match hints.prefix.as_ref().filter(|_| entries.len() > 1) {
+                Some(prefix) => self.memory.choose(prefix, &Vec::from_iter(free)),
+                None => free.min_by_key(|member| member.load()),
+            }
+        })
+    }
+
+    /// The version whose turn it is. `None` for a turn that the percents leave over.
+    fn draw(&self) -> Option<usize> {
+        let (point, mut end) = (self.turn % 100 * STRIDE % 100, 0u32);
+        self.versions.iter().position(|version| {
+            end = end.saturating_add(version.percent);
+            point < end
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spec::{Pod, PodId};
+
+    const FREE: Rules = Rules {
+        limit: None,
+        awaits_stable: false,
+    };
+
+    /// Each version has its percent, and the last bytes of its pods' addresses.
+    fn balancer(versions: &[(u32, &[u8])]) -> Balancer {
+        let pod = |host: &u8| KnownPod {
+            spec: Pod {
+                id: PodId {
+                    namespace: String::new(),
+                    name: host.to_string(),
+                },
+                group: String::new(),
+                address: [10, 0, 0, *host].into(),
+                state: PodState::Ready,
+                dialect: None,
+            },
+            gone: Default::default(),
+        };
+        let pods = Vec::from_iter(
+            versions
+                .iter()
+                .map(|it| Vec::from_iter(it.1.iter().map(pod))),
+        );
+        let pods = Vec::from_iter(pods.iter().map(Vec::from_iter));
+        let versions = Vec::from_iter(versions.iter().map(|(percent, _)| Version {
+            percent: *percent,
+            ports: vec![80],
+            ..Version::default()
+        }));
+        let mut balancer = Balancer::default();
+        balancer.replace(&versions, &pods, None);
+        balancer
+    }
+
+    fn loads(versions: &[(u32, &[u8])], requests: usize, rules: Rules) -> Vec<u32> {
+        let mut balancer = balancer(versions);
+        for _ in 0..requests {
+            balancer.assign(&Hints::default(), rules, Instant::now());
+        }
+        balancer
+            .entries()
+            .map(|entry| entry.member.load())
+            .collect()
+    }
+
+    #[test]
+    fn versions_get_their_percent_and_pods_the_same_load() {
+        assert_eq!(
+            loads(&[(70, &[1, 2]), (10, &[3]), (20, &[4])], 200, FREE),
+            [70, 70, 20, 40]
+        );
+    }
+
+    #[test]
+    fn a_share_goes_only_to_what_is_ready() {
+        assert_eq!(
+            loads(&[(70, &[1]), (10, &[]), (20, &[4])], 100, FREE),
+            [80, 20]
+        );
+        assert_eq!(loads(&[(0, &[1]), (100, &[])], 100, FREE), [100]);
+        assert_eq!(loads(&[(90, &[]), (10, &[2])], 100, FREE), [100]);
+        assert!(!balancer(&[(100, &[]), (0, &[2])]).has_ready());
+    }
+
+    #[test]
+    fn a_canary_that_wakes_first_does_not_get_the_backlog() {
+        let waking = Rules {
+            awaits_stable: true,
+            ..FREE
+        };
+        assert_eq!(loads(&[(90, &[]), (10, &[2])], 100, waking), [0]);
+        assert_eq!(loads(&[(0, &[]), (100, &[2])], 100, waking), [100]);
+    }
+
+    #[test]
+    fn a_full_stable_version_does_not_overflow_to_its_canary() {
+        let limited = |limit| Rules {
+            limit: Some(limit),
+            ..FREE
+        };
+        assert_eq!(loads(&[(90, &[1]), (10, &[2])], 100, limited(18)), [18, 2]);
+        assert_eq!(
+            loads(&[(50, &[1, 2, 3]), (50, &[4])], 100, limited(5)),
+            [5, 5, 5, 5]
+        );
+    }
+
+    #[test]
+    fn a_conversation_stays_on_its_pod_until_that_is_overloaded() {
+        let mut balancer = balancer(&[(100, &[1, 2, 3, 4])]);
+        let mut assign = |messages: &[&str]| {
+            let prefix = Prefix::of(messages.iter().map(|text| (text.as_bytes(), true)));
+            let hints = Hints {
+                prefix,
+                member: None,
+            };
+            balancer.assign(&hints, FREE, Instant::now()).unwrap().id
+        };
+        let first = assign(&["hello"]);
+        let chosen = Vec::from_iter((0..40).map(|_| assign(&["hello", "hi", "more"])));
+        assert_eq!(chosen[..3], [first; 3]);
+        assert!(balancer.entries().all(|entry| entry.member.load() <= 16));
+    }
+}

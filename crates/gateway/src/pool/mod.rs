@@ -1,0 +1,203 @@
+//! The pods of one component, the queue of requests that wait for them, and its meters.
+//!
+//! A pool outlives changes of the routing table: [`Pool::configure`] keeps the connections, load
+//! and health of each pod that stays.
+
+mod affinity;
+mod balance;
+mod error;
+mod health;
+mod member;
+mod meter;
+mod permit;
+mod read_ahead;
+mod remembered;
+mod starting;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use affinity::{MOST_MARKS, Prefix};
+pub(crate) use balance::Hints;
+pub(crate) use error::PoolError;
+pub(crate) use health::Outcome;
+pub(crate) use member::{KnownPod, Member, stable_hash};
+pub(crate) use meter::{BUCKETS, Reading, Results};
+use parking_lot::Mutex;
+pub(crate) use permit::Permit;
+use salver_http::Budget;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use self::balance::Balancer;
+use self::meter::Meter;
+use self::permit::Waiter;
+use self::remembered::Remembered;
+use crate::spec::{Component, Policy, WithNoPod};
+
+/// The most bytes of requests that wait for one pool.
+const QUEUE_BYTES: usize = 128 << 20;
+
+/// How long pods that are about to be stopped get no requests, should they not be stopped after all.
+const PAUSE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Pool {
+    /// The same in every gateway.
+    pub id: u64,
+    pub remembered: Remembered,
+    state: Mutex<State>,
+    budget: Arc<Budget>,
+    demand: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    policy: Policy,
+    balancer: Balancer,
+    /// By number of arrival.
+    queue: BTreeMap<u64, Waiter>,
+    paused_until: Option<Instant>,
+    /// The index of its HTTP port and its model's name, for [`starting`].
+    http_port: Option<usize>,
+    model: Option<String>,
+    is_probing: bool,
+    /// Requests that other gateways may still give its pods, and the set of gateways as of which
+    /// that is being counted.
+    elsewhere: u32,
+    peers_generation: u64,
+    meter: Meter,
+}
+
+impl Pool {
+    /// Waiting bodies count against `budget`. `demand` is signalled when a request finds no pod.
+    pub fn new(id: u64, budget: &Arc<Budget>, demand: watch::Sender<()>) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            remembered: Remembered::default(),
+            state: Mutex::default(),
+            budget: budget.part(QUEUE_BYTES),
+            demand,
+        })
+    }
+
+    /// `pods` has a list for each of the component's versions.
+    pub fn configure(
+        self: &Arc<Self>,
+        component: &Component,
+        pods: &[Vec<&KnownPod>],
+        stale_since: Option<Instant>,
+    ) {
+        let mut state = self.state.lock();
+        state.policy.clone_from(&component.policy);
+        state.http_port = component.ports.iter().position(|port| !port.is_grpc);
+        state.model.clone_from(&component.model);
+        state
+            .balancer
+            .replace(&component.versions, pods, stale_since);
+        state.meter.keep_versions(&component.versions);
+        if !state.balancer.has_ready() {
+            state.paused_until = None;
+        }
+        state.advance_queue();
+        self.probe_starting_pods(&mut state);
+    }
+
+    /// Fails the requests that wait.
+    pub fn close(self: &Arc<Self>) {
+        self.configure(&Component::default(), &[], None);
+    }
+
+    /// A pod for a request that is no load, such as a health check. `None` while it sleeps.
+    pub fn any_member(&self) -> Result<Option<Arc<Member>>, PoolError> {
+        let mut state = self.state.lock();
+        if state.is_paused() {
+            return Ok(None);
+        }
+        match (state.balancer.any(), &state.policy.with_no_pod) {
+            (Some(member), _) => Ok(Some(member)),
+            (None, WithNoPod::Wake) => Ok(None),
+            (None, WithNoPod::Wait) => Err(PoolError::Starting),
+            (None, WithNoPod::Fail(cause)) => Err(PoolError::NoPod(cause.clone())),
+        }
+    }
+
+    /// Whether it has a ready pod, or sleeps.
+    pub fn is_healthy(&self) -> bool {
+        self.any_member().is_ok()
+    }
+
+    pub fn ready_members(&self) -> Vec<Arc<Member>> {
+        self.state.lock().balancer.ready_members()
+    }
+
+    pub fn note(&self, member: &Member, outcome: Outcome) {
+        if outcome != Outcome::Responded || member.has_failed() {
+            let mut state = self.state.lock();
+            state.balancer.note(member, outcome, Instant::now());
+            state.advance_queue();
+        }
+    }
+
+    /// Whether some pod has not been set aside.
+    pub fn has_trusted_member(&self) -> bool {
+        self.state.lock().balancer.has_trusted(Instant::now())
+    }
+
+    pub fn reading(&self) -> Reading {
+        let mut state = self.state.lock();
+        let (waiting, loads) = (state.queue.len(), state.balancer.loads());
+        state.meter.read(Instant::now(), waiting, loads)
+    }
+
+    /// Requests under way, those that wait included.
+    pub fn active(&self) -> u32 {
+        self.state.lock().meter.active
+    }
+
+    /// If nothing has been asked for `idle`, its pods get no more requests, so that they can be
+    /// stopped with none on the way to them. Otherwise returns how long that will take at least.
+    pub fn pause_if_idle(self: &Arc<Self>, idle: Duration) -> Result<(), Duration> {
+        let mut state = self.state.lock();
+        match state.meter.idle_time() {
+            Some(time) if time >= idle => {}
+            time => return Err(idle - time.unwrap_or_default()),
+        }
+        state.paused_until = Some(Instant::now() + PAUSE);
+        let pool = Arc::clone(self);
+        tokio::spawn(async move {
+            sleep(PAUSE).await;
+            pool.state.lock().advance_queue();
+        });
+        Ok(())
+    }
+
+    /// Returns whether `generation` is new to it. Its pods then count as full, until
+    /// [`Self::set_load_elsewhere`].
+    pub fn begin_handover(&self, generation: u64) -> bool {
+        let mut state = self.state.lock();
+        let is_new = state.peers_generation < generation;
+        if is_new {
+            (state.peers_generation, state.elsewhere) = (generation, u32::MAX);
+        }
+        is_new
+    }
+
+    /// Returns false if a later handover has begun.
+    pub fn set_load_elsewhere(&self, generation: u64, requests: u32) -> bool {
+        let mut state = self.state.lock();
+        let is_current = state.peers_generation == generation;
+        if is_current {
+            state.elsewhere = requests;
+            state.advance_queue();
+        }
+        is_current
+    }
+}
+
+impl State {
+    fn is_paused(&mut self) -> bool {
+        self.paused_until.take_if(|until| *until <= Instant::now());
+        self.paused_until.is_some()
+    }
+}

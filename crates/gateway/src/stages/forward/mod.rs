@@ -1,0 +1,175 @@
+//! Forward: sends the request on, and streams the response back.
+//!
+//! A request goes to another pod only if no byte of it has been sent, since a prediction may have
+//! effects.
+
+mod adapt;
+mod attempts;
+mod translate;
+mod until_gone;
+
+use std::mem;
+use std::sync::Arc;
+
+pub(crate) use attempts::Attempts;
+use http::{Method, Response, header};
+use salver_http::{Body, BodyError, SendError};
+
+use super::Next;
+use super::pick::{Hop, learn_from};
+use crate::context::Context;
+use crate::error::Error;
+use crate::openai::{Renamed, response_id};
+use crate::peers::{PEER_HEADER, Peer, PeerMessage, Placement};
+use crate::pool::{Member, Outcome, PoolError};
+use crate::spec::ServiceKind;
+use crate::state::Shared;
+use crate::table::Destination;
+
+/// `None` if the request is still in the context, and should be given another hop.
+type Forwarded = Result<Option<Response<Body>>, Error>;
+
+pub(crate) async fn forward(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+    hop: Hop,
+    attempts: &mut Attempts,
+) -> Forwarded {
+    let (member, checked_model) = match hop {
+        Hop::Pod {
+            member,
+            checked_model,
+        } => (member, checked_model),
+        Hop::Peer(peer) => return Box::pin(to_peer(shared, context, destination, &peer)).await,
+    };
+    let creates_response = destination.service.spec.id.kind == ServiceKind::Llm
+        && context.request.method() == Method::POST
+        && context.path().trim_end_matches('/') == "/v1/responses";
+    let Some(mut response) = to_pod(shared, context, destination, &member, attempts).await? else {
+        return Ok(None);
+    };
+    let broken =
+        |error: BodyError| Error::of(destination, PoolError::NoResponse(error.to_string()));
+    if let Some(model) = checked_model {
+        let learning = learn_from(&mut response, context.is_grpc(), destination, model);
+        Box::pin(learning).await.map_err(broken)?;
+    }
+    if creates_response
+        && let Some(id) = Box::pin(response_id(response.body_mut()))
+            .await
+            .map_err(broken)?
+    {
+        let (destination, member) = (destination.name(), Some(member.id));
+        shared.responses.add(
+            id,
+            Placement {
+                destination,
+                member,
+            },
+        );
+    }
+    Ok(Some(with_model_name(response, context, destination)))
+}
+
+async fn to_pod(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+    member: &Member,
+    attempts: &mut Attempts,
+) -> Forwarded {
+    let (pool, failed) = (destination.pool(), |cause| Error::of(destination, cause));
+    let mut adaptation = None;
+    if let Some(dialect) = member.dialect.as_ref().filter(|_| !context.is_grpc()) {
+        match Box::pin(adapt::adapt(shared, context, destination, dialect)).await? {
+            Next::Continue(made) => adaptation = made,
+            Next::Respond(response) => return Ok(Some(response)),
+        }
+    }
+    let upstream = member.upstream(destination.port_for(context.is_grpc()));
+    let sending = upstream.send(mem::take(&mut context.request));
+    let timeout = destination.component().policy.timeout;
+    match until_gone::head(sending, member, timeout)
+        .await
+        .map_err(failed)?
+    {
+        Ok(response) => {
+            pool.note(member, Outcome::Responded);
+            let response = response.map(|body| until_gone::body(body, member));
+            match adaptation {
+                Some(it) => Box::pin(it.finish(shared, response))
+                    .await
+                    .map(Some)
+                    .map_err(failed),
+                None => Ok(Some(response)),
+            }
+        }
+        Err(SendError::NotSent { request, cause }) => {
+            pool.note(member, Outcome::Unreachable);
+            context.request = *request;
+            context.hints.member = None;
+            if let Some(adaptation) = adaptation {
+                adaptation.undo(&mut context.request);
+            }
+            if !attempts.allows_another(pool.has_trusted_member()) {
+                return Err(failed(PoolError::NoResponse(cause)));
+            }
+            if let Some(permit) = &mut context.permit {
+                permit.leave_member();
+            }
+            Box::pin(attempts.back_off()).await;
+            Ok(None)
+        }
+        Err(SendError::Broken(cause)) => {
+            pool.note(member, Outcome::Broke);
+            Err(failed(PoolError::NoResponse(cause)))
+        }
+        Err(SendError::RequestBody(error)) => Err(error.into()),
+    }
+}
+
+/// The owner applies the component's timeouts, and meters the request.
+async fn to_peer(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+    peer: &Arc<Peer>,
+) -> Forwarded {
+    let message = PeerMessage::Serve(Placement {
+        destination: destination.name(),
+        member: context.hints.member,
+    });
+    let header = message.to_header().ok_or(Error::NoService)?;
+    context.request.headers_mut().insert(PEER_HEADER, header);
+    match peer.upstream.send(mem::take(&mut context.request)).await {
+        Ok(response) => Ok(Some(response)),
+        Err(SendError::NotSent { request, cause }) => {
+            shared.peers.set_unreachable(peer, &cause);
+            context.request = *request;
+            context.request.headers_mut().remove(PEER_HEADER);
+            Ok(None)
+        }
+        Err(SendError::Broken(cause)) => Err(Error::of(destination, PoolError::NoResponse(cause))),
+        Err(SendError::RequestBody(error)) => Err(error.into()),
+    }
+}
+
+/// Puts the model's own name where the engine has written its alias.
+fn with_model_name(
+    mut response: Response<Body>,
+    context: &Context,
+    destination: &Destination,
+) -> Response<Body> {
+    let alias = destination
+        .service
+        .spec
+        .engine
+        .as_ref()
+        .and_then(|it| it.alias.as_ref());
+    let Some((alias, model)) = alias.zip(context.aliased_model.as_ref()) else {
+        return response;
+    };
+    response.headers_mut().remove(header::CONTENT_LENGTH);
+    response.map(|body| Body::new(Renamed::new(body, alias, model)))
+}

@@ -1,0 +1,25 @@
+//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `pick`, `forward` and
+//! `observe`.
+
+mod admit;
+mod forward;
+mod grpc;
+mod identify;
+mod observe;
+mod pick;
+mod route;
+
+pub(crate) use admit::admit;
+pub(crate) use forward::{Attempts, forward};
+use http::Response;
+pub(crate) use identify::identify;
+pub(crate) use observe::observe;
+pub(crate) use pick::pick;
+pub(crate) use route::route;
+use salver_http::Body;
+
+/// The result of a stage that may respond by itself.
+pub(crate) enum Next<T> {
+    Continue(T),
+    Respond(Response<Body>),
+}

@@ -1,0 +1,22 @@
+//! Observe: every request ends here, with a response or an error, and is metered.
+
+use http::{HeaderValue, Response, StatusCode, header};
+use salver_http::Body;
+
+use crate::context::Context;
+use crate::error::Error;
+
+pub(crate) fn observe(context: Context, outcome: Result<Response<Body>, Error>) -> Response<Body> {
+    let mut response = outcome.unwrap_or_else(|error| error.into_response(context.error_format));
+    if context.must_reconnect && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    let Some(mut permit) = context.permit else {
+        return response;
+    };
+    // The permit is dropped with the last byte, and then records the status and the duration.
+    permit.set_status(response.status());
+    response.map(|body| body.with_guard(permit))
+}

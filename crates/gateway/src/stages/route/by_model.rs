@@ -1,0 +1,268 @@
+//! The OpenAI paths: the `model` of a request chooses the service, and its prompt the pod.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use hyper::body::Body as _;
+use salver_http::{Body, JSON, read_within};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::Routed;
+use crate::context::Context;
+use crate::error::{Error, quoted};
+use crate::openai::{self, LARGEST_BODY, MODELS, ModelField, OpenAiPath};
+use crate::peers::{PeerMessage, Placement};
+use crate::stages::Next;
+use crate::state::Shared;
+use crate::table::{Destination, Resolution};
+
+/// It keeps a few slow uploads from holding all the memory that there is for reading.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A request to the base URL that all language models share. If it names no model, it goes to
+/// `default`.
+pub(super) async fn among_all(
+    shared: &Shared,
+    context: &mut Context,
+    path: OpenAiPath,
+    default: Option<Destination>,
+) -> Routed {
+    context.use_openai_errors();
+    let in_query = openai::in_query(context.request.uri());
+    if context.request.method() == Method::OPTIONS && in_query.is_none() {
+        return Ok(Next::Respond(preflight(context)));
+    }
+    let named = match &path {
+        OpenAiPath::Models(name) => {
+            let cards = openai::cards_of_all(&shared.table, context.caller.audience).await;
+            return describe(context, name.as_deref(), cards);
+        }
+        OpenAiPath::StoredResponse(id) => match find_response(shared, context, id).await {
+            Some(destination) => return Ok(Next::Continue(destination)),
+            None if in_query.is_none() && default.is_none() => {
+                return Err(Error::NotFound(format!(
+                    "the gateway knows no response {}; add ?model=MODEL to ask that model",
+                    quoted(id)
+                )));
+            }
+            None => Named::InQueryOnly,
+        },
+        OpenAiPath::NamesModel { .. } if context.request.method() == Method::POST => {
+            read(shared, context).await?
+        }
+        OpenAiPath::NamesModel { has_prompt: true } if in_query.is_none() => {
+            return Err(Error::WrongMethod(Method::POST));
+        }
+        OpenAiPath::NamesModel { .. } => Named::InQueryOnly,
+    };
+    let asked = named.model(in_query)?;
+    let destination = match (&asked, default) {
+        (Some(asked), _) => resolve(shared, context, asked)?,
+        (None, Some(default)) => default,
+        (None, None) => {
+            return Err(Error::BadRequest(format!(
+                "the request has no `model`; {MODELS} lists them"
+            )));
+        }
+    };
+    rewrite(context, &destination, named, asked.as_deref())?;
+    Ok(Next::Continue(destination))
+}
+
+/// A request whose host, path or port has named a language model's service.
+pub(super) async fn within_service(
+    shared: &Shared,
+    context: &mut Context,
+    destination: Destination,
+) -> Routed {
+    context.use_openai_errors();
+    let (service, method) = (&destination.service, context.request.method());
+    let checks_names = service.spec.engine.is_some();
+    match OpenAiPath::parse(context.path()) {
+        // Clients poll this, and it must wake nothing.
+        Some(OpenAiPath::Models(name)) => {
+            let is_awake = matches!(destination.pool().any_member(), Ok(Some(_)));
+            if checks_names || !(is_awake || service.is_stopped()) {
+                return describe(
+                    context,
+                    name.as_deref(),
+                    openai::cards_of_service(service).await,
+                );
+            }
+            context.is_poll = method == Method::GET;
+        }
+        Some(OpenAiPath::StoredResponse(id)) => drop(find_response(shared, context, &id).await),
+        Some(OpenAiPath::NamesModel { has_prompt })
+            if method == Method::POST && (has_prompt || checks_names) =>
+        {
+            let named = read(shared, context).await?;
+            // What the gateway cannot read is for the engine to judge, if it does judge.
+            let asked = named
+                .model(None)
+                .or_else(|error| if checks_names { Err(error) } else { Ok(None) })?;
+            rewrite(context, &destination, named, asked.as_deref())?;
+        }
+        _ => {}
+    }
+    Ok(Next::Continue(destination))
+}
+
+/// Where a request can name its model.
+enum Named {
+    InQueryOnly,
+    /// The error says why the body has no one model.
+    InBody(Bytes, Result<ModelField, String>),
+}
+
+impl Named {
+    /// The body counts before the query, as it does for the engine.
+    fn model(&self, in_query: Option<String>) -> Result<Option<String>, Error> {
+        match self {
+            Self::InBody(_, Ok(field)) => Ok(field.value.clone().or(in_query)),
+            Self::InBody(_, Err(cause)) if in_query.is_none() => {
+                Err(Error::BadRequest(cause.clone()))
+            }
+            _ => Ok(in_query),
+        }
+    }
+}
+
+/// The body is read whole, since its `model` may come last.
+async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
+    let body = std::mem::take(context.request.body_mut());
+    let reading = timeout(
+        READ_TIMEOUT,
+        read_within(&shared.reading_budget, body, LARGEST_BODY),
+    );
+    let body = reading
+        .await
+        .map_err(|_| Error::TooSlow(READ_TIMEOUT.as_secs()))??;
+    let field = ModelField::find(context.request.headers(), &body);
+    Ok(Named::InBody(body, field))
+}
+
+fn resolve(shared: &Shared, context: &Context, asked: &str) -> Result<Destination, Error> {
+    match shared
+        .table
+        .read()
+        .names
+        .model(context.caller.audience, asked)
+    {
+        Resolution::Found(destination) => Ok(destination),
+        Resolution::Unknown => Err(unknown_model(asked)),
+        Resolution::Ambiguous(names) => Err(Error::BadRequest(format!(
+            "more than one namespace has a model named {}; use its qualified name: {}",
+            quoted(asked),
+            names.join(" or ")
+        ))),
+    }
+}
+
+fn unknown_model(asked: &str) -> Error {
+    Error::NotFound(format!(
+        "there is no model named {}; {MODELS} lists them",
+        quoted(asked)
+    ))
+}
+
+/// Gives the request its body back, with the name by which the engine knows the model.
+fn rewrite(
+    context: &mut Context,
+    destination: &Destination,
+    mut named: Named,
+    asked: Option<&str>,
+) -> Result<(), Error> {
+    let (service, engine) = (
+        &destination.service,
+        destination.service.spec.engine.as_ref(),
+    );
+    let model = match (asked, engine) {
+        (Some(asked), Some(_)) => Some(service.model(asked).ok_or_else(|| unknown_model(asked))?),
+        (Some(asked), None) => service.model(asked),
+        (None, Some(_)) => service.spec.models.first(),
+        (None, None) => None,
+    };
+    let alias = engine.and_then(|engine| engine.alias.as_ref());
+    let name = alias.or(model.map(|model| &model.name));
+    if let Some(model) = model.filter(|_| alias.is_some()) {
+        context.aliased_model = Some(model.name.clone());
+        context
+            .request
+            .headers_mut()
+            .remove(header::ACCEPT_ENCODING);
+    }
+    if let Some(name) = name
+        && openai::in_query(context.request.uri()).is_some_and(|it| it != *name)
+    {
+        context.set_path_and_query(openai::query_with_model(context.request.uri(), name))?;
+    }
+    let Named::InBody(body, field) = &mut named else {
+        return Ok(());
+    };
+    context.hints.prefix = field.as_mut().ok().and_then(|field| field.prefix.take());
+    let (headers, is_json) = (
+        context.request.headers_mut(),
+        body.trim_ascii_start().starts_with(b"{"),
+    );
+    // `curl -d` calls JSON a form, and these engines would reject it.
+    if engine.is_some() && is_json {
+        headers.insert(header::CONTENT_TYPE, JSON);
+    }
+    let body = match (field, name) {
+        (Ok(field), Some(name)) => field.replace(body.clone(), name),
+        _ => Body::whole(body.clone()),
+    };
+    headers.insert(header::CONTENT_LENGTH, body.size_hint().lower().into());
+    *context.request.body_mut() = body;
+    Ok(())
+}
+
+/// The service that has stored a response. It also notes the pod.
+async fn find_response(shared: &Shared, context: &mut Context, id: &str) -> Option<Destination> {
+    let placement = match shared.responses.find(id) {
+        Some(placement) => placement,
+        None => {
+            let message = PeerMessage::FindResponse(id.to_owned());
+            let replies = shared.peers.ask_all::<Option<Placement>>(&message).await;
+            replies.into_iter().flatten().next()?
+        }
+    };
+    context.hints.member = placement.member;
+    let found = shared.table.read().destination(&placement.destination);
+    found.filter(|destination| context.caller.audience.sees(&destination.service))
+}
+
+fn describe(context: &Context, name: Option<&str>, cards: Vec<Value>) -> Routed {
+    let found = match (context.request.method(), name) {
+        (&Method::GET | &Method::HEAD, None) => Some(json!({"object": "list", "data": cards})),
+        (&Method::GET | &Method::HEAD, Some(name)) => cards.into_iter().find(|it| it["id"] == name),
+        _ => None,
+    };
+    let unknown = "no language model has this name; for another service, use its host, or start \
+                   the path with /NAMESPACE/NAME";
+    let found = found.ok_or_else(|| Error::NotFound(unknown.to_owned()))?;
+    Ok(Next::Respond(salver_http::json(StatusCode::OK, &found)))
+}
+
+/// A browser's CORS preflight names no model, so no engine can be asked. This lets the request be
+/// sent, without cookies. Whether the page may read the response is still for the engine to say.
+fn preflight(context: &Context) -> Response<Body> {
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = StatusCode::NO_CONTENT;
+    let (asked, headers) = (context.request.headers(), response.headers_mut());
+    let methods = HeaderValue::from_static("GET, POST, DELETE, OPTIONS");
+    headers.insert(header::ALLOW, methods.clone());
+    if asked.contains_key(header::ORIGIN) {
+        headers.insert(
+            header::ACCESS_CONTROL_ALLOW_ORIGIN,
+            HeaderValue::from_static("*"),
+        );
+        headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, methods);
+    }
+    if let Some(names) = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    response
+}

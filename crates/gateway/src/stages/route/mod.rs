@@ -1,0 +1,61 @@
+//! Route: which component a request means. It may name one by its listener port, its host, its
+//! path, or a model.
+//!
+//! What concerns no one component, such as the list of models, gets its response here.
+
+mod by_address;
+mod by_model;
+mod by_name;
+mod from_peer;
+
+use salver_http::is_grpc;
+
+use super::Next;
+use crate::context::Context;
+use crate::error::Error;
+use crate::listener::{Listener, PortClaims};
+use crate::openai::OpenAiPath;
+use crate::spec::ServiceKind;
+use crate::state::Shared;
+use crate::table::Destination;
+
+type Routed = Result<Next<Destination>, Error>;
+
+/// The rarer ways are boxed, so that other requests do not carry their size.
+pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
+    let found = match listener {
+        Listener::Public | Listener::Internal => by_address::find(&shared.table.read(), context)?,
+        Listener::ServicePort(claims) => Some(by_port(shared, claims, context)?),
+        Listener::Peer => return from_peer::route(shared, context),
+        Listener::Local(local) => return Box::pin(by_name::route(shared, local, context)).await,
+    };
+    match found {
+        Some(destination) if destination.service.spec.id.kind == ServiceKind::Llm => {
+            Box::pin(by_model::within_service(shared, context, destination)).await
+        }
+        Some(destination) => Ok(Next::Continue(destination)),
+        None => match OpenAiPath::parse(context.path()).filter(|_| !is_grpc(&context.request)) {
+            Some(path) => Box::pin(by_model::among_all(shared, context, path, None)).await,
+            None => Err(Error::NotFound(
+                "no service has this host or path; use a service's host, or start the path with \
+                 /NAMESPACE/NAME"
+                    .to_owned(),
+            )),
+        },
+    }
+}
+
+/// A port that two services claim leads to neither, until the operator has moved one of them.
+fn by_port(
+    shared: &Shared,
+    claims: &PortClaims,
+    context: &mut Context,
+) -> Result<Destination, Error> {
+    let claims = claims.0.read();
+    let only = claims.values().next().filter(|_| claims.len() == 1);
+    let found = only.and_then(|name| shared.table.read().destination(name));
+    // A connection stays with the gateway for as long as it is open, wherever its Service now leads.
+    context.must_reconnect = context.request.version() < http::Version::HTTP_2
+        && found.as_ref().is_none_or(|it| it.component().is_bypassed);
+    found.ok_or(Error::NoService)
+}

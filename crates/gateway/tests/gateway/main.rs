@@ -1,0 +1,13 @@
+//! A gateway between real sockets on loopback, with a table that the tests write.
+
+mod access;
+mod failures;
+mod http2;
+mod limits;
+mod local;
+mod openai;
+mod protocols;
+mod queue;
+mod replicas;
+mod support;
+mod versions;

@@ -1,0 +1,44 @@
+//! Opens connections to one server.
+
+use std::io;
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+
+/// A server whose node has vanished sends no reset.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+pub(super) struct Connector {
+    pub host: String,
+    pub port: u16,
+    pub tls: Option<TlsConnector>,
+    pub timeout: Duration,
+}
+
+impl Connector {
+    pub async fn connect(&self) -> io::Result<Stream> {
+        let too_slow = |_| io::Error::other(format!("no connection within {:?}", self.timeout));
+        timeout(self.timeout, self.open()).await.map_err(too_slow)?
+    }
+
+    async fn open(&self) -> io::Result<Stream> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        let keepalive = TcpKeepalive::new()
+            .with_time(KEEPALIVE)
+            .with_interval(KEEPALIVE / 6);
+        SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+        let Some(tls) = &self.tls else {
+            return Ok(Either::Left(stream));
+        };
+        let name = self.host.clone().try_into().map_err(io::Error::other)?;
+        Ok(Either::Right(Box::new(tls.connect(name, stream).await?)))
+    }
+}
