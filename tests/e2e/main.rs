@@ -8,6 +8,7 @@ mod chart;
 mod connection;
 mod docs;
 mod faults;
+mod gateway;
 mod offline;
 mod operator;
 mod output;

@@ -24,7 +24,7 @@ const NOTICED_WITHIN: Duration = Duration::from_secs(18);
 const BACK_WITHIN: Duration = Duration::from_secs(9);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Network {
+pub enum Network {
     Up,
     /// Connections are closed.
     Down,
@@ -33,7 +33,7 @@ enum Network {
 }
 
 /// Relays TCP connections to `server`, and returns its own address.
-async fn relay(server: String, network: watch::Receiver<Network>) -> String {
+pub async fn relay(server: String, network: watch::Receiver<Network>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let server: Arc<str> = server.into();
@@ -111,7 +111,7 @@ fn apply(manifest: &str) {
         .run();
 }
 
-fn kubeconfig() -> Value {
+pub fn kubeconfig() -> Value {
     let config = kubectl(&["config", "view", "--flatten", "--raw", "-ojson"]);
     serde_json::from_str(&config).unwrap()
 }
