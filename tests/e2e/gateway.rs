@@ -12,14 +12,20 @@ use crate::support::{Cluster, Run, Runtime, SALVER, provided, repo};
 #[test]
 fn serve_passes_the_suite() {
     // Only for its network, where `serve` can be called from an address other than loopback.
-    let Some(cluster) = Cluster::bare() else { return };
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
     run(&cluster, "serve", &["suite"]);
 }
 
 #[test]
 fn a_cluster_passes_the_suite() {
-    let Some(cluster) = Cluster::with_node() else { return };
-    let Some(()) = cluster.load_runtime(Runtime::KServe) else { return };
+    let Some(cluster) = Cluster::with_node() else {
+        return;
+    };
+    let Some(()) = cluster.load_runtime(Runtime::KServe) else {
+        return;
+    };
     cluster.load_salver();
     cluster.command(SALVER).arg("install").run();
     run(&cluster, "cluster", &["suite", "on_cluster"]);
@@ -38,7 +44,9 @@ fn memory_and_descriptors_hold_under_load() {
 fn run(cluster: &Cluster, target: &str, modules: &[&str]) {
     if let Some(python) = provided("SALVER_TEST_KSERVE_PYTHON") {
         let mut python = cluster.command(python);
-        python.env("TARGET", target).env("ADDRESS", cluster.address());
+        python
+            .env("TARGET", target)
+            .env("ADDRESS", cluster.address());
         python.env("VOLUME", cluster.folder("volume"));
         unittest(python, modules);
     }
@@ -46,5 +54,8 @@ fn run(cluster: &Cluster, target: &str, modules: &[&str]) {
 
 fn unittest(mut python: Command, modules: &[&str]) {
     python.args(["-B", "-m", "unittest"]).args(modules);
-    python.env("PYTHONPATH", repo("tests/e2e/gateway")).env("SALVER", SALVER).run();
+    python
+        .env("PYTHONPATH", repo("tests/e2e/gateway"))
+        .env("SALVER", SALVER)
+        .run();
 }

@@ -50,7 +50,7 @@ impl Metrics {
             server_failures: add(
                 r,
                 "server_failures",
-                "Calls that the model server did not answer",
+                "Calls to which the model server did not respond",
             ),
             log_sent: add(r, "log_sent", "Records that the sink accepted"),
             log_retries: add(

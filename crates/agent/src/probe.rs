@@ -19,15 +19,15 @@ const SERVING: &[u8] = &[0, 0, 0, 0, 2, 0x08, 1];
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Probe {
-    http_get: Option<Target>,
-    tcp_socket: Option<Target>,
-    grpc: Option<Target>,
+    http_get: Option<ServerProbe>,
+    tcp_socket: Option<ServerProbe>,
+    grpc: Option<ServerProbe>,
     timeout_seconds: u32,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Target {
+struct ServerProbe {
     host: String,
     port: Value,
     scheme: String,
@@ -87,7 +87,7 @@ impl Readiness {
         for (check, patience) in &self.0 {
             timeout(*patience, check.run())
                 .await
-                .map_err(|_| format!("no answer within {patience:?}"))??;
+                .map_err(|_| format!("no response within {patience:?}"))??;
         }
         Ok(())
     }
@@ -179,12 +179,12 @@ impl Check {
                     .send(request)
                     .await
                     .map_err(|failure| failure.to_string())?;
-                let answer = response
+                let message = response
                     .into_body()
                     .read(1024)
                     .await
                     .map_err(|error| error.to_string())?;
-                if answer == SERVING {
+                if message == SERVING {
                     Ok(())
                 } else {
                     Err("its gRPC health check does not say SERVING".to_owned())

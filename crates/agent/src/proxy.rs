@@ -28,7 +28,7 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub async fn answer(self: Arc<Self>, mut request: Request<Body>, peer: Peer) -> Response<Body> {
+    pub async fn handle(self: Arc<Self>, mut request: Request<Body>, peer: Peer) -> Response<Body> {
         if request
             .headers()
             .get(PROBE)
@@ -57,7 +57,7 @@ impl Proxy {
             None => Outcome::Declined(request),
         };
         let response = match outcome {
-            Outcome::Answered(response) => response,
+            Outcome::Responded(response) => response,
             Outcome::Declined(request) => self
                 .server
                 .send(request)

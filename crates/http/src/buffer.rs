@@ -80,8 +80,8 @@ impl Buffer {
         Ok(())
     }
 
-    /// Counts `size` bytes of data in all, whether they are here or held elsewhere.
-    pub fn reserve(&mut self, size: usize) -> Result<(), BodyError> {
+    /// Counts `size` bytes of data in all.
+    fn reserve(&mut self, size: usize) -> Result<(), BodyError> {
         let total = PER_REQUEST + size + size.min(READ_BUFFERS);
         let more = total.saturating_sub(self.reservation.bytes());
         (self.reservation.grow(more).then_some(())).ok_or(BodyError::NoRoom)

@@ -6,7 +6,7 @@ use salver_api::graph::condition::Path;
 use salver_api::graph::{self, Dependency, Nodes, RESPONSE, ROOT, RouterType};
 use salver_inference::Protocol;
 
-use crate::failure::Failure;
+use crate::error::GraphError;
 use crate::origin::Origins;
 use crate::service::Service;
 use crate::{Options, condition};
@@ -33,9 +33,9 @@ pub(crate) struct Node {
 pub(crate) struct Step {
     /// What errors call it.
     label: String,
-    /// Its key in an Ensemble's answer, as JSON.
+    /// Its key in an Ensemble's response, as JSON.
     pub key: String,
-    pub target: Target,
+    pub target: StepTarget,
     pub takes_response: bool,
     pub maps_predictions: bool,
     pub weight: i64,
@@ -44,7 +44,7 @@ pub(crate) struct Step {
     pub is_hard: bool,
 }
 
-pub(crate) enum Target {
+pub(crate) enum StepTarget {
     Node(usize),
     Service(Box<Service>),
     /// The other steps must still work, so a URL that cannot be called fails only the requests that
@@ -72,11 +72,11 @@ impl Graph {
             };
             let label = format!("step {key:?} of node {node:?}");
             let target = match position(&step.node_name).filter(|_| !step.node_name.is_empty()) {
-                Some(inner) => Target::Node(inner),
+                Some(inner) => StepTarget::Node(inner),
                 None => Service::new(&step.service_url, call_timeout, &mut origins)
                     .inspect_err(|cause| tracing::warn!("{label} will fail: {cause}"))
-                    .map_or_else(Target::Unusable, |service| {
-                        Target::Service(Box::new(service))
+                    .map_or_else(StepTarget::Unusable, |service| {
+                        StepTarget::Service(Box::new(service))
                     }),
             };
             let parse = || {
@@ -127,11 +127,11 @@ impl Graph {
             .steps
             .iter()
             .any(|step| match &step.target {
-                Target::Node(inner) => self.calls(*inner, protocol),
-                Target::Service(service) => {
+                StepTarget::Node(inner) => self.calls(*inner, protocol),
+                StepTarget::Service(service) => {
                     service.protocol().is_some_and(|(own, _)| own == protocol)
                 }
-                Target::Unusable(_) => false,
+                StepTarget::Unusable(_) => false,
             })
     }
 }
@@ -142,15 +142,15 @@ impl Step {
     }
 
     /// Whether it has a condition that holds for this JSON.
-    pub fn is_met_by(&self, document: &str) -> Result<bool, Failure> {
+    pub fn is_met_by(&self, document: &str) -> Result<bool, GraphError> {
         let Some(Some(path)) = &self.condition else {
             return Ok(false);
         };
         condition::holds(path, document).map_err(|cause| self.failure(cause))
     }
 
-    pub fn failure(&self, cause: impl ToString) -> Failure {
-        Failure::Step {
+    pub fn failure(&self, cause: impl ToString) -> GraphError {
+        GraphError::Step {
             step: self.label.clone(),
             cause: cause.to_string(),
         }

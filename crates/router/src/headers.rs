@@ -52,7 +52,7 @@ impl Propagation {
     }
 }
 
-/// A step gets another body, and its answer must be readable. `Upstream` drops the headers of a
+/// A step gets another body, and its response must be readable. `Upstream` drops the headers of a
 /// connection.
 fn is_of_one_call(name: &HeaderName) -> bool {
     matches!(*name, HOST | CONTENT_LENGTH | TRAILER | ACCEPT_ENCODING)

@@ -88,12 +88,12 @@ impl Sidecar {
     /// Asked at the first request and not at the start, when a sidecar may not be listening yet.
     async fn is_there(&self) -> bool {
         let ask = async || {
-            let answer = timeout(
+            let response = timeout(
                 SIDECAR_TIMEOUT,
                 Upstream::at(self.admin).send(Request::new(Body::empty())),
             )
             .await;
-            matches!(answer, Ok(Ok(answer)) if answer.status() == StatusCode::OK)
+            matches!(response, Ok(Ok(response)) if response.status() == StatusCode::OK)
         };
         *self.is_there.get_or_init(ask).await
     }

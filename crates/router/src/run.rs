@@ -9,12 +9,12 @@ use futures::stream::FuturesUnordered;
 use http::{HeaderMap, StatusCode};
 use salver_api::graph::RouterType;
 
-use crate::failure::Failure;
-use crate::graph::{Graph, Node, Step, Target};
-use crate::service::Answer;
+use crate::error::GraphError;
+use crate::graph::{Graph, Node, Step, StepTarget};
+use crate::service::StepResponse;
 use crate::{BODY_LIMIT, json, translation};
 
-type Outcome = Result<Answer, Failure>;
+type Outcome = Result<StepResponse, GraphError>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
@@ -44,22 +44,22 @@ impl<'a> Run<'a> {
     async fn step(self, step: &Step, input: Bytes) -> Outcome {
         match &step.target {
             // Boxed, so that the state of every other call stays small.
-            Target::Service(service) if self.translates => {
+            StepTarget::Service(service) if self.translates => {
                 Box::pin(translation::call(service, self.headers, input))
                     .await
                     .map_err(|cause| step.failure(cause))
             }
-            Target::Service(service) => service
+            StepTarget::Service(service) => service
                 .call(self.headers, input)
                 .await
                 .map_err(|cause| step.failure(cause)),
-            Target::Unusable(cause) => Err(step.failure(cause)),
+            StepTarget::Unusable(cause) => Err(step.failure(cause)),
             // Only the root's Switch can say that the caller's own request fits nothing.
-            Target::Node(index) => {
+            StepTarget::Node(index) => {
                 self.node(*index, input)
                     .await
                     .map_err(|failure| match failure {
-                        Failure::NoMatch => step.failure(failure),
+                        GraphError::NoMatch => step.failure(failure),
                         other => other,
                     })
             }
@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
     }
 
     async fn sequence(self, node: &Node, input: Bytes) -> Outcome {
-        let mut last: Option<Answer> = None;
+        let mut last: Option<StepResponse> = None;
         for step in &node.steps {
             if step.has_condition() {
                 let is_met = last
@@ -78,11 +78,11 @@ impl<'a> Run<'a> {
                     (Some(true), previous) => last = previous,
                     (_, Some(failed)) if !failed.status.is_success() => return Ok(failed),
                     (Some(false), Some(previous)) => {
-                        return Ok(Answer::json(StatusCode::OK, previous.body));
+                        return Ok(StepResponse::json(StatusCode::OK, previous.body));
                     }
                     _ => {
                         return Err(
-                            step.failure("its condition needs a previous answer that is JSON")
+                            step.failure("its condition needs a previous response that is JSON")
                         );
                     }
                 }
@@ -95,84 +95,90 @@ impl<'a> Run<'a> {
                 .maps_predictions
                 .then(|| json::predictions_as_instances(&data))
                 .flatten();
-            let answer = self.step(step, mapped.unwrap_or(data)).await?;
-            if ends_its_node(step, &answer) {
-                return Ok(answer);
+            let response = self.step(step, mapped.unwrap_or(data)).await?;
+            if ends_its_node(step, &response) {
+                return Ok(response);
             }
-            last = Some(answer);
+            last = Some(response);
         }
-        last.ok_or_else(|| Failure::Empty(node.name.clone()))
+        last.ok_or_else(|| GraphError::Empty(node.name.clone()))
     }
 
     /// Returning drops the calls that are still under way.
     async fn ensemble(self, node: &Node, input: Bytes) -> Outcome {
         let call = |(index, step)| {
-            let answer = self.step(step, input.clone());
-            async move { (index, step, answer.await) }
+            let response = self.step(step, input.clone());
+            async move { (index, step, response.await) }
         };
         let mut calls: FuturesUnordered<_> = node.steps.iter().enumerate().map(call).collect();
-        let mut answers = Vec::from_iter(node.steps.iter().map(|_| None));
+        let mut responses = Vec::from_iter(node.steps.iter().map(|_| None));
         let (mut judged, mut size) = (0, 0);
-        while let Some((index, step, answer)) = calls.next().await {
-            let mut answer = answer?;
-            size += answer.body.len();
+        while let Some((index, step, response)) = calls.next().await {
+            let mut response = response?;
+            size += response.body.len();
             if size > BODY_LIMIT {
-                return Err(Failure::TooLarge(node.name.clone()));
+                return Err(GraphError::TooLarge(node.name.clone()));
             }
-            if !json::is_object_or_null(&answer.body) {
-                if answer.status.is_success() {
+            if !json::is_object_or_null(&response.body) {
+                if response.status.is_success() {
                     return Err(step.failure(format!(
-                        "its answer, with status {}, is no JSON object",
-                        answer.status
+                        "its response, with status {}, is no JSON object",
+                        response.status
                     )));
                 }
-                answer.body = json::error(&answer.body);
+                response.body = json::error(&response.body);
             }
-            answers[index] = Some(answer);
+            responses[index] = Some(response);
             // Of several hard steps that fail, the first in the list decides, however late it
-            // answers.
-            while let Some(Some(answer)) = answers.get(judged) {
-                if ends_its_node(&node.steps[judged], answer) {
-                    return Ok(Answer::json(answer.status, answer.body.clone()));
+            // responses.
+            while let Some(Some(response)) = responses.get(judged) {
+                if ends_its_node(&node.steps[judged], response) {
+                    return Ok(StepResponse::json(response.status, response.body.clone()));
                 }
                 judged += 1;
             }
         }
         let keys = node.steps.iter().map(|step| step.key.as_str());
-        let fields =
-            BTreeMap::from_iter(keys.zip(answers.iter().flatten().map(|answer| &answer.body[..])));
-        let statuses = || answers.iter().flatten().map(|answer| answer.status);
+        let fields = BTreeMap::from_iter(
+            keys.zip(
+                responses
+                    .iter()
+                    .flatten()
+                    .map(|response| &response.body[..]),
+            ),
+        );
+        let statuses = || responses.iter().flatten().map(|response| response.status);
         let failure = statuses()
             .next()
             .filter(|_| !statuses().any(|status| status.is_success()));
-        Ok(Answer::json(
+        Ok(StepResponse::json(
             failure.unwrap_or(StatusCode::OK),
             json::object(&fields),
         ))
     }
 }
 
-fn ends_its_node(step: &Step, answer: &Answer) -> bool {
-    step.is_hard && !answer.status.is_success()
+fn ends_its_node(step: &Step, response: &StepResponse) -> bool {
+    step.is_hard && !response.status.is_success()
 }
 
-fn switch<'a>(node: &'a Node, input: &[u8]) -> Result<&'a Step, Failure> {
-    let text = json::text(input).ok_or(Failure::NoMatch)?;
+fn switch<'a>(node: &'a Node, input: &[u8]) -> Result<&'a Step, GraphError> {
+    let text = json::text(input).ok_or(GraphError::NoMatch)?;
     for step in &node.steps {
         if step.is_met_by(&text)? {
             return Ok(step);
         }
     }
-    Err(Failure::NoMatch)
+    Err(GraphError::NoMatch)
 }
 
 /// The step whose share of 0 to 99 has `point`.
-fn split(node: &Node, mut point: i64) -> Result<&Step, Failure> {
+fn split(node: &Node, mut point: i64) -> Result<&Step, GraphError> {
     let chosen = node.steps.iter().find(|step| {
         point -= step.weight;
         point < 0
     });
-    chosen.ok_or_else(|| Failure::Empty(node.name.clone()))
+    chosen.ok_or_else(|| GraphError::Empty(node.name.clone()))
 }
 
 #[cfg(test)]

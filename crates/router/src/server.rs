@@ -12,11 +12,11 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::failure::Failure;
+use crate::error::GraphError;
 use crate::graph::{Graph, Invalid};
 use crate::headers::{JSON, Propagation};
 use crate::run::Run;
-use crate::service::Answer;
+use crate::service::StepResponse;
 use crate::{BODY_LIMIT, Options, json};
 
 const DEFAULT_SECONDS: i64 = 60;
@@ -39,8 +39,8 @@ pub struct Router {
     is_post_only: bool,
 }
 
-/// Why a request is refused.
-struct Refusal(StatusCode, String);
+/// Why a request gets an error.
+struct RequestError(StatusCode, String);
 
 impl Router {
     pub fn from_json(spec: &str, options: &Options) -> Result<Router, Invalid> {
@@ -68,7 +68,7 @@ impl Router {
         self.graph.nodes[self.graph.root].mixes_protocols
     }
 
-    /// After `stop` it answers for `linger` more, but is not ready. Then it finishes the requests
+    /// After `stop` it serves for `linger` more, but is not ready. Then it finishes the requests
     /// under way.
     pub async fn serve(self, listener: TcpListener, linger: Duration, stop: CancellationToken) {
         salver_http::raise_descriptor_limit();
@@ -91,18 +91,18 @@ impl Router {
                 if request.uri().path() == READY_PATH {
                     readiness(stop)
                 } else {
-                    router.answer(request).await
+                    router.handle(request).await
                 }
             })
         };
         server.serve(listener, stop, handler).await;
     }
 
-    async fn answer(&self, request: Request<Body>) -> Response<Body> {
+    async fn handle(&self, request: Request<Body>) -> Response<Body> {
         let late = |_| {
             Err(too_slow(
                 StatusCode::GATEWAY_TIMEOUT,
-                "no answer",
+                "no response",
                 self.write_timeout,
                 "serverWrite",
             ))
@@ -111,8 +111,8 @@ impl Router {
             .await
             .unwrap_or_else(late)
         {
-            Ok(answer) => respond(answer),
-            Err(Refusal(status, cause)) => {
+            Ok(response) => respond(response),
+            Err(RequestError(status, cause)) => {
                 if status.is_server_error() {
                     tracing::warn!(cause, "a request failed");
                 }
@@ -129,9 +129,9 @@ impl Router {
         }
     }
 
-    async fn run(&self, request: Request<Body>) -> Result<Answer, Refusal> {
+    async fn run(&self, request: Request<Body>) -> Result<StepResponse, RequestError> {
         if self.is_post_only && request.method() != Method::POST {
-            return Err(Refusal(
+            return Err(RequestError(
                 StatusCode::NOT_FOUND,
                 "a graph has no metadata, and takes only POST".to_owned(),
             ));
@@ -148,7 +148,7 @@ impl Router {
                 )
             })?
             .map_err(|error| {
-                Refusal(error.status(), format!("cannot read the request: {error}"))
+                RequestError(error.status(), format!("cannot read the request: {error}"))
             })?;
         let run = Run {
             graph: &self.graph,
@@ -158,8 +158,8 @@ impl Router {
         run.node(self.graph.root, input)
             .await
             .map_err(|failure| match failure {
-                Failure::NoMatch => Refusal(StatusCode::NOT_FOUND, failure.to_string()),
-                _ => Refusal(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()),
+                GraphError::NoMatch => RequestError(StatusCode::NOT_FOUND, failure.to_string()),
+                _ => RequestError(StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()),
             })
     }
 }
@@ -168,8 +168,8 @@ fn limit(seconds: i64) -> Option<Duration> {
     (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()).min(NEVER))
 }
 
-fn too_slow(status: StatusCode, what: &str, limit: Duration, field: &str) -> Refusal {
-    Refusal(
+fn too_slow(status: StatusCode, what: &str, limit: Duration, field: &str) -> RequestError {
+    RequestError(
         status,
         format!(
             "{what} within {} seconds, which is routerTimeouts.{field}",
@@ -184,7 +184,7 @@ fn readiness(stop: &CancellationToken) -> Response<Body> {
     } else {
         (StatusCode::OK, "")
     };
-    respond(Answer {
+    respond(StepResponse {
         status,
         content_type: None,
         body: text.into(),
@@ -194,11 +194,11 @@ fn readiness(stop: &CancellationToken) -> Response<Body> {
 /// JSON is labelled so whatever the step called it. A step that says it sent JSON is believed,
 /// which saves a scan.
 fn respond(
-    Answer {
+    StepResponse {
         status,
         content_type,
         body,
-    }: Answer,
+    }: StepResponse,
 ) -> Response<Body> {
     let is_labelled = content_type.as_ref().is_some_and(|label| {
         label.as_bytes().split(|byte| *byte == b';').next() == Some(b"application/json")

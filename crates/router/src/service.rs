@@ -16,15 +16,15 @@ use crate::origin::{Origin, Origins};
 
 const MAX_REDIRECTS: usize = 10;
 
-pub(crate) struct Answer {
+pub(crate) struct StepResponse {
     pub status: StatusCode,
     pub content_type: Option<HeaderValue>,
     pub body: Bytes,
 }
 
-impl Answer {
-    pub fn json(status: StatusCode, body: Bytes) -> Answer {
-        Answer {
+impl StepResponse {
+    pub fn json(status: StatusCode, body: Bytes) -> StepResponse {
+        StepResponse {
             status,
             content_type: Some(JSON),
             body,
@@ -84,14 +84,14 @@ impl Service {
         v1.or_else(|| Some((Protocol::V2, model("/v2/models/", "/infer")?)))
     }
 
-    /// Any status is an answer. It fails only if there is none.
-    pub async fn call(&self, headers: &HeaderMap, body: Bytes) -> Result<Answer, String> {
+    /// Any status is a response. It fails only if there is none.
+    pub async fn call(&self, headers: &HeaderMap, body: Bytes) -> Result<StepResponse, String> {
         self.within_timeout(self.exchange(None, headers, Some(body)))
             .await
     }
 
     /// The metadata of a V2 model.
-    pub async fn metadata(&self, headers: &HeaderMap) -> Result<Answer, String> {
+    pub async fn metadata(&self, headers: &HeaderMap) -> Result<StepResponse, String> {
         let mut url = self.url.clone();
         url.set_path(self.url.path().strip_suffix("/infer").unwrap_or_default());
         self.within_timeout(self.exchange(Some(url), headers, None))
@@ -100,12 +100,12 @@ impl Service {
 
     async fn within_timeout(
         &self,
-        exchange: impl Future<Output = Result<Answer, String>>,
-    ) -> Result<Answer, String> {
+        exchange: impl Future<Output = Result<StepResponse, String>>,
+    ) -> Result<StepResponse, String> {
         let outcome = match self.timeout {
             Some(limit) => timeout(limit, exchange).await.unwrap_or_else(|_| {
                 Err(format!(
-                    "no answer within {} seconds, which is routerTimeouts.serviceClient",
+                    "no response within {} seconds, which is routerTimeouts.serviceClient",
                     limit.as_secs()
                 ))
             }),
@@ -125,7 +125,7 @@ impl Service {
         mut moved_to: Option<Url>,
         headers: &HeaderMap,
         mut body: Option<Bytes>,
-    ) -> Result<Answer, String> {
+    ) -> Result<StepResponse, String> {
         for _ in 0..=MAX_REDIRECTS {
             let path = moved_to
                 .as_ref()
@@ -134,10 +134,10 @@ impl Service {
             let (mut head, rest) = self.send(path, headers, body.clone()).await?.into_parts();
             let read = crate::read(rest)
                 .await
-                .map_err(|cause| format!("cannot read the answer: {cause}"))?;
+                .map_err(|cause| format!("cannot read the response: {cause}"))?;
             let is_redirect = matches!(head.status.as_u16(), 301..=303 | 307 | 308);
             let Some(location) = head.headers.get(LOCATION).filter(|_| is_redirect) else {
-                return Ok(Answer {
+                return Ok(StepResponse {
                     status: head.status,
                     content_type: head.headers.remove(CONTENT_TYPE),
                     body: read,

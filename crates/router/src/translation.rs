@@ -7,7 +7,7 @@ use salver_inference::Protocol;
 use salver_inference::translate::{self, Signature};
 use serde_json::json;
 
-use crate::service::{Answer, Service};
+use crate::service::{Service, StepResponse};
 
 /// A translation can be several times as large as its original, and counts against no budget.
 const LIMIT: usize = 8 << 20;
@@ -17,7 +17,7 @@ pub(crate) async fn call(
     service: &Service,
     headers: &HeaderMap,
     body: Bytes,
-) -> Result<Answer, String> {
+) -> Result<StepResponse, String> {
     let is_foreign =
         |own| translate::protocol_of_request(&body).is_some_and(|written| written != own);
     let Some((own, model)) = service.protocol().filter(|(own, _)| is_foreign(*own)) else {
@@ -41,7 +41,7 @@ pub(crate) async fn call(
     let ((request, id), signature) = match request.await? {
         Ok(translated) => translated,
         Err(error) => {
-            return Ok(Answer::json(
+            return Ok(StepResponse::json(
                 StatusCode::BAD_REQUEST,
                 json!({"error": error}).to_string().into(),
             ));
@@ -59,7 +59,7 @@ pub(crate) async fn call(
         Protocol::V1 => translate::response_to_v2(body, model, id),
         Protocol::V2 => translate::response_to_v1(body, &signature),
     });
-    Ok(Answer::json(response.status, body.await?.into()))
+    Ok(StepResponse::json(response.status, body.await?.into()))
 }
 
 /// A large body takes long enough to hold up other requests, so this runs on another thread.

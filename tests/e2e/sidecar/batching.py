@@ -56,7 +56,7 @@ class Batching(Case):
 
     def test_an_overloaded_or_dead_server_is_not_asked_again(self):
         busy = self.serve(lambda message: (503, message.body))
-        for port, status, cause in (busy.port, 503, "answered 503"), (free_port(), 502, "Connection refused"):
+        for port, status, cause in (busy.port, 503, "responded with 503"), (free_port(), 502, "Connection refused"):
             for got, body in together(self.batcher(port, 2), [(PREDICT, ["private"])] * 2):
                 self.assertEqual(got, status)
                 self.assertIn(cause, body["message"])

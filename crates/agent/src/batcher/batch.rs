@@ -1,4 +1,4 @@
-//! Sends one batch to the model server, and answers each of its callers.
+//! Sends one batch to the model server, and responds to each of its callers.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const JSON: HeaderValue = HeaderValue::from_static("application/json");
 pub(super) struct Caller {
     pub rows: Rows,
     pub tracing: HeaderMap,
-    pub answer: oneshot::Sender<Response<Body>>,
+    pub reply: oneshot::Sender<Response<Body>>,
 }
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Sender {
 
     /// Returns the callers if they are several, and one of them may be to blame for a failure.
     async fn attempt(&self, key: &BatchKey, mut callers: Vec<Caller>) -> Vec<Caller> {
-        callers.retain(|caller| !caller.answer.is_closed());
+        callers.retain(|caller| !caller.reply.is_closed());
         if callers.is_empty() {
             return callers;
         }
@@ -66,7 +66,7 @@ impl Sender {
         let all_have_left = poll_fn(|cx| {
             match callers
                 .iter_mut()
-                .all(|caller| caller.answer.poll_closed(cx).is_ready())
+                .all(|caller| caller.reply.poll_closed(cx).is_ready())
             {
                 true => Poll::Ready(()),
                 false => Poll::Pending,
@@ -116,7 +116,7 @@ impl Sender {
         let unreadable = |error| {
             Fault::Rows(
                 StatusCode::BAD_GATEWAY,
-                format!("cannot read the model's answer: {error}"),
+                format!("cannot read the model's response: {error}"),
             )
         };
         let body = response
@@ -129,7 +129,7 @@ impl Sender {
             // More calls would only add to an overload.
             429 | 502..=504 if !is_alone => Err(Fault::Server(
                 status,
-                format!("the model server answered {status}"),
+                format!("the model server responded with {status}"),
             )),
             400.. => Err(Fault::Rows(
                 status,
@@ -137,7 +137,7 @@ impl Sender {
             )),
             _ => Err(Fault::Server(
                 StatusCode::BAD_GATEWAY,
-                format!("the model server answered {status}"),
+                format!("the model server responded with {status}"),
             )),
         }
     }
@@ -175,6 +175,6 @@ impl Caller {
         let mut response = Response::new(Body::whole(body));
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, JSON);
-        let _ = self.answer.send(response);
+        let _ = self.reply.send(response);
     }
 }

@@ -101,7 +101,7 @@ pub(super) fn divide(
         predictions: Vec<&'a RawValue>,
     }
     let Response { predictions } = object(body)
-        .map_err(|cause| format!("the model's answer is not a V1 response: {cause}"))?;
+        .map_err(|cause| format!("the model's response is not in V1's form: {cause}"))?;
     let (given, wanted) = (predictions.len(), counts.clone().sum::<usize>());
     if given != wanted {
         return Err(format!(
@@ -116,7 +116,7 @@ pub(super) fn divide(
     Ok(parts.collect())
 }
 
-/// What one caller is answered.
+/// The response to one caller.
 pub(super) fn success(batch_id: &str, predictions: &[u8]) -> Vec<u8> {
     [
         br#"{"message":"","batchId":""#,
@@ -234,9 +234,9 @@ mod tests {
 
             let echo = format!("{:#}", json!({"model": "m", "predictions": batch["instances"]}));
             let parts = divide(echo.as_bytes(), parsed.iter().map(|rows| rows.count)).unwrap();
-            let answers = parts.iter().map(|part| serde_json::from_slice::<Value>(&success("id", part)).unwrap());
+            let responses = parts.iter().map(|part| serde_json::from_slice::<Value>(&success("id", part)).unwrap());
             let expected = callers.iter().map(|rows| json!({"message": "", "batchId": "id", "predictions": rows}));
-            prop_assert_eq!(Vec::from_iter(answers), Vec::from_iter(expected));
+            prop_assert_eq!(Vec::from_iter(responses), Vec::from_iter(expected));
         }
 
         #[test]

@@ -92,7 +92,7 @@ impl Events {
             match outcome.unwrap_or_else(|_| Err(format!("no response within {TIMEOUT:?}"))) {
                 Ok(status) if status.is_success() => return Ok(()),
                 Ok(status) => (
-                    format!("it answered {status}"),
+                    format!("it responded with {status}"),
                     ErrorKind::of_status(status),
                 ),
                 Err(cause) => (cause, ErrorKind::Unavailable),

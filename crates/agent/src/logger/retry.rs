@@ -31,7 +31,7 @@ impl ErrorKind {
     pub fn of_status(status: http::StatusCode) -> Self {
         match status.as_u16() {
             408 | 429 | 502..=504 => Self::Unavailable,
-            // Ingresses and brokers answer 404 while they are being set up.
+            // Ingresses and brokers give 404 while they are being set up.
             404 | 409 | 500.. => Self::Unclear,
             _ => Self::Rejected,
         }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::repository::Repository;
-use super::server::{Failure, Server};
+use super::server::{LoadError, Server};
 use super::{Hold, Report};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -52,7 +52,7 @@ impl Model {
             loop {
                 match server.has(name).await {
                     Some(false) if was_ready => break,
-                    answer => was_ready |= answer == Some(true),
+                    is_ready => was_ready |= is_ready == Some(true),
                 }
                 self.pause(CHECK_EVERY).await?;
             }
@@ -79,8 +79,8 @@ impl Model {
         Some(())
     }
 
-    /// An older version keeps its place, and keeps answering, until the new one is whole.
-    async fn download(&self, uri: &str) -> Result<(), Failure> {
+    /// An older version keeps its place, and keeps serving, until the new one is whole.
+    async fn download(&self, uri: &str) -> Result<(), LoadError> {
         let Shared {
             repository,
             downloads,
@@ -98,7 +98,7 @@ impl Model {
             return Ok(());
         };
         let summary =
-            pulled.map_err(|error| Failure::Other(format!("{}: {error}", redact(uri))))?;
+            pulled.map_err(|error| LoadError::Other(format!("{}: {error}", redact(uri))))?;
         block_in_place(|| repository.publish(&self.name))?;
         info!(uri = %redact(uri), files = summary.files, bytes = summary.bytes, "downloaded");
         Ok(())
@@ -113,19 +113,19 @@ impl Model {
         attempt: impl Fn() -> F,
     ) -> Option<()>
     where
-        F: Future<Output = Result<(), Failure>>,
+        F: Future<Output = Result<(), LoadError>>,
     {
         let (mut pause, mut was_down) = (FIRST_PAUSE, false);
         while !self.superseded.is_cancelled() {
             match attempt().await {
                 Ok(()) => return (!self.superseded.is_cancelled()).then_some(()),
-                Err(Failure::ServerDown) => {
+                Err(LoadError::ServerDown) => {
                     if !std::mem::replace(&mut was_down, true) {
                         info!("waiting for the server, to {step} the model");
                     }
                     self.pause(FIRST_PAUSE).await?;
                 }
-                Err(Failure::Other(error)) => {
+                Err(LoadError::Other(error)) => {
                     warn!(%error, "cannot {step} the model; trying again in {} s", pause.as_secs());
                     self.shared.report.note(
                         &self.name,

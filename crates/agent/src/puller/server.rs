@@ -5,20 +5,20 @@ use std::time::Duration;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, redirect};
 
-/// A server answers a load only when it is done.
+/// A server responds to a load only when it is done.
 const LOAD_TIMEOUT: Duration = Duration::from_secs(1800);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_QUOTED: usize = 500;
 
-pub(super) enum Failure {
+pub(super) enum LoadError {
     /// It is starting, or restarting, which is no fault of the model.
     ServerDown,
     Other(String),
 }
 
-impl From<std::io::Error> for Failure {
-    fn from(error: std::io::Error) -> Failure {
-        Failure::Other(error.to_string())
+impl From<std::io::Error> for LoadError {
+    fn from(error: std::io::Error) -> LoadError {
+        LoadError::Other(error.to_string())
     }
 }
 
@@ -40,14 +40,14 @@ impl Server {
         })
     }
 
-    pub async fn load(&self, name: &str) -> Result<(), Failure> {
+    pub async fn load(&self, name: &str) -> Result<(), LoadError> {
         self.ask(name, "load").await
     }
 
     /// Servers differ in how they refuse to unload a model that they do not have.
-    pub async fn unload(&self, name: &str) -> Result<(), Failure> {
+    pub async fn unload(&self, name: &str) -> Result<(), LoadError> {
         match self.ask(name, "unload").await {
-            Err(Failure::Other(_)) if self.has(name).await == Some(false) => Ok(()),
+            Err(LoadError::Other(_)) if self.has(name).await == Some(false) => Ok(()),
             result => result,
         }
     }
@@ -62,7 +62,7 @@ impl Server {
         (!status.is_server_error()).then(|| status.is_success())
     }
 
-    async fn ask(&self, name: &str, verb: &str) -> Result<(), Failure> {
+    async fn ask(&self, name: &str, verb: &str) -> Result<(), LoadError> {
         let request = self
             .client
             .post(format!("{}/repository/models/{name}/{verb}", self.base));
@@ -74,16 +74,16 @@ impl Server {
             .send()
             .await
             .map_err(|error| match error.is_connect() {
-                true => Failure::ServerDown,
-                false => Failure::Other(format!("the server gave no answer: {error}")),
+                true => LoadError::ServerDown,
+                false => LoadError::Other(format!("the server gave no response: {error}")),
             })?;
         if response.status().is_success() {
             return Ok(());
         }
         let start = response.chunk().await.ok().flatten().unwrap_or_default();
         let start = String::from_utf8_lossy(&start[..start.len().min(MOST_QUOTED)]);
-        Err(Failure::Other(format!(
-            "the server answered {}: {start}",
+        Err(LoadError::Other(format!(
+            "the server responded with {}: {start}",
             response.status()
         )))
     }

@@ -160,7 +160,7 @@ impl Supervised {
                     "Still waiting for {label} to listen on the port in $PORT"
                 )),
                 Some(path) => say(format_args!(
-                    "Still waiting for {label} to answer {path} on $PORT"
+                    "Still waiting for {label} to respond to {path} on $PORT"
                 )),
             }
             probing.await;

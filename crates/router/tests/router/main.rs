@@ -52,9 +52,9 @@ async fn the_deepest_graph_that_is_allowed_runs() {
         )
     };
     let router = Running::start(json!({"nodes": Value::from_iter((0..MAX_DEPTH).map(node))})).await;
-    let (_, answer) = router.post("{}").await;
+    let (_, response) = router.post("{}").await;
     assert_eq!(
-        answer.pointer(&("/0".repeat(MAX_DEPTH / 2) + "/path")),
+        response.pointer(&("/0".repeat(MAX_DEPTH / 2) + "/path")),
         Some(&json!("/end"))
     );
 }
@@ -72,7 +72,7 @@ async fn a_failure_names_its_step_and_its_cause() {
         (format!("http://{huge}"), "over the limit of 256 MiB"),
         (
             format!("http://{cut}"),
-            "cannot read the answer: it broke off",
+            "cannot read the response: it broke off",
         ),
         (
             "ftp://me:hunter2@127.0.0.1".to_owned(),
@@ -89,8 +89,8 @@ async fn a_failure_names_its_step_and_its_cause() {
             [json!({"name": "first", "serviceUrl": url})],
         ))
         .await;
-        let (status, answer) = router.post("{}").await;
-        let said = answer["cause"].as_str().unwrap();
+        let (status, response) = router.post("{}").await;
+        let said = response["cause"].as_str().unwrap();
         assert_eq!(status, 500);
         assert!(
             said.starts_with(r#"step "first" of node "root""#) && said.contains(cause),
@@ -147,11 +147,11 @@ async fn a_caller_that_leaves_ends_the_calls_of_its_steps() {
 #[tokio::test]
 async fn a_request_under_way_is_finished_after_a_stop() {
     let ((called, mut calls), release) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(0)));
-    let held = Arc::clone(&release);
+    let gate = Arc::clone(&release);
     let slow = serve(move || {
-        let (_, held) = (called.send(()), Arc::clone(&held));
+        let (_, gate) = (called.send(()), Arc::clone(&gate));
         async move {
-            held.acquire()
+            gate.acquire()
                 .await
                 .map(|_| with_header(200, "content-type", "text/plain"))
                 .unwrap()
@@ -166,9 +166,9 @@ async fn a_request_under_way_is_finished_after_a_stop() {
         while TcpStream::connect(router.address).await.is_ok() {}
         release.add_permits(1);
     };
-    let ((status, answer), ()) =
+    let ((status, response), ()) =
         patiently(async { tokio::join!(router.post("{}"), stopping) }).await;
-    assert_eq!((status, &answer["path"]), (200, &json!("/next")));
+    assert_eq!((status, &response["path"]), (200, &json!("/next")));
     patiently(router.task).await.unwrap();
 }
 
@@ -262,7 +262,7 @@ async fn an_ensemble_whose_steps_all_fail_has_the_first_ones_status() {
 }
 
 #[tokio::test]
-async fn steps_of_both_protocols_answer_in_the_requests_own() {
+async fn steps_of_both_protocols_response_in_the_requests_own() {
     const V1: &str = r#"{"instances": [[1, 2]]}"#;
     const V2: &str = r#"{"id": "7", "inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}]}"#;
     let server = sums().await;

@@ -72,32 +72,34 @@ pub fn with_header(status: u16, name: &str, value: &str) -> Response<Body> {
         .unwrap()
 }
 
-pub async fn serve<F>(answer: impl Fn() -> F + Send + Sync + 'static) -> SocketAddr
+pub async fn serve<F>(respond: impl Fn() -> F + Send + Sync + 'static) -> SocketAddr
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
     let (listener, address) = listen().await;
-    tokio::spawn(Server::default().serve(listener, CancellationToken::new(), move |_, _| answer()));
+    tokio::spawn(
+        Server::default().serve(listener, CancellationToken::new(), move |_, _| respond()),
+    );
     address
 }
 
-/// Answers with the path that was called.
+/// Responds with the path that was called.
 pub async fn echo() -> SocketAddr {
     let (listener, address) = listen().await;
-    let answer = |request: Request<Body>, _| async move {
+    let respond = |request: Request<Body>, _| async move {
         salver_http::json(StatusCode::OK, &json!({"path": request.uri().path()}))
     };
-    tokio::spawn(Server::default().serve(listener, CancellationToken::new(), answer));
+    tokio::spawn(Server::default().serve(listener, CancellationToken::new(), respond));
     address
 }
 
-/// Answers one request, whose body is `{}`, with these bytes.
-pub async fn raw(answer: &'static str) -> SocketAddr {
+/// Responds to one request, whose body is `{}`, with these bytes.
+pub async fn raw(response: &'static str) -> SocketAddr {
     let (listener, address) = listen().await;
     tokio::spawn(async move {
         let (mut stream, _) = listener.accept().await.unwrap();
         while stream.read_u8().await.unwrap() != b'}' {}
-        stream.write_all(answer.as_bytes()).await.unwrap();
+        stream.write_all(response.as_bytes()).await.unwrap();
     });
     address
 }
@@ -113,7 +115,7 @@ pub async fn fixed(status: u16, body: &'static str) -> String {
     format!("http://{}", serve(respond).await)
 }
 
-/// Sums each row, in V1 or in V2 as the path says, and refuses any other body. Its V2 metadata asks
+/// Sums each row, in V1 or in V2 as the path says, and rejects any other body. Its V2 metadata asks
 /// for `x` in FP32.
 pub async fn sums() -> SocketAddr {
     let (listener, address) = listen().await;

@@ -30,7 +30,7 @@ enum State {
     Sending,
     Sent,
     /// The server takes no more. It may still have responded.
-    Refused,
+    Closed,
 }
 
 impl Outgoing {
@@ -115,7 +115,7 @@ impl Outgoing {
             let has_more = has_room && self.poll_body(cx)?.is_ready();
             if self.queue.iter().all(Bytes::is_empty) {
                 match ready!(Pin::new(&mut *stream).poll_flush(cx)) {
-                    Err(_) => return Poll::Ready(Ok(State::Refused)),
+                    Err(_) => return Poll::Ready(Ok(State::Closed)),
                     Ok(()) if self.body.is_none() => return Poll::Ready(Ok(State::Sent)),
                     Ok(()) if has_more => continue,
                     Ok(()) => return Poll::Pending,
@@ -127,7 +127,7 @@ impl Outgoing {
                 Stream::Right(secure) => Pin::new(secure).poll_write_vectored(cx, &slices),
             };
             let Ok(mut written @ 1..) = ready!(written) else {
-                return Poll::Ready(Ok(State::Refused));
+                return Poll::Ready(Ok(State::Closed));
             };
             for bytes in &mut self.queue {
                 if written >= bytes.len() {
