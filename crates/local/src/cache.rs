@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{Access, access};
+use salver_api::env;
 use sha2::{Digest, Sha256};
 
 use crate::console::say;
@@ -27,7 +28,7 @@ pub(crate) struct Entry {
 impl Cache {
     pub fn open(folder: Option<PathBuf>) -> Result<Self> {
         let standard = || {
-            let xdg = std::env::var_os("XDG_CACHE_HOME")
+            let xdg = std::env::var_os(env::XDG_CACHE_HOME)
                 .map(PathBuf::from)
                 .filter(|path| path.is_absolute());
             Some(

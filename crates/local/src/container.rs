@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::Container;
-use salver_api::keys;
 use salver_api::llm::LlmService;
+use salver_api::{env, keys};
 use salver_inference::Protocol;
 
 use crate::engine::Engine;
@@ -121,7 +121,7 @@ impl Surroundings<'_> {
         let ports = Ports::claim()?;
         let (mut args, mut env) = self.invocation(agent, ports)?;
         // That probe is of the container's own port.
-        env.remove("SERVING_READINESS_PROBE");
+        env.remove(env::SERVING_READINESS_PROBE);
         args::replace(&mut args, "--component-port", &server.to_string());
         let authority = args::get(&args, "--logger-ca-cert-file").unwrap_or("service-ca.crt");
         if let Some(file) = self.mounts.locate(&format!("/etc/tls/logger/{authority}")) {
@@ -216,7 +216,7 @@ impl Surroundings<'_> {
             .chain(written);
         let flags = flags.map(|flag| self.mounts.rewrite(&flag)).collect();
         // An engine's own caches are worth keeping between starts.
-        env.retain(|name, _| name != "HOME" && name != "HF_HUB_CACHE");
+        env.retain(|name, _| name != env::HOME && name != "HF_HUB_CACHE");
         env.values_mut()
             .for_each(|value| *value = self.mounts.rewrite(value));
         let no_model = || Error::NoLlm {
@@ -297,8 +297,8 @@ impl Surroundings<'_> {
             .flatten()
             .next()
             .and_then(|name| self.mounts.locate(name));
-        let program =
-            in_volume.or_else(|| find_program(&name, &folder, env.get("PATH").map(String::as_str)));
+        let program = in_volume
+            .or_else(|| find_program(&name, &folder, env.get(env::PATH).map(String::as_str)));
         let missing = || Error::NoProgram {
             label: runnable.label.clone(),
             image: image(runnable.container),
@@ -334,7 +334,7 @@ impl Surroundings<'_> {
 
 /// Most HTTP clients would send even a call to 127.0.0.1 to the proxy that the user's shell names.
 fn bypass_proxy_for_loopback(env: &mut Variables) {
-    const NAMES: [&str; 2] = ["no_proxy", "NO_PROXY"];
+    const NAMES: [&str; 2] = ["no_proxy", env::NO_PROXY];
     let own = NAMES.iter().filter_map(|name| env.get(*name).cloned());
     let inherited = NAMES.iter().filter_map(|name| std::env::var(name).ok());
     let hosts = match own.chain(inherited).find(|hosts| !hosts.is_empty()) {

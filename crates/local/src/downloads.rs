@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::Container;
+use salver_api::env;
 use salver_plan::inject;
 use salver_storage::Env;
 use serde_json::Value;
@@ -50,13 +51,13 @@ pub(crate) fn downloads(
 /// has credentials.
 fn storage_env(mut env: Env, variables: Variables, rewrite: impl Fn(&str) -> String) -> Env {
     let entry = variables
-        .get("STORAGE_CONFIG")
+        .get(env::STORAGE_CONFIG)
         .and_then(|json| serde_json::from_str::<Value>(json).ok());
-    if variables.contains_key("AWS_ACCESS_KEY_ID")
+    if variables.contains_key(env::AWS_ACCESS_KEY_ID)
         || entry.is_some_and(|entry| entry.get("access_key_id").is_some())
     {
         // The shell's token belongs to the shell's key.
-        env = env.with("AWS_SESSION_TOKEN", "");
+        env = env.with(env::AWS_SESSION_TOKEN, "");
     }
     env.extend(
         variables

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
+use salver_api::env;
 use tokio::process::Command;
 
 /// Environment variables. They can hold secrets, and are never printed.
@@ -44,7 +45,7 @@ pub(crate) fn find_program(
     }
     let search_path = search_path
         .map(Into::into)
-        .or_else(|| std::env::var_os("PATH"))?;
+        .or_else(|| std::env::var_os(env::PATH))?;
     std::env::split_paths(&search_path)
         .map(|entry| folder.join(entry).join(name))
         .find(is_program)

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use salver_api::env;
 use serde_json::{Map, Value, json};
 
 use crate::console::say;
@@ -68,7 +69,7 @@ impl MlServer {
         })?;
         if reads_settings && self.folder.join(MODEL_SETTINGS).exists() {
             // Those settings may name a class in a file beside them.
-            env.insert("PYTHONPATH".into(), self.folder.display().to_string());
+            env.insert(env::PYTHONPATH.into(), self.folder.display().to_string());
         }
         for (name, value) in DEFAULTS {
             env.entry(name.into()).or_insert(value.into());

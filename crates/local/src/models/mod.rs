@@ -8,6 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
+use salver_api::env;
 use salver_storage::{Env, Progress, Silent, Summary, redact};
 
 use self::versions::Versions;
@@ -17,16 +18,16 @@ use crate::scratch::Scratch;
 
 /// With these, one URI can mean other files.
 const PART_OF_THE_ADDRESS: [&str; 10] = [
-    "AWS_ENDPOINT_URL",
-    "AWS_ENDPOINT_URL_S3",
-    "S3_ENDPOINT",
-    "AZURE_SERVICE_URL",
-    "HF_ENDPOINT",
-    "STORAGE_EMULATOR_HOST",
-    "STORAGE_ALLOW_PATTERNS",
-    "STORAGE_IGNORE_PATTERNS",
-    "STORAGE_CONFIG",
-    "STORAGE_OVERRIDE_CONFIG",
+    env::AWS_ENDPOINT_URL,
+    env::AWS_ENDPOINT_URL_S3,
+    env::S3_ENDPOINT,
+    env::AZURE_SERVICE_URL,
+    env::HF_ENDPOINT,
+    env::STORAGE_EMULATOR_HOST,
+    env::STORAGE_ALLOW_PATTERNS,
+    env::STORAGE_IGNORE_PATTERNS,
+    env::STORAGE_CONFIG,
+    env::STORAGE_OVERRIDE_CONFIG,
 ];
 
 pub(crate) struct Download {

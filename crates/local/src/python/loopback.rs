@@ -3,6 +3,7 @@
 //! In a pod it is right to listen on every address, and the `kserve` package offers nothing else.
 //! On a laptop that would hand the model to the whole network, whatever `--listen` says.
 
+use salver_api::env;
 use serde_json::json;
 
 use crate::error::Result;
@@ -21,17 +22,20 @@ pub(crate) fn keep_on_loopback(
     scratch: &Scratch,
 ) -> Result<()> {
     let stand_ins = json!({KSERVE_GRPC_PORT: ports.grpc, container_port.to_string(): ports.http});
-    env.insert("SALVER_PORTS".into(), stand_ins.to_string());
+    env.insert(env::PORTS.into(), stand_ins.to_string());
     let folder = scratch.folder()?;
     scratch::write(
         &folder.join("sitecustomize.py"),
         include_str!("sitecustomize.py"),
     )?;
     let rest = env
-        .remove("PYTHONPATH")
-        .or_else(|| std::env::var("PYTHONPATH").ok())
+        .remove(env::PYTHONPATH)
+        .or_else(|| std::env::var(env::PYTHONPATH).ok())
         .filter(|path| !path.is_empty());
     let rest = rest.map(|rest| format!(":{rest}")).unwrap_or_default();
-    env.insert("PYTHONPATH".into(), format!("{}{rest}", folder.display()));
+    env.insert(
+        env::PYTHONPATH.into(),
+        format!("{}{rest}", folder.display()),
+    );
     Ok(())
 }

@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args as _, value_parser};
 use miette::{Result, miette};
 use salver_agent::{BatcherOptions, LoggerOptions, Options, PullerOptions};
-use salver_api::{keys, sidecar};
+use salver_api::{env, keys, sidecar};
 
 use crate::logs::Logs;
 use crate::signals::stop_on_signal;
@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(
         long,
         value_name = "JSON",
-        env = "SERVING_READINESS_PROBE",
+        env = env::SERVING_READINESS_PROBE,
         hide_env_values = true
     )]
     readiness_probe: Option<String>,
@@ -249,7 +249,7 @@ pub async fn run(args: Args) -> Result<()> {
         ..
     } = args;
     // Knative's queue-proxy passes requests on for 30 seconds after its own signal.
-    let usual_drain = match std::env::var_os("QUEUE_SERVING_PORT") {
+    let usual_drain = match std::env::var_os(env::QUEUE_SERVING_PORT) {
         Some(_) => 35,
         None if logger.log_url.is_empty() && !batcher.enable_batcher => 0,
         None => 5,

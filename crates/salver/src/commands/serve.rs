@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use salver_api::Kind;
+use salver_api::{Kind, env};
 use salver_local::{Graph, Llm, Options, Service, Workloads, console};
 use salver_plan::Installation;
 
@@ -15,19 +15,19 @@ pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
-    #[arg(long, value_name = "ADDR", env = "SALVER_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
+    #[arg(long, value_name = "ADDR", env = env::LISTEN, default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
     /// Also take requests whose Host or Origin has this name, such as a web page's; * allows any
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// Where to keep models and Python environments [default: ~/.cache/salver]
-    #[arg(long, value_name = "DIR", env = "SALVER_CACHE_DIR")]
+    #[arg(long, value_name = "DIR", env = env::CACHE_DIR)]
     cache_dir: Option<PathBuf>,
     /// Download models again, even if they have not changed
     #[arg(long)]
     refresh: bool,
     /// The Python for MLServer and transformers [default: the newest of 3.9 to 3.12 on PATH]
-    #[arg(long, value_name = "PATH", env = "SALVER_PYTHON")]
+    #[arg(long, value_name = "PATH", env = env::PYTHON)]
     python: Option<PathBuf>,
 }
 
