@@ -9,6 +9,7 @@ mod connection;
 mod docs;
 mod faults;
 mod gateway;
+mod layout;
 mod offline;
 mod operator;
 mod output;
