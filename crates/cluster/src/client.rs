@@ -294,12 +294,6 @@ fn found<T>(response: Result<T>) -> Result<Option<T>> {
     }
 }
 
-impl From<Client> for kube::Client {
-    fn from(client: Client) -> kube::Client {
-        client.inner
-    }
-}
-
 /// One page of a list.
 #[derive(Deserialize)]
 pub(crate) struct Page<'a> {
