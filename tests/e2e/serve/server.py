@@ -32,44 +32,44 @@ def predict(rows: list[list[int]]) -> Any:
 
 
 class Handler(BaseHTTPRequestHandler):
-    def answer(self, value: Any, status: int = 200) -> None:
+    def respond(self, value: Any, status: int = 200) -> None:
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(value).encode())
 
     def do_GET(self) -> None:
         if self.path == (f"{V2}/ready" if options.role == "v2" else V1):
-            self.answer({"ready": True})
+            self.respond({"ready": True})
         elif self.path == "/self":
             env = {name: value for name, value in os.environ.items() if name.startswith(("MY_", "STORAGE_URI"))}
             address = self.server.socket.getsockname()
-            self.answer({"pid": os.getpid(), "args": sys.argv[2:], "env": env, "cwd": os.getcwd(), "address": address})
+            self.respond({"pid": os.getpid(), "args": sys.argv[2:], "env": env, "cwd": os.getcwd(), "address": address})
         elif self.path == "/stream":
-            self.answer("first")
+            self.respond("first")
             released.wait()
             self.wfile.write(b"last")
         elif self.path == "/release":
             released.set()
-            self.answer(None)
+            self.respond(None)
         else:
-            self.answer({"error": "no such route"}, 404)
+            self.respond({"error": "no such route"}, 404)
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         route = (options.role, self.path)
         if route == ("v1", f"{V1}:predict"):
             mark = {"mark": os.environ["MY_MARK"]} if "MY_MARK" in os.environ else {}
-            self.answer({"predictions": [sum(row) for row in body["instances"]], **mark})
+            self.respond({"predictions": [sum(row) for row in body["instances"]], **mark})
         elif route == ("v2", f"{V2}/infer"):
             (count, width), data = body["inputs"][0]["shape"], body["inputs"][0]["data"]
             sums = [sum(data[row * width : (row + 1) * width]) for row in range(count)]
-            self.answer({"outputs": [{"name": "sum", "datatype": "INT64", "shape": [count], "data": sums}]})
+            self.respond({"outputs": [{"name": "sum", "datatype": "INT64", "shape": [count], "data": sums}]})
         elif route == ("transformer", f"{V1}:predict"):
-            self.answer({"predictions": predict([[2 * value for value in row] for row in body["instances"]])})
+            self.respond({"predictions": predict([[2 * value for value in row] for row in body["instances"]])})
         elif route == ("explainer", f"{V1}:explain"):
-            self.answer({"explanations": [f"it sums to {total}" for total in predict(body["instances"])]})
+            self.respond({"explanations": [f"it sums to {total}" for total in predict(body["instances"])]})
         else:
-            self.answer({"error": "no such route"}, 404)
+            self.respond({"error": "no such route"}, 404)
 
 
 print(f"starting as {options.role}")

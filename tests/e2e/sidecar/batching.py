@@ -12,8 +12,8 @@ from rig import NEVER, PREDICT, Case, Message, call, echo, eventually, free_port
 def together(agent, requests):
     """Sends each path its instances at once, and returns the statuses and bodies."""
     with ThreadPoolExecutor(32) as pool:
-        answers = pool.map(lambda request: call(agent.port, request[0], {"instances": request[1]}), requests)
-        return [(answer.status, json.loads(answer.body)) for answer in answers]
+        responses = pool.map(lambda request: call(agent.port, request[0], {"instances": request[1]}), requests)
+        return [(response.status, json.loads(response.body)) for response in responses]
 
 
 class Batching(Case):
@@ -30,10 +30,10 @@ class Batching(Case):
             )
             for n in range(400)
         ]
-        answers = together(agent, requests)
-        for (path, rows), (status, body) in zip(requests, answers):
+        responses = together(agent, requests)
+        for (path, rows), (status, body) in zip(requests, responses):
             self.assertEqual((status, body["predictions"]), (200, [[path, row] for row in rows]))
-        self.assertEqual(len({body["batchId"] for _, body in answers}), len(model.seen))
+        self.assertEqual(len({body["batchId"] for _, body in responses}), len(model.seen))
         self.assertLess(len(model.seen), len(requests))
         self.assertEqual(agent.count("batch_instances_total"), sum(len(rows) for _, rows in requests))
 
@@ -67,9 +67,9 @@ class Batching(Case):
         model = self.serve(echo)
         agent = self.batcher(model.port, 100)
         for body, cause in (b"{", "EOF"), (b'{"instances": []}', "no `instances`"), (b"", "not a JSON object"):
-            answer = call(agent.port, body=body)
-            self.assertEqual(answer.status, 400)
-            self.assertIn(cause, json.loads(answer.body)["error"])
+            response = call(agent.port, body=body)
+            self.assertEqual(response.status, 400)
+            self.assertIn(cause, json.loads(response.body)["error"])
         self.assertEqual(call(agent.port, "/v2/models/m/infer", b"rows").status, 200)
         self.assertEqual([(seen.path, seen.body) for seen in model.seen], [("/v2/models/m/infer", b"rows")])
 
@@ -79,14 +79,14 @@ class Batching(Case):
         agent = self.batcher(model.port, 1, NEVER, "--batch-queue-size=1")
         self.assertEqual(call(agent.port, body={"instances": ["x" * 600_000]}).status, 413)
         body = json.dumps({"instances": ["x" * 450_000]}).encode()
-        held = [socket.create_connection(("127.0.0.1", agent.port)) for _ in range(2)]
-        for caller in held:
+        stalled = [socket.create_connection(("127.0.0.1", agent.port)) for _ in range(2)]
+        for caller in stalled:
             caller.sendall(b"POST /slow:predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
         model.wait(2)
         refused = call(agent.port, body=body)
         self.assertEqual((refused.status, refused.body), (503, b'{"error":"the batcher\'s queue of 1 MiB is full"}'))
         self.assertEqual(agent.count("batch_refusals_total"), 1)
-        for caller in held:
+        for caller in stalled:
             caller.close()
         eventually("room", lambda: call(agent.port, body=body).status == 200)
 
@@ -123,8 +123,8 @@ class Batching(Case):
                     tracing = {"traceparent": f"{row}", "X-Request-Id": f"{row}", "X-B3-TraceId": f"{row}"}
                     request = PREDICT + query, {"instances": [row], **fields}, headers | tracing
                     waiting.append((row * factor, pool.submit(call, agent.port, *request)))
-            for expected, answer in waiting:
-                self.assertEqual(json.loads(answer.result().body)["predictions"], [expected])
+            for expected, response in waiting:
+                self.assertEqual(json.loads(response.result().body)["predictions"], [expected])
         self.assertEqual([message.headers["traceparent"] for message in model.seen], [None] * len(kinds))
         call(agent.port, body={"instances": [1, 2]}, headers={"traceparent": "alone"})
         self.assertEqual(model.seen[-1].headers["traceparent"], "alone")

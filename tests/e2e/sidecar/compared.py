@@ -88,7 +88,7 @@ class Compared(Case):
         env |= {"AWS_DEFAULT_REGION": "us-east-1", "S3_USER_VIRTUAL_BUCKET": "false"}
         env |= {"SERVING_READINESS_PROBE": json.dumps({"tcpSocket": {"port": model.port}, "periodSeconds": 10})}
         port = start(model.port, [flag.replace("SINK", sink.url) for flag in flags], env)
-        answers = [call(port, *request) for request in requests]
+        responses = [call(port, *request) for request in requests]
         delivered = [
             {
                 "call": f"{method} {path.split('?')[0]}",
@@ -102,7 +102,7 @@ class Compared(Case):
             for method, path, headers, body in sink.wait(deliveries)
         ]
         return {
-            "answers": steady([[a.status, a.headers["K-Network-Hash"], content("", a.body)] for a in answers], port),
+            "answers": steady([[a.status, a.headers["K-Network-Hash"], content("", a.body)] for a in responses], port),
             "server": [[m.method, m.path, m.headers["X-User"], content("", m.body)] for m in model.seen],
             "sink": sorted(steady(delivered, port), key=lambda call: json.dumps(call, sort_keys=True)),
         }

@@ -164,9 +164,9 @@ class Events(Case):
             ("br", b"unknown", (opaque % "br", b"unknown")),
         ]:
             sink.seen.clear()
-            answer = call(
+            result = call(
                 agent.port, body=body, headers={"Content-Type": "application/json", "Content-Encoding": coding}
             )
-            self.assertEqual((model.seen[-1].body, answer.body), (body, zlib.compress(b"[1]")))
+            self.assertEqual((model.seen[-1].body, result.body), (body, zlib.compress(b"[1]")))
             logged = {m.headers["Ce-Type"]: (m.headers["Content-Type"], m.body) for m in sink.wait(2)}
             self.assertEqual(logged, {REQUEST: expected, RESPONSE: ("application/json", b"[1]")})

@@ -131,9 +131,9 @@ class Proxying(Case):
         get = {"path": "/up", "port": model.port, "httpHeaders": [{"name": "X-Key", "value": "k"}]}
         probes = [{"httpGet": get, "timeoutSeconds": PATIENCE}, {"tcpSocket": {"port": "named"}}]
         agent = self.full(model.port, "--drain-period", "1h", env={"SERVING_READINESS_PROBE": json.dumps(probes)})
-        answer = call(agent.port, "/", headers=PROBE)
-        self.assertEqual((answer.status, model.seen[0].path), (503, "/up"))
-        self.assertIn(b"its probe got 500", answer.body)
+        result = call(agent.port, "/", headers=PROBE)
+        self.assertEqual((result.status, model.seen[0].path), (503, "/up"))
+        self.assertIn(b"its probe got 500", result.body)
         status = 200
         self.assertEqual(call(agent.port, "/", headers=PROBE).status, 200)
         agent.process.terminate()
@@ -153,9 +153,9 @@ class Proxying(Case):
         self.assertFalse(listens(agent.port))
         gate.set()
         eventually("the port", lambda: listens(agent.port))
-        answer = call(agent.port, body={"instances": [1]})
-        self.assertEqual(list(json.loads(answer.body).values())[::2], ["", [1]])
-        self.assertEqual(self.logged(2), [("request", b'{"instances": [1]}'), ("response", answer.body)])
+        result = call(agent.port, body={"instances": [1]})
+        self.assertEqual(list(json.loads(result.body).values())[::2], ["", [1]])
+        self.assertEqual(self.logged(2), [("request", b'{"instances": [1]}'), ("response", result.body)])
 
     def test_a_bad_setting_is_named(self):
         for flags, cause in [

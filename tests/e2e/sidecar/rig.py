@@ -18,7 +18,7 @@ PATIENCE = 60
 PREDICT = "/v1/models/m:predict"
 NEVER = 3_600_000
 Message = namedtuple("Message", "method path headers body")
-Answer = namedtuple("Answer", "status headers body")
+Response = namedtuple("Response", "status headers body")
 _taken = itertools.count(os.getpid() % 50 * 50)
 
 
@@ -52,7 +52,7 @@ def call(port, path=PREDICT, body=None, headers=None):
     try:
         connection.request("GET" if body is None else "POST", path, body, headers)
         response = connection.getresponse()
-        return Answer(response.status, response.headers, response.read())
+        return Response(response.status, response.headers, response.read())
     finally:
         connection.close()
 
@@ -75,13 +75,13 @@ def echo(message):
 
 
 class Recorder(http.server.ThreadingHTTPServer):
-    """Keeps each request, and answers with the status, body and any headers that `answer` returns."""
+    """Keeps each request, and responds with the status, body and any headers that `respond` returns."""
 
     request_queue_size = 512
 
-    def __init__(self, answer, tls):
+    def __init__(self, respond, tls):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.seen, self.port = answer, [], self.server_address[1]
+        self.respond, self.seen, self.port = respond, [], self.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
@@ -108,7 +108,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 break
         message = Message(self.command, self.path, self.headers, body)
         self.server.seen.append(message)
-        status, body, *headers = self.server.answer(message)
+        status, body, *headers = self.server.respond(message)
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **dict(*headers)}.items():
@@ -144,8 +144,8 @@ class Agent:
 class Case(unittest.TestCase):
     maxDiff = None
 
-    def serve(self, answer=lambda _: (200, b""), tls=None):
-        server = Recorder(answer, tls)
+    def serve(self, respond=lambda _: (200, b""), tls=None):
+        server = Recorder(respond, tls)
         self.addCleanup(server.server_close)
         self.addCleanup(server.shutdown)
         return server

@@ -104,8 +104,8 @@ def before_the_move():
     reports = {it["name"]: it for it in json.loads(subprocess.check_output([SALVER, "diff", "-ojson"]))["items"]}
     print(salver("diff"))
     assert not any(it["failure"] or any(change["restarts"] for change in it["changes"]) for it in reports.values())
-    [held] = [change for change in reports["shared"]["held"] if change["restarts"]]
-    assert held["fields"] == [{"path": "spec.template.spec.hostIPC", "from": None, "to": True}], held
+    [pending] = [change for change in reports["shared"]["held"] if change["restarts"]]
+    assert pending["fields"] == [{"path": "spec.template.spec.hostIPC", "from": None, "to": True}], pending
     assert not any(
         change["restarts"]
         for name in ("logged", "flowers", "chain")
@@ -135,7 +135,7 @@ def there_and_back():
         until("the cache's download", lambda: items("jobs", "-nkserve-localmodel-jobs"))
         assert "already exists" not in salver("diff")
 
-    say("KServe is started again, and finds its leases held")
+    say("KServe is started again, and finds its leases taken")
     kubectl("scale", "-nkserve", "deployment", kserve.CONTROLLERS[0], "--replicas=1")
     until("its election", lambda: "ttempting to acquire leader lease" in logs(kserve.CONTROLLERS[0]))
     time.sleep(20)
@@ -203,15 +203,15 @@ def retirement_and_a_forced_handback(releases):
     kserve.helm("uninstall", "kserve-crd", "--ignore-not-found")
     assert len(items(KINDS)) == count
 
-    refusal = salver("handback", fails=True)
-    print(refusal)
+    error = salver("handback", fails=True)
+    print(error)
     for line in (
         "wake InferenceService default/sleepy",
         "restart InferenceService default/shared",
         "restart LLMInferenceService",
     ):
-        assert f"KServe would {line}" in refusal
-    assert "logged" not in refusal and replicas() == [0, 0]
+        assert f"KServe would {line}" in error
+    assert "logged" not in error and replicas() == [0, 0]
     templates = {it["metadata"]["name"]: it["spec"]["template"] for it in items("deployments")}
     salver("handback", "--force")
     assert get("service", "sleepy-predictor")["spec"]["selector"] == {"app": "isvc.sleepy-predictor"}

@@ -86,8 +86,8 @@ def inject(authority):
                     try:
                         put_authority(api, f"{path}/{metadata['name']}", authority)
                         seen.add(version)
-                    except Refused as refusal:
-                        assert refusal.code in (404, 409), refusal
+                    except Refused as error:
+                        assert error.code in (404, 409), error
 
 
 def put_authority(api, path, authority):

@@ -20,7 +20,7 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def answer(self, value):
+    def respond(self, value):
         body = json.dumps(value).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.flush()
 
     def do_GET(self):
-        self.answer({})
+        self.respond({})
 
     def do_POST(self):
         global active, working, most_working
@@ -41,13 +41,13 @@ class Handler(BaseHTTPRequestHandler):
         with lock:
             working -= 1
         if "url" in request:
-            self.answer(json.load(urllib.request.urlopen(request["url"], b'{"instances": [1]}')))
+            self.respond(json.load(urllib.request.urlopen(request["url"], b'{"instances": [1]}')))
         elif "messages" in request:
             self.chat(request)
         else:
             doubled = [2 * number for number in request["instances"]]
             about = {"mark": os.environ["MARK"], "pod": socket.gethostname(), "most": most_working}
-            self.answer({"predictions": doubled, "trace": self.headers["traceparent"], **about})
+            self.respond({"predictions": doubled, "trace": self.headers["traceparent"], **about})
         with lock:
             active -= 1
 

@@ -77,7 +77,7 @@ def connect(url):
 
 
 def ask(url, body=None, connection=None, **headers):
-    """The status, and the answer's JSON if it is that."""
+    """The status, and the response's JSON if it is that."""
     own = connection or connect(url)
     own.request("GET" if body is None else "POST", urllib.parse.urlsplit(url).path, body and json.dumps(body), headers)
     response = own.getresponse()
@@ -89,9 +89,9 @@ def ask(url, body=None, connection=None, **headers):
 
 def predict(url, number=1, connection=None, seconds=0, **headers):
     body = {"instances": [number], "seconds": seconds}
-    status, answer = ask(f"{url}/v1/models/m:predict", body, connection, **headers)
-    assert status == 200 and answer["predictions"] == [2 * number], (status, answer)
-    return answer
+    status, result = ask(f"{url}/v1/models/m:predict", body, connection, **headers)
+    assert status == 200 and result["predictions"] == [2 * number], (status, result)
+    return result
 
 
 class Load:

@@ -41,8 +41,8 @@ def a_burst_wakes_a_model_with_one_write():
         until("a health check to pass", lambda path=path: ask(url + path)[0] == 200)
     assert get("deployment", "burst-predictor")["metadata"]["generation"] == before, "a health check woke it"
 
-    answers = each(lambda number: predict(url, number, seconds=0.02), range(500))
-    assert 1 < max(answer["most"] for answer in answers) <= 8
+    responses = each(lambda number: predict(url, number, seconds=0.02), range(500))
+    assert 1 < max(response["most"] for response in responses) <= 8
     fall_asleep("burst")
     assert get("deployment", "burst-predictor")["metadata"]["generation"] == before + 2
     events = kubectl("get", "events", "--field-selector=involvedObject.name=burst", "-ojsonpath={.items[*].reason}")
@@ -60,8 +60,8 @@ def every_name_wakes_the_right_namespace():
         full = f"http://same-predictor.{namespace}.svc.cluster.local"
         for url in [full, "http://same-predictor", address("same-predictor", namespace)]:
             fall_asleep("same", namespace)
-            status, answer = ask(f"{GATEWAY}/{namespace}/caller/", {"url": url})
-            assert (status, answer["mark"]) == (200, namespace), url
+            status, response = ask(f"{GATEWAY}/{namespace}/caller/", {"url": url})
+            assert (status, response["mark"]) == (200, namespace), url
         assert predict(GATEWAY, Host=f"same-{namespace}.example.com")["mark"] == namespace
         assert get("service", "caller-predictor", namespace)["spec"]["selector"] == {"app": "isvc.caller-predictor"}
 
@@ -152,7 +152,7 @@ def promoting_a_named_canary_drops_nothing():
     host = {"Host": "promo-default.example.com"}
     until("the Ingress", lambda: ask(f"{INGRESS}/health", **host)[0] == 200)
     with Load(INGRESS, GATEWAY, **host) as load:
-        until("both to answer", lambda: len(load.marks) == 2)
+        until("both to respond", lambda: len(load.marks) == 2)
         apply("promo", {"predictor": {"name": "new", **new}})
         until("the old pod to go", lambda: not pods("app=isvc.promo-predictor"))
     assert {predict(url, **host)["mark"] for url in [INGRESS, GATEWAY] * 10} == {"new"}
@@ -165,7 +165,7 @@ def a_new_port_drops_nothing():
         apply("port", {"predictor": {"containers": [server], **predictor}})
 
     def await_mark(mark):
-        until(f"{mark} to answer", lambda: mark in load.marks)
+        until(f"{mark} to respond", lambda: mark in load.marks)
 
     version("one", "8000")
     settle("port")
@@ -189,7 +189,7 @@ def a_host_stays_with_its_first_namespace():
         kubectl("create", "namespace", namespace)
         apply(name, {"predictor": {"containers": [container(namespace)]}}, namespace)
         path = f"{GATEWAY}/{namespace}/{name}"
-        until("a pod to answer", lambda path=path: ask(path, {"instances": [1]})[0] == 200)
+        until("a pod to respond", lambda path=path: ask(path, {"instances": [1]})[0] == 200)
         assert predict(path)["mark"] == namespace
         assert predict(GATEWAY, Host="a-b-c.example.com")["mark"] == "c"
     until("the Ingress", lambda: ask(f"{INGRESS}/health", Host="a-b-c.example.com")[0] == 200)
@@ -224,9 +224,9 @@ def kserves_clients_work():
             GATEWAY.removeprefix("http://") + ":80", channel_args=authority, timeout=200
         )
         rest = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2", timeout=200))
-        answers = [await own.infer(request), await shared.infer(request)]
-        answers.append(await rest.infer(f"{GATEWAY}/default/real", request, model_name="real"))
-        assert [answer.outputs[0].as_numpy().tolist() for answer in answers] == [[[6, 8]]] * 3
+        responses = [await own.infer(request), await shared.infer(request)]
+        responses.append(await rest.infer(f"{GATEWAY}/default/real", request, model_name="real"))
+        assert [response.outputs[0].as_numpy().tolist() for response in responses] == [[[6, 8]]] * 3
 
     asyncio.run(call())
 
@@ -269,8 +269,8 @@ def openais_client_chooses_by_model():
     assert chat("publishers/early/models/org/small") == ["early", "org/small"]
     assert chat("org/small", address("chat-kserve-workload-svc", "early") + ":8000") == ["early", "org/small"]
     assert chat("org/small", f"{GATEWAY}/publishers/early/models/org/small") == ["early", "org/small"]
-    status, answer = ask(f"{GATEWAY}/v1/completions", {"model": "absent"})
-    assert status == 404 and "absent" in answer["error"]["message"]
+    status, response = ask(f"{GATEWAY}/v1/completions", {"model": "absent"})
+    assert status == 404 and "absent" in response["error"]["message"]
 
 
 def bad_clients_and_dead_backends_hurt_nobody_else():
@@ -291,10 +291,10 @@ def bad_clients_and_dead_backends_hurt_nobody_else():
         ("content-length: 9\r\n\r\n{", 408, "nothing of it came for 30 seconds"),
     ]
     with Load(f"{GATEWAY}/default/calm"):
-        status, answer = ask(f"{GATEWAY}/default/deaf/", {"instances": [1]})
-        assert status == 502 and "default/deaf did not respond: Connection refused" in answer["error"], answer
-        for (_, status, cause), answer in zip(cases, each(say, [text for text, _, _ in cases])):
-            assert answer.startswith(f"HTTP/1.1 {status}") and cause in answer, answer
+        status, response = ask(f"{GATEWAY}/default/deaf/", {"instances": [1]})
+        assert status == 502 and "default/deaf did not respond: Connection refused" in response["error"], response
+        for (_, status, cause), response in zip(cases, each(say, [text for text, _, _ in cases])):
+            assert response.startswith(f"HTTP/1.1 {status}") and cause in response, response
 
 
 def metrics_count_each_service():
