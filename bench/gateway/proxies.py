@@ -81,7 +81,8 @@ class Proxies:
             server = {"name": "kserve-container", "image": "none", "ports": [{"containerPort": BACKEND}]}
             predictor("model", {"containers": [server]})
             spec = {"model": {"uri": "hf://none/none", "name": "chat"}}
-            create("serving.kserve.io/v1alpha2", "LLMInferenceService", {"name": "chat"}, spec=spec)
+            metadata = {"name": "chat", "annotations": {"salver.dev/expose": "true"}}
+            create("serving.kserve.io/v1alpha2", "LLMInferenceService", metadata, spec=spec)
             routed = r"--for=jsonpath={.status.annotations.salver\.dev/route}"
             kubectl("wait", routed, "inferenceservice/model", "llminferenceservice/chat")
 
@@ -98,6 +99,7 @@ class Proxies:
             )
         else:
             flags = [f"--listen=127.0.0.1:{port}", "--internal-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+            flags += ["--peer-listen=127.0.0.1:0"]
             process = rig.running([self.salver, "gateway", *flags], port, rig.OWN_CORE, **self.env)
         with process as pid:
             _await_routes(port)

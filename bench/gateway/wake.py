@@ -1,4 +1,4 @@
-"""How much longer a request to a sleeping model takes than its pod does, from creation to ready."""
+"""How long a request to a sleeping model takes under default settings, and how much of that is Salver's."""
 
 import argparse
 import json
@@ -18,6 +18,20 @@ from .kube import kubectl, predictor
 
 CYCLES = 14
 IMAGE = "localhost/salver:bench"
+LOAD_SECONDS = 3
+
+# It responds with the moment at which it began to listen. The node has this machine's clock.
+SERVER = f"""
+import http.server, time
+time.sleep({LOAD_SECONDS})
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(str(listened).encode())
+listened = time.monotonic()
+http.server.HTTPServer(("", 8080), Handler).serve_forever()
+"""
 
 
 def load_images(cluster: str, salver: str) -> None:
@@ -45,19 +59,12 @@ def pod_events() -> Iterator["queue.Queue[tuple[float, Any]]"]:
             process.kill()
 
 
-def is_ready(event: Any) -> bool:
-    return any(
-        it["type"] == "Ready" and it["status"] == "True" for it in event["object"]["status"].get("conditions", [])
-    )
-
-
 def measure(options: argparse.Namespace) -> None:
     subprocess.run([options.salver, "install", "--image", IMAGE], check=True)
     server = {
         "name": "kserve-container",
         "image": "localhost/kserve-python:test",
-        "command": ["busybox", "httpd", "-f", "-p", "8080", "-h", "/etc"],
-        "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
+        "command": ["python", "-c", SERVER],
         "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
     }
     with pod_events() as events:
@@ -65,18 +72,20 @@ def measure(options: argparse.Namespace) -> None:
         predictor("sleeper", spec, **{"salver.dev/idle-seconds": "1"})
         kubectl("wait", "--for=condition=Ready", "inferenceservice/sleeper", "--timeout=120s")
         address = kubectl("get", "service", "sleeper-predictor", "-ojsonpath={.spec.clusterIP}")
-        extras = []
+        totals, extras = [], []
         for _ in range(CYCLES):
             while events.get(timeout=120)[1]["type"] != "DELETED":
                 pass
             time.sleep(1)
             sent = time.monotonic()
-            urlopen(f"http://{address}/hosts", timeout=120).close()
-            answered = time.monotonic()
+            with urlopen(f"http://{address}/own", timeout=120) as response:
+                listened, responded = float(response.read()), time.monotonic()
             created = next(at for at, event in iter(events.get, None) if event["type"] == "ADDED")
-            ready = next(at for at, event in iter(events.get, None) if is_ready(event))
-            extras.append(1000 * ((answered - sent) - (ready - created)))
-            before, after = 1000 * (created - sent), 1000 * (answered - ready)
-            print(f"{before:.0f} ms, then the pod's {ready - created:.2f} s, then {after:.0f} ms", file=sys.stderr)
+            before, after = 1000 * (created - sent), 1000 * (responded - listened)
+            totals.append(responded - sent)
+            extras.append(before + after)
+            print(f"{before:.0f} ms, then the pod's {listened - created:.2f} s, then {after:.0f} ms", file=sys.stderr)
+    blank = [""] * len(options.peers)
+    rig.row(f"Wake of a model that loads in {LOAD_SECONDS} s, of {CYCLES}", f"{statistics.median(totals):.1f} s", *blank)
     cell = f"{statistics.median(extras):.0f} ms, at most {max(extras):.0f} ms"
-    rig.row(f"Wake, beyond the pod's own time, of {CYCLES}", cell, *[""] * len(options.peers))
+    rig.row("Of that, before its pod exists and after it listens", cell, *blank)

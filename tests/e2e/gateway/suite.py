@@ -33,7 +33,7 @@ def manifests(sink):
     real = container("", HERE.parent / "pods/traffic/kserve_model.py")
     real["ports"] = [{"name": "http", "containerPort": 8080}, {"name": "grpc", "containerPort": 8081}]
     real["readinessProbe"]["tcpSocket"]["port"] = 8081
-    sidecar = {"logger": {"url": sink}, "batcher": {"maxBatchSize": 4, "maxLatency": 200_000}}
+    sidecar = {"logger": {"mode": "all", "url": sink}, "batcher": {"maxBatchSize": 4, "maxLatency": 200_000}}
     return [
         service("plain", {"salver.dev/expose-control-paths": "true"}),
         service("single", containerConcurrency=1),
