@@ -1,6 +1,6 @@
 """Puts the same load on Salver's graph router and KServe's, and prints a table of their CPU time and memory.
 
-It needs Linux with two cores, and nginx, wrk, taskset, unshare and ip on PATH. See docs/performance.md.
+It needs Linux with two cores, and nginx, wrk, taskset, unshare and ip on PATH. See docs/reference/performance.md.
 """
 
 import argparse

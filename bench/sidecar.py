@@ -1,6 +1,6 @@
 """Puts the same load through Salver's sidecar and KServe's, and prints the CPU and memory that each took.
 
-It needs Linux with two cores, and nginx, wrk, taskset, unshare and ip on PATH. See docs/performance.md.
+It needs Linux with two cores, and nginx, wrk, taskset, unshare and ip on PATH. See docs/reference/performance.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Downloads the same models from MinIO with Salver, s5cmd and kserve-storage, and prints a table.
 
-It needs Linux, with minio, s5cmd, curl and GNU time on PATH. See docs/performance.md.
+It needs Linux, with minio, s5cmd, curl and GNU time on PATH. See docs/reference/performance.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Puts the same loads through Salver's gateway, nginx and Traefik, and times waking on a real node.
 
-It needs root on Linux, two cores, nginx and wrk, and `eval "$(tests/tools)"`. See docs/performance.md.
+It needs root on Linux, two cores, nginx and wrk, and `eval "$(tests/tools)"`. See docs/reference/performance.md.
 """
 
 import argparse

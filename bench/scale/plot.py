@@ -1,4 +1,4 @@
-"""The plot of docs/performance.md: for each figure and kind, Salver's bar beside KServe's."""
+"""The plot of docs/reference/performance.md: for each figure and kind, Salver's bar beside KServe's."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The table of docs/performance.md."""
+"""The table of docs/reference/performance.md."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,8 @@
 //! The manual, against the binary.
 
+mod reference;
+mod tutorial;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,10 +10,18 @@ use std::process::Command;
 use crate::support::{Run, SALVER, repo};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let paths = fs::read_dir(repo("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain(["README.md", "CHANGELOG.md"].map(repo));
+    let folders = [
+        "",
+        "docs",
+        "docs/tutorial",
+        "docs/guides",
+        "docs/concepts",
+        "docs/reference",
+    ];
+    let entries = folders
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(repo(folder)).unwrap());
+    let paths = entries.map(|entry| entry.unwrap().path());
     let is_page = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "md");
     paths
         .filter(is_page)
@@ -82,44 +93,6 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
-fn the_reference_has_every_command_and_option() {
-    let reference = fs::read_to_string(repo("docs/reference.md")).unwrap();
-    let help = |words: &[&str]| Command::new(SALVER).args(words).arg("-h").run();
-    let overview = help(&[]);
-    let commands = between(&overview, "Commands:\n", "\n\n")
-        .flat_map(str::lines)
-        .filter(|line| !line.starts_with("   "));
-    // The sidecar's are KServe's, and the pod webhook writes them.
-    for command in commands
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|it| !["help", "agent"].contains(it))
-    {
-        assert!(
-            reference.contains(&format!("salver {command}")),
-            "{command}"
-        );
-        let text = help(&[command]);
-        let options = text
-            .lines()
-            .filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-        for option in
-            options.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")))
-        {
-            assert!(
-                option == "--help" || reference.contains(option),
-                "{command} {option}"
-            );
-        }
-    }
-    assert!(
-        Command::new(SALVER)
-            .args(["completions", "bash"])
-            .run()
-            .contains("--delete-services")
-    );
-}
-
-#[test]
 fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
     let manual = String::from_iter(pages().into_iter().map(|(_, page)| page));
     for file in ["alerts.yaml", "dashboard.json"] {
@@ -133,5 +106,19 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
                 "{file}: {metric}"
             )
         });
+    }
+}
+
+#[test]
+fn every_path_that_the_code_or_contributing_names_exists() {
+    let mut grep = Command::new("git");
+    let named = grep
+        .args(["grep", "-ohE", r"docs/[a-z/-]+\.md"])
+        .current_dir(repo(""))
+        .run();
+    let guide = fs::read_to_string(repo("CONTRIBUTING.md")).unwrap();
+    let in_guide = guide.split('`').filter(|it| it.starts_with("crates/"));
+    for path in named.lines().chain(in_guide) {
+        assert!(repo(path).exists(), "{path}");
     }
 }

@@ -1,5 +1,5 @@
 //! Tests that run the real `salver` binary against real servers. `tests/run` gets those; see
-//! docs/testing.md.
+//! docs/reference/testing.md.
 //!
 //! They are one binary because each test binary is linked on its own, which takes longer than most
 //! tests.

@@ -41,13 +41,13 @@ spec: {{predictor: {{model: {{modelFormat: {{name: sklearn}}, storageUri: 's3://
 pub struct Operator<'a> {
     cluster: &'a Cluster,
     process: Background,
-    metrics: String,
+    pub metrics: String,
     arguments: Vec<String>,
 }
 
 impl<'a> Operator<'a> {
     /// Installs Salver, and runs its operator outside the cluster until it leads.
-    fn install(cluster: &'a Cluster, options: &[&str]) -> Self {
+    pub fn install(cluster: &'a Cluster, options: &[&str]) -> Self {
         Self::install_with(SALVER.as_ref(), cluster, options)
     }
 
@@ -265,7 +265,7 @@ pub fn configure(cluster: &Cluster, key: &str, value: &str) {
 }
 
 /// Applies a service, and plays the Deployment controller until the service is ready.
-fn deploy(cluster: &Cluster, name: &str, manifest: &str) {
+pub fn deploy(cluster: &Cluster, name: &str, manifest: &str) {
     cluster.apply(manifest);
     mark_available(cluster, &format!("{name}-predictor"), true);
     await_condition(cluster, name, "Ready", "True", "");

@@ -17,27 +17,6 @@ spec:
       storageUri: s3://models/iris
 ";
 
-const COMMANDS: [&str; 18] = [
-    "serve",
-    "check",
-    "render",
-    "pull",
-    "install",
-    "uninstall",
-    "status",
-    "diff",
-    "rollout",
-    "rollout update",
-    "takeover",
-    "handback",
-    "operator",
-    "gateway",
-    "agent",
-    "router",
-    "completions",
-    "node-agent",
-];
-
 /// A valid manifest, and one with each sort of fault.
 fn among_manifests() -> Transcript<'static> {
     let mut transcript = Transcript::offline();
@@ -51,16 +30,6 @@ fn among_manifests() -> Transcript<'static> {
         .file("empty.yaml", "")
         .file("other.yaml", "{apiVersion: v1, kind: Namespace}");
     transcript
-}
-
-#[test]
-fn help() {
-    let mut transcript = Transcript::offline();
-    assert_snapshot!("help", transcript.run("--help").run("--version").take());
-    for command in COMMANDS {
-        let name = format!("help_{}", command.replace([' ', '-'], "_"));
-        assert_snapshot!(name, transcript.run(&format!("{command} --help")).take());
-    }
 }
 
 #[test]

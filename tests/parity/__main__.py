@@ -1,7 +1,7 @@
 """Runs manifests through Salver and KServe's controller, and fails on any difference that no rule explains.
 
 With no arguments, it compares Salver with the recording of tests/parity/cases, or with `--suite llm` or
-`--suite graph` of the cases in that folder. docs/compatibility.md has more.
+`--suite graph` of the cases in that folder. docs/reference/compatibility.md has more.
 """
 
 from __future__ import annotations

@@ -42,8 +42,12 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("salver_agent");
         let r = &mut registry;
-        let dropped: Family<[(&str, &str); 1], Counter> =
-            add(r, "log_dropped", "Records that were not delivered");
+        let dropped: Family<[(&str, &str); 1], Counter> = add(
+            r,
+            "log_dropped",
+            "Records that were not delivered, by reason: queue_full, too_large for the whole queue, \
+             incomplete if the body broke off, or sink_failed",
+        );
         let reasons = ["queue_full", "too_large", "incomplete", "sink_failed"];
         Self {
             requests: add(r, "requests", "Requests, other than probes"),

@@ -52,7 +52,7 @@ impl Metrics {
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",
-                "When the webhook certificate ends",
+                "When the webhook certificate expires",
                 Gauge::default(),
             ),
             queue_depth: add(
@@ -64,7 +64,7 @@ impl Metrics {
             services: add(
                 r,
                 "services",
-                "Services of both kinds in the cluster",
+                "InferenceServices and LLMInferenceServices in the cluster",
                 Gauge::default(),
             ),
             config_errors: add(
@@ -73,7 +73,12 @@ impl Metrics {
                 "Invalid keys in inferenceservice-config",
                 Gauge::default(),
             ),
-            reconciles: add(r, "reconciles", "Passes over an object", Family::default()),
+            reconciles: add(
+                r,
+                "reconciles",
+                "Passes over an object, by kind and by result: ok, conflict or error",
+                Family::default(),
+            ),
             reconcile_seconds: add(
                 r,
                 "reconcile_duration_seconds",
@@ -83,10 +88,15 @@ impl Metrics {
             writes: add(
                 r,
                 "writes",
-                "Writes to services and their children",
+                "Writes to services and their children, by kind and verb",
                 Family::default(),
             ),
-            admissions: add(r, "admissions", "Webhook calls", Family::default()),
+            admissions: add(
+                r,
+                "admissions",
+                "Webhook calls, by webhook and result",
+                Family::default(),
+            ),
             admission_seconds: add(
                 r,
                 "admission_duration_seconds",

@@ -50,7 +50,7 @@ def content(path, body):
 
 
 def as_salver_differs(recorded: dict) -> dict:
-    """Changes KServe's side in each way that docs/compatibility.md lists."""
+    """Changes KServe's side in each way that docs/reference/compatibility.md lists."""
     for name, case in recorded.items():
         for delivery in case["sink"]:
             # A caller's ID may repeat, so its file has a suffix.

@@ -12,7 +12,7 @@ use super::images;
 use crate::error::Result;
 use crate::record::TakeoverRecord;
 
-const GUIDE: &str = "see \"Retiring KServe\" in docs/moving-from-kserve.md";
+const GUIDE: &str = "see \"Retiring KServe\" in docs/guides/move-from-kserve.md";
 
 /// The objects that an install of KServe consists of.
 async fn parts(reader: &Reader, home: &str, record: &TakeoverRecord) -> Result<Vec<Metadata>> {

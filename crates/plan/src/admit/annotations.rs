@@ -2,23 +2,11 @@
 //! its service with a default.
 
 use salver_api::field::{Path, nearest};
-use salver_api::{gateway, keys};
+use salver_api::{annotations, keys};
 use serde_json::Value;
 
 use super::Findings;
 
-/// The keys that users write, all as annotations of a service or a graph itself.
-const SETTINGS: [&str; 9] = [
-    keys::EXAMPLE_REQUEST,
-    gateway::ENABLED,
-    gateway::EXPOSE,
-    gateway::EXPOSE_CONTROL_PATHS,
-    gateway::IDLE_SECONDS,
-    gateway::MAX_REPLICAS,
-    gateway::SCALE_TO_ZERO,
-    gateway::TARGET_CONCURRENCY,
-    gateway::WAIT_SECONDS,
-];
 /// The keys that Salver itself puts on objects of its kinds.
 const OURS: [&str; 5] = [
     keys::ALLOCATED,
@@ -42,6 +30,7 @@ pub(super) fn check(object: &Value, old: Option<&Value>, findings: &mut Findings
     fn name(key: &str) -> &str {
         &key[keys::SALVER_PREFIX.len()..]
     }
+    let settings = annotations::SALVERS.map(|(key, _)| key);
     for (place, field) in PLACES
         .into_iter()
         .flat_map(|place| [(place, "annotations"), (place, "labels")])
@@ -60,7 +49,7 @@ pub(super) fn check(object: &Value, old: Option<&Value>, findings: &mut Findings
             .filter(|key| key.starts_with(keys::SALVER_PREFIX))
             .filter(is_new)
         {
-            let objection = match nearest(name(key), SETTINGS.map(name)) {
+            let objection = match nearest(name(key), settings.map(name)) {
                 _ if OURS.contains(&key.as_str()) => continue,
                 Some(known) if known == name(key) && pointer == "/metadata/annotations" => continue,
                 Some(known) if known == name(key) => {
@@ -70,7 +59,7 @@ pub(super) fn check(object: &Value, old: Option<&Value>, findings: &mut Findings
                     "is no key of Salver's; did you mean {}{meant}?",
                     keys::SALVER_PREFIX
                 ),
-                None => format!("is no key of Salver's, which has {}", SETTINGS.join(", ")),
+                None => format!("is no key of Salver's, which has {}", settings.join(", ")),
             };
             findings.reject(&Path::of(place).key(field).key(key), objection);
         }

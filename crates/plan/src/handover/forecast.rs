@@ -1,5 +1,5 @@
 //! What KServe would do to a service that it got back. The rules follow the differences in
-//! `docs/compatibility.md`.
+//! `docs/reference/compatibility.md`.
 
 use std::sync::Arc;
 

@@ -1,0 +1,115 @@
+//! The annotations that users write on a service or a graph. Admission accepts no other key under
+//! `salver.dev/`, and the manual's list is generated from this one.
+
+use crate::{gateway, keys};
+
+/// Each key with its meaning, in Markdown. Links start at `docs/reference`.
+pub const SALVERS: [(&str, &str); 9] = [
+    (
+        keys::EXAMPLE_REQUEST,
+        "The body of the curl line that `salver serve` prints.",
+    ),
+    (
+        gateway::ENABLED,
+        "`\"true\"` lets [the gateway](../guides/reach-a-service.md#choose-what-is-public) serve a service that was adopted, or that a NetworkPolicy protects. `\"false\"` keeps the gateway away from any service.",
+    ),
+    (
+        gateway::EXPOSE,
+        "Whether the gateway's [public listener](../guides/reach-a-service.md#choose-what-is-public) serves it. By default it does if KServe would give the service a route.",
+    ),
+    (
+        gateway::EXPOSE_CONTROL_PATHS,
+        "`\"true\"` lets callers from outside use its server's [control paths](gateway.md#control-paths).",
+    ),
+    (
+        gateway::IDLE_SECONDS,
+        "The seconds with no request before it [sleeps](../guides/scale-to-zero.md).",
+    ),
+    (
+        gateway::MAX_REPLICAS,
+        "For an LLM that scales on its requests: the most pods.",
+    ),
+    (gateway::SCALE_TO_ZERO, "`\"true\"` lets an LLM sleep."),
+    (
+        gateway::TARGET_CONCURRENCY,
+        "For an LLM: the requests that each pod should have under way.",
+    ),
+    (
+        gateway::WAIT_SECONDS,
+        "The seconds for which a request may wait for a pod.",
+    ),
+];
+
+/// The same for KServe's keys that Salver reads.
+pub const KSERVES: [(&str, &str); 19] = [
+    (
+        keys::DEPLOYMENT_MODE,
+        "The [mode](../guides/deploy-a-model.md#modes): `Standard`, `Knative` or `ModelMesh`.",
+    ),
+    (
+        keys::AUTOSCALER_CLASS,
+        "Who [sets the replica count](../guides/deploy-a-model.md#scale-it): `hpa`, `keda`, `external` or `none`.",
+    ),
+    (keys::STOP, "`\"true\"` removes its workloads and routes."),
+    (
+        keys::DISABLE_AUTO_UPDATE,
+        "`\"true\"` keeps every change from its pods while it is ready.",
+    ),
+    (
+        "serving.kserve.io/storageSecretName",
+        "The Secret with its [storage credentials](../guides/deploy-a-model.md#give-it-access-to-the-model). The configuration can rename this key.",
+    ),
+    (
+        "serving.kserve.io/storage-initializer-uid",
+        "The user that the storage initializer runs as.",
+    ),
+    (
+        "storage.kserve.io/readonly",
+        "`\"false\"` mounts the model writable.",
+    ),
+    (
+        keys::NODE_GROUP,
+        "The node group of the [model cache](../guides/cache-models.md#use-a-cache) that it uses.",
+    ),
+    (keys::DISABLE_CACHE, "It uses no model cache."),
+    (
+        keys::GPU_RESOURCE_TYPES,
+        "More resources that count as GPUs in a multi-node predictor.",
+    ),
+    (
+        "serving.kserve.io/gke-accelerator",
+        "The node selector for a pod with GPUs on GKE.",
+    ),
+    (
+        "serving.kserve.io/enable-metric-aggregation",
+        "Overrides the configuration's `metricsAggregator`.",
+    ),
+    (
+        "serving.kserve.io/enable-prometheus-scraping",
+        "Overrides the configuration's `metricsAggregator`.",
+    ),
+    (
+        "serving.kserve.io/enable-tag-routing",
+        "Gives the latest and the previous Knative revision a tag.",
+    ),
+    (
+        keys::MODEL_ROUTING,
+        "Whether an LLM's route [matches its model's name](../guides/deploy-an-llm.md#routes) in a header.",
+    ),
+    (
+        "serving.kserve.io/exp-dra-device-class",
+        "Gives an LLM's pods a claim for devices of this class.",
+    ),
+    (
+        "serving.kserve.io/exp-dra-device-count",
+        "How many devices that claim asks for.",
+    ),
+    (
+        "serving.kserve.io/exp-dra-cel-selector",
+        "CEL expressions that those devices must satisfy.",
+    ),
+    (
+        "serving.kserve.io/exp-dra-container-name",
+        "The container that gets those devices.",
+    ),
+];
