@@ -10,7 +10,7 @@ use salver_gateway::spec;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::launch::{Launch, Variables};
-use crate::python::{Environments, on_path};
+use crate::python::{Environments, load_sitecustomize, on_path};
 use crate::scratch::Scratch;
 
 const TRANSFORMERS: &str = "transformers[serving]==5.27.1";
@@ -87,6 +87,7 @@ impl Engine {
                 )
             }
         };
+        load_sitecustomize(&mut env, scratch)?;
         let has_adapters = name == "vLLM";
         let without = if has_adapters || self.flags.is_empty() {
             ""

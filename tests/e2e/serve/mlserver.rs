@@ -66,6 +66,34 @@ fn the_example_responds_as_the_printed_line_says() {
 }
 
 #[test]
+fn a_web_page_reaches_neither_salvers_port_nor_mlservers_own() {
+    let Some(cache) = shared_cache() else { return };
+    let mut server = Server::ready(&mut iris(&cache), &["iris"]);
+    let line = server.process.wait_for_log("HTTP server running on");
+    for origin in [server.origin.as_str(), line.rsplit(' ').next().unwrap()] {
+        let rebound = format!("page.example:{}", origin.rsplit(':').next().unwrap());
+        for (name, value) in [("Origin", "https://page.example"), ("Host", &rebound)] {
+            let unload = Request::post(format!("{origin}/v2/repository/models/iris/unload"), "");
+            assert_eq!(
+                unload.header(name, value).send().unwrap().status,
+                403,
+                "{origin} {name}"
+            );
+        }
+    }
+    let allowed = Request::post(
+        server.url("/v1/models/iris:predict"),
+        json!({"instances": rows()}),
+    );
+    assert_eq!(
+        server
+            .ask(allowed.header("Origin", "http://localhost:3000"))
+            .1["predictions"],
+        json!([1, 0])
+    );
+}
+
+#[test]
 fn a_model_in_s3_is_pulled_with_the_credentials_among_the_inputs() {
     let (Some(project), Some(cache)) = (Project::new(), shared_cache()) else {
         return;

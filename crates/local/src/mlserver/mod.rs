@@ -10,7 +10,7 @@ use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::format::{Format, MODEL_SETTINGS, Runtime, files_in};
 use crate::launch::{Launch, Variables};
-use crate::python::{Environments, Requirements};
+use crate::python::{Environments, Requirements, load_sitecustomize};
 use crate::scratch::{self, Scratch};
 
 const VERSION: &str = "1.7.1";
@@ -71,6 +71,7 @@ impl MlServer {
             // Those settings may name a class in a file beside them.
             env.insert(env::PYTHONPATH.into(), self.folder.display().to_string());
         }
+        load_sitecustomize(&mut env, scratch)?;
         for (name, value) in DEFAULTS {
             env.entry(name.into()).or_insert(value.into());
         }

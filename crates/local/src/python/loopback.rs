@@ -1,4 +1,4 @@
-//! Keeps Python servers off the network.
+//! Keeps Python servers off the network, and away from web pages.
 //!
 //! In a pod it is right to listen on every address, and the `kserve` package offers nothing else.
 //! On a laptop that would hand the model to the whole network, whatever `--listen` says.
@@ -14,7 +14,7 @@ use crate::scratch::{self, Scratch};
 /// The `kserve` package listens here too, unless it is told otherwise.
 const KSERVE_GRPC_PORT: &str = "8081";
 
-/// Makes any Python that starts with `env` load `sitecustomize.py` first.
+/// Also gives a container's command the local ports that stand in for its own.
 pub(crate) fn keep_on_loopback(
     env: &mut Variables,
     container_port: i32,
@@ -23,6 +23,11 @@ pub(crate) fn keep_on_loopback(
 ) -> Result<()> {
     let stand_ins = json!({KSERVE_GRPC_PORT: ports.grpc, container_port.to_string(): ports.http});
     env.insert(env::PORTS.into(), stand_ins.to_string());
+    load_sitecustomize(env, scratch)
+}
+
+/// Makes any Python that starts with `env` load `sitecustomize.py` first.
+pub(crate) fn load_sitecustomize(env: &mut Variables, scratch: &Scratch) -> Result<()> {
     let folder = scratch.folder()?;
     scratch::write(
         &folder.join("sitecustomize.py"),

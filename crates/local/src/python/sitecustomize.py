@@ -1,6 +1,7 @@
 """Loaded by each Python that `salver serve` starts: a server that asks for every address gets 127.0.0.1.
 
 If it asks for a port that it would have in its container, it also gets the free port that stands in for that one.
+And uvicorn, which MLServer and the LLM engines use, takes no requests from web pages on that port.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import json
 import os
 import socket
 import sys
+from collections.abc import Callable
 from typing import Any
 
 LOOPBACK = "127.0.0.1"
@@ -44,22 +46,55 @@ def confine_grpc_server(server: Any) -> None:
     server.add_insecure_port = add_loopback_port
 
 
-class GrpcFinder:
-    """gRPC binds in C, so its server classes are changed instead, if and when they are imported."""
+def is_from_web_page(scope: Any) -> bool:
+    """Salver checks the requests that it forwards, and their `Host` has Salver's port. A page cannot choose that."""
+    headers = dict(scope["headers"])
+    host, _, port = headers.get(b"host", b"").decode("latin-1").rpartition(":")
+    is_direct = port == str((scope.get("server") or (None, None))[1])
+    return is_direct and (b"origin" in headers or host not in (LOOPBACK, "localhost"))
 
-    SERVERS = {"grpc._server": "_Server", "grpc.aio._server": "Server"}
+
+def guard_uvicorn(config: Any) -> None:
+    load = config.load
+
+    def load_guarded(self: Any) -> None:
+        load(self)
+        app = self.loaded_app
+
+        async def guarded(scope: Any, receive: Any, send: Any) -> None:
+            if scope["type"] == "lifespan" or not is_from_web_page(scope):
+                await app(scope, receive, send)
+            elif scope["type"] == "websocket":
+                await send({"type": "websocket.close"})
+            else:
+                await send({"type": "http.response.start", "status": 403})
+                await send({"type": "http.response.body"})
+
+        self.loaded_app = guarded
+
+    config.load = load_guarded
+
+
+class PatchingFinder:
+    """Changes a class of each of these modules, if and when that is imported. gRPC is here since it binds in C."""
+
+    PATCHES: dict[str, tuple[str, Callable[[Any], None]]] = {
+        "grpc._server": ("_Server", confine_grpc_server),
+        "grpc.aio._server": ("Server", confine_grpc_server),
+        "uvicorn.config": ("Config", guard_uvicorn),
+    }
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in self.SERVERS else None
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in self.PATCHES else None
         if spec is not None:
-            execute = spec.loader.exec_module
+            execute, (class_name, patch) = spec.loader.exec_module, self.PATCHES[name]
 
-            def execute_and_confine(module: Any) -> None:
+            def execute_and_patch(module: Any) -> None:
                 execute(module)
-                if hasattr(module, self.SERVERS[name]):
-                    confine_grpc_server(getattr(module, self.SERVERS[name]))
+                if hasattr(module, class_name):
+                    patch(getattr(module, class_name))
 
-            spec.loader.exec_module = execute_and_confine
+            spec.loader.exec_module = execute_and_patch
         return spec
 
 
@@ -72,5 +107,5 @@ def run_shadowed_sitecustomize() -> None:
 
 
 confine_sockets()
-sys.meta_path.insert(0, GrpcFinder())
+sys.meta_path.insert(0, PatchingFinder())
 run_shadowed_sitecustomize()
