@@ -86,6 +86,8 @@ def measure(options: argparse.Namespace) -> None:
             extras.append(before + after)
             print(f"{before:.0f} ms, then the pod's {listened - created:.2f} s, then {after:.0f} ms", file=sys.stderr)
     blank = [""] * len(options.peers)
-    rig.row(f"Wake of a model that loads in {LOAD_SECONDS} s, of {CYCLES}", f"{statistics.median(totals):.1f} s", *blank)
+    rig.row(
+        f"Wake of a model that loads in {LOAD_SECONDS} s, of {CYCLES}", f"{statistics.median(totals):.1f} s", *blank
+    )
     cell = f"{statistics.median(extras):.0f} ms, at most {max(extras):.0f} ms"
     rig.row("Of that, before its pod exists and after it listens", cell, *blank)

@@ -1,6 +1,7 @@
 """Creates fleets of services on a real API server, under Salver and under KServe's controllers.
 
-It needs root on Linux and `eval "$(tests/tools)"`, and runs in $SALVER_TEST_KSERVE_PYTHON. See docs/reference/performance.md.
+It needs root on Linux and `eval "$(tests/tools)"`, and runs in $SALVER_TEST_KSERVE_PYTHON.
+See docs/reference/performance.md.
 """
 
 import argparse

@@ -9,7 +9,7 @@ use std::process::Command;
 use regex::Regex;
 
 use super::between;
-use crate::support::{Background, Cluster, Run, Runtime, SALVER, ensure, provided, repo};
+use crate::support::{Background, Cluster, Runtime, SALVER, ensure, provided, repo};
 
 #[test]
 fn on_a_laptop() {
@@ -58,7 +58,7 @@ fn follow(page: &str, shell: impl Fn() -> Command) {
                 process.until(command, |it| ensure(shows(&it.log(), shown), it.log()));
                 running.push(process);
             } else {
-                let (Ok(output) | Err(output)) = shell.try_run();
+                let output = String::from_utf8(shell.output().unwrap().stdout).unwrap();
                 assert!(
                     shows(&output, shown),
                     "$ {command}\n{output}\nThe page shows:\n{shown}"
