@@ -21,7 +21,9 @@ class OnCluster(unittest.TestCase):
 
     def test_what_kserve_gives_no_route_is_internal_until_it_is_exposed(self):
         step = {"serviceName": "step", "data": "$request"}
-        graph = manifest("InferenceGraph", "v1alpha1", "graph", {"nodes": {"root": {"routerType": "Sequence", "steps": [step]}}})
+        graph = manifest(
+            "InferenceGraph", "v1alpha1", "graph", {"nodes": {"root": {"routerType": "Sequence", "steps": [step]}}}
+        )
         chat = llm("inner", "inner", annotations={})
         cluster = self.start(service("step"), graph, chat)
         internal = cluster.service("salver-gateway-internal", "kserve")

@@ -86,7 +86,13 @@ class Serve:
         file, self.log = (Path(self.folder.name, "in", name) for name in ["all.json", "../log"])
         file.parent.mkdir()
         file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
-        command = [os.environ["SALVER"], "serve", file, f"--listen={ADDRESS}:0", f"--cache-dir={self.folder.name}/cache"]
+        command = [
+            os.environ["SALVER"],
+            "serve",
+            file,
+            f"--listen={ADDRESS}:0",
+            f"--cache-dir={self.folder.name}/cache",
+        ]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **process)
         self.address = self.await_log("Listening on").rsplit("/", 1)[1]
@@ -123,7 +129,9 @@ class Cluster:
             ("PersistentVolumeClaim", "empty", {**modes, "resources": {"requests": size}}),
             *[("Namespace", name, {}) for name in {it["metadata"]["namespace"] for it in manifests} - {"default"}],
         ]
-        others = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec} for kind, name, spec in others]
+        others = [
+            {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec} for kind, name, spec in others
+        ]
         kubectl("apply", "-f-", text=json.dumps({"apiVersion": "v1", "kind": "List", "items": others + manifests}))
         self.manifests, self.address = manifests, self.service("salver-gateway", "kserve")
 

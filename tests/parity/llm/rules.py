@@ -44,7 +44,9 @@ def _reason(service: Object) -> str:
 @rule
 def merged_values(pair: Pair) -> None:
     """Templates see the merged spec. KServe's fail on parallelism that only a baseRef gives, or ignore it."""
-    _snapshot_if(pair, lambda service: "baseRefs" in service["spec"] and _failed_with(service, "nil pointer.*Parallelism"))
+    _snapshot_if(
+        pair, lambda service: "baseRefs" in service["spec"] and _failed_with(service, "nil pointer.*Parallelism")
+    )
     configs = [theirs for theirs, _ in pair.each(CONFIG)]
     for service, _ in pair.each(SERVICE):
         tensor = next((size for config in configs if (size := dig(config, "spec", "parallelism", "tensor"))), None)
@@ -55,7 +57,9 @@ def merged_values(pair: Pair) -> None:
 @rule
 def own_text_is_no_template(pair: Pair) -> None:
     """Jinja in the service's own arguments passes through. KServe reads it as a Go template, and fails."""
-    _snapshot_if(pair, lambda service: "{{" in str(service["spec"]) and _failed_with(service, "failed to parse template"))
+    _snapshot_if(
+        pair, lambda service: "{{" in str(service["spec"]) and _failed_with(service, "failed to parse template")
+    )
 
 
 @rule

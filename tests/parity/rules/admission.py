@@ -88,7 +88,9 @@ def keda_default_trigger(pair: Pair) -> None:
 def keda_canary(pair: Pair) -> None:
     """A canary under KEDA has fixed replicas. KServe gives it a ScaledObject with no trigger, and gets no further."""
     if sum(name.startswith("ScaledObject/") for name in pair.salver) == 1:
-        _snapshot_if(pair, lambda service: "canary" in service["spec"] and annotation(service, "autoscalerClass") == "keda")
+        _snapshot_if(
+            pair, lambda service: "canary" in service["spec"] and annotation(service, "autoscalerClass") == "keda"
+        )
 
 
 @rule
