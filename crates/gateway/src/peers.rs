@@ -121,9 +121,16 @@ impl Peers {
 
     /// The replies of those that give one.
     pub async fn ask_all<T: DeserializeOwned>(&self, message: &PeerMessage) -> Vec<T> {
-        let others = Vec::from_iter(self.all.read().iter().filter_map(|(replica, peer)| {
-            (!replica.is_this_one && !peer.is_unreachable.load(Relaxed)).then(|| Arc::clone(peer))
-        }));
+        let is_asked = |(it, peer): &&(Replica, Arc<Peer>)| {
+            !it.is_this_one && !peer.is_unreachable.load(Relaxed)
+        };
+        let others = Vec::from_iter(
+            self.all
+                .read()
+                .iter()
+                .filter(is_asked)
+                .map(|it| Arc::clone(&it.1)),
+        );
         let replies = join_all(others.iter().map(|peer| peer.ask(message))).await;
         replies.into_iter().flatten().collect()
     }

@@ -62,8 +62,9 @@ impl Feed {
         }
     }
 
-    /// Returns a slot for each endpoint, of which the first is the stable version. Callers are added
-    /// after what they call, so the last component but an explainer gets the service's requests.
+    /// Returns a slot for each endpoint, of which the first is the stable version. Callers are
+    /// added after what they call, so the last component but an explainer gets the service's
+    /// requests.
     pub fn add_component(
         self: &Arc<Self>,
         service: &ServiceId,

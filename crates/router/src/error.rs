@@ -1,5 +1,5 @@
-//! Why a request gets no step's response. None of these holds a header, a body, or more of a URL than
-//! its origin.
+//! Why a request gets no step's response. None of these holds a header, a body, or more of a URL
+//! than its origin.
 
 use crate::BODY_LIMIT;
 

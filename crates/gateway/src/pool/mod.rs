@@ -39,7 +39,8 @@ use crate::spec::{Component, Policy, WithNoPod};
 /// The most bytes of requests that wait for one pool.
 const QUEUE_BYTES: usize = 128 << 20;
 
-/// How long pods that are about to be stopped get no requests, should they not be stopped after all.
+/// How long pods that are about to be stopped get no requests, should they not be stopped after
+/// all.
 const PAUSE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Pool {

@@ -120,7 +120,8 @@ impl AsyncWrite for Socket {
         true
     }
 
-    /// hyper flushes whenever it is woken, also while it reads nothing because an upload is blocked.
+    /// hyper flushes whenever it is woken, also while it reads nothing because an upload is
+    /// blocked.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.take_probe()
             && !self.state.is_tunnel.load(Relaxed)

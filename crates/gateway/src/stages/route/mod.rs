@@ -54,7 +54,8 @@ fn by_port(
     let claims = claims.0.read();
     let only = claims.values().next().filter(|_| claims.len() == 1);
     let found = only.and_then(|name| shared.table.read().destination(name));
-    // A connection stays with the gateway for as long as it is open, wherever its Service now leads.
+    // A connection stays with the gateway for as long as it is open, wherever its Service now
+    // leads.
     context.must_reconnect = context.request.version() < http::Version::HTTP_2
         && found.as_ref().is_none_or(|it| it.component().is_bypassed);
     found.ok_or(Error::NoService)
