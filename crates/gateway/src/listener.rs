@@ -1,7 +1,6 @@
 //! The kinds of listener. The one that a request came in on decides who may call and how names are
 //! resolved.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -17,7 +16,7 @@ pub enum Listener {
     Internal,
     /// Stands for one port of one Kubernetes Service. A `Host` could not say which, since a short
     /// name is the same in every namespace.
-    ServicePort(PortClaims),
+    ServicePort(PortTarget),
     /// Takes requests from the other gateways.
     Peer,
     /// A port of `salver serve`, on which models also go by their bare names.
@@ -34,6 +33,12 @@ pub struct LocalListener {
     pub component: Option<(ServiceId, String)>,
 }
 
-/// The services that claim a listener port.
+/// Where a listener port leads for now, if anywhere.
 #[derive(Clone, Default)]
-pub struct PortClaims(pub(crate) Arc<RwLock<BTreeMap<ServiceId, DestinationName>>>);
+pub struct PortTarget(pub(crate) Arc<RwLock<Option<DestinationName>>>);
+
+impl PortTarget {
+    pub(crate) fn set(&self, name: Option<DestinationName>) {
+        *self.0.write() = name;
+    }
+}

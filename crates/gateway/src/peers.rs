@@ -52,7 +52,9 @@ pub(crate) struct Placement {
 /// A gateway's requests for one component.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Outstanding {
-    pub requests: u32,
+    /// Those at each pod, by its ID in the pool.
+    pub loads: Vec<(u64, u32)>,
+    pub has_queue: bool,
     /// It takes itself for the owner, and so may send more.
     pub is_owner: bool,
 }

@@ -1,6 +1,6 @@
 //! Opens and closes the listener ports that each stand for one port of one Kubernetes Service.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 use crate::gateway::Gateway;
-use crate::listener::{Listener, PortClaims};
+use crate::listener::{Listener, PortTarget};
 use crate::spec::{Service, ServiceId};
 use crate::table::DestinationName;
 
@@ -30,11 +30,18 @@ pub struct ServicePorts {
 
 #[derive(Default)]
 struct ServicePort {
-    claims: PortClaims,
-    /// Its last claim stands until it closes.
+    claims: BTreeMap<ServiceId, DestinationName>,
+    /// When it last lost a claim.
     given_up: Option<Instant>,
-    /// `None` while it could not be opened.
-    close: Option<CancellationToken>,
+    open: Option<OpenPort>,
+}
+
+/// It only ever leads to the service that it was opened for, since a connection stays open while
+/// claims change.
+struct OpenPort {
+    service: ServiceId,
+    target: PortTarget,
+    close: CancellationToken,
 }
 
 impl ServicePorts {
@@ -73,71 +80,88 @@ impl ServicePorts {
                     Some((port.listener_port?, name))
                 })
         });
-        self.remove(&service.id);
-        for (number, name) in claims {
-            let port = self.ports.entry(number).or_default();
-            let mut claims = port.claims.0.write();
-            if port.given_up.take().is_some() {
-                claims.clear();
-            }
-            claims.insert(service.id.clone(), name);
-            drop(claims);
-            self.by_service
-                .entry(service.id.clone())
-                .or_default()
-                .push(number);
-            self.open(number);
-        }
+        self.set_claims(&service.id, claims.collect());
     }
 
     pub fn remove(&mut self, service: &ServiceId) {
-        for number in self.by_service.remove(service).unwrap_or_default() {
-            let Some(port) = self.ports.get_mut(&number) else {
-                continue;
-            };
-            let mut claims = port.claims.0.write();
-            if claims.len() > 1 {
-                claims.remove(service);
-            } else {
-                port.given_up = Some(Instant::now());
-            }
+        self.set_claims(service, Vec::new());
+    }
+
+    fn set_claims(&mut self, service: &ServiceId, claims: Vec<(u16, DestinationName)>) {
+        let mut changed = self.by_service.remove(service).unwrap_or_default();
+        for number in &changed {
+            let port = self.ports.entry(*number).or_default();
+            port.claims.remove(service);
+            port.given_up = Some(Instant::now());
         }
+        for (number, name) in claims {
+            self.ports
+                .entry(number)
+                .or_default()
+                .claims
+                .insert(service.clone(), name);
+            self.by_service
+                .entry(service.clone())
+                .or_default()
+                .push(number);
+            changed.push(number);
+        }
+        changed.into_iter().for_each(|number| self.update(number));
     }
 
     /// Closes the ports whose time is up, and tries again those that would not open. It is to be
     /// called every few seconds.
     pub fn tidy(&mut self) {
-        let expired = self
-            .ports
-            .extract_if(|_, port| port.given_up.is_some_and(|it| it.elapsed() >= GRACE));
+        let expired = self.ports.extract_if(|_, port| {
+            port.claims.is_empty() && port.given_up.is_none_or(|it| it.elapsed() >= GRACE)
+        });
         expired
-            .filter_map(|(_, port)| port.close)
-            .for_each(|close| close.cancel());
-        let closed = self.ports.iter().filter(|(_, port)| port.close.is_none());
+            .filter_map(|(_, port)| port.open)
+            .for_each(|open| open.close.cancel());
+        let closed = self.ports.iter().filter(|(_, port)| port.open.is_none());
         for number in Vec::from_iter(closed.map(|(number, _)| *number)) {
-            self.open(number);
+            self.update(number);
         }
     }
 
-    fn open(&mut self, number: u16) {
+    fn update(&mut self, number: u16) {
         let Some(port) = self
             .ports
             .get_mut(&number)
-            .filter(|port| port.close.is_none())
+            .filter(|port| !port.claims.is_empty())
         else {
             return;
         };
-        match listen((self.address, number).into()) {
-            Ok(socket) => {
-                let (listener, close) = (
-                    Listener::ServicePort(port.claims.clone()),
-                    self.stop.child_token(),
-                );
-                port.close = Some(close.clone());
-                self.servers
-                    .spawn(self.gateway.serve(socket, listener, self.server, close));
-            }
-            Err(error) => warn!(port = number, %error, "cannot open a service's port"),
+        // A port that two services claim leads to neither, until the operator has moved one.
+        let only = port
+            .claims
+            .values()
+            .next()
+            .filter(|_| port.claims.len() == 1);
+        let is_anothers = |open: &mut OpenPort| only.is_some_and(|it| it.service != open.service);
+        if let Some(old) = port.open.take_if(is_anothers) {
+            old.target.set(None);
+            old.close.cancel();
+        }
+        if let (None, Some(name)) = (&port.open, only) {
+            let socket = match listen((self.address, number).into()) {
+                Ok(socket) => socket,
+                Err(error) => return warn!(port = number, %error, "cannot open a service's port"),
+            };
+            let (target, close) = (PortTarget::default(), self.stop.child_token());
+            target.set(Some(name.clone()));
+            let listener = Listener::ServicePort(target.clone());
+            self.servers.spawn(
+                self.gateway
+                    .serve(socket, listener, self.server, close.clone()),
+            );
+            port.open = Some(OpenPort {
+                service: name.service.clone(),
+                target,
+                close,
+            });
+        } else if let Some(open) = &port.open {
+            open.target.set(only.cloned());
         }
     }
 }

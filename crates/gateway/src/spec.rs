@@ -129,6 +129,8 @@ pub const EXPLAINER: &str = "explainer";
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Port {
     pub is_grpc: bool,
+    /// Its pods may not listen there, so a failure there says nothing of their health.
+    pub is_optional: bool,
     /// A port of the gateway that stands for this one.
     pub listener_port: Option<u16>,
 }

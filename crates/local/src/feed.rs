@@ -126,6 +126,7 @@ fn component(name: &str, limits: Limits, endpoints: &[Endpoint]) -> Component {
         ports: [false, true]
             .map(|is_grpc| Port {
                 is_grpc,
+                is_optional: is_grpc,
                 listener_port: None,
             })
             .into(),

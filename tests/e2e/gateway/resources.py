@@ -1,9 +1,12 @@
 """The memory and the descriptors of one process, under loads that its limits allow."""
 
 import json
+import os
 import resource
 import select
 import socket
+import subprocess
+import threading
 import unittest
 from pathlib import Path
 
@@ -17,37 +20,56 @@ class Resources(unittest.TestCase):
     def start(self, *manifests, **process):
         self.serve = Serve(list(manifests), **process)
         self.addCleanup(self.serve.close)
+        self.process, self.address = self.serve.process, self.serve.address
 
     def memory(self, field):
         """In MiB. VmRSS is what it has, and VmHWM the most that it has had."""
-        lines = Path(f"/proc/{self.serve.process.pid}/status").read_text().splitlines()
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) // KIB
 
     def open(self, text):
-        host, port = self.serve.address.split(":")
+        host, port = self.address.split(":")
         connection = socket.create_connection((host, int(port)), timeout=200)
         self.addCleanup(connection.close)
         connection.sendall(text)
         return connection
 
-    def test_full_budgets_fit_in_a_gateways_pod_and_are_given_back(self):
-        stuck = [container("stuck", LOADS_FOR="3600")]
-        self.start(*[service(f"s{index}", minReplicas=0, containers=stuck) for index in range(5)], llm("chat", "chat"))
+    def fill_and_empty(self, waiting_paths, reading_path, least_admitted):
+        """Leaves small bodies waiting and four large ones unfinished, and then drops them all."""
 
         def post(path, length, sent):
             return self.open(f"POST {path} HTTP/1.1\r\ncontent-length: {length}\r\n\r\n".encode() + b" " * sent)
 
-        connections = [post(f"/default/s{index % 5}/x", 250 * KIB, 250 * KIB) for index in range(1900)]
-        connections += [post("/v1/chat/completions", 50 * MIB, 50 * MIB - 1) for _ in range(4)]
-        until("the bodies to be read", lambda: self.memory("VmRSS") > 600)
+        connections = [post(reading_path, 50 * MIB, 50 * MIB - 1) for _ in range(4)]
+        connections += [post(waiting_paths[index % len(waiting_paths)], 250 * KIB, 250 * KIB) for index in range(1900)]
+        until("the bodies to be read", lambda: self.memory("VmRSS") > 500)
         responded = select.poll()
         for connection in connections:
             responded.register(connection, select.POLLIN)
-        self.assertLess(len(responded.poll(1000)), 400, "most are within the budgets")
+        self.assertLess(len(responded.poll(1000)), 1900 - least_admitted, "too few are within the budgets")
         self.assertLess(self.memory("VmHWM"), 900)
         for connection in connections:
             connection.close()
         until("the memory to be given back", lambda: self.memory("VmRSS") < 250)
+
+    def test_full_budgets_fit_in_a_gateways_pod_and_are_given_back(self):
+        stuck = [container("stuck", LOADS_FOR="3600")]
+        self.start(*[service(f"s{index}", minReplicas=0, containers=stuck) for index in range(5)], llm("chat", "chat"))
+        self.fill_and_empty([f"/default/s{index}/x" for index in range(5)], "/v1/chat/completions", least_admitted=1500)
+
+    def test_so_does_a_routers(self):
+        silent = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self.addCleanup(silent.close)
+        steps = [{"serviceUrl": f"http://127.0.0.1:{silent.getsockname()[1]}/"}]
+        graph = json.dumps({"nodes": {"root": {"routerType": "Sequence", "steps": steps}}})
+        command = [os.environ["SALVER"], "router", "--listen=127.0.0.1:0", "--graph-json", graph, "--log=info"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as self.process:
+            try:
+                self.address = json.loads(self.process.stderr.readline())["address"]
+                threading.Thread(target=self.process.stderr.read, daemon=True).start()
+                self.fill_and_empty(["/"], "/", least_admitted=1300)
+            finally:
+                self.process.kill()
 
     def test_the_largest_request_is_translated_in_a_few_times_its_size(self):
         table = service("table", containers=[container("table", PROTOCOL="v2")])

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use parking_lot::RwLock;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -17,7 +18,8 @@ use crate::table::{Audience, Destination, ServiceEntry, Table};
 
 /// A listing waits this long for engines, and then goes by what they said before.
 const ENGINES_TIMEOUT: Duration = Duration::from_secs(3);
-const AT_ONCE: usize = 64;
+const AT_ONCE: usize = 32;
+const LARGEST_CARD: usize = 4 << 10;
 
 /// Each model that the audience can reach, under the shortest name that reaches it.
 pub(crate) async fn cards_of_all(table: &RwLock<Table>, audience: Audience) -> Vec<Value> {
@@ -83,16 +85,33 @@ async fn ask_engines(services: &[Arc<ServiceEntry>]) {
 }
 
 async fn ask_engine(engine: Destination) {
-    #[derive(Deserialize)]
-    struct List {
-        data: Vec<Value>,
-    }
-    if let Ok(Some(member)) = engine.pool().any_member() {
+    let remembered = &engine.pool().remembered;
+    let _asking = remembered.asking.lock().await;
+    if let (true, Ok(Some(member))) = (remembered.are_cards_due(), engine.pool().any_member()) {
         let response = probe::get(member.upstream(engine.port_for(false)), MODELS).await;
-        let list = response.and_then(|(_, body)| serde_json::from_slice::<List>(&body).ok());
-        engine
-            .pool()
-            .remembered
-            .set_cards(list.map(|list| list.data));
+        remembered.set_cards(response.and_then(|(_, body)| own_cards(&engine.service, &body)));
     }
+}
+
+/// An engine is a tenant's, so what is kept of its list is bounded by what its service declares.
+fn own_cards(service: &ServiceEntry, list: &[u8]) -> Option<Vec<Value>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        data: Vec<&'a RawValue>,
+    }
+    let alias = service
+        .spec
+        .engine
+        .as_ref()
+        .and_then(|it| it.alias.as_deref());
+    let is_own = |id: &str| service.model(id).is_some_and(|it| it.name == id) || alias == Some(id);
+    let small = serde_json::from_slice::<List>(list)
+        .ok()?
+        .data
+        .into_iter()
+        .filter(|it| it.get().len() <= LARGEST_CARD);
+    let cards = small.filter_map(|card| serde_json::from_str::<Value>(card.get()).ok());
+    let own = cards.filter(|card| card["id"].as_str().is_some_and(is_own));
+    Some(own.take(service.spec.models.len()).collect())
 }

@@ -1,6 +1,6 @@
 //! Chooses a version by its percent, and then a pod by its load.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,9 +22,11 @@ pub(crate) struct Hints {
 
 /// The bounds within which a pod is chosen.
 #[derive(Clone, Copy)]
-pub(super) struct Rules {
+pub(super) struct Rules<'a> {
     /// The most requests that a pod may have.
     pub limit: Option<u32>,
+    /// What each pod has from other gateways, which counts towards that.
+    pub elsewhere: &'a BTreeMap<u64, u32>,
     /// The stable version is on its way, so its share waits for it.
     pub awaits_stable: bool,
 }
@@ -131,20 +133,21 @@ impl Balancer {
         ready.map(|entry| Arc::clone(&entry.member)).collect()
     }
 
-    /// The requests that each pod has, with its version.
-    pub fn loads(&self) -> Vec<(Arc<str>, u32)> {
-        let busy = self.entries().filter(|entry| entry.member.load() > 0);
-        busy.map(|entry| (Arc::clone(&entry.member.version), entry.member.load()))
-            .collect()
+    /// The pods that have requests.
+    pub fn busy(&self) -> impl Iterator<Item = &Member> {
+        self.entries()
+            .map(|entry| &*entry.member)
+            .filter(|member| member.load() > 0)
     }
 
-    pub fn note(&mut self, member: &Member, outcome: Outcome, now: Instant) {
+    /// Returns until when the pod is set aside, if this has set it aside.
+    pub fn note(&mut self, member: &Member, outcome: Outcome, now: Instant) -> Option<Instant> {
         let stale_since = self.stale_since;
         member.set_has_failed(outcome != Outcome::Responded);
-        if let Some(entry) = self.entry_mut(member) {
-            entry.health.note(outcome, now);
-            entry.may_be_reassigned = entry.health.may_be_reassigned(stale_since);
-        }
+        let entry = self.entry_mut(member)?;
+        let ejected_until = entry.health.note(outcome, now);
+        entry.may_be_reassigned = entry.health.may_be_reassigned(stale_since);
+        ejected_until
     }
 
     /// The pods whose probes are worth trying: those that are presumed ready and, while requests
@@ -186,7 +189,8 @@ impl Balancer {
     }
 
     fn choose(&self, hints: &Hints, rules: Rules, now: Instant) -> Option<&Arc<Member>> {
-        let has_room = |entry: &&Entry| rules.limit.is_none_or(|limit| entry.member.load() < limit);
+        let load = |member: &Member| member.load() + rules.elsewhere.get(&member.id).unwrap_or(&0);
+        let has_room = |entry: &&Entry| rules.limit.is_none_or(|limit| load(&entry.member) < limit);
         if let Some(id) = hints.member
             && let Some(entry) = self
                 .entries()
@@ -243,6 +247,7 @@ mod tests {
 
     const FREE: Rules = Rules {
         limit: None,
+        elsewhere: &BTreeMap::new(),
         awaits_stable: false,
     };
 

@@ -30,29 +30,22 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn note(&mut self, outcome: Outcome, now: Instant) {
+    /// Returns when the ejection ends, if this begins one.
+    pub fn note(&mut self, outcome: Outcome, now: Instant) -> Option<Instant> {
         match outcome {
             Outcome::Responded => (self.breaks, self.ejections, self.ejected_until) = (0, 0, None),
-            Outcome::Broke => {
-                self.breaks = self.breaks.saturating_add(1);
-                if self.breaks >= MOST_BREAKS {
-                    self.eject(now);
-                }
-            }
-            Outcome::Unreachable => {
-                self.last_unreachable = Some(now);
-                self.eject(now);
-            }
+            Outcome::Broke => self.breaks = self.breaks.saturating_add(1),
+            Outcome::Unreachable => self.last_unreachable = Some(now),
         }
-    }
-
-    /// Requests that fail together count as one ejection.
-    fn eject(&mut self, now: Instant) {
-        if self.ejected_until.is_none_or(|until| until <= now) {
-            let time = FIRST_EJECTION * (1 << self.ejections.min(8));
-            self.ejected_until = Some(now + time.min(LONGEST_EJECTION));
-            self.ejections += 1;
+        let is_failing = outcome == Outcome::Unreachable || self.breaks >= MOST_BREAKS;
+        // Requests that fail together count as one ejection.
+        if !is_failing || self.ejected_until.is_some_and(|until| until > now) {
+            return None;
         }
+        let time = FIRST_EJECTION * (1 << self.ejections.min(8));
+        self.ejections += 1;
+        self.ejected_until = Some(now + time.min(LONGEST_EJECTION));
+        self.ejected_until
     }
 
     /// After an ejection, a pod gets one request at a time until it responds.

@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 pub(crate) use permit::Permit;
 use salver_http::Budget;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::sleep_until;
 
 use self::balance::Balancer;
 use self::meter::Meter;
@@ -63,11 +63,19 @@ struct State {
     http_port: Option<usize>,
     model: Option<String>,
     is_probing: bool,
-    /// Requests that other gateways may still give its pods, and the set of gateways as of which
-    /// that is being counted.
-    elsewhere: u32,
+    elsewhere: Elsewhere,
+    /// The set of gateways as of which that is being counted.
     peers_generation: u64,
     meter: Meter,
+}
+
+/// The requests that other gateways have for a pool's pods.
+#[derive(Default)]
+pub(crate) struct Elsewhere {
+    /// By [`Member::id`].
+    pub loads: BTreeMap<u64, u32>,
+    /// Whether they may still send more, so that every pod counts as full.
+    pub may_grow: bool,
 }
 
 impl Pool {
@@ -92,7 +100,10 @@ impl Pool {
         let mut state = self.state.lock();
         state.policy.clone_from(&component.policy);
         state.http_port = component.ports.iter().position(|port| !port.is_grpc);
-        state.model.clone_from(&component.model);
+        if state.model != component.model {
+            state.model.clone_from(&component.model);
+            self.remembered.forget_models();
+        }
         state
             .balancer
             .replace(&component.versions, pods, stale_since);
@@ -132,10 +143,12 @@ impl Pool {
         self.state.lock().balancer.ready_members()
     }
 
-    pub fn note(&self, member: &Member, outcome: Outcome) {
+    pub fn note(self: &Arc<Self>, member: &Member, outcome: Outcome) {
         if outcome != Outcome::Responded || member.has_failed() {
             let mut state = self.state.lock();
-            state.balancer.note(member, outcome, Instant::now());
+            if let Some(ejected_until) = state.balancer.note(member, outcome, Instant::now()) {
+                self.advance_queue_at(ejected_until);
+            }
             state.advance_queue();
         }
     }
@@ -147,7 +160,11 @@ impl Pool {
 
     pub fn reading(&self) -> Reading {
         let mut state = self.state.lock();
-        let (waiting, loads) = (state.queue.len(), state.balancer.loads());
+        let loads = state
+            .balancer
+            .busy()
+            .map(|it| (Arc::clone(&it.version), it.load()));
+        let (waiting, loads) = (state.queue.len(), loads.collect());
         state.meter.read(Instant::now(), waiting, loads)
     }
 
@@ -164,32 +181,45 @@ impl Pool {
             Some(time) if time >= idle => {}
             time => return Err(idle - time.unwrap_or_default()),
         }
-        state.paused_until = Some(Instant::now() + PAUSE);
-        let pool = Arc::clone(self);
-        tokio::spawn(async move {
-            sleep(PAUSE).await;
-            pool.state.lock().advance_queue();
-        });
+        self.advance_queue_at(*state.paused_until.insert(Instant::now() + PAUSE));
         Ok(())
     }
 
+    fn advance_queue_at(self: &Arc<Self>, time: Instant) {
+        let pool = Arc::clone(self);
+        tokio::spawn(async move {
+            sleep_until(time.into()).await;
+            pool.state.lock().advance_queue();
+        });
+    }
+
+    /// The requests at each pod that has any, by [`Member::id`].
+    pub fn loads(&self) -> Vec<(u64, u32)> {
+        self.state
+            .lock()
+            .balancer
+            .busy()
+            .map(|it| (it.id, it.load()))
+            .collect()
+    }
+
     /// Returns whether `generation` is new to it. Its pods then count as full, until
-    /// [`Self::set_load_elsewhere`].
+    /// [`Self::set_elsewhere`].
     pub fn begin_handover(&self, generation: u64) -> bool {
         let mut state = self.state.lock();
         let is_new = state.peers_generation < generation;
         if is_new {
-            (state.peers_generation, state.elsewhere) = (generation, u32::MAX);
+            (state.peers_generation, state.elsewhere.may_grow) = (generation, true);
         }
         is_new
     }
 
     /// Returns false if a later handover has begun.
-    pub fn set_load_elsewhere(&self, generation: u64, requests: u32) -> bool {
+    pub fn set_elsewhere(&self, generation: u64, elsewhere: Elsewhere) -> bool {
         let mut state = self.state.lock();
         let is_current = state.peers_generation == generation;
         if is_current {
-            state.elsewhere = requests;
+            state.elsewhere = elsewhere;
             state.advance_queue();
         }
         is_current

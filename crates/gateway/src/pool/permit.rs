@@ -158,7 +158,11 @@ impl State {
             return None;
         }
         let rules = Rules {
-            limit: (self.policy.concurrency).map(|limit| limit.saturating_sub(self.elsewhere)),
+            limit: self
+                .policy
+                .concurrency
+                .map(|limit| if self.elsewhere.may_grow { 0 } else { limit }),
+            elsewhere: &self.elsewhere.loads,
             awaits_stable: !matches!(self.policy.with_no_pod, WithNoPod::Fail(_)),
         };
         self.balancer.assign(hints, rules, now)

@@ -13,7 +13,11 @@ const LONGEST_NAME: usize = 256;
 const CARDS_LIFETIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(crate) struct Remembered(Mutex<State>);
+pub(crate) struct Remembered {
+    state: Mutex<State>,
+    /// Locked while the engine is asked for its cards, so that it is asked once for many listings.
+    pub asking: tokio::sync::Mutex<()>,
+}
 
 #[derive(Default)]
 struct State {
@@ -24,11 +28,11 @@ struct State {
 
 impl Remembered {
     pub fn has_model(&self, name: &str) -> Option<bool> {
-        self.0.lock().has_model.get(name).copied()
+        self.state.lock().has_model.get(name).copied()
     }
 
     pub fn set_has_model(&self, name: String, has_model: bool) {
-        let names = &mut self.0.lock().has_model;
+        let names = &mut self.state.lock().has_model;
         if names.len() >= MOST_NAMES && !names.contains_key(&name) {
             names.retain(|_, has_model| *has_model);
         }
@@ -37,19 +41,23 @@ impl Remembered {
         }
     }
 
+    pub fn forget_models(&self) {
+        self.state.lock().has_model.clear();
+    }
+
     /// The entries of the engine's own `/v1/models`.
     pub fn cards(&self) -> Arc<[Value]> {
-        Arc::clone(&self.0.lock().cards)
+        Arc::clone(&self.state.lock().cards)
     }
 
     pub fn are_cards_due(&self) -> bool {
-        let asked = self.0.lock().cards_asked;
+        let asked = self.state.lock().cards_asked;
         asked.is_none_or(|asked| asked.elapsed() >= CARDS_LIFETIME)
     }
 
     /// With `None`, the engine did not say, and the last ones stand.
     pub fn set_cards(&self, cards: Option<Vec<Value>>) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.cards_asked = Some(Instant::now());
         if let Some(cards) = cards {
             state.cards = cards.into();

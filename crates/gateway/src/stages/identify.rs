@@ -25,7 +25,9 @@ pub(crate) fn identify(
         Listener::Internal | Listener::ServicePort(_) => (Audience::Internal, false),
         Listener::Local(local) => {
             reject_web_pages(local, request)?;
-            (Audience::Internal, !caller.address.is_loopback())
+            // A browser on this machine may be running a page whose own name leads here.
+            let is_inside = caller.address.is_loopback() && has_own_host(local, request);
+            (Audience::Internal, !is_inside)
         }
         Listener::Peer if shared.peers.includes(caller.address) => {
             caller.is_peer = true;
@@ -43,10 +45,6 @@ pub(crate) fn identify(
 /// A browser lets any page send requests to localhost. It names the page in `Origin`, and in `Host`
 /// too if the page's own name has been pointed at this machine (DNS rebinding).
 fn reject_web_pages(listener: &LocalListener, request: &Request<Body>) -> Result<(), Error> {
-    let is_allowed = |name: &str| {
-        let mut allowed = listener.allowed_hosts.iter();
-        is_this_machine(name) || allowed.any(|it| it == "*" || it.eq_ignore_ascii_case(name))
-    };
     let forbidden = |header: &str, name: &str| {
         let name = quoted(name);
         Err(Error::Forbidden(format!(
@@ -55,18 +53,27 @@ fn reject_web_pages(listener: &LocalListener, request: &Request<Body>) -> Result
     };
     let host = host(request).unwrap_or("localhost");
     // Other machines call an exposed listener by names that it cannot know.
-    if !listener.is_exposed && !is_allowed(host) && address(host).is_none() {
+    if !listener.is_exposed && !has_own_host(listener, request) {
         return forbidden("Host", host);
     }
     for origin in request.headers().get_all(header::ORIGIN) {
         let origin = Uri::try_from(origin.as_bytes()).unwrap_or_default();
         let name = origin.host().unwrap_or("null");
         let is_own_page = address(name).is_some() && name == host;
-        if !is_allowed(name) && !is_own_page {
+        if !is_allowed(listener, name) && !is_own_page {
             return forbidden("Origin", name);
         }
     }
     Ok(())
+}
+
+fn has_own_host(listener: &LocalListener, request: &Request<Body>) -> bool {
+    host(request).is_none_or(|host| is_allowed(listener, host) || address(host).is_some())
+}
+
+fn is_allowed(listener: &LocalListener, name: &str) -> bool {
+    let mut allowed = listener.allowed_hosts.iter();
+    is_this_machine(name) || allowed.any(|it| it == "*" || it.eq_ignore_ascii_case(name))
 }
 
 fn address(host: &str) -> Option<IpAddr> {

@@ -113,6 +113,12 @@ impl Destination {
         self.port.or_else(by_protocol).unwrap_or(0)
     }
 
+    /// Whether a working pod would respond to such a request. If not, the caller is at fault.
+    pub fn expects(&self, is_grpc: bool) -> bool {
+        let port = self.component().ports.get(self.port_for(is_grpc));
+        port.is_some_and(|port| port.is_grpc == is_grpc && !port.is_optional)
+    }
+
     pub fn name(&self) -> DestinationName {
         DestinationName {
             service: self.service.spec.id.clone(),

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use futures::{StreamExt, stream};
 
+use crate::http2::{connect, grpc};
 use crate::support::*;
 
 #[tokio::test]
@@ -121,4 +122,40 @@ async fn while_the_table_is_stale_an_address_that_has_failed_is_not_dialled_agai
             "the pod is known to be there after all"
         );
     }
+}
+
+#[tokio::test]
+#[cfg_attr(target_os = "macos", ignore = "it needs several loopback addresses")]
+async fn a_queue_moves_on_when_a_pod_that_was_set_aside_is_due_again() {
+    let ((socket, address), rig) = (closed_port(), Rig::start());
+    rig.deploy(&[address], |it| it.policy.concurrency = Some(1));
+    let mut other = pod("ns", "m-0");
+    (other.id.name, other.address) = ("other".to_owned(), [127, 0, 0, 2].into());
+    let busy = salver_http::listen((other.address, address.port()).into()).unwrap();
+    rig.gateway.put_pod(other);
+    let _long = rig.post("");
+    let _server = Socket::accept(&busy).await;
+    let waiting = rig.post("");
+    rig.until(2, 1).await;
+    serve(socket.listen(64).unwrap(), async |_| {
+        Response::new(Body::whole("back"))
+    });
+    assert_eq!(waiting.await.unwrap().1, "back");
+}
+
+#[tokio::test]
+async fn calls_in_a_protocol_that_a_pod_lacks_do_not_set_it_aside() {
+    let (listener, stable) = listen();
+    let rig = Rig::start();
+    rig.deploy(&[stable, marked("canary")], |it| {
+        (it.versions[0].percent, it.versions[1].percent) = (100, 1)
+    });
+    let mut client = connect(rig.address).await;
+    for _ in 0..5 {
+        let call = client.send_request(grpc("http://h/a", ""));
+        Socket::accept(&listener).await.read_through("SM").await;
+        assert_eq!(call.await.unwrap().headers()["grpc-status"], "14");
+    }
+    serve(listener, async |_| Response::new(Body::whole("stable")));
+    assert_eq!(rig.post("").await.unwrap().1, "stable");
 }

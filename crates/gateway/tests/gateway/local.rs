@@ -32,7 +32,8 @@ async fn a_web_page_cannot_call_it() {
         ),
         (local, "localhost", Some("null"), 403),
         (local, "rebound.example:8080", None, 403),
-        (exposed, "workstation.example", None, 200),
+        // From this machine, that may be a page. It can predict, as callers from outside can.
+        (exposed, "workstation.example", None, 403),
         (
             exposed,
             "192.0.2.1:8080",
@@ -54,6 +55,40 @@ async fn a_web_page_cannot_call_it() {
             .await
             .unwrap();
         assert_eq!(response.0, status, "{host} {origin:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_path_that_both_may_have_goes_to_the_llm_that_it_names_or_else_to_the_server() {
+    let rig = Rig::to(echo());
+    let llm = Service {
+        id: ServiceId::new(ServiceKind::Llm, "ns", "chat"),
+        models: vec![Model {
+            name: "qwen".into(),
+            qualified_name: "publishers/ns/models/qwen".into(),
+            ..Model::default()
+        }],
+        ..service("chat", &[marked("llm").port()])
+    };
+    rig.gateway.put_service(&llm);
+    rig.gateway.put_pod(pod("ns", "chat-0"));
+    let exposed = rig.open(Listener::Local(LocalListener {
+        is_exposed: true,
+        ..Default::default()
+    }));
+    for (body, response) in [
+        (r#"{"model": "qwen"}"#, "llm"),
+        (r#"{"model": "a"}"#, r#"{"model": "a"}"#),
+        ("rows", "rows"),
+    ] {
+        let request = Request::post("/v1/rerank").header("host", "workstation.example");
+        assert_eq!(
+            send(exposed, request.body(Body::whole(body)).unwrap())
+                .await
+                .unwrap()
+                .1,
+            response
+        );
     }
 }
 

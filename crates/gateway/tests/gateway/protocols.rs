@@ -154,3 +154,10 @@ async fn a_client_cannot_have_its_address_removed() {
     let (_rig, _client, _server, head) = begun(request).await;
     assert!(head.contains("x-forwarded-for: a, 127.0.0.1\r\n"), "{head}");
 }
+
+#[tokio::test]
+async fn a_request_with_a_body_is_no_upgrade() {
+    let request = "GET / HTTP/1.1\r\nhost: h\r\nconnection: upgrade\r\nupgrade: websocket\r\ncontent-length: 9\r\n\r\n";
+    let (_rig, _client, _server, head) = begun(request).await;
+    assert!(!head.contains("upgrade"), "{head}");
+}

@@ -168,6 +168,8 @@ async fn a_server_whose_models_are_unknown_is_asked_once() {
 
     rig.deploy(&[], |_| ());
     assert_eq!([rig.get(has).await.0, rig.get(lacks).await.0], [200, 404]);
+    rig.deploy(&[], |it| it.model = Some("b".to_owned()));
+    assert_eq!([rig.get(has).await.0, rig.get(lacks).await.0], [404, 200]);
 }
 
 #[tokio::test]

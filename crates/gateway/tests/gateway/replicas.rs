@@ -128,3 +128,25 @@ async fn an_owner_that_cannot_be_reached_fails_no_request() {
         (200, "whole".to_owned())
     );
 }
+
+#[tokio::test]
+async fn a_long_request_at_the_last_owner_takes_up_only_its_own_pod() {
+    let ((listener, slow), replicas) = (listen(), Replicas::start(2));
+    for (rig, _) in &replicas.0 {
+        rig.deploy(&[slow, marked("free")], |it| {
+            (it.versions[0].percent, it.versions[1].percent) = (1, 99);
+            it.policy.concurrency = Some(1);
+        });
+    }
+    replicas.introduce(&[0]);
+    let _long = replicas.0[0].0.post("");
+    let _server = Socket::accept(&listener).await;
+
+    let new_owner = &replicas.0[1].0;
+    new_owner.deploy(&[slow, marked("free")], |it| {
+        (it.versions[0].percent, it.versions[1].percent) = (0, 100);
+        it.policy.concurrency = Some(1);
+    });
+    replicas.introduce(&[1]);
+    assert_eq!(new_owner.post("").await.unwrap().1, "free");
+}

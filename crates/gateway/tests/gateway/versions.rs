@@ -82,21 +82,30 @@ async fn a_services_own_port_follows_its_claim() {
         rig.stop.clone(),
     );
     drop(reserved);
-    let mut claim = |name: &'static str, listener_port| {
+    let claim = |ports: &mut salver_gateway::ServicePorts, name: &'static str, listener_port| {
         let mut service = service(name, &[marked(name).port()]);
         service.components[0].ports[0].listener_port = listener_port;
         rig.gateway.put_service(&service);
         rig.gateway.put_pod(pod("ns", &format!("{name}-0")));
         ports.put(&service);
     };
-    claim("a", Some(address.port()));
-    assert_eq!(get(address, "/ns/b/x").await.1, "a");
-    claim("b", Some(address.port()));
+    claim(&mut ports, "a", Some(address.port()));
+    let mut kept = Socket(TcpStream::connect(address).await.unwrap());
+    kept.write("GET /ns/b/x HTTP/1.1\r\n\r\n").await;
+    kept.read_through("\r\n\r\na").await;
+    claim(&mut ports, "b", Some(address.port()));
     assert_eq!(
         get(address, "/x").await.0,
         503,
         "a port that two claim leads to neither"
     );
-    claim("a", None);
+    claim(&mut ports, "a", None);
+    let _ = kept.0.write_all(GET.as_bytes()).await;
+    assert!(
+        !kept.rest().await.contains("200 OK"),
+        "a connection to one service reached another"
+    );
+    patiently(async { while TcpStream::connect(address).await.is_ok() {} }).await;
+    ports.tidy();
     assert_eq!(get(address, "/x").await.1, "b");
 }

@@ -39,6 +39,7 @@ fn component(service: &ServiceId, route: Component, is_stopped: bool) -> spec::C
     let seconds = |set: Option<u32>, default| Duration::from_secs(set.unwrap_or(default).into());
     let port = |port: &salver_api::gateway::Port| spec::Port {
         is_grpc: port.is_grpc,
+        is_optional: false,
         listener_port: port.listener_port,
     };
     let version = |version: salver_api::gateway::Version| spec::Version {

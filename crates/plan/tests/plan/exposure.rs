@@ -111,7 +111,12 @@ fn a_restore_gives_the_gateway_only_what_it_had() {
             let mut of_kserve = live.get(&key);
             of_kserve["status"].take();
             of_kserve["metadata"]["labels"] = json!({"velero.io/restore-name": "r"});
-            assert!(!restore(of_kserve), "a backup from under KServe");
+            assert!(!restore(of_kserve.clone()), "a backup from under KServe");
+            if let Some(finalizer) = kind.finalizer() {
+                of_kserve["metadata"]["labels"].take();
+                of_kserve["metadata"]["finalizers"] = json!([finalizer]);
+                assert!(!restore(of_kserve), "one by another tool");
+            }
 
             assert_eq!(is_served(&status(&mut live, &key)), !is_adopted);
             let mut backup = live.get(&key);

@@ -100,7 +100,12 @@ pub(super) fn is_control_path(method: &Method, path: &str) -> bool {
     let path = percent_decode_str(path)
         .decode_utf8_lossy()
         .to_ascii_lowercase();
-    let segments = normalized(&path);
+    // The path is forwarded as it came, and servers differ in how they read it.
+    let literal = Vec::from_iter(path.split('/').filter(|it| !it.is_empty()));
+    is_closed(method, &normalized(&path)) || is_closed(method, &literal)
+}
+
+fn is_closed(method: &Method, segments: &[&str]) -> bool {
     let own = segments
         .iter()
         .position(|it| !PREFIXES.contains(it))
@@ -110,7 +115,7 @@ pub(super) fn is_control_path(method: &Method, path: &str) -> bool {
     match segments[own..] {
         // It only lists.
         ["repository", "index"] => false,
-        ["models", _, "trace", ..] => true,
+        ["models", _, "trace", ..] | ["models", _, .., "trace", "setting"] => true,
         // llama.cpp's router
         ["models", "load" | "unload"] => is_write,
         [service, call] if service.contains('.') => {
@@ -150,10 +155,11 @@ mod tests {
 
     use super::*;
 
-    const CONTROL: [&str; 12] = [
+    const CONTROL: [&str; 13] = [
         "/v2/repository/models/m/unload",
         "/v2/systemsharedmemory/region/r/register",
         "/v2/models/m/trace/setting",
+        "/v2/models/m/versions/1/trace/setting",
         "/v1/load_lora_adapter",
         "/openai/v1/unload_lora_adapter",
         "/sleep",
@@ -180,6 +186,14 @@ mod tests {
             assert!(!is_control_path(&Method::POST, path), "{path}");
         }
         assert!(!is_control_path(&Method::GET, "/props"));
+    }
+
+    #[test]
+    fn dots_do_not_hide_a_path_from_a_server_that_takes_them_for_a_name() {
+        assert!(is_control_path(
+            &Method::POST,
+            r"/v2/systemsharedmemory/region/..\..\x/register"
+        ));
     }
 
     proptest! {

@@ -88,6 +88,12 @@ async fn to_pod(
         }
     }
     let upstream = member.upstream(destination.port_for(context.is_grpc()));
+    let is_expected = destination.expects(context.is_grpc());
+    let note_failure = |outcome| {
+        if is_expected {
+            pool.note(member, outcome);
+        }
+    };
     let sending = upstream.send(mem::take(&mut context.request));
     let timeout = destination.component().policy.timeout;
     match until_gone::head(sending, member, timeout)
@@ -106,13 +112,13 @@ async fn to_pod(
             }
         }
         Err(SendError::NotSent { request, cause }) => {
-            pool.note(member, Outcome::Unreachable);
+            note_failure(Outcome::Unreachable);
             context.request = *request;
             context.hints.member = None;
             if let Some(adaptation) = adaptation {
                 adaptation.undo(&mut context.request);
             }
-            if !attempts.allows_another(pool.has_trusted_member()) {
+            if !attempts.allows_another(is_expected && pool.has_trusted_member()) {
                 return Err(failed(PoolError::NoResponse(cause)));
             }
             if let Some(permit) = &mut context.permit {
@@ -122,7 +128,7 @@ async fn to_pod(
             Ok(None)
         }
         Err(SendError::Broken(cause)) => {
-            pool.note(member, Outcome::Broke);
+            note_failure(Outcome::Broke);
             Err(failed(PoolError::NoResponse(cause)))
         }
         Err(SendError::RequestBody(error)) => Err(error.into()),

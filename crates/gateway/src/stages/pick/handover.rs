@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::peers::{Outstanding, PeerMessage, Peers};
+use crate::pool::Elsewhere;
 use crate::table::Destination;
 
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -27,23 +28,24 @@ pub(super) fn begin_if_due(peers: &Arc<Peers>, destination: &Destination) {
 async fn count_down(peers: Arc<Peers>, destination: Destination, generation: u64) {
     let (pool, began) = (destination.pool(), Instant::now());
     let message = PeerMessage::CountOutstanding(destination.name());
-    // If it is not the owner itself, it has been sent a request by a gateway that is behind or
-    // ahead. The owner waits for that request, so that request must not wait for the owner.
-    while peers.owner(pool.id).is_none() || began.elapsed() < AGREEMENT {
-        let replies = peers.ask_all::<Outstanding>(&message).await;
+    loop {
+        let mut replies = peers.ask_all::<Outstanding>(&message).await;
         let is_contested = replies.iter().any(|reply| reply.is_owner);
-        let requests = match (is_contested, began.elapsed() < AGREEMENT) {
-            (true, true) => u32::MAX,
-            // Two owners would each wait for the other's queue.
-            (true, false) => 0,
-            (false, _) => replies
-                .iter()
-                .fold(0, |sum, it| it.requests.saturating_add(sum)),
-        };
-        if !pool.set_load_elsewhere(generation, requests) || requests == 0 {
+        // Two gateways that both serve it would each wait for the other's queue.
+        if is_contested && began.elapsed() >= AGREEMENT {
+            replies.clear();
+        }
+        let mut elsewhere = Elsewhere::default();
+        for reply in replies {
+            elsewhere.may_grow |= reply.is_owner || reply.has_queue;
+            for (member, load) in reply.loads {
+                *elsewhere.loads.entry(member).or_default() += load;
+            }
+        }
+        let is_over = !elsewhere.may_grow && elsewhere.loads.is_empty();
+        if !pool.set_elsewhere(generation, elsewhere) || is_over {
             return;
         }
         sleep(INTERVAL).await;
     }
-    pool.set_load_elsewhere(generation, 0);
 }

@@ -140,6 +140,7 @@ async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
         .await
         .map_err(|_| Error::TooSlow(READ_TIMEOUT.as_secs()))??;
     let field = ModelField::find(context.request.headers(), &body);
+    *context.request.body_mut() = Body::whole(body.clone());
     Ok(Named::InBody(body, field))
 }
 
@@ -167,7 +168,7 @@ fn unknown_model(asked: &str) -> Error {
     ))
 }
 
-/// Gives the request its body back, with the name by which the engine knows the model.
+/// Gives the request the name by which the engine knows the model.
 fn rewrite(
     context: &mut Context,
     destination: &Destination,

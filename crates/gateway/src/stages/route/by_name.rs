@@ -1,6 +1,7 @@
 //! A port of `salver serve`, which acts as one model server that has every service as a model.
 
 use http::{Method, StatusCode};
+use salver_http::ErrorFormat;
 use salver_inference::{Action, InferencePath, ModelPath};
 use serde_json::{Value, json};
 
@@ -50,9 +51,16 @@ pub(super) async fn route(
                 .await;
         }
         Some(OpenAiPath::Models(_)) | None => {}
-        // A custom server may have a path such as /score too.
         Some(_) if scope.named_by_host(context).is_some() => {}
-        Some(_) if scope.models.len() == 1 && !path.starts_with("/v1/") => {}
+        // The one custom server may have a path such as /score too. It gets what names no LLM.
+        Some(path @ OpenAiPath::NamesModel { has_prompt: false }) if scope.models.len() == 1 => {
+            match by_model::among_all(shared, context, path, None).await {
+                Err(Error::BadRequest(_) | Error::NotFound(_)) => {
+                    context.error_format = ErrorFormat::Inference
+                }
+                routed => return routed,
+            }
+        }
         Some(path) => {
             let only = scope
                 .llms

@@ -24,7 +24,8 @@ pub(super) fn route(shared: &Shared, context: &mut Context) -> Routed {
             let found = shared.table.read().destination(&name);
             json!(
                 found.map_or_else(Outstanding::default, |destination| Outstanding {
-                    requests: destination.pool().active(),
+                    loads: destination.pool().loads(),
+                    has_queue: destination.pool().reading().waiting > 0,
                     is_owner: shared.peers.owner(destination.pool().id).is_none(),
                 })
             )

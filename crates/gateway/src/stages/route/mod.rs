@@ -13,7 +13,7 @@ use salver_http::is_grpc;
 use super::Next;
 use crate::context::Context;
 use crate::error::Error;
-use crate::listener::{Listener, PortClaims};
+use crate::listener::{Listener, PortTarget};
 use crate::openai::OpenAiPath;
 use crate::spec::ServiceKind;
 use crate::state::Shared;
@@ -25,7 +25,7 @@ type Routed = Result<Next<Destination>, Error>;
 pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
     let found = match listener {
         Listener::Public | Listener::Internal => by_address::find(&shared.table.read(), context)?,
-        Listener::ServicePort(claims) => Some(by_port(shared, claims, context)?),
+        Listener::ServicePort(target) => Some(by_port(shared, target, context)?),
         Listener::Peer => return from_peer::route(shared, context),
         Listener::Local(local) => return Box::pin(by_name::route(shared, local, context)).await,
     };
@@ -45,15 +45,15 @@ pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Co
     }
 }
 
-/// A port that two services claim leads to neither, until the operator has moved one of them.
 fn by_port(
     shared: &Shared,
-    claims: &PortClaims,
+    target: &PortTarget,
     context: &mut Context,
 ) -> Result<Destination, Error> {
-    let claims = claims.0.read();
-    let only = claims.values().next().filter(|_| claims.len() == 1);
-    let found = only.and_then(|name| shared.table.read().destination(name));
+    let target = target.0.read();
+    let found = target
+        .as_ref()
+        .and_then(|name| shared.table.read().destination(name));
     // A connection stays with the gateway for as long as it is open, wherever its Service now
     // leads.
     context.must_reconnect = context.request.version() < http::Version::HTTP_2

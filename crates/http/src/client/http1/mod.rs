@@ -99,7 +99,9 @@ impl Connection {
         mut request: Request<Body>,
         idle: &Arc<Idle<Connection>>,
     ) -> Result<Response<Body>, SendError> {
-        let client = is_websocket(request.headers())
+        // A server may skip the body of an upgrade that it declines, and read that as a request.
+        let is_handshake = request.method() == Method::GET && request.body().is_end_stream();
+        let client = (is_handshake && is_websocket(request.headers()))
             .then(|| request.extensions_mut().remove::<OnUpgrade>())
             .flatten();
         let is_head = request.method() == Method::HEAD;
