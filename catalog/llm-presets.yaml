@@ -56,19 +56,24 @@ items:
                   [[ $version =~ (^|[^0-9.])0\.([2-9]|[0-9]{2})\.[0-9] ]] && minor=${BASH_REMATCH[2]}
                   ((minor >= 16)) && recent=--disable-access-log-for-endpoints=/health,/metrics,/ping
                   ((minor >= 18)) && recent+=" --shutdown-timeout=$ENGINE_DRAIN"
+                  # By default vLLM listens on IPv4 alone, gives up on its own start after ten minutes, and tells
+                  # other pods to fetch its KV cache from localhost.
+                  [[ $ENGINE_IP == *:* ]] && host=--host=::
+                  export VLLM_ENGINE_READY_TIMEOUT_S=${VLLM_ENGINE_READY_TIMEOUT_S:-7200}
+                  export VLLM_NIXL_SIDE_CHANNEL_HOST=${VLLM_NIXL_SIDE_CHANNEL_HOST:-$ENGINE_IP}
                   exec vllm serve /mnt/models --served-model-name "$ENGINE_MODEL" "$ENGINE_PUBLISHED_MODEL" \
-                    --port="${ENGINE_LISTEN:-8000}" $recent \
+                    $host --port="${ENGINE_LISTEN:-8000}" $recent \
                     $ENGINE_TLS $ENGINE_TENSOR $group "${extra[@]}"
                 - --
               # Gives gateways time to drop the pod before vLLM stops taking requests.
-              lifecycle: {preStop: {exec: {command: [/bin/sleep, "15"]}}}
+              lifecycle: &drain-first {preStop: {exec: {command: [/bin/sleep, "15"]}}}
               securityContext: &confined
                 runAsNonRoot: true
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
                 seccompProfile: {type: RuntimeDefault}
               terminationMessagePolicy: FallbackToLogsOnError
-              volumeMounts:
+              volumeMounts: &engine-mounts
                 - {name: home, mountPath: /home}
                 - &tmp-mount {name: tmp-dir, mountPath: /tmp}
                 - {name: model-cache, mountPath: /models}
@@ -80,12 +85,14 @@ items:
                 path: /health
                 port: 8000
                 scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"
-              <<: &starting {periodSeconds: 5, failureThreshold: 120}
+              # Two hours, for the largest models from a slow disk.
+              <<: &starting {periodSeconds: 5, failureThreshold: 1440}
             readinessProbe: {httpGet: *health, <<: &ready {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 2}}
             livenessProbe: {httpGet: *health, <<: &alive {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 10}}
             env:
               - &at-home {name: HOME, value: /home}
               - &hub {name: HF_HUB_CACHE, value: /models}
+              - &ip {name: ENGINE_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
               - &model {name: ENGINE_MODEL, value: "{{ .Spec.Model.Name }}"}
               - &published
                 name: ENGINE_PUBLISHED_MODEL
@@ -103,6 +110,36 @@ items:
               - &offload {name: ENGINE_OFFLOADING, value: "{{ kvTransferConfig .Spec.KVCacheOffloading }}"}
               - &drain {name: ENGINE_DRAIN, value: "{{ shutdownTimeout .Spec.Template 15 }}"}
 
+  # The same with SGLang, whose image comes from the runtime that the service names
+
+  - <<: *preset
+    metadata: {name: kserve-config-sglang-template}
+    spec:
+      annotations: *by-model-name
+      template:
+        <<: *pod
+        containers:
+          - name: main
+            command:
+              - /bin/bash
+              - -c
+              - |
+                [[ $ENGINE_IP == *:* ]] && host=::
+                exec python3 -m sglang.launch_server --model-path=/mnt/models --served-model-name="$ENGINE_MODEL" \
+                  --host="${host:-0.0.0.0}" --port=8000 --enable-metrics $ENGINE_TLS $ENGINE_TENSOR "$@"
+              - --
+            env: [*at-home, *hub, *ip, *model, *tls, *tensor]
+            ports: [{containerPort: 8000, protocol: TCP}]
+            # Its health check generates a token.
+            startupProbe: {<<: *starting, httpGet: *health, timeoutSeconds: 20}
+            readinessProbe: {<<: *ready, httpGet: *health, periodSeconds: 10, timeoutSeconds: 20}
+            livenessProbe: {<<: *alive, httpGet: *health, timeoutSeconds: 20}
+            lifecycle: *drain-first
+            # The image's user is root.
+            securityContext: {<<: *confined, runAsNonRoot: false}
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts: *engine-mounts
+
   # Several nodes: the leader answers, and its workers have no server
 
   - <<: *preset
@@ -118,7 +155,7 @@ items:
             <<: *server
             # RDMA between nodes pins memory.
             securityContext: &pinning {<<: *confined, capabilities: {drop: [ALL], add: [IPC_LOCK]}}
-            env: [*at-home, *hub, *model, *published, *tls, *tensor, *offload, *drain,
+            env: [*at-home, *hub, *ip, *model, *published, *tls, *tensor, *offload, *drain,
               &data {name: ENGINE_DATA, value: "--data-parallel-size={{ or .Spec.Parallelism.Data 1 }}
                 --data-parallel-rpc-port={{ or .Spec.Parallelism.DataRPCPort 5555 }}
                 {{ if .Spec.Parallelism.Expert }}--enable-expert-parallel{{ end }}"},
@@ -129,7 +166,7 @@ items:
           - &worker
             <<: *engine
             securityContext: *pinning
-            env: [*at-home, *hub, *model, *published, *tensor, *offload, *data, *local,
+            env: [*at-home, *hub, *ip, *model, *published, *tensor, *offload, *data, *local,
               &worker-drain {name: ENGINE_DRAIN, value: "{{ shutdownTimeout .Spec.Worker 15 }}"}]
 
   - <<: *preset
@@ -140,11 +177,11 @@ items:
         <<: *group-pod
         containers:
           - <<: *leader
-            env: [*at-home, *hub, *model, *published, *tls, *tensor, *offload, *drain,
+            env: [*at-home, *hub, *ip, *model, *published, *tls, *tensor, *offload, *drain,
               &pipeline {name: ENGINE_PIPELINE, value: "{{ or .Spec.Parallelism.Pipeline 1 }}"}]
       worker: &pipeline-worker
         <<: *group-pod
-        containers: [{<<: *worker, env: [*at-home, *hub, *model, *published, *tensor, *offload, *pipeline, *worker-drain]}]
+        containers: [{<<: *worker, env: [*at-home, *hub, *ip, *model, *published, *tensor, *offload, *pipeline, *worker-drain]}]
 
   # Decode: llm-d's sidecar takes port 8000, and has a prefill pod read the prompt first
 
@@ -183,7 +220,7 @@ items:
             startupProbe: {<<: *starting, httpGet: &behind {<<: *health, port: 8001}}
             readinessProbe: {<<: *ready, httpGet: *behind}
             livenessProbe: {<<: *alive, httpGet: *behind}
-            env: [*at-home, *hub, *model, *published, *tls, *tensor, *offload, *drain,
+            env: [*at-home, *hub, *ip, *model, *published, *tls, *tensor, *offload, *drain,
               &listen {name: ENGINE_LISTEN, value: "8001"}]
 
   - <<: *preset
@@ -196,7 +233,7 @@ items:
         containers:
           - <<: *decoder
             securityContext: *pinning
-            env: [*at-home, *hub, *model, *published, *tls, *tensor, *offload, *drain, *listen, *data, *local]
+            env: [*at-home, *hub, *ip, *model, *published, *tls, *tensor, *offload, *drain, *listen, *data, *local]
       worker: *data-worker
 
   - <<: *preset
@@ -209,7 +246,7 @@ items:
         containers:
           - <<: *decoder
             securityContext: *pinning
-            env: [*at-home, *hub, *model, *published, *tls, *tensor, *offload, *drain, *listen, *pipeline]
+            env: [*at-home, *hub, *ip, *model, *published, *tls, *tensor, *offload, *drain, *listen, *pipeline]
       worker: *pipeline-worker
 
   # Prefill: the same engine, with the values under `prefill`. KServe gives templates no `prefill` if it comes from a
@@ -224,7 +261,7 @@ items:
           <<: *pod
           containers:
             - <<: *server
-              env: [*at-home, *hub, *model, *published, *tls,
+              env: [*at-home, *hub, *ip, *model, *published, *tls,
                 &p-tensor {name: ENGINE_TENSOR, value: "{{ if and .Spec.Prefill .Spec.Prefill.Parallelism
                   .Spec.Prefill.Parallelism.Tensor }}--tensor-parallel-size={{ .Spec.Prefill.Parallelism.Tensor }}{{ end }}"},
                 &p-offload {name: ENGINE_OFFLOADING, value: "{{ if .Spec.Prefill
@@ -241,7 +278,7 @@ items:
           <<: *group-pod
           containers:
             - <<: *leader
-              env: [*at-home, *hub, *model, *published, *tls, *p-tensor, *p-offload, *p-drain,
+              env: [*at-home, *hub, *ip, *model, *published, *tls, *p-tensor, *p-offload, *p-drain,
                 &p-data {name: ENGINE_DATA, value: "--data-parallel-size={{ or .Spec.Prefill.Parallelism.Data 1 }}
                   --data-parallel-rpc-port={{ or .Spec.Prefill.Parallelism.DataRPCPort 5555 }}
                   {{ if .Spec.Prefill.Parallelism.Expert }}--enable-expert-parallel{{ end }}"},
@@ -250,7 +287,7 @@ items:
           <<: *group-pod
           containers:
             - <<: *worker
-              env: [*at-home, *hub, *model, *published, *p-tensor, *p-offload, *p-data, *p-local,
+              env: [*at-home, *hub, *ip, *model, *published, *p-tensor, *p-offload, *p-data, *p-local,
                 &p-worker-drain {name: ENGINE_DRAIN, value: "{{ shutdownTimeout .Spec.Prefill.Worker 15 }}"}]
 
   - <<: *preset
@@ -262,13 +299,13 @@ items:
           <<: *group-pod
           containers:
             - <<: *leader
-              env: [*at-home, *hub, *model, *published, *tls, *p-tensor, *p-offload, *p-drain,
+              env: [*at-home, *hub, *ip, *model, *published, *tls, *p-tensor, *p-offload, *p-drain,
                 &p-pipeline {name: ENGINE_PIPELINE, value: "{{ or .Spec.Prefill.Parallelism.Pipeline 1 }}"}]
         worker:
           <<: *group-pod
           containers:
             - <<: *worker
-              env: [*at-home, *hub, *model, *published, *p-tensor, *p-offload, *p-pipeline, *p-worker-drain]
+              env: [*at-home, *hub, *ip, *model, *published, *p-tensor, *p-offload, *p-pipeline, *p-worker-drain]
 
   # The router
 

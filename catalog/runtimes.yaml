@@ -87,7 +87,7 @@ items:
     metadata: {name: kserve-mlserver, annotations: {serving.kserve.io/server-type: mlserver}}
     spec:
       protocolVersions: [v2]
-      annotations: *metrics
+      annotations: {<<: *metrics, prometheus.kserve.io/port: "8082"}
       supportedModelFormats:
         - {name: sklearn, version: "0", priority: 2, autoSelect: true}
         - {name: sklearn, version: "1", priority: 2, autoSelect: true}
@@ -180,17 +180,25 @@ items:
         - <<: *server
           image: vllm/vllm-openai:v0.23.0
           securityContext: *unprivileged
-          command: [python, -m, vllm.entrypoints.openai.api_server]
+          command: [python3, -m, vllm.entrypoints.openai.api_server]
           args: [--port=8080, "--served-model-name={{.Name}}", --model=/mnt/models]
           env:
             - *lmcache
             - {name: HF_HOME, value: /tmp}
             - &vllm-config {name: VLLM_CONFIG_ROOT, value: /tmp}
             - {name: VLLM_WORKER_MULTIPROC_METHOD, value: spawn}
+            - {name: VLLM_ENGINE_READY_TIMEOUT_S, value: "7200"}
           volumeMounts: *shm-mount
           readinessProbe: {httpGet: &models {path: /v1/models, port: 8080}, timeoutSeconds: 5}
-          # Half an hour to load.
-          startupProbe: {httpGet: *models, timeoutSeconds: 10, periodSeconds: 10, failureThreshold: 180}
+          # Two hours to load.
+          startupProbe: {httpGet: *models, timeoutSeconds: 10, periodSeconds: 10, failureThreshold: 720}
+
+  # For an LLMInferenceService that names it in `spec.runtime`. Its preset has the rest of the pod.
+  - <<: *runtime
+    metadata: {name: kserve-llm-sglang}
+    spec:
+      supportedModelFormats: [{name: sglang, version: "1", autoSelect: false}]
+      containers: [{name: main, image: "docker.io/lmsysorg/sglang:v0.5.14"}]
 
   # One model over several nodes, joined by Ray. The operator sets RAY_NODE_COUNT, HEAD_SVC and the parallel sizes.
   - <<: *runtime
@@ -203,7 +211,8 @@ items:
       volumes: &ray-volume [{name: shm, emptyDir: {medium: Memory, sizeLimit: 3Gi}}]
       containers:
         - <<: &ray-node
-            image: kserve/huggingfaceserver:v0.20.0-gpu
+            # The last release whose image has Ray.
+            image: kserve/huggingfaceserver:v0.17.0-gpu
             resources: {requests: {cpu: "2", memory: 6Gi}, limits: {cpu: "4", memory: 12Gi}}
             volumeMounts: [{name: shm, mountPath: /dev/shm}]
           name: kserve-container
@@ -228,7 +237,7 @@ items:
             - {name: RAY_ADDRESS, value: "$(POD_IP):6379"}
             - {name: HF_HUB_CACHE, value: /tmp}
             - *vllm-config
-          startupProbe: {httpGet: *models, timeoutSeconds: 10, periodSeconds: 10, failureThreshold: 180}
+          startupProbe: {httpGet: *models, timeoutSeconds: 10, periodSeconds: 10, failureThreshold: 720}
           readinessProbe: {httpGet: *models, timeoutSeconds: 15}
           # A model that has lost a node never recovers, so the head starts over.
           livenessProbe:
@@ -266,4 +275,4 @@ items:
                   - import os, urllib.request; urllib.request.urlopen(f"http://{os.environ['HEAD_SVC']}:8080/v1/models")
               timeoutSeconds: 10
               periodSeconds: 10
-              failureThreshold: 180
+              failureThreshold: 720

@@ -11,6 +11,8 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
+        # The upgrade tests build the last release from the history.
+        with: {fetch-depth: 0}
       - name: The tag is the version of the binary and of the chart
         run: |
           version=${GITHUB_REF_NAME#v}
@@ -18,7 +20,10 @@ jobs:
           grep -Fx "version: $version" deploy/chart/Chart.yaml
           grep -Fx "appVersion: $version" deploy/chart/Chart.yaml
       - name: Test
-        run: docker run --privileged --volume "$PWD:/src" --tmpfs /tmp:exec,size=8g docker.io/library/rust:1.95-bookworm /src/.ci/run
+        # The checkout's owner is not the container's user, which git refuses unless it is told.
+        run: >-
+          docker run --privileged --volume "$PWD:/src" --tmpfs /tmp:exec,size=8g docker.io/library/rust:1.95-bookworm
+          sh -c 'git config --global --add safe.directory /src && /src/.ci/run'
 
   build:
     needs: check
@@ -28,7 +33,7 @@ jobs:
         include:
           - {runner: ubuntu-22.04, architecture: amd64}
           - {runner: ubuntu-22.04-arm, architecture: arm64}
-          - {runner: macos-14}
+          - {runner: macos-15}
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4

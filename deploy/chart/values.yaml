@@ -12,6 +12,9 @@ operator:
   replicas: 2
   # More arguments; see `salver operator --help`.
   args: []
+  # For a cluster whose API server cannot reach pods' addresses. Each replica then needs a node of its own.
+  hostNetwork: false
+  ports: {webhook: 9443, metrics: 8080}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 1Gi}

@@ -101,6 +101,28 @@ fn the_chart_makes_what_install_does() {
 }
 
 #[test]
+fn the_operator_can_listen_on_its_nodes_own_ports() {
+    let Some(helm) = program("helm") else { return };
+    let values = "--set=operator.hostNetwork=true,operator.ports.webhook=10260";
+    let mut template = Command::new(helm);
+    template
+        .args(["template", "salver", "-nkserve", values])
+        .arg(repo("deploy/chart"));
+    let spec =
+        objects(&template.run())[r#""Deployment" "kserve" "salver-operator""#]["spec"].clone();
+    assert_eq!(spec["strategy"]["rollingUpdate"]["maxSurge"], 0);
+    let pod = &spec["template"]["spec"];
+    assert_eq!(pod["hostNetwork"], true);
+    let container = &pod["containers"][0];
+    assert_eq!(container["ports"][0]["containerPort"], 10260);
+    assert!(
+        container["args"]
+            .to_string()
+            .contains("--webhook-listen=[::]:10260")
+    );
+}
+
+#[test]
 fn no_role_can_list_or_watch_secrets() {
     let roles = installed(&[]);
     let rules = roles

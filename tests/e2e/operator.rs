@@ -10,6 +10,7 @@ mod graphs;
 mod installs;
 mod lifecycle;
 mod llm;
+mod neighbours;
 mod output;
 mod pod_rules;
 mod replicas;

@@ -277,3 +277,33 @@ fn a_folder_that_the_last_release_filled_loses_nothing() {
         );
     }
 }
+
+#[test]
+fn a_writable_model_can_be_changed_by_the_servers_user() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let store = TempDir::new().unwrap();
+    let mut tar = Command::new("tar");
+    tar.arg("-czf").arg(store.path().join("model.tar.gz"));
+    tar.arg("-C").arg(repo("examples")).arg("iris").run();
+    let Some((_server, url)) = serve(store.path()) else {
+        return;
+    };
+    let uri = format!("{url}/model.tar.gz");
+    for (is_writable, expected) in [("true", [0o777, 0o666]), ("", [0o755, 0o644])] {
+        let folder = TempDir::new().unwrap();
+        let mut pull = Command::new("sh");
+        pull.args(["-c", r#"umask 022 && exec "$@""#, "-", SALVER, "pull", &uri]);
+        pull.arg(folder.path())
+            .env("SALVER_PULL_WRITABLE", is_writable)
+            .run();
+        let mode = |name| {
+            fs::metadata(folder.path().join(name))
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777
+        };
+        assert_eq!(["iris", "iris/model.joblib"].map(mode), expected);
+    }
+}

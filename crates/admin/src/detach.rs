@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use salver_api::convert::metadata_of;
+use salver_api::json::text;
 use salver_api::{Kind, gateway, keys};
 use salver_cluster::objects::{Metadata, Service, Workload};
 use salver_inspect::for_all;
 use salver_plan::Key;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
@@ -81,11 +83,19 @@ async fn await_pod(session: &Session, key: &Key, wait: Wait) -> Result<()> {
 }
 
 /// A patch that has a Service select its own pods again.
-fn select_pods(service: Service) -> Option<Value> {
-    let mut selector = json!(service.direct_selector()?);
+fn select_pods(mut whole: Value) -> Option<Value> {
+    let mut selector = json!(Service::deserialize(&whole).ok()?.direct_selector()?);
     selector[gateway::BEHIND] = Value::Null;
+    let ports = &mut whole["spec"]["ports"];
+    // The pods have no port of such a name.
+    for port in ports.as_array_mut().into_iter().flatten() {
+        let number = text(&port["targetPort"]).strip_prefix(keys::UNNAMED_PORT);
+        if let Some(number) = number.and_then(|it| it.parse::<u16>().ok()) {
+            port["targetPort"] = json!(number);
+        }
+    }
     Some(json!({
         "metadata": {"annotations": {gateway::SELECTOR: null}},
-        "spec": {"selector": selector},
+        "spec": {"selector": selector, "ports": ports},
     }))
 }

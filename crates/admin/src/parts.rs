@@ -86,7 +86,7 @@ pub(crate) async fn remove_leftovers(session: &Session, home: &str) -> Result<()
 }
 
 pub(crate) async fn remove_webhooks(session: &Session) -> Result<()> {
-    for path in webhooks::paths() {
+    for path in [webhooks::former_paths(), webhooks::paths()].concat() {
         session.delete(&path).await?;
     }
     Ok(())

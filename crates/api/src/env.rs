@@ -114,6 +114,9 @@ variables! {
         PULL_UNPACK_LIMIT = "SALVER_PULL_UNPACK_LIMIT";
         /// With `false`, no checksum is checked but an image's digests.
         PULL_VERIFY = "SALVER_PULL_VERIFY";
+        /// With `true`, any user may change the files that `salver pull` writes. The pod webhook sets it
+        /// for a model with `storage.kserve.io/readonly: "false"`.
+        PULL_WRITABLE = "SALVER_PULL_WRITABLE";
         /// The only files to download, as a JSON list or a list with commas.
         STORAGE_ALLOW_PATTERNS = "STORAGE_ALLOW_PATTERNS";
         /// The files to leave out, in the same form.

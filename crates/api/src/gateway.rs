@@ -25,6 +25,8 @@ pub const ADMIN_PORT: u16 = 9090;
 /// The range of [`Port::listener_port`]. It is below the ports that Linux gives to outgoing
 /// connections.
 pub const LISTENER_PORTS: Range<u16> = 10_000..30_000;
+/// Istio listens on these inside each pod of its mesh, so none is a listener port.
+pub const MESH_PORTS: Range<u16> = 15_000..15_091;
 
 /// On a service: `"false"` turns the gateway off for it, and `"true"` turns it on for one that was
 /// adopted or that a NetworkPolicy protects.

@@ -8,12 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::StringMap;
+use crate::condition::Condition;
 use crate::convert::convertible;
 use crate::llm::Named;
 use crate::objects::objects;
 
 objects! {
-    /// A model to keep on the disks of some nodes.
+    /// A model to keep on the disks of some nodes, or on a shared claim.
     pub struct ModelCache {
         #[serde(default)]
         pub metadata: ObjectMeta,
@@ -28,8 +29,11 @@ objects! {
         /// The room that the model needs.
         pub model_size: Quantity,
         /// The LocalModelNodeGroups that hold it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(min = 1))]
         pub node_groups: Vec<String>,
+        /// For a namespace's cache, in place of `nodeGroups`: a ReadWriteMany claim to hold it.
+        pub pvc_ref: Option<String>,
         /// Whose credentials the download uses.
         pub service_account_name: Option<String>,
         /// An entry of the `storage-config` Secret, in place of a ServiceAccount.
@@ -46,6 +50,9 @@ objects! {
         pub copies: Option<Copies>,
         pub inference_services: Option<Vec<Named>>,
         pub llm_inference_services: Option<Vec<Named>>,
+        /// With a `pvcRef`, `Ready` says whether the claim has the model.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub conditions: Vec<Condition>,
     }
 
     pub struct Copies {

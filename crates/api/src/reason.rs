@@ -80,6 +80,8 @@ reasons! {
     NoGateway,
     /// The gateway would admit callers that a NetworkPolicy keeps out.
     NetworkPolicy,
+    /// Istio's policies go by the caller's identity, which the gateway would hide.
+    MeshPolicy,
 
     // LLMInferenceServices and their configs.
     ConfigNotFound,
@@ -119,6 +121,15 @@ reasons! {
     SharedVolume,
     StorageLimitExceeded,
     DownloadFailed,
+    PvcNotFound = "PVCNotFound",
+    UnsupportedVolumeMode,
+    UnsupportedAccessMode,
+    InsufficientCapacity,
+    DestinationConflict,
+    ImportPending,
+    ImportRunning,
+    ImportFailed,
+    ImportSucceeded,
 
     // Writes to the API server.
     Created,

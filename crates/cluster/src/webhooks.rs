@@ -11,8 +11,11 @@ use serde_json::{Value, json};
 use crate::collection::{Collection, ObjectPath};
 use crate::names::with_home;
 
-/// Of both configurations.
-pub const NAME: &str = "salver.serving.kserve.io";
+/// Of both configurations. Mutating webhooks run in the order of these names. This one stands next
+/// to KServe's, so that Istio and the clouds' identity webhooks see the injected containers.
+pub const NAME: &str = "inferenceservice.salver.dev";
+/// Their name in format version 1. The operator deletes those once it has replaced that version.
+pub const FORMER_NAME: &str = "salver.serving.kserve.io";
 pub const SERVICE: &str = "salver-webhook";
 pub const SECRET: &str = "salver-webhook-certificate";
 pub const PORT: u16 = 9443;
@@ -59,6 +62,10 @@ pub fn collection(kind: &str) -> Collection {
 /// Salver's mutating and validating configuration.
 pub fn paths() -> [ObjectPath; 2] {
     KINDS.map(|kind| collection(kind).object(NAME))
+}
+
+pub fn former_paths() -> [ObjectPath; 2] {
+    KINDS.map(|kind| collection(kind).object(FORMER_NAME))
 }
 
 /// How the API server reaches the operator.

@@ -172,13 +172,12 @@ impl Surroundings<'_> {
             grpc_port: ports.grpc,
             model: label.clone(),
         };
-        if !container
-            .command
-            .iter()
-            .flatten()
-            .skip(2)
-            .any(|script| script.contains("exec vllm serve"))
-        {
+        let launches = |program: &str| {
+            let mut scripts = container.command.iter().flatten().skip(2);
+            scripts.any(|script| script.contains(program))
+        };
+        let is_sglang = llm.spec.is_sglang() && launches("python3 -m sglang.launch_server");
+        if !launches("exec vllm serve") && !is_sglang {
             let (mut args, env) = self.invocation(container, ports)?;
             args::replace(&mut args, "--host", "127.0.0.1");
             args::replace(&mut args, "--port", &ports.http.to_string());
@@ -213,7 +212,8 @@ impl Surroundings<'_> {
         let flags = tensor
             .map(|size| format!("--tensor-parallel-size={size}"))
             .into_iter()
-            .chain(written);
+            // The engines that stand in for SGLang would not know its flags.
+            .chain(written.into_iter().filter(|_| !is_sglang));
         let flags = flags.map(|flag| self.mounts.rewrite(&flag)).collect();
         // An engine's own caches are worth keeping between starts.
         env.retain(|name, _| name != env::HOME && name != "HF_HUB_CACHE");

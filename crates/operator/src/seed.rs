@@ -1,5 +1,4 @@
-//! Adds the default configuration and the built-in catalogue. It only ever creates, so what a user
-//! has edited stays.
+//! Adds the default configuration and the built-in catalogue. What a user has edited stays.
 
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ pub(crate) async fn run(operator: Arc<Operator>) {
         "metadata": {"name": config::NAME, "namespace": namespace},
         "data": Config::stock(),
     });
-    let catalog = catalog::all(&operator.options.installation)
+    let catalog = (operator.cache.look(catalog::for_cluster).into_iter())
         .filter(|(kind, _)| operator.options.catalog.contains(kind));
     // One that has been deleted may have contained anything, so stock values cannot stand in for
     // it.
@@ -38,15 +37,22 @@ pub(crate) async fn run(operator: Arc<Operator>) {
 }
 
 async fn add(operator: &Operator, key: &Key, object: &Value) -> Result<(), ApiError> {
-    if operator.cache.get(key).is_some() {
-        return Ok(());
-    }
-    match operator.client.create(key, object).await {
-        Ok(created) => {
-            info!("added {key}");
-            operator.cache.note_written(key.kind, created);
+    let written = match operator
+        .cache
+        .get(key)
+        .map(|it| catalog::renewed(&it, object))
+    {
+        None => operator.client.create(key, object).await,
+        Some(Some(renewed)) => operator.client.replace(key, &renewed).await,
+        Some(None) => return Ok(()),
+    };
+    match written {
+        Ok(written) => {
+            info!("wrote {key}");
+            operator.cache.note_written(key.kind, written);
         }
-        Err(error) if error.is_conflict() => {}
+        // The next attempt finds it in the cache, as it is now.
+        Err(error) if error.is_conflict() => return Err(error),
         // One of the user's own runtimes may have taken its priority.
         Err(error) if error.is_rejection() => warn!(%error, "leaving out {key}"),
         Err(error) => return Err(error),

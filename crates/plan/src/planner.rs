@@ -13,7 +13,7 @@ use salver_api::trained_model::TrainedModel;
 use salver_api::{Kind, Reason};
 use serde_json::Value;
 
-use crate::core::extra_conditions::{CONFIGURATION_CONDITION, GATEWAY_CONDITION};
+use crate::core::extra_conditions::{CONFIGURATION_CONDITION, DIRECT_CONDITION};
 use crate::core::object::canonical;
 use crate::core::{Object, Obstacle, Pass, Plan, PlanFailure, View};
 use crate::handover::adoption::Adoption;
@@ -65,8 +65,11 @@ pub fn plan(
         }),
         Kind::ModelCache | Kind::NamespaceModelCache => {
             owner.shared::<ModelCache>().and_then(|cache| {
-                Ok(model_cache::cache::plan(key, &cache, view, obstacle)?
-                    .diff_status(cache.status.clone()))
+                let plan = match &cache.spec.pvc_ref {
+                    Some(claim) => model_cache::import::plan(key, &cache, claim, pass),
+                    None => model_cache::cache::plan(key, &cache, view, obstacle)?,
+                };
+                Ok(plan.diff_status(cache.status.clone()))
             })
         }
         Kind::NodeGroup => owner.shared::<NodeGroup>().and_then(|group| {
@@ -209,7 +212,7 @@ impl Plan {
         if Kind::ROUTED.contains(&owner.key.kind) {
             self.set_extra_condition(owner, CONFIGURATION_CONDITION, cause.as_ref(), now);
             let unserved = self.unserved.take();
-            self.set_extra_condition(owner, GATEWAY_CONDITION, unserved.as_ref(), now);
+            self.set_extra_condition(owner, DIRECT_CONDITION, unserved.as_ref(), now);
         }
         self
     }

@@ -46,7 +46,7 @@ spec:
   {{- with .spec }}{{ toYaml . | nindent 2 }}{{ end }}
   selector: {matchLabels: {{ $labels }}}
   template:
-    metadata: {labels: {{ $labels }}}
+    metadata: {labels: {app.kubernetes.io/name: {{ $name }}, sidecar.istio.io/inject: "false"}}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "salver.pod" .root | nindent 6 }}

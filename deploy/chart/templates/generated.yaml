@@ -16,13 +16,24 @@
 {{- else if eq $object.kind "Role" }}
 {{- $_ := set $object.metadata "namespace" $namespace }}
 {{- end }}
-{{- range $object.webhooks }}
+{{- $live := dict }}
+{{- if $object.webhooks }}
+{{- range list "salver.serving.kserve.io" $object.metadata.name }}
+{{- $live = lookup $object.apiVersion $object.kind "" . | default $live }}
+{{- end }}
+{{- end }}
+{{- range $webhook := $object.webhooks }}
 {{- $_ := set .clientConfig.service "namespace" $namespace }}
-{{- /* An operator of format version 1 answers only at the path that its install set, until it is replaced. */}}
-{{- $service := .clientConfig.service }}
+{{- /*
+The operator that runs now must admit pods until it is replaced. The configuration may be new, and so lack its CA, and an
+operator of format version 1 serves only the path that its install set.
+*/}}
 {{- $bare := splitList "." .name | first | print "/" }}
-{{- range (lookup $object.apiVersion $object.kind "" $object.metadata.name).webhooks }}
-{{- if eq (dig "clientConfig" "service" "path" "" .) $bare }}{{ $_ := set $service "path" $bare }}{{ end }}
+{{- range $live.webhooks }}
+{{- if eq .name $webhook.name }}
+{{- with .clientConfig.caBundle }}{{ $_ := set $webhook.clientConfig "caBundle" . }}{{ end }}
+{{- if eq (dig "clientConfig" "service" "path" "" .) $bare }}{{ $_ := set $webhook.clientConfig.service "path" $bare }}{{ end }}
+{{- end }}
 {{- end }}
 {{- if $served }}
 {{- $term := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $served }}

@@ -30,7 +30,7 @@ rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [salver-operator], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [salver.serving.kserve.io]
+    resourceNames: [inferenceservice.salver.dev, salver.serving.kserve.io]
     verbs: [delete]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -53,6 +53,7 @@ metadata:
 spec:
   backoffLimit: {{ if eq $when "pre-delete" }}0{{ else }}3{{ end }}
   template:
+    metadata: {labels: {sidecar.istio.io/inject: "false"}}
     spec:
       serviceAccountName: salver-uninstall
       restartPolicy: Never

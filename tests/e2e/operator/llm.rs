@@ -7,7 +7,7 @@ use super::*;
 
 const GATEWAY: &str = "kserve-ingress-gateway";
 
-fn llm(name: &str, spec: &str) -> String {
+pub(super) fn llm(name: &str, spec: &str) -> String {
     format!(
         "
 apiVersion: serving.kserve.io/v1alpha2

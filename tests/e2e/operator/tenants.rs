@@ -35,9 +35,11 @@ fn the_webhooks_respond_to_the_api_server_alone() {
         cluster.command("curl").args(flags).run()
     };
     let registered = || {
-        let hooks =
-            cluster.get("mutatingwebhookconfiguration", "salver.serving.kserve.io")["webhooks"]
-                .take();
+        let hooks = cluster.get(
+            "mutatingwebhookconfiguration",
+            "inferenceservice.salver.dev",
+        )["webhooks"]
+            .take();
         hooks[1]["clientConfig"]["url"].as_str().unwrap().to_owned()
     };
     let url = registered();

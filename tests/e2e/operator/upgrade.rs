@@ -119,9 +119,36 @@ fn an_upgrade_restarts_nothing_and_one_command_takes_what_is_pending() {
         said.contains("default/account: its pods run as the ServiceAccount admin"),
         "{said}"
     );
+    let edited = "clusterservingruntime/kserve-mlserver";
+    patch(
+        &cluster,
+        edited,
+        json!({"spec": {"labels": {"mine": "yes"}}}),
+    );
     let operator = operator.restart(&[]);
     assert_eq!(running(&cluster), before);
     await_shares(&cluster, "canary", &[80, 20]);
+    let configurations = list(
+        &cluster,
+        "mutatingwebhookconfigurations,validatingwebhookconfigurations",
+    );
+    let names = Vec::from_iter(
+        configurations
+            .iter()
+            .map(|it| it["metadata"]["name"].as_str().unwrap()),
+    );
+    assert!(
+        names.len() == 2 && names.iter().all(|name| *name < "istio-"),
+        "{names:?}"
+    );
+    let command = "/spec/containers/0/command/0";
+    await_field(
+        &cluster,
+        "clusterservingruntime/kserve-vllmserver",
+        command,
+        "python3",
+    );
+    await_field(&cluster, edited, "/spec/labels/mine", "yes");
     // Commands read the operator's options from its Deployment.
     let print = cluster.command(SALVER).args(["install", "--print"]).run();
     let is_operator =
@@ -136,6 +163,7 @@ fn an_upgrade_restarts_nothing_and_one_command_takes_what_is_pending() {
     let expected = [
         "account-predictor",
         "canary-predictor-next",
+        "chat-kserve",
         "flags-predictor",
         "graph",
         "labelled-predictor",

@@ -117,13 +117,17 @@ fn an_upgrade_restarts_no_pod_and_fails_no_request_or_admission() {
         cluster.get("isvc", "iris")["status"]["components"]["predictor"]["traffic"],
         traffic
     );
-    eventually("a token in each webhook's path", || {
+    eventually("one configuration, with a token in each path", || {
         let paths = cluster.kubectl(&[
             "get",
             "mutatingwebhookconfigurations",
             "-ojsonpath={..service.path}",
         ]);
-        ensure(paths.split(' ').all(|path| path.len() > 32), paths)
+        let lengths = Vec::from_iter(paths.split(' ').map(str::len));
+        ensure(
+            lengths.len() == 2 && lengths.iter().all(|it| *it > 32),
+            paths,
+        )
     });
     predict().unwrap();
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::permissions::permissions;
+use super::user_roles::user_roles;
 
 const METRICS_PORT: u16 = 8080;
 
@@ -25,6 +26,7 @@ pub fn manifests(options: &Options) -> Vec<Value> {
         all.push(crd);
     }
     all.extend(permissions(options));
+    all.extend(user_roles());
     if options.operator {
         all.extend(endpoint.configurations(&options.served));
         all.extend([
@@ -59,7 +61,7 @@ fn deployment(options: &Options) -> Value {
         "operator".to_owned(),
         format!("--namespace={}", options.namespace),
         format!("--image={}", options.image),
-        format!("--metrics-listen=0.0.0.0:{METRICS_PORT}"),
+        format!("--metrics-listen=[::]:{METRICS_PORT}"),
     ];
     args.extend(options.gateway.then(|| "--gateway".to_owned()));
     args.extend(options.served_flag());
@@ -109,6 +111,9 @@ pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> V
         "terminationMessagePolicy": "FallbackToLogsOnError",
     });
     json_patch::merge(&mut container, &common);
+    // Istio's proxy would refuse the API server's calls of a webhook, and would route the gateway's
+    // requests to pods by their host, back to the gateway.
+    let pod_labels = json!({keys::NAME_LABEL: name, keys::UNMESHED.0: keys::UNMESHED.1});
     let apart = json!({
         "maxSkew": 1,
         "topologyKey": "kubernetes.io/hostname",
@@ -123,7 +128,7 @@ pub(super) fn workload(name: &str, mut container: Value, options: &Options) -> V
             "replicas": 2,
             "selector": {"matchLabels": labels},
             "template": {
-                "metadata": {"labels": labels},
+                "metadata": {"labels": pod_labels},
                 "spec": {
                     "serviceAccountName": name,
                     "securityContext": {

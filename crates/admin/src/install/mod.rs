@@ -4,6 +4,7 @@ mod gateway;
 mod manifests;
 mod permissions;
 mod upgrade;
+mod user_roles;
 
 pub use manifests::manifests;
 use salver_api::Kind;
@@ -19,6 +20,8 @@ use crate::session::Session;
 use crate::{parts, wait};
 
 const CRD: &str = "CustomResourceDefinition";
+/// The minor version of the oldest Kubernetes that Salver has been tested on.
+const OLDEST_KUBERNETES: u32 = 30;
 
 #[derive(Clone)]
 pub struct Options {
@@ -50,6 +53,7 @@ impl Options {
 
 /// Running it again upgrades in place.
 pub async fn install(session: &Session, mut options: Options, allow_downgrade: bool) -> Result<()> {
+    require_kubernetes(session).await?;
     session.require_home(&options.namespace).await?;
     upgrade::check(session, &options, allow_downgrade).await?;
     let record = TakeoverRecord::load(session, &options.namespace).await?;
@@ -65,7 +69,7 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
     if record.is_some() {
         keep_foreign_crds(session, &mut objects).await?;
     }
-    upgrade::keep_bare_paths(session, &mut objects).await?;
+    upgrade::keep_client_configs(session, &mut objects).await?;
     apply(session, &objects, &options).await?;
     upgrade::restore_configuration(session, &options.namespace).await?;
     // An uninstall may have been cut short.
@@ -87,6 +91,16 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
         session.say("Salver is ready.");
     }
     upgrade::review_services(session, &options, record.is_some()).await
+}
+
+pub(crate) async fn require_kubernetes(session: &Session) -> Result<()> {
+    let minor = session.client().minor_version().await;
+    match minor.doing("read the version")? {
+        Some(minor) if minor < OLDEST_KUBERNETES => Err(Error::Input(format!(
+            "this cluster runs Kubernetes 1.{minor}, and Salver needs 1.{OLDEST_KUBERNETES} or later"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Leaves out the CRDs that KServe installed, so that it can have the cluster back.

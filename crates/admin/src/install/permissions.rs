@@ -86,7 +86,7 @@ fn object(api_version: &str, kind: &str, name: &str, namespace: &str) -> Value {
     object
 }
 
-fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
+pub(super) fn role(kind: &str, name: &str, namespace: &str, rules: Vec<Value>) -> Value {
     let mut role = object(Kind::Role.api_version(), kind, name, namespace);
     role["rules"] = json!(rules);
     role["metadata"]["labels"] = json!({VERSION.0: VERSION.1});
@@ -106,7 +106,7 @@ fn binding(role_kind: &str, role: &str, namespace: &str, account: &str, home: &s
     binding
 }
 
-fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
+pub(super) fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
@@ -168,6 +168,8 @@ fn service_rules() -> Vec<Value> {
         Kind::ServingRuntime,
         Kind::Gateway,
         Kind::NetworkPolicy,
+        Kind::PeerAuthentication,
+        Kind::AuthorizationPolicy,
         Kind::Pod,
     ]));
     rules.extend([
@@ -201,12 +203,13 @@ fn cluster_rules() -> Vec<Value> {
     let mut rules = Vec::from_iter(watching(&[
         Kind::ClusterServingRuntime,
         Kind::ClusterStorageContainer,
+        Kind::SecurityContextConstraints,
     ]));
     rules.extend([
         rule(
             Kind::GROUP,
             &[Kind::ClusterServingRuntime.plural()],
-            &["create"],
+            &["create", "update"],
         ),
         rule(CRDS.0, &[CRDS.1], &["list", "watch"]),
         named(
@@ -215,6 +218,15 @@ fn cluster_rules() -> Vec<Value> {
                 "admissionregistration.k8s.io",
                 &configurations,
                 &["get", "create", "patch", "update"],
+            ),
+        ),
+        // An older operator has this role too, and must not make them again.
+        named(
+            webhooks::FORMER_NAME,
+            rule(
+                "admissionregistration.k8s.io",
+                &configurations,
+                &["get", "delete"],
             ),
         ),
         named(
@@ -266,6 +278,7 @@ fn gateway_rules() -> Vec<Value> {
 fn home_rules() -> Vec<Value> {
     vec![
         named(webhooks::SECRET, rule("", &["secrets"], &["update"])),
+        rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["update"]),
         rule("coordination.k8s.io", &["leases"], &["create"]),
         named(
             OPERATOR,

@@ -1,9 +1,9 @@
 //! What an install must check and preserve when Salver is there already.
 
+use salver_api::json::{each, text};
 use salver_api::{Kind, config, keys};
 use salver_cluster::cache::Fetched;
 use salver_cluster::names::{HELM_RELEASE, OPERATOR};
-use salver_cluster::objects::WebhookConfiguration;
 use salver_cluster::{Collection, ObjectPath, last_valid, webhooks};
 use salver_inspect::{Doing, Survey, for_all, installed, title};
 use salver_plan::rollout::Record;
@@ -90,27 +90,30 @@ fn is_older(one: &str, other: &str) -> bool {
         .is_some_and(|(one, other)| one < other)
 }
 
-/// The operator of Salver 0.1 serves only the paths that its install set, and must admit pods until
-/// it is replaced.
-pub(super) async fn keep_bare_paths(session: &Session, objects: &mut [Value]) -> Result<()> {
-    for configuration in objects {
-        let wanted = WebhookConfiguration::of(configuration).webhooks;
-        if wanted.is_empty() {
+/// Lets the operator that runs now admit pods until it is replaced. The configurations may be new,
+/// and so lack its CA, and that of format version 1 serves only the paths that its install set.
+pub(super) async fn keep_client_configs(session: &Session, objects: &mut [Value]) -> Result<()> {
+    for (path, former) in webhooks::paths().into_iter().zip(webhooks::former_paths()) {
+        let mut objects = objects.iter_mut();
+        let Some(wanted) = objects.find(|it| ObjectPath::of_manifest(it) == path) else {
             continue;
-        }
-        let path = ObjectPath::of_manifest(configuration);
-        let live: WebhookConfiguration = session.reader.get(&path).await?.unwrap_or_default();
-        let services = live
-            .webhooks
-            .into_iter()
-            .filter_map(|it| it.client_config.service);
-        let live_paths = Vec::from_iter(services.filter_map(|service| service.path));
-        for (index, webhook) in wanted.iter().enumerate() {
-            let bare = webhooks::bare_path(&webhook.name);
-            if live_paths.contains(&bare) {
-                let patch = json!({"clientConfig": {"service": {"path": bare}}});
-                json_patch::merge(&mut configuration["webhooks"][index], &patch);
-            }
+        };
+        let live: Value = match session.reader.get(&path).await? {
+            Some(live) => live,
+            None => session.reader.get(&former).await?.unwrap_or_default(),
+        };
+        for webhook in wanted["webhooks"].as_array_mut().into_iter().flatten() {
+            let Some(old) = each(&live["webhooks"]).find(|old| old["name"] == webhook["name"])
+            else {
+                continue;
+            };
+            let (old, bare) = (
+                &old["clientConfig"],
+                webhooks::bare_path(text(&old["name"])),
+            );
+            let path = (old["service"]["path"] == bare).then_some(bare);
+            let kept = json!({"caBundle": old["caBundle"], "service": {"path": path}});
+            json_patch::merge(&mut webhook["clientConfig"], &kept);
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ mod describe;
 mod handback;
 mod images;
 mod releases;
+mod unknown;
 
 pub use handback::{Warning, forecast, handback};
 use salver_api::Kind;
@@ -41,6 +42,7 @@ pub struct Takeover {
 pub async fn takeover(session: &Session, options: Takeover) -> Result<()> {
     let home = &options.home;
     session.say("Checking the cluster.");
+    install::require_kubernetes(session).await?;
     session.require_home(home).await?;
     let earlier = TakeoverRecord::load(session, home).await?;
     let is_active = kserve::is_active(&session.reader, home).await?;
@@ -191,6 +193,10 @@ async fn check(
         _ => return Ok(()),
     }
     let mut objections = Vec::new();
+    if record.stage == Stage::Started {
+        objections.extend(unknown::fields(&survey));
+        objections.extend(unknown::kinds(&session.reader).await?);
+    }
     for report in diff::compare(&survey, &survey.owners(Kind::OWNERS), Scope::Immediate).await? {
         let name = title(&report.key);
         objections.extend(

@@ -18,6 +18,7 @@ pub use status::*;
 
 use crate::convert::convertible;
 use crate::objects::named;
+use crate::tracing::Tracing;
 
 /// A model, served behind one URL.
 #[skip_serializing_none]
@@ -41,6 +42,8 @@ pub struct InferenceServiceSpec {
     pub explainer: Option<Box<Explainer>>,
     /// Further predictors that each take a share of the traffic.
     pub canary: Option<Vec<Canary>>,
+    /// Has each component send OpenTelemetry traces.
+    pub tracing: Option<Tracing>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -22,7 +22,9 @@ pub(crate) const POOL: &str = "/spec/router/scheduler/pool/spec";
 const PORTS: &str = "/spec/router/scheduler/pool/spec/targetPorts";
 const PROTOCOL: &str = "/spec/router/scheduler/pool/spec/appProtocol";
 pub(crate) const ADAPTERS: &str = "/spec/model/lora/adapters";
-pub(crate) const NEWER: [&str; 3] = [
+pub(crate) const NEWER: [&str; 5] = [
+    "/spec/runtime",
+    "/spec/trustRemoteCode",
     "/spec/kvCacheOffloading",
     "/spec/prefill/kvCacheOffloading",
     "/spec/model/confidential",

@@ -90,8 +90,10 @@ objects! {
 
     pub struct AppliedConfig {
         pub name: String,
+        /// A ClusterServingRuntime has none.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
         pub namespace: String,
-        #[schemars(extend("enum" = ["Preset", "UserRef"]))]
+        #[schemars(extend("enum" = ["Preset", "UserRef", AppliedConfig::RUNTIME]))]
         pub source: String,
     }
 
@@ -104,4 +106,9 @@ objects! {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub referenced_by: Vec<Named>,
     }
+}
+
+impl AppliedConfig {
+    /// The `source` of what `spec.runtime` names.
+    pub const RUNTIME: &str = "ServingRuntime";
 }

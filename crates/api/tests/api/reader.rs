@@ -141,5 +141,5 @@ fn layout() {
 
 #[test]
 fn the_catalogue() {
-    agrees(std::fs::read(repo("catalog/runtimes.yaml")).unwrap(), 14);
+    agrees(std::fs::read(repo("catalog/runtimes.yaml")).unwrap(), 15);
 }

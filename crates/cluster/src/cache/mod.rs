@@ -24,8 +24,11 @@ use crate::client::Client;
 use crate::error::ApiError;
 
 /// The kinds of which a service may refer to any object, so that all are cached.
-pub const REFERRED_TO: [Kind; 5] = [
+pub const REFERRED_TO: [Kind; 8] = [
     Kind::NetworkPolicy,
+    Kind::PeerAuthentication,
+    Kind::AuthorizationPolicy,
+    Kind::SecurityContextConstraints,
     Kind::Gateway,
     Kind::HttpRoute,
     Kind::InferencePool,

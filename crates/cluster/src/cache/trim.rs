@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use salver_api::json::each;
 use salver_api::{Kind, keys};
-use salver_plan::{Object, SERVING_PORT, inject, serving_port};
+use salver_plan::{IN_MESH, Object, SERVING_PORT, inject, is_in_mesh, serving_port};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -95,6 +95,9 @@ fn trim_pod(pod: &mut Value) {
     let mut volumes = take(pod.get_mut("spec"), "volumes");
     keep(Some(pod), &["metadata", "status"]);
     pod[SERVING_PORT] = json!(port);
+    if is_in_mesh(pod) {
+        pod[IN_MESH] = json!(true);
+    }
     if has_missed {
         pod[MISSED_INJECTION] = json!(true);
     }
@@ -133,6 +136,7 @@ fn trim_pod_status(status: &mut Value) {
             "name",
             "image",
             "ready",
+            "started",
             "restartCount",
             "state",
             "lastState",

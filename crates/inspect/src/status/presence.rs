@@ -18,8 +18,12 @@ pub(super) async fn is_absent(reader: &Reader) -> bool {
 }
 
 async fn look(reader: &Reader) -> Result<bool> {
-    let [mutating, _] = webhooks::paths();
-    let Some(configuration) = reader.get::<WebhookConfiguration>(&mutating).await? else {
+    let ([mutating, _], [former, _]) = (webhooks::paths(), webhooks::former_paths());
+    let configuration: Option<WebhookConfiguration> = match reader.get(&mutating).await? {
+        None => reader.get(&former).await?,
+        found => found,
+    };
+    let Some(configuration) = configuration else {
         return Ok(kserve::webhook_configurations(reader).await?.is_empty());
     };
     // An operator outside the cluster is called by its URL.

@@ -3,7 +3,7 @@
 use salver_api::{gateway, keys};
 use salver_cluster::objects::{Conditions, ModelServiceStatus};
 use salver_plan::{
-    CONFIGURATION_CONDITION, GATEWAY_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION,
+    CONFIGURATION_CONDITION, DIRECT_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION,
 };
 use serde::Serialize;
 
@@ -14,12 +14,7 @@ use super::tree::TreeNode;
 use crate::naming::serialize_key;
 
 /// The conditions that can be false while a service is ready.
-const INFORMATIONAL: [&str; 4] = [
-    CONFIGURATION_CONDITION,
-    MANAGED_CONDITION,
-    HOSTS_CONDITION,
-    GATEWAY_CONDITION,
-];
+const INFORMATIONAL: [&str; 3] = [CONFIGURATION_CONDITION, MANAGED_CONDITION, HOSTS_CONDITION];
 
 /// One service or graph.
 #[derive(Serialize)]
@@ -120,7 +115,8 @@ fn reason_and_message(conditions: &Conditions) -> Option<(&str, &str)> {
     } else {
         conditions.get("Ready")
     };
-    match main.or_else(|| INFORMATIONAL.into_iter().find_map(failed)) {
+    let informational = INFORMATIONAL.into_iter().find_map(failed);
+    match main.or(informational).or(conditions.get(DIRECT_CONDITION)) {
         Some(condition) => Some((&condition.reason, &condition.message)),
         None if is_ready => None,
         None => Some((advice::UNSEEN, "the operator has not reported on it")),

@@ -223,6 +223,14 @@ impl ChildWrite<'_> {
             let existed = delete_with(operator, live, policy).await?;
             return Ok(Comparison::Settled(existed.then_some(Reason::Deleted)));
         }
+        // Its controller rejects any change to this.
+        let sub_groups = "/spec/leaderWorkerTemplate/subGroupPolicy/subGroupSize";
+        if key.kind == Kind::LeaderWorkerSet
+            && value.pointer(sub_groups) != self.wanted.pointer(sub_groups)
+        {
+            let existed = delete(operator, live).await?;
+            return Ok(Comparison::Settled(existed.then_some(Reason::Deleted)));
+        }
         // The children of caches have fields that Kubernetes sets once, and that may not be
         // removed.
         if value[IS_RESTORED] == true && Kind::ROUTED.contains(&owner.key.kind) {

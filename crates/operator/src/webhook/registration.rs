@@ -3,9 +3,9 @@
 use salver_api::Kind;
 use salver_cluster::compare::covers;
 use salver_cluster::names::{MANAGER, OPERATOR};
-use salver_cluster::objects::{Crd, WebhookConfiguration, Workload};
+use salver_cluster::objects::{Crd, Partial, WebhookConfiguration, Workload};
 use salver_cluster::webhooks::{self, Endpoint};
-use salver_cluster::{ApiError, ObjectPath};
+use salver_cluster::{ApiError, DeleteParams, ObjectPath};
 use salver_plan::Key;
 use serde_json::Value;
 
@@ -37,6 +37,12 @@ pub(super) async fn ensure(
         operator
             .webhook_paths
             .note(&WebhookConfiguration::of(&written));
+    }
+    // Each API server learns of the new configurations before it learns of this.
+    for former in webhooks::former_paths() {
+        if client.get::<Partial>(&former).await?.is_some() && !is_rolling_out(operator).await? {
+            client.delete(&former, DeleteParams::background()).await?;
+        }
     }
     let wanted = endpoint.conversion();
     for kind in Kind::OURS.iter().filter(|kind| kind.is_converted()) {

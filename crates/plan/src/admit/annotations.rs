@@ -8,9 +8,11 @@ use serde_json::Value;
 use super::Findings;
 
 /// The keys that Salver itself puts on objects of its kinds.
-const OURS: [&str; 5] = [
+const OURS: [&str; 7] = [
     keys::ALLOCATED,
     keys::APPLIED,
+    keys::CATALOG,
+    keys::IMPORTED,
     keys::MADE_FOR,
     keys::PROBE_LABEL,
     keys::STATE,

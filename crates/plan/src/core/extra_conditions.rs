@@ -1,7 +1,7 @@
-//! Conditions that a service or a graph of any kind has only while something outside it is wrong.
+//! Conditions that a service or a graph of any kind has only while something outside it affects it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use salver_api::condition::Condition;
+use salver_api::condition::{Condition, Truth};
 use salver_api::json::each;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,13 +11,14 @@ use crate::core::{Object, Plan, PlanFailure};
 
 /// False while a key of the configuration that the service reads is broken or missing.
 pub const CONFIGURATION_CONDITION: &str = "ConfigurationValid";
-/// False while a NetworkPolicy keeps the gateway from serving the service.
-pub const GATEWAY_CONDITION: &str = "GatewayEnabled";
+/// True while a policy keeps the gateway from serving the service. That is no fault, and Argo CD
+/// takes any false condition for one.
+pub const DIRECT_CONDITION: &str = "DirectPathOnly";
 /// False while Salver does not keep the service's children as planned.
 pub const MANAGED_CONDITION: &str = "ChildrenManaged";
 
 impl Plan {
-    /// Makes the condition `name` false for `cause`, or with no cause removes it.
+    /// Sets the condition `name` for `cause`, or with no cause removes it.
     pub fn set_extra_condition(
         &mut self,
         owner: &Object,
@@ -36,7 +37,15 @@ impl Plan {
         let live = owner.decode::<Value>().unwrap_or_default()["status"].take();
         let mut status = self.status.take().unwrap_or_else(|| live.clone());
         let mut extra = Conditions::default();
-        extra.set(name, cause.map(Verdict::from));
+        let truth = if name == DIRECT_CONDITION {
+            Truth::True
+        } else {
+            Truth::False
+        };
+        extra.set(
+            name,
+            cause.map(|it| Verdict::new(truth, it.reason, &it.message)),
+        );
         let previous = Vec::<Condition>::deserialize(&live["conditions"]).unwrap_or_default();
         let others = each(&status["conditions"])
             .filter(|condition| condition["type"] != name)

@@ -129,7 +129,7 @@ impl Data {
             return Err(too_much());
         }
         let mut template = (self.dialect)(Template::new("").max_range_iters(iterations as u64));
-        for name in PRINTERS {
+        for name in PRINTERS.into_iter().filter(|name| source.contains(name)) {
             let (output, work) = (self.output.clone(), self.work.clone());
             template = template.func(name, move |arguments| match work.spend(PRINT_WORK) {
                 true => print(name, arguments, &output),

@@ -85,6 +85,9 @@ projections! {
         /// See [`SERVING_PORT`].
         #[serde(rename = "salverServingPort")]
         pub serving_port: Option<i32>,
+        /// See [`IN_MESH`].
+        #[serde(rename = "salverInMesh")]
+        pub is_in_mesh: bool,
     }
 
     /// A pod as the API server sends it, before the cache drops its spec.
@@ -224,4 +227,14 @@ pub fn serving_port(pod: &Value) -> i64 {
         .or(spec.containers.first());
     let port = entry.and_then(|container| container.ports.first());
     port.map_or(keys::HTTP_PORT, |it| it.container_port).into()
+}
+
+/// The field of a cached pod that holds [`is_in_mesh`].
+pub const IN_MESH: &str = "salverInMesh";
+
+/// Whether Istio enforces its policies on this pod, by a sidecar or on its node.
+pub fn is_in_mesh(pod: &Value) -> bool {
+    let annotations = &pod["metadata"]["annotations"];
+    annotations["sidecar.istio.io/status"].is_string()
+        || annotations["ambient.istio.io/redirection"] == "enabled"
 }

@@ -3,6 +3,7 @@
 
 mod children;
 pub(crate) mod conditions;
+pub(crate) mod edition;
 mod event;
 pub(crate) mod extra_conditions;
 mod failure;

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::convert::FromJson;
 use salver_api::json::{compact, each};
+use salver_api::llm::AppliedConfig;
 use salver_api::schema::Schema;
 use salver_api::{Kind, Reason};
 use serde::de::DeserializeOwned;
@@ -40,6 +41,16 @@ impl Key {
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
         )
+    }
+
+    /// Of a config or a runtime that an LLM's status lists.
+    pub(crate) fn of_applied(applied: &AppliedConfig) -> Key {
+        let kind = match applied.source.as_str() {
+            AppliedConfig::RUNTIME if applied.namespace.is_empty() => Kind::ClusterServingRuntime,
+            AppliedConfig::RUNTIME => Kind::ServingRuntime,
+            _ => Kind::LlmConfig,
+        };
+        Key::new(kind, &applied.namespace, &applied.name)
     }
 
     /// Kubernetes lets a namespaced object own only what is in its namespace.

@@ -15,6 +15,8 @@ pub(crate) trait ContainerExt {
     /// Does nothing if the volume is mounted already.
     fn mount(&mut self, mount: VolumeMount);
     fn first_port(&self) -> Option<i32>;
+    /// Whether its arguments have this flag. A preset's script splits them into words.
+    fn has_flag(&self, flag: &str) -> bool;
 }
 
 impl ContainerExt for Container {
@@ -70,6 +72,13 @@ impl ContainerExt for Container {
         if !mounts.iter().any(|old| old.name == mount.name) {
             mounts.push(mount);
         }
+    }
+
+    fn has_flag(&self, flag: &str) -> bool {
+        let arguments = self.args.iter().flatten().map(String::as_str);
+        (arguments.chain(self.var("VLLM_ADDITIONAL_ARGS")))
+            .flat_map(str::split_whitespace)
+            .any(|word| word.split('=').next() == Some(flag))
     }
 
     fn first_port(&self) -> Option<i32> {

@@ -193,6 +193,12 @@ impl<'a> View<'a> {
         read.min_by_key(|error| error.has_fallback)
     }
 
+    /// Whether the cluster chooses each pod's user and groups, and rejects a pod that names its own.
+    pub(crate) fn assigns_users(&self) -> bool {
+        let of_openshift = Key::new(Kind::SecurityContextConstraints, "", "restricted-v2");
+        self.get(&of_openshift).is_some()
+    }
+
     pub fn installation(&self) -> &'a Installation {
         self.cluster.installation()
     }

@@ -2,7 +2,7 @@
 
 use md5::{Digest, Md5};
 use salver_api::Reason;
-use salver_api::gateway::{Component, LISTENER_PORTS};
+use salver_api::gateway::{Component, LISTENER_PORTS, MESH_PORTS};
 
 use super::Routing;
 use crate::core::{PlanFailure, Result, Tag};
@@ -39,6 +39,7 @@ impl Routing<'_> {
                 .ports
                 .get(index)
                 .and_then(|old| old.listener_port)
+                .filter(|number| !MESH_PORTS.contains(number))
                 .filter(|number| rivals(*number).all(|key| key > self.owner));
             let hash = Md5::digest(format!(
                 "{}/{}/{}/{index}",
@@ -47,7 +48,8 @@ impl Routing<'_> {
             let start = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) as usize
                 % LISTENER_PORTS.len();
             let is_free = |number: &u16| {
-                !own.contains(number)
+                !MESH_PORTS.contains(number)
+                    && !own.contains(number)
                     && !kept_by_others.contains(number)
                     && rivals(*number).next().is_none()
             };
@@ -63,7 +65,7 @@ impl Routing<'_> {
                     Reason::GatewayFull,
                     format!(
                         "the gateway's {} ports are all in use",
-                        LISTENER_PORTS.len()
+                        LISTENER_PORTS.len() - MESH_PORTS.len()
                     ),
                 )
             };

@@ -90,15 +90,20 @@ impl Policies {
         let (name, _) = selecting()
             .next()
             .filter(|_| !is_open && !limits_only_ports)?;
-        let message = format!(
-            "NetworkPolicy {name} restricts who may call this service's pods, and Salver's \
-             gateway would let others through. So the service keeps its direct path: it does not \
-             sleep, and a canary gets no requests. To use the gateway, admit its pods in the \
-             policy and annotate the service with {}: \"true\"",
-            gateway::ENABLED
-        );
-        Some(PlanFailure::new(Reason::NetworkPolicy, message))
+        let name = format!("NetworkPolicy {name}");
+        Some(restriction(Reason::NetworkPolicy, &name))
     }
+}
+
+pub(super) fn restriction(reason: Reason, policy: &str) -> PlanFailure {
+    let message = format!(
+        "{policy} restricts who may call this service's pods, and Salver's gateway would let \
+         others through. So the service keeps its direct path: it does not sleep, and a canary \
+         gets no requests. To use the gateway, admit its pods in the policy and annotate the \
+         service with {}: \"true\"",
+        gateway::ENABLED
+    );
+    PlanFailure::new(reason, message)
 }
 
 #[derive(Deserialize)]

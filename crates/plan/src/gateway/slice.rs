@@ -11,12 +11,13 @@ use crate::core::resource::Body;
 use crate::core::{Child, Key, Tag, View};
 
 /// One pod of the gateway.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct GatewayPod {
     pub address: IpAddr,
     pub is_ready: bool,
     /// It takes no new connections, but may still carry streams.
     pub is_draining: bool,
+    /// As the gateway's own Service lists it.
+    endpoint: Endpoint,
 }
 
 /// The gateway's pods, sorted by address. Only one address family is listed, and IPv4 is preferred.
@@ -27,7 +28,7 @@ pub fn gateways(view: &View) -> Vec<GatewayPod> {
         .filter_map(|slice| slice.decode::<EndpointSlice>().ok())
         .flat_map(|slice| slice.endpoints);
     let mut gateways = Vec::from_iter(endpoints.filter_map(|endpoint| {
-        let conditions = endpoint.conditions.unwrap_or_default();
+        let conditions = endpoint.conditions.clone().unwrap_or_default();
         let (is_ready, is_draining) = (
             conditions.ready != Some(false),
             conditions.terminating == Some(true),
@@ -36,9 +37,10 @@ pub fn gateways(view: &View) -> Vec<GatewayPod> {
             address: endpoint.addresses.first()?.parse().ok()?,
             is_ready,
             is_draining,
+            endpoint,
         })
     }));
-    gateways.sort();
+    gateways.sort_by_key(|gateway| (gateway.address, gateway.is_ready));
     gateways.dedup_by_key(|gateway| gateway.address);
     let is_ipv4 = gateways.first().map(|first| first.address.is_ipv4());
     gateways.retain(|gateway| Some(gateway.address.is_ipv4()) == is_ipv4);
@@ -68,6 +70,10 @@ pub(super) fn build(
     let is_listed = |pod: &&GatewayPod| pod.is_ready || (pod.is_draining && !has_ready);
     let endpoint = |pod: &GatewayPod| Endpoint {
         addresses: vec![pod.address.to_string()],
+        // The clouds' load balancers pass over an endpoint that names no pod or no node.
+        target_ref: pod.endpoint.target_ref.clone(),
+        node_name: pod.endpoint.node_name.clone(),
+        zone: pod.endpoint.zone.clone(),
         conditions: Some(EndpointConditions {
             ready: Some(true),
             ..EndpointConditions::default()

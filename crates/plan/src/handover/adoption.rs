@@ -128,8 +128,9 @@ impl<'a> Adoption<'a> {
         let metadata = metadata_of(&service);
         let is_unchanged = |[kind, namespace, name, digest]: &[String; 4]| {
             let kind = inputs::KINDS.into_iter().find(|known| known.name() == kind);
-            kind.and_then(|kind| inputs::digest_of(&Key::new(kind, namespace, name), view))
-                .is_none_or(|now| now == *digest)
+            kind.is_none_or(|kind| {
+                inputs::is_unedited(&Key::new(kind, namespace, name), digest, view)
+            })
         };
         // A mark from an earlier release also covers the annotations of deployment tools. It is
         // rewritten with the next status.

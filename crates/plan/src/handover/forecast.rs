@@ -401,6 +401,22 @@ fn llm(service: &LlmService, view: &View, risks: &mut Risks) {
         Effect::Restart,
         "KServe prefers the model name of a baseRef",
     );
+    risks.note(
+        spec.runtime.is_some() && !spec.is_sglang(),
+        Effect::Restart,
+        "KServe prefers a preset's image to that of spec.runtime",
+    );
+    risks.note(
+        spec.trust_remote_code == Some(true),
+        Effect::Restart,
+        "KServe's presets for vLLM ignore trustRemoteCode",
+    );
+    let mut workloads = [&spec.workload].into_iter().chain(&spec.prefill);
+    risks.note(
+        workloads.any(|it| it.kv_cache_offloading.is_some()),
+        Effect::Restart,
+        "KServe makes no room in /dev/shm for kvCacheOffloading",
+    );
     let scheduler = spec.scheduler().and_then(|it| it.template.as_ref());
     let containers = scheduler.into_iter().flat_map(|pod| &pod.containers);
     let mut arguments = containers.flat_map(|it| it.args.iter().flatten());

@@ -7,6 +7,7 @@ use salver_api::json::compact;
 use salver_api::llm::AppliedConfig;
 use serde_json::{Value, json};
 
+use crate::core::edition::Edition;
 use crate::core::live::{project, projections};
 use crate::core::{Key, View, digest};
 use crate::graph;
@@ -50,8 +51,7 @@ pub(super) fn of(namespace: &str, service: &Value, planned: Option<&Value>) -> B
             Kind::ClusterServingRuntime,
             status.cluster_serving_runtime_name,
         ));
-        let configs = status.applied_configs.iter();
-        inputs.extend(configs.map(|it| Key::new(Kind::LlmConfig, &it.namespace, &it.name)));
+        inputs.extend(status.applied_configs.iter().map(Key::of_applied));
     }
     let GraphSpec { nodes } = project(&service["spec"]);
     let steps = nodes.into_values().flat_map(|node| node.steps);
@@ -59,7 +59,13 @@ pub(super) fn of(namespace: &str, service: &Value, planned: Option<&Value>) -> B
     inputs
 }
 
-/// `None` while an input is missing, which is no reason to restart anything.
+/// Neither a missing input nor a new edition of a built-in one is a reason to restart anything.
+pub(super) fn is_unedited(key: &Key, digest: &str, view: &View) -> bool {
+    let edition = || Edition::of(&*view.get(key)?);
+    digest_of(key, view).is_none_or(|now| now == digest)
+        || edition().is_some_and(|it| it.is_built_in && key.kind != Kind::InferenceService)
+}
+
 pub(super) fn digest_of(key: &Key, view: &View) -> Option<String> {
     Some(digest(compact(&match key.kind {
         Kind::InferenceService => {

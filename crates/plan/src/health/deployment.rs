@@ -52,9 +52,11 @@ pub(crate) fn observe(live: &LiveChildren, name: &str, pods: Vec<pods::PodHealth
             truth: Truth::False,
             ..failure
         });
+    // A large model takes longer than a Deployment's deadline of ten minutes.
+    let is_loading = (pods.first()).is_some_and(|pod| pod.is_downloading || pod.is_starting);
     let stalled = progressing
         .clone()
-        .filter(|progress| progress.truth == Truth::False);
+        .filter(|progress| progress.truth == Truth::False && !is_loading);
     let cause = refused
         .or_else(|| {
             pods.first()?

@@ -14,6 +14,8 @@ use crate::core::{LiveChildren, Object};
 pub(crate) struct PodHealth {
     pub is_ready: bool,
     pub is_downloading: bool,
+    /// A container runs, and its startup probe still gives it time.
+    pub is_starting: bool,
     pub problem: Option<PodProblem>,
 }
 
@@ -104,8 +106,10 @@ fn see(status: &PodStatus) -> Option<PodHealth> {
     };
     let is_downloading = init()
         .any(|container| container.name == keys::INITIALIZER_CONTAINER && is_running(container));
+    let mut containers = status.container_statuses.iter().flatten();
     Some(PodHealth {
         is_ready,
+        is_starting: containers.any(|it| it.started == Some(false) && is_running(it)),
         is_downloading,
         problem: problem.filter(|_| !is_ready),
     })

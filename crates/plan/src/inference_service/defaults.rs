@@ -47,6 +47,9 @@ pub(crate) fn apply(service: &mut InferenceService, view: &View) {
     {
         main_container(container, view);
     }
+    if let Some(tracing) = &mut spec.tracing {
+        tracing.fill_defaults();
+    }
     if let Some(explainer) = &mut spec.explainer {
         match (
             &mut explainer.art,

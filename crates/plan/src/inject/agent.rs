@@ -188,7 +188,7 @@ fn container(args: Vec<String>, first: &Container, config: &Agent) -> Container 
         name: "agent".to_owned(),
         image: Some(config.image.clone()),
         args: Some(args),
-        ports: Some(vec![port("agent-port", keys::AGENT_PORT)]),
+        ports: Some(vec![port(keys::AGENT_PORT_NAME, keys::AGENT_PORT)]),
         resources: Some(config.resources.requirements()),
         security_context: first.security_context.clone(),
         ..Container::default()

@@ -248,7 +248,7 @@ fn node_states(
     members.collect()
 }
 
-fn status(nodes: BTreeMap<String, NodeState>, consumers: &[Consumer]) -> CacheStatus {
+pub(super) fn status(nodes: BTreeMap<String, NodeState>, consumers: &[Consumer]) -> CacheStatus {
     let nonzero = |count: usize| i64::try_from(count).ok().filter(|count| *count > 0);
     let count = |wanted| nonzero(nodes.values().filter(|state| **state == wanted).count());
     let services = |kind| {
@@ -272,5 +272,6 @@ fn status(nodes: BTreeMap<String, NodeState>, consumers: &[Consumer]) -> CacheSt
         inference_services: services(Kind::InferenceService),
         llm_inference_services: services(Kind::LlmService),
         node_status: Some(nodes).filter(|nodes| !nodes.is_empty()),
+        conditions: Vec::new(),
     }
 }

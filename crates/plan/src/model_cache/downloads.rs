@@ -84,12 +84,12 @@ fn download(owner: &Key, model: &NodeModel, view: &View) -> Result<Download> {
         let message = format!("it does not fit in the storageLimit of LocalModelNodeGroup {name}");
         return Err(PlanFailure::new(Reason::StorageLimitExceeded, message));
     }
-    let job = job::build(owner, model, name, view)?;
+    let job = job::for_node(owner, model, name, view)?;
     let ca_bundle = ca_bundle::copy(&job.key.namespace, view)?;
     Ok(Download { job, ca_bundle })
 }
 
-fn observe(
+pub(super) fn observe(
     job: &Key,
     live: &LiveChildren,
     obstacle: Option<&Obstacle>,

@@ -1,4 +1,4 @@
-//! Which cache on the nodes holds a service's model. Admission notes the match on the service, and
+//! Which cache holds a service's model. Admission notes the match on the service, and
 //! plans read that.
 
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use salver_api::config::LocalModel;
 use salver_api::keys::{self, internal};
 use salver_api::model_cache::ModelCache;
 
+use super::import;
 use super::layout::serving_claim;
 use crate::core::metadata::set;
 use crate::core::{Key, View};
@@ -22,10 +23,7 @@ pub(crate) fn note_match(metadata: &mut ObjectMeta, uri: &str, view: &View) {
     let found = find(metadata, uri, view);
     let cache = found.as_ref().map(|(cache, _)| cache);
     let name = cache.and_then(|cache| cache.metadata.name.clone());
-    let claim = found
-        .as_ref()
-        .zip(name.as_ref())
-        .map(|((_, group), name)| serving_claim(name, group));
+    let claim = found.as_ref().map(|(_, claim)| claim.clone());
     set(&mut metadata.labels, internal::CACHE_LABEL, name);
     set(
         &mut metadata.labels,
@@ -64,7 +62,7 @@ fn awaits_cache(metadata: &ObjectMeta, uri: &str, view: &View) -> bool {
             .is_none()
 }
 
-/// The cache and its node group: the longest match in the service's namespace, or else in the
+/// The cache and the claim to mount: the longest match in the service's namespace, or else in the
 /// cluster.
 fn find(metadata: &ObjectMeta, uri: &str, view: &View) -> Option<(Arc<ModelCache>, String)> {
     let annotation = |key| metadata.annotations.as_ref().and_then(|all| all.get(key));
@@ -76,10 +74,16 @@ fn find(metadata: &ObjectMeta, uri: &str, view: &View) -> Option<(Arc<ModelCache
     }
     let fit = |cache: Arc<ModelCache>| {
         below(&cache.spec.source_model_uri, uri)?;
+        let name = cache.metadata.name.as_deref().unwrap_or_default();
+        // Nothing makes a pod wait for a user's own claim to be filled.
+        if let Some(claim) = cache.spec.pvc_ref.clone() {
+            let is_matched = noted(metadata).is_some_and(|(model, _)| model.model_name == name);
+            return (import::is_ready(&cache) || is_matched).then_some((cache, claim));
+        }
         let is_wanted =
             |group: &&String| annotation(keys::NODE_GROUP).is_none_or(|wanted| wanted == *group);
-        let group = cache.spec.node_groups.iter().find(is_wanted)?.clone();
-        Some((cache, group))
+        let claim = serving_claim(name, cache.spec.node_groups.iter().find(is_wanted)?);
+        Some((cache, claim))
     };
     [Kind::NamespaceModelCache, Kind::ModelCache]
         .into_iter()

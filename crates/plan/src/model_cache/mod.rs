@@ -4,6 +4,7 @@
 //! | Owner | Children | Status |
 //! |---|---|---|
 //! | A cache, of either scope | Volumes and claims | Its copies and consumers |
+//! | A cache with a `pvcRef` | Its import Job | The same, and `Ready` |
 //! | Node | Its LocalModelNode | |
 //! | LocalModelNode | Download Jobs | Each model's state |
 //! | LocalModelNodeGroup | The node agent's DaemonSet | The room that is left |
@@ -13,8 +14,8 @@ pub(crate) mod cache;
 pub(crate) mod claims;
 pub(crate) mod downloads;
 pub(crate) mod group;
+pub(crate) mod import;
 mod job;
-
 mod matching;
 pub(crate) mod node;
 mod room;

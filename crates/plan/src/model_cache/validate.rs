@@ -10,7 +10,7 @@ use salver_api::storage_uri::{Scheme, StorageUri};
 
 use super::cache::{Consumer, check_group, mounted_claims};
 use super::room::Room;
-use super::{affinity, caches_of, claims, entry, find_group, layout};
+use super::{affinity, caches_of, claims, entry, find_group, import, layout};
 use crate::core::names::{MAX_LABEL, is_subdomain};
 use crate::core::{Findings, Key, LiveChildren, View};
 
@@ -32,7 +32,14 @@ pub(crate) fn cache(
         source(&key, cache, old, view),
     );
     findings.check_amount(&Path::of("spec.modelSize"), &cache.spec.model_size);
+    findings.check(&Path::of("spec.pvcRef"), claim(&key, cache, old, view));
     let path = Path::of("spec.nodeGroups");
+    if cache.spec.node_groups.is_empty() && cache.spec.pvc_ref.is_none() {
+        findings.reject(
+            &path,
+            "is required, unless a namespace's cache has a pvcRef",
+        );
+    }
     for (index, name) in cache.spec.node_groups.iter().enumerate() {
         let is_as_before = old.is_some_and(|old| {
             old.spec.node_groups.contains(name) && old.spec.model_size == cache.spec.model_size
@@ -67,6 +74,24 @@ pub(crate) fn cache(
             "no service uses a cache until the configuration sets localModel.enabled",
         );
     }
+}
+
+fn claim(
+    key: &Key,
+    cache: &ModelCache,
+    old: Option<&ModelCache>,
+    view: &View,
+) -> Result<(), String> {
+    let cause = match &cache.spec.pvc_ref {
+        new if old.is_some_and(|old| old.spec.pvc_ref != *new) => "cannot be changed",
+        None => return Ok(()),
+        Some(_) if key.kind == Kind::ModelCache => "is only for a LocalModelNamespaceCache",
+        Some(_) if !cache.spec.node_groups.is_empty() => "cannot be set together with nodeGroups",
+        Some(name) if !is_subdomain(name) => "is not the name of an object",
+        Some(_) if old.is_some() => return Ok(()),
+        Some(_) => return import::check_destination(key, cache, view).map_err(|it| it.message),
+    };
+    Err(cause.to_owned())
 }
 
 fn source(

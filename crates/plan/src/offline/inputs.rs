@@ -60,11 +60,10 @@ impl World {
         inputs
             .into_iter()
             .for_each(|(key, document)| world.add(&key, document));
-        for (kind, mut entry) in catalog::all(&world.installation.clone()) {
-            // A cluster fills in the same defaults when the operator adds the catalogue.
-            let defaulted = admit::default(kind, &mut entry, &View::new(&world));
+        let entries = catalog::for_cluster(&View::new(&world));
+        for (kind, entry) in entries {
             let object = Object::new(kind, entry);
-            if defaulted.is_ok() && world.store.get(&object.key).is_none() {
+            if world.store.get(&object.key).is_none() {
                 world.built_in.push(object.key.clone());
                 world.store.insert(Arc::new(object));
             }

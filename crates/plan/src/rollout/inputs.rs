@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use salver_api::json::compact;
 use salver_api::keys;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::core::edition::Edition;
 use crate::core::{Key, View, digest};
 
 /// The fields of a spec that say how many pods there are, and not what is in them.
@@ -55,15 +54,27 @@ fn drop_counts(value: &mut Value, depth: usize) {
     }
 }
 
-pub(super) fn sources(sources: impl IntoIterator<Item = Key>, view: &View) -> String {
-    #[derive(Deserialize)]
-    struct Source<'a> {
-        #[serde(borrow)]
-        spec: &'a RawValue,
+/// Digests of a workload's runtime or configs.
+pub(super) struct Sources {
+    /// What users wrote. Of a built-in entry, that is only the choice of it.
+    pub written: String,
+    /// The editions of the built-in ones, which change with an upgrade as the planner does.
+    pub built_in: String,
+}
+
+pub(super) fn sources(sources: impl IntoIterator<Item = Key>, view: &View) -> Sources {
+    let (mut written, mut built_in) = (String::new(), String::new());
+    for key in sources {
+        match view.get(&key).and_then(|object| Edition::of(&object)) {
+            Some(edition) if edition.is_built_in => {
+                written += &format!("{}/{key}\n", key.namespace);
+                built_in += &edition.digest;
+            }
+            edition => written.extend(edition.map(|it| it.digest)),
+        }
     }
-    let mut specs = String::new();
-    for object in sources.into_iter().filter_map(|key| view.get(&key)) {
-        specs.extend(serde_json::from_str(&object.json()).map(|Source { spec }| spec.get()));
+    Sources {
+        written: digest(written),
+        built_in,
     }
-    digest(specs)
 }

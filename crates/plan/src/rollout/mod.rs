@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::given;
 use crate::core::resource::Body;
-use crate::core::{Child, Event, Key, LiveChildren, Plan, PodTemplate, View, live};
+use crate::core::{Child, Event, Key, LiveChildren, Plan, PodTemplate, View, digest, live};
 
 /// A digest of the planner's source.
 const PLANNER: &str = env!("SALVER_PLANNER");
@@ -31,6 +31,7 @@ const PLANNER: &str = env!("SALVER_PLANNER");
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
+    /// A digest of the planner, and of the built-in runtime or presets that it used.
     planner: String,
     /// Digests of what users wrote: the service, and its runtime or configs.
     service: String,
@@ -65,6 +66,7 @@ pub(crate) struct Decision {
 /// Decides on the templates of one service or graph.
 #[derive(Clone)]
 pub(crate) struct Rollout {
+    planner: String,
     service: String,
     sources: String,
     own_image: String,
@@ -80,6 +82,7 @@ impl Rollout {
     pub fn new(owner: &Value, view: &View) -> Rollout {
         let observed = &owner["status"]["observedGeneration"];
         Rollout {
+            planner: PLANNER.to_owned(),
             service: inputs::service(owner),
             sources: String::new(),
             own_image: view.installation().image.clone(),
@@ -91,7 +94,9 @@ impl Rollout {
 
     /// Names the runtime or the configs that the templates are built from.
     pub fn set_sources(&mut self, sources: impl IntoIterator<Item = Key>, view: &View) {
-        self.sources = inputs::sources(sources, view);
+        let sources = inputs::sources(sources, view);
+        self.planner = digest(format!("{PLANNER}{}", sources.built_in));
+        self.sources = sources.written;
     }
 
     /// Judges the template that is planned for the workload `key`.
@@ -102,7 +107,7 @@ impl Rollout {
         live: Option<&live::Workload>,
     ) -> Decision {
         let mut record = Record {
-            planner: PLANNER.to_owned(),
+            planner: self.planner.clone(),
             service: self.service.clone(),
             sources: self.sources.clone(),
             planned: planned.digest(),
@@ -136,7 +141,7 @@ impl Rollout {
             // were.
             Some(old) if live.metadata.owner_references.is_none() => old.service != self.service,
             Some(old) => {
-                old.planner == PLANNER
+                old.planner == self.planner
                     || (&old.service, &old.sources) != (&self.service, &self.sources)
             }
         };

@@ -9,7 +9,7 @@ use salver_api::runtime::{Runtime, RuntimeSpec, SupportedFormat};
 use salver_api::{Kind, keys};
 
 use crate::core::pod::given;
-use crate::core::{Key, PlanFailure, Result, View};
+use crate::core::{Key, Object, PlanFailure, Result, View};
 
 /// From most to least preferred.
 const PROTOCOLS: [&str; 4] = ["v1", "v2", "grpc-v1", "grpc-v2"];
@@ -22,6 +22,13 @@ pub(crate) struct Chosen {
 }
 
 impl Chosen {
+    fn of(object: &Object) -> Result<Chosen> {
+        Ok(Chosen {
+            key: object.key.clone(),
+            runtime: object.shared()?,
+        })
+    }
+
     /// Which server the runtime runs, for the few that need special care.
     pub fn server_type(&self) -> &str {
         let declared = self
@@ -47,16 +54,8 @@ pub(crate) struct Need<'a> {
 /// moves nothing.
 pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<Chosen> {
     let named = given(&need.model.runtime);
-    let load = |key: Key| {
-        view.get(&key).map(|object| {
-            Ok(Chosen {
-                runtime: object.shared()?,
-                key,
-            })
-        })
-    };
     if let Some(current) = current.filter(|key| named.is_none_or(|name| name == key.name))
-        && let Some(Ok(chosen)) = load(current.clone())
+        && let Some(Ok(chosen)) = view.get(current).map(|it| Chosen::of(&it))
         && need.objection(&chosen.runtime.spec).is_none()
     {
         return Ok(chosen);
@@ -64,21 +63,7 @@ pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<
     let Some(name) = named else {
         return automatic(need, view);
     };
-    let Some(found) = SCOPES
-        .into_iter()
-        .find_map(|kind| load(Key::new(kind, need.namespace, name)))
-    else {
-        let message = format!(
-            "there is no ServingRuntime {name:?} in namespace {}, and no ClusterServingRuntime of \
-             that name",
-            need.namespace
-        );
-        return Err(PlanFailure::of_model(
-            FailureReason::RuntimeNotRecognized,
-            message,
-        ));
-    };
-    let chosen: Chosen = found?;
+    let chosen = Chosen::of(&*find(name, need.namespace, view)?)?;
     match need.objection(&chosen.runtime.spec) {
         None => Ok(chosen),
         Some(objection) => {
@@ -93,6 +78,20 @@ pub(crate) fn select(need: &Need, current: Option<&Key>, view: &View) -> Result<
             ))
         }
     }
+}
+
+/// The namespace's runtime of this name, or else the cluster's.
+pub(crate) fn find(name: &str, namespace: &str, view: &View) -> Result<Arc<Object>> {
+    let found = SCOPES
+        .into_iter()
+        .find_map(|kind| view.get(&Key::new(kind, namespace, name)));
+    found.ok_or_else(|| {
+        let message = format!(
+            "there is no ServingRuntime {name:?} in namespace {namespace}, and no \
+             ClusterServingRuntime of that name"
+        );
+        PlanFailure::of_model(FailureReason::RuntimeNotRecognized, message)
+    })
 }
 
 fn automatic(need: &Need, view: &View) -> Result<Chosen> {

@@ -11,6 +11,7 @@ mod owner;
 mod scaled_object;
 pub(crate) mod service;
 mod settings;
+pub(crate) mod tracing;
 
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

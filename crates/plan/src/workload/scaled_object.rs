@@ -77,7 +77,7 @@ pub(super) fn build(owner: &Owner, workload: &Workload, minimum: i32) -> Child {
             ..Keda::default()
         },
     };
-    Child::new(workload.metadata(owner), spec)
+    Child::new(workload.metadata(owner), spec.fitted(&workload.name))
 }
 
 fn behavior(owner: &Owner, workload: &Workload) -> HorizontalPodAutoscalerBehavior {

@@ -71,8 +71,27 @@ pub(crate) fn ports(workload: &Workload) -> Vec<ServicePort> {
             .map(|_| "kubernetes.io/h2c".to_owned()),
         name: port
             .name
-            .or_else(|| several.then(|| format!("port-{}", port.container_port))),
+            .or_else(|| several.then(|| format!("{}{}", keys::UNNAMED_PORT, port.container_port))),
         node_port: None,
     };
     declared.into_iter().enumerate().map(port).collect()
+}
+
+/// For a Service that has the gateway's EndpointSlice. If that has several ports, ingress-nginx also
+/// sends requests to each endpoint's `targetPort`, unless that is a name. On the gateway, that
+/// number may be another listener.
+pub(crate) fn with_named_targets(mut service: Service, workload: &Workload) -> Service {
+    let selects_pods = (service.spec.selector.iter()).any(|it| it.contains_key(keys::APP_LABEL));
+    let ports = service.spec.ports.iter_mut().filter(|all| all.len() > 1);
+    for (index, port) in ports.flatten().enumerate() {
+        let name = match index == 0 && workload.settings.has_agent {
+            true => Some(keys::AGENT_PORT_NAME.to_owned()),
+            false => port.name.clone(),
+        };
+        let is_found = |name: &String| !selects_pods || !name.starts_with(keys::UNNAMED_PORT);
+        if let Some(name) = name.filter(is_found) {
+            port.target_port = Some(IntOrString::String(name));
+        }
+    }
+    service
 }

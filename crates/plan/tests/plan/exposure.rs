@@ -167,13 +167,15 @@ fn a_policy_that_tells_callers_apart_keeps_the_direct_path_until_the_owner_opts_
             (restricts, !restricts),
             "{spec}"
         );
-        let message = condition(&objects, "GatewayEnabled")["message"].as_str();
+        let message = condition(&objects, "DirectPathOnly")["message"].as_str();
         assert_eq!(
             message.is_some_and(|it| it.contains("NetworkPolicy own")),
             restricts
         );
         if restricts {
-            assert_eq!(condition(&objects, "Ready")["status"], "True");
+            for name in ["Ready", "DirectPathOnly"] {
+                assert_eq!(condition(&objects, name)["status"], "True");
+            }
         }
     }
     let closed = policy(own_namespace);
@@ -184,7 +186,7 @@ fn a_policy_that_tells_callers_apart_keeps_the_direct_path_until_the_owner_opts_
         let objects = render(&(manifest + &closed));
         assert!(!is_served(&objects));
         assert_eq!(
-            condition(&objects, "GatewayEnabled")["reason"],
+            condition(&objects, "DirectPathOnly")["reason"],
             "NetworkPolicy"
         );
     }

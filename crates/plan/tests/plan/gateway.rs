@@ -7,10 +7,11 @@ use salver_plan::{Key, Plan};
 use super::live::{Live, key};
 use super::*;
 
-const GATEWAY: &str = "---
+pub const GATEWAY: &str = "---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
  metadata: {name: g, namespace: kserve, labels: {kubernetes.io/service-name: salver-gateway}},
- endpoints: [{addresses: [10.0.0.1]}, {addresses: [10.0.0.2], conditions: {ready: false}}]}
+ endpoints: [{addresses: [10.0.0.1], nodeName: a, targetRef: {kind: Pod, namespace: kserve, name: g}},
+   {addresses: [10.0.0.2], conditions: {ready: false}}]}
 ";
 const SLICE: &str = "EndpointSlice/m-predictor-gateway-ipv4";
 const DEPLOYMENT: &str = "Deployment/m-predictor";

@@ -2,6 +2,7 @@
 
 mod admission;
 mod caches;
+mod catalog;
 mod exposure;
 mod faults;
 mod gateway;
@@ -12,12 +13,14 @@ mod injection;
 mod live;
 mod llm;
 mod merging;
+mod neighbours;
 mod newer_fields;
 mod properties;
 mod restore;
 mod rollout;
 mod runtimes;
 mod snapshots;
+mod tracing;
 mod trained_models;
 
 use salver_api::manifest;
@@ -90,6 +93,13 @@ impl Objects {
             .pointer(pointer)
             .unwrap_or(&Value::Null)
     }
+}
+
+/// The value of a container's variable.
+fn variable<'a>(container: &'a Value, name: &str) -> &'a Value {
+    let mut all = container["env"].as_array().into_iter().flatten();
+    all.find(|it| it["name"] == name)
+        .map_or(&Value::Null, |it| &it["value"])
 }
 
 /// The error is admission's, the planner's or the pod webhook's.

@@ -176,3 +176,20 @@ fn an_unknown_field_outside_a_pod_is_an_error() {
         assert_fails(&manifest, "numaAware: unknown field");
     }
 }
+
+#[test]
+fn every_component_takes_a_scheduling_group() {
+    let group = "schedulingGroup: {podGroupName: gang}";
+    let own = format!("containers: [{{name: kserve-container, image: own}}], {group}");
+    let model = "model: {modelFormat: {name: huggingface}, storageUri: 'pvc://m'}";
+    let spec = format!(
+        "predictor: {{{model}, {group}, workerSpec: {{pipelineParallelSize: 2, {group}}}}}, \
+         transformer: {{{own}}}, explainer: {{{own}}}"
+    );
+    let metadata = "name: m, annotations: {serving.kserve.io/autoscalerClass: none}";
+    let objects = render(&service(metadata, &spec));
+    for part in ["predictor", "predictor-worker", "transformer", "explainer"] {
+        let pod = objects.at(&format!("Deployment/m-{part}"), POD);
+        assert_eq!(pod["schedulingGroup"]["podGroupName"], "gang", "{part}");
+    }
+}

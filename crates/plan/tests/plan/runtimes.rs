@@ -19,7 +19,11 @@ fn every_runtime_in_the_catalogue_is_valid_pinned_and_renders() {
         .filter(|entry| entry["kind"] == "ClusterServingRuntime");
     let catalog = Vec::from_iter(catalog);
     assert_eq!(findings(&manifest::to_yaml(&catalog), true), "");
-    for runtime in catalog {
+    // An LLM's runtime is tested with its preset.
+    for runtime in catalog
+        .iter()
+        .filter(|it| it["spec"]["containers"][0]["name"] != "main")
+    {
         let (name, format) = (
             &runtime["metadata"]["name"],
             &runtime["spec"]["supportedModelFormats"][0]["name"],

@@ -23,7 +23,7 @@ pub struct Args {
     /// Run outside the cluster, where the API server reaches the webhooks at this https:// URL
     #[arg(long, value_name = "URL")]
     webhook_url: Option<WebhookUrl>,
-    /// Where the webhooks listen [default: the URL's address, or 0.0.0.0:9443]
+    /// Where the webhooks listen [default: the URL's address, or port 9443 of every address]
     #[arg(long, value_name = "ADDR")]
     webhook_listen: Option<SocketAddr>,
     /// Where to serve /metrics, /healthz and /readyz [default: nowhere]

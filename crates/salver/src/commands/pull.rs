@@ -4,6 +4,8 @@ use std::{fs::OpenOptions, io::Write, path::Path};
 
 use clap::error::ErrorKind;
 use miette::WrapErr;
+use rustix::fs::Mode;
+use salver_api::env;
 use salver_storage::{Env, TerminalProgress, redact};
 
 /// The kubelet copies this file into the container's status, and the operator from there into the
@@ -30,6 +32,9 @@ pub async fn run(args: Args) -> miette::Result<()> {
         wrong_call(&format!("{:?} is not a folder", redact(folder)));
     }
 
+    if std::env::var(env::PULL_WRITABLE).is_ok_and(|value| value == "true") {
+        rustix::process::umask(Mode::empty());
+    }
     let (env, progress) = (Env::from_process(), TerminalProgress::new());
     for [uri, folder] in pairs {
         let context = format!("cannot pull {}", redact(uri));

@@ -104,7 +104,7 @@ impl<'a> Unpacker<'a> {
         let written = self.copy(
             content,
             &scratch,
-            if mode & 0o100 == 0 { 0o644 } else { 0o755 },
+            if mode & 0o100 == 0 { 0o666 } else { 0o777 },
         )?;
         if written != size {
             return Err(damaged(format!("it ends in the middle of {name:?}")));

@@ -9,6 +9,7 @@ use salver_api::llm::{Keda, PoolSpec, Trigger};
 use serde_json::Value;
 
 use super::PodTemplate;
+use crate::core::names;
 
 specs! {
     pub(crate) struct ScaledObjectSpec {
@@ -95,6 +96,27 @@ specs! {
         kind: Option<String>,
         port_number: Option<i32>,
         failure_mode: Option<String>,
+    }
+}
+
+impl ScaledObjectSpec {
+    /// Changes what KEDA's webhook would reject in a ScaledObject called `name`.
+    pub fn fitted(mut self, name: &str) -> ScaledObjectSpec {
+        // With no pod there is no CPU or memory to measure, so nothing would start one.
+        let needs_pod = |trigger: &Trigger| ["cpu", "memory"].contains(&trigger.r#type.as_str());
+        if self.triggers.iter().all(needs_pod) {
+            self.min_replica_count = self.min_replica_count.max(1);
+            self.max_replica_count = self.max_replica_count.max(1);
+        }
+        // KEDA puts this before the name to make that of its autoscaler.
+        if "keda-hpa-".len() + name.len() > names::MAX_LABEL {
+            let advanced = self.settings.advanced.get_or_insert_default();
+            let autoscaler = advanced
+                .horizontal_pod_autoscaler_config
+                .get_or_insert_default();
+            autoscaler.name = Some(names::child_name(name, "-hpa"));
+        }
+        self
     }
 }
 

@@ -125,7 +125,11 @@ impl Builder<'_> {
         // On the gateway, a promoted candidate takes the requests while the ports change.
         let is_alone = split.candidate.is_none();
         let previous = routing.previous(role.as_str()).filter(|_| is_alone);
-        if let Some(majority) = port_change::majority(cx, &service, previous) {
+        let majority = port_change::majority(cx, &service, previous);
+        if (connection.component.as_ref()).is_some_and(|it| it.redirect.is_some()) {
+            service = service::with_named_targets(service, serving);
+        }
+        if let Some(majority) = majority {
             service = majority.apply_to_service(service);
             if is_alone {
                 connection.component = connection.component.map(|it| majority.apply_to_route(it));

@@ -6,7 +6,7 @@ use salver_api::extended::Extended;
 use salver_api::inference_service::{Art, Component, Explainer, Mode, Role};
 use salver_api::keys::{self, internal};
 
-use super::{Base, InjectionAnnotations, ResolvedComponent, custom_uri};
+use super::{Base, InjectionAnnotations, ResolvedComponent, custom_uri, tracing};
 use crate::core::pod::{ContainerExt, given};
 use crate::core::{PlanFailure, Result};
 use crate::inference_service::Context;
@@ -103,9 +103,10 @@ fn component(
     cx: &Context,
     role: Role,
     spec: &Component,
-    main: Extended<Container>,
+    mut main: Extended<Container>,
     uri: Option<&str>,
 ) -> Result<ResolvedComponent> {
+    tracing::container(cx, &mut main, role, None);
     let mut pod = spec.pod.clone();
     pod.newer = pod.newer.and(main.newer.in_pod(&main.name));
     pod.known.containers = [main.known]

@@ -4,6 +4,7 @@
 mod companion;
 mod model;
 mod predictor;
+mod tracing;
 mod workers;
 
 pub(super) use companion::explainer_uri;

@@ -9,7 +9,9 @@ use salver_api::keys::{self, internal};
 use serde_json::json;
 
 use super::model::model_pod;
-use super::{Base, InjectionAnnotations, Resolved, ResolvedComponent, custom_uri, workers};
+use super::{
+    Base, InjectionAnnotations, Resolved, ResolvedComponent, custom_uri, tracing, workers,
+};
 use crate::core::pod::{ContainerExt, PodExt, given};
 use crate::core::{Key, PlanFailure, Result, merge};
 use crate::inference_service::{Context, defaults, names};
@@ -187,6 +189,8 @@ fn one(
     for container in &mut pod.containers {
         container.set_var("INFERENCE_SERVICE_NAME", cx.service.name());
     }
+    let server_type = chosen.as_ref().map_or("", |chosen| chosen.server_type());
+    tracing::predictor(cx, &mut pod, predictor.variant(), server_type);
     let runtime = chosen.as_ref().map(|chosen| &chosen.runtime.spec.pod);
     let base = runtime.map_or_else(Base::default, |runtime| Base {
         labels: runtime.labels.clone().unwrap_or_default(),

@@ -7,9 +7,11 @@ mod scaling;
 
 use salver_api::field::Path;
 use salver_api::inference_service::{InferenceService, Mode, Role};
+use salver_api::tracing::Tracing;
 use salver_api::{Reason, keys};
 
 use super::{context, gateway, names, route};
+use crate::core::pod::given;
 use crate::core::{Findings, View};
 use crate::hosts;
 
@@ -36,11 +38,30 @@ pub(crate) fn validate(
         changes(service, old, findings);
     }
     component::validate(service, findings);
+    if let Some(spec) = &service.spec.tracing {
+        tracing(spec, findings);
+    }
     let has_gateway = gateway::is_available(service, old, view);
     crate::gateway::check_annotations(&service.metadata, findings);
     scaling::validate(service, mode, has_gateway, findings);
     canary::validate(service, mode, has_gateway, view, findings);
     multi_node::validate(service, mode, view, findings);
+}
+
+fn tracing(tracing: &Tracing, findings: &mut Findings) {
+    let path = Path::of("spec.tracing");
+    if given(&tracing.sampler).is_some_and(|it| !Tracing::SAMPLERS.contains(&it)) {
+        let rule = format!("must be one of {}", Tracing::SAMPLERS.join(", "));
+        findings.reject(&path.key("sampler"), rule);
+    }
+    let endpoint = given(&tracing.exporter_endpoint).unwrap_or_default();
+    let rest = endpoint
+        .strip_prefix("http://")
+        .or(endpoint.strip_prefix("https://"));
+    if rest.is_none_or(|rest| rest.is_empty() || rest.starts_with(['/', ':'])) {
+        let rule = "must be a URL with a host, such as http://otel-collector:4317";
+        findings.reject(&path.key("exporterEndpoint"), rule);
+    }
 }
 
 fn name_length(service: &InferenceService, mode: Mode, view: &View) -> Result<(), String> {

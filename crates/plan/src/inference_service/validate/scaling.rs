@@ -129,6 +129,14 @@ fn hpa(component: &Component, path: &Path, findings: &mut Findings) {
 }
 
 fn keda(component: &Component, path: &Path, findings: &mut Findings) {
+    let needs_pod = |metric: &Metric| metric.r#type == MetricType::Resource;
+    if component.min_replicas == Some(0) && component.metrics().iter().all(needs_pod) {
+        findings.warn(
+            &path.key("minReplicas"),
+            "0 counts as 1, since KEDA cannot start a pod on cpu or memory; add another metric, \
+             or remove the autoscaler class to let Salver's gateway wake it",
+        );
+    }
     if component.scale_metric.is_some() {
         findings.reject(
             &path.key("scaleMetric"),

@@ -1,10 +1,11 @@
 //! The HTTPRoute that a service makes for itself.
 
 use salver_api::config::Ingress;
-use salver_api::llm::{BackendRef, Match, RouteSpec, Rule, published};
+use salver_api::llm::{BackendRef, RouteSpec, Rule};
 use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::Gateways;
+use super::adapters::{self, MAX_MATCHES};
 use super::group::Members;
 use super::live::HttpRoute;
 use crate::core::{Child, PlanFailure, Result};
@@ -12,7 +13,6 @@ use crate::llm::{Context, names, scheduler};
 
 /// On a route whose gateway has shown that it takes the pool's v1.
 const MIGRATED: (&str, &str) = ("serving.kserve.io/inference-pool-migrated", "v1");
-const MAX_MATCHES: usize = 64;
 const MAX_PATH: usize = 1024;
 
 /// The child, and the route as it will be: the wanted spec with the live status.
@@ -68,8 +68,10 @@ pub(super) fn check(spec: &RouteSpec) -> Result<()> {
         if matches.len() > MAX_MATCHES {
             return refuse(format!(
                 "with each adapter's name, a rule of the route has {} matches, and may have \
-                 {MAX_MATCHES}; set {} to \"false\" in spec.annotations to route by path alone",
+                 {MAX_MATCHES}; in spec.annotations, set {} to \"regex\", or {} to \"false\" to \
+                 route by path alone",
                 matches.len(),
+                keys::LORA_ROUTING,
                 keys::MODEL_ROUTING
             ));
         }
@@ -161,37 +163,12 @@ fn match_models(spec: &mut RouteSpec, named: &Gateways, cx: &Context) {
             .values()
             .any(|gateway| says(&gateway.metadata.annotations, "false")),
     };
-    let mut adapters = Vec::from_iter(
-        cx.service
-            .model_names()
-            .skip(1)
-            .map(|name| published(cx.namespace(), name)),
-    );
-    adapters.sort();
-    let for_adapter = |original: &Match, adapter: &String| {
-        let mut copy = original.clone();
-        copy.headers
-            .iter_mut()
-            .flatten()
-            .filter(|found| found.name == *header)
-            .for_each(|found| found.value.clone_from(adapter));
-        copy
-    };
+    if is_wanted && is_allowed {
+        return adapters::widen(spec, cx);
+    }
     spec.rules.get_or_insert_default().retain_mut(|rule| {
         let matches = rule.matches.get_or_insert_default();
-        if is_wanted && is_allowed {
-            let by_model = matches
-                .iter()
-                .filter(|original| original.has_header(header));
-            matches.extend(Vec::from_iter(by_model.flat_map(|original| {
-                adapters
-                    .iter()
-                    .map(|adapter| for_adapter(original, adapter))
-            })));
-            true
-        } else {
-            matches.retain(|original| !original.has_header(header));
-            !matches.is_empty()
-        }
+        matches.retain(|original| !original.has_header(header));
+        !matches.is_empty()
     });
 }

@@ -1,10 +1,11 @@
-//! The disks that an engine offloads its KV cache to.
+//! The memory and the disks that an engine offloads its KV cache to.
 
 use k8s_openapi::api::core::v1::{
     Container, EmptyDirVolumeSource, EphemeralVolumeSource, PersistentVolumeClaimTemplate,
     PersistentVolumeClaimVolumeSource, PodSpec, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use salver_api::keys;
 use salver_api::llm::Tier;
 use salver_api::quantity::Amount;
 
@@ -59,6 +60,24 @@ pub(super) fn attach(pod: &mut PodSpec, tiers: &[Tier], cx: &Context) -> Result<
         pod.add_volume(volume);
     }
     Ok(())
+}
+
+/// vLLM keeps the offloaded cache in /dev/shm, which its processes also need to talk to each other.
+/// A limit that is above the cache's size has allowed for it.
+pub(super) fn make_room(pod: &mut PodSpec, cache: &Quantity) {
+    let engine = pod.container(keys::ENGINE_CONTAINER).into_iter();
+    let mut mounts = engine.flat_map(|it| it.volume_mounts.iter().flatten());
+    let name = mounts
+        .find(|it| it.mount_path == "/dev/shm")
+        .map(|it| it.name.clone());
+    let volumes = pod.volumes.iter_mut().flatten();
+    let volumes = volumes.filter(|volume| Some(&volume.name) == name.as_ref());
+    for limit in volumes.filter_map(|it| it.empty_dir.as_mut()?.size_limit.as_mut()) {
+        let (room, cache) = (Amount::of(limit), Amount::of(cache));
+        if room.fits(cache) {
+            limit.0 = room.plus(cache).to_string();
+        }
+    }
 }
 
 /// Requests the disk space, so that the pod is scheduled to a node that has it.

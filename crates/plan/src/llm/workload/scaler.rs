@@ -51,7 +51,10 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     let metadata = cx.metadata(&name, labels, annotations.unwrap_or_default());
     let scaler = match hpa {
         Some(hpa) => Child::new(metadata, hpa_spec(engine, scaling, hpa, &name, cx)),
-        None => Child::new(metadata, keda_spec(engine, scaling, &name, cx)?),
+        None => Child::new(
+            metadata,
+            keda_spec(engine, scaling, &name, cx)?.fitted(&name),
+        ),
     };
     let condition = engine.scaling_condition();
     let verdict = Outcome::verdict(condition, verdict(scaler.key.kind, &name, cx));

@@ -2,6 +2,7 @@
 
 mod admission;
 mod downloads;
+mod imports;
 mod placement;
 
 use salver_api::Kind;

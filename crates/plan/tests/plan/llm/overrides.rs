@@ -95,7 +95,8 @@ fn a_route_that_the_gateway_api_would_refuse_fails_with_the_way_out() {
         )
     };
     render(&routed(7, ""));
-    assert_fails(&routed(8, ""), "72 matches");
+    let exact = format!("annotations: {{{}: exact}}", salver_api::keys::LORA_ROUTING);
+    assert_fails(&routed(8, &exact), "72 matches");
     render(&routed(
         8,
         &format!(

@@ -23,7 +23,7 @@ fn every_built_in_preset_passes_admission() {
     let presets =
         salver_plan::catalog::all(&Installation::default()).filter(|(kind, _)| kind.is_converted());
     let presets = Vec::from_iter(presets.map(|(_, preset)| preset));
-    assert_eq!(presets.len(), 14);
+    assert_eq!(presets.len(), 15);
     assert_eq!(findings(&manifest::to_yaml(&presets), true), "");
 }
 

@@ -183,7 +183,13 @@ impl Simulation {
 /// The digest of the planner's source changes with every edit of it.
 fn mask_planner_digest(value: &mut Value) {
     match value {
-        Value::String(text) => *text = text.replace(env!("SALVER_PLANNER"), "PLANNER"),
+        Value::String(text) => {
+            const FIELD: &str = r#""planner":""#;
+            if let Some((before, rest)) = text.split_once(FIELD) {
+                let after = rest.trim_start_matches(|c: char| c.is_ascii_hexdigit());
+                *text = format!("{before}{FIELD}PLANNER{after}");
+            }
+        }
         Value::Array(items) => items.iter_mut().for_each(mask_planner_digest),
         Value::Object(fields) => fields.values_mut().for_each(mask_planner_digest),
         _ => {}

@@ -72,9 +72,9 @@ pub(super) fn checkout(
             }
             (EntryKind::Blob | EntryKind::BlobExecutable, ObjectRef::Blob(mut blob)) => {
                 let mode = if kind == EntryKind::BlobExecutable {
-                    0o755
+                    0o777
                 } else {
-                    0o644
+                    0o666
                 };
                 match Pointer::parse(&path, blob.data) {
                     Some(pointer) => pointers.push(pointer),
