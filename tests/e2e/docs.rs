@@ -110,6 +110,24 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
 }
 
 #[test]
+fn argo_cd_and_flux_take_the_same_reasons_for_faults() {
+    let [argo, flux] = ["argocd", "flux"].map(|tool| {
+        let text = fs::read_to_string(repo(&format!("deploy/gitops/{tool}-health.yaml"))).unwrap();
+        let list = &text[text.find("\"InvalidSpec").unwrap()..];
+        let list = list.split([']', '}']).next().unwrap();
+        Vec::from_iter(list.split('"').skip(1).step_by(2).map(str::to_owned))
+    });
+    assert_eq!(argo, flux);
+    let of_others = ["FailedCreate", "ProgressDeadlineExceeded", "RevisionFailed"];
+    for reason in argo.iter().map(String::as_str) {
+        let is_ours = salver_api::Reason::ALL
+            .iter()
+            .any(|it| it.as_str() == reason);
+        assert!(is_ours || of_others.contains(&reason), "{reason}");
+    }
+}
+
+#[test]
 fn every_path_that_the_code_or_contributing_names_exists() {
     let mut grep = Command::new("git");
     let named = grep

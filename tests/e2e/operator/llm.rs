@@ -45,11 +45,11 @@ fn add_gateway(cluster: &Cluster, namespace: &str, name: &str, address: &str) {
     report(cluster, namespace, &format!("gateway/{name}"), status);
 }
 
-fn condition(name: &str, status: &str) -> Value {
+pub(super) fn condition(name: &str, status: &str) -> Value {
     json!({"type": name, "status": status, "reason": "Played", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"})
 }
 
-fn report(cluster: &Cluster, namespace: &str, object: &str, status: Value) {
+pub(super) fn report(cluster: &Cluster, namespace: &str, object: &str, status: Value) {
     let patch = json!({"status": status}).to_string();
     eventually(object, || {
         cluster.try_kubectl(&[

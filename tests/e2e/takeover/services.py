@@ -5,13 +5,15 @@ import os
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 from tests.parity.api import Api, Refused
 from tests.parity.objects import dig, merged, new
 
-from ..pods.traffic.rig import container, get, until
+from ..pods.traffic.rig import as_host, container, get, until
 
-HOST, KEYS = "10.200.0.1", {"AWS_ACCESS_KEY_ID": "test-access-key", "AWS_SECRET_ACCESS_KEY": "test-secret-key"}
+HOST = as_host(Path(os.environ["KUBECONFIG"]).with_name("address").read_text().strip())
+KEYS = {"AWS_ACCESS_KEY_ID": "test-access-key", "AWS_SECRET_ACCESS_KEY": "test-secret-key"}
 INGRESS, MODEL = f"http://{HOST}:8088", "s3://models/m"
 V1BETA1, V1ALPHA1 = "serving.kserve.io/v1beta1", "serving.kserve.io/v1alpha1"
 

@@ -92,6 +92,20 @@ def credentials_in_pods_only(pair: Pair) -> None:
 
 
 @rule
+def room_for_the_cache(pair: Pair) -> None:
+    """/dev/shm grows by the size of a KV cache that is offloaded to it. KServe's stays at the preset's 1Gi."""
+    for theirs, ours in pair.each("Deployment"):
+        their_pod, our_pod = (obj["spec"]["template"]["spec"] for obj in (theirs, ours))
+        if size := re.search(r"cpu_bytes_to_use\W+(\d+)", str(their_pod["containers"])):
+            for volume in their_pod["volumes"]:
+                if (
+                    volume.get("emptyDir") == {"medium": "Memory", "sizeLimit": "1Gi"}
+                    and volume not in our_pod["volumes"]
+                ):
+                    volume["emptyDir"]["sizeLimit"] = f"{1 + int(size[1]) // 2**30}Gi"
+
+
+@rule
 def pool_without_route(pair: Pair) -> None:
     """With no route, no gateway need accept the pool. KServe waits for one for ever."""
     for theirs, ours in pair.each(SERVICE):
@@ -336,6 +350,14 @@ def whole_status(pair: Pair) -> None:
     for theirs, _ in pair.each(CONFIG):
         if dig(theirs, "metadata", "deleting"):
             theirs["status"]["observedGeneration"] = "current"
+
+
+@rule
+def latest_deployment(pair: Pair) -> None:
+    """LatestDeploymentReady says whether the newest spec is the one that serves. KServe has no such condition."""
+    for theirs, ours in pair.each(SERVICE):
+        if conditions(theirs) and (holds(ours, "Ready") or not holds(ours, "LatestDeploymentReady")):
+            adopt(conditions(theirs), conditions(ours), "LatestDeploymentReady")
 
 
 @rule

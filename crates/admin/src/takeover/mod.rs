@@ -5,6 +5,7 @@
 
 mod admission;
 mod describe;
+mod gitops;
 mod handback;
 mod images;
 mod releases;
@@ -196,6 +197,8 @@ async fn check(
     if record.stage == Stage::Started {
         objections.extend(unknown::fields(&survey));
         objections.extend(unknown::kinds(&session.reader).await?);
+        let home = &installation.namespace;
+        objections.extend(releases::objections(&session.reader, home, record).await?);
     }
     for report in diff::compare(&survey, &survey.owners(Kind::OWNERS), Scope::Immediate).await? {
         let name = title(&report.key);

@@ -8,17 +8,42 @@ use salver_cluster::objects::Metadata;
 use salver_cluster::{Collection, Locate, ObjectPath};
 use salver_inspect::{Reader, kserve};
 
+use super::gitops::Applier;
 use super::images;
 use crate::error::Result;
 use crate::record::TakeoverRecord;
 
 const GUIDE: &str = "see \"Retiring KServe\" in docs/guides/move-from-kserve.md";
 
+/// The objects of KServe's that a takeover stops or deletes.
+async fn retired(reader: &Reader, home: &str, record: &TakeoverRecord) -> Result<Vec<Metadata>> {
+    let controllers = kserve::controllers(reader, home, Kind::Deployment).await?;
+    let controllers = controllers.into_iter().map(|it| it.metadata);
+    Ok(Vec::from_iter(
+        controllers.chain(record.webhooks.values().map(Metadata::of)),
+    ))
+}
+
+/// A line for each tool that would undo the takeover by itself.
+pub(super) async fn objections(
+    reader: &Reader,
+    home: &str,
+    record: &TakeoverRecord,
+) -> Result<Vec<String>> {
+    let retired = retired(reader, home, record).await?;
+    let mut found = Vec::new();
+    for applier in BTreeSet::from_iter(retired.iter().filter_map(Applier::of)) {
+        if applier.is_syncing(reader).await? {
+            let remedy = applier.how_to_suspend();
+            found.push(format!("{applier} would start KServe again; {remedy}"));
+        }
+    }
+    Ok(found)
+}
+
 /// The objects that an install of KServe consists of.
 async fn parts(reader: &Reader, home: &str, record: &TakeoverRecord) -> Result<Vec<Metadata>> {
-    let controllers = kserve::controllers(reader, home, Kind::Deployment).await?;
-    let mut parts = Vec::from_iter(controllers.into_iter().map(|it| it.metadata));
-    parts.extend(record.webhooks.values().map(Metadata::of));
+    let mut parts = retired(reader, home, record).await?;
     for collection in [
         Collection::of(Kind::ClusterServingRuntime, ""),
         Collection::of(Kind::LlmConfig, home),
@@ -67,29 +92,8 @@ fn helm_release(part: &Metadata) -> Option<(&str, &str)> {
 
 /// The GitOps tool or operator that would undo a change to the object.
 fn managing_tool(part: &Metadata) -> Option<String> {
-    let mut managers = part.managed_fields.iter();
-    let is_written_by_argo = managers.any(|entry| entry.manager.starts_with("argocd-"));
-    let argo = part
-        .annotation("argocd.argoproj.io/tracking-id")
-        .or(part.label("argocd.argoproj.io/instance"))
-        .or(part
-            .label("app.kubernetes.io/instance")
-            .filter(|_| is_written_by_argo));
-    let tools = [
-        ("the Argo CD application", argo),
-        (
-            "the Flux HelmRelease",
-            part.label("helm.toolkit.fluxcd.io/name"),
-        ),
-        (
-            "the Flux Kustomization",
-            part.label("kustomize.toolkit.fluxcd.io/name"),
-        ),
-    ];
-    // A tracking ID goes on to name the object, after a colon.
-    let named =
-        |(tool, name): (_, Option<&str>)| Some(format!("{tool} {}", name?.split(':').next()?));
-    tools.into_iter().find_map(named).or_else(|| {
+    let applier = Applier::of(part).map(|it| it.to_string());
+    applier.or_else(|| {
         let owner = part.owner_references.first()?;
         Some(format!("the controller of {} {}", owner.kind, owner.name))
     })

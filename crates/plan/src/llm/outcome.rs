@@ -12,6 +12,8 @@ pub(super) struct Outcome {
     pub kept: Vec<Key>,
     /// In order. `None` removes a condition.
     pub conditions: Vec<(&'static str, Option<Verdict>)>,
+    /// For each of the engine's workloads, whether its newest template is the one that serves.
+    pub rollouts: Vec<Verdict>,
     pub events: Vec<Event>,
     pub failure: Option<PlanFailure>,
 }
@@ -49,6 +51,11 @@ impl Outcome {
         }
     }
 
+    pub fn with_rollout(mut self, rollout: Verdict) -> Outcome {
+        self.rollouts.push(rollout);
+        self
+    }
+
     pub fn with_event(mut self, event: Option<Event>) -> Outcome {
         self.events.extend(event);
         self
@@ -59,6 +66,7 @@ impl Outcome {
         self.children.extend(later.children);
         self.kept.extend(later.kept);
         self.conditions.extend(later.conditions);
+        self.rollouts.extend(later.rollouts);
         self.events.extend(later.events);
         self.failure = later.failure.or(self.failure);
         self

@@ -74,4 +74,5 @@ def stop(*_):
 
 signal.signal(signal.SIGTERM, stop)
 ThreadingHTTPServer.request_queue_size = 1024
+ThreadingHTTPServer.address_family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
 ThreadingHTTPServer(("", int(os.environ.get("PORT", 8000))), Handler).serve_forever()

@@ -68,8 +68,12 @@ def pods(selector, namespace="default"):
     return kubectl("get", "pods", "-n", namespace, "-l", selector, "-oname").split()
 
 
+def as_host(ip):
+    return f"[{ip}]" if ":" in ip else ip
+
+
 def address(service, namespace="default"):
-    return "http://" + get("service", service, namespace)["spec"]["clusterIP"]
+    return "http://" + as_host(get("service", service, namespace)["spec"]["clusterIP"])
 
 
 def connect(url):

@@ -17,7 +17,7 @@ use crate::core::conditions::Verdict;
 use crate::core::pod::{given, with_pull_policies};
 use crate::core::resource::DeploymentSpec;
 use crate::core::{Child, PodTemplate, Result, live};
-use crate::health::{deployment, pods};
+use crate::health::{Observed, deployment, pods};
 use crate::llm::rbac::{self, Account};
 use crate::llm::{Context, Outcome, names};
 
@@ -59,8 +59,23 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     };
     children.extend(account.child);
     children.push(live.replaced_by(wanted, cx));
-    let verdict = Outcome::verdict(engine.condition(), live.verdict(&part, cx));
+    let Observed { ready, latest, .. } = live.health(&part, cx);
+    let verdict = Outcome::verdict(engine.condition(), readiness(ready)).with_rollout(latest);
     Ok(Outcome::children(engine.condition(), children).and(verdict))
+}
+
+/// An LLM's conditions are true or false, and never unknown.
+fn readiness(ready: Verdict) -> Verdict {
+    match ready {
+        ready if ready.is_true() => Verdict::plain(Truth::True),
+        waiting if waiting.reason == Reason::Starting => {
+            Verdict::no(Reason::Progressing, waiting.message)
+        }
+        failed => Verdict {
+            truth: Truth::False,
+            ..failed
+        },
+    }
 }
 
 fn strategy(
@@ -156,18 +171,13 @@ impl Live {
         Child::new(cx.metadata(&self.name, labels, wanted.annotations), spec)
     }
 
-    pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {
+    fn health(&self, part: &str, cx: &Context) -> Observed {
         let pods = pods::with_label(&cx.live, keys::PART_LABEL, part);
-        match deployment::observe(&cx.live, &self.name, pods).ready {
-            ready if ready.is_true() => Verdict::plain(Truth::True),
-            waiting if waiting.reason == Reason::Starting => {
-                Verdict::no(Reason::Progressing, waiting.message)
-            }
-            failed => Verdict {
-                truth: Truth::False,
-                ..failed
-            },
-        }
+        deployment::observe(&cx.live, &self.name, pods)
+    }
+
+    pub fn verdict(&self, part: &str, cx: &Context) -> Verdict {
+        readiness(self.health(part, cx).ready)
     }
 
     pub fn observed(&self, cx: &Context) -> ObservedWorkload {

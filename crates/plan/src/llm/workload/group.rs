@@ -86,8 +86,7 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     children.extend(account.child);
     let labels = engine.labels(&part(engine, "worker"), worker_role, cx);
     children.push(Child::new(cx.metadata(&name, labels, annotations), set));
-    let verdict = Outcome::verdict(engine.condition(), verdict(engine, &name, cx));
-    Ok(Outcome::children(engine.condition(), children).and(verdict))
+    Ok(Outcome::children(engine.condition(), children).and(health(engine, &name, cx)))
 }
 
 /// The component label of a group's `leader` or `worker`.
@@ -95,27 +94,34 @@ fn part(engine: &Engine, member: &str) -> String {
     format!("{}-{member}{}", names::WORKLOAD, engine.suffix())
 }
 
-fn verdict(engine: &Engine, name: &str, cx: &Context) -> Verdict {
+fn health(engine: &Engine, name: &str, cx: &Context) -> Outcome {
     let kind = Kind::LeaderWorkerSet;
     let live: live::Progress = cx.live.child(kind, name).unwrap_or_default();
-    let problem = |member| {
+    let problem = ["leader", "worker"].into_iter().find_map(|member| {
         let pods = pods::with_label(&cx.live, keys::PART_LABEL, &part(engine, member));
-        pods.into_iter().find_map(|pod| pod.problem)
-    };
-    match live.condition("Available") {
-        Some(available) if available.status == Truth::True => Verdict::plain(Truth::True),
-        available => match (problem("leader").or_else(|| problem("worker")), available) {
-            (Some(problem), _) => problem.verdict(),
-            (None, Some(available)) => Verdict {
-                truth: Truth::False,
-                ..available.into()
-            },
-            (None, None) => Verdict::no(
-                Reason::Progressing,
-                format!("{kind} {name} has no ready group yet"),
-            ),
+        pods.into_iter()
+            .find_map(|pod| Some(pod.problem?.verdict()))
+    });
+    let ready = match (live.condition("Available"), problem.clone()) {
+        (Some(available), _) if available.status == Truth::True => Verdict::plain(Truth::True),
+        (_, Some(problem)) => problem,
+        (Some(available), None) => Verdict {
+            truth: Truth::False,
+            ..available.into()
         },
-    }
+        (None, None) => Verdict::no(
+            Reason::Progressing,
+            format!("{kind} {name} has no ready group yet"),
+        ),
+    };
+    let updating = live.condition("UpdateInProgress");
+    let latest = if !live.is_current() || updating.is_some_and(|it| it.status == Truth::True) {
+        let message = format!("{kind} {name} is rolling out");
+        problem.unwrap_or(Verdict::new(Truth::Unknown, Reason::RollingOut, message))
+    } else {
+        Verdict::plain(Truth::True)
+    };
+    Outcome::verdict(engine.condition(), ready).with_rollout(latest)
 }
 
 fn strategy(engine: &Engine) -> GroupStrategy {
