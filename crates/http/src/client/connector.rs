@@ -15,6 +15,23 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 
 pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
+/// Keepalives are not sent while data waits to be acknowledged, and Linux retransmits that for a
+/// quarter of an hour. This ends the connection sooner. It would also end one to a busy server that
+/// lets its receive buffer fill, so `is_on` must be false for a request that could fill it.
+#[cfg(target_os = "linux")]
+pub(super) fn limit_retransmission(stream: &Stream, is_on: bool) -> io::Result<()> {
+    let socket = match stream {
+        Either::Left(plain) => plain,
+        Either::Right(secure) => secure.get_ref().0,
+    };
+    SockRef::from(socket).set_tcp_user_timeout(is_on.then_some(KEEPALIVE))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn limit_retransmission(_: &Stream, _: bool) -> io::Result<()> {
+    Ok(())
+}
+
 pub(super) struct Connector {
     pub host: String,
     pub port: u16,

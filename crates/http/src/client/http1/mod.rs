@@ -26,7 +26,7 @@ use tokio::io::AsyncReadExt;
 
 use self::request::Outgoing;
 use self::response::{Framing, Head, Piece};
-use super::connector::Stream;
+use super::connector::{Stream, limit_retransmission};
 use super::error::SendError;
 use super::idle::{Idle, Reusable};
 use super::tunnel;
@@ -36,11 +36,14 @@ use crate::headers::is_websocket;
 /// A read starts small, since most streams trickle, and doubles while the server fills it.
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 256 << 10;
+/// A body of this size fits in a server's receive buffer, even if the server reads nothing.
+const SMALL_BODY: u64 = 32 << 10;
 
 pub(super) struct Connection {
     stream: Stream,
     unread: BytesMut,
     read_size: usize,
+    limits_retransmission: bool,
 }
 
 impl Reusable for Connection {
@@ -62,6 +65,7 @@ impl Connection {
             stream,
             unread: BytesMut::new(),
             read_size: SMALLEST_READ,
+            limits_retransmission: false,
         }
     }
 
@@ -104,6 +108,13 @@ impl Connection {
         let client = (is_handshake && is_websocket(request.headers()))
             .then(|| request.extensions_mut().remove::<OnUpgrade>())
             .flatten();
+        let size = request.body().size_hint().upper();
+        let is_small = client.is_none() && size.is_some_and(|size| size <= SMALL_BODY);
+        if is_small != self.limits_retransmission {
+            limit_retransmission(&self.stream, is_small)
+                .map_err(|error| SendError::Broken(error.to_string()))?;
+            self.limits_retransmission = is_small;
+        }
         let is_head = request.method() == Method::HEAD;
         let (mut outgoing, mut headers) = Outgoing::new(request, client.is_some());
         let head = poll_fn(|cx| {
@@ -229,6 +240,41 @@ impl Drop for Incoming {
             (&self.idle, self.connection.take().filter(|_| is_over))
         {
             connection.retire_to(idle);
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use socket2::SockRef;
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn retransmission_is_limited_only_for_a_request_that_no_server_can_leave_unread() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap());
+        let client = client.await.unwrap();
+        let socket = SockRef::from(&client).try_clone().unwrap();
+        let (mut server, _) = listener.accept().await.unwrap();
+        let (mut connection, idle) = (Connection::new(Stream::Left(client)), Idle::new());
+        for (size, is_limited) in [(10, true), (SMALL_BODY + 1, false), (SMALL_BODY, true)] {
+            let body = Body::whole(Bytes::from(".".repeat(size as usize - 1) + "\0"));
+            let respond = async {
+                while server.read_u8().await.unwrap() != 0 {}
+                let response = server.write_all(b"HTTP/1.1 204 No Content\r\n\r\n");
+                response.await.unwrap();
+            };
+            let request = Request::post("/").body(body).unwrap();
+            assert!(
+                tokio::join!(connection.send(request, &idle), respond)
+                    .0
+                    .is_ok()
+            );
+            assert_eq!(socket.tcp_user_timeout().unwrap().is_some(), is_limited);
+            connection = idle.take().unwrap();
         }
     }
 }

@@ -37,6 +37,9 @@ LLMInferenceService/chat:
       namespace: n35d068
       source: UserRef
     conditions:
+      LatestDeploymentReady:
+        severity: Info
+        status: 'True'
       PresetsCombined:
         status: 'True'
       Ready:
@@ -128,15 +131,24 @@ LeaderWorkerSet/chat-kserve-mn:
               \ to be new.\nversion=$(python3 -c 'import importlib.metadata as m; print(m.version(\"vllm\"\
               ))' 2>/dev/null ||\n  vllm --version 2>/dev/null)\nminor=99\n[[ $version =~ (^|[^0-9.])0\\\
               .([2-9]|[0-9]{2})\\.[0-9] ]] && minor=${BASH_REMATCH[2]}\n((minor >= 16)) && recent=--disable-access-log-for-endpoints=/health,/metrics,/ping\n\
-              ((minor >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\nexec vllm serve /mnt/models\
-              \ --served-model-name \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\" \\\n  --port=\"${ENGINE_LISTEN:-8000}\"\
-              \ $recent \\\n  $ENGINE_TLS $ENGINE_TENSOR $group \"${extra[@]}\"\n"
+              ((minor >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\n# By default vLLM listens\
+              \ on IPv4 alone, gives up on its own start after ten minutes, and tells\n# other pods to\
+              \ fetch its KV cache from localhost.\n[[ $ENGINE_IP == *:* ]] && host=--host=::\nexport\
+              \ VLLM_ENGINE_READY_TIMEOUT_S=${VLLM_ENGINE_READY_TIMEOUT_S:-7200}\nexport VLLM_NIXL_SIDE_CHANNEL_HOST=${VLLM_NIXL_SIDE_CHANNEL_HOST:-$ENGINE_IP}\n\
+              exec vllm serve /mnt/models --served-model-name \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\"\
+              \ \\\n  $host --port=\"${ENGINE_LISTEN:-8000}\" $recent \\\n  $ENGINE_TLS $ENGINE_TENSOR\
+              \ $group \"${extra[@]}\"\n"
             - --
             env:
             - name: HOME
               value: /home
             - name: HF_HUB_CACHE
               value: /models
+            - name: ENGINE_IP
+              valueFrom:
+                fieldRef:
+                  apiVersion: v1
+                  fieldPath: status.podIP
             - name: ENGINE_MODEL
               value: chat
             - name: ENGINE_PUBLISHED_MODEL
@@ -188,7 +200,7 @@ LeaderWorkerSet/chat-kserve-mn:
               seccompProfile:
                 type: RuntimeDefault
             startupProbe:
-              failureThreshold: 120
+              failureThreshold: 1440
               httpGet:
                 path: /health
                 port: 8000
@@ -277,15 +289,24 @@ LeaderWorkerSet/chat-kserve-mn:
               \ to be new.\nversion=$(python3 -c 'import importlib.metadata as m; print(m.version(\"vllm\"\
               ))' 2>/dev/null ||\n  vllm --version 2>/dev/null)\nminor=99\n[[ $version =~ (^|[^0-9.])0\\\
               .([2-9]|[0-9]{2})\\.[0-9] ]] && minor=${BASH_REMATCH[2]}\n((minor >= 16)) && recent=--disable-access-log-for-endpoints=/health,/metrics,/ping\n\
-              ((minor >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\nexec vllm serve /mnt/models\
-              \ --served-model-name \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\" \\\n  --port=\"${ENGINE_LISTEN:-8000}\"\
-              \ $recent \\\n  $ENGINE_TLS $ENGINE_TENSOR $group \"${extra[@]}\"\n"
+              ((minor >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\n# By default vLLM listens\
+              \ on IPv4 alone, gives up on its own start after ten minutes, and tells\n# other pods to\
+              \ fetch its KV cache from localhost.\n[[ $ENGINE_IP == *:* ]] && host=--host=::\nexport\
+              \ VLLM_ENGINE_READY_TIMEOUT_S=${VLLM_ENGINE_READY_TIMEOUT_S:-7200}\nexport VLLM_NIXL_SIDE_CHANNEL_HOST=${VLLM_NIXL_SIDE_CHANNEL_HOST:-$ENGINE_IP}\n\
+              exec vllm serve /mnt/models --served-model-name \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\"\
+              \ \\\n  $host --port=\"${ENGINE_LISTEN:-8000}\" $recent \\\n  $ENGINE_TLS $ENGINE_TENSOR\
+              \ $group \"${extra[@]}\"\n"
             - --
             env:
             - name: HOME
               value: /home
             - name: HF_HUB_CACHE
               value: /models
+            - name: ENGINE_IP
+              valueFrom:
+                fieldRef:
+                  apiVersion: v1
+                  fieldPath: status.podIP
             - name: ENGINE_MODEL
               value: chat
             - name: ENGINE_PUBLISHED_MODEL

@@ -57,15 +57,24 @@ Deployment/chat-kserve:
             \ -c 'import importlib.metadata as m; print(m.version(\"vllm\"))' 2>/dev/null ||\n  vllm --version\
             \ 2>/dev/null)\nminor=99\n[[ $version =~ (^|[^0-9.])0\\.([2-9]|[0-9]{2})\\.[0-9] ]] && minor=${BASH_REMATCH[2]}\n\
             ((minor >= 16)) && recent=--disable-access-log-for-endpoints=/health,/metrics,/ping\n((minor\
-            \ >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\nexec vllm serve /mnt/models --served-model-name\
-            \ \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\" \\\n  --port=\"${ENGINE_LISTEN:-8000}\" $recent\
-            \ \\\n  $ENGINE_TLS $ENGINE_TENSOR $group \"${extra[@]}\"\n"
+            \ >= 18)) && recent+=\" --shutdown-timeout=$ENGINE_DRAIN\"\n# By default vLLM listens on IPv4\
+            \ alone, gives up on its own start after ten minutes, and tells\n# other pods to fetch its\
+            \ KV cache from localhost.\n[[ $ENGINE_IP == *:* ]] && host=--host=::\nexport VLLM_ENGINE_READY_TIMEOUT_S=${VLLM_ENGINE_READY_TIMEOUT_S:-7200}\n\
+            export VLLM_NIXL_SIDE_CHANNEL_HOST=${VLLM_NIXL_SIDE_CHANNEL_HOST:-$ENGINE_IP}\nexec vllm serve\
+            \ /mnt/models --served-model-name \"$ENGINE_MODEL\" \"$ENGINE_PUBLISHED_MODEL\" \\\n  $host\
+            \ --port=\"${ENGINE_LISTEN:-8000}\" $recent \\\n  $ENGINE_TLS $ENGINE_TENSOR $group \"${extra[@]}\"\
+            \n"
           - --
           env:
           - name: HOME
             value: /home
           - name: HF_HUB_CACHE
             value: /models
+          - name: ENGINE_IP
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
           - name: ENGINE_MODEL
             value: a "quoted" name
           - name: ENGINE_PUBLISHED_MODEL
@@ -114,7 +123,7 @@ Deployment/chat-kserve:
             seccompProfile:
               type: RuntimeDefault
           startupProbe:
-            failureThreshold: 120
+            failureThreshold: 1440
             httpGet:
               path: /health
               port: 8000
@@ -220,6 +229,9 @@ LLMInferenceService/chat:
       namespace: kserve
       source: Preset
     conditions:
+      LatestDeploymentReady:
+        severity: Info
+        status: 'True'
       MainWorkloadReady:
         severity: Info
         status: 'True'
