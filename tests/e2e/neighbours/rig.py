@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 import yaml
 
-from ..pods.traffic.rig import get, kubectl
+from ..pods.traffic.rig import get, kubectl, until
 
 SALVER = os.environ["SALVER"]
 PROGRAMS, SOURCES, FOLDER = (Path(os.environ[name]) for name in ["PROGRAMS", "SOURCES", "FOLDER"])
@@ -112,7 +113,7 @@ def install(objects):
         if batch := [it for it in objects if order.get(it["kind"], 1) == rank]:
             apply(*batch)
         if crds := [it["metadata"]["name"] for it in batch if it["kind"] == "CustomResourceDefinition"]:
-            kubectl("wait", "--for=condition=Established", "crd", *crds)
+            until("the CRDs", succeeds(partial(kubectl, "wait", "--for=condition=Established", "crd", *crds)))
     for it in workloads:
         kubectl(
             "rollout", "status", "--timeout=240s", it["kind"], it["metadata"]["name"], "-n", it["metadata"]["namespace"]

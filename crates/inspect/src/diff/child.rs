@@ -15,6 +15,8 @@ use crate::survey::Survey;
 
 const TEMPLATES: [&str; 2] = ["spec.template.", "spec.leaderWorkerTemplate."];
 const SELECTOR: &str = "/spec/selector";
+/// Knative's webhook sets it to whoever makes the dry run.
+const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
 
 fn replicas(object: &Value) -> Option<i64> {
     object.pointer("/spec/replicas")?.as_i64()
@@ -156,6 +158,7 @@ fn comparable(mut object: Value, owner: &Key) -> Value {
     let shown = |mut all: StringMap, ours: Option<StringMap>| {
         let ours = ours.unwrap_or_default();
         all.retain(|key, _| !ours.contains_key(key) && !key.starts_with(keys::SALVER_PREFIX));
+        all.remove(LAST_MODIFIER);
         all
     };
     let metadata = Metadata::of(&object);
