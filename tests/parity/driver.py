@@ -195,6 +195,8 @@ def drive(job: Job, cluster: Path, run_of: type[Run] = Run, mirror_of: Callable[
             try:
                 api.put(obj)
                 shared.append(obj)
+                if key(obj) == "ClusterServingRuntime/plain":
+                    until("the webhook to know it", partial(_has_rival, api, obj))
             except Refused as refusal:
                 refused[key(obj)] = str(refusal)
         results[SHARED] = {"steps": [{"refused": refused}], "generations": [{}], "problems": [], "offline": []}
@@ -212,6 +214,16 @@ def drive(job: Job, cluster: Path, run_of: type[Run] = Run, mirror_of: Callable[
     finally:
         process.kill()
     return results
+
+
+def _has_rival(api: Api, runtime: Object) -> bool:
+    """Whether a copy of the runtime is refused, as it is once the controller's cache has the original."""
+    copy = merged(runtime, {"metadata": {"name": "copy"}})
+    try:
+        api.call("POST", f"{address(copy).rpartition('/')[0]}?dryRun=All", copy)
+    except Refused:
+        return True
+    return False
 
 
 if __name__ == "__main__":

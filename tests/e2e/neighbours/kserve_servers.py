@@ -1,11 +1,15 @@
 """The images and the models that KServe's tests name, made on this machine."""
 
+import base64
 import io
 import json
 import os
+import ssl
 import tarfile
 import tempfile
+import threading
 import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from tests.parity.objects import new
@@ -67,6 +71,39 @@ def load_images():
     for archive in kserve, mlserver:
         rig.run("ctr", "-n", "k8s.io", "images", "import", archive)
         os.remove(archive)
+
+
+class NeverPull(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        patch = json.dumps([{"op": "add", "path": "/spec/containers/0/imagePullPolicy", "value": "IfNotPresent"}])
+        response = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch.encode()).decode()}
+        review["response"] = response | {"uid": review.pop("request")["uid"]}
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(review).encode())
+
+
+def use_loaded_images():
+    """The kubelet would pull an image whose tag is `latest`, so a webhook tells it not to."""
+    server, tls = ThreadingHTTPServer((HOST, 0), NeverPull), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(rig.FOLDER / "tls.crt", rig.FOLDER / "tls.key")
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    authority = base64.b64encode((rig.FOLDER / "ca.crt").read_bytes()).decode()
+    webhook = {
+        "name": "never-pull.example.com",
+        "clientConfig": {"url": f"https://{HOST}:{server.server_port}", "caBundle": authority},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": NAMESPACE}},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    rig.apply(new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "never-pull", webhooks=[webhook]))
 
 
 def serve_models():

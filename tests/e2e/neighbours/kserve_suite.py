@@ -1,8 +1,10 @@
-"""KServe's own end-to-end tests, unmodified, in Standard mode behind Traefik and in Knative mode behind Kourier.
+"""KServe's own end-to-end tests, unmodified, in Standard mode behind Traefik and in Knative mode behind Istio or Kourier.
 
-Programs: those of `knative` and `autoscalers`, and two links into Python environments: pytest, beside KServe's test
-dependencies and its servers for scikit-learn, XGBoost and LightGBM, and mlserver, beside its runtimes for the first
-two. Sources: theirs, and kserve. ONLY in the environment is a regular expression that chooses tests.
+Programs: those of `istio` or `knative`, those of `autoscalers`, and two links into Python environments: pytest,
+beside KServe's test dependencies and its servers for scikit-learn, XGBoost and LightGBM, and mlserver, beside its
+runtimes for the first two. Sources: theirs, and kserve.
+
+In the environment, ONLY is a regular expression that chooses tests, and KOURIER=1 chooses Kourier.
 """
 
 import collections
@@ -15,8 +17,8 @@ from tests.parity.objects import new
 
 from ..pods.traffic.rig import address
 from ..takeover import services
-from . import autoscalers, knative, rig
-from .kserve_servers import PYTHON, S3, grant_access, load_images, serve_models
+from . import autoscalers, istio, knative, rig
+from .kserve_servers import PYTHON, S3, grant_access, load_images, serve_models, use_loaded_images
 
 SUITE = rig.SOURCES / "kserve/test/e2e"
 LEFT_OUT = {
@@ -26,9 +28,13 @@ LEFT_OUT = {
     "downloads AlexNet's weights": "^custom/|test_grpc.py::test_custom|multiple_container_port|response_headers",
     "expects the numbers of a model on the internet": "mlflow|lightgbm_v2|sklearn_runtime_kserve",
     "pulls a model from the internet": "multi_model|oci_fetch_inference|oci_modelcar",
+    "expects a reqType that KServe's own agent does not write": "test_marshaller",
     "needs minikube's nodes": "^modelcache/",
     "needs an add-on that was not built": "qpext|otel_add_on|dual_protocol",
 }
+IS_KOURIER = "KOURIER" in os.environ
+if IS_KOURIER:
+    LEFT_OUT["calls a service by the host that only Istio gives it"] = r"test_logger\.py"
 STANDARD = "raw or autoscaling or storage or llminferenceservice or marshaller"
 results = collections.defaultdict(list)
 
@@ -40,7 +46,7 @@ def pytest(*words, **env):
     return subprocess.run(command, cwd=SUITE, env=os.environ | env, capture_output=True, text=True).stdout
 
 
-def run(marks, ingress):
+def run(marks, ingress, workers=5):
     chosen = []
     for test in filter(lambda line: "::" in line, pytest("--collect-only", "-m", marks).splitlines()):
         if reason := next((reason for reason, pattern in LEFT_OUT.items() if re.search(pattern, test)), None):
@@ -50,7 +56,8 @@ def run(marks, ingress):
     if not chosen:
         return
     report = rig.FOLDER / "junit.xml"
-    options = ["-n5", "--timeout=480", f"--junitxml={report}"]
+    # Each test that expects a 404 first retries it for minutes, so many must run at once.
+    options = [f"-n{min(len(chosen), workers)}", "--maxschedchunk=1", "--timeout=900", f"--junitxml={report}"]
     log = pytest(*options, *chosen, KSERVE_INGRESS_HOST_PORT=ingress.removeprefix("http://"))
     with (rig.FOLDER / "log/pytest").open("a") as file:
         file.write(log)
@@ -76,7 +83,10 @@ def standard_mode():
 
 def knative_mode():
     rig.configure(deploy={"defaultDeploymentMode": "Knative"})
-    run(f"not ({STANDARD} or rawcipn)", address("kourier", "kourier-system"))
+    rig.set_data("config-deployment", "knative-serving", {"queue-sidecar-cpu-request": "1m"})
+    ingress = address("kourier", "kourier-system") if IS_KOURIER else address("istio-ingressgateway", "istio-system")
+    rig.configure(ingress={"disableIstioVirtualHost": IS_KOURIER})
+    run(f"not ({STANDARD} or rawcipn)", ingress, workers=12)
 
 
 def none_failed():
@@ -88,8 +98,9 @@ if __name__ == "__main__":
         load_images,
         autoscalers.install_metrics_server,
         autoscalers.install_keda,
-        knative.install_knative,
+        *([knative.install_knative] if IS_KOURIER else [istio.install_istio, istio.install_knative]),
         knative.install_salver,
+        use_loaded_images,
         serve_models,
         grant_access,
         standard_mode,

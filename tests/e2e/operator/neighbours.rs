@@ -112,6 +112,29 @@ fn a_bad_edit_of_an_llm_shows_while_its_old_pods_serve() {
     }
 }
 
+#[test]
+fn the_configuration_has_the_keys_that_kserves_client_reads() {
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
+    let _operator = Operator::install(&cluster, &[]);
+    let credentials = eventually("the ConfigMap", || {
+        let words = "get -nkserve cm/inferenceservice-config -ojsonpath={.data.credentials}";
+        cluster.try_kubectl(&Vec::from_iter(words.split(' ')))
+    });
+    let credentials: Value = serde_json::from_str(&credentials).unwrap();
+    for key in [
+        "/gcs/gcsCredentialFileName",
+        "/s3/s3AccessKeyIDName",
+        "/s3/s3SecretAccessKeyName",
+    ] {
+        assert!(
+            credentials.pointer(key).is_some_and(Value::is_string),
+            "{key}"
+        );
+    }
+}
+
 /// A CRD that takes any object.
 fn open_crd(api_version: &str, kind: &str) -> String {
     let (group, version) = api_version.split_once('/').unwrap();

@@ -40,6 +40,11 @@ pub(super) struct Allowed {
 }
 
 impl Request {
+    /// The HTTP status with which to deny it. A deletion is forbidden, as under KServe.
+    pub fn denial_code(&self) -> u16 {
+        if self.object.is_null() { 403 } else { 400 }
+    }
+
     /// The kind to check the object as. A deletion, or a change of finalizers or of the operator's
     /// state, must pass whatever the rest looks like.
     fn checked_kind(&self) -> Option<Kind> {

@@ -116,7 +116,9 @@ async fn respond(
             }
             response
         }
-        Ok(Err(message)) => json!({"allowed": false, "status": {"code": 400, "message": message}}),
+        Ok(Err(message)) => {
+            json!({"allowed": false, "status": {"code": request.denial_code(), "message": message}})
+        }
         Err(error) => {
             json!({"allowed": false, "status": {"code": 500, "message": error.to_string()}})
         }

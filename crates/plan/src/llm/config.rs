@@ -129,7 +129,8 @@ pub(crate) fn validate_deletion(config: &Key, view: &View, findings: &mut Findin
         if installation.presets.are_protected {
             findings.reject(
                 &Path::default(),
-                message + "; only an operator with --protect-presets=false lets it be deleted",
+                message
+                    + ", so it cannot be deleted unless the operator has --protect-presets=false",
             );
         } else {
             findings.warn(&Path::default(), message);

@@ -225,7 +225,9 @@ fn a_config_reaches_its_users_and_outlasts_them() {
         "kserve",
         "llminferenceserviceconfig/kserve-config-llm-template",
     ]);
-    assert!(error.unwrap_err().contains("a preset that services need"));
+    let error = error.unwrap_err();
+    assert!(error.contains("(Forbidden)"), "{error}");
+    assert!(error.contains("services need, so it cannot be deleted"));
 
     let config = "llminferenceserviceconfig/size";
     await_condition(
