@@ -1,4 +1,4 @@
-"""KServe's own end-to-end tests, unmodified, in Standard mode behind Traefik and in Knative mode behind Istio or Kourier.
+"""KServe's own end-to-end tests, unmodified, in Standard mode and in Knative mode behind Istio or Kourier.
 
 Programs: those of `istio` or `knative`, those of `autoscalers`, and two links into Python environments: pytest,
 beside KServe's test dependencies and its servers for scikit-learn, XGBoost and LightGBM, and mlserver, beside its
