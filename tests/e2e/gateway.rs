@@ -41,6 +41,13 @@ fn memory_and_descriptors_hold_under_load() {
     }
 }
 
+#[test]
+fn serve_speaks_tls() {
+    if let Some(python) = provided("SALVER_TEST_KSERVE_PYTHON") {
+        unittest(Command::new(python), &["tls"]);
+    }
+}
+
 fn run(cluster: &Cluster, target: &str, modules: &[&str]) {
     if let Some(python) = provided("SALVER_TEST_KSERVE_PYTHON") {
         let mut python = cluster.command(python);

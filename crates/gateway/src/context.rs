@@ -8,6 +8,7 @@ use salver_http::{Body, ErrorFormat};
 use crate::error::Error;
 use crate::pool::{Hints, Permit};
 use crate::table::Audience;
+use crate::usage::Tally;
 
 pub(crate) struct Context {
     /// `route` leaves it with the path and model name that the pod knows. `forward` takes it.
@@ -22,10 +23,22 @@ pub(crate) struct Context {
     pub hints: Hints,
     /// The model that the request is for, where the engine will call it by an alias.
     pub aliased_model: Option<String>,
+    /// Set by `route`, if it has read the body.
+    pub prompt: Option<Prompt>,
+    /// Set by `meter`, for a request to a language model.
+    pub tally: Option<Box<Tally>>,
     /// A health check or a listing. It is no load, so it wakes nothing and keeps nothing awake.
     pub is_poll: bool,
     /// Set by `pick`. The request counts as load for as long as this lives.
     pub permit: Option<Permit>,
+}
+
+pub(crate) struct Prompt {
+    /// As the caller wrote it.
+    pub model: Option<String>,
+    pub estimated_tokens: u64,
+    /// The gateway has asked the engine for usage, and the caller has not.
+    pub hides_usage: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +67,8 @@ impl Context {
             must_reconnect: false,
             hints: Hints::default(),
             aliased_model: None,
+            prompt: None,
+            tally: None,
             is_poll: false,
             permit: None,
         }
@@ -65,6 +80,13 @@ impl Context {
 
     pub fn is_grpc(&self) -> bool {
         self.error_format == ErrorFormat::Grpc
+    }
+
+    /// Whether the next hop has the request, so that it costs tokens even if the caller leaves.
+    pub fn set_sent(&mut self, is_sent: bool) {
+        if let Some(tally) = &mut self.tally {
+            tally.is_accepted = is_sent;
+        }
     }
 
     pub fn use_openai_errors(&mut self) {

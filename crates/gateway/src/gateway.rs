@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use salver_http::{Peer, Server};
+use http::{HeaderName, HeaderValue};
+use salver_http::{Peer, Port, Server};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,8 @@ use crate::spec::{Pod, PodId, Replica, Service, ServiceId};
 use crate::state::{Budgets, Shared};
 use crate::table::Destination;
 use crate::{admin, pipeline, stale};
+
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Clones are the same gateway.
 #[derive(Clone)]
@@ -28,13 +31,19 @@ impl Gateway {
     /// Takes requests until `stop`, and then lingers and drains as `server` says.
     pub fn serve(
         &self,
-        socket: TcpListener,
+        port: impl Into<Port>,
         listener: Listener,
         server: Server,
         stop: CancellationToken,
     ) -> BoxFuture<'static, ()> {
         let common = Arc::new((Arc::clone(&self.0), listener));
-        server.serve(socket, stop, move |request, Peer(address)| {
+        let port = port.into();
+        let is_tls = port.certificates.is_some();
+        server.serve(port, stop, move |mut request, Peer(address)| {
+            if is_tls {
+                let https = HeaderValue::from_static("https");
+                request.headers_mut().insert(FORWARDED_PROTO, https);
+            }
             let common = Arc::clone(&common);
             async move { pipeline::handle(&common.0, &common.1, request, address).await }
         })

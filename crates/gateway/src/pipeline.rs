@@ -12,7 +12,7 @@ use salver_http::Body;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
-use crate::stages::{Attempts, Next, admit, forward, identify, observe, pick, route};
+use crate::stages::{Attempts, Next, admit, forward, identify, meter, observe, pick, route};
 use crate::state::Shared;
 
 pub(crate) async fn handle(
@@ -37,6 +37,7 @@ async fn run_stages(
         Next::Respond(response) => return Ok(response),
     };
     admit(context, &destination)?;
+    meter(context, &destination);
     let mut attempts = Attempts::default();
     loop {
         let hop = match pick(shared, context, &destination).await? {

@@ -22,4 +22,7 @@ pub use cause::root_cause;
 pub use client::{SendError, Upstream};
 pub use error_format::{ErrorFormat, JSON, json};
 pub use headers::{add_forwarded_for, basic_authorization, capitalized, host, is_grpc};
-pub use server::{Peer, Server, listen, raise_descriptor_limit};
+pub use server::{
+    CertificateError, CertificateFiles, Certificates, Peer, Port, Server, listen,
+    raise_descriptor_limit,
+};

@@ -33,6 +33,12 @@ pub enum Error {
         cause: io::Error,
     },
 
+    #[error(transparent)]
+    #[diagnostic(help(
+        "give each --tls-cert a PEM certificate, and the --tls-key in the same place its key"
+    ))]
+    Certificate(#[from] salver_http::CertificateError),
+
     #[error("the ports from {} to {} of 127.0.0.1 are all in use", .0.start, .0.end - 1)]
     #[diagnostic(help("each process takes four; serve fewer services at once"))]
     NoPort(Range<u16>),

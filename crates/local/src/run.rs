@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use salver_gateway::spec::ServiceId;
 use salver_gateway::{Listener, LocalListener};
-use salver_http::Server;
+use salver_http::{CertificateFiles, Certificates, Port, Server};
 use salver_inference::Protocol;
 use salver_plan::offline::World;
 use tokio::task::JoinSet;
@@ -35,6 +35,8 @@ const DRAIN: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub listen: SocketAddr,
+    /// With any, the port speaks TLS.
+    pub certificates: Vec<CertificateFiles>,
     /// Names that may stand in a request's `Host` or `Origin`, besides this machine's.
     pub allowed_hosts: Vec<String>,
     /// By default, `salver` in the user's cache folder.
@@ -70,6 +72,8 @@ pub async fn serve(
     };
     let socket = salver_http::listen(options.listen).map_err(cannot_listen)?;
     let address = socket.local_addr().map_err(cannot_listen)?;
+    let certificates = follow_certificates(&options.certificates)?;
+    let scheme = certificates.as_ref().map_or("http", |_| "https");
     let (scratch, feed) = (Scratch::new()?, Feed::new());
     workloads.check_names()?;
     let mut wiring = Wiring::new(&feed, world, &scratch);
@@ -89,7 +93,7 @@ pub async fn serve(
         stop_processes.clone().drop_guard(),
     );
     let is_exposed = !address.ip().is_loopback();
-    let serve = |socket, component, stop: &CancellationToken| {
+    let serve = |port: Port, component, stop: &CancellationToken| {
         let allowed_hosts = options.allowed_hosts.clone();
         let listener = Listener::Local(LocalListener {
             is_exposed,
@@ -100,20 +104,24 @@ pub async fn serve(
             drain: DRAIN,
             ..Server::default()
         };
-        tokio::spawn(feed.gateway.serve(socket, listener, server, stop.clone()))
+        tokio::spawn(feed.gateway.serve(port, listener, server, stop.clone()))
     };
     for (socket, component) in wiring.inner_ports {
-        serve(into_async(socket)?, Some(component), &stop_processes);
+        serve(into_async(socket)?.into(), Some(component), &stop_processes);
     }
     if !workloads.graphs.is_empty() {
         let (socket, port) = bind_free_port()?;
-        serve(into_async(socket)?, None, &stop_processes);
+        serve(into_async(socket)?.into(), None, &stop_processes);
         for graph in &workloads.graphs {
             graph.start(&feed, &workloads.services, port, stop_processes.clone())?;
         }
     }
-    let serving = serve(socket, None, &stop);
-    say(format_args!("Listening on http://{address}"));
+    let port = Port {
+        socket,
+        certificates,
+    };
+    let serving = serve(port, None, &stop);
+    say(format_args!("Listening on {scheme}://{address}"));
     if is_exposed {
         say("This address is open to other machines, and requests are not authenticated");
     }
@@ -128,7 +136,7 @@ pub async fn serve(
     let mut processes: JoinSet<_> = processes.into_iter().map(run).collect();
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        never = workloads.announce(&feed, address) => match never {},
+        never = workloads.announce(&feed, scheme, address) => match never {},
         Some(ended) = processes.join_next() => {
             ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
         }
@@ -139,6 +147,17 @@ pub async fn serve(
     stop_processes.cancel();
     processes.join_all().await;
     outcome
+}
+
+fn follow_certificates(files: &[CertificateFiles]) -> Result<Option<Arc<Certificates>>> {
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let certificates = Certificates::load(files)?;
+    tokio::spawn(Arc::clone(&certificates).follow(|error| {
+        say(format_args!("Keeping the earlier certificate: {error}"));
+    }));
+    Ok(Some(certificates))
 }
 
 /// Fetches the models, and installs what loads them. One at a time, so that progress can be
@@ -217,11 +236,16 @@ impl Workloads {
     }
 
     /// Prints each service's URL when it first becomes ready.
-    async fn announce(&self, feed: &Arc<Feed>, mut address: SocketAddr) -> Infallible {
+    async fn announce(
+        &self,
+        feed: &Arc<Feed>,
+        scheme: &str,
+        mut address: SocketAddr,
+    ) -> Infallible {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        let origin = format!("http://{address}");
+        let origin = format!("{scheme}://{address}");
         let services = self
             .services
             .iter()

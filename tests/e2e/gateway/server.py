@@ -19,6 +19,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def respond(self, status=200, **fields):
         seen = {"path": self.path, "callers": self.headers["X-Forwarded-For"]}
+        seen["scheme"] = self.headers["X-Forwarded-Proto"]
         body = json.dumps({"id": f"resp_{MARK}", "mark": MARK, "started": STARTED, **seen, **fields}).encode()
         head = f"HTTP/1.1 {status} -\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         self.wfile.write(head.encode() + body)

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import kserve
 import numpy
 import openai
-from targets import ADDRESS, HERE, SLEEPY, Target, call, container, each, llm, service, until
+from targets import ADDRESS, SLEEPY, Target, call, container, each, kserve_server, llm, service, until
 
 events = queue.Queue()
 
@@ -30,16 +30,13 @@ def manifests(sink):
     split = service("split", containers=[container("stable", STORAGE_URI=Target.storage)])
     canary = {"name": "next", "containers": [container("canary", STORAGE_URI=Target.storage)]}
     split["spec"]["canary"] = [{"trafficPercent": 25, "predictor": canary}]
-    real = container("", HERE.parent / "pods/traffic/kserve_model.py")
-    real["ports"] = [{"name": "http", "containerPort": 8080}, {"name": "grpc", "containerPort": 8081}]
-    real["readinessProbe"]["tcpSocket"]["port"] = 8081
     sidecar = {"logger": {"mode": "all", "url": sink}, "batcher": {"maxBatchSize": 4, "maxLatency": 200_000}}
     return [
         service("plain", {"salver.dev/expose-control-paths": "true"}),
         service("single", containerConcurrency=1),
         service("sleepy", SLEEPY, minReplicas=0, containers=[{**container("sleepy"), "args": ["--model_name=sleepy"]}]),
         service("logged", containers=[container("logged", TELLS_BATCH="1")], **sidecar),
-        service("real", containers=[real]),
+        service("real", containers=[kserve_server()]),
         split,
         llm("red", "qwen", "red"),
         llm("blue", "qwen", "blue"),

@@ -30,6 +30,14 @@ def container(mark, script=HERE / "server.py", **env):
     }
 
 
+def kserve_server():
+    """KServe's own, over REST and gRPC."""
+    server = container("", HERE.parent / "pods/traffic/kserve_model.py")
+    server["ports"] = [{"name": "http", "containerPort": 8080}, {"name": "grpc", "containerPort": 8081}]
+    server["readinessProbe"]["tcpSocket"]["port"] = 8081
+    return server
+
+
 def manifest(kind, version, name, spec, namespace="default", annotations=None):
     metadata = {"name": name, "namespace": namespace, "annotations": annotations or {}}
     return {"apiVersion": f"serving.kserve.io/{version}", "kind": kind, "metadata": metadata, "spec": spec}
@@ -81,7 +89,7 @@ def kubectl(*words, text=None):
 class Serve:
     storage = "."
 
-    def __init__(self, manifests, **process):
+    def __init__(self, manifests, *options, **process):
         self.folder = tempfile.TemporaryDirectory()
         file, self.log = (Path(self.folder.name, "in", name) for name in ["all.json", "../log"])
         file.parent.mkdir()
@@ -92,6 +100,7 @@ class Serve:
             file,
             f"--listen={ADDRESS}:0",
             f"--cache-dir={self.folder.name}/cache",
+            *options,
         ]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **process)

@@ -9,6 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use salver_http::Body;
 
+use super::token_metrics::TokenSnapshot;
 use crate::pool::{BUCKETS, Reading, Results};
 use crate::state::Shared;
 
@@ -23,8 +24,11 @@ struct Snapshot {
 }
 
 pub(super) fn export(shared: &Shared) -> Response<Body> {
-    let (mut registry, mut page) = (Registry::with_prefix("salver_gateway"), String::new());
-    registry.register_collector(Box::new(Snapshot::of(shared)));
+    let (mut registry, mut page) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(TokenSnapshot::of(&shared.table.read())));
+    registry
+        .sub_registry_with_prefix("salver_gateway")
+        .register_collector(Box::new(Snapshot::of(shared)));
     let _ = text::encode(&mut page, &registry);
     let mut response = Response::new(Body::whole(page));
     let format =

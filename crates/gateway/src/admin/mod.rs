@@ -3,6 +3,7 @@
 mod metrics;
 pub mod report;
 mod reporter;
+mod token_metrics;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

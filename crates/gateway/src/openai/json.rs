@@ -1,14 +1,19 @@
-//! The `model` of a JSON request, and how its prompt begins.
+//! The `model` of a JSON request, its prompt, and whether its stream will report usage.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 use super::model_field::ModelField;
+use super::splice::Splice;
 use crate::pool::{MOST_MARKS, Prefix};
+use crate::usage::prompt_tokens;
+
+const LONGEST_STREAM_OPTIONS: usize = 4 << 10;
 
 /// A second `model` is an error, since the engine might go by the other one.
 #[derive(Deserialize)]
@@ -20,6 +25,10 @@ struct Fields<'a> {
     messages: Option<&'a RawValue>,
     prompt: Option<&'a RawValue>,
     input: Option<&'a RawValue>,
+    tools: Option<&'a RawValue>,
+    stream: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "even_null")]
+    stream_options: Option<&'a RawValue>,
 }
 
 fn even_null<'de, D: Deserializer<'de>>(
@@ -61,9 +70,8 @@ pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
     let fields: Fields = serde_json::from_slice(json).map_err(|error| error.to_string())?;
     let (value, span, around) = match fields.model.map(RawValue::get) {
         Some(text) => {
-            let start = text.as_ptr().addr() - json.as_ptr().addr();
             let value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-            (value, start..start + text.len(), ["", ""])
+            (value, span(json, text), ["", ""])
         }
         None => {
             let inside = json.len() - json.trim_ascii_start().len() + 1;
@@ -78,13 +86,47 @@ pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
     Ok(ModelField {
         value,
         prefix: fields.prefix(),
+        prompt_tokens: fields.prompt_tokens(),
+        usage_request: fields.usage_request(json),
         span,
         around: around.map(str::to_owned),
         encode: |name| json!(name).to_string(),
     })
 }
 
+/// Where `part` stands in the `json` that it is borrowed from.
+fn span(json: &[u8], part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - json.as_ptr().addr();
+    start..start + part.len()
+}
+
 impl Fields<'_> {
+    fn prompt_tokens(&self) -> u64 {
+        let setting = [self.system, self.instructions, self.tools];
+        let parts = [self.messages, self.prompt, self.input].into_iter();
+        let texts = parts.chain(setting).flatten().map(RawValue::get);
+        texts.map(|text| prompt_tokens(text.as_bytes())).sum()
+    }
+
+    /// Options that are no object are left for the engine to reject.
+    fn usage_request(&self, json: &[u8]) -> Option<Splice> {
+        let stream = self.stream.map(RawValue::get).filter(|it| *it == "true")?;
+        let Some(text) = self.stream_options.map(RawValue::get) else {
+            return Some(Splice {
+                span: span(json, stream),
+                text: r#"true,"stream_options":{"include_usage":true}"#.to_owned(),
+            });
+        };
+        let short = (text.len() <= LONGEST_STREAM_OPTIONS).then_some(text)?;
+        let options: Option<Map<String, Value>> = serde_json::from_str(short).ok()?;
+        let mut options = options.unwrap_or_default();
+        let asked = options.insert("include_usage".to_owned(), json!(true));
+        (asked != Some(json!(true))).then(|| Splice {
+            span: span(json, text),
+            text: json!(options).to_string(),
+        })
+    }
+
     fn prefix(&self) -> Option<Prefix> {
         let prompt = self.messages.or(self.prompt).or(self.input)?;
         let mut list = serde_json::Deserializer::from_str(
@@ -130,6 +172,28 @@ mod tests {
             ("{ }", r#"{"model":"x\"" }"#),
         ] {
             assert_eq!(replaced("application/json", asked, "x\"").unwrap(), sent);
+        }
+    }
+
+    #[test]
+    fn a_stream_is_asked_for_its_usage() {
+        let wanted = json!({"include_usage": true});
+        for (asked, options) in [
+            (json!({"stream": true}), &wanted),
+            (json!({"stream_options": null, "stream": true}), &wanted),
+            (
+                json!({"stream": true, "stream_options": {"include_usage": false, "a": 1}}),
+                &json!({"include_usage": true, "a": 1}),
+            ),
+            (json!({"stream": true, "stream_options": 7}), &json!(7)),
+            (json!({"stream": false}), &Value::Null),
+        ] {
+            let sent = replaced("application/json", &asked.to_string(), "m").unwrap();
+            let sent: Value = serde_json::from_str(&sent).unwrap();
+            assert_eq!(
+                [&sent["stream_options"], &sent["stream"], &sent["model"]],
+                [options, &asked["stream"], &json!("m")]
+            );
         }
     }
 

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
 use http::{HeaderMap, Uri, header};
-use salver_http::Body;
 
+use super::splice::Splice;
 use super::{json, multipart};
 use crate::pool::Prefix;
 
@@ -16,6 +15,10 @@ pub(crate) struct ModelField {
     pub value: Option<String>,
     /// How the prompt begins.
     pub prefix: Option<Prefix>,
+    /// About how many tokens the prompt has.
+    pub prompt_tokens: u64,
+    /// Asks for the usage at the end of a stream, if the request wants a stream and has not.
+    pub usage_request: Option<Splice>,
     /// Where the value stands or, with `around`, where the field would go.
     pub(super) span: Range<usize>,
     pub(super) around: [String; 2],
@@ -37,18 +40,13 @@ impl ModelField {
         }
     }
 
-    /// The body that this was found in, with `model` for its model. Nothing is copied.
-    pub fn replace(&self, body: Bytes, model: &str) -> Body {
-        if self.value.as_deref() == Some(model) {
-            return Body::whole(body);
-        }
+    /// What gives the body `model` for its model, if it has another.
+    pub fn replacement(&self, model: &str) -> Option<Splice> {
         let [before, after] = &self.around;
-        let text = format!("{before}{}{after}", (self.encode)(model));
-        Body::concat([
-            body.slice(..self.span.start),
-            text.into(),
-            body.slice(self.span.end..),
-        ])
+        (self.value.as_deref() != Some(model)).then(|| Splice {
+            span: self.span.clone(),
+            text: format!("{before}{}{after}", (self.encode)(model)),
+        })
     }
 }
 
@@ -78,9 +76,9 @@ pub(crate) fn query_with_model(uri: &Uri, model: &str) -> String {
 #[cfg(test)]
 pub(super) fn replaced(content_type: &str, body: &str, model: &str) -> Result<String, String> {
     let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, content_type.parse().unwrap())]);
-    let body = Bytes::from(body.to_owned());
-    let new = ModelField::find(&headers, &body)?
-        .replace(body, model)
-        .read(usize::MAX);
+    let field = ModelField::find(&headers, body.as_bytes())?;
+    let splices = [field.replacement(model), field.usage_request];
+    let new = super::spliced(body.to_owned().into(), splices.into_iter().flatten());
+    let new = new.read(usize::MAX);
     Ok(String::from_utf8(futures::executor::block_on(new).unwrap().into()).unwrap())
 }

@@ -29,6 +29,8 @@ pub(super) fn find(body: &[u8], boundary: &str) -> Result<ModelField, &'static s
     let mut field = ModelField {
         value: None,
         prefix: None,
+        prompt_tokens: 0,
+        usage_request: None,
         span: first..first,
         around: [
             format!("--{boundary}\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\n"),

@@ -4,14 +4,47 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) const MODELS: &str = "/v1/models";
 
-/// Their JSON has a prompt, whose beginning an engine may have cached.
-const WITH_PROMPT: [&str; 5] = [
-    "/v1/chat/completions",
-    "/v1/completions",
-    "/v1/embeddings",
-    "/v1/messages",
-    "/v1/responses",
-];
+/// A request whose JSON has a prompt, whose beginning an engine may have cached.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Operation {
+    Chat,
+    Completion,
+    Embeddings,
+    Messages,
+    Responses,
+}
+
+impl Operation {
+    /// KServe's own servers have these paths below `/openai`.
+    pub fn of(path: &str) -> Option<Self> {
+        Self::at(path.trim_end_matches('/').trim_start_matches("/openai"))
+    }
+
+    fn at(path: &str) -> Option<Self> {
+        Some(match path {
+            "/v1/chat/completions" => Self::Chat,
+            "/v1/completions" => Self::Completion,
+            "/v1/embeddings" => Self::Embeddings,
+            "/v1/messages" => Self::Messages,
+            "/v1/responses" => Self::Responses,
+            _ => return None,
+        })
+    }
+
+    /// What OpenTelemetry calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat | Self::Messages | Self::Responses => "chat",
+            Self::Completion => "text_completion",
+            Self::Embeddings => "embeddings",
+        }
+    }
+
+    /// Whether its stream has usage only if `stream_options` asks for that.
+    pub fn has_optional_usage(self) -> bool {
+        matches!(self, Self::Chat | Self::Completion)
+    }
+}
 
 const WITH_MODEL: [&str; 16] = [
     "/v1/messages/count_tokens",
@@ -47,7 +80,7 @@ impl OpenAiPath {
     pub fn parse(path: &str) -> Option<Self> {
         let path = path.trim_end_matches('/');
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let has_prompt = WITH_PROMPT.contains(&path);
+        let has_prompt = Operation::at(path).is_some();
         if has_prompt
             || WITH_MODEL.contains(&path)
             || FAMILIES_WITH_MODEL

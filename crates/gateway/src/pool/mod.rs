@@ -35,6 +35,7 @@ use self::meter::Meter;
 use self::permit::Waiter;
 use self::remembered::Remembered;
 use crate::spec::{Component, Policy, WithNoPod};
+use crate::usage::TokenMeter;
 
 /// The most bytes of requests that wait for one pool.
 const QUEUE_BYTES: usize = 128 << 20;
@@ -47,6 +48,7 @@ pub(crate) struct Pool {
     /// The same in every gateway.
     pub id: u64,
     pub remembered: Remembered,
+    pub tokens: TokenMeter,
     state: Mutex<State>,
     budget: Arc<Budget>,
     demand: watch::Sender<()>,
@@ -84,6 +86,7 @@ impl Pool {
         Arc::new(Self {
             id,
             remembered: Remembered::default(),
+            tokens: TokenMeter::default(),
             state: Mutex::default(),
             budget: budget.part(QUEUE_BYTES),
             demand,

@@ -1,10 +1,11 @@
-//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `pick`, `forward` and
-//! `observe`.
+//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `meter`, `pick`,
+//! `forward` and `observe`.
 
 mod admit;
 mod forward;
 mod grpc;
 mod identify;
+mod meter;
 mod observe;
 mod pick;
 mod route;
@@ -13,6 +14,7 @@ pub(crate) use admit::admit;
 pub(crate) use forward::{Attempts, forward};
 use http::Response;
 pub(crate) use identify::identify;
+pub(crate) use meter::meter;
 pub(crate) use observe::observe;
 pub(crate) use pick::pick;
 pub(crate) use route::route;

@@ -5,9 +5,14 @@ use salver_http::Body;
 
 use crate::context::Context;
 use crate::error::Error;
+use crate::usage::metered;
 
 pub(crate) fn observe(context: Context, outcome: Result<Response<Body>, Error>) -> Response<Body> {
     let mut response = outcome.unwrap_or_else(|error| error.into_response(context.error_format));
+    if let Some(tally) = context.tally {
+        let hides_usage = context.prompt.is_some_and(|prompt| prompt.hides_usage);
+        response = metered(response, *tally, hides_usage);
+    }
     if context.must_reconnect && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         response
             .headers_mut()

@@ -78,6 +78,10 @@ impl Table {
         let pools = spec.components.iter().map(pool).collect();
         old_pools.values().for_each(Pool::close);
         let service = ServiceEntry::new(spec, pools);
+        for destination in service.components() {
+            let is_current = |model: &str| destination.model_name(Some(model)) == model;
+            destination.pool().tokens.keep_models(is_current);
+        }
         self.names.add(&service);
         for group in groups(&service.spec) {
             self.users

@@ -88,6 +88,15 @@ impl Destination {
         &self.service.pools[self.index]
     }
 
+    /// The model that a request for `asked` is counted under. A caller cannot add to these names.
+    pub fn model_name(&self, asked: Option<&str>) -> &str {
+        let (service, spec) = (&self.service, &self.service.spec);
+        let model = asked.and_then(|asked| service.model(asked));
+        let name = model.or(spec.models.first()).map(|model| &model.name);
+        name.or(self.component().model.as_ref())
+            .unwrap_or(&spec.id.name)
+    }
+
     pub fn is_entry(&self) -> bool {
         self.index == 0
     }

@@ -10,4 +10,5 @@ mod protocols;
 mod queue;
 mod replicas;
 mod support;
+mod usage;
 mod versions;

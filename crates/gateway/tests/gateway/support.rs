@@ -202,10 +202,11 @@ impl Rig {
     /// The sum of the series that have this name and all these labels.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> u64 {
         let page = get(self.admin, "/metrics").await.1;
-        let name = format!("salver_gateway_{name}");
-        let is_chosen =
-            |line: &&str| line.starts_with(&name) && labels.iter().all(|it| line.contains(it));
-        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+        let is_chosen = |line: &&str| {
+            let line = line.trim_start_matches("salver_gateway_");
+            line.starts_with(name) && labels.iter().all(|it| line.contains(it))
+        };
+        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64;
         page.lines().filter(is_chosen).map(value).sum()
     }
 

@@ -15,8 +15,12 @@ use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 
 use super::socket::Socket;
 use super::state::{ConnectionState, OpenRequest};
@@ -30,6 +34,13 @@ const LONGEST_HEAD: u32 = 64 << 10;
 const MOST_HEADERS: usize = 1000;
 const MOST_STREAMS: u32 = 1000;
 
+const NOT_TLS: &[u8] =
+    b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: application/json\r\n\r\n\
+    {\"error\":\"this port speaks TLS; use https://\"}";
+
+/// One type, so that hyper is compiled once.
+type Transport = Either<Socket, Box<TlsStream<Socket>>>;
+
 pub(super) async fn serve(
     stream: TcpStream,
     state: Arc<ConnectionState>,
@@ -37,13 +48,13 @@ pub(super) async fn serve(
     shared: Arc<Shared>,
 ) {
     let _ = stream.set_nodelay(true);
-    let mut sniffing = Box::pin(begins_as_http2(&stream));
-    let Some(Ok(is_http2)) = supervise(&state, sniffing.as_mut(), |_| ()).await else {
+    let mut opening = Box::pin(open(stream, &state, shared.tls.as_ref()));
+    let Some(Ok((transport, is_http2))) = supervise(&state, opening.as_mut(), |_| ()).await else {
         return;
     };
-    drop(sniffing);
+    drop(opening);
     state.is_http2.store(is_http2, Relaxed);
-    let io = TokioIo::new(Socket::new(stream, Arc::clone(&state)));
+    let io = TokioIo::new(transport);
     let service = service_fn(|request| respond(request, peer, &shared, &state));
     if is_http2 {
         let mut connection = Box::pin(http2_settings().serve_connection(io, service));
@@ -60,6 +71,32 @@ pub(super) async fn serve(
     if let Some(tunnel) = tunnel {
         supervise(&state, Box::pin(tunnel.collect()).as_mut(), |_| ()).await;
     }
+}
+
+/// Also returns whether the client speaks HTTP/2.
+async fn open(
+    stream: TcpStream,
+    state: &Arc<ConnectionState>,
+    tls: Option<&TlsAcceptor>,
+) -> io::Result<(Transport, bool)> {
+    let Some(tls) = tls else {
+        let is_http2 = begins_as_http2(&stream).await?;
+        let socket = Socket::new(stream, Arc::clone(state));
+        return Ok((Either::Left(socket), is_http2));
+    };
+    let mut first = [0];
+    if stream.peek(&mut first).await? > 0 && first[0].is_ascii_uppercase() {
+        let mut socket = Socket::new(stream, Arc::clone(state));
+        socket.write_all(NOT_TLS).await?;
+        socket.shutdown().await?;
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    // To the watchdog, the handshake is part of the first request's head.
+    state.is_tls.store(true, Relaxed);
+    let stream = tls.accept(Socket::new(stream, Arc::clone(state))).await?;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    state.has_partial_head.store(!is_http2, Relaxed);
+    Ok((Either::Right(Box::new(stream)), is_http2))
 }
 
 fn http1_settings() -> http1::Builder {

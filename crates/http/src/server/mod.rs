@@ -1,5 +1,6 @@
 //! Accepts connections, holds their clients to limits, and drains them at the end.
 
+mod certificates;
 mod connection;
 mod listener;
 mod socket;
@@ -14,6 +15,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+pub use certificates::{CertificateError, CertificateFiles, Certificates};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Request, Response};
@@ -21,6 +23,7 @@ pub use listener::{listen, raise_descriptor_limit};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use self::watchdog::Watchdog;
@@ -29,6 +32,22 @@ use crate::body::Body;
 /// Where a request came from.
 #[derive(Clone, Copy, Debug)]
 pub struct Peer(pub IpAddr);
+
+/// Where a server takes connections.
+pub struct Port {
+    pub socket: TcpListener,
+    /// With these, it speaks only TLS.
+    pub certificates: Option<Arc<Certificates>>,
+}
+
+impl From<TcpListener> for Port {
+    fn from(socket: TcpListener) -> Self {
+        Self {
+            socket,
+            certificates: None,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Server {
@@ -65,6 +84,7 @@ type Handler = Box<dyn Fn(Request<Body>, Peer) -> BoxFuture<'static, Response<Bo
 /// What the connections of one listener share.
 struct Shared {
     handler: Handler,
+    tls: Option<TlsAcceptor>,
     body_limit: u64,
     is_stopping: AtomicBool,
 }
@@ -74,7 +94,7 @@ impl Server {
     /// dropped.
     pub fn serve<H, F>(
         self,
-        listener: TcpListener,
+        port: impl Into<Port>,
         stop: CancellationToken,
         handler: H,
     ) -> BoxFuture<'static, ()>
@@ -83,23 +103,25 @@ impl Server {
         F: Future<Output = Response<Body>> + Send + 'static,
     {
         let handler = Box::new(move |request, peer| handler(request, peer).boxed());
-        self.serve_boxed(listener, stop, handler)
+        self.serve_boxed(port.into(), stop, handler)
     }
 
     fn serve_boxed(
         self,
-        listener: TcpListener,
+        port: Port,
         stop: CancellationToken,
         handler: Handler,
     ) -> BoxFuture<'static, ()> {
         let shared = Arc::new(Shared {
             handler,
+            tls: port.certificates.map(Certificates::acceptor),
             body_limit: self.body_limit,
             is_stopping: AtomicBool::new(false),
         });
         Box::pin(async move {
             let mut watchdog = Watchdog::new(self.read_patience);
-            self.accept(listener, &stop, &shared, &mut watchdog).await;
+            self.accept(port.socket, &stop, &shared, &mut watchdog)
+                .await;
             self.drain(&mut watchdog).await;
         })
     }

@@ -158,6 +158,7 @@ impl Drop for Socket {
         if state.must_abort.load(Relaxed)
             && state.has_partial_head.load(Relaxed)
             && !state.is_closing.load(Relaxed)
+            && !state.is_tls.load(Relaxed)
         {
             let _ = self.stream.try_write(TOO_SLOW);
         }

@@ -22,6 +22,7 @@ pub(super) struct ConnectionState {
     /// Nothing waits on a read, so the client's leaving would go unseen.
     pub is_read_paused: AtomicBool,
     pub is_closing: AtomicBool,
+    pub is_tls: AtomicBool,
     pub is_http2: AtomicBool,
     pub is_tunnel: AtomicBool,
     /// What the connection becomes once HTTP has ended on it.

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use salver_api::{Kind, env};
-use salver_local::{Graph, Llm, Options, Service, Workloads, console};
+use salver_local::{CertificateFiles, Graph, Llm, Options, Service, Workloads, console};
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
@@ -17,6 +17,12 @@ pub struct Args {
     /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
     #[arg(long, value_name = "ADDR", env = env::LISTEN, default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
+    /// Speak TLS with this PEM certificate and its chain; with several, the name that a client asks for chooses
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Vec<PathBuf>,
+    /// The PEM private key of each --tls-cert, in the same order
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Vec<PathBuf>,
     /// Also take requests whose Host or Origin has this name, such as a web page's; * allows any
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     allow_host: Vec<String>,
@@ -44,6 +50,7 @@ pub async fn run(args: Args) -> miette::Result<()> {
 }
 
 async fn serve(args: Args) -> miette::Result<()> {
+    let certificates = pair(args.tls_cert, args.tls_key)?;
     let (world, problems) = args.inputs.admit(Installation {
         is_local: true,
         ..Installation::default()
@@ -79,12 +86,24 @@ async fn serve(args: Args) -> miette::Result<()> {
     }
     let options = Options {
         listen: args.listen,
+        certificates,
         allowed_hosts: args.allow_host,
         cache: args.cache_dir,
         refresh: args.refresh,
         python: args.python,
     };
     Ok(salver_local::serve(&workloads, &world, options, stop_on_signal()?).await?)
+}
+
+fn pair(chains: Vec<PathBuf>, keys: Vec<PathBuf>) -> miette::Result<Vec<CertificateFiles>> {
+    miette::ensure!(
+        chains.len() == keys.len(),
+        "there are {} of --tls-cert and {} of --tls-key; give one key for each certificate",
+        chains.len(),
+        keys.len()
+    );
+    let files = |(chain, key)| CertificateFiles { chain, key };
+    Ok(chains.into_iter().zip(keys).map(files).collect())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

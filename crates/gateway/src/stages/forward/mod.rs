@@ -94,6 +94,7 @@ async fn to_pod(
             pool.note(member, outcome);
         }
     };
+    context.set_sent(true);
     let sending = upstream.send(mem::take(&mut context.request));
     let timeout = destination.component().policy.timeout;
     match until_gone::head(sending, member, timeout)
@@ -113,6 +114,7 @@ async fn to_pod(
         }
         Err(SendError::NotSent { request, cause }) => {
             note_failure(Outcome::Unreachable);
+            context.set_sent(false);
             context.request = *request;
             context.hints.member = None;
             if let Some(adaptation) = adaptation {
@@ -148,10 +150,12 @@ async fn to_peer(
     });
     let header = message.to_header().ok_or(Error::NoService)?;
     context.request.headers_mut().insert(PEER_HEADER, header);
+    context.set_sent(true);
     match peer.upstream.send(mem::take(&mut context.request)).await {
         Ok(response) => Ok(Some(response)),
         Err(SendError::NotSent { request, cause }) => {
             shared.peers.set_unreachable(peer, &cause);
+            context.set_sent(false);
             context.request = *request;
             context.request.headers_mut().remove(PEER_HEADER);
             Ok(None)

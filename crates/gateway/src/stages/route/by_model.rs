@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Routed;
-use crate::context::Context;
+use crate::context::{Context, Prompt};
 use crate::error::{Error, quoted};
-use crate::openai::{self, LARGEST_BODY, MODELS, ModelField, OpenAiPath};
+use crate::openai::{self, LARGEST_BODY, MODELS, ModelField, OpenAiPath, Operation, Splice};
 use crate::peers::{PeerMessage, Placement};
 use crate::stages::Next;
 use crate::state::Shared;
 use crate::table::{Destination, Resolution};
+use crate::usage::prompt_tokens;
 
 /// It keeps a few slow uploads from holding all the memory that there is for reading.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -109,6 +110,14 @@ pub(super) async fn within_service(
     Ok(Next::Continue(destination))
 }
 
+/// A prompt that no model's name has routed, such as one for an InferenceService.
+pub(super) async fn read_prompt(shared: &Shared, context: &mut Context) -> Result<(), Error> {
+    if let Named::InBody(body, field) = read(shared, context).await? {
+        set_body(context, body, field.ok(), None);
+    }
+    Ok(())
+}
+
 /// Where a request can name its model.
 enum Named {
     InQueryOnly,
@@ -172,7 +181,7 @@ fn unknown_model(asked: &str) -> Error {
 fn rewrite(
     context: &mut Context,
     destination: &Destination,
-    mut named: Named,
+    named: Named,
     asked: Option<&str>,
 ) -> Result<(), Error> {
     let (service, engine) = (
@@ -199,25 +208,45 @@ fn rewrite(
     {
         context.set_path_and_query(openai::query_with_model(context.request.uri(), name))?;
     }
-    let Named::InBody(body, field) = &mut named else {
+    let Named::InBody(body, field) = named else {
         return Ok(());
     };
-    context.hints.prefix = field.as_mut().ok().and_then(|field| field.prefix.take());
-    let (headers, is_json) = (
-        context.request.headers_mut(),
-        body.trim_ascii_start().starts_with(b"{"),
-    );
+    let mut field = field.ok();
+    context.hints.prefix = field.as_mut().and_then(|field| field.prefix.take());
     // `curl -d` calls JSON a form, and these engines would reject it.
-    if engine.is_some() && is_json {
+    if engine.is_some() && body.trim_ascii_start().starts_with(b"{") {
+        let headers = context.request.headers_mut();
         headers.insert(header::CONTENT_TYPE, JSON);
     }
-    let body = match (field, name) {
-        (Ok(field), Some(name)) => field.replace(body.clone(), name),
-        _ => Body::whole(body.clone()),
-    };
-    headers.insert(header::CONTENT_LENGTH, body.size_hint().lower().into());
-    *context.request.body_mut() = body;
+    let renaming = field.as_ref().zip(name);
+    let renaming = renaming.and_then(|(field, name)| field.replacement(name));
+    set_body(context, body, field, renaming);
     Ok(())
+}
+
+/// Gives the request the body that the engine gets, and notes its prompt.
+fn set_body(
+    context: &mut Context,
+    body: Bytes,
+    field: Option<ModelField>,
+    renaming: Option<Splice>,
+) {
+    let (model, estimated_tokens, usage_request) = match field {
+        Some(field) => (field.value, field.prompt_tokens, field.usage_request),
+        None => (None, prompt_tokens(&body), None),
+    };
+    let is_optional = Operation::of(context.path()).is_some_and(Operation::has_optional_usage);
+    let usage_request = usage_request.filter(|_| is_optional);
+    context.prompt = Some(Prompt {
+        model: model.or_else(|| openai::in_query(context.request.uri())),
+        estimated_tokens,
+        hides_usage: usage_request.is_some(),
+    });
+    let body = openai::spliced(body, renaming.into_iter().chain(usage_request));
+    let length = body.size_hint().lower().into();
+    let headers = context.request.headers_mut();
+    headers.insert(header::CONTENT_LENGTH, length);
+    *context.request.body_mut() = body;
 }
 
 /// The service that has stored a response. It also notes the pod.

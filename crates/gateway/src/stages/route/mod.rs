@@ -8,21 +8,36 @@ mod by_model;
 mod by_name;
 mod from_peer;
 
+use http::Method;
 use salver_http::is_grpc;
 
 use super::Next;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::{Listener, PortTarget};
-use crate::openai::OpenAiPath;
+use crate::openai::{OpenAiPath, Operation};
 use crate::spec::ServiceKind;
 use crate::state::Shared;
 use crate::table::Destination;
 
 type Routed = Result<Next<Destination>, Error>;
 
-/// The rarer ways are boxed, so that other requests do not carry their size.
 pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
+    let next = find(shared, listener, context).await?;
+    if let Next::Continue(destination) = &next
+        && context.prompt.is_none()
+        && context.request.method() == Method::POST
+        && Operation::of(context.path()).is_some()
+        && destination.service.spec.id.kind != ServiceKind::Graph
+        && !context.caller.is_peer
+    {
+        Box::pin(by_model::read_prompt(shared, context)).await?;
+    }
+    Ok(next)
+}
+
+/// The rarer ways are boxed, so that other requests do not carry their size.
+async fn find(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
     let found = match listener {
         Listener::Public | Listener::Internal => by_address::find(&shared.table.read(), context)?,
         Listener::ServicePort(target) => Some(by_port(shared, target, context)?),

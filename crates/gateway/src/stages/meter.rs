@@ -1,0 +1,34 @@
+//! Meter: begins to count the tokens of a request to a language model.
+
+use http::{Method, header};
+
+use crate::context::Context;
+use crate::openai::Operation;
+use crate::spec::ServiceKind;
+use crate::table::Destination;
+use crate::usage::Tally;
+
+/// Reranking, say, or one of an engine's own paths.
+const OTHER_OPERATION: &str = "_OTHER";
+
+/// The gateway that the caller reached counts them, and not one that it passes the request to.
+pub(crate) fn meter(context: &mut Context, destination: &Destination) {
+    let is_llm = destination.service.spec.id.kind == ServiceKind::Llm;
+    if !(is_llm || context.prompt.is_some())
+        || context.request.method() != Method::POST
+        || context.caller.is_peer
+        || context.is_grpc()
+    {
+        return;
+    }
+    let (operation, prompt) = (Operation::of(context.path()), context.prompt.as_ref());
+    let series = destination.pool().tokens.series(
+        operation.map_or(OTHER_OPERATION, Operation::name),
+        destination.model_name(prompt.and_then(|it| it.model.as_deref())),
+    );
+    let estimate = operation.and(prompt).map(|it| it.estimated_tokens);
+    context.tally = Some(Box::new(Tally::new(series, estimate)));
+    // The usage could not be read in a compressed response.
+    let headers = context.request.headers_mut();
+    headers.remove(header::ACCEPT_ENCODING);
+}

@@ -1,0 +1,86 @@
+//! The tokens of one request. However the request ends, dropping its tally records them.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::estimate::text_tokens;
+use super::meter::Series;
+use super::reported::Usage;
+use super::scanner::Findings;
+
+pub(crate) struct Tally {
+    /// Whether an engine has the request, and has not turned it down.
+    pub is_accepted: bool,
+    series: Arc<Series>,
+    began: Instant,
+    /// `None` for a request that may take no tokens at all.
+    estimated_input: Option<u64>,
+    reported: Option<Usage>,
+    /// What has been generated since the engine last reported.
+    unreported: u64,
+    /// When the first and the latest of a stream's tokens came.
+    generation: Option<(Instant, Instant)>,
+}
+
+impl Tally {
+    pub fn new(series: Arc<Series>, estimated_input: Option<u64>) -> Self {
+        Self {
+            is_accepted: false,
+            series,
+            began: Instant::now(),
+            estimated_input,
+            reported: None,
+            unreported: 0,
+            generation: None,
+        }
+    }
+
+    /// An engine sends an event for each token, unless it is behind.
+    pub(super) fn add_event(&mut self, event: &Findings) {
+        if event.text > 0 {
+            let now = Instant::now();
+            self.generation.get_or_insert((now, now)).1 = now;
+            self.unreported += 1;
+        }
+        self.add_usage(event.usage);
+    }
+
+    pub(super) fn add_whole(&mut self, response: &Findings) {
+        self.unreported += text_tokens(response.text);
+        self.add_usage(response.usage);
+    }
+
+    fn add_usage(&mut self, usage: Option<Usage>) {
+        if let Some(usage) = usage {
+            self.reported = Some(self.reported.unwrap_or_default().merge(usage));
+            self.unreported = 0;
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        let estimate = self.estimated_input.map(|input| Usage {
+            input,
+            ..Usage::default()
+        });
+        let Some(usage) = self.reported.or(estimate).filter(|_| self.is_accepted) else {
+            return;
+        };
+        let (series, output) = (&self.series, usage.output + self.unreported);
+        series.input.observe(usage.input as f64);
+        series.cached.observe(usage.cached as f64);
+        series.output.observe(output as f64);
+        if self.reported.is_none() || self.unreported > 0 {
+            series.estimated.inc();
+        }
+        if let Some((first, latest)) = self.generation {
+            let wait = first - self.began;
+            series.time_to_first_token.observe(wait.as_secs_f64());
+            if output > 1 {
+                let each = (latest - first).as_secs_f64() / (output - 1) as f64;
+                series.time_per_token.observe(each);
+            }
+        }
+    }
+}
