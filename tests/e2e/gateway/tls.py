@@ -82,6 +82,8 @@ class Tls(unittest.TestCase):
 
     def test_a_renewal_drops_no_connection_and_a_broken_one_changes_nothing(self):
         streaming, other = (http.client.HTTPSConnection("localhost", self.port, context=self.trust) for _ in range(2))
+        for connection in streaming, other:
+            self.addCleanup(connection.close)
         streaming.request("GET", "/default/plain/stream")
         stream, name = streaming.getresponse(), "a.models.localhost"
         self.assertEqual(stream.read(1), b"(")

@@ -5,7 +5,9 @@ Programs: vllm, as a link into its Python environment. Sources: model, a folder 
 
 import json
 import os
+import re
 from pathlib import Path
+from urllib.request import urlopen
 
 import openai
 
@@ -16,6 +18,7 @@ from ..pods.traffic.rig import address, ask, get, kubectl, until
 from . import rig
 
 ENVIRONMENT, MODEL = (rig.PROGRAMS / "vllm").resolve().parents[1], (rig.SOURCES / "model").resolve()
+GATEWAYS = "app.kubernetes.io/name=salver-gateway"
 ENGINE = {
     "args": ["--enforce-eager", "--max-model-len=512", "--dtype=float32"],
     "env": [
@@ -34,6 +37,17 @@ def check(url):
     assert {it.max_model_len for it in client.models.list() if it.id == "smol"} == {512}
 
 
+def the_counts_agree():
+    def total(labels, port, series):
+        hosts = [pod["status"]["podIP"] for pod in rig.items("pods", "-A", f"-l{labels}")]
+        pages = "".join(urlopen(f"http://{host}:{port}/metrics").read().decode() for host in hosts)
+        return sum(map(float, re.findall(rf"^{series}.* (\S+)$", pages, re.MULTILINE)))
+
+    for ours, theirs in ("input", "prompt"), ("output", "generation"):
+        metered = total(GATEWAYS, 9090, f'gen_ai_client_token_usage_sum.*type="{ours}"')
+        assert metered == total("app.kubernetes.io/name=chat", 8000, f"vllm:{theirs}_tokens_total") > 0
+
+
 def it_responds_in_a_pod():
     size = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
     volume = {**size, "capacity": {"storage": "1Gi"}, "hostPath": {"path": str(MODEL)}}
@@ -48,6 +62,7 @@ def it_responds_in_a_pod():
     )
     kubectl("wait", "llmisvc/chat", "--for=condition=Ready", "--timeout=600s")
     check(address("salver-gateway-internal", "kserve") + "/v1")
+    until("vLLM's own count of tokens", rig.succeeds(the_counts_agree))
     assert not any(it["restartCount"] for pod in rig.items("pods") for it in pod["status"]["containerStatuses"])
     assert get("llmisvc", "chat")["status"]["url"]
     kubectl("delete", "llmisvc/chat")

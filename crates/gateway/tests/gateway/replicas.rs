@@ -30,7 +30,10 @@ pub struct Replicas(pub Vec<(Rig, SocketAddr)>);
 
 impl Replicas {
     pub fn start(count: usize) -> Self {
-        let rigs = (0..count).map(|_| Rig::start());
+        Self::of((0..count).map(|_| Rig::start()))
+    }
+
+    pub fn of(rigs: impl Iterator<Item = Rig>) -> Self {
         Self(
             rigs.map(|rig| (rig.open(Listener::Peer), rig))
                 .map(|(peer, rig)| (rig, peer))

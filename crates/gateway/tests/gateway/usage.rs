@@ -236,7 +236,8 @@ async fn only_a_services_own_models_have_series() {
 
 #[tokio::test]
 async fn two_gateways_count_each_token_once() {
-    let (replicas, mut service) = (Replicas::start(2), llm(engine(), &["qwen"]));
+    let rigs = (0..2).map(|_| Rig::with(Budgets::default(), Server::default()));
+    let (replicas, mut service) = (Replicas::of(rigs), llm(engine(), &["qwen"]));
     service.components[0].policy.concurrency = Some(50);
     for (rig, _) in &replicas.0 {
         rig.gateway.put_service(&service);
@@ -248,7 +249,9 @@ async fn two_gateways_count_each_token_once() {
         post(replicas.0[count % 2].0.address, CHAT, request)
     };
     let responses = try_join_all((0..200).map(ask)).await.unwrap();
-    assert!(responses.iter().all(|it| !it.1.contains("prompt_tokens")));
+    for (status, text) in responses {
+        assert!(status == 200 && !text.contains("prompt_tokens"), "{text}");
+    }
     for ((rig, _), output) in replicas.0.iter().zip([9_900, 10_000]) {
         assert_eq!(tokens(rig, "qwen").await, [700, 0, output, 0]);
     }
