@@ -179,9 +179,10 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         reports().all(|report| report["changes"] == json!([])),
         "{diff}"
     );
+    // The upgrade has replaced the runtime too, so the first two have only its image pending.
     assert_eq!(
         Vec::from_iter(reports().map(|report| &report["name"])),
-        ["several", "chat", "graph"]
+        ["iris", "one", "several", "chat", "graph"]
     );
 
     let error = cluster
