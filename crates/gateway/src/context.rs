@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use http::{Request, Uri};
+use http::{HeaderValue, Request, Uri};
 use salver_http::{Body, ErrorFormat};
 
+use crate::caller::Caller;
 use crate::error::Error;
 use crate::pool::{Hints, Permit};
-use crate::table::Audience;
+use crate::record::Record;
 use crate::usage::Tally;
 
 pub(crate) struct Context {
@@ -15,6 +16,10 @@ pub(crate) struct Context {
     pub request: Request<Body>,
     /// Set by `identify`.
     pub caller: Caller,
+    /// Set by `cors`.
+    pub page: Page,
+    /// For the access log and traces, if either is on.
+    pub record: Option<Record>,
     /// The form of error that the caller's client library shows.
     pub error_format: ErrorFormat,
     /// Whether the client should open a new connection for its next request.
@@ -33,6 +38,15 @@ pub(crate) struct Context {
     pub permit: Option<Permit>,
 }
 
+/// Whether a web page may read the response.
+pub(crate) enum Page {
+    /// The settings leave that to the model's server.
+    Unregulated,
+    /// With its origin.
+    Allowed(HeaderValue),
+    NotAllowed,
+}
+
 pub(crate) struct Prompt {
     /// As the caller wrote it.
     pub model: Option<String>,
@@ -41,29 +55,15 @@ pub(crate) struct Prompt {
     pub hides_usage: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Caller {
-    pub address: IpAddr,
-    /// Which services exist for it.
-    pub audience: Audience,
-    /// It could not reach a pod without the gateway.
-    pub is_outside: bool,
-    /// It is another gateway, which has routed and admitted the request.
-    pub is_peer: bool,
-}
-
 impl Context {
     /// The caller has the least rights until `identify` says otherwise.
     pub fn new(request: Request<Body>, address: IpAddr) -> Self {
         Self {
             error_format: ErrorFormat::of(&request),
             request,
-            caller: Caller {
-                address,
-                audience: Audience::Public,
-                is_outside: true,
-                is_peer: false,
-            },
+            caller: Caller::new(address),
+            page: Page::Unregulated,
+            record: None,
             must_reconnect: false,
             hints: Hints::default(),
             aliased_model: None,
@@ -87,11 +87,17 @@ impl Context {
         if let Some(tally) = &mut self.tally {
             tally.is_accepted = is_sent;
         }
+        if let Some(record) = self.record.as_ref().filter(|_| is_sent) {
+            record.begin_call(self.request.headers_mut());
+        }
     }
 
-    pub fn use_openai_errors(&mut self) {
+    pub fn use_llm_errors(&mut self) {
         if !self.is_grpc() {
-            self.error_format = ErrorFormat::OpenAi;
+            self.error_format = match self.path().starts_with("/v1/messages") {
+                true => ErrorFormat::Anthropic,
+                false => ErrorFormat::OpenAi,
+            };
         }
     }
 

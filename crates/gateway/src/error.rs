@@ -3,8 +3,10 @@
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use salver_http::{Body, BodyError, ErrorFormat};
 
+use crate::keys::{Limit, Reached};
 use crate::pool::PoolError;
 use crate::table::Destination;
+use crate::users::Rejection;
 
 /// Of a caller's own text, an error repeats at most this much.
 const LONGEST_QUOTE: usize = 200;
@@ -13,6 +15,10 @@ const LONGEST_QUOTE: usize = 200;
 pub(crate) enum Error {
     #[error("{0}")]
     BadRequest(String),
+    #[error(transparent)]
+    Unauthenticated(#[from] Rejection),
+    #[error(transparent)]
+    OverLimit(Reached),
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]
@@ -47,6 +53,9 @@ impl Error {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
+            Self::Unauthenticated(Rejection::TooMany) | Self::OverLimit(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unauthenticated(Rejection::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod(_) => StatusCode::METHOD_NOT_ALLOWED,
@@ -61,10 +70,22 @@ impl Error {
 
     pub fn into_response(self, format: ErrorFormat) -> Response<Body> {
         let mut response = format.response(self.status(), &self);
-        if let Self::WrongMethod(allowed) = &self
-            && let Ok(allowed) = HeaderValue::from_str(allowed.as_str())
-        {
-            response.headers_mut().insert(header::ALLOW, allowed);
+        let headers = response.headers_mut();
+        match &self {
+            Self::WrongMethod(allowed) if let Ok(allowed) = allowed.as_str().parse() => {
+                headers.insert(header::ALLOW, allowed);
+            }
+            Self::OverLimit(Reached { limit, seconds }) => {
+                headers.insert(header::RETRY_AFTER, HeaderValue::from(*seconds));
+                // OpenAI's and Anthropic's clients would try again at once, if the wait is long.
+                if matches!(limit, Limit::Budget(..)) {
+                    headers.insert("x-should-retry", HeaderValue::from_static("false"));
+                }
+            }
+            _ if self.status() == StatusCode::UNAUTHORIZED => {
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
+            _ => {}
         }
         response
     }

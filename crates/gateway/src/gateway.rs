@@ -11,8 +11,9 @@ use tokio::net::TcpListener;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::ledger::{Ledger, Unstored};
 use crate::listener::Listener;
-use crate::spec::{Pod, PodId, Replica, Service, ServiceId};
+use crate::spec::{ApiKey, Insider, Pod, PodId, Replica, Reviewer, Service, ServiceId, Settings};
 use crate::state::{Budgets, Shared};
 use crate::table::Destination;
 use crate::{admin, pipeline, stale};
@@ -25,7 +26,57 @@ pub struct Gateway(Arc<Shared>);
 
 impl Gateway {
     pub fn new(budgets: Budgets) -> Self {
-        Self(Arc::new(Shared::new(budgets)))
+        let shared = Arc::new(Shared::new(budgets));
+        let (keys, peers) = (Arc::clone(&shared.keys), Arc::clone(&shared.peers));
+        tokio::spawn(Arc::clone(&shared.exchange).run(keys, peers));
+        Self(shared)
+    }
+
+    /// From now on, the public listener and that of `serve` require authentication for each service
+    /// whose owner has not said otherwise.
+    pub fn require_auth(&self) {
+        self.0.requires_auth.store(true, Relaxed);
+    }
+
+    /// Only the first call counts.
+    pub fn set_reviewer(&self, reviewer: impl Reviewer + 'static) {
+        let _ = self.0.users.reviewer.set(Box::new(reviewer));
+    }
+
+    /// `write` gets each line of the access log, on a thread of its own. Only the first call counts.
+    pub fn set_log_writer(&self, write: impl FnMut(&str) + Send + 'static) {
+        self.0.recorder.set_log_writer(write);
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        self.0.users.set_issuers(&settings.issuers);
+        self.0.recorder.configure(&settings);
+        *self.0.allowed_origins.write() = settings.allowed_origins;
+    }
+
+    /// Adds or changes a key. `stored` is what its store says that it has used.
+    pub fn put_key(&self, key: ApiKey, stored: Ledger) {
+        self.0.keys.put(key, stored);
+    }
+
+    /// `name` is `NAMESPACE/NAME`.
+    pub fn remove_key(&self, name: &str) {
+        self.0.keys.remove(name);
+    }
+
+    /// The usage that [`Gateway::put_key`] has not brought back yet.
+    pub fn unstored_usage(&self) -> Vec<Unstored> {
+        self.0.keys.unstored()
+    }
+
+    /// Returns once the other gateways have been told of all usage so far.
+    pub async fn share_usage(&self) {
+        self.0.exchange.complete().await;
+    }
+
+    /// With `None`, the pod is no insider, or no longer exists.
+    pub fn set_insider(&self, pod: &PodId, insider: Option<Insider>) {
+        self.0.table.write().insiders.set(pod, insider);
     }
 
     /// Takes requests until `stop`, and then lingers and drains as `server` says.

@@ -29,6 +29,8 @@ pub struct LocalListener {
     pub is_exposed: bool,
     /// Host names and origins that are allowed besides this machine's. `*` allows all.
     pub allowed_hosts: Vec<String>,
+    /// Only the processes of `serve` know it, and they pass on requests that have been admitted.
+    pub is_inner: bool,
     /// The only service and component that it serves, for a transformer that calls its predictor.
     pub component: Option<(ServiceId, String)>,
 }

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::join_all;
 use http::{HeaderName, HeaderValue, Request};
 use parking_lot::RwLock;
-use salver_http::Upstream;
+use salver_http::{Body, Upstream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -39,6 +40,8 @@ pub(crate) enum PeerMessage {
     CountOutstanding(DestinationName),
     /// Responds with the [`Placement`] of an OpenAI response, or null.
     FindResponse(String),
+    /// The body has what some keys have used. Responds with what it knows of the same keys.
+    ExchangeUsage,
     Ping,
 }
 
@@ -103,6 +106,11 @@ impl Peers {
         self.generation.load(Relaxed)
     }
 
+    /// This gateway included.
+    pub fn count(&self) -> usize {
+        self.all.read().len().max(1)
+    }
+
     pub fn includes(&self, address: IpAddr) -> bool {
         self.all
             .read()
@@ -123,6 +131,11 @@ impl Peers {
 
     /// The replies of those that give one.
     pub async fn ask_all<T: DeserializeOwned>(&self, message: &PeerMessage) -> Vec<T> {
+        self.tell_all(message, Bytes::new()).await
+    }
+
+    /// The same, for a message that has a body.
+    pub async fn tell_all<T: DeserializeOwned>(&self, message: &PeerMessage, body: Bytes) -> Vec<T> {
         let is_asked = |(it, peer): &&(Replica, Arc<Peer>)| {
             !it.is_this_one && !peer.is_unreachable.load(Relaxed)
         };
@@ -133,7 +146,7 @@ impl Peers {
                 .filter(is_asked)
                 .map(|it| Arc::clone(&it.1)),
         );
-        let replies = join_all(others.iter().map(|peer| peer.ask(message))).await;
+        let replies = join_all(others.iter().map(|peer| peer.ask(message, body.clone()))).await;
         replies.into_iter().flatten().collect()
     }
 
@@ -151,7 +164,7 @@ impl Peers {
         loop {
             sleep(REDIAL).await;
             let Some(peer) = peer.upgrade() else { return };
-            if peer.ask::<()>(&PeerMessage::Ping).await.is_some() {
+            if peer.ask::<()>(&PeerMessage::Ping, Bytes::new()).await.is_some() {
                 peer.is_unreachable.store(false, Relaxed);
                 self.generation.fetch_add(1, Relaxed);
                 return;
@@ -170,9 +183,9 @@ impl Peer {
         })
     }
 
-    async fn ask<T: DeserializeOwned>(&self, message: &PeerMessage) -> Option<T> {
-        let request = Request::get("/").header(PEER_HEADER, message.to_header()?);
-        let (status, body) = probe::send(&self.upstream, request).await?;
+    async fn ask<T: DeserializeOwned>(&self, message: &PeerMessage, body: Bytes) -> Option<T> {
+        let request = Request::post("/").header(PEER_HEADER, message.to_header()?);
+        let (status, body) = probe::send(&self.upstream, request, Body::whole(body)).await?;
         serde_json::from_slice(&body)
             .ok()
             .filter(|_| status.is_success())

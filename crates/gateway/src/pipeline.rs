@@ -12,7 +12,7 @@ use salver_http::Body;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
-use crate::stages::{Attempts, Next, admit, forward, identify, meter, observe, pick, route};
+use crate::stages::{Attempts, Next, admit, cors, forward, identify, limit, meter, observe, pick, route};
 use crate::state::Shared;
 
 pub(crate) async fn handle(
@@ -22,8 +22,9 @@ pub(crate) async fn handle(
     address: IpAddr,
 ) -> Response<Body> {
     let mut context = Context::new(request, address);
+    context.record = shared.recorder.begin(&context.request, address, listener);
     let outcome = run_stages(shared, listener, &mut context).await;
-    observe(context, outcome)
+    observe(shared, context, outcome)
 }
 
 async fn run_stages(
@@ -31,13 +32,17 @@ async fn run_stages(
     listener: &Listener,
     context: &mut Context,
 ) -> Result<Response<Body>, Error> {
+    if let Some(preflight) = cors(shared, context) {
+        return Ok(preflight);
+    }
     identify(shared, listener, context)?;
     let destination = match route(shared, listener, context).await? {
         Next::Continue(destination) => destination,
         Next::Respond(response) => return Ok(response),
     };
-    admit(context, &destination)?;
+    admit(shared, context, &destination).await?;
     meter(context, &destination);
+    limit(shared, context, &destination).await?;
     let mut attempts = Attempts::default();
     loop {
         let hop = match pick(shared, context, &destination).await? {

@@ -17,12 +17,12 @@ const LARGEST_RESPONSE: usize = 4 << 20;
 
 /// The status and body of a GET, if they come within two seconds.
 pub async fn get(upstream: &Upstream, path: &str) -> Option<(StatusCode, Bytes)> {
-    send(upstream, Request::get(path)).await
+    send(upstream, Request::get(path), Body::empty()).await
 }
 
-pub(crate) async fn send(upstream: &Upstream, request: Builder) -> Option<(StatusCode, Bytes)> {
+pub(crate) async fn send(upstream: &Upstream, request: Builder, body: Body) -> Option<(StatusCode, Bytes)> {
     let exchange = async {
-        let response = upstream.send(request.body(Body::empty()).ok()?).await;
+        let response = upstream.send(request.body(body).ok()?).await;
         let (head, body) = response.ok()?.into_parts();
         Some((head.status, body.read(LARGEST_RESPONSE).await.ok()?))
     };
@@ -50,7 +50,7 @@ impl Probe {
                     .fold(Request::get(path), |request, (name, value)| {
                         request.header(name, value)
                     });
-                let response = send(&Upstream::at((address, *port).into()), request).await;
+                let response = send(&Upstream::at((address, *port).into()), request, Body::empty()).await;
                 response.is_some_and(|(status, _)| status.is_success() || status.is_redirection())
             }
         }

@@ -4,12 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::{Mutex, RwLock};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use salver_http::Budget;
 use tokio::sync::watch;
 
-use crate::openai::StoredResponses;
+use crate::exchange::Exchange;
+use crate::keys::Keys;
+use crate::openai::{LARGEST_BODY, StoredResponses};
 use crate::peers::Peers;
+use crate::record::Recorder;
 use crate::table::Table;
+use crate::users::Users;
 
 /// The memory that requests' bodies may take, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +40,18 @@ pub(crate) struct Shared {
     pub table: RwLock<Table>,
     pub peers: Arc<Peers>,
     pub responses: StoredResponses,
+    pub keys: Arc<Keys>,
+    pub exchange: Arc<Exchange>,
+    pub users: Users,
+    /// Whether callers from outside must authenticate for a service whose owner has not said.
+    pub requires_auth: AtomicBool,
+    pub allowed_origins: RwLock<Vec<String>>,
+    pub recorder: Recorder,
+    /// By status code.
+    pub denied: Family<[(&'static str, u16); 1], Counter>,
     pub reading_budget: Arc<Budget>,
+    /// The part of that for callers who should have authenticated, and have not.
+    pub strangers_budget: Arc<Budget>,
     /// Signalled when a request finds no pod.
     pub demand: watch::Sender<()>,
     pub is_ready: AtomicBool,
@@ -45,11 +62,25 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(budgets: Budgets) -> Self {
         let demand = watch::Sender::default();
+        let denied = Family::default();
+        // A series that begins above zero would hide its first increase.
+        for code in [401, 403, 429] {
+            drop(denied.get_or_create(&[("code", code)]));
+        }
+        let reading_budget = Budget::new(budgets.reading);
         Self {
             table: RwLock::new(Table::new(Budget::new(budgets.waiting), demand.clone())),
             peers: Arc::default(),
             responses: StoredResponses::default(),
-            reading_budget: Budget::new(budgets.reading),
+            keys: Arc::default(),
+            exchange: Arc::default(),
+            users: Users::default(),
+            requires_auth: AtomicBool::new(false),
+            allowed_origins: RwLock::default(),
+            recorder: Recorder::default(),
+            denied,
+            strangers_budget: reading_budget.part(LARGEST_BODY * 3 / 2),
+            reading_budget,
             demand,
             is_ready: AtomicBool::new(false),
             operator_digest: Mutex::new(None),

@@ -23,6 +23,7 @@ pub enum ErrorFormat {
     /// `{"error": TEXT}`, as in both inference protocols.
     Inference,
     OpenAi,
+    Anthropic,
     Grpc,
 }
 
@@ -41,15 +42,26 @@ impl ErrorFormat {
         let mut response = match self {
             Self::Inference => json(status, &json!({"error": message})),
             Self::OpenAi => {
-                let kind = if status.is_client_error() {
-                    "invalid_request_error"
-                } else {
-                    "server_error"
+                let kind = match status.as_u16() {
+                    429 => "rate_limit_error",
+                    400..500 => "invalid_request_error",
+                    _ => "server_error",
                 };
-                json(
-                    status,
-                    &json!({"error": {"message": message, "type": kind}}),
-                )
+                let error = json!({"message": message, "type": kind});
+                json(status, &json!({"error": error}))
+            }
+            Self::Anthropic => {
+                let kind = match status.as_u16() {
+                    401 => "authentication_error",
+                    403 => "permission_error",
+                    404 => "not_found_error",
+                    413 => "request_too_large",
+                    429 => "rate_limit_error",
+                    400..500 => "invalid_request_error",
+                    _ => "api_error",
+                };
+                let error = json!({"message": message, "type": kind});
+                json(status, &json!({"type": "error", "error": error}))
             }
             Self::Grpc => grpc(status, &message),
         };
@@ -77,6 +89,7 @@ fn grpc(status: StatusCode, message: &str) -> Response<Body> {
     let code = match status.as_u16() {
         400 => 3,       // INVALID_ARGUMENT
         408 | 504 => 4, // DEADLINE_EXCEEDED
+        401 => 16,      // UNAUTHENTICATED
         403 => 7,       // PERMISSION_DENIED
         404 => 5,       // NOT_FOUND
         413 | 429 => 8, // RESOURCE_EXHAUSTED

@@ -9,6 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use salver_http::Body;
 
+use super::key_metrics::KeySnapshot;
 use super::token_metrics::TokenSnapshot;
 use crate::pool::{BUCKETS, Reading, Results};
 use crate::state::Shared;
@@ -26,9 +27,24 @@ struct Snapshot {
 pub(super) fn export(shared: &Shared) -> Response<Body> {
     let (mut registry, mut page) = (Registry::default(), String::new());
     registry.register_collector(Box::new(TokenSnapshot::of(&shared.table.read())));
-    registry
-        .sub_registry_with_prefix("salver_gateway")
-        .register_collector(Box::new(Snapshot::of(shared)));
+    let own = registry.sub_registry_with_prefix("salver_gateway");
+    own.register(
+        "denied_requests",
+        "Requests that were denied for their credential, its limits or a control path, by status code",
+        shared.denied.clone(),
+    );
+    own.register(
+        "dropped_log_lines",
+        "Lines of the access log that its reader was too slow for",
+        shared.recorder.dropped_lines.clone(),
+    );
+    own.register(
+        "dropped_traces",
+        "Traces that did not reach the collector",
+        shared.recorder.dropped_traces.clone(),
+    );
+    own.register_collector(Box::new(KeySnapshot::of(&shared.keys)));
+    own.register_collector(Box::new(Snapshot::of(shared)));
     let _ = text::encode(&mut page, &registry);
     let mut response = Response::new(Body::whole(page));
     let format =

@@ -1,5 +1,6 @@
 //! The port for probes, metrics and the operator.
 
+mod key_metrics;
 mod metrics;
 pub mod report;
 mod reporter;
@@ -11,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::{Method, Request, Response, StatusCode, header};
 use salver_http::{Body, ErrorFormat};
 
-use self::report::{LOAD_PATH, PAUSE_PATH, token_digest};
+use self::report::{LOAD_PATH, PAUSE_PATH, USAGE_PATH, token_digest};
 use self::reporter::{PERIOD, Reporter};
 use crate::spec::{ServiceId, ServiceKind};
 use crate::state::Shared;
@@ -25,10 +26,15 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
         }
         (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
         (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(shared)),
+        (_, path) if (path == USAGE_PATH || path.starts_with(PAUSE_PATH)) && !is_from_operator(shared, request) => {
+            error(StatusCode::FORBIDDEN, "this path is for the operator")
+        }
+        (&Method::GET, USAGE_PATH) => {
+            let usage = serde_json::to_vec(&shared.keys.unstored());
+            Response::new(Body::whole(usage.unwrap_or_default()))
+        }
         (&Method::POST, path) if let Some(component) = path.strip_prefix(PAUSE_PATH) => {
-            if !is_from_operator(shared, request) {
-                error(StatusCode::FORBIDDEN, "this path is for the operator")
-            } else if pause(shared, component) {
+            if pause(shared, component) {
                 Response::default()
             } else {
                 error(StatusCode::CONFLICT, "it is in use")

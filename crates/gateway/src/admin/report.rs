@@ -13,6 +13,9 @@ pub const LOAD_PATH: &str = "/internal/load";
 /// get no requests for a few seconds, so that they can be stopped. It needs the operator's token.
 pub const PAUSE_PATH: &str = "/internal/hold/";
 
+/// A GET gives the [`Unstored`](crate::ledger::Unstored) usage of all keys. It needs the same token.
+pub const USAGE_PATH: &str = "/internal/usage";
+
 /// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
 pub type Report = BTreeMap<String, Load>;
 

@@ -49,7 +49,7 @@ impl TokenSnapshot {
 }
 
 /// The encoder writes a label's value as it is, and a tenant chooses its model's name.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let text = text.replace('\\', r"\\");
     text.replace('"', r#"\""#).replace('\n', r"\n")
 }

@@ -12,28 +12,25 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::path::MODELS;
+use crate::caller::Caller;
 use crate::probe;
 use crate::spec::Model;
-use crate::table::{Audience, Destination, ServiceEntry, Table};
+use crate::table::{Destination, ServiceEntry, Table};
 
 /// A listing waits this long for engines, and then goes by what they said before.
 const ENGINES_TIMEOUT: Duration = Duration::from_secs(3);
 const AT_ONCE: usize = 32;
 const LARGEST_CARD: usize = 4 << 10;
 
-/// Each model that the audience can reach, under the shortest name that reaches it.
-pub(crate) async fn cards_of_all(table: &RwLock<Table>, audience: Audience) -> Vec<Value> {
-    let services = Vec::from_iter(table.read().services.values().filter_map(|service| {
-        let is_listed = !service.spec.models.is_empty() && !service.is_stopped();
-        (is_listed && audience.sees(service)).then(|| Arc::clone(service))
-    }));
-    ask_engines(&services).await;
+/// Each model of `services`, under the shortest name by which the caller reaches it.
+pub(crate) async fn cards_of_all(table: &RwLock<Table>, services: &[Arc<ServiceEntry>], caller: &Caller) -> Vec<Value> {
+    ask_engines(services).await;
     let (table, mut cards) = (table.read(), BTreeMap::new());
-    for service in &services {
+    for service in services {
         for model in &service.spec.models {
             let is_own = table
                 .names
-                .leads_to(&model.name, &service.spec.id.namespace);
+                .leads_to(caller, &model.name, &service.spec.id.namespace);
             let name = if is_own {
                 &model.name
             } else {

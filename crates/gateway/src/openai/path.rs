@@ -15,8 +15,10 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
-    /// KServe's own servers have these paths below `/openai`.
+    /// KServe's own servers have these paths below `/openai`. Servers decode a path before they
+    /// match it, so no spelling of one escapes the meter.
     pub fn of(path: &str) -> Option<Self> {
+        let path = percent_decode_str(path).decode_utf8().ok()?;
         Self::at(path.trim_end_matches('/').trim_start_matches("/openai"))
     }
 

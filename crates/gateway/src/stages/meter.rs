@@ -1,6 +1,7 @@
 //! Meter: begins to count the tokens of a request to a language model.
 
 use http::{Method, header};
+use hyper::body::Body as _;
 
 use crate::context::Context;
 use crate::openai::Operation;
@@ -22,12 +23,17 @@ pub(crate) fn meter(context: &mut Context, destination: &Destination) {
         return;
     }
     let (operation, prompt) = (Operation::of(context.path()), context.prompt.as_ref());
-    let series = destination.pool().tokens.series(
-        operation.map_or(OTHER_OPERATION, Operation::name),
-        destination.model_name(prompt.and_then(|it| it.model.as_deref())),
-    );
+    let name = operation.map_or(OTHER_OPERATION, Operation::name);
+    let model = destination.model_name(prompt.and_then(|it| it.model.as_deref()));
+    let series = destination.pool().tokens.series(name, model);
     let estimate = operation.and(prompt).map(|it| it.estimated_tokens);
-    context.tally = Some(Box::new(Tally::new(series, estimate)));
+    let mut tally = Tally::new(series, estimate);
+    tally.body_length = context.request.body().size_hint().lower();
+    if let Some(record) = &context.record {
+        record.set_model(name, model);
+        tally.record = Some(record.clone());
+    }
+    context.tally = Some(Box::new(tally));
     // The usage could not be read in a compressed response.
     let headers = context.request.headers_mut();
     headers.remove(header::ACCEPT_ENCODING);

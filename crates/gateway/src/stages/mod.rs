@@ -1,19 +1,24 @@
-//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `meter`, `pick`,
-//! `forward` and `observe`.
+//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `meter`, `limit`,
+//! `pick`, `forward` and `observe`.
 
 mod admit;
+mod authorize;
+mod cors;
 mod forward;
 mod grpc;
 mod identify;
+mod limit;
 mod meter;
 mod observe;
 mod pick;
 mod route;
 
 pub(crate) use admit::admit;
+pub(crate) use cors::cors;
 pub(crate) use forward::{Attempts, forward};
 use http::Response;
 pub(crate) use identify::identify;
+pub(crate) use limit::limit;
 pub(crate) use meter::meter;
 pub(crate) use observe::observe;
 pub(crate) use pick::pick;

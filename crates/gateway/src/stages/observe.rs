@@ -3,15 +3,27 @@
 use http::{HeaderValue, Response, StatusCode, header};
 use salver_http::Body;
 
+use super::cors;
 use crate::context::Context;
 use crate::error::Error;
+use crate::state::Shared;
 use crate::usage::metered;
 
-pub(crate) fn observe(context: Context, outcome: Result<Response<Body>, Error>) -> Response<Body> {
+pub(crate) fn observe(shared: &Shared, context: Context, outcome: Result<Response<Body>, Error>) -> Response<Body> {
+    if let Err(error @ (Error::Unauthenticated(_) | Error::Forbidden(_) | Error::OverLimit(_))) = &outcome {
+        let code = [("code", error.status().as_u16())];
+        shared.denied.get_or_create(&code).inc();
+    }
     let mut response = outcome.unwrap_or_else(|error| error.into_response(context.error_format));
     if let Some(tally) = context.tally {
         let hides_usage = context.prompt.is_some_and(|prompt| prompt.hides_usage);
         response = metered(response, *tally, hides_usage);
+    }
+    cors::mark(context.page, response.headers_mut());
+    if let Some(record) = context.record {
+        record.set_caller(&context.caller);
+        record.set_response(&response);
+        response = response.map(|body| body.with_guard(record));
     }
     if context.must_reconnect && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         response

@@ -3,23 +3,26 @@
 //! It changes one service or pod at a time, under a lock that a request holds only to look a name
 //! up. A change costs as much as the services that it touches, however many others there are.
 
+mod insiders;
 mod names;
 mod service;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use names::{Audience, Resolution};
+pub(crate) use names::Resolution;
 use salver_http::Budget;
 pub(crate) use service::{Destination, DestinationName, ServiceEntry};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::insiders::Insiders;
 use self::names::Names;
 use crate::pool::{KnownPod, Pool, stable_hash};
-use crate::spec::{Component, Pod, PodId, Service, ServiceId};
+use crate::spec::{Component, Pod, PodId, Service, ServiceId, ServiceKind};
 
 /// A namespace, and a [`Pod::group`] in it.
 type GroupKey = (String, String);
@@ -27,6 +30,7 @@ type GroupKey = (String, String);
 pub(crate) struct Table {
     pub services: HashMap<ServiceId, Arc<ServiceEntry>>,
     pub names: Names,
+    pub insiders: Insiders,
     /// Since when the feed has been missing changes.
     stale_since: Option<Instant>,
     pods: HashMap<GroupKey, BTreeMap<String, KnownPod>>,
@@ -43,6 +47,7 @@ impl Table {
         Self {
             services: HashMap::new(),
             names: Names::default(),
+            insiders: Insiders::default(),
             stale_since: None,
             pods: HashMap::new(),
             group_of: HashMap::new(),
@@ -59,6 +64,19 @@ impl Table {
             .component(&name.component)?;
         destination.port = name.port;
         Some(destination)
+    }
+
+    /// The service or graph of the pod at `address`, if that may call `service` with no credential.
+    pub fn insider(&self, address: IpAddr, service: &ServiceId) -> Option<&ServiceId> {
+        let owner = self.insiders.owner(address)?;
+        let is_graph = owner.kind == ServiceKind::Graph && owner.namespace == service.namespace;
+        // While the table is stale, a pod that has gone silent may have lost its address.
+        let is_there = || {
+            let components = self.services.get(owner).into_iter().flat_map(|it| it.components());
+            let mut members = components.flat_map(|it| it.pool().ready_members());
+            members.any(|it| self.insiders.are_of_one_pod(address, it.address.ip()))
+        };
+        ((is_graph || owner == service) && (self.stale_since.is_none() || is_there())).then_some(owner)
     }
 
     /// Each component of each service.

@@ -5,26 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::service::{Destination, ServiceEntry};
+use crate::caller::Caller;
 
 /// 2^32 over the golden ratio. Its multiples spread evenly, so a split is close after few requests.
 const GOLDEN: u32 = 0x9e37_79b9;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Audience {
-    Public,
-    Internal,
-}
-
-impl Audience {
-    /// To the public, an internal service does not exist. Its names are still its own.
-    pub fn sees(self, service: &ServiceEntry) -> bool {
-        !service.spec.components.is_empty() && (self == Self::Internal || service.spec.is_public)
-    }
-}
-
 pub(crate) enum Resolution {
     Found(Destination),
-    /// Several namespaces have the plain name. These are the qualified ones that the caller sees.
+    /// Several namespaces have the plain name. These are the qualified ones that the caller may use.
     Ambiguous(Vec<String>),
     Unknown,
 }
@@ -112,27 +100,30 @@ impl Names {
         self.0[kind as usize].get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub fn host(&self, audience: Audience, host: &str) -> Option<Destination> {
-        oldest(self.claims(NameKind::Host, host), audience)
+    pub fn host(&self, caller: &Caller, host: &str) -> Option<Destination> {
+        oldest(self.claims(NameKind::Host, host), caller)
     }
 
     /// `path` is `/NAMESPACE/NAME`.
-    pub fn path(&self, audience: Audience, path: &str) -> Option<Destination> {
-        oldest(self.claims(NameKind::Path, path), audience)
+    pub fn path(&self, caller: &Caller, path: &str) -> Option<Destination> {
+        oldest(self.claims(NameKind::Path, path), caller)
     }
 
     /// The service for one request that names a model.
-    pub fn model(&self, audience: Audience, name: &str) -> Resolution {
-        match self.claims_to_model(name) {
-            Ok(claims) => split(claims, audience).map_or(Resolution::Unknown, Resolution::Found),
+    pub fn model(&self, caller: &Caller, name: &str) -> Resolution {
+        match self.claims_to_model(caller, name) {
+            Ok(claims) => split(claims, caller).map_or(Resolution::Unknown, Resolution::Found),
             Err(claims) => {
-                let seen = claims.iter().filter(|claim| audience.sees(&claim.service));
-                let models = seen.filter_map(|claim| claim.service.model(name));
+                let mut seen = claims.iter().filter(|it| caller.sees(&it.service.spec));
+                let usable = seen.clone().filter(|it| caller.may_use(&it.service.spec));
+                let models = usable.filter_map(|claim| claim.service.model(name));
                 let mut names = Vec::from_iter(models.map(|model| model.qualified_name.clone()));
                 names.sort();
                 names.dedup();
                 match names.is_empty() {
-                    true => Resolution::Unknown,
+                    // Any of them will say that it is not for this caller.
+                    true => (seen.next().and_then(|claim| claim.service.entry()))
+                        .map_or(Resolution::Unknown, Resolution::Found),
                     false => Resolution::Ambiguous(names),
                 }
             }
@@ -140,18 +131,26 @@ impl Names {
     }
 
     /// Whether a request for `name` goes to this namespace.
-    pub fn leads_to(&self, name: &str, namespace: &str) -> bool {
-        let claims = self.claims_to_model(name).unwrap_or_default();
+    pub fn leads_to(&self, caller: &Caller, name: &str, namespace: &str) -> bool {
+        let claims = self.claims_to_model(caller, name).unwrap_or_default();
         claims
             .first()
             .is_some_and(|claim| claim.namespace() == namespace)
+    }
+
+    /// The services that have a model of this plain or qualified name.
+    pub fn claimants(&self, name: &str) -> impl Iterator<Item = &Arc<ServiceEntry>> {
+        let kinds = [NameKind::PlainModel, NameKind::QualifiedModel];
+        let claims = kinds.map(|kind| self.claims(kind, name));
+        claims.into_iter().flatten().map(|claim| &claim.service)
     }
 
     /// The claims of the one namespace that has the name, or else those of all that want it.
     ///
     /// Every claim counts, even that of a service that is stopped, internal or not served. Its
     /// callers mean their own model, and failing beats sending their prompts to another team's.
-    fn claims_to_model(&self, name: &str) -> Result<&[Claim], &[Claim]> {
+    /// Only a credential that is for one namespace's model says which is meant.
+    fn claims_to_model(&self, caller: &Caller, name: &str) -> Result<&[Claim], &[Claim]> {
         // A plain name cannot pass for a qualified one, or it could stand for another's model.
         if name.starts_with("publishers/") {
             return Ok(self.claims(NameKind::QualifiedModel, name));
@@ -163,17 +162,21 @@ impl Names {
         let pinned_to = models
             .clone()
             .find_map(|(_, model)| model.pinned_to.as_deref());
-        if pinned_to.is_none()
-            && claims
-                .iter()
-                .any(|it| it.namespace() != claims[0].namespace())
-        {
-            return Err(claims);
-        }
-        let mut owners = models.filter(|(it, _)| pinned_to.is_none_or(|to| to == it.namespace()));
+        let may_use_pinned = (claims.iter())
+            .any(|it| Some(it.namespace()) == pinned_to && caller.may_use(&it.service.spec));
+        let granted = (claims.iter()).filter(|it| caller.is_granted(&it.service.spec));
+        let granted = only_namespace(granted).filter(|_| !may_use_pinned);
+        let namespace = granted.or(pinned_to).or_else(|| only_namespace(claims.iter()));
+        let namespace = namespace.ok_or(claims)?;
+        let mut owners = models.filter(|(it, _)| it.namespace() == namespace);
         let qualified = owners.next().map_or("", |(_, model)| &model.qualified_name);
         Ok(self.claims(NameKind::QualifiedModel, qualified))
     }
+}
+
+fn only_namespace<'a>(mut claims: impl Iterator<Item = &'a Claim>) -> Option<&'a str> {
+    let first = claims.next()?.namespace();
+    claims.all(|it| it.namespace() == first).then_some(first)
 }
 
 /// A name is its first claimant's namespace's, and there goes to the oldest service that runs.
@@ -186,17 +189,17 @@ fn oldest_claim(claims: &[Claim]) -> Option<&Claim> {
         .or(Some(first))
 }
 
-fn oldest(claims: &[Claim], audience: Audience) -> Option<Destination> {
-    let claim = oldest_claim(claims).filter(|claim| audience.sees(&claim.service))?;
+fn oldest(claims: &[Claim], caller: &Caller) -> Option<Destination> {
+    let claim = oldest_claim(claims).filter(|claim| caller.sees(&claim.service.spec))?;
     claim.service.at(claim.component)
 }
 
 /// The oldest claim's service or, if that is in a group, one of the group's healthy members by
 /// weight. This is the split that their HTTPRoutes make.
-fn split(claims: &[Claim], audience: Audience) -> Option<Destination> {
+fn split(claims: &[Claim], caller: &Caller) -> Option<Destination> {
     let first = &oldest_claim(claims)?.service;
     let Some(group) = &first.spec.group else {
-        return oldest(claims, audience);
+        return oldest(claims, caller);
     };
     let members = claims.iter().filter_map(|Claim { service, .. }| {
         let own = service
@@ -204,10 +207,12 @@ fn split(claims: &[Claim], audience: Audience) -> Option<Destination> {
             .group
             .as_ref()
             .filter(|own| own.name == group.name)?;
-        audience
-            .sees(service)
+        caller
+            .sees(&service.spec)
             .then_some((service, u64::from(own.weight)))
     });
+    let has_usable = members.clone().any(|(it, _)| caller.may_use(&it.spec));
+    let members = members.filter(|(it, _)| !has_usable || caller.may_use(&it.spec));
     let healthy = Vec::from_iter(members.clone().filter(|(service, _)| service.is_healthy()));
     let total: u64 = healthy.iter().map(|(_, weight)| weight).sum();
     let fraction = first.turn.fetch_add(1, Relaxed).wrapping_mul(GOLDEN);

@@ -7,10 +7,17 @@ use super::estimate::text_tokens;
 use super::meter::Series;
 use super::reported::Usage;
 use super::scanner::Findings;
+use crate::keys::Charge;
+use crate::ledger::Counts;
+use crate::record::Record;
 
 pub(crate) struct Tally {
     /// Whether an engine has the request, and has not turned it down.
     pub is_accepted: bool,
+    /// Stands in for the prompt of a path that the gateway does not know, if that generates text.
+    pub body_length: u64,
+    pub charge: Option<Charge>,
+    pub record: Option<Record>,
     series: Arc<Series>,
     began: Instant,
     /// `None` for a request that may take no tokens at all.
@@ -26,6 +33,9 @@ impl Tally {
     pub fn new(series: Arc<Series>, estimated_input: Option<u64>) -> Self {
         Self {
             is_accepted: false,
+            body_length: 0,
+            charge: None,
+            record: None,
             series,
             began: Instant::now(),
             estimated_input,
@@ -60,7 +70,8 @@ impl Tally {
 
 impl Drop for Tally {
     fn drop(&mut self) {
-        let estimate = self.estimated_input.map(|input| Usage {
+        let of_body = (self.generation).map(|_| text_tokens(self.body_length as usize));
+        let estimate = self.estimated_input.or(of_body).map(|input| Usage {
             input,
             ..Usage::default()
         });
@@ -71,6 +82,18 @@ impl Drop for Tally {
         series.input.observe(usage.input as f64);
         series.cached.observe(usage.cached as f64);
         series.output.observe(output as f64);
+        let counts = Counts {
+            requests: 0,
+            input: usage.input,
+            cached: usage.cached,
+            output,
+        };
+        if let Some(charge) = &mut self.charge {
+            charge.used = counts;
+        }
+        if let Some(record) = &self.record {
+            record.set_tokens(counts, self.generation.map(|(first, _)| first));
+        }
         if self.reported.is_none() || self.unreported > 0 {
             series.estimated.inc();
         }

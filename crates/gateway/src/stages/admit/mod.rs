@@ -2,13 +2,20 @@
 
 mod control_paths;
 
+use super::authorize::{authorize, introduce};
 use crate::context::Context;
 use crate::error::Error;
 use crate::pool::PoolError;
+use crate::state::Shared;
 use crate::table::Destination;
 
-pub(crate) fn admit(context: &Context, destination: &Destination) -> Result<(), Error> {
+pub(crate) async fn admit(shared: &Shared, context: &mut Context, destination: &Destination) -> Result<(), Error> {
     let service = &destination.service.spec;
+    authorize(shared, context, destination).await?;
+    introduce(context, service);
+    if let Some(record) = &context.record {
+        record.set_caller(&context.caller);
+    }
     if context.caller.is_outside
         && !service.exposes_control_paths
         && control_paths::is_control_path(context.request.method(), context.path())

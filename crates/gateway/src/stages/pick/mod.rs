@@ -62,6 +62,9 @@ pub(crate) async fn pick(
             None => handover::begin_if_due(&shared.peers, destination),
         }
     }
+    if let Some(record) = &context.record {
+        record.begin_wait(matches!(pool.any_member(), Ok(None)));
+    }
     let permit = context.permit.get_or_insert_with(|| Permit::new(pool));
     let member = permit
         .acquire(&context.hints, context.request.body_mut())

@@ -2,18 +2,19 @@
 
 use std::borrow::Cow;
 
+use crate::caller::Caller;
 use crate::context::Context;
 use crate::error::Error;
 use crate::openai::OpenAiPath;
 use crate::spec::EXPLAINER;
-use crate::table::{Audience, Destination, Resolution, Table};
+use crate::table::{Destination, Resolution, Table};
 
 /// A model's name may hold slashes, but this many are enough.
 const MOST_SEGMENTS: usize = 12;
 
 pub(super) fn find(table: &Table, context: &mut Context) -> Result<Option<Destination>, Error> {
     let host = salver_http::host(&context.request).map(lower_case);
-    let found = match host.and_then(|host| table.names.host(context.caller.audience, &host)) {
+    let found = match host.and_then(|host| table.names.host(&context.caller, &host)) {
         Some(destination) => Some(destination),
         None => strip_prefix(table, context)?,
     };
@@ -32,7 +33,7 @@ pub(super) fn strip_prefix(
     table: &Table,
     context: &mut Context,
 ) -> Result<Option<Destination>, Error> {
-    let Some((destination, length)) = prefix(table, context.caller.audience, context.path()) else {
+    let Some((destination, length)) = prefix(table, &context.caller, context.path()) else {
         return Ok(None);
     };
     let whole = context
@@ -46,7 +47,7 @@ pub(super) fn strip_prefix(
     Ok(Some(destination))
 }
 
-fn prefix(table: &Table, audience: Audience, path: &str) -> Option<(Destination, usize)> {
+fn prefix(table: &Table, caller: &Caller, path: &str) -> Option<(Destination, usize)> {
     let mut ends = path
         .match_indices('/')
         .map(|(at, _)| at)
@@ -56,14 +57,14 @@ fn prefix(table: &Table, audience: Audience, path: &str) -> Option<(Destination,
     if after_publishers.is_some_and(|rest| rest.split('/').nth(1) == Some("models")) {
         let ends = Vec::from_iter(ends.take(MOST_SEGMENTS));
         return ends.into_iter().rev().find_map(|end| {
-            match table.names.model(audience, &path[1..end]) {
+            match table.names.model(caller, &path[1..end]) {
                 Resolution::Found(destination) => Some((destination, end)),
                 _ => None,
             }
         });
     }
     let end = ends.nth(1)?;
-    let destination = table.names.path(audience, &path[..end])?;
+    let destination = table.names.path(caller, &path[..end])?;
     // The shared paths come before a namespace that is named `v1` or `v2`.
     OpenAiPath::parse(path)
         .is_none()

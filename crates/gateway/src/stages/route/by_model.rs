@@ -1,5 +1,6 @@
 //! The OpenAI paths: the `model` of a request chooses the service, and its prompt the pod.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,13 +11,15 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::Routed;
+use crate::caller::Identity;
 use crate::context::{Context, Prompt};
 use crate::error::{Error, quoted};
 use crate::openai::{self, LARGEST_BODY, MODELS, ModelField, OpenAiPath, Operation, Splice};
 use crate::peers::{PeerMessage, Placement};
 use crate::stages::Next;
+use crate::stages::authorize::{authorize, learn_rights};
 use crate::state::Shared;
-use crate::table::{Destination, Resolution};
+use crate::table::{Destination, Resolution, ServiceEntry};
 use crate::usage::prompt_tokens;
 
 /// It keeps a few slow uploads from holding all the memory that there is for reading.
@@ -30,14 +33,14 @@ pub(super) async fn among_all(
     path: OpenAiPath,
     default: Option<Destination>,
 ) -> Routed {
-    context.use_openai_errors();
+    context.use_llm_errors();
     let in_query = openai::in_query(context.request.uri());
     if context.request.method() == Method::OPTIONS && in_query.is_none() {
         return Ok(Next::Respond(preflight(context)));
     }
     let named = match &path {
         OpenAiPath::Models(name) => {
-            let cards = openai::cards_of_all(&shared.table, context.caller.audience).await;
+            let cards = list_models(shared, context).await?;
             return describe(context, name.as_deref(), cards);
         }
         OpenAiPath::StoredResponse(id) => match find_response(shared, context, id).await {
@@ -60,7 +63,7 @@ pub(super) async fn among_all(
     };
     let asked = named.model(in_query)?;
     let destination = match (&asked, default) {
-        (Some(asked), _) => resolve(shared, context, asked)?,
+        (Some(asked), _) => resolve(shared, context, asked).await?,
         (None, Some(default)) => default,
         (None, None) => {
             return Err(Error::BadRequest(format!(
@@ -78,7 +81,8 @@ pub(super) async fn within_service(
     context: &mut Context,
     destination: Destination,
 ) -> Routed {
-    context.use_openai_errors();
+    context.use_llm_errors();
+    authorize(shared, context, &destination).await?;
     let (service, method) = (&destination.service, context.request.method());
     let checks_names = service.spec.engine.is_some();
     match OpenAiPath::parse(context.path()) {
@@ -111,7 +115,8 @@ pub(super) async fn within_service(
 }
 
 /// A prompt that no model's name has routed, such as one for an InferenceService.
-pub(super) async fn read_prompt(shared: &Shared, context: &mut Context) -> Result<(), Error> {
+pub(super) async fn read_prompt(shared: &Shared, context: &mut Context, destination: &Destination) -> Result<(), Error> {
+    authorize(shared, context, destination).await?;
     if let Named::InBody(body, field) = read(shared, context).await? {
         set_body(context, body, field.ok(), None);
     }
@@ -141,10 +146,11 @@ impl Named {
 /// The body is read whole, since its `model` may come last.
 async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
     let body = std::mem::take(context.request.body_mut());
-    let reading = timeout(
-        READ_TIMEOUT,
-        read_within(&shared.reading_budget, body, LARGEST_BODY),
-    );
+    let budget = match context.caller.requires_auth && context.caller.rejection().is_some() {
+        true => &shared.strangers_budget,
+        false => &shared.reading_budget,
+    };
+    let reading = timeout(READ_TIMEOUT, read_within(budget, body, LARGEST_BODY));
     let body = reading
         .await
         .map_err(|_| Error::TooSlow(READ_TIMEOUT.as_secs()))??;
@@ -153,13 +159,29 @@ async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
     Ok(Named::InBody(body, field))
 }
 
-fn resolve(shared: &Shared, context: &Context, asked: &str) -> Result<Destination, Error> {
-    match shared
-        .table
-        .read()
-        .names
-        .model(context.caller.audience, asked)
-    {
+/// The cards of the models that the caller may use. A client that lists models to try its key must
+/// not take an empty list for success.
+pub(super) async fn list_models(shared: &Shared, context: &mut Context) -> Result<Vec<Value>, Error> {
+    let is_listed = |it: &&Arc<ServiceEntry>| {
+        !it.spec.models.is_empty() && !it.is_stopped() && context.caller.sees(&it.spec)
+    };
+    let mut services = Vec::from_iter(shared.table.read().services.values().filter(is_listed).cloned());
+    learn_rights(shared, context, &services).await?;
+    let (caller, had_some) = (&context.caller, !services.is_empty());
+    services.retain(|service| caller.may_use(&service.spec));
+    match caller.rejection() {
+        Some(rejection) if services.is_empty() && (had_some || caller.requires_auth) => Err(rejection.into()),
+        _ => Ok(openai::cards_of_all(&shared.table, &services, caller).await),
+    }
+}
+
+async fn resolve(shared: &Shared, context: &mut Context, asked: &str) -> Result<Destination, Error> {
+    if matches!(context.caller.identity, Identity::Unchecked(_) | Identity::User(_)) {
+        let claimants = Vec::from_iter(shared.table.read().names.claimants(asked).cloned());
+        learn_rights(shared, context, &claimants).await?;
+    }
+    let resolution = shared.table.read().names.model(&context.caller, asked);
+    match resolution {
         Resolution::Found(destination) => Ok(destination),
         Resolution::Unknown => Err(unknown_model(asked)),
         Resolution::Ambiguous(names) => Err(Error::BadRequest(format!(
@@ -261,7 +283,7 @@ async fn find_response(shared: &Shared, context: &mut Context, id: &str) -> Opti
     };
     context.hints.member = placement.member;
     let found = shared.table.read().destination(&placement.destination);
-    found.filter(|destination| context.caller.audience.sees(&destination.service))
+    found.filter(|destination| context.caller.sees(&destination.service.spec))
 }
 
 fn describe(context: &Context, name: Option<&str>, cards: Vec<Value>) -> Routed {

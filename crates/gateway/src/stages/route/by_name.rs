@@ -1,5 +1,7 @@
 //! A port of `salver serve`, which acts as one model server that has every service as a model.
 
+use std::sync::Arc;
+
 use http::{Method, StatusCode};
 use salver_http::ErrorFormat;
 use salver_inference::{Action, InferencePath, ModelPath};
@@ -10,9 +12,10 @@ use super::{Routed, by_model};
 use crate::context::Context;
 use crate::error::{Error, quoted};
 use crate::listener::LocalListener;
-use crate::openai::{self, OpenAiPath};
+use crate::openai::OpenAiPath;
 use crate::spec::{EXPLAINER, ServiceKind};
 use crate::stages::Next;
+use crate::stages::authorize::{authorize, learn_rights};
 use crate::stages::grpc::{self, Call};
 use crate::state::Shared;
 use crate::table::{Destination, ServiceEntry, Table};
@@ -36,7 +39,7 @@ pub(super) async fn route(
     if let ([llm], true) = (&scope.llms[..], scope.is_named) {
         return by_model::within_service(shared, context, llm.clone()).await;
     } else if context.is_grpc() {
-        return route_grpc(&scope, context).await;
+        return route_grpc(shared, &scope, context).await;
     }
     let is_read = matches!(*context.request.method(), Method::GET | Method::HEAD);
     let path = context.path().to_owned();
@@ -77,20 +80,26 @@ pub(super) async fn route(
             json!({"name": "salver", "version": env!("CARGO_PKG_VERSION"), "extensions": []})
         }
         InferencePath::ModelList if is_read && scope.llms.is_empty() => {
-            json!({"models": scope.names()})
+            learn_rights(shared, context, &scope.services()).await?;
+            json!({"models": scope.names(context)})
         }
         InferencePath::ModelList if is_read => {
-            let cards = openai::cards_of_all(&shared.table, context.caller.audience).await;
-            json!({"models": scope.names(), "object": "list", "data": cards})
+            learn_rights(shared, context, &scope.services()).await?;
+            let cards = match by_model::list_models(shared, context).await {
+                Err(Error::Unauthenticated(_)) if !scope.names(context).is_empty() => Vec::new(),
+                cards => cards?,
+            };
+            json!({"models": scope.names(context), "object": "list", "data": cards})
         }
-        InferencePath::Model(path) => return route_to_model(&scope, &path, context),
+        InferencePath::Model(path) => return route_to_model(shared, &scope, &path, context).await,
         _ => return scope.unnamed(context).cloned().map(Next::Continue),
     };
     Ok(Next::Respond(salver_http::json(StatusCode::OK, &body)))
 }
 
-fn route_to_model(scope: &Scope, path: &ModelPath<'_>, context: &mut Context) -> Routed {
-    let model = scope.named(path.name)?;
+async fn route_to_model(shared: &Shared, scope: &Scope, path: &ModelPath<'_>, context: &mut Context) -> Routed {
+    let model = scope.named(path.name, context)?;
+    authorize(shared, context, model).await?;
     match (path.action, context.request.method()) {
         (Action::Other, _) | (_, &Method::OPTIONS) => {}
         (Action::Infer | Action::Explain, &Method::POST) => {}
@@ -117,7 +126,7 @@ fn route_to_model(scope: &Scope, path: &ModelPath<'_>, context: &mut Context) ->
     Ok(Next::Continue(destination))
 }
 
-async fn route_grpc(scope: &Scope, context: &mut Context) -> Routed {
+async fn route_grpc(shared: &Shared, scope: &Scope, context: &mut Context) -> Routed {
     let call = Call::of(context.path());
     let name = match call {
         Call::ServerLive => return Ok(Next::Respond(grpc::verdict(true))),
@@ -128,9 +137,10 @@ async fn route_grpc(scope: &Scope, context: &mut Context) -> Routed {
         Call::Other => None,
     };
     let model = match name {
-        Some(name) if scope.named_by_host(context).is_none() => scope.named(&name)?,
+        Some(name) if scope.named_by_host(context).is_none() => scope.named(&name, context)?,
         _ => scope.unnamed(context)?,
     };
+    authorize(shared, context, model).await?;
     Ok(match call {
         Call::ModelReady if !scope.has_ready(model) => Next::Respond(grpc::verdict(false)),
         _ => Next::Continue(model.clone()),
@@ -193,15 +203,21 @@ impl Scope {
             .all(|model| self.has_ready(model))
     }
 
-    fn names(&self) -> Vec<&str> {
+    fn services(&self) -> Vec<Arc<ServiceEntry>> {
+        Vec::from_iter(self.models.iter().map(|it| Arc::clone(&it.service)))
+    }
+
+    /// Of the models that the caller may use.
+    fn names(&self, context: &Context) -> Vec<&str> {
         self.models
             .iter()
+            .filter(|it| context.caller.may_use(&it.service.spec))
             .map(|it| it.service.spec.id.name.as_str())
             .collect()
     }
 
     /// A client that is written for the cluster may use the name that the server itself was given.
-    fn named(&self, name: &str) -> Result<&Destination, Error> {
+    fn named(&self, name: &str, context: &Context) -> Result<&Destination, Error> {
         let of_service = self
             .models
             .iter()
@@ -212,7 +228,7 @@ impl Scope {
                 .find(|it| it.component().model.as_deref() == Some(name))
         };
         of_service.or_else(of_server).ok_or_else(|| {
-            let (name, known) = (quoted(name), self.names().join(", "));
+            let (name, known) = (quoted(name), self.names(context).join(", "));
             Error::NotFound(format!(
                 "there is no model named {name}; this server has: {known}"
             ))
@@ -240,7 +256,7 @@ impl Scope {
                 _ => format!(
                     "this path names no model; use /v1/models/NAME:predict or \
                      /v2/models/NAME/infer, for one of: {}",
-                    self.names().join(", ")
+                    self.names(context).join(", ")
                 ),
             })
         })

@@ -12,6 +12,8 @@ use http::Method;
 use salver_http::is_grpc;
 
 use super::Next;
+use super::identify::check_token;
+use crate::caller::Identity;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::{Listener, PortTarget};
@@ -23,7 +25,15 @@ use crate::table::Destination;
 type Routed = Result<Next<Destination>, Error>;
 
 pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
-    let next = find(shared, listener, context).await?;
+    if context.caller.requires_auth && matches!(context.caller.identity, Identity::Unchecked(_)) {
+        Box::pin(check_token(shared, context)).await;
+    }
+    let next = find(shared, listener, context).await;
+    let next = next.map_err(|error| match (error, context.caller.rejection()) {
+        // A stranger does not learn which names exist.
+        (Error::NotFound(_), Some(rejection)) if context.caller.requires_auth => rejection.into(),
+        (error, _) => error,
+    })?;
     if let Next::Continue(destination) = &next
         && context.prompt.is_none()
         && context.request.method() == Method::POST
@@ -31,7 +41,7 @@ pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Co
         && destination.service.spec.id.kind != ServiceKind::Graph
         && !context.caller.is_peer
     {
-        Box::pin(by_model::read_prompt(shared, context)).await?;
+        Box::pin(by_model::read_prompt(shared, context, destination)).await?;
     }
     Ok(next)
 }
@@ -41,7 +51,7 @@ async fn find(shared: &Shared, listener: &Listener, context: &mut Context) -> Ro
     let found = match listener {
         Listener::Public | Listener::Internal => by_address::find(&shared.table.read(), context)?,
         Listener::ServicePort(target) => Some(by_port(shared, target, context)?),
-        Listener::Peer => return from_peer::route(shared, context),
+        Listener::Peer => return Box::pin(from_peer::route(shared, context)).await,
         Listener::Local(local) => return Box::pin(by_name::route(shared, local, context)).await,
     };
     match found {

@@ -1,13 +1,18 @@
 //! What a feed tells the gateway: services, their components and versions, and pods.
 
+mod access;
+mod settings;
+
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use access::*;
 use salver_inference::Protocol;
 use salver_inference::translate::Signature;
 use serde::{Deserialize, Serialize};
+pub use settings::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ServiceKind {
@@ -52,6 +57,7 @@ pub struct Service {
     pub is_public: bool,
     /// Whether callers from outside may load and unload its models.
     pub exposes_control_paths: bool,
+    pub access: Access,
     /// A language model and its adapters.
     pub models: Vec<Model>,
     pub group: Option<Group>,
@@ -70,6 +76,7 @@ impl Service {
             created: 0,
             is_public: true,
             exposes_control_paths: false,
+            access: Access::default(),
             models: Vec::new(),
             group: None,
             engine: None,

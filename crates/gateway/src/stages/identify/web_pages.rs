@@ -1,50 +1,18 @@
-//! Identify: who is calling, and which services exist for them.
+//! Keeps web pages from calling a port of this machine.
 
 use std::net::IpAddr;
 
 use http::{Request, Uri, header};
-use salver_http::{Body, add_forwarded_for, host};
+use salver_http::{Body, host};
 
-use crate::context::Context;
+use crate::context::{Context, Page};
 use crate::error::{Error, quoted};
-use crate::listener::{Listener, LocalListener};
-use crate::peers::PEER_HEADER;
-use crate::state::Shared;
-use crate::table::Audience;
-
-pub(crate) fn identify(
-    shared: &Shared,
-    listener: &Listener,
-    context: &mut Context,
-) -> Result<(), Error> {
-    let Context {
-        request, caller, ..
-    } = context;
-    (caller.audience, caller.is_outside) = match listener {
-        Listener::Public => (Audience::Public, true),
-        Listener::Internal | Listener::ServicePort(_) => (Audience::Internal, false),
-        Listener::Local(local) => {
-            reject_web_pages(local, request)?;
-            // A browser on this machine may be running a page whose own name leads here.
-            let is_inside = caller.address.is_loopback() && has_own_host(local, request);
-            (Audience::Internal, !is_inside)
-        }
-        Listener::Peer if shared.peers.includes(caller.address) => {
-            caller.is_peer = true;
-            (Audience::Internal, false)
-        }
-        Listener::Peer => return Err(Error::Forbidden("this port is for other gateways".into())),
-    };
-    if !caller.is_peer {
-        request.headers_mut().remove(PEER_HEADER);
-        add_forwarded_for(request.headers_mut(), caller.address);
-    }
-    Ok(())
-}
+use crate::listener::LocalListener;
 
 /// A browser lets any page send requests to localhost. It names the page in `Origin`, and in `Host`
 /// too if the page's own name has been pointed at this machine (DNS rebinding).
-fn reject_web_pages(listener: &LocalListener, request: &Request<Body>) -> Result<(), Error> {
+pub(super) fn reject(listener: &LocalListener, context: &Context) -> Result<(), Error> {
+    let request = &context.request;
     let forbidden = |header: &str, name: &str| {
         let name = quoted(name);
         Err(Error::Forbidden(format!(
@@ -55,6 +23,9 @@ fn reject_web_pages(listener: &LocalListener, request: &Request<Body>) -> Result
     // Other machines call an exposed listener by names that it cannot know.
     if !listener.is_exposed && !has_own_host(listener, request) {
         return forbidden("Host", host);
+    }
+    if matches!(context.page, Page::Allowed(_)) {
+        return Ok(());
     }
     for origin in request.headers().get_all(header::ORIGIN) {
         let origin = Uri::try_from(origin.as_bytes()).unwrap_or_default();
@@ -67,7 +38,7 @@ fn reject_web_pages(listener: &LocalListener, request: &Request<Body>) -> Result
     Ok(())
 }
 
-fn has_own_host(listener: &LocalListener, request: &Request<Body>) -> bool {
+pub(super) fn has_own_host(listener: &LocalListener, request: &Request<Body>) -> bool {
     host(request).is_none_or(|host| is_allowed(listener, host) || address(host).is_some())
 }
 
