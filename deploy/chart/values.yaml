@@ -22,11 +22,23 @@ operator:
 gateway:
   enabled: true
   replicas: 2
-  # Of the Service for public services. The gateway has no TLS and no authentication.
+  # Of the Service for public services, which has no TLS. To publish them, use `expose`.
   serviceType: ClusterIP
+  # A LoadBalancer with TLS, and authentication required on the public listener.
+  expose:
+    enabled: false
+    # Secrets of the release's namespace. With none, the operator issues a certificate.
+    tlsSecrets: []
+    # More names for that certificate.
+    hosts: []
+    # Of the LoadBalancer.
+    annotations: {}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 1Gi}
+
+# Lets `helm uninstall` go on even if that leaves open a service that requires authentication.
+forceUninstall: false
 
 # For the operator and the gateway.
 nodeSelector: {}

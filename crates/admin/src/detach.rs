@@ -44,6 +44,16 @@ pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
         for_all(scaled.iter().map(|key| await_pod(session, key, wait))).await?;
     }
 
+    // They would keep every caller from the pods.
+    let policies = session
+        .keys(
+            Kind::NetworkPolicy,
+            "",
+            &format!("{}=required", gateway::AUTH),
+        )
+        .await?;
+    session.delete_all(&policies).await?;
+
     let services = session.children::<Service>(Kind::Service).await?;
     let behind = services.iter().filter(|it| it.spec.is_behind_gateway());
     let behind = Vec::from_iter(behind.map(|it| it.metadata.key(Kind::Service)));

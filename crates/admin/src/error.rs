@@ -29,6 +29,10 @@ pub enum Error {
          model"
     )]
     CannotWake(String),
+    #[error(
+        "without the gateway, anyone could call these services, which require authentication: {0}"
+    )]
+    WouldUnprotect(String),
     #[error("KServe is not installed on this cluster")]
     KServeIsAbsent,
     #[error("KServe's {0} no longer exists, so there is nothing to hand back to")]
@@ -73,6 +77,9 @@ impl Error {
             }
             Error::CannotWake(_) => {
                 "see why with `salver status`, then mend or delete that service"
+            }
+            Error::WouldUnprotect(_) => {
+                "delete them, or annotate them with salver.dev/auth=none; `uninstall` and `handback` also take --force"
             }
             Error::KServeIsRetired(_) => {
                 "create it again with no replicas, from KServe's manifests, and run this again"

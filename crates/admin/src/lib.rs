@@ -8,6 +8,7 @@ mod detach;
 mod error;
 pub mod install;
 mod parts;
+pub mod protected;
 mod record;
 pub mod rollout;
 mod session;

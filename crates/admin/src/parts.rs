@@ -1,6 +1,6 @@
 //! Finds what an install has put on a cluster, and removes it.
 
-use salver_api::{Kind, keys};
+use salver_api::{Kind, gateway, keys};
 use salver_cluster::names::{OPERATOR, PART_OF_INSTALL};
 use salver_cluster::objects::{Metadata, Partial};
 use salver_cluster::{Collection, ObjectPath, lease, webhooks};
@@ -79,9 +79,13 @@ pub(crate) async fn remove_leftovers(session: &Session, home: &str) -> Result<()
     let of_caches = format!("{}={}", keys::PART_OF_CACHE.0, keys::PART_OF_CACHE.1);
     let node_agents = session.keys(Kind::DaemonSet, home, &of_caches).await?;
     session.delete_all(&node_agents).await?;
-    session
-        .delete(&Key::new(Kind::Secret, home, webhooks::SECRET))
-        .await?;
+    for name in [
+        webhooks::SECRET,
+        gateway::ISSUED_SECRET,
+        gateway::AUTHORITY_SECRET,
+    ] {
+        session.delete(&Key::new(Kind::Secret, home, name)).await?;
+    }
     session.delete(&lease::path(home, OPERATOR)).await
 }
 

@@ -123,7 +123,7 @@ impl Check {
         let mut server = Upstream::new(host, port);
         if target.scheme.eq_ignore_ascii_case("https") {
             // Nor does the kubelet check a probe's certificate.
-            server = server.with_tls(tls::trusting_anyone()?);
+            server = server.with_tls(tls::trusting_anyone());
         }
         let path = format!("/{}", target.path.trim_start_matches('/')).replace(' ', "%20");
         let mut headers = HeaderMap::new();

@@ -4,7 +4,15 @@
 use crate::{gateway, keys};
 
 /// Each key with its meaning, in Markdown. Links start at `docs/reference`.
-pub const SALVERS: [(&str, &str); 9] = [
+pub const SALVERS: [(&str, &str); 11] = [
+    (
+        gateway::ALLOWED_GROUPS,
+        "The groups, separated by commas, whose members may call it with an [OpenID Connect token](authentication.md#openid-connect).",
+    ),
+    (
+        gateway::AUTH,
+        "`required` [protects it](../guides/publish-a-model.md): every caller must authenticate. `none` opens it, whatever the default is.",
+    ),
     (
         keys::EXAMPLE_REQUEST,
         "The body of the curl line that `salver serve` prints.",
@@ -41,7 +49,11 @@ pub const SALVERS: [(&str, &str); 9] = [
 ];
 
 /// The same for KServe's keys that Salver reads.
-pub const KSERVES: [(&str, &str); 19] = [
+pub const KSERVES: [(&str, &str); 20] = [
+    (
+        gateway::ENABLE_AUTH,
+        "Open Data Hub's key. `\"true\"` means `salver.dev/auth: required`. Unlike that, it is copied to the pods, so adding it restarts them.",
+    ),
     (
         keys::DEPLOYMENT_MODE,
         "The [mode](../guides/deploy-a-model.md#modes): `Standard`, `Knative` or `ModelMesh`.",

@@ -17,7 +17,14 @@ use crate::{StringMap, keys};
 pub const NAME: &str = "salver-gateway";
 /// The Service of the internal listener.
 pub const INTERNAL_SERVICE: &str = "salver-gateway-internal";
+/// The LoadBalancer of `install --expose`, and the Secret of the certificate that Salver issues for it.
+pub const EXTERNAL_SERVICE: &str = "salver-gateway-external";
+pub const ISSUED_SECRET: &str = "salver-gateway-tls";
+/// Has the key of that certificate's authority too, so the gateway may not read it.
+pub const AUTHORITY_SECRET: &str = "salver-gateway-authority";
 pub const PUBLIC_PORT: u16 = 8080;
+/// The public listener again, with TLS.
+pub const TLS_PORT: u16 = 8443;
 pub const INTERNAL_PORT: u16 = 8081;
 /// Where one gateway pod passes requests to another.
 pub const PEER_PORT: u16 = 8082;
@@ -36,6 +43,11 @@ pub const ENABLED: &str = "salver.dev/gateway";
 pub const EXPOSE: &str = "salver.dev/expose";
 /// On a service: `"true"` lets callers of the public listener load and unload its models.
 pub const EXPOSE_CONTROL_PATHS: &str = "salver.dev/expose-control-paths";
+/// On a service: `required` or `none`. It is also the label of the NetworkPolicy that enforces it.
+pub const AUTH: &str = "salver.dev/auth";
+/// Open Data Hub's. `"true"` means `required`.
+pub const ENABLE_AUTH: &str = "security.opendatahub.io/enable-auth";
+pub const ALLOWED_GROUPS: &str = "salver.dev/allowed-groups";
 pub const IDLE_SECONDS: &str = "salver.dev/idle-seconds";
 pub const WAIT_SECONDS: &str = "salver.dev/wait-seconds";
 /// On an LLMInferenceService, which has no fields for these.
@@ -87,6 +99,9 @@ pub struct ServiceRoute {
     pub is_private: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub exposes_control_paths: bool,
+    /// Every caller must authenticate, by the service's annotation or by the configuration.
+    #[serde(skip_serializing_if = "is_false")]
+    pub is_protected: bool,
     /// A language model's name, and its adapters'. They are listed even if the gateway does not
     /// serve it, so that its callers' prompts never go to another namespace's model of that name.
     #[serde(skip_serializing_if = "Claims::is_empty")]
@@ -113,6 +128,13 @@ pub struct GroupMembership {
 pub fn opt_in<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool> {
     let enabled = annotation(ENABLED).map(|value| value == "true");
     enabled.or((annotation(EXPOSE) == Some("true")).then_some(true))
+}
+
+/// What they say of authentication, if anything. A value that admission would reject requires it.
+pub fn requires_auth<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<bool> {
+    let is_enabled = annotation(ENABLE_AUTH).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let own = annotation(AUTH).map(|value| value != "none");
+    is_enabled.then_some(true).or(own)
 }
 
 impl ServiceRoute {
@@ -200,6 +222,9 @@ pub struct Version {
     pub percent: u32,
     /// Where its pods listen, for each of the component's ports.
     pub ports: Vec<u16>,
+    /// If its pods speak TLS: the SHA-256 of their certificate's public key, in hex.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<String>,
 }
 
 /// The name by which a route finds a pod with these labels, if the pod is one that serves

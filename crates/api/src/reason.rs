@@ -82,6 +82,10 @@ reasons! {
     NetworkPolicy,
     /// Istio's policies go by the caller's identity, which the gateway would hide.
     MeshPolicy,
+    /// Salver cannot put a service that requires authentication behind the gateway.
+    CannotProtect,
+    /// It can, but a Service still leads to the pods.
+    NotBehindGateway,
 
     // LLMInferenceServices and their configs.
     ConfigNotFound,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 /// The operator's Deployment, ServiceAccount, roles and Lease.
-pub const OPERATOR: &str = "salver-operator";
+pub const OPERATOR: &str = salver_api::keys::OPERATOR;
 /// The field manager of the operator's writes.
 pub const MANAGER: &str = "salver";
 /// Every object of an install has this label.

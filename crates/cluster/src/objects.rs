@@ -198,6 +198,24 @@ pub struct ModelServiceStatus {
     pub annotations: StringMap,
 }
 
+/// A Service of that type.
+pub type LoadBalancer = Partial<Unread, LoadBalancerStatus>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LoadBalancerStatus {
+    load_balancer: Value,
+}
+
+impl LoadBalancerStatus {
+    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+        let points = salver_api::json::each(&self.load_balancer["ingress"]);
+        points
+            .flat_map(|it| [&it["hostname"], &it["ip"]])
+            .filter_map(Value::as_str)
+    }
+}
+
 /// A Deployment, a DaemonSet or a LeaderWorkerSet.
 pub type Workload = Partial<WorkloadSpec, WorkloadStatus>;
 

@@ -53,7 +53,9 @@ impl Error {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::BadRequest(_) => StatusCode::BAD_REQUEST,
-            Self::Unauthenticated(Rejection::TooMany) | Self::OverLimit(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unauthenticated(Rejection::TooMany) | Self::OverLimit(_) => {
+                StatusCode::TOO_MANY_REQUESTS
+            }
             Self::Unauthenticated(Rejection::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,

@@ -80,7 +80,8 @@ pub(crate) fn add_to_rows(
     (month, service, model): (Month, &str, &str),
     counts: Counts,
 ) {
-    let is_same = |row: &&mut Row| (row.month, &*row.service, &*row.model) == (month, service, model);
+    let is_same =
+        |row: &&mut Row| (row.month, &*row.service, &*row.model) == (month, service, model);
     match rows.iter_mut().find(is_same) {
         Some(row) => row.counts += counts,
         None => {
@@ -109,7 +110,10 @@ impl Minutes {
     }
 
     fn plus(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0), self.1.saturating_add(other.1))
+        Self(
+            self.0.saturating_add(other.0),
+            self.1.saturating_add(other.1),
+        )
     }
 
     /// The count in the 60 seconds before `millisecond` of this minute, which may lie beyond its
@@ -176,6 +180,13 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The one in a key's status.
+    pub fn of(key: &salver_api::api_key::ApiKey) -> Self {
+        let text = key.status.as_ref().and_then(|it| it.ledger.as_deref());
+        text.and_then(|it| serde_json::from_str(it).ok())
+            .unwrap_or_default()
+    }
+
     /// `now` is in seconds since 1970, here and below.
     pub fn add(&mut self, now: i64, service: &str, model: &str, counts: Counts) {
         let month = Month::of(now);
@@ -296,14 +307,12 @@ impl Ledger {
     }
 }
 
-impl Period {
-    /// The second at which the next one begins.
-    pub fn end(self, now: i64) -> i64 {
-        let tomorrow = (now / DAY + 1) * DAY;
-        let mut days = (0..31).map(|days| tomorrow + days * DAY);
-        days.find(|day| self == Period::Day || Month::of(*day) != Month::of(now))
-            .unwrap_or(tomorrow)
-    }
+/// The second at which the next period begins.
+pub(crate) fn end_of(period: Period, now: i64) -> i64 {
+    let tomorrow = (now / DAY + 1) * DAY;
+    let mut days = (0..31).map(|days| tomorrow + days * DAY);
+    days.find(|day| period == Period::Day || Month::of(*day) != Month::of(now))
+        .unwrap_or(tomorrow)
 }
 
 /// The entries of one key that the store does not have yet.
@@ -329,10 +338,10 @@ mod tests {
     #[test]
     fn periods_follow_the_calendar() {
         assert_eq!(Month::of(START).to_string(), "2027-01");
-        assert_eq!(Period::Month.end(START), START + 4 * 3600);
+        assert_eq!(end_of(Period::Month, START), START + 4 * 3600);
         let february = START + DAY;
-        assert_eq!(Period::Day.end(february), START + 28 * 3600);
-        assert_eq!(Period::Month.end(february), START + 4 * 3600 + 28 * DAY);
+        assert_eq!(end_of(Period::Day, february), START + 28 * 3600);
+        assert_eq!(end_of(Period::Month, february), START + 4 * 3600 + 28 * DAY);
     }
 
     #[test]
@@ -371,7 +380,9 @@ mod tests {
                         let unstored = gateways[other].unstored().unwrap_or_default();
                         gateways[one].merge(sent(&unstored));
                     }
-                    7 => gateways[one].merge_stored(sent(&versions[random.usize(..versions.len())])),
+                    7 => {
+                        gateways[one].merge_stored(sent(&versions[random.usize(..versions.len())]))
+                    }
                     step => {
                         collect(&mut store, &gateways, now);
                         versions.push(store.clone());

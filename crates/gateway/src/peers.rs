@@ -135,7 +135,11 @@ impl Peers {
     }
 
     /// The same, for a message that has a body.
-    pub async fn tell_all<T: DeserializeOwned>(&self, message: &PeerMessage, body: Bytes) -> Vec<T> {
+    pub async fn tell_all<T: DeserializeOwned>(
+        &self,
+        message: &PeerMessage,
+        body: Bytes,
+    ) -> Vec<T> {
         let is_asked = |(it, peer): &&(Replica, Arc<Peer>)| {
             !it.is_this_one && !peer.is_unreachable.load(Relaxed)
         };
@@ -164,7 +168,11 @@ impl Peers {
         loop {
             sleep(REDIAL).await;
             let Some(peer) = peer.upgrade() else { return };
-            if peer.ask::<()>(&PeerMessage::Ping, Bytes::new()).await.is_some() {
+            if peer
+                .ask::<()>(&PeerMessage::Ping, Bytes::new())
+                .await
+                .is_some()
+            {
                 peer.is_unreachable.store(false, Relaxed);
                 self.generation.fetch_add(1, Relaxed);
                 return;

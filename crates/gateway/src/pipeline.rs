@@ -12,7 +12,9 @@ use salver_http::Body;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
-use crate::stages::{Attempts, Next, admit, cors, forward, identify, limit, meter, observe, pick, route};
+use crate::stages::{
+    Attempts, Next, admit, cors, forward, identify, limit, meter, observe, pick, route,
+};
 use crate::state::Shared;
 
 pub(crate) async fn handle(

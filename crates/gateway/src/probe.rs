@@ -20,7 +20,11 @@ pub async fn get(upstream: &Upstream, path: &str) -> Option<(StatusCode, Bytes)>
     send(upstream, Request::get(path), Body::empty()).await
 }
 
-pub(crate) async fn send(upstream: &Upstream, request: Builder, body: Body) -> Option<(StatusCode, Bytes)> {
+pub(crate) async fn send(
+    upstream: &Upstream,
+    request: Builder,
+    body: Body,
+) -> Option<(StatusCode, Bytes)> {
     let exchange = async {
         let response = upstream.send(request.body(body).ok()?).await;
         let (head, body) = response.ok()?.into_parts();
@@ -50,7 +54,12 @@ impl Probe {
                     .fold(Request::get(path), |request, (name, value)| {
                         request.header(name, value)
                     });
-                let response = send(&Upstream::at((address, *port).into()), request, Body::empty()).await;
+                let response = send(
+                    &Upstream::at((address, *port).into()),
+                    request,
+                    Body::empty(),
+                )
+                .await;
                 response.is_some_and(|(status, _)| status.is_success() || status.is_redirection())
             }
         }

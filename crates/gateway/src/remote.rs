@@ -19,7 +19,12 @@ impl Remote {
     /// `authorities` are in PEM. With none, the system's are trusted.
     pub fn new(url: &str, authorities: Option<&str>) -> Result<Self, String> {
         let url: Uri = url.parse().map_err(|_| "it is no URL")?;
-        let at = |port| Upstream::new(url.host().unwrap_or_default(), url.port_u16().unwrap_or(port));
+        let at = |port| {
+            Upstream::new(
+                url.host().unwrap_or_default(),
+                url.port_u16().unwrap_or(port),
+            )
+        };
         let upstream = match url.scheme_str() {
             Some("http") => at(80),
             Some("https") => at(443).with_tls(tls::trusting(authorities.map(str::as_bytes))?),

@@ -8,7 +8,9 @@ use rustls::crypto::{
     WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
 };
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ConfigBuilder, DigitallySignedStruct, Error, SignatureScheme, WantsVerifier};
+use rustls::server::ParsedCertificate;
+use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+use sha2::{Digest, Sha256};
 
 /// The authorities in this PEM file alone or, with none, the system's.
 pub fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> {
@@ -23,35 +25,49 @@ pub fn trusting(pem: Option<&[u8]>) -> Result<Arc<ClientConfig>, String> {
     ))
 }
 
-pub fn trusting_anyone() -> Result<Arc<ClientConfig>, String> {
-    let anyone = Anyone(aws_lc_rs::default_provider().signature_verification_algorithms);
-    Ok(Arc::new(
-        builder()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(anyone))
-            .with_no_client_auth(),
-    ))
+pub fn trusting_anyone() -> Arc<ClientConfig> {
+    by_key(None)
 }
 
-fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, String> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    builder
+/// Only the server that has this key, whatever its certificate says. `pin` is the SHA-256 of the
+/// certificate's SubjectPublicKeyInfo, in hex.
+pub fn pinned(pin: &str) -> Arc<ClientConfig> {
+    by_key(Some(pin.to_owned()))
+}
+
+fn by_key(pin: Option<String>) -> Arc<ClientConfig> {
+    let provider = aws_lc_rs::default_provider();
+    let verifier = ByKey(provider.signature_verification_algorithms, pin);
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())
+        .expect("the default provider has the default versions");
+    let builder = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    Arc::new(builder.with_no_client_auth())
 }
 
+/// With no pin, any key will do.
 #[derive(Debug)]
-struct Anyone(WebPkiSupportedAlgorithms);
+struct ByKey(WebPkiSupportedAlgorithms, Option<String>);
 
-impl ServerCertVerifier for Anyone {
+impl ServerCertVerifier for ByKey {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         _: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(pin) = &self.1 {
+            let key = ParsedCertificate::try_from(certificate)?.subject_public_key_info();
+            if hex::encode(Sha256::digest(key)) != *pin {
+                return Err(Error::General(
+                    "the server has another key than its service's".to_owned(),
+                ));
+            }
+        }
         Ok(ServerCertVerified::assertion())
     }
 

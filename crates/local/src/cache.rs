@@ -42,6 +42,10 @@ impl Cache {
         })
     }
 
+    pub fn section(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
     /// The entry of `section` that `key` identifies. Only a digest of the key reaches the disk.
     pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
         let digest = key
@@ -50,7 +54,7 @@ impl Cache {
                 hash.chain_update(part).chain_update([0])
             })
             .finalize();
-        let folder = self.root.join(section);
+        let folder = self.section(section);
         let path = folder.join(&format!("{digest:x}")[..24]);
 
         let lock_path = path.with_extension("lock");

@@ -118,6 +118,7 @@ fn component(name: &str, limits: Limits, endpoints: &[Endpoint]) -> Component {
         pods: format!("{}:{}", endpoint.label, endpoint.http_port),
         percent: endpoint.percent,
         ports: vec![endpoint.http_port, endpoint.grpc_port],
+        pin: None,
     };
     let stable = &endpoints[0];
     Component {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::graph::{GraphSpec, HEADERS_VARIABLE};
 use salver_api::keys;
-use salver_gateway::spec::{self, Dialect, ServiceId, ServiceKind};
+use salver_gateway::spec::{self, Access, Dialect, ServiceId, ServiceKind};
 use salver_inference::Protocol;
 use salver_router::{Options, Router};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use crate::service::Service;
 
 pub struct Graph {
     pub(crate) id: ServiceId,
+    access: Access,
     pub(crate) example_request: Option<String>,
     /// As the router's pod would get it, with the URLs that a cluster has.
     spec: GraphSpec,
@@ -53,6 +54,7 @@ impl Graph {
                 .map(str::to_owned),
             spec: serde_json::from_str(argument).map_err(|cause| invalid(&name, cause))?,
             propagate: variable.and_then(|variable| variable.value.clone()),
+            access: Access::of(|key| rendered.annotation(key)),
             id: ServiceId::new(ServiceKind::Graph, rendered.namespace(), &name),
         }))
     }
@@ -124,7 +126,10 @@ impl Graph {
             model: name.clone(),
             needs: Vec::new(),
         };
-        feed.add_service(spec::Service::new(self.id.clone()));
+        feed.add_service(spec::Service {
+            access: self.access.clone(),
+            ..spec::Service::new(self.id.clone())
+        });
         let slots = feed.add_component(&self.id, "router", Limits::default(), vec![endpoint]);
         // Only at the start. Later, it is for each step's `dependency` to say what a service that
         // is down means.

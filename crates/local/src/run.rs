@@ -21,6 +21,7 @@ use crate::container::Program;
 use crate::error::{Doing, Error, Result};
 use crate::feed::Feed;
 use crate::graph::Graph;
+use crate::keys::{Keys, Ledgers, Reread};
 use crate::llm::Llm;
 use crate::models::{Download, Models};
 use crate::ports::{bind_free_port, into_async};
@@ -39,6 +40,8 @@ pub struct Options {
     pub certificates: Vec<CertificateFiles>,
     /// Names that may stand in a request's `Host` or `Origin`, besides this machine's.
     pub allowed_hosts: Vec<String>,
+    /// For each service whose owner has not said.
+    pub requires_auth: bool,
     /// By default, `salver` in the user's cache folder.
     pub cache: Option<PathBuf>,
     /// Download models again, even if the cache has them.
@@ -62,6 +65,7 @@ pub async fn serve(
     workloads: &Workloads,
     world: &World,
     options: Options,
+    reread: Reread,
     stop: CancellationToken,
 ) -> Result<()> {
     salver_http::raise_descriptor_limit();
@@ -76,6 +80,14 @@ pub async fn serve(
     let scheme = certificates.as_ref().map_or("http", |_| "https");
     let (scratch, feed) = (Scratch::new()?, Feed::new());
     workloads.check_names()?;
+    let requires_auth = options.requires_auth || world.settings().auth.is_required_by_default();
+    if requires_auth {
+        feed.gateway.require_auth();
+    }
+    feed.gateway.set_log_writer(|line| say(line));
+    feed.gateway.configure(world.settings().into());
+    let ledgers = Ledgers::open(options.cache.clone())?;
+    let keys = Keys::new(feed.gateway.clone(), ledgers, &world.api_keys(), reread)?;
     let mut wiring = Wiring::new(&feed, world, &scratch);
     workloads
         .services
@@ -93,11 +105,14 @@ pub async fn serve(
         stop_processes.clone().drop_guard(),
     );
     let is_exposed = !address.ip().is_loopback();
-    let serve = |port: Port, component, stop: &CancellationToken| {
+    let keeping = tokio::spawn(keys.run(stop_processes.clone()));
+    let serve = |port: Port, is_inner, component| {
+        let stop = if is_inner { &stop_processes } else { &stop };
         let allowed_hosts = options.allowed_hosts.clone();
         let listener = Listener::Local(LocalListener {
             is_exposed,
             allowed_hosts,
+            is_inner,
             component,
         });
         let server = Server {
@@ -107,11 +122,11 @@ pub async fn serve(
         tokio::spawn(feed.gateway.serve(port, listener, server, stop.clone()))
     };
     for (socket, component) in wiring.inner_ports {
-        serve(into_async(socket)?.into(), Some(component), &stop_processes);
+        serve(into_async(socket)?.into(), true, Some(component));
     }
     if !workloads.graphs.is_empty() {
         let (socket, port) = bind_free_port()?;
-        serve(into_async(socket)?.into(), None, &stop_processes);
+        serve(into_async(socket)?.into(), true, None);
         for graph in &workloads.graphs {
             graph.start(&feed, &workloads.services, port, stop_processes.clone())?;
         }
@@ -120,10 +135,12 @@ pub async fn serve(
         socket,
         certificates,
     };
-    let serving = serve(port, None, &stop);
+    let serving = serve(port, false, None);
     say(format_args!("Listening on {scheme}://{address}"));
-    if is_exposed {
-        say("This address is open to other machines, and requests are not authenticated");
+    if is_exposed && !requires_auth {
+        say(
+            "This address is open to other machines, and only a service with salver.dev/auth asks who they are",
+        );
     }
 
     let preparing = prepare(&wiring.downloads, wiring.processes, &options, &scratch);
@@ -146,6 +163,7 @@ pub async fn serve(
     let _ = serving.await;
     stop_processes.cancel();
     processes.join_all().await;
+    let _ = keeping.await;
     outcome
 }
 
@@ -154,7 +172,7 @@ fn follow_certificates(files: &[CertificateFiles]) -> Result<Option<Arc<Certific
         return Ok(None);
     }
     let certificates = Certificates::load(files)?;
-    tokio::spawn(Arc::clone(&certificates).follow(|error| {
+    tokio::spawn(Arc::clone(&certificates).follow(files.to_vec(), |error| {
         say(format_args!("Keeping the earlier certificate: {error}"));
     }));
     Ok(Some(certificates))

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::inference_service::{InferenceService, Role};
 use salver_api::{gateway, keys};
-use salver_gateway::spec::{self, ServiceId, ServiceKind};
+use salver_gateway::spec::{self, Access, ServiceId, ServiceKind};
 use salver_inference::Protocol;
 use salver_plan::offline::World;
 
@@ -218,6 +218,7 @@ pub(crate) fn route(kind: ServiceKind, metadata: &ObjectMeta) -> spec::Service {
     let exposes = annotations.and_then(|it| it.get(gateway::EXPOSE_CONTROL_PATHS));
     spec::Service {
         exposes_control_paths: exposes.is_some_and(|value| value == "true"),
+        access: Access::of(|key| Some(annotations?.get(key)?)),
         ..spec::Service::new(id)
     }
 }

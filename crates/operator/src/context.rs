@@ -29,6 +29,9 @@ pub struct Options {
     pub namespaces: Vec<String>,
     pub workers: usize,
     pub certificate_lifetime: Duration,
+    /// Whether to issue a certificate for the gateway, and with which names besides the usual ones.
+    pub certifies_gateway: bool,
+    pub gateway_hosts: Vec<String>,
 }
 
 pub(crate) struct Operator {

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use uuid::Uuid;
 
 use crate::context::Operator;
-use crate::{loads, reconcile, reinject, scaler, seed};
+use crate::{gateway_certificate, loads, reconcile, reinject, scaler, seed, usage};
 
 /// How long the passes under way get to finish, once the operator is told to stop.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -65,7 +65,17 @@ async fn lead(operator: Arc<Operator>, token: Arc<str>, stop: CancellationToken)
     tasks.spawn(until(stop.clone(), reinject::run(operator.clone())));
     tasks.spawn(until(stop.clone(), loads::run(operator.clone())));
     if operator.options.installation.has_gateway {
+        tasks.spawn(until(
+            stop.clone(),
+            usage::run(operator.clone(), token.clone()),
+        ));
         tasks.spawn(until(stop.clone(), scaler::run(operator.clone(), token)));
+    }
+    if operator.options.certifies_gateway {
+        tasks.spawn(until(
+            stop.clone(),
+            gateway_certificate::run(operator.clone()),
+        ));
     }
     operator.queue.reset(true);
     for key in Kind::OWNERS

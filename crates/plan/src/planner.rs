@@ -13,7 +13,7 @@ use salver_api::trained_model::TrainedModel;
 use salver_api::{Kind, Reason};
 use serde_json::Value;
 
-use crate::core::extra_conditions::{CONFIGURATION_CONDITION, DIRECT_CONDITION};
+use crate::core::extra_conditions::{BYPASS_CONDITION, CONFIGURATION_CONDITION, DIRECT_CONDITION};
 use crate::core::object::canonical;
 use crate::core::{Object, Obstacle, Pass, Plan, PlanFailure, View};
 use crate::handover::adoption::Adoption;
@@ -148,6 +148,7 @@ impl<S: PartialEq + ToJson> Plan<S> {
             notices,
             failure,
             unserved,
+            bypass,
             again,
         } = self;
         children.sort_by_key(|child| child.key.kind);
@@ -165,6 +166,7 @@ impl<S: PartialEq + ToJson> Plan<S> {
             notices,
             failure,
             unserved,
+            bypass,
             again,
         }
     }
@@ -200,11 +202,13 @@ impl Plan {
             let Plan {
                 children,
                 finalizer,
+                bypass,
                 ..
             } = self;
             self = Plan {
                 children,
                 finalizer,
+                bypass,
                 failure: cause.clone(),
                 ..Plan::default()
             };
@@ -213,6 +217,8 @@ impl Plan {
             self.set_extra_condition(owner, CONFIGURATION_CONDITION, cause.as_ref(), now);
             let unserved = self.unserved.take();
             self.set_extra_condition(owner, DIRECT_CONDITION, unserved.as_ref(), now);
+            let bypass = self.bypass.clone();
+            self.set_extra_condition(owner, BYPASS_CONDITION, bypass.as_ref(), now);
         }
         self
     }

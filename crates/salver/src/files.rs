@@ -35,6 +35,11 @@ impl Manifests {
         manifests
     }
 
+    /// Each file and folder that has been read.
+    pub fn sources(&self) -> impl Iterator<Item = &PathBuf> {
+        self.seen.keys()
+    }
+
     /// Returns whether the path gave anything. `depth` counts from the path on the command line.
     fn add(&mut self, path: &Path, depth: usize) -> bool {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());

@@ -22,18 +22,34 @@ pub struct Inputs {
     filename: Vec<PathBuf>,
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default")]
-    namespace: String,
+    pub namespace: String,
 }
 
 impl Inputs {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().chain(&self.filename)
+    }
+
+    pub fn read(&self) -> Manifests {
+        Manifests::read(self.paths())
+    }
+
     /// Reads and admits the manifests. If one cannot be read none is admitted, since the rest may
     /// depend on it.
     pub fn admit(&self, installation: Installation) -> (World, Vec<Problem>) {
+        self.admit_read(self.read(), installation)
+    }
+
+    pub fn admit_read(
+        &self,
+        manifests: Manifests,
+        installation: Installation,
+    ) -> (World, Vec<Problem>) {
         let Manifests {
             mut documents,
             mut problems,
             ..
-        } = Manifests::read(self.paths.iter().chain(&self.filename));
+        } = manifests;
         if problems.iter().any(|problem| problem.is_error) {
             documents.clear();
         }

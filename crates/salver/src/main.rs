@@ -1,9 +1,11 @@
 //! The `salver` command.
 
+mod amounts;
 mod cluster;
 mod commands;
 mod files;
 mod inputs;
+mod key_files;
 mod logs;
 mod output;
 mod problem;

@@ -31,6 +31,16 @@ pub fn is_read(text: &str) -> Result<bool> {
     }
 }
 
+/// With no rows, `empty` goes to stderr instead.
+pub fn table(head: &[&str], mut rows: Vec<Vec<String>>, empty: &str) -> Result<()> {
+    if rows.is_empty() {
+        eprintln!("{empty}");
+        return Ok(());
+    }
+    rows.insert(0, head.iter().map(|it| it.to_string()).collect());
+    print(&columns(&rows))
+}
+
 pub fn columns(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter()

@@ -21,7 +21,11 @@ subjects: [{kind: ServiceAccount, name: {{ .account | default .role }}, namespac
 {{- include "salver.binding" (dict "home" $home "role" "salver-operator-services" "account" "salver-operator" "in" .) }}
 {{- if $.Values.gateway.enabled }}{{ include "salver.binding" (dict "home" $home "role" "salver-gateway" "in" .) }}{{ end }}
 {{- end }}
-{{- if .Values.gateway.enabled }}{{ $accounts = append $accounts "salver-gateway" }}{{ end }}
+{{- if .Values.gateway.enabled }}
+{{- $accounts = append $accounts "salver-gateway" }}
+{{- include "salver.binding" (dict "home" $home "role" "salver-gateway-reviews" "account" "salver-gateway") }}
+{{- include "salver.binding" (dict "home" $home "role" "salver-gateway-settings" "account" "salver-gateway" "kind" "Role" "in" $home) }}
+{{- end }}
 
 {{- if not .Values.namespaces }}
 {{- $accounts = append $accounts "salver-node-agent" }}

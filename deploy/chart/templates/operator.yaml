@@ -5,6 +5,11 @@
 {{- if ne $webhook 9443 }}{{ $args = append $args (print "--webhook-listen=[::]:" $webhook) }}{{ end }}
 {{- if .Values.gateway.enabled }}{{ $args = append $args "--gateway" }}{{ end }}
 {{- with include "salver.namespaces" . | fromJsonArray }}{{ $args = append $args (print "--namespaces=" (join "," .)) }}{{ end }}
+{{- $expose := .Values.gateway.expose | default dict }}
+{{- if and .Values.gateway.enabled $expose.enabled (not $expose.tlsSecrets) }}
+{{- $args = append $args "--certify-gateway" }}
+{{- range $expose.hosts }}{{ $args = append $args (print "--gateway-host=" .) }}{{ end }}
+{{- end }}
 {{- $args = concat $args .Values.operator.args }}
 {{- $ports := list (list "webhook" $webhook) (list "metrics" $metrics) }}
 {{- $workload := dict "root" . "part" "operator" "args" $args "ports" $ports }}

@@ -20,12 +20,16 @@ kind: ClusterRole
 metadata:
   {{- include "salver.hook" (dict "weight" 0) | nindent 2 }}
 rules:
-  - {apiGroups: [serving.kserve.io], resources: ["*"], verbs: [get, list, patch]}
+  - {apiGroups: [serving.kserve.io, salver.dev], resources: ["*"], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, patch]}
   - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, patch, delete]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, delete]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [salver-webhook-certificate], verbs: [delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, delete]}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [salver-webhook-certificate, salver-gateway-tls, salver-gateway-authority]
+    verbs: [delete]
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [salver-operator], verbs: [get, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [salver-operator], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
@@ -62,5 +66,5 @@ spec:
         - name: uninstall
           {{- include "salver.container" $ | nindent 10 }}
           # Helm itself waits for five minutes.
-          args: [uninstall, {{ $flag }}, --timeout=240, {{ print "--namespace=" $.Release.Namespace | quote }}]
+          args: [uninstall, {{ $flag }}, {{ if $.Values.forceUninstall }}--force, {{ end }}--timeout=240, {{ print "--namespace=" $.Release.Namespace | quote }}]
 {{- end }}

@@ -2,18 +2,19 @@
 //! cuts no stream.
 
 use salver_api::gateway::{
-    ADMIN_PORT, INTERNAL_PORT, LONGEST_WITHDRAWAL, NAME, PEER_PORT, PUBLIC_PORT,
+    ADMIN_PORT, INTERNAL_PORT, LONGEST_WITHDRAWAL, NAME, PEER_PORT, PUBLIC_PORT, TLS_PORT,
 };
 use salver_api::keys;
 use serde_json::{Value, json};
 
-use super::Options;
 use super::manifests::{budget, workload};
+use super::{Options, exposure};
 
-/// The gateway's wait for its Services, and somewhat more than its limits on lingering and draining.
+/// The gateway's wait for its Services, and somewhat more than its limits on lingering, draining
+/// and waiting for its usage to be stored.
 const GRACE_SECONDS: u32 = LONGEST_WITHDRAWAL + 430;
 
-pub(super) fn manifests(options: &Options) -> [Value; 4] {
+pub(super) fn manifests(options: &Options) -> Vec<Value> {
     let (namespace, labels) = (&options.namespace, json!({keys::NAME_LABEL: NAME}));
     // Two Services, so that making the first a LoadBalancer exposes nothing that is cluster-local.
     let service = |name: &str, port: &str| {
@@ -26,11 +27,16 @@ pub(super) fn manifests(options: &Options) -> [Value; 4] {
         ("peer", PEER_PORT),
         ("metrics", ADMIN_PORT),
     ];
-    let ports = ports.map(|(name, port)| json!({"name": name, "containerPort": port}));
+    let ports = ports
+        .into_iter()
+        .chain(options.exposure.as_ref().map(|_| ("tls", TLS_PORT)));
+    let ports =
+        Vec::from_iter(ports.map(|(name, port)| json!({"name": name, "containerPort": port})));
     let args = Vec::from_iter(
         ["gateway".to_owned(), format!("--namespace={namespace}")]
             .into_iter()
-            .chain(options.served_flag()),
+            .chain(options.served_flag())
+            .chain(options.exposure.iter().flat_map(|it| it.gateway_args())),
     );
     let mut deployment = workload(
         NAME,
@@ -43,10 +49,17 @@ pub(super) fn manifests(options: &Options) -> [Value; 4] {
     // Time for the operator to put a new pod into the Services that lead to the gateway, before an
     // old one goes.
     deployment["spec"]["minReadySeconds"] = json!(2);
-    [
+    let mut all = vec![
         service(NAME, "public"),
         service(&format!("{NAME}-internal"), "internal"),
         deployment,
         budget(NAME, namespace),
-    ]
+    ];
+    all.extend(
+        options
+            .exposure
+            .as_ref()
+            .map(|_| exposure::service(namespace)),
+    );
+    all
 }

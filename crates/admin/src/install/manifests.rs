@@ -65,6 +65,7 @@ fn deployment(options: &Options) -> Value {
     ];
     args.extend(options.gateway.then(|| "--gateway".to_owned()));
     args.extend(options.served_flag());
+    args.extend(options.exposure.iter().flat_map(|it| it.operator_args()));
     args.extend(options.flags.iter().cloned());
     let container = json!({
         "name": "operator",

@@ -1,23 +1,26 @@
 //! Puts Salver on a cluster, and waits until it works.
 
+mod exposure;
 mod gateway;
 mod manifests;
 mod permissions;
 mod upgrade;
 mod user_roles;
 
+pub use exposure::Exposure;
 pub use manifests::manifests;
 use salver_api::Kind;
 use salver_cluster::ObjectPath;
 use salver_cluster::names::{OPERATOR, with_home};
 use salver_cluster::objects::Manifest;
 use salver_inspect::{Doing, kserve};
+use salver_plan::Key;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::record::{Stage, TakeoverRecord};
 use crate::session::Session;
-use crate::{parts, wait};
+use crate::{parts, protected, wait};
 
 const CRD: &str = "CustomResourceDefinition";
 /// The minor version of the oldest Kubernetes that Salver has been tested on.
@@ -30,6 +33,7 @@ pub struct Options {
     /// Without it, only the CRDs and permissions are installed.
     pub operator: bool,
     pub gateway: bool,
+    pub exposure: Option<Exposure>,
     /// The only namespaces to serve. With none, all are.
     pub served: Vec<String>,
     /// More arguments for the operator.
@@ -56,6 +60,14 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
     require_kubernetes(session).await?;
     session.require_home(&options.namespace).await?;
     upgrade::check(session, &options, allow_downgrade).await?;
+    if !options.gateway {
+        protected::require_none(session).await?;
+    }
+    if let Some(exposure) = &options.exposure {
+        exposure
+            .require_secrets(session, &options.namespace)
+            .await?;
+    }
     let record = TakeoverRecord::load(session, &options.namespace).await?;
     match &record {
         Some(record) if record.stage != Stage::Done => return Err(Error::Unfinished),
@@ -89,6 +101,18 @@ pub async fn install(session: &Session, mut options: Options, allow_downgrade: b
             .await?;
         prune_bindings(session, &options.namespace, &objects).await?;
         session.say("Salver is ready.");
+        match &options.exposure {
+            Some(exposure) => exposure.announce(session, &options.namespace).await?,
+            None if options.gateway => {
+                let service = Key::new(
+                    Kind::Service,
+                    &options.namespace,
+                    salver_api::gateway::EXTERNAL_SERVICE,
+                );
+                session.delete(&service).await?;
+            }
+            None => {}
+        }
     }
     upgrade::review_services(session, &options, record.is_some()).await
 }
@@ -147,7 +171,7 @@ async fn prune_bindings(session: &Session, home: &str, wanted: &[Value]) -> Resu
     for kind in [Kind::RoleBinding, Kind::ClusterRoleBinding] {
         for binding in parts::installed(session, home, kind.api_version(), kind.plural()).await? {
             // A gateway that is left out of an upgrade goes on running.
-            let is_in_use = binding.name() == gateway && !has_gateway;
+            let is_in_use = binding.name().starts_with(gateway) && !has_gateway;
             if !is_in_use && !wanted.contains(&binding) {
                 session.delete(&binding).await?;
             }

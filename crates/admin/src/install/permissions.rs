@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use salver_api::{Kind, gateway, keys};
+use salver_api::{Kind, config, gateway, keys};
 use salver_cluster::names::{OPERATOR, with_home};
 use salver_cluster::webhooks;
 use serde_json::{Value, json};
@@ -17,6 +17,11 @@ const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions")
 /// [`OPERATOR`] has the rest.
 const SERVICES: &str = "salver-operator-services";
 const CACHES: &str = "salver-operator-caches";
+/// The gateway's roles, besides that for the served namespaces.
+const REVIEWS: &str = "salver-gateway-reviews";
+const SETTINGS: &str = "salver-gateway-settings";
+const CERTIFICATES: &str = "salver-gateway-certificates";
+const WATCH: &[&str] = &["list", "watch"];
 
 pub(super) fn permissions(options: &Options) -> Vec<Value> {
     let (home, is_limited) = (options.namespace.as_str(), !options.served.is_empty());
@@ -63,6 +68,12 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
             gateway::NAME,
             if has_gateway { served } else { Vec::new() },
         ),
+        (
+            REVIEWS,
+            review_rules(),
+            gateway::NAME,
+            where_if(has_gateway, &[""]),
+        ),
     ] {
         all.push(role("ClusterRole", name, "", rules));
         all.extend(
@@ -74,7 +85,20 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
     all.extend([
         role("Role", OPERATOR, home, home_rules()),
         binding("Role", OPERATOR, home, OPERATOR, home),
+        role(
+            "Role",
+            SETTINGS,
+            home,
+            vec![named(config::NAME, rule("", &["configmaps"], WATCH))],
+        ),
     ]);
+    all.extend(has_gateway.then(|| binding("Role", SETTINGS, home, gateway::NAME, home)));
+    if let Some(exposure) = &options.exposure {
+        let mut secrets = rule("", &["secrets"], WATCH);
+        secrets["resourceNames"] = json!(exposure.secrets());
+        all.push(role("Role", CERTIFICATES, home, vec![secrets]));
+        all.push(binding("Role", CERTIFICATES, home, gateway::NAME, home));
+    }
     all
 }
 
@@ -167,7 +191,6 @@ fn service_rules() -> Vec<Value> {
     rules.extend(watching(&[
         Kind::ServingRuntime,
         Kind::Gateway,
-        Kind::NetworkPolicy,
         Kind::PeerAuthentication,
         Kind::AuthorizationPolicy,
         Kind::Pod,
@@ -184,6 +207,12 @@ fn service_rules() -> Vec<Value> {
             &["get"],
         ),
         rule("", &["events"], &["create", "patch"]),
+        rule(
+            Kind::ApiKey.group(),
+            &["apikeys"],
+            &["get", "list", "watch"],
+        ),
+        rule(Kind::ApiKey.group(), &["apikeys/status"], &["patch"]),
     ]);
     // Kubernetes lets us grant a scheduler only what we may do ourselves, or a role that we may
     // bind.
@@ -264,10 +293,10 @@ fn node_agent_rules() -> Vec<Value> {
     ]
 }
 
-/// It is open to the network, so it writes nothing and reads no Secret.
+/// It is open to the network, so it stores nothing, and reads no Secret but its certificates.
 fn gateway_rules() -> Vec<Value> {
     watching(Kind::ROUTED)
-        .chain(watching(&[Kind::Pod, Kind::EndpointSlice]))
+        .chain(watching(&[Kind::ApiKey, Kind::Pod, Kind::EndpointSlice]))
         .chain([named(
             OPERATOR,
             rule("coordination.k8s.io", &["leases"], &["list", "watch"]),
@@ -275,9 +304,24 @@ fn gateway_rules() -> Vec<Value> {
         .collect()
 }
 
+fn review_rules() -> Vec<Value> {
+    vec![
+        rule("authentication.k8s.io", &["tokenreviews"], &["create"]),
+        rule(
+            "authorization.k8s.io",
+            &["subjectaccessreviews"],
+            &["create"],
+        ),
+    ]
+}
+
 fn home_rules() -> Vec<Value> {
     vec![
         named(webhooks::SECRET, rule("", &["secrets"], &["update"])),
+        named(
+            gateway::AUTHORITY_SECRET,
+            rule("", &["secrets"], &["update"]),
+        ),
         rule(Kind::GROUP, &[Kind::LlmConfig.plural()], &["update"]),
         rule("coordination.k8s.io", &["leases"], &["create"]),
         named(

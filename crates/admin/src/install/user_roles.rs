@@ -20,8 +20,17 @@ pub(super) fn user_roles() -> [Value; 3] {
         ("admin", caches, WRITE),
     ]
     .map(|(name, kinds, verbs)| {
-        let plurals = Vec::from_iter(kinds.iter().map(|kind| kind.plural()));
-        let rules = vec![rule(Kind::GROUP, &plurals, verbs)];
+        let of_group = |kinds: &[Kind]| {
+            rule(
+                kinds[0].group(),
+                &Vec::from_iter(kinds.iter().map(|kind| kind.plural())),
+                verbs,
+            )
+        };
+        let rules = kinds
+            .chunk_by(|a, b| a.group() == b.group())
+            .map(of_group)
+            .collect();
         let mut role = role("ClusterRole", &format!("salver-{name}"), "", rules);
         let label = format!("rbac.authorization.k8s.io/aggregate-to-{name}");
         role["metadata"]["labels"][label] = json!("true");

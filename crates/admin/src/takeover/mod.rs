@@ -126,6 +126,7 @@ async fn start_operator(
         image: installation.image.clone(),
         operator: true,
         gateway: installation.has_gateway,
+        exposure: install::Exposure::live(session, &installation.namespace).await?,
         served: Vec::new(),
         flags: record.flags.clone(),
     };

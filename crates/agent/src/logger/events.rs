@@ -194,7 +194,7 @@ impl Origin {
         let plain = Upstream::new(&self.host, self.port);
         Ok(Arc::new(match (self.is_https, self.skip_verify) {
             (false, _) => plain,
-            (true, true) => plain.with_tls(tls::trusting_anyone()?),
+            (true, true) => plain.with_tls(tls::trusting_anyone()),
             (true, false) => plain.with_tls(
                 tls::trusting(authority)
                     .map_err(|cause| format!("{}: {cause}", self.ca_file.display()))?,

@@ -48,7 +48,8 @@ impl Collector for KeySnapshot {
             let mut series = metric.encode_family(&labels)?;
             series.encode_counter::<NoLabelSet, _, u64>(&row.counts.requests, None)?;
         }
-        let help = "Tokens by key, model and type: input, output, or cached_input, which is part of input";
+        let help =
+            "Tokens by key, model and type: input, output, or cached_input, which is part of input";
         let mut metric = page.encode_descriptor("key_tokens", help, None, MetricType::Counter)?;
         for (labels, Row { counts, .. }) in self.rows().filter(|it| it.1.counts.tokens() > 0) {
             for (kind, tokens) in [

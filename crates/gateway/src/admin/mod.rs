@@ -26,7 +26,10 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
         }
         (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
         (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(shared)),
-        (_, path) if (path == USAGE_PATH || path.starts_with(PAUSE_PATH)) && !is_from_operator(shared, request) => {
+        (_, path)
+            if (path == USAGE_PATH || path.starts_with(PAUSE_PATH))
+                && !is_from_operator(shared, request) =>
+        {
             error(StatusCode::FORBIDDEN, "this path is for the operator")
         }
         (&Method::GET, USAGE_PATH) => {

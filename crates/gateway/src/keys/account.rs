@@ -6,7 +6,7 @@
 
 use jiff::Timestamp;
 
-use crate::ledger::{Counts, Ledger, Minutes, Month, Row, add_to_rows};
+use crate::ledger::{Counts, Ledger, Minutes, Month, Row, add_to_rows, end_of};
 use crate::spec::{Limits, Period};
 
 #[derive(Default)]
@@ -54,17 +54,10 @@ pub(crate) enum Limit {
     Requests(u64),
     #[error("this key has reached its limit of {0} tokens a minute")]
     Tokens(u64),
-    #[error("this key has spent its budget of {0} tokens a {period}", period = name(.1))]
+    #[error("this key has spent its budget of {0} tokens a {period}", period = .1.noun())]
     Budget(u64, Period),
     #[error("this key's requests under way may use all the tokens that it has left")]
     Reserved,
-}
-
-fn name(period: &Period) -> &'static str {
-    match period {
-        Period::Day => "day",
-        Period::Month => "month",
-    }
 }
 
 impl Account {
@@ -90,7 +83,7 @@ impl Account {
         let mut tokens_left = u64::MAX;
         if let Some((most, period)) = limits.budget.filter(|_| occasion.uses_tokens) {
             tokens_left = match most.saturating_sub(self.ledger.spent(period, now)) {
-                0 => reached(Limit::Budget(most, period), period.end(now) - now)?,
+                0 => reached(Limit::Budget(most, period), end_of(period, now) - now)?,
                 left => left,
             };
         }

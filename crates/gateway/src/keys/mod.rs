@@ -64,7 +64,9 @@ impl Index {
 impl Keys {
     pub fn put(&self, spec: ApiKey, stored: Ledger) {
         let mut index = self.index.write();
-        let earlier = index.remove(&spec.name).filter(|it| it.spec.uid == spec.uid);
+        let earlier = index
+            .remove(&spec.name)
+            .filter(|it| it.spec.uid == spec.uid);
         let account = earlier.map_or_else(Arc::default, |it| Arc::clone(&it.account));
         account.lock().ledger.merge_stored(stored);
         let key = Arc::new(Key { spec, account });

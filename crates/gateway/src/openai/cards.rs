@@ -23,7 +23,11 @@ const AT_ONCE: usize = 32;
 const LARGEST_CARD: usize = 4 << 10;
 
 /// Each model of `services`, under the shortest name by which the caller reaches it.
-pub(crate) async fn cards_of_all(table: &RwLock<Table>, services: &[Arc<ServiceEntry>], caller: &Caller) -> Vec<Value> {
+pub(crate) async fn cards_of_all(
+    table: &RwLock<Table>,
+    services: &[Arc<ServiceEntry>],
+    caller: &Caller,
+) -> Vec<Value> {
     ask_engines(services).await;
     let (table, mut cards) = (table.read(), BTreeMap::new());
     for service in services {

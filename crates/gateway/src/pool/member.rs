@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use salver_http::Upstream;
+use salver_http::{Upstream, tls};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
@@ -48,16 +48,23 @@ impl Member {
     pub(super) fn id_of(pod: &Pod, version: &Version) -> u64 {
         let (name, address) = (&pod.id.name, pod.address);
         stable_hash(&format!(
-            "{} {name} {address} {:?}",
-            version.name, version.ports
+            "{} {name} {address} {:?}{}",
+            version.name,
+            version.ports,
+            version.pin.as_deref().unwrap_or_default()
         ))
     }
 
     /// The version must have a port.
     pub(super) fn new(pod: &KnownPod, version: &Version) -> Self {
         let address = |port: u16| SocketAddr::new(pod.spec.address, port);
-        let upstream =
-            |port: &u16| Upstream::at(address(*port)).with_connect_timeout(CONNECT_TIMEOUT);
+        let upstream = |port: &u16| {
+            let plain = Upstream::at(address(*port)).with_connect_timeout(CONNECT_TIMEOUT);
+            match &version.pin {
+                Some(pin) => plain.with_tls(tls::pinned(pin)),
+                None => plain,
+            }
+        };
         Self {
             id: Self::id_of(&pod.spec, version),
             address: address(version.ports[0]),

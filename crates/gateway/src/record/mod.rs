@@ -53,13 +53,21 @@ impl Recorder {
         }
     }
 
-    pub fn begin(&self, request: &Request<Body>, address: IpAddr, listener: &Listener) -> Option<Record> {
+    pub fn begin(
+        &self,
+        request: &Request<Body>,
+        address: IpAddr,
+        listener: &Listener,
+    ) -> Option<Record> {
         // Such a request has been logged, and sampled or not, where it came in.
         let is_passed_on = match listener {
             Listener::Local(local) => local.is_inner,
             _ => matches!(listener, Listener::Peer),
         };
-        let log = self.log.get().filter(|_| self.has_log.load(Relaxed) && !is_passed_on);
+        let log = self
+            .log
+            .get()
+            .filter(|_| self.has_log.load(Relaxed) && !is_passed_on);
         let exporter = self.exporter.read();
         let trace = (exporter.as_ref()).and_then(|it| it.sample(request.headers(), !is_passed_on));
         if log.is_none() && trace.is_none() {

@@ -34,7 +34,9 @@ pub(super) struct Exporter {
 impl Exporter {
     pub fn start(settings: Tracing, dropped: Counter) -> Option<Self> {
         let collector = Remote::new(&settings.url, None);
-        let collector = collector.inspect_err(|cause| warn!(cause, "cannot send traces")).ok()?;
+        let collector = collector
+            .inspect_err(|cause| warn!(cause, "cannot send traces"))
+            .ok()?;
         let (spans, backlog) = mpsc::channel(LONGEST_BACKLOG);
         tokio::spawn(export(collector, backlog, dropped.clone()));
         Some(Self {
@@ -46,10 +48,14 @@ impl Exporter {
 
     /// A caller that has a trace decides whether it is recorded.
     pub fn sample(&self, headers: &HeaderMap, may_begin: bool) -> Option<Trace> {
-        let parent = headers.get(TRACEPARENT).and_then(|it| parse(it.to_str().ok()?));
+        let parent = headers
+            .get(TRACEPARENT)
+            .and_then(|it| parse(it.to_str().ok()?));
         let (id, parent) = match parent {
             Some((id, parent, is_sampled)) => is_sampled.then_some((id, Some(parent)))?,
-            None if may_begin && fastrand::u32(..100) < self.settings.percent => (fastrand::u128(1..), None),
+            None if may_begin && fastrand::u32(..100) < self.settings.percent => {
+                (fastrand::u128(1..), None)
+            }
             None => return None,
         };
         Some(Trace {
@@ -66,8 +72,12 @@ async fn export(collector: Remote, mut backlog: mpsc::Receiver<String>, dropped:
     let (mut batch, mut is_failing) = (Vec::new(), false);
     let resource = json!({"attributes": attributes(json!({"service.name": "salver-gateway"}))});
     while backlog.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-        let scope = format!(r#"{{"scope":{{"name":"salver"}},"spans":[{}]}}"#, batch.join(","));
-        let body = format!(r#"{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{scope}]}}]}}"#);
+        let scope = format!(
+            r#"{{"scope":{{"name":"salver"}},"spans":[{}]}}"#,
+            batch.join(",")
+        );
+        let body =
+            format!(r#"{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{scope}]}}]}}"#);
         let outcome = collector.call(Method::POST, body).await;
         if let Err(cause) = &outcome {
             dropped.inc_by(batch.len() as u64);
@@ -115,18 +125,21 @@ impl Trace {
     }
 
     pub fn send(&self, facts: &Facts, ended: Instant) {
-        let nanos = |at: Instant| (facts.time.as_nanosecond() + (at - facts.began).as_nanos() as i128).to_string();
-        let span = |(id, parent): (u64, Option<u64>), name: &str, kind: u8, [from, to]: [Instant; 2]| {
-            json!({
-                "traceId": self.id(),
-                "spanId": format!("{id:016x}"),
-                "parentSpanId": parent.map(|id| format!("{id:016x}")).unwrap_or_default(),
-                "name": name,
-                "kind": kind,
-                "startTimeUnixNano": nanos(from),
-                "endTimeUnixNano": nanos(to),
-            })
+        let nanos = |at: Instant| {
+            (facts.time.as_nanosecond() + (at - facts.began).as_nanos() as i128).to_string()
         };
+        let span =
+            |(id, parent): (u64, Option<u64>), name: &str, kind: u8, [from, to]: [Instant; 2]| {
+                json!({
+                    "traceId": self.id(),
+                    "spanId": format!("{id:016x}"),
+                    "parentSpanId": parent.map(|id| format!("{id:016x}")).unwrap_or_default(),
+                    "name": name,
+                    "kind": kind,
+                    "startTimeUnixNano": nanos(from),
+                    "endTimeUnixNano": nanos(to),
+                })
+            };
         let (own, destination) = (fastrand::u64(1..), facts.destination.as_ref());
         let name = match destination {
             Some((service, _)) => format!("{} {service}", facts.method),
@@ -150,12 +163,17 @@ impl Trace {
         let mut spans = vec![whole.to_string()];
         let served = facts.called.unwrap_or(ended);
         if let Some((from, is_asleep)) = facts.waited.filter(|it| served - it.0 >= SHORTEST_WAIT) {
-            let (ids, name) = ((fastrand::u64(1..), Some(own)), if is_asleep { "wake" } else { "wait" });
+            let (ids, name) = (
+                (fastrand::u64(1..), Some(own)),
+                if is_asleep { "wake" } else { "wait" },
+            );
             spans.push(span(ids, name, INTERNAL, [from, served]).to_string());
         }
         if let Some(from) = facts.called {
             let model = facts.model.as_ref();
-            let name = model.map_or("model".to_owned(), |(operation, model)| format!("{operation} {model}"));
+            let name = model.map_or("model".to_owned(), |(operation, model)| {
+                format!("{operation} {model}")
+            });
             let mut call = span((self.call, Some(own)), &name, CLIENT, [from, ended]);
             call["attributes"] = attributes(json!({
                 "gen_ai.operation.name": model.map(|it| it.0),
@@ -183,7 +201,12 @@ fn attributes(object: Value) -> Value {
         };
         Some(json!({"key": key, "value": value}))
     };
-    object.as_object().into_iter().flatten().filter_map(typed).collect()
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(typed)
+        .collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+pub use salver_api::api_key::Period;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -63,13 +64,6 @@ pub struct Limits {
     pub requests_per_minute: Option<u64>,
     pub tokens_per_minute: Option<u64>,
     pub budget: Option<(u64, Period)>,
-}
-
-/// Of the calendar, in UTC.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Period {
-    Day,
-    Month,
 }
 
 /// A pod that calls services with no credential: its own service or, for a graph's, any of its

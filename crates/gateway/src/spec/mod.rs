@@ -1,6 +1,7 @@
 //! What a feed tells the gateway: services, their components and versions, and pods.
 
 mod access;
+mod from_api;
 mod settings;
 
 use std::fmt;
@@ -151,6 +152,8 @@ pub struct Version {
     pub percent: u32,
     /// Where its pods listen, for each of the component's ports.
     pub ports: Vec<u16>,
+    /// If its pods speak TLS: the SHA-256 of their certificate's public key, in hex.
+    pub pin: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

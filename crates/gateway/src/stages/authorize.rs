@@ -66,7 +66,9 @@ pub(super) async fn learn_rights(
         check_token(shared, context).await;
     }
     if let Identity::User(session) = &context.caller.identity {
-        let reviews = protected.iter().map(|id| shared.users.authorize(session, id));
+        let reviews = protected
+            .iter()
+            .map(|id| shared.users.authorize(session, id));
         try_join_all(reviews).await?;
     }
     Ok(())

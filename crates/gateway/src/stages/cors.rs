@@ -19,7 +19,8 @@ pub(crate) fn cors(shared: &Shared, context: &mut Context) -> Option<Response<Bo
     let asked = context.request.headers();
     let origin = asked.get(ORIGIN)?;
     let allowed = shared.allowed_origins.read();
-    let is_allowed = |it: &String| it == "*" || it.as_bytes().eq_ignore_ascii_case(origin.as_bytes());
+    let is_allowed =
+        |it: &String| it == "*" || it.as_bytes().eq_ignore_ascii_case(origin.as_bytes());
     context.page = match allowed.iter().any(is_allowed) {
         _ if allowed.is_empty() => return None,
         true => Page::Allowed(origin.clone()),

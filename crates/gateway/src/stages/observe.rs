@@ -9,8 +9,14 @@ use crate::error::Error;
 use crate::state::Shared;
 use crate::usage::metered;
 
-pub(crate) fn observe(shared: &Shared, context: Context, outcome: Result<Response<Body>, Error>) -> Response<Body> {
-    if let Err(error @ (Error::Unauthenticated(_) | Error::Forbidden(_) | Error::OverLimit(_))) = &outcome {
+pub(crate) fn observe(
+    shared: &Shared,
+    context: Context,
+    outcome: Result<Response<Body>, Error>,
+) -> Response<Body> {
+    if let Err(error @ (Error::Unauthenticated(_) | Error::Forbidden(_) | Error::OverLimit(_))) =
+        &outcome
+    {
         let code = [("code", error.status().as_u16())];
         shared.denied.get_or_create(&code).inc();
     }

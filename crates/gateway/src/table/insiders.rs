@@ -14,7 +14,12 @@ pub(crate) struct Insiders {
 impl Insiders {
     /// With `None`, the pod is removed.
     pub fn set(&mut self, pod: &PodId, insider: Option<Insider>) {
-        for address in self.pods.remove(pod).into_iter().flat_map(|it| it.addresses) {
+        for address in self
+            .pods
+            .remove(pod)
+            .into_iter()
+            .flat_map(|it| it.addresses)
+        {
             // A newer pod may have been seen there first.
             if self.by_address.get(&address) == Some(pod) {
                 self.by_address.remove(&address);
@@ -22,7 +27,8 @@ impl Insiders {
         }
         if let Some(insider) = insider {
             let addresses = insider.addresses.iter();
-            self.by_address.extend(addresses.map(|it| (*it, pod.clone())));
+            self.by_address
+                .extend(addresses.map(|it| (*it, pod.clone())));
             self.pods.insert(pod.clone(), insider);
         }
     }

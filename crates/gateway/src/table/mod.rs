@@ -72,11 +72,16 @@ impl Table {
         let is_graph = owner.kind == ServiceKind::Graph && owner.namespace == service.namespace;
         // While the table is stale, a pod that has gone silent may have lost its address.
         let is_there = || {
-            let components = self.services.get(owner).into_iter().flat_map(|it| it.components());
+            let components = self
+                .services
+                .get(owner)
+                .into_iter()
+                .flat_map(|it| it.components());
             let mut members = components.flat_map(|it| it.pool().ready_members());
             members.any(|it| self.insiders.are_of_one_pod(address, it.address.ip()))
         };
-        ((is_graph || owner == service) && (self.stale_since.is_none() || is_there())).then_some(owner)
+        ((is_graph || owner == service) && (self.stale_since.is_none() || is_there()))
+            .then_some(owner)
     }
 
     /// Each component of each service.

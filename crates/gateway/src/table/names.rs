@@ -166,7 +166,9 @@ impl Names {
             .any(|it| Some(it.namespace()) == pinned_to && caller.may_use(&it.service.spec));
         let granted = (claims.iter()).filter(|it| caller.is_granted(&it.service.spec));
         let granted = only_namespace(granted).filter(|_| !may_use_pinned);
-        let namespace = granted.or(pinned_to).or_else(|| only_namespace(claims.iter()));
+        let namespace = granted
+            .or(pinned_to)
+            .or_else(|| only_namespace(claims.iter()));
         let namespace = namespace.ok_or(claims)?;
         let mut owners = models.filter(|(it, _)| it.namespace() == namespace);
         let qualified = owners.next().map_or("", |(_, model)| &model.qualified_name);

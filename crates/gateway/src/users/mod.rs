@@ -101,8 +101,9 @@ pub(crate) struct Users {
 impl Default for Users {
     fn default() -> Self {
         let positive = |number| NonZeroU32::new(number).unwrap_or(NonZeroU32::MIN);
-        let [each, all] = STRANGERS_RATES
-            .map(|rate| Quota::per_second(positive(rate)).allow_burst(positive(rate * BURST_SECONDS)));
+        let [each, all] = STRANGERS_RATES.map(|rate| {
+            Quota::per_second(positive(rate)).allow_burst(positive(rate * BURST_SECONDS))
+        });
         Self {
             reviewer: OnceLock::new(),
             providers: RwLock::default(),
@@ -145,7 +146,9 @@ impl Users {
         let remembered = self.place_of_review(digest, from, now)?;
         let review = async || {
             let audiences = strings(&claims["aud"]);
-            let user = self.in_turn(reviewer.authenticate(token, &audiences)).await?;
+            let user = self
+                .in_turn(reviewer.authenticate(token, &audiences))
+                .await?;
             let verdicts = Some(Mutex::default());
             Ok(user.map(|user| Arc::new(Session { user, verdicts })))
         };
@@ -163,16 +166,27 @@ impl Users {
         Ok(())
     }
 
-    async fn in_turn<T>(&self, review: impl Future<Output = Result<T, String>>) -> Result<T, Rejection> {
+    async fn in_turn<T>(
+        &self,
+        review: impl Future<Output = Result<T, String>>,
+    ) -> Result<T, Rejection> {
         let waiting = async {
             let _turn = self.turns.acquire().await;
-            review.await.inspect_err(|cause| warn!(cause, "cannot review a token"))
+            review
+                .await
+                .inspect_err(|cause| warn!(cause, "cannot review a token"))
         };
         let outcome = timeout(REVIEW_TIMEOUT, waiting).await.ok();
         outcome.and_then(Result::ok).ok_or(Rejection::Unavailable)
     }
 
-    fn remember_verified(&self, digest: [u8; 32], user: User, expiry: i64, now: i64) -> Arc<Session> {
+    fn remember_verified(
+        &self,
+        digest: [u8; 32],
+        user: User,
+        expiry: i64,
+        now: i64,
+    ) -> Arc<Session> {
         let verdicts = None;
         let session = Arc::new(Session { user, verdicts });
         let remembered = Remembered {
@@ -184,7 +198,12 @@ impl Users {
         session
     }
 
-    fn place_of_review(&self, digest: [u8; 32], from: IpAddr, now: i64) -> Result<Remembered, Rejection> {
+    fn place_of_review(
+        &self,
+        digest: [u8; 32],
+        from: IpAddr,
+        now: i64,
+    ) -> Result<Remembered, Rejection> {
         let mut tokens = self.tokens.lock();
         let is_familiar = match tokens.get(&digest) {
             Some(known) if known.until > now => return Ok(known.clone()),
@@ -209,7 +228,12 @@ impl Users {
     }
 }
 
-fn remember(tokens: &mut HashMap<[u8; 32], Remembered>, digest: [u8; 32], new: Remembered, now: i64) {
+fn remember(
+    tokens: &mut HashMap<[u8; 32], Remembered>,
+    digest: [u8; 32],
+    new: Remembered,
+    now: i64,
+) {
     if tokens.len() >= MOST_TOKENS {
         tokens.retain(|_, it| it.is_valid() && it.until + FAMILIAR_SECONDS > now);
         // Or the next token would have to search them all again.
@@ -222,6 +246,12 @@ fn remember(tokens: &mut HashMap<[u8; 32], Remembered>, digest: [u8; 32], new: R
 
 /// A claim that is one string, or a list of them.
 fn strings(claim: &Value) -> Vec<String> {
-    let items = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    let items = claim
+        .as_array()
+        .map_or(std::slice::from_ref(claim), Vec::as_slice);
+    items
+        .iter()
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect()
 }

@@ -71,7 +71,8 @@ impl Provider {
             let nested = || name.split('.').fold(claims, |value, part| &value[part]);
             claims.get(name).unwrap_or_else(nested)
         };
-        let is_unverified = self.spec.username_claim == "email" && claims["email_verified"] == false;
+        let is_unverified =
+            self.spec.username_claim == "email" && claims["email_verified"] == false;
         let name = claim(&self.spec.username_claim).as_str();
         let name = name.filter(|_| !is_unverified).ok_or(Rejection::Nameless)?;
         let user = User {

@@ -34,49 +34,60 @@ pub struct CertificateError {
     cause: String,
 }
 
-impl CertificateFiles {
-    fn load(&self) -> Result<Arc<CertifiedKey>, CertificateError> {
-        let failed = |path: &Path, cause: &dyn ToString| CertificateError {
-            path: path.to_owned(),
-            cause: cause.to_string(),
-        };
-        let read = |path: &Path| fs::read(path).map_err(|cause| failed(path, &cause));
-        let chain = salver_tls::certificates(&read(&self.chain)?)
-            .map_err(|cause| failed(&self.chain, &cause))?;
-        let key = PrivateKeyDer::from_pem_slice(&read(&self.key)?)
-            .map_err(|_| failed(&self.key, &"it holds no unencrypted PEM private key"))?;
-        match CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider()) {
-            Ok(certified) => Ok(Arc::new(certified)),
-            Err(rustls::Error::InconsistentKeys(_)) => {
-                let chain = self.chain.display();
-                let cause = format!("it is not the key of the first certificate in {chain}");
-                Err(failed(&self.key, &cause))
-            }
-            Err(cause @ rustls::Error::InvalidCertificate(_)) => Err(failed(&self.chain, &cause)),
-            Err(cause) => Err(failed(&self.key, &cause)),
-        }
-    }
-}
-
 /// A client gets the first that has the name which it asks for, and else the first of all.
 #[derive(Debug)]
-pub struct Certificates(Vec<(CertificateFiles, RwLock<Arc<CertifiedKey>>)>);
+pub struct Certificates(Vec<RwLock<Option<Arc<CertifiedKey>>>>);
 
 impl Certificates {
+    /// With room for `count`, which [`Certificates::set`] fills.
+    pub fn new(count: usize) -> Arc<Self> {
+        Arc::new(Self((0..count).map(|_| RwLock::default()).collect()))
+    }
+
     pub fn load(all: &[CertificateFiles]) -> Result<Arc<Self>, CertificateError> {
-        let load = |files: &CertificateFiles| Ok((files.clone(), files.load()?.into()));
-        let loaded = all.iter().map(load).collect::<Result<_, _>>()?;
-        Ok(Arc::new(Self(loaded)))
+        let certificates = Self::new(all.len());
+        let first_error = certificates.reload(all).into_iter().next();
+        first_error.map_or(Ok(certificates), Err)
+    }
+
+    /// Takes a chain and its key in PEM, for new connections. `names` are what errors call them.
+    pub fn set(
+        &self,
+        index: usize,
+        [chain, key]: [&[u8]; 2],
+        names: &CertificateFiles,
+    ) -> Result<(), CertificateError> {
+        let chain = salver_tls::certificates(chain).map_err(|cause| failed(&names.chain, cause))?;
+        let key = PrivateKeyDer::from_pem_slice(key)
+            .map_err(|_| failed(&names.key, "it holds no unencrypted PEM private key"))?;
+        let certified = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider());
+        let certified = certified.map_err(|cause| match cause {
+            rustls::Error::InconsistentKeys(_) => {
+                let chain = names.chain.display();
+                failed(
+                    &names.key,
+                    format!("it is not the key of the first certificate in {chain}"),
+                )
+            }
+            rustls::Error::InvalidCertificate(_) => failed(&names.chain, cause),
+            _ => failed(&names.key, cause),
+        })?;
+        *self.0[index].write() = Some(Arc::new(certified));
+        Ok(())
     }
 
     /// Takes up renewed files, for new connections. While a pair is unusable, the last good one
     /// stays, and `report` is told once.
-    pub async fn follow(self: Arc<Self>, report: impl Fn(&CertificateError)) {
+    pub async fn follow(
+        self: Arc<Self>,
+        all: Vec<CertificateFiles>,
+        report: impl Fn(&CertificateError),
+    ) {
         let (mut earlier, mut reported) = (Vec::new(), Vec::new());
         loop {
             sleep(RELOAD_PERIOD).await;
-            let this = Arc::clone(&self);
-            let errors = tokio::task::spawn_blocking(move || this.reload()).await;
+            let (this, all) = (Arc::clone(&self), all.clone());
+            let errors = tokio::task::spawn_blocking(move || this.reload(&all)).await;
             let errors = errors.unwrap_or_default();
             // An error that is seen only once is a renewal that has written one file of the two.
             let lasting = errors.iter().filter(|error| earlier.contains(*error));
@@ -87,10 +98,16 @@ impl Certificates {
         }
     }
 
-    fn reload(&self) -> Vec<CertificateError> {
-        let pairs = self.0.iter();
-        let outcomes = pairs.map(|(files, current)| files.load().map(|it| *current.write() = it));
-        outcomes.filter_map(Result::err).collect()
+    fn reload(&self, all: &[CertificateFiles]) -> Vec<CertificateError> {
+        let read = |path: &Path| fs::read(path).map_err(|cause| failed(path, cause));
+        let load = |(index, files): (usize, &CertificateFiles)| {
+            self.set(index, [&read(&files.chain)?, &read(&files.key)?], files)
+        };
+        all.iter()
+            .enumerate()
+            .map(load)
+            .filter_map(Result::err)
+            .collect()
     }
 
     pub(super) fn acceptor(self: Arc<Self>) -> TlsAcceptor {
@@ -107,10 +124,17 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let all = || self.0.iter().map(|(_, current)| current.read().clone());
+        let all = || self.0.iter().filter_map(|current| current.read().clone());
         let name = hello.server_name().and_then(|name| name.try_into().ok());
         let named = name.and_then(|name| all().find(|it| has_name(it, &name)));
         named.or_else(|| all().next())
+    }
+}
+
+fn failed(path: &Path, cause: impl ToString) -> CertificateError {
+    CertificateError {
+        path: path.to_owned(),
+        cause: cause.to_string(),
     }
 }
 

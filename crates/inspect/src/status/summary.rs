@@ -3,7 +3,8 @@
 use salver_api::{gateway, keys};
 use salver_cluster::objects::{Conditions, ModelServiceStatus};
 use salver_plan::{
-    CONFIGURATION_CONDITION, DIRECT_CONDITION, HOSTS_CONDITION, Key, MANAGED_CONDITION,
+    BYPASS_CONDITION, CONFIGURATION_CONDITION, DIRECT_CONDITION, HOSTS_CONDITION, Key,
+    MANAGED_CONDITION,
 };
 use serde::Serialize;
 
@@ -116,7 +117,10 @@ fn reason_and_message(conditions: &Conditions) -> Option<(&str, &str)> {
         conditions.get("Ready")
     };
     let informational = INFORMATIONAL.into_iter().find_map(failed);
-    match main.or(informational).or(conditions.get(DIRECT_CONDITION)) {
+    let notice = [BYPASS_CONDITION, DIRECT_CONDITION]
+        .into_iter()
+        .find_map(|name| conditions.get(name));
+    match main.or(informational).or(notice) {
         Some(condition) => Some((&condition.reason, &condition.message)),
         None if is_ready => None,
         None => Some((advice::UNSEEN, "the operator has not reported on it")),

@@ -3,23 +3,33 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll};
-use salver_api::{Kind, env, gateway, keys};
+use salver_api::api_key::ApiKey;
+use salver_api::convert::FromJson;
+use salver_api::{Kind, config, env, gateway, keys};
 use salver_cluster::names::OPERATOR;
 use salver_cluster::objects::ModelService;
 use salver_cluster::watch::{Event, ObjectName, RawObject, Watch};
 use salver_cluster::{Client, Collection, lease};
-use salver_gateway::spec::{PodId, Replica, ServiceId, ServiceKind};
+use salver_gateway::ledger::Ledger;
+use salver_gateway::spec::{self, PodId, Replica, ServiceId, ServiceKind};
 use salver_gateway::{Gateway, ServicePorts};
+use salver_http::Certificates;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::pods::WatchedPod;
-use super::{Options, routes};
+use super::{Options, routes, settings};
 
+pub(super) const ROUTED: [(Kind, ServiceKind); 3] = [
+    (Kind::InferenceService, ServiceKind::Inference),
+    (Kind::LlmService, ServiceKind::Llm),
+    (Kind::Graph, ServiceKind::Graph),
+];
 const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -36,6 +46,10 @@ enum Watched {
     ModelPods,
     GatewayPods,
     OperatorLease,
+    Keys,
+    Configuration,
+    /// By its place among the Secrets.
+    Certificate(usize),
 }
 
 struct Source {
@@ -46,13 +60,17 @@ struct Source {
 
 impl Source {
     fn affects_routing(&self) -> bool {
-        matches!(self.watched, Watched::Services(_) | Watched::ModelPods)
+        matches!(
+            self.watched,
+            Watched::Services(_) | Watched::ModelPods | Watched::Keys
+        )
     }
 }
 
 pub(super) struct Feed {
     gateway: Gateway,
     ports: ServicePorts,
+    certificates: Arc<Certificates>,
     sources: Vec<Source>,
     /// By the name of the pod.
     replicas: BTreeMap<String, Replica>,
@@ -67,6 +85,7 @@ impl Feed {
         options: &Options,
         gateway: Gateway,
         ports: ServicePorts,
+        certificates: Arc<Certificates>,
     ) -> watch::Receiver<FeedStatus> {
         let (mut sources, mut events) = (Vec::new(), SelectAll::new());
         for (index, (watched, collection)) in collections(options).into_iter().enumerate() {
@@ -81,6 +100,7 @@ impl Feed {
         let feed = Self {
             gateway,
             ports,
+            certificates,
             sources,
             replicas: BTreeMap::new(),
             own_name: std::env::var(env::HOSTNAME).unwrap_or_default(),
@@ -146,10 +166,28 @@ impl Feed {
                     namespace: name.namespace().to_owned(),
                     name: name.name().to_owned(),
                 };
-                match pod().and_then(|pod| pod.as_backend(&id)) {
+                let pod = pod();
+                self.gateway
+                    .set_insider(&id, pod.as_ref().and_then(WatchedPod::as_insider));
+                match pod.and_then(|pod| pod.as_backend(&id)) {
                     Some(pod) => self.gateway.put_pod(pod),
                     None => self.gateway.remove_pod(&id),
                 }
+            }
+            Watched::Keys => {
+                let written = object.and_then(|it| ApiKey::from_json(&it.decode().ok()?).ok());
+                match written.and_then(|key| Some((spec::ApiKey::of(&key)?, Ledger::of(&key)))) {
+                    Some((key, stored)) => self.gateway.put_key(key, stored),
+                    None => self.gateway.remove_key(&name.to_string()),
+                }
+            }
+            Watched::Configuration => object
+                .into_iter()
+                .for_each(|it| settings::configure(&self.gateway, it)),
+            Watched::Certificate(index) => {
+                object
+                    .into_iter()
+                    .for_each(|it| settings::certify(&self.certificates, index, it));
             }
             Watched::GatewayPods => self.put_replica(name.name(), pod()),
             Watched::OperatorLease => {
@@ -205,12 +243,16 @@ fn collections(options: &Options) -> Vec<(Watched, Collection)> {
             lease::collection(&options.home).fields(&format!("metadata.name={OPERATOR}")),
         ),
     ];
+    let named = |kind, name: &str| {
+        Collection::of(kind, &options.home).fields(&format!("metadata.name={name}"))
+    };
+    all.push((Watched::Configuration, named(Kind::ConfigMap, config::NAME)));
+    for (index, name) in options.tls_secrets.iter().enumerate() {
+        all.push((Watched::Certificate(index), named(Kind::Secret, name)));
+    }
     for namespace in options.scopes() {
-        for (kind, routed) in [
-            (Kind::InferenceService, ServiceKind::Inference),
-            (Kind::LlmService, ServiceKind::Llm),
-            (Kind::Graph, ServiceKind::Graph),
-        ] {
+        all.push((Watched::Keys, Collection::of(Kind::ApiKey, namespace)));
+        for (kind, routed) in ROUTED {
             all.push((Watched::Services(routed), Collection::of(kind, namespace)));
         }
         // Pods are watched, and not their endpoints, to learn of a deletion before the pod does.

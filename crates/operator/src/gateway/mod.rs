@@ -1,31 +1,45 @@
 //! `salver gateway`: a gateway that is fed from a cluster.
 //!
 //! It runs in pods of its own, and writes nothing to the cluster. Routes come from the services'
-//! statuses, which only the operator writes, and load goes back through the scaler's link.
+//! statuses, which only the operator writes, and the operator fetches the load and the usage.
 
 mod feed;
 mod pods;
+mod reviews;
 mod routes;
+mod settings;
 mod withdrawal;
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use salver_cluster::Client;
 use salver_gateway::{Budgets, Gateway, Listener, ServicePorts};
-use salver_http::Server;
+use salver_http::{Certificates, Port, Server};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::info;
+use tracing::{info, warn};
 
 use self::feed::Feed;
+use self::reviews::Reviews;
 
 /// Load balancers and ingress controllers may go on sending for this long after a pod has left its
 /// Services.
 const LONGEST_LINGER: Duration = Duration::from_secs(120);
 
+/// How long a gateway that has drained waits for the operator to store what its keys have used.
+const LONGEST_STORING: Duration = Duration::from_secs(9);
+
 pub struct Options {
     pub public: SocketAddr,
+    /// The public listener again, if there are `tls_secrets`.
+    pub tls: SocketAddr,
+    /// In `home`.
+    pub tls_secrets: Vec<String>,
+    /// On the public listener, for a service whose owner has not said.
+    pub requires_auth: bool,
     /// Cluster-local services are served here too. Each Service's own port is opened on this host.
     pub internal: SocketAddr,
     /// Every gateway must use the same port.
@@ -63,12 +77,28 @@ pub async fn run(
     salver_http::raise_descriptor_limit();
     let listen =
         |address| salver_http::listen(address).map_err(|error| ListenError(address, error));
-    let listeners = [
-        (listen(options.public)?, Listener::Public),
-        (listen(options.internal)?, Listener::Internal),
-        (listen(options.peer)?, Listener::Peer),
+    let mut listeners = vec![
+        (Port::from(listen(options.public)?), Listener::Public),
+        (listen(options.internal)?.into(), Listener::Internal),
+        (listen(options.peer)?.into(), Listener::Peer),
     ];
+    let certificates = Certificates::new(options.tls_secrets.len());
+    if !options.tls_secrets.is_empty() {
+        let (socket, certificates) = (listen(options.tls)?, Some(certificates.clone()));
+        listeners.push((
+            Port {
+                socket,
+                certificates,
+            },
+            Listener::Public,
+        ));
+    }
     let gateway = Gateway::new(Budgets::default());
+    if options.requires_auth {
+        gateway.require_auth();
+    }
+    gateway.set_reviewer(Reviews(client.clone()));
+    gateway.set_log_writer(|line| drop(writeln!(std::io::stdout(), "{line}")));
     tokio::spawn(gateway.serve_admin(listen(options.admin)?));
 
     let server = Server {
@@ -85,7 +115,7 @@ pub async fn run(
         servers.clone(),
         close.clone(),
     );
-    let mut status = Feed::start(&client, &options, gateway.clone(), ports);
+    let mut status = Feed::start(&client, &options, gateway.clone(), ports, certificates);
     let synced = async { status.wait_for(|status| status.is_synced).await.is_ok() };
     if stop.run_until_cancelled(synced).await == Some(true) {
         for (socket, listener) in listeners {
@@ -103,5 +133,14 @@ pub async fn run(
     close.cancel();
     servers.close();
     servers.wait().await;
+    let stored = async {
+        gateway.share_usage().await;
+        while !gateway.unstored_usage().is_empty() {
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    if timeout(LONGEST_STORING, stored).await.is_err() {
+        warn!("the operator has not stored the last usage of keys; only other gateways have it");
+    }
     Ok(())
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::gateway::pod_group;
+use salver_api::inference_service::Role;
+use salver_api::keys;
 use salver_cluster::objects::{Conditions, ContainerStatus, Metadata};
-use salver_gateway::spec::{self, PodId, PodState};
+use salver_gateway::spec::{self, Insider, PodId, PodState, ServiceId, ServiceKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -116,6 +118,25 @@ impl WatchedPod {
                 false => self.probes().map_or(PodState::Unready, PodState::Starting),
             },
             dialect: None,
+        })
+    }
+
+    /// A pod on its node's network shares its address with all else there.
+    pub fn as_insider(&self) -> Option<Insider> {
+        let label = |key| self.metadata.label(key);
+        let is_caller =
+            label(keys::COMPONENT_LABEL).is_some_and(|it| it != Role::Predictor.as_str());
+        let (kind, name) = match label(keys::GRAPH_LABEL) {
+            Some(graph) => (ServiceKind::Graph, graph),
+            None => (
+                ServiceKind::Inference,
+                label(keys::SERVICE_LABEL).filter(|_| is_caller)?,
+            ),
+        };
+        self.address().filter(|_| !self.spec.host_network)?;
+        Some(Insider {
+            owner: ServiceId::new(kind, &self.metadata.namespace, name),
+            addresses: self.addresses(),
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use salver_api::gateway::{Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, Redirect, ServiceRoute};
 use salver_api::llm::published;
 use salver_cluster::objects::ModelService;
-use salver_gateway::spec::{self, Policy, ServiceId, WithNoPod};
+use salver_gateway::spec::{self, Access, Policy, ServiceId, WithNoPod};
 
 pub(super) fn service(id: &ServiceId, object: &ModelService) -> Option<spec::Service> {
     let route = ServiceRoute::of(Some(&object.status.annotations))?;
@@ -16,11 +16,17 @@ pub(super) fn service(id: &ServiceId, object: &ModelService) -> Option<spec::Ser
         since: *since,
         pinned_to: route.pins.get(name).cloned(),
     };
+    // The annotation counts at once, whether or not the operator is there.
+    let access = Access::of(|key| object.metadata.annotation(key));
     Some(spec::Service {
         id: id.clone(),
         created: object.metadata.created().unwrap_or_default(),
         is_public: !route.is_private,
         exposes_control_paths: route.exposes_control_paths,
+        access: Access {
+            requires_auth: route.is_protected.then_some(true).or(access.requires_auth),
+            ..access
+        },
         models: route.models.iter().map(model).collect(),
         group: route.group.map(|it| spec::Group {
             name: it.name,
@@ -47,6 +53,7 @@ fn component(service: &ServiceId, route: Component, is_stopped: bool) -> spec::C
         pods: version.pods,
         percent: version.percent,
         ports: version.ports,
+        pin: version.pin,
     };
     spec::Component {
         label: match is_stopped {

@@ -5,12 +5,12 @@ mod pod;
 mod trial;
 
 use regex::Regex;
-use salver_api::Kind;
 use salver_api::convert::{FromJson, ToJson};
 use salver_api::field::{FieldError, Path};
 use salver_api::inference_service::InferenceService;
 use salver_api::schema::Schema;
 use salver_api::storage_container::StorageContainer;
+use salver_api::{Kind, gateway};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ pub use crate::core::Findings;
 use crate::core::{Key, View};
 pub use crate::gateway::note_restore;
 pub use crate::inference_service::defaults::refit_resources;
-use crate::{graph, inference_service, llm, model_cache, runtime, trained_model};
+use crate::{api_key, graph, inference_service, llm, model_cache, runtime, trained_model};
 
 /// Checks `object` against its kind's full schema, and fills in its defaults.
 pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
@@ -147,6 +147,10 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
         }),
         Kind::Graph => canonical(kind, object)
             .map(|new| graph::validate::validate(&new, old.is_none(), view, &mut findings)),
+        Kind::ApiKey => typed(object).map(|key| {
+            let old = old.and_then(|old| typed(old).ok());
+            api_key::validate(&key, old.as_ref(), view, &mut findings);
+        }),
         Kind::NodeGroup => canonical(kind, object)
             .map(|group| model_cache::validate::node_group(&group, &mut findings)),
         _ => Ok(()),
@@ -159,8 +163,16 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
     // An object that was admitted under laxer rules can still be stopped or labelled.
     if findings.errors.is_empty() && old.is_none_or(|old| old["spec"] != object["spec"]) {
         trial::check(kind, object, view, &mut findings);
+    } else if findings.errors.is_empty() && old.is_some_and(|old| access(old) != access(object)) {
+        trial::check_protection(kind, object, view, &mut findings);
     }
     findings
+}
+
+/// The annotations that bear on whether it is protected.
+fn access(object: &Value) -> [&Value; 3] {
+    [gateway::AUTH, gateway::ENABLE_AUTH, gateway::ENABLED]
+        .map(|key| &object["metadata"]["annotations"][key])
 }
 
 /// Validates the deletion of an object.

@@ -12,11 +12,11 @@ use salver_api::convert::FromJson;
 use salver_api::extended::Extended;
 use salver_api::field::{Path, Step};
 use salver_api::json::{each, text};
-use salver_api::{Kind, Reason, keys};
+use salver_api::{Kind, Reason, gateway, keys};
 use serde_json::{Value, json};
 
 use super::{Findings, pod};
-use crate::core::{Child, Cluster, Installation, Key, Object, PodTemplate, Store, View};
+use crate::core::{Child, Cluster, Installation, Key, Object, Plan, PodTemplate, Store, View};
 
 pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Findings) {
     let mut written = Vec::new();
@@ -29,16 +29,10 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
             .into_iter()
             .for_each(|(field, message)| findings.reject(&path.key(field), message));
     }
-    if !findings.errors.is_empty() || !Kind::ROUTED.contains(&kind) {
+    if !findings.errors.is_empty() {
         return;
     }
-    let (owner, cluster) = (Object::new(kind, object.clone()), Unread(view.cluster()));
-    let Ok(plan) = crate::planner::plan(
-        &owner,
-        &View::new(&cluster),
-        &Time(Default::default()),
-        None,
-    ) else {
+    let Some(plan) = check_protection(kind, object, view, findings) else {
         return;
     };
     if let Some(failure) = plan
@@ -68,6 +62,31 @@ pub(super) fn check(kind: Kind, object: &Value, view: &View, findings: &mut Find
             }
         }
     }
+}
+
+/// Rejects a service that would believe itself protected, and not be. Returns its plan.
+pub(super) fn check_protection(
+    kind: Kind,
+    object: &Value,
+    view: &View,
+    findings: &mut Findings,
+) -> Option<Plan> {
+    if !Kind::ROUTED.contains(&kind) {
+        return None;
+    }
+    let (owner, cluster) = (Object::new(kind, object.clone()), Unread(view.cluster()));
+    let now = Time(Default::default());
+    let plan = crate::planner::plan(&owner, &View::new(&cluster), &now, None).ok()?;
+    // On one machine, the gateway is the only way in.
+    let bypass = plan
+        .bypass
+        .as_ref()
+        .filter(|_| !view.installation().is_local);
+    if let Some(bypass) = bypass.filter(|it| it.reason == Reason::CannotProtect) {
+        let message = format!("{bypass}; to serve it unprotected, say none");
+        findings.reject(&Path::annotation(gateway::AUTH), message);
+    }
+    Some(plan)
 }
 
 /// Finds the containers of a spec. A predictor's `model` is one.

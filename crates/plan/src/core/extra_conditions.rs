@@ -14,6 +14,8 @@ pub const CONFIGURATION_CONDITION: &str = "ConfigurationValid";
 /// True while a policy keeps the gateway from serving the service. That is no fault, and Argo CD
 /// takes any false condition for one.
 pub const DIRECT_CONDITION: &str = "DirectPathOnly";
+/// True while a service that requires authentication can be reached without it.
+pub const BYPASS_CONDITION: &str = "AuthenticationBypassable";
 /// False while Salver does not keep the service's children as planned.
 pub const MANAGED_CONDITION: &str = "ChildrenManaged";
 
@@ -37,7 +39,7 @@ impl Plan {
         let live = owner.decode::<Value>().unwrap_or_default()["status"].take();
         let mut status = self.status.take().unwrap_or_else(|| live.clone());
         let mut extra = Conditions::default();
-        let truth = if name == DIRECT_CONDITION {
+        let truth = if [DIRECT_CONDITION, BYPASS_CONDITION].contains(&name) {
             Truth::True
         } else {
             Truth::False

@@ -32,6 +32,8 @@ pub struct Plan<S = Option<serde_json::Value>> {
     pub failure: Option<PlanFailure>,
     /// Why the gateway does not serve a service that it otherwise would.
     pub unserved: Option<PlanFailure>,
+    /// How a caller could reach a protected service without authenticating.
+    pub bypass: Option<PlanFailure>,
     /// When to plan again, should nothing change before then.
     pub again: Option<std::time::Duration>,
 }

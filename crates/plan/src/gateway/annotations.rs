@@ -42,6 +42,14 @@ pub(crate) fn check_annotations(metadata: &ObjectMeta, findings: &mut Findings) 
             "has no effect on a service that is labelled cluster-local",
         );
     }
+    match metadata.annotation(gateway::AUTH) {
+        Some("none") if gateway::requires_auth(|key| metadata.annotation(key)) == Some(true) => {
+            let rule = format!("contradicts {}", gateway::ENABLE_AUTH);
+            findings.reject(&Path::annotation(gateway::AUTH), rule);
+        }
+        None | Some("required" | "none") => {}
+        Some(_) => findings.reject(&Path::annotation(gateway::AUTH), "must be required or none"),
+    }
     for key in [
         gateway::ENABLED,
         gateway::EXPOSE,

@@ -4,11 +4,11 @@
 //! therefore admits everyone who can reach it, and one that does not cuts off every caller.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use salver_api::{Kind, Reason, StringMap, gateway};
+use salver_api::{Kind, Reason, StringMap, gateway, keys};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::core::{LiveChildren, PlanFailure, View};
+use crate::core::{LiveChildren, PlanFailure, Tag, View};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -39,6 +39,21 @@ struct Source {
 }
 
 impl IngressRule {
+    /// Any namespace can give a pod the gateway's label, so the rule must name one.
+    fn admits_only_the_gateway(&self) -> bool {
+        let is_gateway = |source: &Source| {
+            let labels = source.pod_selector.iter().flat_map(|it| &it.match_labels);
+            labels
+                .filter_map(|all| all.get(keys::NAME_LABEL))
+                .any(|it| it == gateway::NAME)
+                && source
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(|it| !is_empty(it))
+        };
+        !self.from.is_empty() && self.from.iter().all(is_gateway)
+    }
+
     fn admits_every_pod(&self) -> bool {
         let is_everyone = |source: &Source| {
             source.namespace_selector.as_ref().is_some_and(is_empty)
@@ -48,12 +63,12 @@ impl IngressRule {
     }
 }
 
-/// The ingress policies of one namespace, by name.
+/// The ingress policies of one namespace, by name, but for those that protect a service.
 pub(super) struct Policies(Vec<(String, PolicySpec)>);
 
 impl Policies {
     pub fn of(namespace: &str, view: &View) -> Policies {
-        let all = view.list(Kind::NetworkPolicy, namespace);
+        let all = view.tagged(Tag::Policy(namespace.to_owned()));
         let for_ingress = all.iter().filter_map(|object| {
             // One that cannot be read counts as denying everything.
             let spec = object.decode::<Policy>().unwrap_or_default().spec;
@@ -70,11 +85,20 @@ impl Policies {
         if self.0.is_empty() {
             return None;
         }
-        let pods = live.pods().filter_map(|pod| pod.decode::<Labelled>().ok());
-        let templates = (live.children(Kind::Deployment))
-            .filter_map(|deployment| Some(deployment.decode::<Workload>().ok()?.spec.template));
-        pods.chain(templates)
-            .find_map(|pod| self.restricting(&pod.metadata.labels))
+        pod_labels(live).find_map(|labels| self.restricting(&labels))
+    }
+
+    /// The name of one that lets another caller than the gateway reach those pods.
+    pub fn admitting_others(self, live: &LiveChildren) -> Option<String> {
+        let mut admitting = (self.0.into_iter()).filter(|(_, spec)| {
+            !spec
+                .ingress
+                .iter()
+                .all(IngressRule::admits_only_the_gateway)
+        });
+        let found =
+            admitting.find(|(_, spec)| pod_labels(live).any(|it| selects(&spec.pod_selector, &it)));
+        found.map(|(name, _)| name)
     }
 
     /// Why the gateway must not serve a pod with these labels, if a policy restricts its callers.
@@ -93,6 +117,13 @@ impl Policies {
         let name = format!("NetworkPolicy {name}");
         Some(restriction(Reason::NetworkPolicy, &name))
     }
+}
+
+fn pod_labels(live: &LiveChildren) -> impl Iterator<Item = StringMap> {
+    let pods = live.pods().filter_map(|pod| pod.decode::<Labelled>().ok());
+    let templates = (live.children(Kind::Deployment))
+        .filter_map(|deployment| Some(deployment.decode::<Workload>().ok()?.spec.template));
+    pods.chain(templates).map(|pod| pod.metadata.labels)
 }
 
 pub(super) fn restriction(reason: Reason, policy: &str) -> PlanFailure {

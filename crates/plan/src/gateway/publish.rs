@@ -10,17 +10,19 @@ use serde_json::json;
 use super::redirect::{OPENING, OVERLAP};
 use super::{Routing, slice};
 use crate::core::metadata::MetadataExt;
-use crate::core::{Child, Plan, PlanFailure, metadata};
+use crate::core::{Child, LiveChildren, Plan, PlanFailure, metadata};
 
 /// What a route adds to its owner's plan.
 pub(crate) struct Published {
     /// For the status's annotation [`gateway::ROUTE`].
     pub route: Option<String>,
-    /// The EndpointSlices, which must track the gateway's pods even while a plan fails.
-    pub slices: Vec<Child>,
+    /// The EndpointSlices, which must track the gateway's pods even while a plan fails, and the
+    /// NetworkPolicy.
+    pub children: Vec<Child>,
     /// When the next step of a redirect is due.
     pub again: Option<Duration>,
     pub restriction: Option<PlanFailure>,
+    pub bypass: Option<PlanFailure>,
 }
 
 impl Published {
@@ -33,10 +35,11 @@ impl Published {
         let annotations = annotations(&mut plan.status);
         metadata::set(annotations, gateway::ROUTE, self.route);
         annotations.take_if(|all| all.is_empty());
-        plan.children.extend(self.slices);
+        plan.children.extend(self.children);
         Plan {
             again: self.again,
             unserved: self.restriction,
+            bypass: self.bypass,
             ..plan
         }
     }
@@ -44,14 +47,20 @@ impl Published {
 
 impl Routing<'_> {
     /// `labels` are those by which the owner's children are watched.
-    pub fn publish(self, route: ServiceRoute, labels: &StringMap) -> Published {
+    pub fn publish(
+        self,
+        route: ServiceRoute,
+        labels: &StringMap,
+        live: &LiveChildren,
+    ) -> Published {
         let route = self.with_access(route);
         let is_shown = self.view.installation().has_gateway && route != ServiceRoute::default();
         let components = route.components.iter();
         let slices = components.filter_map(|it| slice::build(it, &self.owner, labels, self.view));
         Published {
             route: is_shown.then(|| json!(route).to_string()),
-            slices: slices.collect(),
+            children: slices.chain(self.policy(&route, labels, live)).collect(),
+            bypass: self.bypass(&route, live),
             again: self.next_deadline(&route),
             restriction: self.restriction,
         }
@@ -68,6 +77,7 @@ impl Routing<'_> {
         let is_listed = !route.components.is_empty() || !route.models.is_empty();
         route.is_private = !self.is_public() && (self.is_enabled || is_listed);
         route.is_native = self.is_native;
+        route.is_protected = self.is_protected;
         route.exposes_control_paths = self.is_enabled
             && self.metadata.annotation(gateway::EXPOSE_CONTROL_PATHS) == Some("true");
         if !route.models.is_empty() && self.view.installation().has_gateway {

@@ -72,7 +72,12 @@ pub(super) fn standard(
         hosts: gateway::claims(host),
         ..workload::gateway::component(COMPONENT, router, Vec::new())
     };
-    let component = routing.connect(component, is_scaled, &[], owner.live)?;
+    let component = routing.connect(
+        component,
+        is_scaled || routing.is_protecting(),
+        &[],
+        owner.live,
+    )?;
     let is_redirected = component.as_ref().is_some_and(gateway::is_redirected);
     if is_redirected {
         service = gateway::redirect(service);

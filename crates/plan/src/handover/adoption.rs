@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::convert::{FromJson, ToJson, metadata_of};
 use salver_api::json::compact;
-use salver_api::{Kind, StringMap, gateway, keys};
+use salver_api::{Kind, StringMap, keys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -104,7 +104,6 @@ pub fn is_untouched(child: &Object) -> bool {
 /// A service that a takeover has marked as adopted.
 pub(crate) struct Adoption<'a> {
     owner: &'a Object,
-    metadata: ObjectMeta,
     live_status: Value,
     /// The text of `mark`, as it is stored.
     stored_mark: String,
@@ -112,6 +111,7 @@ pub(crate) struct Adoption<'a> {
     mark: Mark,
     /// Whether its user has changed it, or what it is built from.
     is_edited: bool,
+    is_opted_in: bool,
 }
 
 pub fn is_adopted(owner: &Object, view: &View) -> bool {
@@ -143,7 +143,7 @@ impl<'a> Adoption<'a> {
         let is_edited = !is_same || !mark.inputs.iter().all(is_unchanged);
         Some(Adoption {
             owner,
-            metadata,
+            is_opted_in: crate::gateway::opt_in(&metadata, view) == Some(true),
             is_in_group: service.pointer("/spec/router/route/group").is_some(),
             live_status: service["status"].take(),
             stored_mark,
@@ -155,7 +155,7 @@ impl<'a> Adoption<'a> {
     /// Opting in to the gateway ends the adoption, since Salver must then write the Services and
     /// autoscalers. The pod templates are still kept.
     fn is_active(&self) -> bool {
-        !self.is_edited && gateway::opt_in(|key| self.metadata.annotation(key)) != Some(true)
+        !self.is_edited && !self.is_opted_in
     }
 
     pub fn inform(&self, rollout: &mut Rollout) {

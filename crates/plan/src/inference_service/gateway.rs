@@ -120,7 +120,8 @@ pub(super) fn connect(
     let splits = stable.settings.canary_traffic_percent.is_some()
         || candidate.is_some()
         || (role == Role::Predictor && splits_canaries(&cx.service, cx.view.config()));
-    let needs_redirect = is_scaled || (splits && can_redirect(owner, stable, routing));
+    let needs_redirect =
+        is_scaled || routing.is_protecting() || (splits && can_redirect(owner, stable, routing));
     let component = routing.connect(component, needs_redirect, earlier, &cx.live)?;
     let scaled = component
         .as_ref()
@@ -134,6 +135,26 @@ pub(super) fn connect(
         scaling,
         traffic,
     })
+}
+
+/// A named canary has a Service of its own, which must not lead around the gateway.
+pub(super) fn connect_canary(
+    builder: &Builder,
+    canary: &Workload,
+    earlier: &[Component],
+) -> Result<Option<Component>> {
+    let routing = builder.routing;
+    if !routing.is_protecting() && routing.previous(&canary.name).is_none() {
+        return Ok(None);
+    }
+    let component = component(&canary.name, canary, Vec::new());
+    let component = routing.connect(
+        component,
+        routing.is_protecting(),
+        earlier,
+        &builder.cx.live,
+    )?;
+    Ok(component.filter(|it| it.redirect.is_some()))
 }
 
 fn named_canaries(Builder { cx, components, .. }: &Builder) -> Vec<Version> {

@@ -34,7 +34,11 @@ pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<St
         gateway::history(&cx.previous),
         pass,
     )
-    .with_own_route(!cx.view.config::<Ingress>().disable_ingress_creation);
+    .with_own_route(!cx.view.config::<Ingress>().disable_ingress_creation)
+    .unprotectable_if(
+        cx.mode != Mode::Standard,
+        "the gateway serves Standard mode only",
+    );
     if cx.mode == Mode::Standard {
         routing = routing.respecting_live_pods(&cx.live);
     }
@@ -44,11 +48,15 @@ pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<St
         // A service that lost its transformer still has that one's objects to prune.
         return Plan {
             prune: true,
+            bypass: routing.bypass(&ServiceRoute::default(), &cx.live),
             ..Report::new(&cx).leave_to_model_mesh(&cx, pass.now)
         };
     }
     if cx.awaits_model_mesh() {
-        return Report::new(&cx).leave_to_model_mesh(&cx, pass.now);
+        return Plan {
+            bypass: routing.bypass(&ServiceRoute::default(), &cx.live),
+            ..Report::new(&cx).leave_to_model_mesh(&cx, pass.now)
+        };
     }
 
     let (plan, route) = match pause::state(&cx) {
@@ -62,7 +70,7 @@ pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<St
             let (report, resolved) = resolve(&mut cx, paused.as_ref());
             for it in resolved.iter().flat_map(|it| &it.components) {
                 if cx.mode == Mode::Standard {
-                    routing = routing.respecting_pod(|| it.workload.pod_labels());
+                    routing = workload::gateway::for_workload(&cx.owner(), &it.workload, routing);
                 }
             }
             let outcome = match resolved {
@@ -77,9 +85,10 @@ pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<St
     };
     let plan = cx.rollout.settle(plan, &cx.live);
     if cx.mode == Mode::ModelMesh {
-        return plan;
+        let bypass = routing.bypass(&route, &cx.live);
+        return Plan { bypass, ..plan };
     }
-    let published = routing.publish(route, &cx.owner().child_labels());
+    let published = routing.publish(route, &cx.owner().child_labels(), &cx.live);
     published.add_to(plan, |status| &mut status.annotations)
 }
 

@@ -6,7 +6,7 @@ use salver_api::gateway::{
     self, Component, GroupMembership, Port, ScaleTarget, Scaling, ServiceRoute, Version,
 };
 use salver_api::llm::{LlmService, published};
-use salver_api::{Kind, Reason};
+use salver_api::{Kind, Reason, keys};
 
 use super::{Context, Outcome, names, status, workload};
 use crate::core::{Child, Event, Findings, Pass, PlanFailure, Result, Tag, View};
@@ -92,25 +92,43 @@ pub(super) fn routing<'a>(
     routing.with_own_route(has_own_route)
 }
 
-/// Takes account of the pods that are about to be planned. The gateway speaks no TLS to them.
+/// Takes account of the pods that are about to be planned.
 pub(super) fn for_running<'a>(cx: &Context, routing: Routing<'a>) -> Routing<'a> {
+    let is_disaggregated = cx.spec().prefill.is_some() && cx.spec().scheduler().is_some();
+    let joins_another = routing.is_protecting()
+        && workload::pod_labels(cx)
+            .get(keys::NAME_LABEL)
+            .is_some_and(|it| it != cx.service.name());
     routing
-        .enabled_only_if(!cx.view.config::<Ingress>().llm_tls)
         .respecting_pod(|| workload::pod_labels(cx))
+        .unprotectable_if(
+            has_tls(cx),
+            "with enableLLMInferenceServiceTLS, its Service cannot lead to the gateway",
+        )
+        .unprotectable_if(
+            is_disaggregated,
+            "prefill needs the scheduler, which sends requests straight to the pods",
+        )
+        .unprotectable_if(joins_another, "its pods are labelled as another service's")
 }
 
-/// A scheduler sends requests straight to the pods, so for a service that sleeps the gateway takes
-/// its place. Returns a warning if the gateway cannot.
+/// The callers of its Service then speak TLS, which the gateway's ports for Services do not.
+fn has_tls(cx: &Context) -> bool {
+    cx.view.config::<Ingress>().llm_tls
+}
+
+/// A scheduler sends requests straight to the pods, so for a service that sleeps or is protected
+/// the gateway takes its place. Returns a warning if the gateway cannot.
 pub(super) fn replace_scheduler(cx: &mut Context, routing: &Routing) -> Option<Event> {
-    if !sleeps(&cx.service) {
+    if !sleeps(&cx.service) && !routing.is_protecting() {
         return None;
     }
-    if routing.is_enabled {
+    if routing.is_enabled && !has_tls(cx) {
         cx.service.spec.router.as_mut()?.scheduler = None;
         return None;
     }
     let message = format!(
-        "{} has no effect, since Salver's gateway does not serve this service",
+        "{} has no effect, since this service's Service cannot lead to Salver's gateway",
         gateway::SCALE_TO_ZERO
     );
     cx.is_spec_new()
@@ -136,13 +154,14 @@ pub(super) fn plan(
         }
     };
     let is_redirected = route.components.iter().any(is_redirected);
+    let follows_load = is_redirected && sleeps(&cx.service);
     let service = cx.name(names::SERVICE_SUFFIX);
     let deployment = cx.name("-kserve");
     let adapt = |(condition, mut child): (_, Child)| {
         if is_redirected {
             child = child.map_service(&service, redirect);
         }
-        let scaled = |it| with_scaling(it, is_redirected.then(|| scaling(cx)), &cx.live);
+        let scaled = |it| with_scaling(it, follows_load.then(|| scaling(cx)), &cx.live);
         (condition, child.map_deployment(&deployment, scaled))
     };
     workloads.children = workloads.children.into_iter().map(adapt).collect();
@@ -159,7 +178,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     if let Some(error) = findings.errors.first() {
         return Err(PlanFailure::invalid(error.to_string()));
     }
-    let sleeps = sleeps(&cx.service);
+    let sleeps = sleeps(&cx.service) && !has_tls(cx);
     let component = Component {
         name: COMPONENT.to_owned(),
         service: cx.name(names::SERVICE_SUFFIX),
@@ -171,6 +190,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
             pods: gateway::llm_pod_group(cx.service.name()),
             percent: 100,
             ports: vec![names::PORT as u16],
+            pin: has_tls(cx).then(|| workload::certificate::pin(cx)),
         }],
         is_scaled: sleeps && routing.is_enabled,
         fault: workloads
@@ -188,7 +208,12 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     Ok(ServiceRoute {
         models: routing.claim_models(cx.service.model_names().map(str::to_owned)),
         group,
-        components: Vec::from_iter(routing.connect(component, sleeps, &[], &cx.live)?),
+        components: Vec::from_iter(routing.connect(
+            component,
+            sleeps || routing.is_protecting(),
+            &[],
+            &cx.live,
+        )?),
         ..ServiceRoute::default()
     })
 }

@@ -97,13 +97,20 @@ impl World {
             let meant = nearest(kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
             match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
+                // Other projects have a kind of this name too.
+                Some(Kind::ApiKey)
+                    if !api_version.starts_with(Kind::ApiKey.group())
+                        && !api_version.starts_with(Kind::GROUP) => {}
                 Some(kind) if kind.name() == kind_name => {
                     report("apiVersion", format!("must be {}", kind.api_version()))
                 }
-                Some(kind) if api_version.starts_with(Kind::GROUP) => {
+                Some(kind) if api_version.starts_with(kind.group()) => {
                     report("kind", format!("unknown kind; did you mean `{kind}`?"))
                 }
-                None if api_version.split('/').next() == Some(Kind::GROUP) => {
+                _ if Kind::OURS
+                    .iter()
+                    .any(|it| api_version.split('/').next() == Some(it.group())) =>
+                {
                     report("kind", "unknown kind".to_owned())
                 }
                 _ => {}

@@ -12,6 +12,19 @@ use crate::gateway::{Routing, number};
 const DEFAULT_CONCURRENCY: u32 = 100;
 const DEFAULT_RPS: u32 = 200;
 
+/// Takes account of a workload that is about to be planned.
+pub(crate) fn for_workload<'a>(
+    owner: &Owner,
+    workload: &Workload,
+    routing: Routing<'a>,
+) -> Routing<'a> {
+    let is_headless = routing.is_protecting() && service::is_headless(owner, workload);
+    (routing.respecting_pod(|| workload.pod_labels())).unprotectable_if(
+        is_headless,
+        "its Service is headless, and so cannot lead to the gateway",
+    )
+}
+
 /// Whether its Service can be redirected to the gateway. A headless one cannot, since its callers
 /// connect to the pod's own port.
 pub(crate) fn can_redirect(owner: &Owner, workload: &Workload, routing: &Routing) -> bool {
@@ -74,6 +87,7 @@ pub(crate) fn version(deployment: &str, workload: &Workload, percent: u32) -> Ve
         pods: names::app(deployment),
         percent,
         ports: ports.collect(),
+        pin: None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use miette::{Result, miette};
 use salver_api::env;
-use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, PEER_PORT, PUBLIC_PORT};
+use salver_api::gateway::{ADMIN_PORT, INTERNAL_PORT, PEER_PORT, PUBLIC_PORT, TLS_PORT};
 use salver_operator::gateway::{self, Options};
 use salver_plan::Installation;
 
@@ -18,6 +18,15 @@ pub struct Args {
     /// Where public services answer
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(PUBLIC_PORT))]
     listen: SocketAddr,
+    /// Where they answer over TLS, if there is a --tls-secret
+    #[arg(long, value_name = "ADDR", default_value_t = anywhere(TLS_PORT))]
+    tls_listen: SocketAddr,
+    /// A Secret of its namespace with tls.crt and tls.key; with several, the name that a client asks for chooses
+    #[arg(long, value_name = "NAME")]
+    tls_secret: Vec<String>,
+    /// On those two ports, require authentication for each service that does not say `salver.dev/auth: none`
+    #[arg(long)]
+    require_auth: bool,
     /// Where cluster-local services answer too; each service's own port is opened on this host
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(INTERNAL_PORT))]
     internal_listen: SocketAddr,
@@ -52,6 +61,9 @@ pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
     let options = Options {
         public: args.listen,
+        tls: args.tls_listen,
+        tls_secrets: args.tls_secret,
+        requires_auth: args.require_auth,
         internal: args.internal_listen,
         peer: args.peer_listen,
         admin: args.metrics_listen,

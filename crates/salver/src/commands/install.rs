@@ -1,7 +1,7 @@
 //! `salver install`: puts Salver on a cluster.
 
 use miette::Result;
-use salver_admin::install::{self, Options};
+use salver_admin::install::{self, Exposure, Options};
 use salver_api::manifest;
 use salver_inspect::installed;
 use salver_plan::Installation;
@@ -23,6 +23,18 @@ pub struct Args {
     /// Leave out the gateway, and with it scaling from zero
     #[arg(long)]
     no_gateway: bool,
+    /// Publish the gateway: a LoadBalancer with TLS, where callers must authenticate. Upgrades keep this
+    #[arg(long, conflicts_with_all = ["no_gateway", "no_operator"])]
+    expose: bool,
+    /// A Secret of Salver's namespace with a certificate for that; repeat it for several [default: Salver issues one]
+    #[arg(long, value_name = "NAME", requires = "expose")]
+    tls_secret: Vec<String>,
+    /// One more name or address for the certificate that Salver issues
+    #[arg(long, value_name = "HOST", requires = "expose", conflicts_with = "tls_secret", value_parser = host)]
+    host: Vec<String>,
+    /// Undo --expose
+    #[arg(long, conflicts_with = "expose")]
+    no_expose: bool,
     /// The namespace of the operator and its configuration [default: where it is, or kserve]
     #[arg(short, long, value_parser = label)]
     namespace: Option<String>,
@@ -41,6 +53,17 @@ pub struct Args {
     connection: Connection,
 }
 
+fn host(text: &str) -> Result<String, &'static str> {
+    let name = text.trim_end_matches('.').to_ascii_lowercase();
+    let is_name = name
+        .trim_start_matches("*.")
+        .split('.')
+        .all(|part| label(part).is_ok());
+    (is_name || name.parse::<std::net::IpAddr>().is_ok())
+        .then_some(name)
+        .ok_or("write a bare name or address, such as models.example.com")
+}
+
 pub async fn run(args: Args) -> Result<()> {
     let mut options = Options {
         namespace: args
@@ -50,6 +73,10 @@ pub async fn run(args: Args) -> Result<()> {
         image: args.image,
         operator: !args.no_operator,
         gateway: !args.no_gateway,
+        exposure: args.expose.then_some(Exposure {
+            tls_secrets: args.tls_secret,
+            hosts: args.host,
+        }),
         served: args.served.namespaces,
         flags: args.operator_arg,
     };
@@ -59,6 +86,11 @@ pub async fn run(args: Args) -> Result<()> {
     let (session, _) = args.connection.session(args.timeout).await?;
     if args.namespace.is_none() {
         options.namespace = installed::home(&session.reader).await.map_err(explain)?;
+    }
+    if !(args.expose || args.no_expose) && options.gateway && options.operator {
+        options.exposure = Exposure::live(&session, &options.namespace)
+            .await
+            .map_err(explain)?;
     }
     install::install(&session, options, args.allow_downgrade)
         .await

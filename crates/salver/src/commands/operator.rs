@@ -45,7 +45,7 @@ pub struct Args {
     /// How many services to reconcile at once
     #[arg(long, value_name = "N", default_value = "8")]
     workers: NonZeroUsize,
-    /// How long a webhook certificate lasts; it is renewed after two thirds of that
+    /// How long a certificate lasts; it is renewed after two thirds of that
     #[arg(
         long,
         value_name = "SECONDS",
@@ -53,6 +53,12 @@ pub struct Args {
         value_parser = clap::value_parser!(u32).range(10..)
     )]
     certificate_lifetime: u32,
+    /// Issue a certificate for the gateway, in the Secret salver-gateway-tls
+    #[arg(long)]
+    certify_gateway: bool,
+    /// One more name or address for that certificate
+    #[arg(long, value_name = "HOST", requires = "certify_gateway")]
+    gateway_host: Vec<String>,
     #[command(flatten)]
     served: Served,
     #[command(flatten)]
@@ -74,6 +80,8 @@ pub async fn run(args: Args) -> Result<()> {
         namespaces: args.served.namespaces,
         workers: args.workers.get(),
         certificate_lifetime: Duration::from_secs(args.certificate_lifetime.into()),
+        certifies_gateway: args.certify_gateway,
+        gateway_hosts: args.gateway_host,
     };
     let (client, stop) = (args.connection.client().await?, stop_on_signal()?);
     let runtime = tokio::runtime::Builder::new_multi_thread()

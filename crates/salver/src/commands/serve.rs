@@ -8,6 +8,7 @@ use salver_local::{CertificateFiles, Graph, Llm, Options, Service, Workloads, co
 use salver_plan::Installation;
 
 use crate::inputs::{self, Inputs};
+use crate::key_files::KeyFiles;
 use crate::signals::stop_on_signal;
 
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Args {
     /// The PEM private key of each --tls-cert, in the same order
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Vec<PathBuf>,
+    /// Require a key for each service that does not say `salver.dev/auth: none`
+    #[arg(long)]
+    require_auth: bool,
     /// Also take requests whose Host or Origin has this name, such as a web page's; * allows any
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     allow_host: Vec<String>,
@@ -51,10 +55,13 @@ pub async fn run(args: Args) -> miette::Result<()> {
 
 async fn serve(args: Args) -> miette::Result<()> {
     let certificates = pair(args.tls_cert, args.tls_key)?;
-    let (world, problems) = args.inputs.admit(Installation {
+    let installation = Installation {
         is_local: true,
         ..Installation::default()
-    });
+    };
+    let manifests = args.inputs.read();
+    let mut key_files = KeyFiles::new(&args.inputs, &manifests);
+    let (world, problems) = args.inputs.admit_read(manifests, installation);
     problems.iter().for_each(console::say);
     inputs::refuse_errors(&problems)?;
     let mut workloads = Workloads::default();
@@ -88,11 +95,13 @@ async fn serve(args: Args) -> miette::Result<()> {
         listen: args.listen,
         certificates,
         allowed_hosts: args.allow_host,
+        requires_auth: args.require_auth,
         cache: args.cache_dir,
         refresh: args.refresh,
         python: args.python,
     };
-    Ok(salver_local::serve(&workloads, &world, options, stop_on_signal()?).await?)
+    let reread = Box::new(move || key_files.reread());
+    Ok(salver_local::serve(&workloads, &world, options, reread, stop_on_signal()?).await?)
 }
 
 fn pair(chains: Vec<PathBuf>, keys: Vec<PathBuf>) -> miette::Result<Vec<CertificateFiles>> {

@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 #[derive(clap::Args)]
 pub struct BackArgs {
-    /// Go on even if KServe would restart, wake or fail to update a service
+    /// Go on even if KServe would restart, wake or fail to update a service, or leave a protected one open
     #[arg(long, conflicts_with = "dry_run")]
     force: bool,
     /// Only list those services
@@ -77,6 +77,11 @@ pub async fn run_back(args: BackArgs) -> Result<()> {
     output::print(&String::from_iter(
         warnings.iter().map(|warning| format!("{warning}\n")),
     ))?;
+    if !args.force {
+        salver_admin::protected::require_none(&session)
+            .await
+            .map_err(explain)?;
+    }
     match (args.dry_run, args.force || warnings.is_empty()) {
         (true, _) => Ok(()),
         (false, true) => takeover::handback(&session, &home).await.map_err(explain),

@@ -9,7 +9,11 @@ use crate::pool::PoolError;
 use crate::state::Shared;
 use crate::table::Destination;
 
-pub(crate) async fn admit(shared: &Shared, context: &mut Context, destination: &Destination) -> Result<(), Error> {
+pub(crate) async fn admit(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+) -> Result<(), Error> {
     let service = &destination.service.spec;
     authorize(shared, context, destination).await?;
     introduce(context, service);

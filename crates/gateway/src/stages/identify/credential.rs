@@ -32,7 +32,9 @@ fn secret<'a>(name: &HeaderName, value: &'a HeaderValue) -> Option<&'a str> {
     let mut text = value.to_str().ok()?.trim();
     if name == AUTHORIZATION {
         let (scheme, rest) = text.split_once(' ')?;
-        text = scheme.eq_ignore_ascii_case("bearer").then_some(rest.trim())?;
+        text = scheme
+            .eq_ignore_ascii_case("bearer")
+            .then_some(rest.trim())?;
     }
     (1..=LONGEST_SECRET).contains(&text.len()).then_some(text)
 }
@@ -49,7 +51,9 @@ pub(super) fn identify(keys: &Keys, headers: &mut HeaderMap) -> Identity {
         };
         let has_expired = |second| second <= Timestamp::now().as_second();
         let found = match keys.find(&ApiKey::digest_of(secret)) {
-            Some(key) if key.spec.expires.is_some_and(has_expired) => Identity::None(Rejection::Expired),
+            Some(key) if key.spec.expires.is_some_and(has_expired) => {
+                Identity::None(Rejection::Expired)
+            }
             Some(key) => Identity::Key(key),
             None if secret.starts_with(SECRET_PREFIX) => Identity::None(Rejection::Unknown),
             None => Identity::Unchecked(name.clone()),
@@ -73,7 +77,9 @@ pub async fn check_token(shared: &Shared, context: &mut Context) {
         return;
     };
     let token = headers.get(name).and_then(|value| secret(name, value));
-    let checking = shared.users.authenticate(token.unwrap_or_default(), caller.address);
+    let checking = shared
+        .users
+        .authenticate(token.unwrap_or_default(), caller.address);
     caller.identity = match checking.await {
         Ok(session) => {
             remove_credentials(headers);
@@ -91,12 +97,18 @@ pub fn remove_credentials(headers: &mut HeaderMap) {
 /// Those by which a caller claims an identity. `of_others` adds other proxies' headers, which a
 /// service that relies on such a proxy needs.
 pub fn forged_headers(headers: &HeaderMap, of_others: bool) -> Vec<HeaderName> {
-    let starts = if of_others { &OTHERS_IDENTITY[..] } else { &OUR_IDENTITY };
+    let starts = if of_others {
+        &OTHERS_IDENTITY[..]
+    } else {
+        &OUR_IDENTITY
+    };
     // WSGI and CGI take an underscore for a dash.
     let is_same = |(own, known): (u8, u8)| own == known || (own, known) == (b'_', b'-');
     let is_forged = |name: &&HeaderName| {
         let name = name.as_str();
-        let begins = |start: &&str| name.len() >= start.len() && name.bytes().zip(start.bytes()).all(is_same);
+        let begins = |start: &&str| {
+            name.len() >= start.len() && name.bytes().zip(start.bytes()).all(is_same)
+        };
         starts.iter().any(begins)
     };
     headers.keys().filter(is_forged).cloned().collect()

@@ -115,7 +115,11 @@ pub(super) async fn within_service(
 }
 
 /// A prompt that no model's name has routed, such as one for an InferenceService.
-pub(super) async fn read_prompt(shared: &Shared, context: &mut Context, destination: &Destination) -> Result<(), Error> {
+pub(super) async fn read_prompt(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+) -> Result<(), Error> {
     authorize(shared, context, destination).await?;
     if let Named::InBody(body, field) = read(shared, context).await? {
         set_body(context, body, field.ok(), None);
@@ -161,22 +165,42 @@ async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
 
 /// The cards of the models that the caller may use. A client that lists models to try its key must
 /// not take an empty list for success.
-pub(super) async fn list_models(shared: &Shared, context: &mut Context) -> Result<Vec<Value>, Error> {
+pub(super) async fn list_models(
+    shared: &Shared,
+    context: &mut Context,
+) -> Result<Vec<Value>, Error> {
     let is_listed = |it: &&Arc<ServiceEntry>| {
         !it.spec.models.is_empty() && !it.is_stopped() && context.caller.sees(&it.spec)
     };
-    let mut services = Vec::from_iter(shared.table.read().services.values().filter(is_listed).cloned());
+    let mut services = Vec::from_iter(
+        shared
+            .table
+            .read()
+            .services
+            .values()
+            .filter(is_listed)
+            .cloned(),
+    );
     learn_rights(shared, context, &services).await?;
     let (caller, had_some) = (&context.caller, !services.is_empty());
     services.retain(|service| caller.may_use(&service.spec));
     match caller.rejection() {
-        Some(rejection) if services.is_empty() && (had_some || caller.requires_auth) => Err(rejection.into()),
+        Some(rejection) if services.is_empty() && (had_some || caller.requires_auth) => {
+            Err(rejection.into())
+        }
         _ => Ok(openai::cards_of_all(&shared.table, &services, caller).await),
     }
 }
 
-async fn resolve(shared: &Shared, context: &mut Context, asked: &str) -> Result<Destination, Error> {
-    if matches!(context.caller.identity, Identity::Unchecked(_) | Identity::User(_)) {
+async fn resolve(
+    shared: &Shared,
+    context: &mut Context,
+    asked: &str,
+) -> Result<Destination, Error> {
+    if matches!(
+        context.caller.identity,
+        Identity::Unchecked(_) | Identity::User(_)
+    ) {
         let claimants = Vec::from_iter(shared.table.read().names.claimants(asked).cloned());
         learn_rights(shared, context, &claimants).await?;
     }

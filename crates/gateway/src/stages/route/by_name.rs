@@ -97,7 +97,12 @@ pub(super) async fn route(
     Ok(Next::Respond(salver_http::json(StatusCode::OK, &body)))
 }
 
-async fn route_to_model(shared: &Shared, scope: &Scope, path: &ModelPath<'_>, context: &mut Context) -> Routed {
+async fn route_to_model(
+    shared: &Shared,
+    scope: &Scope,
+    path: &ModelPath<'_>,
+    context: &mut Context,
+) -> Routed {
     let model = scope.named(path.name, context)?;
     authorize(shared, context, model).await?;
     match (path.action, context.request.method()) {

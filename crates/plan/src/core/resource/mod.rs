@@ -31,7 +31,7 @@ use k8s_openapi::api::core::v1::{
     ServiceSpec,
 };
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort};
-use k8s_openapi::api::networking::v1::IngressSpec;
+use k8s_openapi::api::networking::v1::{IngressSpec, NetworkPolicySpec};
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use k8s_openapi::api::resource::v1::ResourceClaimTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
@@ -218,6 +218,7 @@ bodies! {
     KnativeService: KnativeServiceSpec,
     LeaderWorkerSet: LeaderWorkerSetSpec,
     ModelNode: ModelNodeSpec,
+    NetworkPolicy: NetworkPolicySpec,
     OpenTelemetryCollector: CollectorSpec,
     #[serde(serialize_with = "to_json")]
     PersistentVolume: PersistentVolumeSpec,

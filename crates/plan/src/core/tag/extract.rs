@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use salver_api::api_key::ApiKeySpec;
 use salver_api::convert::metadata_of;
 use salver_api::gateway::{self, Scaling, ServiceRoute};
 use salver_api::keys::{self, internal};
@@ -54,6 +55,12 @@ impl Tag {
                     .map(key)
                     .map(Tag::Listed)
                     .collect()
+            }
+            Kind::NetworkPolicy if metadata.label(gateway::AUTH).is_none() => {
+                vec![Tag::Policy(namespace.to_owned())]
+            }
+            Kind::ApiKey => {
+                Vec::from_iter(project::<ApiKeySpec>(spec).digest().map(Tag::KeyDigest))
             }
             Kind::Pod => awaited_secrets(project(object)),
             Kind::Deployment => of_scaled(&metadata, project(spec)),

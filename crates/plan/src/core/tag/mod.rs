@@ -45,6 +45,10 @@ pub enum Tag {
     Follows(String),
     /// Such a Deployment, and whether it is awake.
     Scaled(bool),
+    /// A NetworkPolicy in this namespace that is not Salver's.
+    Policy(String),
+    /// An ApiKey whose secret has this digest.
+    KeyDigest([u8; 32]),
     /// A pod that has no sandbox yet, and cannot have one without the Secret of this name.
     Awaits(String),
 }

@@ -193,6 +193,13 @@ impl Builder<'_> {
         let deployment =
             deployment::build(owner, canary, minimum.filter(|_| scaler == Scaler::None));
         let mut service = service::build(owner, canary);
+        let component = gateway::connect_canary(self, canary, earlier)?;
+        if let Some(component) = &component {
+            if is_redirected(component) {
+                service = redirect(service);
+            }
+            service = service::with_named_targets(service, canary);
+        }
         if let Some(majority) = port_change::majority(cx, &service, self.routing.previous(name)) {
             service = majority.apply_to_service(service);
         }
@@ -206,6 +213,10 @@ impl Builder<'_> {
         children.extend(scaler.build(owner, canary, minimum)?);
         Ok(Built {
             desired: Desired::children(children),
+            route: ServiceRoute {
+                components: Vec::from_iter(component),
+                ..ServiceRoute::default()
+            },
             ..Built::default()
         })
     }

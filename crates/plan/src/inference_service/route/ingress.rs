@@ -2,13 +2,15 @@
 
 use k8s_openapi::api::networking::v1::{
     HTTPIngressPath, HTTPIngressRuleValue, IngressBackend, IngressRule, IngressServiceBackend,
-    IngressSpec, ServiceBackendPort,
+    IngressSpec, IngressTLS, ServiceBackendPort,
 };
-use salver_api::StringMap;
-use salver_api::config::Ingress;
+use salver_api::config::{Ingress, Salver};
 use salver_api::inference_service::Role;
+use salver_api::{Reason, StringMap};
+use serde_json::json;
 
-use crate::core::{Child, Result};
+use crate::core::go_template::Data;
+use crate::core::{Child, PlanFailure, Result};
 use crate::hosts::{Hosts, public_host};
 use crate::inference_service::Context;
 use crate::workload::inherited;
@@ -32,6 +34,7 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
     }
     let spec = IngressSpec {
         ingress_class_name: config.ingress_class_name.clone(),
+        tls: tls(cx, &rules)?,
         rules: Some(rules),
         ..IngressSpec::default()
     };
@@ -43,6 +46,24 @@ pub(super) fn build(cx: &Context, available: &Hosts) -> Result<Option<Child>> {
             .child_metadata(service.name(), StringMap::new(), annotations),
         spec,
     )))
+}
+
+fn tls(cx: &Context, rules: &[IngressRule]) -> Result<Option<Vec<IngressTLS>>> {
+    let config = &cx.view.config::<Salver>().ingress_tls;
+    if !config.enabled {
+        return Ok(None);
+    }
+    let name = Data::new(&json!({"Name": cx.service.name()})).render(&config.secret_name);
+    let invalid = |cause| {
+        PlanFailure::new(
+            Reason::InvalidConfig,
+            format!("salver.ingressTls.secretName: {cause}"),
+        )
+    };
+    Ok(Some(vec![IngressTLS {
+        hosts: Some(rules.iter().filter_map(|rule| rule.host.clone()).collect()),
+        secret_name: Some(name.map_err(invalid)?).filter(|name| !name.is_empty()),
+    }]))
 }
 
 fn rule(host: String, backend: String) -> IngressRule {

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::LlmCertificates;
 use salver_api::{Kind, StringMap, keys};
+use sha2::{Digest, Sha256};
 use x509_parser::extensions::GeneralName;
 
 use crate::core::metadata::MetadataExt;
@@ -21,6 +22,18 @@ const RENEWED_AFTER: SignedDuration = SignedDuration::from_hours(8 * 365 * 24);
 pub fn live(cx: &Context) -> Result<Option<Secret>> {
     cx.view
         .fetch(Kind::Secret, cx.namespace(), &cx.name(SUFFIX))
+}
+
+/// By which the gateway knows the service's pods. Until there is a certificate, no pod has it.
+pub fn pin(cx: &Context) -> String {
+    let of_live = || {
+        let secret = live(cx).ok()??.data?;
+        let (_, pem) = x509_parser::pem::parse_x509_pem(&secret.get("tls.crt")?.0).ok()?;
+        Some(hex::encode(Sha256::digest(
+            pem.parse_x509().ok()?.public_key().raw,
+        )))
+    };
+    of_live().unwrap_or_default()
 }
 
 /// Keeps the live certificate while it names every host and is not due for renewal. A renewal keeps
