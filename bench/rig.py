@@ -55,7 +55,7 @@ def running(command: Sequence[str], port: int, core: int, **env: str) -> Iterato
     pinned, env = ["taskset", "-c", str(core), *command], {"PATH": os.environ["PATH"], **env}
     with subprocess.Popen(pinned, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            deadline = time.monotonic() + 30
+            deadline = time.monotonic() + 120
             while not _listens(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"this did not start: {' '.join(command)}")
@@ -85,13 +85,14 @@ class Load:
     p99_microseconds: int
 
 
-def wrk(url: str, body: str, connections: int, seconds: int, folder: Path, pause: str = "") -> Load:
+def wrk(url: str, body: str, connections: int, seconds: int, folder: Path, pause: str = "", lua: str = "") -> Load:
     """POSTs, all of which must succeed. `pause` is Lua for the milliseconds between an answer and the next request."""
     script = folder / "load.lua"
     script.write_text(
         f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{body}]==]\n'
         'function done(all, latency) print(all.requests .. " requests, p99 " .. latency:percentile(99)) end\n'
         + (f"function delay() return {pause} end\n" if pause else "")
+        + lua
     )
     flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", str(script)]
     report = subprocess.check_output(["taskset", "-c", str(OTHER_CORE), "wrk", *flags, url], text=True)

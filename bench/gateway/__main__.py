@@ -12,9 +12,10 @@ import tempfile
 from pathlib import Path
 
 from .. import rig
-from . import chat, posts, proxies, wake
+from . import chat, keys, posts, proxies, wake
 
 WORKS = {"posts": posts.cost, "latency": posts.latency, "streams": chat.streams, "prefix": chat.prefix}
+WORKS["keys"] = keys.cost
 
 
 def on_cluster(flavour: str, works: list[str], salver: str) -> None:
@@ -37,6 +38,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seconds", type=rig.positive, default=3, help="of each run, after one to warm up")
     parser.add_argument("--only", nargs="+", choices=[*WORKS, "wake"], default=[*WORKS, "wake"])
     parser.add_argument("--peers", nargs="*", choices=proxies.PEERS, default=proxies.PEERS)
+    parser.add_argument("--litellm", metavar="PATH", help="its program, as a peer for the rows with keys")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     rig.require(parser, options.salver, "traefik", "kubectl")

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -87,7 +87,7 @@ class Proxies:
             kubectl("wait", routed, "inferenceservice/model", "llminferenceservice/chat")
 
     @contextmanager
-    def start(self, name: str, port: int = PORT) -> Iterator[int]:
+    def start(self, name: str, port: int = PORT, options: Sequence[str] = ()) -> Iterator[int]:
         if name.startswith("nginx"):
             process = rig.nginx(self.folder, NGINX + (TUNING if "tuned" in name else ""), port, rig.OWN_CORE)
         elif name == "Traefik":
@@ -99,7 +99,7 @@ class Proxies:
             )
         else:
             flags = [f"--listen=127.0.0.1:{port}", "--internal-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-            flags += ["--peer-listen=127.0.0.1:0"]
+            flags += ["--peer-listen=127.0.0.1:0", *options]
             process = rig.running([self.salver, "gateway", *flags], port, rig.OWN_CORE, **self.env)
         with process as pid:
             _await_routes(port)

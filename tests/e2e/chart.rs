@@ -67,6 +67,14 @@ fn the_chart_makes_what_install_does() {
             &["-n123", "--namespaces=b,a", "--operator-arg=--workers=2"],
             "namespaces={b,a},operator.args={--workers=2}",
         ),
+        (
+            &["-nml", "--expose", "--host=a.test"],
+            "gateway.expose.enabled=true,gateway.expose.hosts={a.test}",
+        ),
+        (
+            &["-nml", "--expose", "--tls-secret=a", "--tls-secret=b"],
+            "gateway.expose.enabled=true,gateway.expose.tlsSecrets={a,b}",
+        ),
     ] {
         let mut template = Command::new(&helm);
         template

@@ -98,11 +98,15 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_the_manual_lists() {
     for file in ["alerts.yaml", "dashboard.json"] {
         let text = fs::read_to_string(repo("deploy/chart/files").join(file)).unwrap();
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let metrics = Vec::from_iter(words.filter(|word| word.starts_with("salver_")));
+        let metrics = Vec::from_iter(words.filter(|word| {
+            word.starts_with("salver_")
+                || word.starts_with("gen_ai_server_")
+                || word.starts_with("gen_ai_client_")
+        }));
         assert!(!metrics.is_empty());
         metrics.iter().for_each(|metric| {
             assert!(
-                manual.contains(metric.trim_end_matches("_bucket")),
+                manual.contains(metric.trim_end_matches("_bucket").trim_end_matches("_sum")),
                 "{file}: {metric}"
             )
         });

@@ -7,7 +7,7 @@ mod feed;
 
 use std::process::Command;
 
-use crate::support::{Cluster, Run, Runtime, SALVER, provided, repo};
+use crate::support::{Cluster, Run, Runtime, SALVER, program, provided, repo};
 
 #[test]
 fn serve_passes_the_suite() {
@@ -31,6 +31,26 @@ fn a_cluster_passes_the_suite() {
     run(&cluster, "cluster", &["suite", "on_cluster"]);
     let logs = cluster.kubectl(&["logs", "-nkserve", "-lapp.kubernetes.io/name", "--tail=-1"]);
     assert!(!logs.contains("forbidden"), "{logs}");
+}
+
+#[test]
+fn serve_authenticates_its_callers() {
+    if let Some(cluster) = Cluster::bare() {
+        run(&cluster, "serve", &["keys", "keys_on_one_machine"]);
+    }
+}
+
+#[test]
+fn an_exposed_cluster_authenticates_its_callers() {
+    let (Some(cluster), Some(_)) = (Cluster::with_node(), program("prometheus")) else {
+        return;
+    };
+    let Some(()) = cluster.load_runtime(Runtime::KServe) else {
+        return;
+    };
+    cluster.load_salver();
+    cluster.command(SALVER).args(["install", "--expose"]).run();
+    run(&cluster, "cluster", &["keys", "keys_on_cluster"]);
 }
 
 #[test]

@@ -61,3 +61,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A gateway cannot follow the API server. It routes by its last table, and sees no new pod.
+      - alert: SalverCallersDenied
+        expr: sum(rate(salver_gateway_denied_requests_total{code="401"}[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests keep coming with no valid credential. A key may have expired, or someone is guessing.
+      - alert: SalverFirstTokenSlow
+        expr: >-
+          histogram_quantile(0.9,
+          sum by (namespace, service, le) (rate(gen_ai_server_time_to_first_token_seconds_bucket[10m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenth of the streams of {{ $labels.namespace }}/{{ $labels.service }} wait 10 seconds for a token.
+      - alert: SalverAccessLogIncomplete
+        expr: sum(increase(salver_gateway_dropped_log_lines_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway has dropped lines of its access log, since its output is read too slowly.

@@ -89,7 +89,7 @@ def kubectl(*words, text=None):
 class Serve:
     storage = "."
 
-    def __init__(self, manifests, *options, **process):
+    def __init__(self, manifests, *options, cache=None, **process):
         self.folder = tempfile.TemporaryDirectory()
         file, self.log = (Path(self.folder.name, "in", name) for name in ["all.json", "../log"])
         file.parent.mkdir()
@@ -98,9 +98,9 @@ class Serve:
             os.environ["SALVER"],
             "serve",
             file,
-            f"--listen={ADDRESS}:0",
-            f"--cache-dir={self.folder.name}/cache",
             *options,
+            f"--listen={ADDRESS}:0",
+            f"--cache-dir={cache or Path(self.folder.name, 'cache')}",
         ]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **process)

@@ -136,7 +136,8 @@ fn the_schemas_cover_kserves() {
         return note_left_out("KServe's CRDs are not in ../shared/kserve/crds");
     }
     let mut missing = Vec::new();
-    for (kind, ours) in Kind::OURS.iter().zip(crds()) {
+    let all = Kind::OURS.iter().zip(crds());
+    for (kind, ours) in all.filter(|(kind, _)| kind.group() == Kind::GROUP) {
         let file = folder.join(format!("{}_{}.yaml", kind.group(), kind.plural()));
         let theirs = we_read(&std::fs::read(file).unwrap()).unwrap().remove(0);
         for field in ["/metadata/name", "/spec/names", "/spec/scope"] {

@@ -1,13 +1,16 @@
 //! A gateway between real sockets on loopback, with a table that the tests write.
 
 mod access;
+mod auth;
 mod failures;
 mod http2;
+mod keys;
 mod limits;
 mod local;
 mod openai;
 mod protocols;
 mod queue;
+mod records;
 mod replicas;
 mod support;
 mod usage;

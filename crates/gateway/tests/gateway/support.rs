@@ -76,6 +76,7 @@ pub fn service(name: &str, ports: &[u16]) -> Service {
         pods: format!("{name}-{index}"),
         percent: 100 / ports.len() as u32,
         ports: vec![*port],
+        pin: None,
     };
     let component = Component {
         name: "predictor".to_owned(),

@@ -7,11 +7,11 @@ use futures::future::try_join_all;
 use crate::replicas::Replicas;
 use crate::support::*;
 
-const CHAT: &str = "/v1/chat/completions";
-const STREAM_HEAD: &str =
+pub const CHAT: &str = "/v1/chat/completions";
+pub const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
 
-fn llm(engine: SocketAddr, models: &[&str]) -> Service {
+pub fn llm(engine: SocketAddr, models: &[&str]) -> Service {
     let model = |name: &&str| Model {
         name: name.to_string(),
         qualified_name: format!("publishers/ns/models/{name}"),
@@ -24,7 +24,7 @@ fn llm(engine: SocketAddr, models: &[&str]) -> Service {
     }
 }
 
-fn serving(service: &Service) -> Rig {
+pub fn serving(service: &Service) -> Rig {
     let rig = Rig::start();
     rig.gateway.put_service(service);
     rig.gateway.put_pod(pod("ns", "m-0"));
@@ -50,7 +50,7 @@ fn responding(text: String) -> Response<Body> {
 }
 
 /// Streams as many tokens as it is asked for, and its usage only on request, as vLLM does.
-fn engine() -> SocketAddr {
+pub fn engine() -> SocketAddr {
     backend(async |request| {
         assert!(!request.headers().contains_key("accept-encoding"));
         let body = request.into_body().read(usize::MAX).await.unwrap();

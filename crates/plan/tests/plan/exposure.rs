@@ -7,8 +7,8 @@ use salver_plan::{Key, View, admit, catalog};
 use super::live::{Live, alpha, key};
 use super::*;
 
-const CUSTOM: &str = "containers: [{name: kserve-container, image: one}]";
-const GRAPH: &str = "nodes: {root: {routerType: Sequence, steps: [{serviceUrl: 'http://a'}]}}";
+pub const CUSTOM: &str = "containers: [{name: kserve-container, image: one}]";
+pub const GRAPH: &str = "nodes: {root: {routerType: Sequence, steps: [{serviceUrl: 'http://a'}]}}";
 
 fn llm(metadata: &str, spec: &str) -> String {
     format!(
@@ -17,14 +17,14 @@ fn llm(metadata: &str, spec: &str) -> String {
     )
 }
 
-fn chat(metadata: &str, spec: &str) -> String {
+pub fn chat(metadata: &str, spec: &str) -> String {
     llm(
         &format!("name: chat, {metadata}"),
         &format!("model: {{uri: 'hf://a/b', name: qwen}}, {spec}"),
     )
 }
 
-fn policy(spec: &str) -> String {
+pub fn policy(spec: &str) -> String {
     format!(
         "---\n{{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {{name: own}}, \
          spec: {{{spec}}}}}\n"
@@ -32,7 +32,7 @@ fn policy(spec: &str) -> String {
 }
 
 /// A cluster with the catalogue and no add-on.
-fn stock_cluster() -> Live {
+pub fn stock_cluster() -> Live {
     let mut live = Live::default();
     live.absent = vec![Kind::Gateway, Kind::HttpRoute, Kind::InferencePool];
     for (_, entry) in catalog::all(&Installation::default()) {
@@ -41,13 +41,13 @@ fn stock_cluster() -> Live {
     live
 }
 
-fn status(live: &mut Live, key: &Key) -> Objects {
+pub fn status(live: &mut Live, key: &Key) -> Objects {
     let children = live.pass(key).children.into_iter();
     let children = children.map(|child| child.to_json()).collect();
     Objects(children, live.get(key)["status"].take())
 }
 
-fn condition<'a>(objects: &'a Objects, name: &str) -> &'a Value {
+pub fn condition<'a>(objects: &'a Objects, name: &str) -> &'a Value {
     let mut all = objects.1["conditions"].as_array().into_iter().flatten();
     all.find(|it| it["type"] == name).unwrap_or(&Value::Null)
 }

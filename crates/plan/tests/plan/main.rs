@@ -16,6 +16,7 @@ mod merging;
 mod neighbours;
 mod newer_fields;
 mod properties;
+mod protection;
 mod restore;
 mod rollout;
 mod runtimes;
