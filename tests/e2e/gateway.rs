@@ -80,7 +80,9 @@ fn run(cluster: &Cluster, target: &str, modules: &[&str]) {
 }
 
 fn unittest(mut python: Command, modules: &[&str]) {
-    python.args(["-B", "-m", "unittest"]).args(modules);
+    python
+        .args(["-B", "-Wignore::ResourceWarning", "-m", "unittest"])
+        .args(modules);
     python
         .env("PYTHONPATH", repo("tests/e2e/gateway"))
         .env("SALVER", SALVER)

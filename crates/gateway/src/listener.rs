@@ -23,6 +23,16 @@ pub enum Listener {
     Local(LocalListener),
 }
 
+impl Listener {
+    /// Whether its requests have come in by another listener first.
+    pub(crate) fn is_inner(&self) -> bool {
+        match self {
+            Self::Local(local) => local.is_inner,
+            _ => matches!(self, Self::Peer),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct LocalListener {
     /// Whether other machines can reach it.

@@ -24,7 +24,9 @@ pub(crate) async fn handle(
     address: IpAddr,
 ) -> Response<Body> {
     let mut context = Context::new(request, address);
-    context.record = shared.recorder.begin(&context.request, address, listener);
+    context.record = shared
+        .recorder
+        .begin(&context.request, address, listener.is_inner());
     let outcome = run_stages(shared, listener, &mut context).await;
     observe(shared, context, outcome)
 }

@@ -20,8 +20,10 @@ class Handler(BaseHTTPRequestHandler):
     def respond(self, value, kind="application/json"):
         self.send_response(200)
         self.send_header("Content-Type", kind)
+        if body := json.dumps(value).encode() if value else b"":
+            self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(json.dumps(value).encode() if value else b"")
+        self.wfile.write(body)
 
     def event(self, value):
         name = f"event: {value['type']}\n" if "type" in value else ""

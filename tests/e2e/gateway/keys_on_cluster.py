@@ -132,7 +132,7 @@ class OnCluster(unittest.TestCase):
         self.assertEqual([rule["health"] for rule in group["rules"]], ["ok"] * len(written["rules"]))
 
         def is_alerting():
-            each(lambda _: [self.it.post("/v1/chat/completions", "slv_guess") for _ in range(5)], range(10))
+            each(lambda _: [self.it.post(f"/default/staged{PREDICT}", "slv_guess") for _ in range(5)], range(10))
             alerts = self.prometheus.get("/alerts").json()["data"]["alerts"]
             return "SalverCallersDenied" in [it["labels"]["alertname"] for it in alerts]
 
@@ -195,8 +195,7 @@ class OnCluster(unittest.TestCase):
         [main] = model["spec"]["template"]["containers"]
         main["readinessProbe"]["httpGet"]["scheme"] = "HTTPS"
         Cluster([model]).await_ready(model)
-        asking = chat(1, stream=True, model="inner")
-        until("a token", lambda: "delta" in self.it.post("/v1/chat/completions", self.secret, asking).text)
+        until("a response", lambda: self.it.post("/v1/embeddings", self.secret, {"model": "inner"}).is_success)
 
     def test_7_certificates_come_from_secrets_by_name_and_are_renewed(self):
         def store(name, host):

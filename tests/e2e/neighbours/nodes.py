@@ -120,6 +120,21 @@ def its_owner_can_admit_the_gateway():
     kubectl("delete", "isvc/private")
 
 
+def a_protected_services_pods_are_closed():
+    predictor = {"containers": [container("guarded")], "nodeName": "node"}
+    traffic.apply("guarded", {"predictor": predictor})
+    settle("guarded")
+    [pod] = rig.items("pods", f"-l{SERVICE}=guarded")
+    direct = f"http://{traffic.as_host(pod['status']['podIP'])}:8000"
+    assert reaches("other", direct)
+    kubectl("annotate", "isvc/guarded", "salver.dev/auth=required")
+    until("the policy", lambda: not reaches("other", direct))
+    assert not any(reaches("default", url) for url in [direct, "http://guarded-predictor"])
+    secret = rig.run(rig.SALVER, "key", "create", "caller").strip()
+    until("the key", rig.succeeds(lambda: traffic.predict(address("guarded-predictor"), **{"x-api-key": secret})))
+    kubectl("delete", "isvc/guarded")
+
+
 def the_second_node_leads():
     def operator(node):
         return by_node("app.kubernetes.io/name=salver-operator", "kserve")[node]["metadata"]["name"]
@@ -189,6 +204,7 @@ if __name__ == "__main__":
         each_node_gets_its_own_copy_of_a_cache,
         a_policy_keeps_other_tenants_out,
         its_owner_can_admit_the_gateway,
+        a_protected_services_pods_are_closed,
         the_second_node_leads,
         it_is_lost_under_load,
     )

@@ -22,9 +22,7 @@ use self::access_log::AccessLog;
 use self::trace::{Exporter, Trace};
 use crate::caller::Caller;
 use crate::ledger::Counts;
-use crate::listener::Listener;
 use crate::spec::{ServiceId, Settings};
-use crate::table::Destination;
 
 const LONGEST_PATH: usize = 512;
 const CLIENT_LEFT: u16 = 499;
@@ -53,17 +51,13 @@ impl Recorder {
         }
     }
 
+    /// A request that `is_passed_on` has been logged, and sampled or not, where it came in.
     pub fn begin(
         &self,
         request: &Request<Body>,
         address: IpAddr,
-        listener: &Listener,
+        is_passed_on: bool,
     ) -> Option<Record> {
-        // Such a request has been logged, and sampled or not, where it came in.
-        let is_passed_on = match listener {
-            Listener::Local(local) => local.is_inner,
-            _ => matches!(listener, Listener::Peer),
-        };
         let log = self
             .log
             .get()
@@ -127,9 +121,8 @@ impl Record {
         self.0.lock().caller = caller.name();
     }
 
-    pub fn set_destination(&self, destination: &Destination) {
-        let component = destination.component().name.clone();
-        self.0.lock().destination = Some((destination.service.spec.id.clone(), component));
+    pub fn set_destination(&self, service: &ServiceId, component: &str) {
+        self.0.lock().destination = Some((service.clone(), component.to_owned()));
     }
 
     pub fn set_model(&self, operation: &'static str, model: &str) {

@@ -27,7 +27,7 @@ pub(super) async fn authorize(
 ) -> Result<(), Error> {
     let service = &destination.service.spec;
     if let Some(record) = &context.record {
-        record.set_destination(destination);
+        record.set_destination(&service.id, &destination.component().name);
     }
     if !context.caller.must_authenticate_for(service) || context.caller.is_granted(service) {
         return Ok(());

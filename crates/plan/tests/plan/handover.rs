@@ -125,6 +125,10 @@ fn only_a_change_to_what_the_pods_are_made_from_restarts_an_adopted_service() {
         annotated("salver.dev/gateway", "true"),
         ("theirs".into(), false)
     );
+    assert_eq!(
+        annotated("salver.dev/auth", "required"),
+        ("theirs".into(), false)
+    );
     let scaled = json!({"metadata": {"generation": 2}, "spec": {"predictor": {"maxReplicas": 3}}});
     assert_eq!(image_after(scaled), ("theirs".into(), false));
     assert_eq!(annotated("note", "a"), ("own".into(), false));

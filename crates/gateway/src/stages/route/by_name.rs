@@ -19,6 +19,7 @@ use crate::stages::authorize::{authorize, learn_rights};
 use crate::stages::grpc::{self, Call};
 use crate::state::Shared;
 use crate::table::{Destination, ServiceEntry, Table};
+use crate::users::Rejection;
 
 /// What a request can reach, in the order of the manifests.
 struct Scope {
@@ -86,7 +87,11 @@ pub(super) async fn route(
         InferencePath::ModelList if is_read => {
             learn_rights(shared, context, &scope.services()).await?;
             let cards = match by_model::list_models(shared, context).await {
-                Err(Error::Unauthenticated(_)) if !scope.names(context).is_empty() => Vec::new(),
+                Err(Error::Unauthenticated(Rejection::Missing))
+                    if !scope.names(context).is_empty() =>
+                {
+                    Vec::new()
+                }
                 cards => cards?,
             };
             json!({"models": scope.names(context), "object": "list", "data": cards})
