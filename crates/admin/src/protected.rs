@@ -13,6 +13,13 @@ const MOST_NAMED: usize = 5;
 
 /// For a command that would take the gateway away.
 pub async fn require_none(session: &Session) -> Result<()> {
+    names(session)
+        .await?
+        .map_or(Ok(()), |names| Err(Error::WouldUnprotect(names)))
+}
+
+/// The first few, if there are any.
+pub(crate) async fn names(session: &Session) -> Result<Option<String>> {
     let mut names = Vec::new();
     for kind in Kind::ROUTED {
         let all: Vec<ModelService> = session.reader.list(&Collection::of(*kind, "")).await?;
@@ -30,8 +37,5 @@ pub async fn require_none(session: &Session) -> Result<()> {
         let more = names.drain(MOST_NAMED..).count();
         names.push(format!("and {more} more"));
     }
-    match names.is_empty() {
-        true => Ok(()),
-        false => Err(Error::WouldUnprotect(names.join(", "))),
-    }
+    Ok((!names.is_empty()).then(|| names.join(", ")))
 }

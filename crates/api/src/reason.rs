@@ -86,6 +86,8 @@ reasons! {
     CannotProtect,
     /// It can, but a Service still leads to the pods.
     NotBehindGateway,
+    /// Its pods are on their nodes' network, where no NetworkPolicy applies.
+    HostNetwork,
 
     // LLMInferenceServices and their configs.
     ConfigNotFound,

@@ -51,6 +51,8 @@ pub(crate) struct Prompt {
     /// As the caller wrote it.
     pub model: Option<String>,
     pub estimated_tokens: u64,
+    pub most_output: Option<u64>,
+    pub will_report_usage: bool,
     /// The gateway has asked the engine for usage, and the caller has not.
     pub hides_usage: bool,
 }
@@ -85,7 +87,7 @@ impl Context {
     /// Whether the next hop has the request, so that it costs tokens even if the caller leaves.
     pub fn set_sent(&mut self, is_sent: bool) {
         if let Some(tally) = &mut self.tally {
-            tally.is_accepted = is_sent;
+            tally.set_sent(is_sent);
         }
         if let Some(record) = self.record.as_ref().filter(|_| is_sent) {
             record.begin_call(self.request.headers_mut());

@@ -1,5 +1,6 @@
 //! Tells the other gateways what keys have used here, and learns what they have used there.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::keys::{Keys, Telling};
 use crate::ledger::Unstored;
@@ -15,6 +16,7 @@ use crate::peers::{PeerMessage, Peers};
 
 /// Between rounds that no request waits for. A gateway that is killed loses this much of its usage.
 const PAUSE: Duration = Duration::from_millis(50);
+const IDLE_CHECK: Duration = Duration::from_secs(1);
 const KEYS_AT_ONCE: usize = 500;
 
 #[derive(Default)]
@@ -26,10 +28,16 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub async fn run(self: Arc<Self>, keys: Arc<Keys>, peers: Arc<Peers>) {
+        let mut generation = peers.generation();
         loop {
             tokio::select! {
                 () = keys.has_queue.notified() => {}
                 () = self.is_awaited.notified() => {}
+                () = sleep(IDLE_CHECK) => {}
+            }
+            // A gateway that is new, or can be reached again, has missed the earlier rounds.
+            if mem::replace(&mut generation, peers.generation()) != generation {
+                keys.enqueue_unstored();
             }
             let round = self.begun.fetch_add(1, SeqCst) + 1;
             let queue = keys.take_queue();
@@ -53,7 +61,7 @@ impl Exchange {
     }
 }
 
-async fn tell(part: &[Telling], keys: &Keys, peers: &Peers) {
+async fn tell(part: &[Telling], keys: &Keys, peers: &Arc<Peers>) {
     let news = Vec::from_iter(part.iter().map(Telling::message));
     let body = serde_json::to_vec(&news).unwrap_or_default();
     let replies = peers.tell_all::<Vec<Unstored>>(&PeerMessage::ExchangeUsage, body.into());

@@ -71,6 +71,7 @@ impl Gateway {
 
     /// Returns once the other gateways have been told of all usage so far.
     pub async fn share_usage(&self) {
+        self.0.keys.enqueue_unstored();
         self.0.exchange.complete().await;
     }
 

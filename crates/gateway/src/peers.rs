@@ -131,34 +131,52 @@ impl Peers {
 
     /// The replies of those that give one.
     pub async fn ask_all<T: DeserializeOwned>(&self, message: &PeerMessage) -> Vec<T> {
-        self.tell_all(message, Bytes::new()).await
+        let others = self.others();
+        let replies = join_all(others.iter().map(|peer| peer.ask(message, Bytes::new()))).await;
+        replies.into_iter().flatten().collect()
     }
 
-    /// The same, for a message that has a body.
+    /// The same, for a message that has a body and is sent all the time. So one that gives no reply
+    /// is passed over from then on, or it would delay each of them.
     pub async fn tell_all<T: DeserializeOwned>(
-        &self,
+        self: &Arc<Self>,
         message: &PeerMessage,
         body: Bytes,
     ) -> Vec<T> {
-        let is_asked = |(it, peer): &&(Replica, Arc<Peer>)| {
-            !it.is_this_one && !peer.is_unreachable.load(Relaxed)
+        let tell = |peer: Arc<Peer>| {
+            let body = body.clone();
+            async move {
+                let reply = peer.ask(message, body).await;
+                if reply.is_none() {
+                    self.set_unreachable(&peer, "it gave no reply");
+                }
+                reply
+            }
         };
-        let others = Vec::from_iter(
-            self.all
-                .read()
-                .iter()
-                .filter(is_asked)
-                .map(|it| Arc::clone(&it.1)),
-        );
-        let replies = join_all(others.iter().map(|peer| peer.ask(message, body.clone()))).await;
+        let replies = join_all(self.others().into_iter().map(tell)).await;
         replies.into_iter().flatten().collect()
+    }
+
+    fn others(&self) -> Vec<Arc<Peer>> {
+        let all = self.all.read();
+        let others =
+            (all.iter()).filter(|(it, peer)| !it.is_this_one && !peer.is_unreachable.load(Relaxed));
+        others.map(|(_, peer)| Arc::clone(peer)).collect()
     }
 
     /// Passes over a peer until it responds again.
     pub fn set_unreachable(self: &Arc<Self>, peer: &Arc<Peer>, cause: &str) {
         if !peer.is_unreachable.swap(true, Relaxed) {
             let address = peer.address;
-            warn!(%address, cause, "cannot reach a gateway, so a pod may get more than its limit");
+            // One that is starting or stopping does not listen.
+            if self
+                .all
+                .read()
+                .iter()
+                .any(|(it, _)| it.address == address && it.is_ready)
+            {
+                warn!(%address, cause, "cannot reach a gateway, so a pod or a key may get more than its limit");
+            }
             self.generation.fetch_add(1, Relaxed);
             tokio::spawn(Arc::clone(self).redial(Arc::downgrade(peer)));
         }

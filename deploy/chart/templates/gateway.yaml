@@ -21,6 +21,7 @@
 {{- if $expose.enabled }}
 {{- $external := dict "name" "salver-gateway-external" "type" "LoadBalancer" "portName" "https" "port" 443 "target" "tls" }}
 {{- $external = include "salver.service" (merge $external $service) | fromYaml }}
+{{- $_ := set $external.spec "externalTrafficPolicy" "Local" }}
 {{- with $expose.annotations }}{{ $_ := set $external.metadata "annotations" . }}{{ end }}
 ---
 {{ toJson $external }}
@@ -34,5 +35,11 @@ metadata:
 rules: [{apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $secrets }}, verbs: [list, watch]}]
 {{- $home := .Release.Namespace }}
 {{- include "salver.binding" (dict "home" $home "role" "salver-gateway-certificates" "account" "salver-gateway" "kind" "Role" "in" $home) }}
+{{- end }}
+{{- else }}
+{{- range (lookup "networking.k8s.io/v1" "NetworkPolicy" "" "").items }}
+{{- if dig "metadata" "labels" "salver.dev/auth" "" . }}
+{{- fail (printf "a service in the namespace %s requires authentication, which needs the gateway" .metadata.namespace) }}
+{{- end }}
 {{- end }}
 {{- end }}

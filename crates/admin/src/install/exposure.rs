@@ -144,6 +144,8 @@ pub(super) fn service(home: &str) -> Value {
         "metadata": {"name": EXTERNAL_SERVICE, "namespace": home},
         "spec": {
             "type": "LoadBalancer",
+            // It keeps callers' addresses, for the log and for rationing strangers.
+            "externalTrafficPolicy": "Local",
             "selector": {keys::NAME_LABEL: NAME},
             "ports": [{"name": "https", "port": 443, "targetPort": "tls"}],
         },

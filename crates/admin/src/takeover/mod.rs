@@ -198,6 +198,9 @@ async fn check(
     if record.stage == Stage::Started {
         objections.extend(unknown::fields(&survey));
         objections.extend(unknown::kinds(&session.reader).await?);
+        objections.extend(crate::protected::names(session).await?.map(|names| {
+            format!("Salver would enforce the authentication that these ask for, and KServe does not: {names}")
+        }));
         let home = &installation.namespace;
         objections.extend(releases::objections(&session.reader, home, record).await?);
     }

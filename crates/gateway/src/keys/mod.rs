@@ -4,9 +4,10 @@ mod account;
 
 use std::collections::HashMap;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use account::{Denial, Limit, Occasion, Reached};
+use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
@@ -17,6 +18,8 @@ use crate::spec::ApiKey;
 
 pub(crate) struct Key {
     pub spec: ApiKey,
+    /// What models are told of it, from its first request on.
+    pub header: OnceLock<Option<HeaderValue>>,
     /// It outlives an edit of the key, such as a new secret.
     account: Arc<Mutex<Account>>,
 }
@@ -69,7 +72,11 @@ impl Keys {
             .filter(|it| it.spec.uid == spec.uid);
         let account = earlier.map_or_else(Arc::default, |it| Arc::clone(&it.account));
         account.lock().ledger.merge_stored(stored);
-        let key = Arc::new(Key { spec, account });
+        let key = Arc::new(Key {
+            spec,
+            header: OnceLock::new(),
+            account,
+        });
         index.add_digest(Arc::clone(&key));
         index.by_name.insert(Arc::clone(&key.spec.name), key);
     }
@@ -119,6 +126,13 @@ impl Keys {
         if !mem::replace(&mut account.is_queued, true) {
             self.queue.lock().push(Arc::clone(key));
             self.has_queue.notify_one();
+        }
+    }
+
+    /// For a gateway that has come, or when this one is about to go.
+    pub fn enqueue_unstored(&self) {
+        for key in self.all().iter().filter(|key| key.unstored().is_some()) {
+            self.enqueue(key, &mut key.account.lock());
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::model_field::ModelField;
 use super::splice::Splice;
 use crate::pool::{MOST_MARKS, Prefix};
-use crate::usage::prompt_tokens;
+use crate::usage::{prompt_tokens, text_tokens};
 
 const LONGEST_STREAM_OPTIONS: usize = 4 << 10;
 
@@ -27,6 +27,9 @@ struct Fields<'a> {
     input: Option<&'a RawValue>,
     tools: Option<&'a RawValue>,
     stream: Option<&'a RawValue>,
+    background: Option<&'a RawValue>,
+    max_tokens: Option<&'a RawValue>,
+    max_completion_tokens: Option<&'a RawValue>,
     #[serde(borrow, default, deserialize_with = "even_null")]
     stream_options: Option<&'a RawValue>,
 }
@@ -87,6 +90,8 @@ pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
         value,
         prefix: fields.prefix(),
         prompt_tokens: fields.prompt_tokens(),
+        most_output: fields.most_output(),
+        will_report_usage: fields.will_report_usage(),
         usage_request: fields.usage_request(json),
         span,
         around: around.map(str::to_owned),
@@ -102,10 +107,38 @@ fn span(json: &[u8], part: &str) -> Range<usize> {
 
 impl Fields<'_> {
     fn prompt_tokens(&self) -> u64 {
-        let setting = [self.system, self.instructions, self.tools];
-        let parts = [self.messages, self.prompt, self.input].into_iter();
-        let texts = parts.chain(setting).flatten().map(RawValue::get);
-        texts.map(|text| prompt_tokens(text.as_bytes())).sum()
+        let parts = [
+            self.system,
+            self.instructions,
+            self.messages,
+            self.prompt,
+            self.input,
+        ];
+        let texts = parts.into_iter().flatten().map(RawValue::get);
+        // A tool's fields are all text, whatever their names.
+        let tools = self.tools.map_or(0, |it| text_tokens(it.get().len()));
+        texts
+            .map(|text| prompt_tokens(text.as_bytes()))
+            .sum::<u64>()
+            + tools
+    }
+
+    fn most_output(&self) -> Option<u64> {
+        self.max_completion_tokens
+            .or(self.max_tokens)?
+            .get()
+            .parse()
+            .ok()
+    }
+
+    /// Engines take `1` and `"yes"` for true, and a background response has its usage elsewhere.
+    fn will_report_usage(&self) -> bool {
+        self.stream
+            .is_none_or(|it| ["true", "false"].contains(&it.get()))
+            && self.background.is_none_or(|it| it.get() == "false")
+            && self
+                .stream_options
+                .is_none_or(|it| it.get().len() <= LONGEST_STREAM_OPTIONS)
     }
 
     /// Options that are no object are left for the engine to reject.

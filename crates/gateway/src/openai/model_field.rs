@@ -17,6 +17,9 @@ pub(crate) struct ModelField {
     pub prefix: Option<Prefix>,
     /// About how many tokens the prompt has.
     pub prompt_tokens: u64,
+    pub most_output: Option<u64>,
+    /// Given `usage_request`, nothing in the request keeps the usage out of its response.
+    pub will_report_usage: bool,
     /// Asks for the usage at the end of a stream, if the request wants a stream and has not.
     pub usage_request: Option<Splice>,
     /// Where the value stands or, with `around`, where the field would go.

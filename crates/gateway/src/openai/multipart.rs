@@ -30,6 +30,8 @@ pub(super) fn find(body: &[u8], boundary: &str) -> Result<ModelField, &'static s
         value: None,
         prefix: None,
         prompt_tokens: 0,
+        most_output: None,
+        will_report_usage: false,
         usage_request: None,
         span: first..first,
         around: [

@@ -19,7 +19,8 @@ impl Operation {
     /// match it, so no spelling of one escapes the meter.
     pub fn of(path: &str) -> Option<Self> {
         let path = percent_decode_str(path).decode_utf8().ok()?;
-        Self::at(path.trim_end_matches('/').trim_start_matches("/openai"))
+        let path = path.trim_end_matches('/');
+        Self::at(path.strip_prefix("/openai").unwrap_or(path))
     }
 
     fn at(path: &str) -> Option<Self> {

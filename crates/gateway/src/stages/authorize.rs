@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::identify::{check_token, forged_headers, remove_credentials};
@@ -18,6 +18,8 @@ use crate::table::{Destination, ServiceEntry};
 
 const CALLER: HeaderName = HeaderName::from_static("x-salver-caller");
 const GROUPS: HeaderName = HeaderName::from_static("x-salver-groups");
+/// For one request, so that a listing of many models leaves turns for other callers.
+const REVIEWS_AT_ONCE: usize = 4;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b',').add(b' ');
 
 pub(super) async fn authorize(
@@ -66,10 +68,9 @@ pub(super) async fn learn_rights(
         check_token(shared, context).await;
     }
     if let Identity::User(session) = &context.caller.identity {
-        let reviews = protected
-            .iter()
-            .map(|id| shared.users.authorize(session, id));
-        try_join_all(reviews).await?;
+        for part in protected.chunks(REVIEWS_AT_ONCE) {
+            try_join_all(part.iter().map(|id| shared.users.authorize(session, id))).await?;
+        }
     }
     Ok(())
 }
@@ -94,21 +95,26 @@ pub(super) fn introduce(context: &mut Context, service: &Service) {
             headers.remove(name);
         }
     }
-    if is_protected || caller.is_granted(service) {
-        set_list(headers, CALLER, caller.name().as_slice());
-        if let Identity::User(session) = &caller.identity {
-            set_list(headers, GROUPS, &session.user.groups);
+    if !(is_protected || caller.is_granted(service)) {
+        return;
+    }
+    let name = || list(caller.name().as_slice());
+    let (name, groups) = match &caller.identity {
+        Identity::Key(key) => (key.header.get_or_init(name).clone(), None),
+        Identity::User(session) => (name(), list(&session.user.groups)),
+        _ => (name(), None),
+    };
+    for (header, value) in [(CALLER, name), (GROUPS, groups)] {
+        if let Some(value) = value {
+            headers.insert(header, value);
         }
     }
 }
 
-fn set_list(headers: &mut HeaderMap, name: HeaderName, items: &[String]) {
-    let mut list = String::with_capacity(64);
-    for (index, item) in items.iter().enumerate() {
-        list.extend((index > 0).then_some(','));
-        list.extend(utf8_percent_encode(item, ESCAPED));
-    }
-    if let Some(list) = HeaderValue::try_from(list).ok().filter(|it| !it.is_empty()) {
-        headers.insert(name, list);
-    }
+fn list(items: &[String]) -> Option<HeaderValue> {
+    let escaped = items
+        .iter()
+        .map(|item| utf8_percent_encode(item, ESCAPED).to_string());
+    let list = Vec::from_iter(escaped).join(",");
+    HeaderValue::try_from(list).ok().filter(|it| !it.is_empty())
 }

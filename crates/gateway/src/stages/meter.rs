@@ -28,6 +28,7 @@ pub(crate) fn meter(context: &mut Context, destination: &Destination) {
     let series = destination.pool().tokens.series(name, model);
     let estimate = operation.and(prompt).map(|it| it.estimated_tokens);
     let mut tally = Tally::new(series, estimate);
+    tally.most_output = prompt.and_then(|it| it.most_output);
     tally.body_length = context.request.body().size_hint().lower();
     if let Some(record) = &context.record {
         record.set_model(name, model);

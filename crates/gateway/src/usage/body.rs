@@ -21,8 +21,8 @@ pub(crate) fn metered(
     mut tally: Tally,
     hides_usage: bool,
 ) -> Response<Body> {
-    tally.is_accepted = response.status().is_success();
-    if !tally.is_accepted {
+    tally.set_status(response.status());
+    if !response.status().is_success() {
         return response;
     }
     let content_type = response.headers().get(header::CONTENT_TYPE);

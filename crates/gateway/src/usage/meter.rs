@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -31,6 +32,8 @@ pub(crate) struct Series {
     pub time_to_first_token: Histogram,
     pub time_per_token: Histogram,
     pub estimated: Counter,
+    /// The microseconds that recent requests took for each token of output. Zero at first.
+    pub pace: AtomicU64,
 }
 
 impl Default for Series {
@@ -43,6 +46,7 @@ impl Default for Series {
             time_to_first_token: Histogram::new(FIRST_TOKEN),
             time_per_token: Histogram::new(EACH_TOKEN),
             estimated: Counter::default(),
+            pace: AtomicU64::new(0),
         }
     }
 }

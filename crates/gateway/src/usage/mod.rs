@@ -11,6 +11,6 @@ mod scanner;
 mod tally;
 
 pub(crate) use body::metered;
-pub(crate) use estimate::prompt_tokens;
+pub(crate) use estimate::{prompt_tokens, text_tokens};
 pub(crate) use meter::{Series, TokenMeter};
 pub(crate) use tally::Tally;

@@ -1,7 +1,10 @@
 //! The tokens of one request. However the request ends, dropping its tally records them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+
+use http::StatusCode;
 
 use super::estimate::text_tokens;
 use super::meter::Series;
@@ -12,8 +15,10 @@ use crate::ledger::Counts;
 use crate::record::Record;
 
 pub(crate) struct Tally {
-    /// Whether an engine has the request, and has not turned it down.
-    pub is_accepted: bool,
+    /// Since when an engine has had the request, unless it has turned it down.
+    accepted: Option<Instant>,
+    has_response: bool,
+    pub most_output: Option<u64>,
     /// Stands in for the prompt of a path that the gateway does not know, if that generates text.
     pub body_length: u64,
     pub charge: Option<Charge>,
@@ -32,7 +37,9 @@ pub(crate) struct Tally {
 impl Tally {
     pub fn new(series: Arc<Series>, estimated_input: Option<u64>) -> Self {
         Self {
-            is_accepted: false,
+            accepted: None,
+            has_response: false,
+            most_output: None,
             body_length: 0,
             charge: None,
             record: None,
@@ -43,6 +50,30 @@ impl Tally {
             unreported: 0,
             generation: None,
         }
+    }
+
+    pub fn set_sent(&mut self, is_sent: bool) {
+        self.accepted = is_sent.then(Instant::now);
+    }
+
+    pub(super) fn set_status(&mut self, status: StatusCode) {
+        self.has_response = true;
+        self.accepted.take_if(|_| !status.is_success());
+    }
+
+    /// What the engine has likely made for a caller that has left before its response. Whole
+    /// requests teach the pace for that.
+    fn unseen_output(&self, accepted: Instant) -> u64 {
+        let (micros, pace) = (
+            accepted.elapsed().as_micros() as u64,
+            self.series.pace.load(Relaxed),
+        );
+        if let Some(own) = self.reported.and_then(|it| micros.checked_div(it.output)) {
+            let mean = if pace == 0 { own } else { (pace * 7 + own) / 8 };
+            self.series.pace.store(mean, Relaxed);
+        }
+        let made = micros.checked_div(pace).filter(|_| !self.has_response);
+        made.unwrap_or(0).min(self.most_output.unwrap_or(u64::MAX))
     }
 
     /// An engine sends an event for each token, unless it is behind.
@@ -75,10 +106,11 @@ impl Drop for Tally {
             input,
             ..Usage::default()
         });
-        let Some(usage) = self.reported.or(estimate).filter(|_| self.is_accepted) else {
+        let Some((usage, accepted)) = self.reported.or(estimate).zip(self.accepted) else {
             return;
         };
-        let (series, output) = (&self.series, usage.output + self.unreported);
+        let output = usage.output + self.unreported + self.unseen_output(accepted);
+        let series = &self.series;
         series.input.observe(usage.input as f64);
         series.cached.observe(usage.cached as f64);
         series.output.observe(output as f64);

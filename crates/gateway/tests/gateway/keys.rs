@@ -199,3 +199,94 @@ async fn a_client_that_hangs_up_pays_however_it_spells_the_path() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_key_with_a_budget_gets_no_way_that_goes_uncounted() {
+    let rig = serving(&protected(llm(marked("reached"), &["qwen"])));
+    let long = json!({"stream": true, "stream_options": {"a": " ".repeat(5000)}}).to_string();
+    for (start, body, is_countable) in [
+        ("POST /ns/m/v1/completions", r#"{"stream": null}"#, true),
+        ("POST /ns/m/rerank", "{}", true),
+        ("GET /ns/m/health", "", true),
+        ("POST /ns/m/v1/completions", r#"{"stream": 1}"#, false),
+        (
+            "POST /ns/m/v1/completions",
+            r#"{"stream": false, "stream": true}"#,
+            false,
+        ),
+        ("POST /ns/m/v1/completions", &long, false),
+        ("POST /ns/m/v1/responses", r#"{"background": true}"#, false),
+        ("PUT /ns/m/generate", "{}", false),
+        ("GET /ns/m/v1/realtime", "", false),
+    ] {
+        for (key, is_admitted) in [(with_budget(1000), is_countable), (key("ns/k"), true)] {
+            rig.gateway.put_key(key, Ledger::default());
+            let upgrade = if start.ends_with("realtime") {
+                "upgrade: websocket"
+            } else {
+                "a: b"
+            };
+            let head = format!(
+                "{start} HTTP/1.1\r\nx-api-key: slv_ns/k\r\n{upgrade}\r\ncontent-length: {}",
+                body.len()
+            );
+            let mut client = rig.dial(&format!("{head}{END_OF_HEAD}{body}")).await;
+            let wanted = if is_admitted { "200" } else { "403" };
+            assert_eq!(
+                &client.read_through(END_OF_HEAD).await[9..12],
+                wanted,
+                "{start} {body:.40}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_before_a_whole_response_pays_at_the_models_pace() {
+    // The first response shows a model that makes a token in a moment. The second never comes.
+    let engine = backend(async |request| {
+        if request.uri().query().is_some() {
+            std::future::pending::<()>().await;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        Response::new(Body::whole(
+            json!({"usage": {"prompt_tokens": 1, "completion_tokens": 1000}}).to_string(),
+        ))
+    });
+    let rig = serving(&protected(llm(engine, &["qwen"])));
+    rig.gateway.put_key(key("ns/k"), Ledger::default());
+    let (began, body) = (
+        std::time::Instant::now(),
+        json!({"model": "qwen", "max_tokens": 20}),
+    );
+    send(rig.address, request("slv_ns/k", CHAT, body.clone()))
+        .await
+        .unwrap();
+    rig.until(0, 0).await;
+    let (as_long, leaving) = (
+        began.elapsed(),
+        send(
+            rig.address,
+            request("slv_ns/k", &format!("{CHAT}?stall"), body),
+        ),
+    );
+    rig.until(1, 0).await;
+    tokio::time::sleep(as_long).await;
+    leaving.abort();
+    eventually(async || total(&stored(&rig).await).output == 1020).await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_comes_later_learns_what_is_not_stored() {
+    let all = replicas(&with_budget(100), &Ledger::default());
+    let [(old, _), (new, _)] = &all.0[..] else {
+        unreachable!()
+    };
+    old.gateway.set_replicas(&[]);
+    send(old.address, chat(500)).await.unwrap();
+    old.until(0, 0).await;
+    old.gateway.share_usage().await;
+    assert_eq!(total(&stored(new).await).output, 0);
+    all.introduce(&[0, 1]);
+    eventually(async || total(&stored(new).await).output == 500).await;
+}

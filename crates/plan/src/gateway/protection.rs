@@ -3,6 +3,7 @@
 //! Each of its Services is redirected, and with them its Ingress and its HTTPRoutes. A
 //! NetworkPolicy then keeps other callers from its pods. None of that touches a pod template.
 
+use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::api::networking::v1::{
     NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
 };
@@ -37,6 +38,13 @@ impl Routing<'_> {
         }
     }
 
+    pub fn with_pod(self, pod: &PodSpec) -> Self {
+        Routing {
+            is_on_host_network: self.is_on_host_network || pod.host_network == Some(true),
+            ..self
+        }
+    }
+
     /// Whether its Services must lead to the gateway, so that each caller is checked.
     pub fn is_protecting(&self) -> bool {
         self.is_protected && self.unprotectable.is_none()
@@ -52,6 +60,9 @@ impl Routing<'_> {
             let message = "a Service still leads straight to its pods. It moves to the gateway within \
                            seconds, once that is ready and the service is neither failing nor paused";
             return Some(PlanFailure::new(Reason::NotBehindGateway, message));
+        } else if self.is_on_host_network {
+            let message = "its pods have hostNetwork, so whoever reaches their nodes reaches them";
+            return Some(PlanFailure::new(Reason::HostNetwork, message));
         }
         let name = Policies::of(&self.owner.namespace, self.view).admitting_others(live)?;
         let message =

@@ -99,7 +99,9 @@ pub(super) fn for_running<'a>(cx: &Context, routing: Routing<'a>) -> Routing<'a>
         && workload::pod_labels(cx)
             .get(keys::NAME_LABEL)
             .is_some_and(|it| it != cx.service.name());
-    routing
+    let workloads = [&cx.spec().workload].into_iter().chain(&cx.spec().prefill);
+    let pods = workloads.flat_map(|it| it.template.iter().chain(&it.worker));
+    pods.fold(routing, |routing, pod| routing.with_pod(pod))
         .respecting_pod(|| workload::pod_labels(cx))
         .unprotectable_if(
             has_tls(cx),

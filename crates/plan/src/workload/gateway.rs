@@ -19,10 +19,13 @@ pub(crate) fn for_workload<'a>(
     routing: Routing<'a>,
 ) -> Routing<'a> {
     let is_headless = routing.is_protecting() && service::is_headless(owner, workload);
-    (routing.respecting_pod(|| workload.pod_labels())).unprotectable_if(
-        is_headless,
-        "its Service is headless, and so cannot lead to the gateway",
-    )
+    routing
+        .with_pod(&workload.pod)
+        .respecting_pod(|| workload.pod_labels())
+        .unprotectable_if(
+            is_headless,
+            "its Service is headless, and so cannot lead to the gateway",
+        )
 }
 
 /// Whether its Service can be redirected to the gateway. A headless one cannot, since its callers

@@ -149,6 +149,31 @@ fn a_policy_that_admits_more_is_named() {
 }
 
 #[test]
+fn a_closed_service_stays_closed_and_says_what_has_changed() {
+    for (change, reason) in [
+        (
+            json!({"template": {"hostNetwork": true, "containers": []}}),
+            "HostNetwork",
+        ),
+        (json!({"prefill": {}}), "CannotProtect"),
+    ] {
+        let (mut live, key) = (
+            running(&chat(REQUIRED, "router: {scheduler: {}}")),
+            key(Kind::LlmService, "chat"),
+        );
+        status(&mut live, &key);
+        live.patch(&key, json!({"spec": change}));
+        let objects = status(&mut live, &key);
+        let selector = objects.at("Service/chat-kserve-workload-svc", "/spec/selector");
+        assert_eq!(selector, &json!({"salver.dev/behind": "salver-gateway"}));
+        assert!(
+            matches!(doors(&objects), (_, true, Some(said)) if said == reason),
+            "{reason}"
+        );
+    }
+}
+
+#[test]
 fn what_cannot_be_protected_is_refused() {
     let with = |annotation: &str| {
         let metadata = format!("name: m, annotations: {{salver.dev/auth: required, {annotation}}}");

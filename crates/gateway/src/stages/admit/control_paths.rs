@@ -97,12 +97,22 @@ const CLOSED_SERVICES: &[&str] = &[
 ];
 
 pub(super) fn is_control_path(method: &Method, path: &str) -> bool {
+    // Nearly every path can be read in one way only.
+    if path
+        .bytes()
+        .all(|it| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'/' | b':' | b'-' | b'_'))
+    {
+        return is_closed(method, &segments(path));
+    }
     let path = percent_decode_str(path)
         .decode_utf8_lossy()
         .to_ascii_lowercase();
     // The path is forwarded as it came, and servers differ in how they read it.
-    let literal = Vec::from_iter(path.split('/').filter(|it| !it.is_empty()));
-    is_closed(method, &normalized(&path)) || is_closed(method, &literal)
+    is_closed(method, &normalized(&path)) || is_closed(method, &segments(&path))
+}
+
+fn segments(path: &str) -> Vec<&str> {
+    path.split(['/']).filter(|it| !it.is_empty()).collect()
 }
 
 fn is_closed(method: &Method, segments: &[&str]) -> bool {

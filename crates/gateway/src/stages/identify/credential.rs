@@ -106,6 +106,9 @@ pub fn forged_headers(headers: &HeaderMap, of_others: bool) -> Vec<HeaderName> {
     let is_same = |(own, known): (u8, u8)| own == known || (own, known) == (b'_', b'-');
     let is_forged = |name: &&HeaderName| {
         let name = name.as_str();
+        if !name.starts_with(['x', 'k']) {
+            return false;
+        }
         let begins = |start: &&str| {
             name.len() >= start.len() && name.bytes().zip(start.bytes()).all(is_same)
         };

@@ -277,6 +277,8 @@ fn set_body(
     field: Option<ModelField>,
     renaming: Option<Splice>,
 ) {
+    let most_output = field.as_ref().and_then(|it| it.most_output);
+    let will_report_usage = field.as_ref().is_some_and(|it| it.will_report_usage);
     let (model, estimated_tokens, usage_request) = match field {
         Some(field) => (field.value, field.prompt_tokens, field.usage_request),
         None => (None, prompt_tokens(&body), None),
@@ -286,6 +288,8 @@ fn set_body(
     context.prompt = Some(Prompt {
         model: model.or_else(|| openai::in_query(context.request.uri())),
         estimated_tokens,
+        most_output,
+        will_report_usage,
         hides_usage: usage_request.is_some(),
     });
     let body = openai::spliced(body, renaming.into_iter().chain(usage_request));
