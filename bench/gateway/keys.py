@@ -4,8 +4,10 @@ import argparse
 import hashlib
 import json
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
+from http.client import HTTPConnection
 
 from .. import rig
 from . import posts
@@ -73,6 +75,25 @@ def start(proxies: Proxies, name: str, litellm: str) -> AbstractContextManager[i
     return rig.running(command, PORT, rig.OWN_CORE, LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOG="ERROR")
 
 
+def revocation(proxies: Proxies) -> float:
+    """The seconds from the start of `kubectl delete` until the key is denied."""
+    with proxies.start("Salver", options=["--require-auth"]), closing(HTTPConnection("127.0.0.1", PORT)) as connection:
+
+        def status() -> int:
+            connection.request("POST", CHAT, PROMPT, {"x-api-key": "sk-1"})
+            response = connection.getresponse()
+            response.read()
+            return response.status
+
+        if status() != 200:
+            raise SystemExit("the key never worked")
+        began = time.monotonic()
+        kubectl("delete", "apikey/team-1", "--wait=false")
+        while status() == 200 and time.monotonic() < began + 60:
+            time.sleep(0.005)
+        return time.monotonic() - began
+
+
 def cost(proxies: Proxies, options: argparse.Namespace) -> None:
     def once(name: str, url: str, body: str, keys: int = 1) -> tuple[float, float, float]:
         """Requests for each CPU second, the p99 in ms of one connection, and the MiB before any load."""
@@ -102,3 +123,4 @@ def cost(proxies: Proxies, options: argparse.Namespace) -> None:
         create_keys(range(1, MANY))
         rig.row(f"The same, with one of {MANY:,} keys", *medians(names, chat, PROMPT), "")
         rig.row("The same, with all of them in turn", *medians(names, chat, PROMPT, MANY), "")
+        rig.row("A revoked key stops after", f"{revocation(proxies):.2f} s", "", "")

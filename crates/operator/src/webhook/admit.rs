@@ -7,7 +7,7 @@ use salver_api::{Kind, keys};
 use salver_cluster::parse::Unmanaged;
 use salver_plan::{Key, View, admit, inject};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,9 +40,12 @@ pub(super) struct Allowed {
 }
 
 impl Request {
-    /// The HTTP status with which to deny it. A deletion is forbidden, as under KServe.
-    pub fn denial_code(&self) -> u16 {
-        if self.object.is_null() { 403 } else { 400 }
+    /// The Status with which to deny it. A deletion is forbidden, as under KServe.
+    pub fn denial(&self) -> Value {
+        match self.object.is_null() {
+            true => json!({"code": 403, "reason": "Forbidden"}),
+            false => json!({"code": 400}),
+        }
     }
 
     /// The kind to check the object as. A deletion, or a change of finalizers or of the operator's

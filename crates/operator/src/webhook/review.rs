@@ -117,7 +117,9 @@ async fn respond(
             response
         }
         Ok(Err(message)) => {
-            json!({"allowed": false, "status": {"code": request.denial_code(), "message": message}})
+            let mut status = request.denial();
+            status["message"] = json!(message);
+            json!({"allowed": false, "status": status})
         }
         Err(error) => {
             json!({"allowed": false, "status": {"code": 500, "message": error.to_string()}})
