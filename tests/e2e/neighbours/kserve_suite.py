@@ -56,8 +56,8 @@ def run(marks, ingress, workers=5):
     if not chosen:
         return
     report = rig.FOLDER / "junit.xml"
-    # Each test that expects a 404 first retries it for minutes, so many must run at once.
-    options = [f"-n{min(len(chosen), workers)}", "--maxschedchunk=1", "--timeout=900", f"--junitxml={report}"]
+    # A test retries each 404 that it expects for eight minutes, so many must run at once.
+    options = [f"-n{min(len(chosen), workers)}", "--maxschedchunk=1", "--timeout=1800", f"--junitxml={report}"]
     log = pytest(*options, *chosen, KSERVE_INGRESS_HOST_PORT=ingress.removeprefix("http://"))
     with (rig.FOLDER / "log/pytest").open("a") as file:
         file.write(log)
