@@ -131,7 +131,7 @@ pub(super) async fn read_prompt(
 enum Named {
     InQueryOnly,
     /// The error says why the body has no one model.
-    InBody(Bytes, Result<ModelField, String>),
+    InBody(Bytes, Result<Box<ModelField>, String>),
 }
 
 impl Named {
@@ -158,7 +158,7 @@ async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
     let body = reading
         .await
         .map_err(|_| Error::TooSlow(READ_TIMEOUT.as_secs()))??;
-    let field = ModelField::find(context.request.headers(), &body);
+    let field = ModelField::find(context.request.headers(), &body).map(Box::new);
     *context.request.body_mut() = Body::whole(body.clone());
     Ok(Named::InBody(body, field))
 }
@@ -274,7 +274,7 @@ fn rewrite(
 fn set_body(
     context: &mut Context,
     body: Bytes,
-    field: Option<ModelField>,
+    field: Option<Box<ModelField>>,
     renaming: Option<Splice>,
 ) {
     let most_output = field.as_ref().and_then(|it| it.most_output);
