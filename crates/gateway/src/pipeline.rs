@@ -5,9 +5,12 @@
 //! which sees the service that the request resolved to, however it was named.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
-use http::{Request, Response};
+use http::{Request, Response, Version};
+use http_body_util::BodyExt;
 use salver_http::Body;
+use tokio::time::timeout;
 
 use crate::context::Context;
 use crate::error::Error;
@@ -16,6 +19,8 @@ use crate::stages::{
     Attempts, Next, admit, cors, forward, identify, limit, meter, observe, pick, route,
 };
 use crate::state::Shared;
+
+const LONGEST_DISCARD: Duration = Duration::from_secs(1);
 
 pub(crate) async fn handle(
     shared: &Shared,
@@ -28,7 +33,17 @@ pub(crate) async fn handle(
         .recorder
         .begin(&context.request, address, listener.is_inner());
     let outcome = run_stages(shared, listener, &mut context).await;
+    if outcome.is_err() && context.request.version() == Version::HTTP_2 && !context.is_grpc() {
+        Box::pin(discard(context.request.body_mut())).await;
+    }
     observe(shared, context, outcome)
+}
+
+/// A response that comes before the end of its request resets the stream, and curl then reports the
+/// reset in place of the response.
+async fn discard(body: &mut Body) {
+    let reading = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = timeout(LONGEST_DISCARD, reading).await;
 }
 
 async fn run_stages(

@@ -84,6 +84,10 @@ class Keys(unittest.TestCase):
 
         for name in "staged", "unsaid", "flow", "absent":
             self.assertEqual(curl(name)[-3:], "401", name)
+        # Its denial must not race with a body that is still on its way.
+        large = self.it.folder / "large"
+        large.write_text(" " * 200_000)
+        self.assertEqual({curl("staged", "--http2", f"-d@{large}")[-3:] for _ in range(20)}, {"401"})
         seen = {"predictions": ["key:default/all"], "secrets": None, "groups": None}
         for name in "staged", "unsaid", "open":
             self.assertEqual(curl(name, f"-Hx-api-key: {self.secret}"), f"{json.dumps(seen)}200")
