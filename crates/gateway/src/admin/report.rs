@@ -26,6 +26,10 @@ pub struct Load {
     pub begun: u64,
     /// The seconds that requests spent since then.
     pub busy: f64,
+    /// The pod-seconds that would have served them with full engines and no queue. Only engines
+    /// that have metrics give one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure: Option<f64>,
 }
 
 /// What a gateway is told of the operator's token. It can be made public.

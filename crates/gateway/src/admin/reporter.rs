@@ -71,6 +71,7 @@ impl Reporter {
                 let load = Load {
                     begun: now.begun - begun,
                     busy: now.busy.saturating_sub(busy).as_secs_f64(),
+                    pressure: None,
                 };
                 report.insert(key.clone(), load);
             }

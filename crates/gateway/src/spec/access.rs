@@ -35,6 +35,8 @@ pub struct ApiKey {
     /// In seconds since 1970.
     pub expires: Option<i64>,
     pub limits: Limits,
+    /// Under overload, the requests of a higher one go first.
+    pub priority: i32,
 }
 
 impl ApiKey {

@@ -59,6 +59,10 @@ pub struct Service {
     /// Whether callers from outside may load and unload its models.
     pub exposes_control_paths: bool,
     pub access: Access,
+    /// The service of its namespace that responds while this one is waking or down.
+    pub fallback: Option<String>,
+    /// Whether a header of each response says why its pod was chosen.
+    pub explains_picks: bool,
     /// A language model and its adapters.
     pub models: Vec<Model>,
     pub group: Option<Group>,
@@ -78,6 +82,8 @@ impl Service {
             is_public: true,
             exposes_control_paths: false,
             access: Access::default(),
+            fallback: None,
+            explains_picks: false,
             models: Vec::new(),
             group: None,
             engine: None,
@@ -133,6 +139,8 @@ pub struct Component {
 }
 
 pub const EXPLAINER: &str = "explainer";
+/// The component of a language model whose pods read prompts for those of its first component.
+pub const PREFILL: &str = "prefill";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Port {

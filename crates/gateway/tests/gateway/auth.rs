@@ -22,6 +22,7 @@ pub fn key(name: &str) -> ApiKey {
         services: None,
         expires: None,
         limits: Limits::default(),
+        priority: 0,
     }
 }
 

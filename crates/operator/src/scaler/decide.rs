@@ -147,6 +147,7 @@ mod tests {
                 let load = (requests > 0).then_some(Load {
                     begun: requests.into(),
                     busy: requests.into(),
+                    pressure: None,
                 });
                 self.now += elapsed;
                 let demand = Demand {
