@@ -33,6 +33,9 @@ objects! {
         #[schemars(range(min = 0))]
         pub tokens_per_minute: Option<i64>,
         pub budget: Option<Budget>,
+        /// When a model is overloaded, the requests of a higher one go first. The default is 0.
+        #[schemars(range(min = -1000000, max = 1000000))]
+        pub priority: Option<i32>,
     }
 
     pub struct Budget {

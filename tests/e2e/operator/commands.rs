@@ -1,5 +1,5 @@
-//! `status`, `diff` and `uninstall`, on an install that is limited to one namespace and runs under
-//! its own account.
+//! `key`, and `status`, `diff` and `uninstall` on an install that is limited to one namespace and
+//! runs under its own account.
 
 use std::fs;
 
@@ -201,4 +201,26 @@ fn compares(cluster: &Cluster) {
     }
     assert_eq!(cluster.get("isvc", "iris"), before);
     assert!(cluster.try_get("isvc", "new").is_err());
+}
+
+#[test]
+fn a_key_has_a_priority() {
+    let Some(cluster) = Cluster::bare() else {
+        return;
+    };
+    let _operator = Operator::install(&cluster, &[]);
+    let key = |args: &[&str]| cluster.command(SALVER).arg("key").args(args).try_run();
+    key(&["create", "batch", "--priority", "-10"]).unwrap();
+    key(&["create", "plain"]).unwrap();
+    assert!(
+        key(&["create", "huge", "--priority=2000000"])
+            .unwrap_err()
+            .contains("--priority")
+    );
+    assert_eq!(cluster.get("apikey", "batch")["spec"]["priority"], -10);
+    let list = key(&["list"]).unwrap();
+    let priorities = list
+        .lines()
+        .map(|line| line.split_whitespace().nth(6).unwrap());
+    assert_eq!(Vec::from_iter(priorities), ["PRIORITY", "-10", "0"]);
 }

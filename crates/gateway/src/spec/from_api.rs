@@ -39,7 +39,7 @@ impl ApiKey {
             digest: spec.digest()?,
             services: spec.services.as_deref().map(Vec::from),
             expires: spec.expires.as_deref().map(second),
-            priority: 0,
+            priority: spec.priority.unwrap_or_default(),
             limits: Limits {
                 requests_per_minute: spec.requests_per_minute.map(count),
                 tokens_per_minute: spec.tokens_per_minute.map(count),

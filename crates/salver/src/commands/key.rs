@@ -45,6 +45,10 @@ pub struct CreateArgs {
     /// Tokens for each day or month, such as 50M/month [default: no limit]
     #[arg(long, value_name = "N/PERIOD", value_parser = amounts::budget)]
     budget: Option<Budget>,
+    /// When a model is overloaded, the requests of a higher one go first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true,
+          value_parser = clap::value_parser!(i32).range(-1_000_000..=1_000_000))]
+    priority: Option<i32>,
     /// Print the manifest, for git or `salver serve`, and ask no cluster; the secret goes to stderr
     #[arg(long)]
     print: bool,
@@ -145,6 +149,7 @@ async fn create(args: CreateArgs) -> Result<()> {
         requests_per_minute: args.requests_per_minute,
         tokens_per_minute: args.tokens_per_minute,
         budget: args.budget,
+        priority: args.priority,
     };
     let mut object = json!({
         "apiVersion": Kind::ApiKey.api_version(),
@@ -195,6 +200,7 @@ fn list(keys: &[(ApiKey, Ledger)]) -> Result<()> {
             or_dash(key.spec.requests_per_minute.map(number)),
             or_dash(key.spec.tokens_per_minute.map(number)),
             or_dash(key.spec.budget.as_ref().map(budget)),
+            key.spec.priority.unwrap_or_default().to_string(),
             or_dash(key.spec.expires.clone()),
         ]
     };
@@ -205,6 +211,7 @@ fn list(keys: &[(ApiKey, Ledger)]) -> Result<()> {
         "REQUESTS/MIN",
         "TOKENS/MIN",
         "BUDGET",
+        "PRIORITY",
         "EXPIRES",
     ];
     output::table(&head, keys.iter().map(row).collect(), "There are no keys.")
