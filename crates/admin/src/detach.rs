@@ -39,19 +39,18 @@ pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
             scaled.push(metadata.key(Kind::Deployment));
         }
     }
+    for set in session.children::<Workload>(Kind::LeaderWorkerSet).await? {
+        if set.metadata.annotation(gateway::SCALING).is_some() {
+            scaled.push(set.metadata.key(Kind::LeaderWorkerSet));
+        }
+    }
     for_all(scaled.iter().map(|key| session.edit(key, wake))).await?;
     if wait != Wait::Never {
         for_all(scaled.iter().map(|key| await_pod(session, key, wait))).await?;
     }
 
     // They would keep every caller from the pods.
-    let policies = session
-        .keys(
-            Kind::NetworkPolicy,
-            "",
-            &format!("{}=required", gateway::AUTH),
-        )
-        .await?;
+    let policies = session.keys(Kind::NetworkPolicy, "", gateway::AUTH).await?;
     session.delete_all(&policies).await?;
 
     let services = session.children::<Service>(Kind::Service).await?;
@@ -72,10 +71,14 @@ fn wake(live: Workload) -> Option<Value> {
 }
 
 async fn await_pod(session: &Session, key: &Key, wait: Wait) -> Result<()> {
+    let ready = |live: &Workload| match key.kind {
+        Kind::LeaderWorkerSet => live.status.ready_replicas,
+        _ => live.status.available_replicas,
+    };
     let has_pod = async || match session.reader.get::<Workload>(key).await? {
-        Some(live) if live.status.available_replicas < 1 => Err(NotYet::Waiting(format!(
-            "Deployment {} has no ready pod yet",
-            key.name
+        Some(live) if ready(&live) < 1 => Err(NotYet::Waiting(format!(
+            "{} {} has no ready pod yet",
+            key.kind, key.name
         ))),
         _ => Ok(()),
     };

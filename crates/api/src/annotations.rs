@@ -4,7 +4,7 @@
 use crate::{gateway, keys};
 
 /// Each key with its meaning, in Markdown. Links start at `docs/reference`.
-pub const SALVERS: [(&str, &str); 11] = [
+pub const SALVERS: [(&str, &str); 14] = [
     (
         gateway::ALLOWED_GROUPS,
         "The groups, separated by commas, whose members may call it with an [OpenID Connect token](authentication.md#openid-connect).",
@@ -22,6 +22,10 @@ pub const SALVERS: [(&str, &str); 11] = [
         "`\"true\"` lets [the gateway](../guides/reach-a-service.md#choose-what-is-public) serve a service that was adopted, or that a NetworkPolicy protects. `\"false\"` keeps the gateway away from any service.",
     ),
     (
+        gateway::EXPLAIN_PICKS,
+        "`\"true\"` adds the header `x-salver-pick` to each response, which says why its pod was chosen.",
+    ),
+    (
         gateway::EXPOSE,
         "Whether the gateway's [public listener](../guides/reach-a-service.md#choose-what-is-public) serves it. By default it does if KServe would give the service a route.",
     ),
@@ -30,17 +34,25 @@ pub const SALVERS: [(&str, &str); 11] = [
         "`\"true\"` lets callers from outside use its server's [control paths](gateway.md#control-paths).",
     ),
     (
+        gateway::FALLBACK,
+        "The name of a service of the same namespace and kind, which [responds in its place](../guides/scale-to-zero.md#fall-back-to-another-service) while it is waking or down.",
+    ),
+    (
         gateway::IDLE_SECONDS,
         "The seconds with no request before it [sleeps](../guides/scale-to-zero.md).",
     ),
     (
         gateway::MAX_REPLICAS,
-        "For an LLM that scales on its requests: the most pods.",
+        "Lets an LLM [scale on its load](../guides/scale-to-zero.md#scale-an-llm), up to this many replicas.",
     ),
     (gateway::SCALE_TO_ZERO, "`\"true\"` lets an LLM sleep."),
     (
+        gateway::SCHEDULER,
+        "Who [picks an LLM's pods](../guides/deploy-an-llm.md#choose-the-scheduler): `gateway` or `llm-d`.",
+    ),
+    (
         gateway::TARGET_CONCURRENCY,
-        "For an LLM: the requests that each pod should have under way.",
+        "For an LLM: the requests that each pod should have under way. It then scales on those, and not on how full its engines are.",
     ),
     (
         gateway::WAIT_SECONDS,

@@ -50,6 +50,12 @@ pub const ENABLE_AUTH: &str = "security.opendatahub.io/enable-auth";
 pub const ALLOWED_GROUPS: &str = "salver.dev/allowed-groups";
 pub const IDLE_SECONDS: &str = "salver.dev/idle-seconds";
 pub const WAIT_SECONDS: &str = "salver.dev/wait-seconds";
+/// On a service: one of its namespace and kind, which responds while this one is waking or down.
+pub const FALLBACK: &str = "salver.dev/fallback";
+/// On a service: `"true"` adds a header to each response that says why its pod was chosen.
+pub const EXPLAIN_PICKS: &str = "salver.dev/explain-picks";
+/// On an LLMInferenceService: who picks its pods, `gateway` or `llm-d`.
+pub const SCHEDULER: &str = "salver.dev/scheduler";
 /// On an LLMInferenceService, which has no fields for these.
 pub const SCALE_TO_ZERO: &str = "salver.dev/scale-to-zero";
 pub const MAX_REPLICAS: &str = "salver.dev/max-replicas";
@@ -57,7 +63,7 @@ pub const TARGET_CONCURRENCY: &str = "salver.dev/target-concurrency";
 
 /// In a service's `status.annotations`: its [`ServiceRoute`].
 pub const ROUTE: &str = "salver.dev/route";
-/// On a Deployment whose replica count follows the gateway's load: its [`Scaling`].
+/// On a workload whose replica count follows the gateway's load: its [`Scaling`].
 pub const SCALING: &str = "salver.dev/scaling";
 /// On a Deployment: a digest of its pod template, which tells a new revision from the one that
 /// runs.
@@ -75,6 +81,9 @@ pub const OUR_SLICE: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "
 
 /// The seconds for which a stopping gateway waits until no Service leads to it.
 pub const LONGEST_WITHDRAWAL: u32 = 600;
+
+/// The component of a language model whose pods read prompts for those of its first component.
+pub const PREFILL: &str = "prefill";
 
 pub const DEFAULT_IDLE: u32 = 300;
 pub const DEFAULT_WAIT: u32 = 300;
@@ -102,6 +111,11 @@ pub struct ServiceRoute {
     /// Every caller must authenticate, by the service's annotation or by the configuration.
     #[serde(skip_serializing_if = "is_false")]
     pub is_protected: bool,
+    /// See [`FALLBACK`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub explains_picks: bool,
     /// A language model's name, and its adapters'. They are listed even if the gateway does not
     /// serve it, so that its callers' prompts never go to another namespace's model of that name.
     #[serde(skip_serializing_if = "Claims::is_empty")]
@@ -161,7 +175,7 @@ impl ServiceRoute {
 #[serde(default, rename_all = "camelCase")]
 pub struct Component {
     pub name: String,
-    /// Its Kubernetes Service.
+    /// Its Kubernetes Service. [`PREFILL`] has none, since no caller reaches it.
     pub service: String,
     #[serde(skip_serializing_if = "Claims::is_empty")]
     pub hosts: Claims,
@@ -234,11 +248,12 @@ pub fn pod_group(labels: &StringMap) -> Option<String> {
     if label(keys::PART_OF_LLM.0) != Some(keys::PART_OF_LLM.1) {
         return label(keys::APP_LABEL).map(str::to_owned);
     }
-    let is_serving = label(keys::SERVING.0) == Some(keys::SERVING.1)
-        && label(keys::ROLE_LABEL) != Some("prefill");
-    label(keys::NAME_LABEL)
-        .filter(|_| is_serving)
-        .map(llm_pod_group)
+    let is_serving = label(keys::SERVING.0) == Some(keys::SERVING.1);
+    let service = label(keys::NAME_LABEL).filter(|_| is_serving)?;
+    Some(match label(keys::ROLE_LABEL) {
+        Some(PREFILL) => prefill_pod_group(service),
+        _ => llm_pod_group(service),
+    })
 }
 
 /// Whether a Deployment runs the canary of `canaryTrafficPercent`.
@@ -262,16 +277,28 @@ pub fn llm_pod_group(service: &str) -> String {
     format!("llm/{service}")
 }
 
+/// The group of its prefill pods.
+pub fn prefill_pod_group(service: &str) -> String {
+    format!("llm/{service}/{PREFILL}")
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scaling {
     /// `SERVICE/COMPONENT`, whose load it follows.
     pub of: String,
+    /// The component whose load sets the count while it is awake, if that is another. Prefill pods
+    /// have no load while there are none, so they wake and sleep with the decode pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sized_by: Option<String>,
     /// Its share of that load.
     pub percent: u32,
     pub min: i32,
     pub max: i32,
     pub target: ScaleTarget,
+    /// Whether the engines' own measure of how full they are replaces `target`, where there is one.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub follows_pressure: bool,
     /// The seconds without a request after which it goes to `min`.
     pub idle: u32,
 }

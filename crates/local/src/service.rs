@@ -215,10 +215,14 @@ pub(crate) fn route(kind: ServiceKind, metadata: &ObjectMeta) -> spec::Service {
         name.unwrap_or_default(),
     );
     let annotations = metadata.annotations.as_ref();
-    let exposes = annotations.and_then(|it| it.get(gateway::EXPOSE_CONTROL_PATHS));
+    let annotation = |key: &str| Some(annotations?.get(key)?.as_str());
     spec::Service {
-        exposes_control_paths: exposes.is_some_and(|value| value == "true"),
-        access: Access::of(|key| Some(annotations?.get(key)?)),
+        exposes_control_paths: annotation(gateway::EXPOSE_CONTROL_PATHS) == Some("true"),
+        access: Access::of(annotation),
+        fallback: annotation(gateway::FALLBACK)
+            .filter(|_| kind != ServiceKind::Graph)
+            .map(str::to_owned),
+        explains_picks: annotation(gateway::EXPLAIN_PICKS) == Some("true"),
         ..spec::Service::new(id)
     }
 }

@@ -1,6 +1,7 @@
 //! LLMInferenceService. The tests play the Deployment controller and the gateway's.
 
 mod changes;
+mod scheduling;
 mod waking;
 
 use super::*;

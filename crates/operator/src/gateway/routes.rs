@@ -27,8 +27,8 @@ pub(super) fn service(id: &ServiceId, object: &ModelService) -> Option<spec::Ser
             requires_auth: route.is_protected.then_some(true).or(access.requires_auth),
             ..access
         },
-        fallback: None,
-        explains_picks: false,
+        fallback: route.fallback,
+        explains_picks: route.explains_picks,
         models: route.models.iter().map(model).collect(),
         group: route.group.map(|it| spec::Group {
             name: it.name,

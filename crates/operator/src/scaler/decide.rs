@@ -1,4 +1,4 @@
-//! How many replicas an awake Deployment should have. It grows within seconds, and shrinks with
+//! How many replicas an awake workload should have. It grows within seconds, and shrinks with
 //! care.
 
 use std::collections::VecDeque;
@@ -15,18 +15,31 @@ const SMOOTHING: Duration = Duration::from_secs(5);
 const SETTLING: Duration = Duration::from_secs(60);
 /// Without it, a load right on the target would ask for one more.
 const TOLERANCE: f64 = 1.1;
+/// How full an engine should be. The rest takes bursts, and what comes while a new pod loads.
+const FULLNESS: f64 = 0.8;
 
 pub(super) struct Demand {
-    /// Summed over the gateways. `None` if none had a request.
-    pub load: Option<Load>,
+    /// What sets the count, summed over the gateways.
+    pub load: Load,
+    /// Whether a gateway had a request for the component that keeps the workload awake.
+    pub is_needed: bool,
     pub elapsed: Duration,
     /// Whether every gateway was heard.
     pub is_known: bool,
 }
 
+/// Adds one more report. Each gateway gives its own share of the pressure.
+pub(super) fn add(sum: &mut Load, load: Load) {
+    sum.begun = sum.begun.saturating_add(load.begun);
+    sum.busy += load.busy;
+    if let Some(pressure) = load.pressure {
+        *sum.pressure.get_or_insert(0.0) += pressure;
+    }
+}
+
 pub(super) struct History {
     last_needed: Instant,
-    /// Each tick's end, length and load.
+    /// Each tick's end and length, and the replica-seconds that its load asked for.
     loads: VecDeque<(Instant, Duration, f64)>,
     /// What was wanted, and when.
     wishes: VecDeque<(Instant, i32)>,
@@ -42,10 +55,12 @@ impl History {
     }
 
     pub fn decide(&mut self, now: Instant, demand: &Demand, scaled: &Scaled) -> i32 {
-        let (scaling, load) = (&scaled.scaling, demand.load.unwrap_or_default());
-        let (amount, target) = match scaling.target {
-            ScaleTarget::Concurrency(target) => (load.busy, target),
-            ScaleTarget::Rps(target) => (load.begun as f64, target),
+        let (scaling, load) = (&scaled.scaling, demand.load);
+        let pressure = load.pressure.filter(|_| scaling.follows_pressure);
+        let amount = match (pressure, scaling.target) {
+            (Some(pressure), _) => pressure / FULLNESS,
+            (None, ScaleTarget::Concurrency(target)) => load.busy / f64::from(target.max(1)),
+            (None, ScaleTarget::Rps(target)) => load.begun as f64 / f64::from(target.max(1)),
         };
         let is_first = self.wishes.is_empty();
         self.loads.push_back((now, demand.elapsed, amount));
@@ -53,8 +68,7 @@ impl History {
         let (time, amount) = self.loads.iter().fold((0.0, 0.0), |sum, tick| {
             (sum.0 + tick.1.as_secs_f64(), sum.1 + tick.2)
         });
-        let need =
-            amount / time.max(1.0) * f64::from(scaling.percent) / 100.0 / f64::from(target.max(1));
+        let need = amount / time.max(1.0) * f64::from(scaling.percent) / 100.0;
         let is_close =
             need > f64::from(scaled.replicas) && need <= f64::from(scaled.replicas) * TOLERANCE;
         let wish = if is_close {
@@ -76,7 +90,7 @@ impl History {
         let idle = Duration::from_secs(scaling.idle.into());
         self.wishes
             .retain(|(when, _)| now - *when < idle.clamp(SMOOTHING, SETTLING));
-        if is_unsure || demand.load.is_some() || scaled.is_loading || !scaled.has_ready_pod {
+        if is_unsure || demand.is_needed || scaled.is_loading || !scaled.has_ready_pod {
             self.last_needed = now;
         }
         let peak = self
@@ -111,12 +125,16 @@ mod tests {
         history: History,
         scaled: Scaled,
         is_known: bool,
+        /// The full pods that the requests amount to, if the engines say.
+        pressure: Option<f64>,
     }
 
     impl Story {
         fn new(target: ScaleTarget) -> Story {
             let scaling = Scaling {
                 of: String::new(),
+                sized_by: None,
+                follows_pressure: false,
                 percent: 100,
                 min: 0,
                 max: 5,
@@ -137,6 +155,7 @@ mod tests {
                 history: History::new(now),
                 scaled,
                 is_known: true,
+                pressure: None,
             }
         }
 
@@ -144,14 +163,15 @@ mod tests {
         fn after(&mut self, seconds: u32, requests: u32) -> i32 {
             for _ in 0..seconds {
                 let elapsed = Duration::from_secs(1);
-                let load = (requests > 0).then_some(Load {
+                let load = Load {
                     begun: requests.into(),
                     busy: requests.into(),
-                    pressure: None,
-                });
+                    pressure: self.pressure.filter(|_| requests > 0),
+                };
                 self.now += elapsed;
                 let demand = Demand {
                     load,
+                    is_needed: requests > 0,
                     elapsed,
                     is_known: self.is_known,
                 };
@@ -172,6 +192,57 @@ mod tests {
             assert_eq!([story.after(20, 1), story.after(20, 1)], [5, 1]);
             assert_eq!([story.after(29, 0), story.after(1, 0)], [1, 0]);
         }
+    }
+
+    #[test]
+    fn an_llm_follows_how_full_its_engines_are_and_its_requests_where_they_do_not_say() {
+        let mut story = Story::new(ScaleTarget::Concurrency(100));
+        story.scaled.scaling.follows_pressure = true;
+        let mut after = |seconds, requests, pressure| {
+            story.pressure = pressure;
+            story.after(seconds, requests)
+        };
+        assert_eq!(after(60, 400, Some(0.8)), 1, "many short prompts");
+        assert_eq!(after(5, 6, Some(2.0)), 3, "a few long ones");
+        assert_eq!(after(60, 6, Some(2.6)), 3, "within the tolerance");
+        assert_eq!(after(5, 6, Some(2.7)), 4);
+        assert_eq!(after(60, 150, None), 2);
+        assert_eq!(after(30, 0, None), 0);
+    }
+
+    #[test]
+    fn pressure_is_summed_over_the_gateways_that_give_one() {
+        let mut sum = Load::default();
+        let sums = [None, Some(0.5), None, Some(1.0)].map(|pressure| {
+            add(
+                &mut sum,
+                Load {
+                    begun: 1,
+                    busy: 2.0,
+                    pressure,
+                },
+            );
+            sum.pressure
+        });
+        assert_eq!(sums, [None, Some(0.5), Some(0.5), Some(1.5)]);
+        assert_eq!((sum.begun, sum.busy), (4, 8.0));
+    }
+
+    #[test]
+    fn an_owners_target_beats_the_engines_pressure() {
+        let mut story = Story::new(ScaleTarget::Concurrency(10));
+        story.pressure = Some(4.0);
+        assert_eq!(story.after(10, 15), 2);
+    }
+
+    #[test]
+    fn a_workload_that_does_not_sleep_stays_between_its_bounds() {
+        let mut story = Story::new(ScaleTarget::Concurrency(10));
+        story.scaled.scaling.min = 2;
+        assert_eq!(
+            [story.after(1, 0), story.after(5, 500), story.after(1000, 0)],
+            [2, 5, 2]
+        );
     }
 
     #[test]

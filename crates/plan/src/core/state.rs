@@ -39,6 +39,9 @@ pub(crate) struct State {
     /// Whether it was created while the gateway was there. One that was not may rely on its
     /// ingress's authentication, which the gateway would bypass.
     pub is_native: Option<bool>,
+    /// Set once the gateway has taken an LLM's scheduler's place because the cluster had no
+    /// InferencePool. Installing that kind later must not move its route or restart its pods.
+    pub is_scheduled_by_gateway: Option<bool>,
     /// The hosts that another service had first, each with this service's UID when it last saw that
     /// one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

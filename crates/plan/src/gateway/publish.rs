@@ -80,6 +80,9 @@ impl Routing<'_> {
         route.is_protected = self.is_protected;
         route.exposes_control_paths = self.is_enabled
             && self.metadata.annotation(gateway::EXPOSE_CONTROL_PATHS) == Some("true");
+        route.fallback = self.fallback().map(str::to_owned);
+        route.explains_picks =
+            self.is_enabled && self.metadata.annotation(gateway::EXPLAIN_PICKS) == Some("true");
         if !route.models.is_empty() && self.view.installation().has_gateway {
             route.pins = self.view.config::<Salver>().pinned_models.clone();
             route.pins.retain(|name, _| route.models.contains_key(name));

@@ -43,7 +43,7 @@ pub(crate) fn validate(graph: &Graph, is_new: bool, view: &View, findings: &mut 
             format!("has no effect: {message}"),
         );
     }
-    crate::gateway::check_annotations(&graph.metadata, findings);
+    crate::gateway::check_annotations(Kind::Graph, &graph.metadata, findings);
     let spec = Path::of("spec");
     if mode == Mode::Standard {
         let class = graph.annotation(keys::AUTOSCALER_CLASS);

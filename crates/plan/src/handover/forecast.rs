@@ -71,14 +71,14 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
             .iter()
             .filter(is_workload)
             .all(|child| is_untouched(child));
+    risks.note(
+        family
+            .iter()
+            .any(|child| child.tags.contains(&Tag::Scaled(false))),
+        Effect::Wake,
+        "it is asleep, and KServe cannot scale it from zero",
+    );
     for workload in &workloads {
-        let is_asleep = workload.metadata.annotation(gateway::SCALING).is_some()
-            && workload.spec.replicas == Some(0);
-        risks.note(
-            is_asleep,
-            Effect::Wake,
-            "it is asleep, and KServe cannot scale it from zero",
-        );
         let first = metadata.annotation(keys::internal::CACHE_CLAIM);
         let has_moved = workload
             .spec
@@ -416,6 +416,12 @@ fn llm(service: &LlmService, view: &View, risks: &mut Risks) {
         workloads.any(|it| it.kv_cache_offloading.is_some()),
         Effect::Restart,
         "KServe makes no room in /dev/shm for kvCacheOffloading",
+    );
+    let route = gateway::ServiceRoute::of(service.status.as_ref().map(|it| &it.annotations));
+    risks.note(
+        route.is_some_and(|route| route.component(gateway::PREFILL).is_some()),
+        Effect::Restart,
+        "KServe has its routing sidecar check an InferencePool",
     );
     let scheduler = spec.scheduler().and_then(|it| it.template.as_ref());
     let containers = scheduler.into_iter().flat_map(|pod| &pod.containers);

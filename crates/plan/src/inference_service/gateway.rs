@@ -120,8 +120,10 @@ pub(super) fn connect(
     let splits = stable.settings.canary_traffic_percent.is_some()
         || candidate.is_some()
         || (role == Role::Predictor && splits_canaries(&cx.service, cx.view.config()));
-    let needs_redirect =
-        is_scaled || routing.is_protecting() || (splits && can_redirect(owner, stable, routing));
+    let falls_back = routing.fallback().is_some() && role == cx.service.entry();
+    let needs_redirect = is_scaled
+        || routing.is_protecting()
+        || ((splits || falls_back) && can_redirect(owner, stable, routing));
     let component = routing.connect(component, needs_redirect, earlier, &cx.live)?;
     let scaled = component
         .as_ref()

@@ -15,6 +15,8 @@ pub(super) struct Context<'a> {
     pub has_preset_rules: bool,
     /// Whether those rules may have been written by someone who is no administrator.
     pub has_tenant_rules: bool,
+    /// Whether the gateway has taken the scheduler's place. The spec then has no scheduler.
+    pub is_scheduled_by_gateway: bool,
     pub previous: Status,
     pub live: LiveChildren,
     pub view: &'a View<'a>,
@@ -33,6 +35,7 @@ impl<'a> Context<'a> {
             service,
             has_preset_rules: true,
             has_tenant_rules: false,
+            is_scheduled_by_gateway: false,
             live,
             view,
             now,

@@ -10,6 +10,7 @@ pub const TOKENIZER: &str = "tokenizer";
 pub const SERVICE_SUFFIX: &str = "-kserve-workload-svc";
 pub const POOL_SUFFIX: &str = "-inference-pool";
 pub const ROUTE_SUFFIX: &str = "-kserve-route";
+pub const SCHEDULER_SUFFIX: &str = "-kserve-router-scheduler";
 pub const TOKENIZER_SUFFIX: &str = "-tokenizer";
 
 /// Where an engine or its routing sidecar listens.

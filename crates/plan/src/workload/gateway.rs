@@ -105,6 +105,7 @@ pub(crate) fn scaling(owner: &Owner, component: &str, settings: &Settings) -> Sc
     };
     Scaling {
         of: format!("{}/{component}", owner.name()),
+        sized_by: None,
         percent: 100,
         min: settings.minimum(),
         max: settings
@@ -117,6 +118,7 @@ pub(crate) fn scaling(owner: &Owner, component: &str, settings: &Settings) -> Sc
             Some(metric) if metric.is_resource() => by_concurrency(None),
             _ => by_concurrency(target),
         },
+        follows_pressure: false,
         idle: number(owner.metadata, gateway::IDLE_SECONDS).unwrap_or(gateway::DEFAULT_IDLE),
     }
 }

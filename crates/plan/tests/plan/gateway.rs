@@ -484,7 +484,8 @@ fn a_language_model_and_a_graph_sleep_too() {
     );
     assert!(objects.has("EndpointSlice") && !objects.has("InferencePool"));
     assert!(objects.at("Deployment/m-kserve", "/metadata/annotations")[SCALING].is_string());
-    assert_fails(&llm("prefill: {}"), "spec.prefill");
+    let scaling = "scaling: {maxReplicas: 2, wva: {hpa: {}}}";
+    assert_fails(&llm(scaling), "this one has spec.scaling");
 
     let spec =
         "minReplicas: 0, nodes: {root: {routerType: Sequence, steps: [{serviceUrl: 'http://a'}]}}";

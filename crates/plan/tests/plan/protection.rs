@@ -155,7 +155,10 @@ fn a_closed_service_stays_closed_and_says_what_has_changed() {
             json!({"template": {"hostNetwork": true, "containers": []}}),
             "HostNetwork",
         ),
-        (json!({"prefill": {}}), "CannotProtect"),
+        (
+            json!({"prefill": {"labels": {"app.kubernetes.io/name": "other"}}}),
+            "CannotProtect",
+        ),
     ] {
         let (mut live, key) = (
             running(&chat(REQUIRED, "router: {scheduler: {}}")),
@@ -193,8 +196,11 @@ fn what_cannot_be_protected_is_refused() {
             "headless",
         ),
         (
-            chat(REQUIRED, "router: {scheduler: {}}, prefill: {}"),
-            "prefill needs the scheduler",
+            chat(
+                REQUIRED,
+                "prefill: {labels: {app.kubernetes.io/name: other}}",
+            ),
+            "labelled as another service's",
         ),
         (
             chat(REQUIRED, "") + &config("ingress", json!({"enableLLMInferenceServiceTLS": true})),
@@ -229,7 +235,7 @@ fn a_key_is_checked_and_its_digest_is_never_repeated() {
     let with = |field: &str| api_key("a", &format!("{digest}, {field}"));
     assert_eq!(
         findings(
-            &with("expires: '2030-06-30', budget: {tokens: 5, period: Day}"),
+            &with("expires: '2030-06-30', budget: {tokens: 5, period: Day}, priority: -5"),
             true
         ),
         ""
@@ -252,6 +258,8 @@ fn a_key_is_checked_and_its_digest_is_never_repeated() {
         (with("services: [other/chat]"), "in the key's namespace"),
         (with("budget: {tokens: 5, period: Week}"), "Month"),
         (with("tokensPerMinute: -1"), "tokensPerMinute"),
+        (with("priority: high"), "priority"),
+        (with("priority: 3000000000"), "priority"),
     ] {
         let errors = findings(&manifests, true);
         assert!(

@@ -101,22 +101,6 @@ impl Child {
         }
     }
 
-    /// Changes this child if it is the Deployment `name`.
-    pub(crate) fn map_deployment(
-        self,
-        name: &str,
-        change: impl FnOnce(Deployment) -> Deployment,
-    ) -> Child {
-        match self.body {
-            Body::Deployment { spec } if self.key.name == name => change(Resource {
-                metadata: self.metadata,
-                spec: *spec,
-            })
-            .into(),
-            _ => self,
-        }
-    }
-
     pub(crate) fn set_template(&mut self, template: PodTemplate) {
         match &mut self.body {
             Body::Deployment { spec } => spec.template = template,

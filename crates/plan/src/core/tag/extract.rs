@@ -63,7 +63,7 @@ impl Tag {
                 Vec::from_iter(project::<ApiKeySpec>(spec).digest().map(Tag::KeyDigest))
             }
             Kind::Pod => awaited_secrets(project(object)),
-            Kind::Deployment => of_scaled(&metadata, project(spec)),
+            Kind::Deployment | Kind::LeaderWorkerSet => of_scaled(&metadata, project(spec)),
             Kind::EndpointSlice if metadata.label(gateway::SLICE_OF) == Some(gateway::NAME) => {
                 vec![Tag::Gateways(namespace.to_owned())]
             }
@@ -154,7 +154,7 @@ fn awaited_secrets(pod: Pod) -> Vec<Tag> {
         .collect()
 }
 
-/// For a Deployment: whose load it follows, and whether it is awake or should be.
+/// For a workload: whose load it follows, and whether it is awake or should be.
 fn of_scaled(metadata: &ObjectMeta, spec: DeploymentSpec) -> Vec<Tag> {
     let scaling = metadata
         .annotation(gateway::SCALING)

@@ -41,9 +41,9 @@ pub enum Tag {
     Orphan,
     /// A service whose route has this listener port.
     ListenerPort(u16),
-    /// A Deployment that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
+    /// A workload that is scaled on the load of this `NAMESPACE/SERVICE/COMPONENT`.
     Follows(String),
-    /// Such a Deployment, and whether it is awake.
+    /// Such a workload, and whether it is awake.
     Scaled(bool),
     /// A NetworkPolicy in this namespace that is not Salver's.
     Policy(String),

@@ -8,7 +8,7 @@ mod scaling;
 use salver_api::field::Path;
 use salver_api::inference_service::{InferenceService, Mode, Role};
 use salver_api::tracing::Tracing;
-use salver_api::{Reason, keys};
+use salver_api::{Kind, Reason, keys};
 
 use super::{context, gateway, names, route};
 use crate::core::pod::given;
@@ -42,7 +42,9 @@ pub(crate) fn validate(
         tracing(spec, findings);
     }
     let has_gateway = gateway::is_available(service, old, view);
-    crate::gateway::check_annotations(&service.metadata, findings);
+    let (kind, metadata) = (Kind::InferenceService, &service.metadata);
+    crate::gateway::check_annotations(kind, metadata, findings);
+    crate::gateway::warn_of_fallback(kind, metadata, has_gateway, view, findings);
     scaling::validate(service, mode, has_gateway, findings);
     canary::validate(service, mode, has_gateway, view, findings);
     multi_node::validate(service, mode, view, findings);

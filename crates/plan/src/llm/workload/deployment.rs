@@ -10,7 +10,7 @@ use salver_api::llm::{ObservedWorkload, Rollout};
 use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{
-    Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, has_sidecar, merged, pod_annotations,
+    Engine, PASSED_ANNOTATIONS, ROLE_LABEL, SERVING, merged, pod_annotations, sidecar,
     starting_with,
 };
 use crate::core::conditions::Verdict;
@@ -37,9 +37,11 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     let live = Live::of(name.clone(), cx);
     let mut pod = engine.spec.template.clone().unwrap_or_default();
     let named = given(&pod.service_account_name);
-    let account = if has_sidecar(&engine.spec.template) && !engine.is_prefill {
+    let account = if sidecar::is_in(&engine.spec.template) && !engine.is_prefill {
         let account = Account::named_or_own(named, name.clone(), Some(&part), None, cx)?;
-        children.extend(account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx));
+        if sidecar::needs_role(cx) {
+            children.extend(account.grant(rbac::sidecar_rules(), "-kserve", Some(&part), cx));
+        }
         pod.service_account_name = Some(account.name.clone());
         account
     } else {

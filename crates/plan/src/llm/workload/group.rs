@@ -3,13 +3,14 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use salver_api::condition::Truth;
+use salver_api::condition::{self, Truth};
 use salver_api::extended::Extended;
 use salver_api::llm::Split;
-use salver_api::{Kind, Reason, keys};
+use salver_api::{Kind, Reason, gateway, keys};
 
-use super::{Engine, PASSED_ANNOTATIONS, has_sidecar, merged, pod_annotations, starting_with};
+use super::{Engine, PASSED_ANNOTATIONS, merged, pod_annotations, sidecar, starting_with};
 use crate::core::conditions::Verdict;
+use crate::core::metadata::MetadataExt;
 use crate::core::pod::given;
 use crate::core::resource::add_ons::{
     GroupRollingUpdate, GroupStrategy, GroupTemplate, LeaderWorkerSetSpec, SubGroupPolicy,
@@ -80,7 +81,7 @@ pub(super) fn build(engine: &Engine, cx: &Context) -> Result<Outcome> {
     };
 
     let mut children = Vec::new();
-    if !engine.is_prefill && (has_sidecar(&spec.template) || has_sidecar(&spec.worker)) {
+    if !engine.is_prefill && sidecar::needs_role(cx) {
         children.extend(account.grant(rbac::sidecar_rules(), "-kserve-mn", None, cx));
     }
     children.extend(account.child);
@@ -102,7 +103,14 @@ fn health(engine: &Engine, name: &str, cx: &Context) -> Outcome {
         pods.into_iter()
             .find_map(|pod| Some(pod.problem?.verdict()))
     });
+    // A set is not `Available` while it lacks any group. Requests go to the others meanwhile, or
+    // wait in the gateway while the first one wakes.
+    let was_ready = condition::find(&cx.previous.conditions, engine.condition())
+        .is_some_and(|old| old.status == Truth::True);
+    let is_growing = live.metadata.annotation(gateway::SCALING).is_some()
+        && (live.status.ready_replicas > Some(0) || (was_ready && problem.is_none()));
     let ready = match (live.condition("Available"), problem.clone()) {
+        _ if is_growing => Verdict::plain(Truth::True),
         (Some(available), _) if available.status == Truth::True => Verdict::plain(Truth::True),
         (_, Some(problem)) => problem,
         (Some(available), None) => Verdict {

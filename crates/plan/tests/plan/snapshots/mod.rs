@@ -27,6 +27,7 @@ cases! {
     cache, graph_knative, graph_standard,
     injected_logger_and_batcher, injected_oci, injected_pvc, injected_s3,
     llm_multi_node, llm_prefill, llm_scheduler, llm_single_node, llm_sleeping,
+    llm_sleeping_prefill,
     service_canary, service_gateway_api, service_keda, service_knative, service_multi_node,
     service_no_runtime, service_sleeping, service_sleeping_canary, service_standard,
     service_stopped, service_transformer, trained_models,
