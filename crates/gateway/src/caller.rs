@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::HeaderName;
 
 use crate::keys::Key;
+use crate::schedule::name_hash;
 use crate::spec::{Service, ServiceId};
 use crate::users::{Rejection, Session};
 
@@ -15,8 +16,6 @@ pub(crate) struct Caller {
     pub sees_internal: bool,
     /// It could not reach a pod without the gateway.
     pub is_outside: bool,
-    /// It is another gateway, which has routed and admitted the request.
-    pub is_peer: bool,
     /// It passes on a request that has been admitted.
     pub is_trusted: bool,
     /// Whether it must authenticate for a service whose owner has not said.
@@ -42,7 +41,6 @@ impl Caller {
             address,
             sees_internal: false,
             is_outside: true,
-            is_peer: false,
             is_trusted: false,
             requires_auth: true,
             identity: Identity::None(Rejection::Missing),
@@ -77,6 +75,22 @@ impl Caller {
             Identity::None(rejection) => Some(rejection),
             Identity::Unchecked(_) => Some(Rejection::Unknown),
             _ => None,
+        }
+    }
+
+    /// Tells it from the other callers of a service. Those with no identity count as one.
+    pub fn flow(&self) -> u64 {
+        match &self.identity {
+            Identity::Key(key) => key.spec.uid,
+            _ => self.name().as_deref().map_or(0, name_hash),
+        }
+    }
+
+    /// A key has its priority only with the services that it is for.
+    pub fn priority_with(&self, service: &Service) -> i32 {
+        match &self.identity {
+            Identity::Key(key) if key.spec.covers(&service.id) => key.spec.priority,
+            _ => 0,
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use http::{HeaderValue, Request, Uri};
+use http::{HeaderName, HeaderValue, Request, Uri};
 use salver_http::{Body, ErrorFormat};
 
 use crate::caller::Caller;
 use crate::error::Error;
-use crate::pool::{Hints, Permit};
+use crate::lease::AnyPermit;
+use crate::pool::Hints;
 use crate::record::Record;
 use crate::usage::Tally;
 
@@ -35,7 +36,11 @@ pub(crate) struct Context {
     /// A health check or a listing. It is no load, so it wakes nothing and keeps nothing awake.
     pub is_poll: bool,
     /// Set by `pick`. The request counts as load for as long as this lives.
-    pub permit: Option<Permit>,
+    pub permit: Option<AnyPermit>,
+    /// The same in the pool of prefill pods, until the first token.
+    pub prefill_permit: Option<AnyPermit>,
+    /// The gateway's own headers for the response.
+    pub notes: Vec<(HeaderName, HeaderValue)>,
 }
 
 /// Whether a web page may read the response.
@@ -55,6 +60,8 @@ pub(crate) struct Prompt {
     pub will_report_usage: bool,
     /// The gateway has asked the engine for usage, and the caller has not.
     pub hides_usage: bool,
+    /// Serving it twice would only make its tokens twice.
+    pub is_repeatable: bool,
 }
 
 impl Context {
@@ -73,6 +80,8 @@ impl Context {
             tally: None,
             is_poll: false,
             permit: None,
+            prefill_permit: None,
+            notes: Vec::new(),
         }
     }
 
@@ -91,6 +100,24 @@ impl Context {
         }
         if let Some(record) = self.record.as_ref().filter(|_| is_sent) {
             record.begin_call(self.request.headers_mut());
+        }
+    }
+
+    /// Replaces an earlier note of that name.
+    pub fn note(&mut self, name: &'static str, value: &str) {
+        self.notes.retain(|(earlier, _)| earlier != name);
+        let value = HeaderValue::from_str(value).ok();
+        (self.notes).extend(value.map(|value| (HeaderName::from_static(name), value)));
+    }
+
+    /// What is cached tells of other callers' prompts, so only the service's owner can let callers
+    /// see the reason.
+    pub fn explain_pick(&mut self, reason: String, is_for_caller: bool) {
+        if is_for_caller {
+            self.note("x-salver-pick", &reason);
+        }
+        if let Some(record) = &self.record {
+            record.set_pick(reason);
         }
     }
 

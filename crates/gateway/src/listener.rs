@@ -17,7 +17,7 @@ pub enum Listener {
     /// Stands for one port of one Kubernetes Service. A `Host` could not say which, since a short
     /// name is the same in every namespace.
     ServicePort(PortTarget),
-    /// Takes requests from the other gateways.
+    /// Takes messages from the other gateways.
     Peer,
     /// A port of `salver serve`, on which models also go by their bare names.
     Local(LocalListener),

@@ -1,8 +1,7 @@
 //! The other gateways that serve the same table.
 //!
-//! A component with a limit on concurrency has one gateway that owns it, chosen by rendezvous
-//! hashing, and the others pass its requests there. So the limit is exact, and there is one queue
-//! in order of arrival, with no shared store.
+//! Each component has one gateway that owns it, chosen by rendezvous hashing. The others ask that
+//! one for a [lease](crate::lease) where they must agree, so there is no shared store.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,8 +33,8 @@ const REDIAL: Duration = Duration::from_secs(1);
 /// What one gateway asks of another.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum PeerMessage {
-    /// This request has been routed and admitted. Pick a pod for it.
-    Serve(Placement),
+    /// The two bodies carry a lease in this component's pool.
+    Lease(DestinationName),
     /// Responds with [`Outstanding`].
     CountOutstanding(DestinationName),
     /// Responds with the [`Placement`] of an OpenAI response, or null.

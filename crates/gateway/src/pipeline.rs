@@ -4,6 +4,7 @@
 //! caller is belongs in `identify`. Whether that caller may use the service belongs in `admit`,
 //! which sees the service that the request resolved to, however it was named.
 
+use std::mem;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
 use crate::stages::{
-    Attempts, Next, admit, cors, forward, identify, limit, meter, observe, pick, route,
+    Attempts, Next, Standby, admit, cors, forward, identify, limit, meter, observe, pick, route,
+    wake,
 };
 use crate::state::Shared;
 
@@ -55,20 +57,32 @@ async fn run_stages(
         return Ok(preflight);
     }
     identify(shared, listener, context)?;
-    let destination = match route(shared, listener, context).await? {
+    let mut destination = match route(shared, listener, context).await? {
         Next::Continue(destination) => destination,
         Next::Respond(response) => return Ok(response),
     };
-    admit(shared, context, &destination).await?;
-    meter(context, &destination);
-    limit(shared, context, &destination).await?;
-    let mut attempts = Attempts::default();
+    let mut standby = match destination.service.spec.fallback {
+        Some(_) => Box::pin(Standby::find(shared, context, &destination)).await?,
+        None => None,
+    };
+    let (mut attempts, mut is_admitted) = (Attempts::new(standby.is_some()), false);
     loop {
+        let mut passed_over = None;
+        if let Some(standby) = standby.take_if(|it| it.is_better_than(&destination)) {
+            let fallback = Box::pin(standby.take_over(shared, context)).await?;
+            (passed_over, is_admitted) = (Some(mem::replace(&mut destination, fallback)), false);
+        }
+        if !mem::replace(&mut is_admitted, true) {
+            admit(shared, context, &destination).await?;
+            meter(context, &destination);
+            limit(shared, context, &destination).await?;
+        }
+        passed_over.iter().for_each(wake);
         let hop = match pick(shared, context, &destination).await? {
             Next::Continue(hop) => hop,
             Next::Respond(response) => return Ok(response),
         };
-        // With no response and no error, no byte was sent, and another pod may get the request.
+        // With no response and no error, another pod may get the request.
         if let Some(response) = forward(shared, context, &destination, hop, &mut attempts).await? {
             return Ok(response);
         }

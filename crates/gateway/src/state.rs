@@ -52,6 +52,8 @@ pub(crate) struct Shared {
     pub reading_budget: Arc<Budget>,
     /// The part of that for callers who should have authenticated, and have not.
     pub strangers_budget: Arc<Budget>,
+    /// The part that prompts may keep after they have been sent, so that they can be sent again.
+    pub repeating_budget: Arc<Budget>,
     /// Signalled when a request finds no pod.
     pub demand: watch::Sender<()>,
     pub is_ready: AtomicBool,
@@ -80,6 +82,7 @@ impl Shared {
             recorder: Recorder::default(),
             denied,
             strangers_budget: reading_budget.part(LARGEST_BODY * 3 / 2),
+            repeating_budget: Budget::new(budgets.reading / 2),
             reading_budget,
             demand,
             is_ready: AtomicBool::new(false),

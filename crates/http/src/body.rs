@@ -131,6 +131,27 @@ impl Body {
         }
     }
 
+    /// Another body of the same bytes, if all of this one is in memory. Nothing is copied.
+    pub fn try_clone(&self) -> Option<Self> {
+        match &self.source {
+            Source::Empty => Some(Self::empty()),
+            Source::Whole(bytes) => Some(Self::whole(bytes.clone())),
+            Source::Prefixed(parts) => {
+                let data = parts
+                    .0
+                    .iter()
+                    .map(|it| it.data_ref().cloned().map(Frame::data));
+                Some(
+                    parts
+                        .1
+                        .try_clone()?
+                        .after(data.collect::<Option<Vec<_>>>()?),
+                )
+            }
+            _ => None,
+        }
+    }
+
     /// All its data, under no budget. A body that came in one piece is not copied.
     pub async fn read(self, limit: usize) -> Result<Bytes, BodyError> {
         let too_large = BodyError::TooLarge(limit as u64);

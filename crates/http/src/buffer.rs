@@ -80,10 +80,14 @@ impl Buffer {
         Ok(())
     }
 
+    /// What a request with `size` bytes of data counts for.
+    pub fn cost(size: usize) -> usize {
+        PER_REQUEST + size + size.min(READ_BUFFERS)
+    }
+
     /// Counts `size` bytes of data in all.
     fn reserve(&mut self, size: usize) -> Result<(), BodyError> {
-        let total = PER_REQUEST + size + size.min(READ_BUFFERS);
-        let more = total.saturating_sub(self.reservation.bytes());
+        let more = Self::cost(size).saturating_sub(self.reservation.bytes());
         (self.reservation.grow(more).then_some(())).ok_or(BodyError::NoRoom)
     }
 

@@ -21,6 +21,7 @@ pub(super) struct Reporter {
     shared: Arc<Shared>,
     demand: watch::Receiver<()>,
     due: Instant,
+    last_report: Instant,
     /// The requests begun and the time spent, as of the last report.
     reported: HashMap<String, (u64, Duration)>,
 }
@@ -31,6 +32,7 @@ impl Reporter {
             shared: Arc::clone(shared),
             demand: shared.demand.subscribe(),
             due: Instant::now(),
+            last_report: Instant::now(),
             reported: HashMap::new(),
         };
         // What went before is not this listener's load.
@@ -50,6 +52,9 @@ impl Reporter {
 
     fn report(&mut self) -> Report {
         let (mut report, before) = (Report::new(), std::mem::take(&mut self.reported));
+        let seconds = std::mem::replace(&mut self.last_report, Instant::now())
+            .elapsed()
+            .as_secs_f64();
         let table = self.shared.table.read();
         for destination in table
             .destinations()
@@ -71,7 +76,7 @@ impl Reporter {
                 let load = Load {
                     begun: now.begun - begun,
                     busy: now.busy.saturating_sub(busy).as_secs_f64(),
-                    pressure: None,
+                    pressure: destination.pool().pressure().map(|pods| pods * seconds),
                 };
                 report.insert(key.clone(), load);
             }

@@ -18,10 +18,29 @@ pub(super) struct Account {
     pub has_exchanged: bool,
     /// It is in the list of those to tell them of.
     pub is_queued: bool,
-    /// The estimated prompts of the requests under way.
-    pub reserved: u64,
+    /// For the requests under way.
+    pub reserved: Demand,
     /// All that this process has counted, for metrics.
     pub lifetime: Vec<Row>,
+}
+
+/// The tokens that are set aside for a request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Demand {
+    /// Its estimated prompt, which counts against a rate.
+    pub prompt: u64,
+    /// With all the output that it allows, which counts against a budget.
+    pub most: u64,
+}
+
+impl Demand {
+    /// No model writes more, and no sum of these can overflow.
+    const MOST_OUTPUT: u64 = 1 << 20;
+
+    pub fn new(prompt: u64, most_output: Option<u64>) -> Self {
+        let most = prompt + most_output.unwrap_or(0).min(Self::MOST_OUTPUT);
+        Self { prompt, most }
+    }
 }
 
 /// What bears on one request, besides its key.
@@ -87,6 +106,9 @@ impl Account {
                 left => left,
             };
         }
+        // The other gateways do not know of these, so each sets aside only its share.
+        let is_budget_reserved =
+            tokens_left <= self.reserved.most.saturating_mul(occasion.gateways);
         if let Some(most) = limits.tokens_per_minute.filter(|_| occasion.uses_tokens) {
             tokens_left = tokens_left.min(left_of_rate(most, tokens, Limit::Tokens(most))?);
         }
@@ -94,7 +116,7 @@ impl Account {
             Some(most) => left_of_rate(most, requests, Limit::Requests(most))?,
             None => u64::MAX,
         };
-        if tokens_left <= self.reserved {
+        if is_budget_reserved || tokens_left <= self.reserved.prompt {
             reached(Limit::Reserved, 1)?;
         }
 
@@ -155,6 +177,25 @@ mod tests {
             assert!(account.check(&limits, at(9 + seconds, 1)).is_err());
             assert_eq!(account.check(&limits, at(10 + seconds, 1)), Ok(()));
         }
+    }
+
+    #[test]
+    fn requests_under_way_hold_all_that_they_may_use_of_a_budget_and_not_of_a_rate() {
+        let rate = Limits {
+            tokens_per_minute: Some(1000),
+            ..Limits::default()
+        };
+        let budget = Limits {
+            budget: Some((1000, Period::Day)),
+            ..Limits::default()
+        };
+        let account = Account {
+            reserved: Demand::new(100, Some(400)),
+            has_exchanged: true,
+            ..Account::default()
+        };
+        let admits = |limits, gateways| account.check(&limits, at(0, gateways)).is_ok();
+        assert!(admits(budget, 1) && !admits(budget, 2) && admits(rate, 2));
     }
 
     /// Requests come one after another, to any gateway. Gateways exchange only when they must.

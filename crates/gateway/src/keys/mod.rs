@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use account::{Denial, Limit, Occasion, Reached};
+pub(crate) use account::{Demand, Denial, Limit, Occasion, Reached};
 use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -90,13 +90,13 @@ impl Keys {
         self.index.read().by_digest.get(digest).cloned()
     }
 
-    /// Counts a request if the key's limits allow one. `prompt` is the estimate of its tokens.
+    /// Counts a request if the key's limits allow one.
     pub fn admit(
         self: &Arc<Self>,
         key: &Arc<Key>,
         occasion: Occasion,
         (service, model): (&str, &str),
-        prompt: u64,
+        demand: Demand,
     ) -> Result<Option<Charge>, Denial> {
         let mut account = key.account.lock();
         let verdict = account.check(&key.spec.limits, occasion);
@@ -110,13 +110,14 @@ impl Keys {
         };
         account.add(occasion.now.as_second(), service, model, request);
         Ok(occasion.uses_tokens.then(|| {
-            account.reserved += prompt;
+            account.reserved.prompt += demand.prompt;
+            account.reserved.most += demand.most;
             Charge {
                 keys: Arc::clone(self),
                 key: Arc::clone(key),
                 service: service.to_owned(),
                 model: model.to_owned(),
-                reserved: prompt,
+                reserved: demand,
                 used: Counts::default(),
             }
         }))
@@ -214,14 +215,15 @@ pub(crate) struct Charge {
     key: Arc<Key>,
     service: String,
     model: String,
-    reserved: u64,
+    reserved: Demand,
     pub used: Counts,
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
         let mut account = self.key.account.lock();
-        account.reserved -= self.reserved;
+        account.reserved.prompt -= self.reserved.prompt;
+        account.reserved.most -= self.reserved.most;
         if self.used.tokens() > 0 {
             let now = Timestamp::now().as_second();
             account.add(now, &self.service, &self.model, self.used);

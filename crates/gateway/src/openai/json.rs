@@ -1,16 +1,14 @@
 //! The `model` of a JSON request, its prompt, and whether its stream will report usage.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde::de::Deserializer;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::model_field::ModelField;
 use super::splice::Splice;
-use crate::pool::{MOST_MARKS, Prefix};
 use crate::usage::{prompt_tokens, text_tokens};
 
 const LONGEST_STREAM_OPTIONS: usize = 4 << 10;
@@ -26,6 +24,8 @@ struct Fields<'a> {
     prompt: Option<&'a RawValue>,
     input: Option<&'a RawValue>,
     tools: Option<&'a RawValue>,
+    cache_salt: Option<&'a RawValue>,
+    previous_response_id: Option<&'a RawValue>,
     stream: Option<&'a RawValue>,
     background: Option<&'a RawValue>,
     max_tokens: Option<&'a RawValue>,
@@ -38,31 +38,6 @@ fn even_null<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
-}
-
-#[derive(Deserialize)]
-struct Message<'a> {
-    #[serde(borrow)]
-    role: Cow<'a, str>,
-}
-
-/// As many items of a list as a prefix can use. The list may have millions.
-struct FirstItems;
-
-impl<'de> Visitor<'de> for FirstItems {
-    type Value = Vec<&'de RawValue>;
-
-    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("a list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose())
-            .take(MOST_MARKS)
-            .collect::<Result<Vec<_>, _>>()?;
-        while items.len() == MOST_MARKS && list.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(items)
-    }
 }
 
 pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
@@ -86,9 +61,15 @@ pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
             )
         }
     };
+    let span_of = |it: Option<&RawValue>| it.map_or(0..0, |it| self::span(json, it.get()));
+    let previous_response = fields.previous_response_id.map(RawValue::get);
     Ok(ModelField {
         value,
-        prefix: fields.prefix(),
+        prompt: fields.prompt().map(span_of),
+        salt: span_of(fields.cache_salt),
+        previous_response: previous_response.and_then(|it| serde_json::from_str(it).ok()),
+        is_stream: fields.stream.is_some_and(|it| it.get() == "true"),
+        has_tools: fields.tools.is_some(),
         prompt_tokens: fields.prompt_tokens(),
         most_output: fields.most_output(),
         will_report_usage: fields.will_report_usage(),
@@ -160,27 +141,14 @@ impl Fields<'_> {
         })
     }
 
-    fn prefix(&self) -> Option<Prefix> {
-        let prompt = self.messages.or(self.prompt).or(self.input)?;
-        let mut list = serde_json::Deserializer::from_str(
-            self.messages.or(self.input).map_or("", RawValue::get),
-        );
-        let messages = list
-            .deserialize_seq(FirstItems)
-            .unwrap_or_else(|_| vec![prompt]);
-        let is_users = |message: &&RawValue| {
-            serde_json::from_str(message.get()).is_ok_and(|m: Message| m.role == "user")
-        };
-        let first = messages.iter().position(is_users).unwrap_or(0);
-        let setting = self
-            .system
-            .or(self.instructions)
-            .map(|text| (text.get().as_bytes(), false));
-        let parts = messages
-            .iter()
-            .enumerate()
-            .map(|(index, message)| (message.get().as_bytes(), index >= first));
-        Prefix::of(setting.into_iter().chain(parts))
+    /// In the order in which a chat template has them.
+    fn prompt(&self) -> [Option<&RawValue>; 3] {
+        let setting = self.system.or(self.instructions);
+        [
+            self.tools,
+            setting,
+            self.messages.or(self.prompt).or(self.input),
+        ]
     }
 }
 
@@ -246,16 +214,25 @@ mod tests {
     }
 
     #[test]
-    fn settings_are_no_part_of_the_prompt() {
-        let prefix = |json: &str| find(json.as_bytes()).unwrap().prefix.unwrap();
-        let first = prefix(r#"{"messages": [{"role": "user", "content": "a"}]}"#);
+    fn only_the_prompt_its_model_and_its_salt_make_a_prefix() {
+        let prefix = |model: &str, more: Value| {
+            let mut request = json!({"messages": [{"role": "user", "content": "a".repeat(300)}]});
+            request
+                .as_object_mut()
+                .unwrap()
+                .extend(more.as_object().unwrap().clone());
+            let body = request.to_string();
+            find(body.as_bytes())
+                .unwrap()
+                .prefix(model, body.as_bytes())
+        };
+        let first = prefix("m", json!({}));
         assert_eq!(
             first,
-            prefix(r#"{"seed": 3, "messages": [{"role": "user", "content": "a"}]}"#)
+            prefix("m", json!({"max_tokens": 3, "cache_salt": null}))
         );
-        assert_ne!(
-            first,
-            prefix(r#"{"messages": [{"role": "user", "content": "b"}]}"#)
-        );
+        assert_ne!(first, prefix("adapter", json!({})));
+        assert_ne!(first, prefix("m", json!({"cache_salt": "mine"})));
+        assert_ne!(first, prefix("m", json!({"tools": [1]})));
     }
 }

@@ -6,15 +6,20 @@ use http::{HeaderMap, Uri, header};
 
 use super::splice::Splice;
 use super::{json, multipart};
-use crate::pool::Prefix;
+use crate::schedule::Prefix;
 
 const FIELD: &str = "model";
 
 /// The `model` of a body, and how to put another in its place.
 pub(crate) struct ModelField {
     pub value: Option<String>,
-    /// How the prompt begins.
-    pub prefix: Option<Prefix>,
+    /// Where the parts of the prompt stand, and what keeps it apart from others in a cache.
+    pub(super) prompt: [Range<usize>; 3],
+    pub(super) salt: Range<usize>,
+    /// The ID of the stored response that it goes on from.
+    pub previous_response: Option<String>,
+    pub is_stream: bool,
+    pub has_tools: bool,
     /// About how many tokens the prompt has.
     pub prompt_tokens: u64,
     pub most_output: Option<u64>,
@@ -41,6 +46,12 @@ impl ModelField {
                 format!("the request must be a JSON object with a `model`: {cause}")
             }),
         }
+    }
+
+    /// An engine caches the prompts of each `model` apart.
+    pub fn prefix(&self, model: &str, body: &[u8]) -> Prefix {
+        let parts = self.prompt.clone().map(|span| &body[span]);
+        Prefix::of([model.as_bytes(), &body[self.salt.clone()]], parts)
     }
 
     /// What gives the body `model` for its model, if it has another.

@@ -28,7 +28,11 @@ pub(super) fn find(body: &[u8], boundary: &str) -> Result<ModelField, &'static s
     let first = memmem::find(body, &delimiter.as_bytes()[2..]).ok_or("it lacks its boundary")?;
     let mut field = ModelField {
         value: None,
-        prefix: None,
+        prompt: Default::default(),
+        salt: 0..0,
+        previous_response: None,
+        is_stream: false,
+        has_tools: false,
         prompt_tokens: 0,
         most_output: None,
         will_report_usage: false,

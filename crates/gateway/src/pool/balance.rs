@@ -1,23 +1,46 @@
-//! Chooses a version by its percent, and then a pod by its load.
+//! Chooses a version by its percent, and then a pod: for a prompt as the scheduler says, and for
+//! anything else the one with the fewest requests.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::affinity::{Memory, Prefix};
+use serde::{Deserialize, Serialize};
+
 use super::health::{Health, Outcome};
 use super::member::{KnownPod, Member};
+use crate::schedule::{Decision, Delay, Engine, Job, Pick, Scheduler, Standing};
 use crate::spec::{PodState, Probe, Version};
 
 /// It shares no factor with 100, so each hundred requests hit each percent once, and in no order.
 const STRIDE: u32 = 61;
 
 /// What a request says of the pod that would serve it best.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Hints {
-    pub prefix: Option<Prefix>,
+    pub job: Option<Arc<Job>>,
     /// The [`Member::id`] of the pod that has what it asks for.
     pub member: Option<u64>,
+    /// That of a pod which has failed it, and gets it again only if there is no other.
+    pub avoided: Option<u64>,
+    pub priority: i32,
+}
+
+pub(crate) struct Grant {
+    pub member: Arc<Member>,
+    /// Only for a prompt.
+    pub pick: Option<Pick>,
+}
+
+/// A request, as it asks for a pod.
+#[derive(Clone, Copy)]
+pub(super) struct Claim<'a> {
+    pub number: u64,
+    pub hints: &'a Hints,
+    pub standing: Standing,
+    /// The [`Member::id`] of the pod that each request before it waits for.
+    pub ahead: &'a [u64],
 }
 
 /// The bounds within which a pod is chosen.
@@ -36,7 +59,7 @@ pub(super) struct Balancer {
     versions: Vec<VersionPods>,
     /// Counts assignments.
     turn: u32,
-    memory: Memory,
+    scheduler: Scheduler,
     stale_since: Option<Instant>,
 }
 
@@ -52,15 +75,14 @@ struct Entry {
     is_presumed_ready: bool,
     may_be_reassigned: bool,
     health: Health,
+    engine: Engine,
 }
+
+type Chosen<'a> = (&'a Entry, Option<Decision>);
 
 impl Entry {
     fn is_ready(&self) -> bool {
         (matches!(self.state, PodState::Ready) || self.is_presumed_ready) && !self.may_be_reassigned
-    }
-
-    fn is_trusted(&self, now: Instant) -> bool {
-        self.is_ready() && self.health.is_trusted(now, self.member.load())
     }
 }
 
@@ -77,15 +99,15 @@ impl Balancer {
         for (index, (version, pods)) in versions.iter().zip(pods).enumerate() {
             let entry = |pod: &&KnownPod| {
                 let kept = old.remove(&Member::id_of(&pod.spec, version));
-                let (member, health, is_presumed_ready) = match kept {
-                    Some(kept) if kept.state == pod.spec.state => {
-                        (kept.member, kept.health, kept.is_presumed_ready)
+                let (member, engine, (health, is_presumed_ready)) = match kept {
+                    Some(it) if it.state == pod.spec.state => {
+                        (it.member, it.engine, (it.health, it.is_presumed_ready))
                     }
-                    Some(kept) => (kept.member, Health::default(), false),
+                    Some(it) => (it.member, it.engine, Default::default()),
                     None => (
                         Arc::new(Member::new(pod, version)),
-                        Health::default(),
-                        false,
+                        Engine::default(),
+                        Default::default(),
                     ),
                 };
                 Entry {
@@ -94,6 +116,7 @@ impl Balancer {
                     is_presumed_ready,
                     may_be_reassigned: health.may_be_reassigned(stale_since),
                     health,
+                    engine,
                 }
             };
             // The stable version stands in for the others, whatever its percent.
@@ -114,12 +137,22 @@ impl Balancer {
         entries.find(|entry| entry.member.id == member.id)
     }
 
+    pub fn len(&self) -> usize {
+        self.versions.iter().map(|it| it.entries.len()).sum()
+    }
+
+    fn is_trusted(&self, entry: &Entry, now: Instant) -> bool {
+        entry.is_ready()
+            && entry.health.is_trusted(now, entry.member.load())
+            && !self.scheduler.is_stalled(&entry.engine, now)
+    }
+
     pub fn has_ready(&self) -> bool {
         self.entries().any(Entry::is_ready)
     }
 
     pub fn has_trusted(&self, now: Instant) -> bool {
-        self.entries().any(|entry| entry.is_trusted(now))
+        self.entries().any(|entry| self.is_trusted(entry, now))
     }
 
     pub fn any(&self) -> Option<Arc<Member>> {
@@ -145,6 +178,9 @@ impl Balancer {
         let stale_since = self.stale_since;
         member.set_has_failed(outcome != Outcome::Responded);
         let entry = self.entry_mut(member)?;
+        if outcome == Outcome::Unreachable {
+            entry.engine.forget_prompts();
+        }
         let ejected_until = entry.health.note(outcome, now);
         entry.may_be_reassigned = entry.health.may_be_reassigned(stale_since);
         ejected_until
@@ -175,20 +211,50 @@ impl Balancer {
         }
     }
 
-    /// Adds one request to the load of a pod.
-    pub fn assign(&mut self, hints: &Hints, rules: Rules, now: Instant) -> Option<Arc<Member>> {
-        let member = Arc::clone(self.choose(hints, rules, now)?);
-        if let Some(prefix) = &hints.prefix
-            && self.entries().nth(1).is_some()
-        {
-            self.memory.note(prefix, &member);
-        }
-        member.add_request();
-        self.turn = self.turn.wrapping_add(1);
-        Some(member)
+    /// `None` for a pod that has left the pool.
+    pub fn engine(&mut self, member: u64) -> Option<(&mut Scheduler, &mut Engine)> {
+        let mut entries = self.versions.iter_mut().flat_map(|it| &mut it.entries);
+        let entry = entries.find(|entry| entry.member.id == member)?;
+        Some((&mut self.scheduler, &mut entry.engine))
     }
 
-    fn choose(&self, hints: &Hints, rules: Rules, now: Instant) -> Option<&Arc<Member>> {
+    /// Those of the ready pods.
+    pub fn engines(&mut self) -> impl Iterator<Item = (&Arc<Member>, &mut Engine)> {
+        let entries = self.versions.iter_mut().flat_map(|it| &mut it.entries);
+        let ready = entries.filter(|entry| entry.is_ready());
+        ready.map(|entry| (&entry.member, &mut entry.engine))
+    }
+
+    pub fn pressure(&self, waiting: (usize, u64), now: Instant) -> Option<f64> {
+        let ready = self.entries().filter(|entry| entry.is_ready());
+        (self.scheduler).pressure(ready.map(|entry| &entry.engine), waiting, now)
+    }
+
+    pub fn follow(&mut self, member: u64, job: Option<&Job>) -> Option<Arc<Member>> {
+        let pods = self.len();
+        let entry = self.entries().find(|entry| entry.member.id == member);
+        let found = Arc::clone(&entry.filter(|entry| !entry.may_be_reassigned)?.member);
+        if let Some((job, (scheduler, engine))) = job.zip(self.engine(member)) {
+            scheduler.remember(engine, job, pods);
+        }
+        Some(found)
+    }
+
+    /// Adds one request to the load of a pod.
+    pub fn assign(&mut self, claim: Claim, rules: Rules, now: Instant) -> Result<Grant, Delay> {
+        let (entry, decision) = self.choose(claim, rules, now)?;
+        let (member, pods) = (Arc::clone(&entry.member), self.len());
+        member.add_request();
+        self.turn = self.turn.wrapping_add(1);
+        let pick = (claim.hints.job.as_deref().zip(decision)).and_then(|(job, decision)| {
+            let (scheduler, engine) = self.engine(member.id)?;
+            Some(scheduler.begin(engine, (claim.number, job), decision, pods, now))
+        });
+        Ok(Grant { member, pick })
+    }
+
+    fn choose(&self, claim: Claim, rules: Rules, now: Instant) -> Result<Chosen<'_>, Delay> {
+        let hints = claim.hints;
         let load = |member: &Member| member.load() + rules.elsewhere.get(&member.id).unwrap_or(&0);
         let has_room = |entry: &&Entry| rules.limit.is_none_or(|limit| load(&entry.member) < limit);
         if let Some(id) = hints.member
@@ -196,12 +262,13 @@ impl Balancer {
                 .entries()
                 .find(|it| it.member.id == id && it.is_ready())
         {
-            return has_room(&entry).then_some(&entry.member);
+            return self.choose_among([entry].into_iter().filter(has_room), claim, now);
         }
         // If all have been set aside, each is better than none.
-        let has_trusted = self.has_trusted(now);
-        let is_usable = |entry: &&Entry| match has_trusted {
-            true => entry.is_trusted(now),
+        let is_good = |it: &Entry| self.is_trusted(it, now) && Some(it.member.id) != hints.avoided;
+        let has_good = self.entries().any(is_good);
+        let is_usable = |entry: &&Entry| match has_good {
+            true => is_good(entry),
             false => entry.is_ready(),
         };
         let can_serve = |index: &usize| {
@@ -210,24 +277,36 @@ impl Balancer {
             entries.iter().any(|entry| is_usable(&entry))
                 || (*index == 0 && *percent > 0 && is_awaited())
         };
-        let chosen = (self.draw().into_iter().chain(0..self.versions.len())).find(can_serve)?;
-        // A full canary overflows to the stable version and never the reverse, so that it never
-        // gets more than its share.
-        let overflow = (chosen != 0 && self.versions[0].percent > 0).then_some(0);
-        [chosen].into_iter().chain(overflow).find_map(|index| {
+        let mut versions = self.draw().into_iter().chain(0..self.versions.len());
+        let chosen = versions.find(can_serve).ok_or_else(Delay::default)?;
+        let within = |index: usize| {
             let entries = &self.versions[index].entries;
             let (before, after) = entries.split_at(self.turn as usize % entries.len().max(1));
-            let free = after
-                .iter()
-                .chain(before)
-                .filter(is_usable)
-                .filter(has_room);
-            let free = free.map(|entry| &entry.member);
-            match hints.prefix.as_ref().filter(|_| entries.len() > 1) {
-                Some(prefix) => self.memory.choose(prefix, &Vec::from_iter(free)),
-                None => free.min_by_key(|member| member.load()),
-            }
-        })
+            let usable = after.iter().chain(before).filter(is_usable);
+            self.choose_among(usable.filter(has_room), claim, now)
+        };
+        // A full canary overflows to the stable version and never the reverse, so that it never
+        // gets more than its share.
+        match within(chosen) {
+            Err(_) if chosen != 0 && self.versions[0].percent > 0 => within(0),
+            outcome => outcome,
+        }
+    }
+
+    fn choose_among<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Entry>,
+        claim: Claim,
+        now: Instant,
+    ) -> Result<Chosen<'a>, Delay> {
+        let Some(job) = &claim.hints.job else {
+            let least = entries.min_by_key(|entry| entry.member.load());
+            return least.map(|it| (it, None)).ok_or_else(Delay::default);
+        };
+        let entries = Vec::from_iter(entries);
+        let engines = Vec::from_iter(entries.iter().map(|it| (it.member.id, &it.engine)));
+        let decided = (self.scheduler).decide(&engines, (job, claim.standing), claim.ahead, now);
+        decided.map(|(index, decision)| (entries[index], Some(decision)))
     }
 
     /// The version whose turn it is. `None` for a turn that the percents leave over.
@@ -241,7 +320,7 @@ impl Balancer {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::spec::{Pod, PodId};
 
@@ -252,7 +331,7 @@ mod tests {
     };
 
     /// Each version has its percent, and the last bytes of its pods' addresses.
-    fn balancer(versions: &[(u32, &[u8])]) -> Balancer {
+    pub fn fill(balancer: &mut Balancer, versions: &[(u32, &[u8])]) {
         let pod = |host: &u8| KnownPod {
             spec: Pod {
                 id: PodId {
@@ -277,15 +356,25 @@ mod tests {
             ports: vec![80],
             ..Version::default()
         }));
-        let mut balancer = Balancer::default();
         balancer.replace(&versions, &pods, None);
+    }
+
+    fn balancer(versions: &[(u32, &[u8])]) -> Balancer {
+        let mut balancer = Balancer::default();
+        fill(&mut balancer, versions);
         balancer
     }
 
     fn loads(versions: &[(u32, &[u8])], requests: usize, rules: Rules) -> Vec<u32> {
         let mut balancer = balancer(versions);
         for _ in 0..requests {
-            balancer.assign(&Hints::default(), rules, Instant::now());
+            let claim = Claim {
+                number: 0,
+                hints: &Hints::default(),
+                standing: Standing::default(),
+                ahead: &[],
+            };
+            let _ = balancer.assign(claim, rules, Instant::now());
         }
         balancer
             .entries()
@@ -333,22 +422,5 @@ mod tests {
             loads(&[(50, &[1, 2, 3]), (50, &[4])], 100, limited(5)),
             [5, 5, 5, 5]
         );
-    }
-
-    #[test]
-    fn a_conversation_stays_on_its_pod_until_that_is_overloaded() {
-        let mut balancer = balancer(&[(100, &[1, 2, 3, 4])]);
-        let mut assign = |messages: &[&str]| {
-            let prefix = Prefix::of(messages.iter().map(|text| (text.as_bytes(), true)));
-            let hints = Hints {
-                prefix,
-                member: None,
-            };
-            balancer.assign(&hints, FREE, Instant::now()).unwrap().id
-        };
-        let first = assign(&["hello"]);
-        let chosen = Vec::from_iter((0..40).map(|_| assign(&["hello", "hi", "more"])));
-        assert_eq!(chosen[..3], [first; 3]);
-        assert!(balancer.entries().all(|entry| entry.member.load() <= 16));
     }
 }

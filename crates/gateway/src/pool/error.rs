@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use serde::{Deserialize, Serialize};
 
 /// Each message follows the component's label.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub(crate) enum PoolError {
     #[error("{0}")]
     NoPod(String),
@@ -15,6 +16,8 @@ pub(crate) enum PoolError {
     QueueTooLong(usize),
     #[error("has too many bytes of requests waiting already")]
     QueueTooLarge,
+    #[error("is overloaded, and this request's turn did not come within {} seconds", .0.as_secs())]
+    Overloaded(Duration),
     #[error("had no replica free within {} seconds", .0.as_secs())]
     WaitedTooLong(Duration),
     #[error("did not respond within {} seconds", .0.as_secs())]
@@ -25,6 +28,7 @@ pub(crate) enum PoolError {
     Untranslatable(String),
     /// The fault is the caller's.
     #[error("{0}")]
+    #[serde(skip)]
     RequestBody(salver_http::BodyError),
 }
 
@@ -34,7 +38,9 @@ impl PoolError {
             Self::NoPod(_) | Self::Starting | Self::WaitedTooLong(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
-            Self::QueueTooLong(_) | Self::QueueTooLarge => StatusCode::TOO_MANY_REQUESTS,
+            Self::QueueTooLong(_) | Self::QueueTooLarge | Self::Overloaded(_) => {
+                StatusCode::TOO_MANY_REQUESTS
+            }
             Self::TimedOut(_) => StatusCode::GATEWAY_TIMEOUT,
             Self::NoResponse(_) | Self::Untranslatable(_) => StatusCode::BAD_GATEWAY,
             Self::RequestBody(error) => error.status(),

@@ -5,6 +5,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 /// Broken connections in a row. One alone may be a caller's doing.
 const MOST_BREAKS: u32 = 3;
 const FIRST_EJECTION: Duration = Duration::from_secs(1);
@@ -12,13 +14,15 @@ const LONGEST_EJECTION: Duration = Duration::from_secs(30);
 /// A feed notices that it has fallen behind only after up to this long.
 const UNNOTICED_STALENESS: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Outcome {
     Responded,
     /// It took the request and broke the connection.
     Broke,
     /// It took no connection.
     Unreachable,
+    /// It took the request, and has made nothing for any request since.
+    Stalled,
 }
 
 #[derive(Default)]
@@ -36,8 +40,10 @@ impl Health {
             Outcome::Responded => (self.breaks, self.ejections, self.ejected_until) = (0, 0, None),
             Outcome::Broke => self.breaks = self.breaks.saturating_add(1),
             Outcome::Unreachable => self.last_unreachable = Some(now),
+            Outcome::Stalled => {}
         }
-        let is_failing = outcome == Outcome::Unreachable || self.breaks >= MOST_BREAKS;
+        let is_failing = matches!(outcome, Outcome::Unreachable | Outcome::Stalled)
+            || self.breaks >= MOST_BREAKS;
         // Requests that fail together count as one ejection.
         if !is_failing || self.ejected_until.is_some_and(|until| until > now) {
             return None;

@@ -25,6 +25,7 @@ pub(crate) struct KnownPod {
 pub(crate) struct Member {
     /// The same in every gateway.
     pub id: u64,
+    pub name: String,
     /// With its first port.
     pub address: SocketAddr,
     pub version: Arc<str>,
@@ -67,6 +68,7 @@ impl Member {
         };
         Self {
             id: Self::id_of(&pod.spec, version),
+            name: pod.spec.id.name.clone(),
             address: address(version.ports[0]),
             version: version.name.as_str().into(),
             dialect: pod.spec.dialect.clone(),

@@ -76,6 +76,12 @@ impl Meter {
         self.begun
     }
 
+    /// It is demand for the pool, although another has served it.
+    pub fn note_diverted(&mut self, now: Instant) {
+        self.begun += 1;
+        self.last_ended = now;
+    }
+
     pub fn end(&mut self, began: Instant, version: Option<&Arc<str>>, status: u16) {
         let now = Instant::now();
         self.settle(now);

@@ -3,37 +3,42 @@
 //! A pool outlives changes of the routing table: [`Pool::configure`] keeps the connections, load
 //! and health of each pod that stays.
 
-mod affinity;
 mod balance;
 mod error;
 mod health;
 mod member;
 mod meter;
 mod permit;
+mod queue;
 mod read_ahead;
 mod remembered;
+mod scrape;
+#[cfg(test)]
+mod simulation;
 mod starting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-pub(crate) use affinity::{MOST_MARKS, Prefix};
-pub(crate) use balance::Hints;
+pub(crate) use balance::{Grant, Hints};
 pub(crate) use error::PoolError;
 pub(crate) use health::Outcome;
 pub(crate) use member::{KnownPod, Member, stable_hash};
 pub(crate) use meter::{BUCKETS, Reading, Results};
 use parking_lot::Mutex;
-pub(crate) use permit::Permit;
+pub(crate) use permit::{Permit, Progress};
 use salver_http::Budget;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
 
 use self::balance::Balancer;
 use self::meter::Meter;
-use self::permit::Waiter;
+use self::queue::Queue;
 use self::remembered::Remembered;
+use crate::schedule::{Flows, Job};
 use crate::spec::{Component, Policy, WithNoPod};
 use crate::usage::TokenMeter;
 
@@ -49,6 +54,7 @@ pub(crate) struct Pool {
     pub id: u64,
     pub remembered: Remembered,
     pub tokens: TokenMeter,
+    has_choice: AtomicBool,
     state: Mutex<State>,
     budget: Arc<Budget>,
     demand: watch::Sender<()>,
@@ -58,13 +64,14 @@ pub(crate) struct Pool {
 struct State {
     policy: Policy,
     balancer: Balancer,
-    /// By number of arrival.
-    queue: BTreeMap<u64, Waiter>,
+    queue: Queue,
+    flows: Flows,
     paused_until: Option<Instant>,
     /// The index of its HTTP port and its model's name, for [`starting`].
     http_port: Option<usize>,
     model: Option<String>,
     is_probing: bool,
+    is_scraping: bool,
     elsewhere: Elsewhere,
     /// The set of gateways as of which that is being counted.
     peers_generation: u64,
@@ -87,6 +94,7 @@ impl Pool {
             id,
             remembered: Remembered::default(),
             tokens: TokenMeter::default(),
+            has_choice: AtomicBool::new(false),
             state: Mutex::default(),
             budget: budget.part(QUEUE_BYTES),
             demand,
@@ -110,12 +118,31 @@ impl Pool {
         state
             .balancer
             .replace(&component.versions, pods, stale_since);
+        self.has_choice.store(state.balancer.len() > 1, Relaxed);
         state.meter.keep_versions(&component.versions);
         if !state.balancer.has_ready() {
             state.paused_until = None;
         }
-        state.advance_queue();
+        state.advance_queue(Instant::now());
         self.probe_starting_pods(&mut state);
+    }
+
+    /// Whether it has more than one pod.
+    pub fn has_choice(&self) -> bool {
+        self.has_choice.load(Relaxed)
+    }
+
+    /// The pod that another gateway has chosen, if this one knows it too. Should this one come to own
+    /// the pool, it then knows where some of the prompts are.
+    pub fn follow(&self, member: u64, job: Option<&Job>) -> Option<Arc<Member>> {
+        self.state.lock().balancer.follow(member, job)
+    }
+
+    /// Counts as a request that has found no pod, for one that has gone elsewhere.
+    pub fn wake(self: &Arc<Self>) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        state.meter.note_diverted(now);
+        self.demand.send_replace(());
     }
 
     /// Fails the requests that wait.
@@ -126,7 +153,7 @@ impl Pool {
     /// A pod for a request that is no load, such as a health check. `None` while it sleeps.
     pub fn any_member(&self) -> Result<Option<Arc<Member>>, PoolError> {
         let mut state = self.state.lock();
-        if state.is_paused() {
+        if state.is_paused(Instant::now()) {
             return Ok(None);
         }
         match (state.balancer.any(), &state.policy.with_no_pod) {
@@ -148,17 +175,25 @@ impl Pool {
 
     pub fn note(self: &Arc<Self>, member: &Member, outcome: Outcome) {
         if outcome != Outcome::Responded || member.has_failed() {
-            let mut state = self.state.lock();
-            if let Some(ejected_until) = state.balancer.note(member, outcome, Instant::now()) {
+            let (mut state, now) = (self.state.lock(), Instant::now());
+            if let Some(ejected_until) = state.balancer.note(member, outcome, now) {
                 self.advance_queue_at(ejected_until);
             }
-            state.advance_queue();
+            state.advance_queue(now);
         }
     }
 
-    /// Whether some pod has not been set aside.
+    /// Whether some pod takes requests, and has not been set aside.
     pub fn has_trusted_member(&self) -> bool {
-        self.state.lock().balancer.has_trusted(Instant::now())
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        !state.is_paused(now) && state.balancer.has_trusted(now)
+    }
+
+    /// How many pods its work would fill, if its engines have metrics.
+    pub fn pressure(&self) -> Option<f64> {
+        let state = self.state.lock();
+        let waiting = (state.queue.len(), state.queue.tokens());
+        state.balancer.pressure(waiting, Instant::now())
     }
 
     pub fn reading(&self) -> Reading {
@@ -192,7 +227,7 @@ impl Pool {
         let pool = Arc::clone(self);
         tokio::spawn(async move {
             sleep_until(time.into()).await;
-            pool.state.lock().advance_queue();
+            pool.state.lock().advance_queue(Instant::now());
         });
     }
 
@@ -223,15 +258,15 @@ impl Pool {
         let is_current = state.peers_generation == generation;
         if is_current {
             state.elsewhere = elsewhere;
-            state.advance_queue();
+            state.advance_queue(Instant::now());
         }
         is_current
     }
 }
 
 impl State {
-    fn is_paused(&mut self) -> bool {
-        self.paused_until.take_if(|until| *until <= Instant::now());
+    fn is_paused(&mut self, now: Instant) -> bool {
+        self.paused_until.take_if(|until| *until <= now);
         self.paused_until.is_some()
     }
 }

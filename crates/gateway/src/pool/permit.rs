@@ -1,217 +1,213 @@
 //! One request's stay in a pool, in its queue or at a pod. However the request ends, dropping its
 //! permit gives back what it had.
 
+use std::future::pending;
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::StatusCode;
-use salver_http::Body;
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::timeout;
 
-use super::balance::{Hints, Rules};
+use super::balance::{Grant, Hints};
 use super::error::PoolError;
+use super::health::Outcome;
 use super::member::Member;
-use super::read_ahead::ReadAhead;
+use super::queue::{Assignment, Placed, Visit};
 use super::{Pool, State};
-use crate::spec::WithNoPod;
 
-const LONGEST_QUEUE: usize = 4096;
 /// What nginx logs for a client that left.
 const CLIENT_LEFT: u16 = 499;
 
-type Assignment = Result<Arc<Member>, PoolError>;
-
-pub(super) struct Waiter {
-    hints: Hints,
-    assignment: oneshot::Sender<Assignment>,
+/// What becomes of a request at its pod.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Progress {
+    Outcome(Outcome),
+    /// It leaves the pod, and may ask for another.
+    Left,
+    /// The status under which it will be counted.
+    Status(u16),
+    FirstToken,
+    /// Now and then, while a stream goes on.
+    MoreTokens,
+    Used {
+        input: u64,
+        output: u64,
+    },
 }
 
+#[derive(Default)]
 enum Place {
+    #[default]
     None,
-    Queued(oneshot::Receiver<Assignment>),
-    At(Arc<Member>),
+    /// Each with when it got there.
+    Queued(oneshot::Receiver<Assignment>, Instant),
+    At(Arc<Member>, Instant),
 }
 
 pub(crate) struct Permit {
     pool: Arc<Pool>,
-    /// Zero until the pool has counted it.
-    number: u64,
-    arrived: Instant,
+    /// `None` until the pool has counted it.
+    visit: Option<Visit>,
     place: Place,
     status: u16,
+    used_tokens: Option<u64>,
 }
 
 impl Permit {
     pub fn new(pool: &Arc<Pool>) -> Self {
         Self {
             pool: Arc::clone(pool),
-            number: 0,
-            arrived: Instant::now(),
+            visit: None,
             place: Place::None,
             status: CLIENT_LEFT,
+            used_tokens: None,
         }
     }
 
-    /// A pod for the request, once one is free. The request keeps its place in the order of arrival
-    /// if it comes back for another.
-    pub async fn acquire(&mut self, hints: &Hints, body: &mut Body) -> Assignment {
-        match self.assign_or_queue(hints)? {
-            Some(member) => Ok(member),
-            None => Box::pin(self.wait(body)).await,
+    /// With `None`, the request has joined the queue, and [`Self::granted`] gives its pod.
+    pub fn ask(&mut self, hints: &Hints) -> Result<Option<Grant>, PoolError> {
+        let (pool, now) = (&self.pool, Instant::now());
+        let mut state = pool.state.lock();
+        let visit = (self.visit).get_or_insert_with(|| state.enter(hints.clone(), now));
+        vacate(&mut state, visit, mem::take(&mut self.place));
+        (visit.hints.member, visit.hints.avoided) = (hints.member, hints.avoided);
+        let is_first = state.queue.is_empty();
+        let placed = state.place(visit, now)?;
+        if hints.job.is_some() {
+            pool.scrape_engines(&mut state);
         }
-    }
-
-    fn assign_or_queue(&mut self, hints: &Hints) -> Result<Option<Arc<Member>>, PoolError> {
-        let mut state = self.pool.state.lock();
-        let now = match self.number {
-            0 => {
-                self.number = state.meter.begin(self.arrived);
-                self.arrived
+        match placed {
+            Placed::At(grant) => {
+                self.place = Place::At(Arc::clone(&grant.member), now);
+                Ok(Some(grant))
             }
-            _ => Instant::now(),
-        };
-        if state.queue.is_empty()
-            && let Some(member) = state.assign(hints, now)
-        {
-            self.place = Place::At(Arc::clone(&member));
-            return Ok(Some(member));
+            Placed::Queued(assigned) => {
+                if is_first && (!state.balancer.has_ready() || state.is_paused(now)) {
+                    pool.demand.send_replace(());
+                }
+                self.place = Place::Queued(assigned, now);
+                pool.probe_starting_pods(&mut state);
+                Ok(None)
+            }
         }
-        state.allows_waiting()?;
-        if state.queue.len() >= LONGEST_QUEUE {
-            return Err(PoolError::QueueTooLong(LONGEST_QUEUE));
-        }
-        if state.queue.is_empty() && (!state.balancer.has_ready() || state.is_paused()) {
-            self.pool.demand.send_replace(());
-        }
-        // The queue advances under this same lock, so a pod that comes now cannot be missed.
-        let (assignment, assigned) = oneshot::channel();
-        let hints = hints.clone();
-        state
-            .queue
-            .insert(self.number, Waiter { hints, assignment });
-        self.place = Place::Queued(assigned);
-        self.pool.probe_starting_pods(&mut state);
-        Ok(None)
     }
 
-    /// The body is read meanwhile, since a client's leaving shows only at the end of what it sent.
-    async fn wait(&mut self, body: &mut Body) -> Assignment {
+    /// It never returns for a request that is not in the queue. It can be cancelled.
+    pub async fn granted(&mut self) -> Assignment {
+        let (Place::Queued(assigned, since), Some(visit)) = (&mut self.place, &self.visit) else {
+            return pending().await;
+        };
         let longest = self.pool.state.lock().policy.wait;
-        let Place::Queued(assigned) = &mut self.place else {
-            unreachable!("only a queued request waits");
+        let assignment = timeout(longest.saturating_sub(since.elapsed()), assigned).await;
+        let Ok(Ok(assignment)) = assignment else {
+            let mut state = self.pool.state.lock();
+            vacate(&mut state, visit, mem::take(&mut self.place));
+            return Err(
+                match visit.hints.job.is_some() && state.balancer.has_ready() {
+                    true => PoolError::Overloaded(longest),
+                    false => PoolError::WaitedTooLong(longest),
+                },
+            );
         };
-        let mut ahead = ReadAhead::new(std::mem::take(body), &self.pool.budget)?;
-        let member = tokio::select! {
-            biased;
-            Ok(assignment) = assigned => assignment,
-            Err(error) = ahead.fill() => Err(error),
-            () = sleep(longest) => Err(PoolError::WaitedTooLong(longest)),
-        }?;
-        self.place = Place::At(Arc::clone(&member));
-        *body = ahead.into_body();
-        Ok(member)
+        self.place = match &assignment {
+            Ok(grant) => Place::At(Arc::clone(&grant.member), Instant::now()),
+            Err(_) => Place::None,
+        };
+        assignment
     }
 
-    /// Leaves a pod that never got the request.
-    pub fn leave_member(&mut self) {
-        let mut state = self.pool.state.lock();
-        if let Place::At(member) = std::mem::replace(&mut self.place, Place::None) {
-            member.remove_request();
+    pub fn report(&mut self, progress: Progress) {
+        match (progress, &self.place, &self.visit) {
+            (Progress::Status(status), ..) => self.status = status,
+            (Progress::Outcome(outcome), Place::At(member, _), _) => {
+                self.pool.note(member, outcome)
+            }
+            (Progress::Left, _, Some(visit)) => {
+                let mut state = self.pool.state.lock();
+                vacate(&mut state, visit, mem::take(&mut self.place));
+                state.advance_queue(Instant::now());
+            }
+            (_, Place::At(member, since), Some(visit)) => {
+                if let Progress::Used { input, output } = progress {
+                    self.used_tokens = Some(input.saturating_add(output));
+                }
+                let (mut state, now) = (self.pool.state.lock(), Instant::now());
+                state.note_tokens(visit, (member, *since), progress, now);
+            }
+            _ => {}
         }
-        state.advance_queue();
     }
 
-    /// The status under which the request will be counted.
-    pub fn set_status(&mut self, status: StatusCode) {
-        self.status = status.as_u16();
+    /// Whether its pod has stalled, and another could take the request.
+    pub fn is_stalled(&self) -> bool {
+        let (Place::At(member, _), now) = (&self.place, Instant::now()) else {
+            return false;
+        };
+        let balancer = &mut self.pool.state.lock().balancer;
+        let engine = balancer.engine(member.id);
+        engine.is_some_and(|(scheduler, engine)| scheduler.is_stalled(engine, now))
+            && balancer.has_trusted(now)
+    }
+}
+
+fn vacate(state: &mut State, visit: &Visit, place: Place) {
+    match place {
+        Place::None => {}
+        Place::At(member, _) => state.release(visit, &member),
+        Place::Queued(mut assigned, _) => {
+            state.queue.remove(visit);
+            if let Ok(Ok(grant)) = assigned.try_recv() {
+                state.release(visit, &grant.member);
+            }
+        }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut state = self.pool.state.lock();
-        let mut version = None;
-        match &mut self.place {
-            Place::None => {}
-            Place::At(member) => {
-                member.remove_request();
-                version = Some(&member.version);
-            }
-            Place::Queued(assigned) => {
-                state.queue.remove(&self.number);
-                if let Ok(Ok(member)) = assigned.try_recv() {
-                    member.remove_request();
-                }
-            }
+        let Some(visit) = &self.visit else { return };
+        let (mut state, now) = (self.pool.state.lock(), Instant::now());
+        let version = match &self.place {
+            Place::At(member, _) => Some(&member.version),
+            _ => None,
+        };
+        state.meter.end(visit.arrived, version, self.status);
+        if let Some(job) = &visit.hints.job {
+            let unreported = version.map_or(0, |_| job.tokens);
+            (state.flows).leave(job, self.used_tokens.unwrap_or(unreported), now);
         }
-        if self.number != 0 {
-            state.meter.end(self.arrived, version, self.status);
-        }
-        state.advance_queue();
+        vacate(&mut state, visit, mem::take(&mut self.place));
+        state.advance_queue(now);
     }
 }
 
 impl State {
-    fn assign(&mut self, hints: &Hints, now: Instant) -> Option<Arc<Member>> {
-        if self.is_paused() {
-            return None;
-        }
-        let rules = Rules {
-            limit: self
-                .policy
-                .concurrency
-                .map(|limit| if self.elsewhere.may_grow { 0 } else { limit }),
-            elsewhere: &self.elsewhere.loads,
-            awaits_stable: !matches!(self.policy.with_no_pod, WithNoPod::Fail(_)),
+    /// `since` is when the request was sent to the pod.
+    pub(super) fn note_tokens(
+        &mut self,
+        visit: &Visit,
+        (member, since): (&Member, Instant),
+        progress: Progress,
+        now: Instant,
+    ) {
+        let engine = self.balancer.engine(member.id);
+        let Some((job, (scheduler, engine))) = visit.hints.job.as_ref().zip(engine) else {
+            return;
         };
-        self.balancer.assign(hints, rules, now)
-    }
-
-    fn allows_waiting(&self) -> Result<(), PoolError> {
-        match &self.policy.with_no_pod {
-            WithNoPod::Fail(cause) if !self.balancer.has_ready() => {
-                Err(PoolError::NoPod(cause.clone()))
+        match progress {
+            Progress::FirstToken => {
+                scheduler.note_first_token(engine, visit.number(), now);
+                self.advance_queue(now);
             }
-            _ => Ok(()),
-        }
-    }
-
-    /// Releases those at the head of the queue for whom there is room, or will be none.
-    pub(super) fn advance_queue(&mut self) {
-        while let Some((number, waiter)) = self.queue.pop_first() {
-            let assigned = self.assign(&waiter.hints, Instant::now()).map(Ok);
-            let Some(assignment) = assigned.or_else(|| self.allows_waiting().err().map(Err)) else {
-                self.queue.insert(number, waiter);
-                return;
-            };
-            if let Err(Ok(member)) = waiter.assignment.send(assignment) {
-                member.remove_request();
+            // One whose caller has left before any token says nothing of the engine.
+            Progress::Used { output: 0, .. } if job.is_stream => {}
+            Progress::Used { input, .. } => {
+                engine.note_progress(now);
+                scheduler.note_served(job, input, now - since);
             }
+            _ => engine.note_progress(now),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use salver_http::Budget;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn the_queue_is_bounded_by_count() {
-        let pool = Pool::new(0, &Budget::new(usize::MAX), Default::default());
-        pool.state.lock().policy.with_no_pod = WithNoPod::Wake;
-        let request = async || {
-            Permit::new(&pool)
-                .acquire(&Hints::default(), &mut Body::empty())
-                .await
-        };
-        let all = (0..=LONGEST_QUEUE).map(|_| Box::pin(request()));
-        let (first_to_end, index, _) = futures::future::select_all(all).await;
-        assert_eq!(
-            (first_to_end.err().unwrap().status().as_u16(), index),
-            (429, 4096)
-        );
     }
 }

@@ -4,7 +4,7 @@
 //! wake. Changing it would change the pod template.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use http::StatusCode;
@@ -45,7 +45,7 @@ impl Pool {
                 let is_ready = is_ready(member, probes, port, model.as_deref()).await;
                 let mut state = self.state.lock();
                 state.balancer.presume_ready(member, is_ready);
-                state.advance_queue();
+                state.advance_queue(Instant::now());
                 is_ready
             }));
             let all_pass = passes.await.into_iter().all(|is_ready| is_ready);

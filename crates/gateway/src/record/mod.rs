@@ -82,6 +82,7 @@ impl Recorder {
             destination: None,
             model: None,
             tokens: None,
+            pick: None,
             waited: None,
             called: None,
             first_token: None,
@@ -110,6 +111,8 @@ struct Facts {
     /// The operation, and the model.
     model: Option<(&'static str, String)>,
     tokens: Option<Counts>,
+    /// Why its pod was chosen.
+    pick: Option<String>,
     /// Since when it has wanted a pod, and whether there was none.
     waited: Option<(Instant, bool)>,
     called: Option<Instant>,
@@ -127,6 +130,10 @@ impl Record {
 
     pub fn set_model(&self, operation: &'static str, model: &str) {
         self.0.lock().model = Some((operation, model.to_owned()));
+    }
+
+    pub fn set_pick(&self, reason: String) {
+        self.0.lock().pick = Some(reason);
     }
 
     pub fn begin_wait(&self, is_asleep: bool) {

@@ -178,6 +178,7 @@ impl Trace {
             call["attributes"] = attributes(json!({
                 "gen_ai.operation.name": model.map(|it| it.0),
                 "gen_ai.request.model": model.map(|it| &it.1),
+                "salver.pick": facts.pick,
                 "gen_ai.usage.input_tokens": facts.tokens.map(|it| it.input),
                 "gen_ai.usage.cache_read.input_tokens": facts.tokens.map(|it| it.cached),
                 "gen_ai.usage.output_tokens": facts.tokens.map(|it| it.output),

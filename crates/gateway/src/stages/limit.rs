@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::caller::Identity;
 use crate::context::Context;
 use crate::error::Error;
-use crate::keys::{Denial, Occasion};
+use crate::keys::{Demand, Denial, Occasion};
 use crate::openai::{OpenAiPath, Operation};
 use crate::spec::{ServiceId, ServiceKind};
 use crate::state::Shared;
@@ -29,7 +29,7 @@ pub(crate) async fn limit(
     }
     let prompt = context.prompt.as_ref();
     let model = destination.model_name(prompt.and_then(|it| it.model.as_deref()));
-    let estimate = prompt.map_or(0, |it| it.estimated_tokens);
+    let demand = prompt.map(|it| Demand::new(it.estimated_tokens, it.most_output));
     let mut has_asked = false;
     let charge = loop {
         let occasion = Occasion {
@@ -38,7 +38,12 @@ pub(crate) async fn limit(
             gateways: shared.peers.count() as u64,
             has_asked,
         };
-        match (shared.keys).admit(key, occasion, (&service.name, model), estimate) {
+        match (shared.keys).admit(
+            key,
+            occasion,
+            (&service.name, model),
+            demand.unwrap_or_default(),
+        ) {
             Ok(charge) => break charge,
             Err(Denial::Reached(reached)) => return Err(Error::OverLimit(reached)),
             Err(Denial::MustAsk) => Box::pin(shared.exchange.complete()).await,

@@ -12,12 +12,10 @@ use crate::usage::Tally;
 /// Reranking, say, or one of an engine's own paths.
 const OTHER_OPERATION: &str = "_OTHER";
 
-/// The gateway that the caller reached counts them, and not one that it passes the request to.
 pub(crate) fn meter(context: &mut Context, destination: &Destination) {
     let is_llm = destination.service.spec.id.kind == ServiceKind::Llm;
     if !(is_llm || context.prompt.is_some())
         || context.request.method() != Method::POST
-        || context.caller.is_peer
         || context.is_grpc()
     {
         return;

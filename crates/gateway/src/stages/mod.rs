@@ -1,9 +1,10 @@
-//! The stages of the pipeline, in their order: `identify`, `route`, `admit`, `meter`, `limit`,
-//! `pick`, `forward` and `observe`.
+//! The stages of the pipeline, in their order: `identify`, `route`, `fallback`, `admit`, `meter`,
+//! `limit`, `pick`, `forward` and `observe`.
 
 mod admit;
 mod authorize;
 mod cors;
+mod fallback;
 mod forward;
 mod grpc;
 mod identify;
@@ -15,6 +16,7 @@ mod route;
 
 pub(crate) use admit::admit;
 pub(crate) use cors::cors;
+pub(crate) use fallback::{Standby, wake};
 pub(crate) use forward::{Attempts, forward};
 use http::Response;
 pub(crate) use identify::identify;

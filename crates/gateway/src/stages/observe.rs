@@ -6,12 +6,15 @@ use salver_http::Body;
 use super::cors;
 use crate::context::Context;
 use crate::error::Error;
+use crate::lease::AnyPermit;
+use crate::ledger::Counts;
+use crate::pool::Progress;
 use crate::state::Shared;
-use crate::usage::metered;
+use crate::usage::{Follower, metered};
 
 pub(crate) fn observe(
     shared: &Shared,
-    context: Context,
+    mut context: Context,
     outcome: Result<Response<Body>, Error>,
 ) -> Response<Body> {
     if let Err(error @ (Error::Unauthenticated(_) | Error::Forbidden(_) | Error::OverLimit(_))) =
@@ -21,7 +24,18 @@ pub(crate) fn observe(
         shared.denied.get_or_create(&code).inc();
     }
     let mut response = outcome.unwrap_or_else(|error| error.into_response(context.error_format));
-    if let Some(tally) = context.tally {
+    for permit in [&mut context.permit, &mut context.prefill_permit]
+        .into_iter()
+        .flatten()
+    {
+        permit.report(Progress::Status(response.status().as_u16()));
+    }
+    response.headers_mut().extend(context.notes);
+    if let Some(mut tally) = context.tally {
+        if let Some(permit) = context.permit.take_if(|_| context.hints.job.is_some()) {
+            let prefill = context.prefill_permit;
+            tally.follower = Some(Box::new(Permits { permit, prefill }));
+        }
         let hides_usage = context.prompt.is_some_and(|prompt| prompt.hides_usage);
         response = metered(response, *tally, hides_usage);
     }
@@ -36,10 +50,31 @@ pub(crate) fn observe(
             .headers_mut()
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    let Some(mut permit) = context.permit else {
-        return response;
-    };
     // The permit is dropped with the last byte, and then records the status and the duration.
-    permit.set_status(response.status());
-    response.map(|body| body.with_guard(permit))
+    match context.permit {
+        Some(permit) => response.map(|body| body.with_guard(permit)),
+        None => response,
+    }
+}
+
+/// Those of a prompt, which tell the scheduler of its tokens.
+struct Permits {
+    permit: AnyPermit,
+    prefill: Option<AnyPermit>,
+}
+
+impl Follower for Permits {
+    fn on_token(&mut self, is_first: bool) {
+        if let Some(mut prefill) = self.prefill.take() {
+            prefill.report(Progress::FirstToken);
+        }
+        self.permit.report(match is_first {
+            true => Progress::FirstToken,
+            false => Progress::MoreTokens,
+        });
+    }
+
+    fn on_end(&mut self, Counts { input, output, .. }: Counts) {
+        self.permit.report(Progress::Used { input, output });
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use serde::{Deserialize, Serialize};
 
 use crate::pool::Pool;
-use crate::spec::{Component, Model, Service, ServiceId};
+use crate::spec::{Component, Model, PREFILL, Service, ServiceId};
 
 pub(crate) struct ServiceEntry {
     pub spec: Service,
@@ -99,6 +99,11 @@ impl Destination {
 
     pub fn is_entry(&self) -> bool {
         self.index == 0
+    }
+
+    pub fn has_prefill(&self) -> bool {
+        let components = &self.service.spec.components;
+        components.iter().any(|it| it.name == PREFILL)
     }
 
     /// The components without which it cannot respond.

@@ -13,4 +13,4 @@ mod tally;
 pub(crate) use body::metered;
 pub(crate) use estimate::{prompt_tokens, text_tokens};
 pub(crate) use meter::{Series, TokenMeter};
-pub(crate) use tally::Tally;
+pub(crate) use tally::{Follower, Tally};

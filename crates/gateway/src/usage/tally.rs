@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
 
@@ -14,6 +14,15 @@ use crate::keys::Charge;
 use crate::ledger::Counts;
 use crate::record::Record;
 
+/// How often a [`Follower`] hears that a stream goes on.
+const PULSE: Duration = Duration::from_secs(2);
+
+/// Hears of a request's tokens as they come, and is dropped with its tally.
+pub(crate) trait Follower: Send + Sync {
+    fn on_token(&mut self, is_first: bool);
+    fn on_end(&mut self, used: Counts);
+}
+
 pub(crate) struct Tally {
     /// Since when an engine has had the request, unless it has turned it down.
     accepted: Option<Instant>,
@@ -23,6 +32,8 @@ pub(crate) struct Tally {
     pub body_length: u64,
     pub charge: Option<Charge>,
     pub record: Option<Record>,
+    pub follower: Option<Box<dyn Follower>>,
+    followed: Option<Instant>,
     series: Arc<Series>,
     began: Instant,
     /// `None` for a request that may take no tokens at all.
@@ -43,6 +54,8 @@ impl Tally {
             body_length: 0,
             charge: None,
             record: None,
+            follower: None,
+            followed: None,
             series,
             began: Instant::now(),
             estimated_input,
@@ -82,6 +95,11 @@ impl Tally {
             let now = Instant::now();
             self.generation.get_or_insert((now, now)).1 = now;
             self.unreported += 1;
+            if let Some(follower) = &mut self.follower
+                && self.followed.is_none_or(|at| now - at > PULSE)
+            {
+                follower.on_token(self.followed.replace(now).is_none());
+            }
         }
         self.add_usage(event.usage);
     }
@@ -122,6 +140,9 @@ impl Drop for Tally {
         };
         if let Some(charge) = &mut self.charge {
             charge.used = counts;
+        }
+        if let Some(follower) = &mut self.follower {
+            follower.on_end(counts);
         }
         if let Some(record) = &self.record {
             record.set_tokens(counts, self.generation.map(|(first, _)| first));

@@ -59,7 +59,7 @@ async fn to_the_public_an_internal_service_does_not_exist() {
     assert_eq!(send(public, by_host).await.unwrap(), absent);
 
     // Nor can a caller pass for another gateway.
-    let message = r#"{"Serve":{"destination":{"service":{"namespace":"ns","name":"m","kind":"Inference"},"component":"predictor"}}}"#;
+    let message = r#"{"CountOutstanding":{"service":{"namespace":"ns","name":"m","kind":"Inference"},"component":"predictor"}}"#;
     let forged = || {
         Request::post("/x")
             .header("x-salver-peer", message)
@@ -74,7 +74,9 @@ async fn to_the_public_an_internal_service_does_not_exist() {
         is_ready: true,
         is_this_one: true,
     }]);
-    assert_eq!(send(peer, forged()).await.unwrap().1, "reached");
+    assert!(send(peer, forged()).await.unwrap().1.contains("loads"));
+    // Even another gateway reaches no model there.
+    assert_eq!(get(peer, "/ns/m/x").await.0, 400);
 }
 
 #[tokio::test]

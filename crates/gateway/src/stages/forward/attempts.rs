@@ -13,9 +13,28 @@ pub(crate) struct Attempts {
     failures: u32,
     first_failure: Option<Instant>,
     has_alternative: bool,
+    /// The service has a fallback, which could take the request.
+    has_standby: bool,
+    has_repeated: bool,
 }
 
 impl Attempts {
+    pub fn new(has_standby: bool) -> Self {
+        Self {
+            has_standby,
+            ..Self::default()
+        }
+    }
+
+    /// Only once, so that a prompt which kills its engine cannot kill them all.
+    pub(super) fn allows_repeat(&self, has_other_pod: bool) -> bool {
+        (has_other_pod || self.has_standby) && !self.has_repeated
+    }
+
+    pub(super) fn note_repeat(&mut self) {
+        (self.has_repeated, self.has_alternative) = (true, true);
+    }
+
     /// Counts a failure. `has_alternative` says whether some pod has not failed lately.
     pub(super) fn allows_another(&mut self, has_alternative: bool) -> bool {
         self.failures += 1;

@@ -1,27 +1,30 @@
 //! Forward: sends the request on, and streams the response back.
 //!
 //! A request goes to another pod only if no byte of it has been sent, since a prediction may have
-//! effects.
+//! effects. Prompts are the exception, in `repeat`.
 
 mod adapt;
 mod attempts;
+mod repeat;
 mod translate;
 mod until_gone;
 
 use std::mem;
-use std::sync::Arc;
 
 pub(crate) use attempts::Attempts;
 use http::{Method, Response, header};
-use salver_http::{Body, BodyError, SendError};
+use salver_http::{Body, BodyError};
 
+use self::repeat::Spare;
+use self::until_gone::Unserved;
 use super::Next;
 use super::pick::{Hop, learn_from};
 use crate::context::Context;
 use crate::error::Error;
+use crate::lease::AnyPermit;
 use crate::openai::{Renamed, response_id};
-use crate::peers::{PEER_HEADER, Peer, PeerMessage, Placement};
-use crate::pool::{Member, Outcome, PoolError};
+use crate::peers::Placement;
+use crate::pool::{Member, Outcome, PoolError, Progress};
 use crate::spec::ServiceKind;
 use crate::state::Shared;
 use crate::table::Destination;
@@ -36,13 +39,10 @@ pub(crate) async fn forward(
     hop: Hop,
     attempts: &mut Attempts,
 ) -> Forwarded {
-    let (member, checked_model) = match hop {
-        Hop::Pod {
-            member,
-            checked_model,
-        } => (member, checked_model),
-        Hop::Peer(peer) => return Box::pin(to_peer(shared, context, destination, &peer)).await,
-    };
+    let Hop {
+        member,
+        checked_model,
+    } = hop;
     let creates_response = destination.service.spec.id.kind == ServiceKind::Llm
         && context.request.method() == Method::POST
         && context.path().trim_end_matches('/') == "/v1/responses";
@@ -89,80 +89,64 @@ async fn to_pod(
     }
     let upstream = member.upstream(destination.port_for(context.is_grpc()));
     let is_expected = destination.expects(context.is_grpc());
-    let note_failure = |outcome| {
-        if is_expected {
-            pool.note(member, outcome);
-        }
-    };
+    let timeout = destination.component().policy.timeout;
+    let spare = Spare::of(shared, context, destination, attempts);
     context.set_sent(true);
     let sending = upstream.send(mem::take(&mut context.request));
-    let timeout = destination.component().policy.timeout;
-    match until_gone::head(sending, member, timeout)
-        .await
-        .map_err(failed)?
-    {
+    let sent = match spare {
+        Some(_) => {
+            Box::pin(repeat::first_byte(
+                sending,
+                member,
+                timeout,
+                context.permit.as_mut(),
+            ))
+            .await
+        }
+        None => until_gone::head(sending, member, timeout).await,
+    };
+    let mut note = |outcome| {
+        if is_expected || outcome == Outcome::Responded {
+            AnyPermit::note(context.permit.as_mut(), pool, member, outcome);
+        }
+    };
+    context.request = match sent {
         Ok(response) => {
-            pool.note(member, Outcome::Responded);
-            let response = response.map(|body| until_gone::body(body, member));
-            match adaptation {
+            note(Outcome::Responded);
+            return match adaptation {
                 Some(it) => Box::pin(it.finish(shared, response))
                     .await
                     .map(Some)
                     .map_err(failed),
                 None => Ok(Some(response)),
-            }
+            };
         }
-        Err(SendError::NotSent { request, cause }) => {
-            note_failure(Outcome::Unreachable);
-            context.set_sent(false);
-            context.request = *request;
-            context.hints.member = None;
-            if let Some(adaptation) = adaptation {
-                adaptation.undo(&mut context.request);
-            }
+        Err(Unserved::NotSent { request, cause }) => {
+            note(Outcome::Unreachable);
             if !attempts.allows_another(is_expected && pool.has_trusted_member()) {
                 return Err(failed(PoolError::NoResponse(cause)));
             }
-            if let Some(permit) = &mut context.permit {
-                permit.leave_member();
-            }
-            Box::pin(attempts.back_off()).await;
-            Ok(None)
+            *request
         }
-        Err(SendError::Broken(cause)) => {
-            note_failure(Outcome::Broke);
-            Err(failed(PoolError::NoResponse(cause)))
+        Err(Unserved::Lost(outcome, error)) => {
+            note(outcome);
+            let spare = spare.ok_or_else(|| failed(error))?;
+            attempts.note_repeat();
+            context.hints.avoided = Some(member.id);
+            spare.request
         }
-        Err(SendError::RequestBody(error)) => Err(error.into()),
+        Err(Unserved::Final(error)) => return Err(failed(error)),
+    };
+    context.set_sent(false);
+    context.hints.member = None;
+    if let Some(adaptation) = adaptation {
+        adaptation.undo(&mut context.request);
     }
-}
-
-/// The owner applies the component's timeouts, and meters the request.
-async fn to_peer(
-    shared: &Shared,
-    context: &mut Context,
-    destination: &Destination,
-    peer: &Arc<Peer>,
-) -> Forwarded {
-    let message = PeerMessage::Serve(Placement {
-        destination: destination.name(),
-        member: context.hints.member,
-    });
-    let header = message.to_header().ok_or(Error::NoService)?;
-    context.request.headers_mut().insert(PEER_HEADER, header);
-    context.set_sent(true);
-    match peer.upstream.send(mem::take(&mut context.request)).await {
-        Ok(response) => Ok(Some(response)),
-        Err(SendError::NotSent { request, cause }) => {
-            shared.peers.set_unreachable(peer, &cause);
-            context.set_sent(false);
-            context.request = *request;
-            context.request.headers_mut().remove(PEER_HEADER);
-            Ok(None)
-        }
-        Err(SendError::Broken(cause)) => Err(Error::of(destination, PoolError::NoResponse(cause))),
-        Err(SendError::RequestBody(error)) => Err(error.into()),
+    if let Some(permit) = &mut context.permit {
+        permit.report(Progress::Left);
     }
+    Box::pin(attempts.back_off()).await;
+    Ok(None)
 }
 
 /// Puts the model's own name where the engine has written its alias.

@@ -6,42 +6,67 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response};
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
-use salver_http::{Body, BodyError};
+use salver_http::{Body, BodyError, SendError};
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::pool::{Member, PoolError};
+use crate::pool::{Member, Outcome, PoolError};
 
 /// How long a pod that is gone may be silent. One that was deleted by force may still be sending.
 const GRACE: Duration = Duration::from_secs(2);
 const CAUSE: &str = "its pod is gone";
 
-/// Waits for the head of a response, for at most `limit`.
-pub(super) async fn head<F: Future + Unpin>(
-    mut sending: F,
-    member: &Member,
-    limit: Duration,
-) -> Result<F::Output, PoolError> {
-    // Most responses come at once, and never have to watch the pod.
-    if let Ok(sent) = timeout(limit.min(GRACE), &mut sending).await {
-        return Ok(sent);
-    }
-    let gone = async {
-        member.gone.cancelled().await;
-        sleep(GRACE).await;
-    };
-    let slow = async {
-        tokio::select! {
-            sent = sending => Ok(sent),
-            () = sleep(limit.saturating_sub(GRACE)) => Err(PoolError::TimedOut(limit)),
-            () = gone => Err(PoolError::NoResponse(CAUSE.to_owned())),
-        }
-    };
-    Box::pin(slow).await
+/// Why a pod has given no response.
+pub(super) enum Unserved {
+    NotSent {
+        request: Box<Request<Body>>,
+        cause: String,
+    },
+    /// The pod is at fault, and may have acted on the request.
+    Lost(Outcome, PoolError),
+    /// Another pod would do no better.
+    Final(PoolError),
 }
 
-pub(super) fn body(body: Body, member: &Member) -> Body {
+pub(super) type Sending<'a> = BoxFuture<'a, Result<Response<Body>, SendError>>;
+
+/// Waits for the head of a response, for at most `limit`.
+pub(super) async fn head(
+    mut sending: Sending<'_>,
+    member: &Member,
+    limit: Duration,
+) -> Result<Response<Body>, Unserved> {
+    let lost = |cause| Unserved::Lost(Outcome::Broke, PoolError::NoResponse(cause));
+    // Most responses come at once, and never have to watch the pod.
+    let sent = match timeout(limit.min(GRACE), &mut sending).await {
+        Ok(sent) => sent,
+        Err(_) => {
+            let gone = async {
+                member.gone.cancelled().await;
+                sleep(GRACE).await;
+            };
+            let slow = async {
+                tokio::select! {
+                    sent = sending => Ok(sent),
+                    () = sleep(limit.saturating_sub(GRACE)) => Err(Unserved::Final(PoolError::TimedOut(limit))),
+                    () = gone => Err(lost(CAUSE.to_owned())),
+                }
+            };
+            Box::pin(slow).await?
+        }
+    };
+    match sent {
+        Ok(response) => Ok(response.map(|it| body(it, member))),
+        Err(SendError::NotSent { request, cause }) => Err(Unserved::NotSent { request, cause }),
+        Err(SendError::Broken(cause)) => Err(lost(cause)),
+        Err(SendError::RequestBody(error)) => Err(Unserved::Final(PoolError::RequestBody(error))),
+    }
+}
+
+fn body(body: Body, member: &Member) -> Body {
     if body.is_in_memory() {
         return body;
     }

@@ -11,7 +11,6 @@ use salver_http::add_forwarded_for;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
-use crate::peers::PEER_HEADER;
 use crate::state::Shared;
 
 pub(crate) fn identify(
@@ -36,18 +35,13 @@ pub(crate) fn identify(
             let is_inside = caller.address.is_loopback() && web_pages::has_own_host(local, request);
             (true, !is_inside)
         }
-        Listener::Peer if shared.peers.includes(caller.address) => {
-            (caller.is_peer, caller.is_trusted) = (true, true);
-            (true, false)
-        }
+        // It has a message for this gateway, and none of its requests reaches a model.
+        Listener::Peer if shared.peers.includes(caller.address) => return Ok(()),
         Listener::Peer => return Err(Error::Forbidden("this port is for other gateways".into())),
     };
     caller.requires_auth = is_published && shared.requires_auth.load(Relaxed);
     let headers = request.headers_mut();
-    if !caller.is_peer {
-        headers.remove(PEER_HEADER);
-        add_forwarded_for(headers, caller.address);
-    }
+    add_forwarded_for(headers, caller.address);
     if !caller.is_trusted {
         caller.identity = credential::identify(&shared.keys, headers);
     }

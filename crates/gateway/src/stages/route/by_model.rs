@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Body as _;
-use salver_http::{Body, JSON, read_within};
+use salver_http::{Body, Buffer, JSON, read_within};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -16,6 +16,7 @@ use crate::context::{Context, Prompt};
 use crate::error::{Error, quoted};
 use crate::openai::{self, LARGEST_BODY, MODELS, ModelField, OpenAiPath, Operation, Splice};
 use crate::peers::{PeerMessage, Placement};
+use crate::schedule::{Job, Prefix, name_hash};
 use crate::stages::Next;
 use crate::stages::authorize::{authorize, learn_rights};
 use crate::state::Shared;
@@ -71,6 +72,14 @@ pub(super) async fn among_all(
             )));
         }
     };
+    // Several services may share the requests for one model.
+    let earlier = find_previous(shared, context, &named).await;
+    let namespace = &destination.service.spec.id.namespace;
+    let has_model = |it: &Destination| {
+        let is_named = |name: &String| it.service.model(name).is_some();
+        it.service.spec.id.namespace == *namespace && asked.as_ref().is_some_and(is_named)
+    };
+    let destination = earlier.filter(has_model).unwrap_or(destination);
     rewrite(context, &destination, named, asked.as_deref())?;
     Ok(Next::Continue(destination))
 }
@@ -107,6 +116,7 @@ pub(super) async fn within_service(
             let asked = named
                 .model(None)
                 .or_else(|error| if checks_names { Err(error) } else { Ok(None) })?;
+            find_previous(shared, context, &named).await;
             rewrite(context, &destination, named, asked.as_deref())?;
         }
         _ => {}
@@ -122,7 +132,24 @@ pub(super) async fn read_prompt(
 ) -> Result<(), Error> {
     authorize(shared, context, destination).await?;
     if let Named::InBody(body, field) = read(shared, context).await? {
-        set_body(context, body, field.ok(), None);
+        set_body(context, destination, body, field.ok(), None);
+    }
+    Ok(())
+}
+
+/// Makes a request for one language model a request for `model` of another service.
+pub(in crate::stages) async fn readdress(
+    shared: &Shared,
+    context: &mut Context,
+    destination: &Destination,
+    model: &str,
+) -> Result<(), Error> {
+    let hides_usage = context.prompt.take().is_some_and(|it| it.hides_usage);
+    context.aliased_model = None;
+    let named = read(shared, context).await?;
+    rewrite(context, destination, named, Some(model))?;
+    if let Some(prompt) = &mut context.prompt {
+        (prompt.model, prompt.hides_usage) = (Some(model.to_owned()), hides_usage);
     }
     Ok(())
 }
@@ -241,7 +268,9 @@ fn rewrite(
         (None, None) => None,
     };
     let alias = engine.and_then(|engine| engine.alias.as_ref());
-    let name = alias.or(model.map(|model| &model.name));
+    let name = alias.or(model.map(|model| &model.name)).map(String::as_str);
+    // An InferenceService lists no models.
+    let name = name.or(asked.filter(|_| service.spec.models.is_empty()));
     if let Some(model) = model.filter(|_| alias.is_some()) {
         context.aliased_model = Some(model.name.clone());
         context
@@ -250,15 +279,14 @@ fn rewrite(
             .remove(header::ACCEPT_ENCODING);
     }
     if let Some(name) = name
-        && openai::in_query(context.request.uri()).is_some_and(|it| it != *name)
+        && openai::in_query(context.request.uri()).is_some_and(|it| it != name)
     {
         context.set_path_and_query(openai::query_with_model(context.request.uri(), name))?;
     }
     let Named::InBody(body, field) = named else {
         return Ok(());
     };
-    let mut field = field.ok();
-    context.hints.prefix = field.as_mut().and_then(|field| field.prefix.take());
+    let field = field.ok();
     // `curl -d` calls JSON a form, and these engines would reject it.
     if engine.is_some() && body.trim_ascii_start().starts_with(b"{") {
         let headers = context.request.headers_mut();
@@ -266,24 +294,32 @@ fn rewrite(
     }
     let renaming = field.as_ref().zip(name);
     let renaming = renaming.and_then(|(field, name)| field.replacement(name));
-    set_body(context, body, field, renaming);
+    set_body(context, destination, body, field, renaming);
     Ok(())
 }
 
 /// Gives the request the body that the engine gets, and notes its prompt.
 fn set_body(
     context: &mut Context,
+    destination: &Destination,
     body: Bytes,
     field: Option<Box<ModelField>>,
     renaming: Option<Splice>,
 ) {
+    let operation = Operation::of(context.path());
+    let prompt = field.as_deref().zip(operation);
+    context.hints.job = prompt.map(|(field, _)| Arc::new(job(destination, field, &body)));
+    // The Responses API may run its tools at the server.
+    let is_repeatable = prompt.is_some_and(|(field, operation)| {
+        operation != Operation::Responses || (field.will_report_usage && !field.has_tools)
+    });
     let most_output = field.as_ref().and_then(|it| it.most_output);
     let will_report_usage = field.as_ref().is_some_and(|it| it.will_report_usage);
     let (model, estimated_tokens, usage_request) = match field {
         Some(field) => (field.value, field.prompt_tokens, field.usage_request),
         None => (None, prompt_tokens(&body), None),
     };
-    let is_optional = Operation::of(context.path()).is_some_and(Operation::has_optional_usage);
+    let is_optional = operation.is_some_and(Operation::has_optional_usage);
     let usage_request = usage_request.filter(|_| is_optional);
     context.prompt = Some(Prompt {
         model: model.or_else(|| openai::in_query(context.request.uri())),
@@ -291,12 +327,46 @@ fn set_body(
         most_output,
         will_report_usage,
         hides_usage: usage_request.is_some(),
+        is_repeatable,
     });
     let body = openai::spliced(body, renaming.into_iter().chain(usage_request));
     let length = body.size_hint().lower().into();
     let headers = context.request.headers_mut();
     headers.insert(header::CONTENT_LENGTH, length);
     *context.request.body_mut() = body;
+}
+
+fn job(destination: &Destination, field: &ModelField, body: &[u8]) -> Job {
+    let model = destination.model_name(field.value.as_deref());
+    Job {
+        // With one pod there is no choice to make, and so nothing to hash.
+        prefix: match destination.pool().has_choice() || destination.has_prefill() {
+            true => field.prefix(model, body),
+            false => Prefix::default(),
+        },
+        tokens: field.prompt_tokens,
+        most_output: field.most_output,
+        model: name_hash(model),
+        is_stream: field.is_stream,
+        bytes: Buffer::cost(body.len()),
+        flow: 0,
+    }
+}
+
+async fn find_previous(
+    shared: &Shared,
+    context: &mut Context,
+    named: &Named,
+) -> Option<Destination> {
+    let Named::InBody(_, Ok(field)) = named else {
+        return None;
+    };
+    Box::pin(find_response(
+        shared,
+        context,
+        field.previous_response.as_ref()?,
+    ))
+    .await
 }
 
 /// The service that has stored a response. It also notes the pod.

@@ -8,6 +8,7 @@ mod by_model;
 mod by_name;
 mod from_peer;
 
+pub(super) use by_model::readdress;
 use http::Method;
 use salver_http::is_grpc;
 
@@ -39,7 +40,6 @@ pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Co
         && context.request.method() == Method::POST
         && Operation::of(context.path()).is_some()
         && destination.service.spec.id.kind != ServiceKind::Graph
-        && !context.caller.is_peer
     {
         Box::pin(by_model::read_prompt(shared, context, destination)).await?;
     }
