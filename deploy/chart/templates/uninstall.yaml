@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, patch]}
   - {apiGroups: [apps], resources: [deployments, daemonsets], verbs: [get, list, patch, delete]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get, list, patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, delete]}
   - apiGroups: [""]

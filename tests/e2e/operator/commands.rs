@@ -5,13 +5,13 @@ use std::fs;
 
 use super::*;
 
-/// A kubeconfig for the operator's ServiceAccount.
-fn own_account(cluster: &Cluster) -> String {
-    let file = cluster.folder("operator").join("kubeconfig");
+/// The flag for a kubeconfig of a ServiceAccount in Salver's namespace.
+pub(super) fn as_account(cluster: &Cluster, account: &str) -> String {
+    let file = cluster.folder(account).join("kubeconfig");
     fs::write(&file, cluster.kubectl(&["config", "view", "--raw"])).unwrap();
     let (flag, token) = (
         format!("--kubeconfig={}", file.display()),
-        cluster.kubectl(&["create", "token", "-nkserve", "salver-operator"]),
+        cluster.kubectl(&["create", "token", "-nkserve", account]),
     );
     cluster.kubectl(&[
         "config",
@@ -55,7 +55,7 @@ fn a_limited_install_is_explained_compared_and_removed() {
         &cluster,
         vec![
             url,
-            own_account(&cluster),
+            as_account(&cluster, "salver-operator"),
             "--namespaces=default".to_owned(),
         ],
     );

@@ -4,6 +4,8 @@
 use std::thread;
 
 use super::*;
+use crate::operator::commands::as_account;
+use crate::support::{program, repo};
 
 const SERVICE: &str = "service/chat-kserve-workload-svc";
 const DECODE: &str = "leaderworkerset/chat-kserve-mn";
@@ -253,4 +255,53 @@ fn a_group_that_does_not_sleep_scales_between_its_replicas_and_its_maximum() {
             assert_eq!(request.join().unwrap(), "127.0.0.2");
         }
     });
+}
+
+#[test]
+fn the_charts_uninstall_hook_wakes_a_group_and_opens_its_pods() {
+    let (Some(cluster), Some(helm)) = (cluster_without_pools(), program("helm")) else {
+        return;
+    };
+    let mut operator = Operator::install(&cluster, &["--gateway"]);
+    cluster.apply(&annotated(
+        "chat",
+        "salver.dev/scale-to-zero: 'true'",
+        SPLIT,
+    ));
+    let policy = "networkpolicy/chat-llminferenceservice-auth";
+    for object in [DECODE, policy] {
+        eventually(object, || cluster.try_kubectl(&["get", object]));
+    }
+    patch(&cluster, DECODE, json!({"spec": {"replicas": 0}}));
+    operator.settle();
+    operator.process.stop(Signal::TERM);
+
+    let mut render = cluster.command(helm);
+    render.args([
+        "template",
+        "-nkserve",
+        "--show-only=templates/uninstall.yaml",
+        "salver",
+    ]);
+    cluster.apply(&render.arg(repo("deploy/chart")).run());
+    let mut hook = cluster.command(SALVER);
+    hook.args([
+        "uninstall",
+        "--before-helm",
+        "-nkserve",
+        &as_account(&cluster, "salver-uninstall"),
+    ]);
+    let mut hook = Background::start("hook", &mut hook);
+    await_field(&cluster, DECODE, "/spec/replicas", 1);
+    start_pod(&cluster, PREFILL, "127.0.0.3");
+    start_pod(&cluster, DECODE, "127.0.0.2");
+    assert!(hook.wait().success(), "{}", hook.log());
+    await_gone(&cluster, policy);
+    await_mention(
+        &cluster,
+        SERVICE,
+        "/spec/selector",
+        "salver.dev/behind",
+        false,
+    );
 }
