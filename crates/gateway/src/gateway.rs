@@ -187,13 +187,13 @@ impl Gateway {
         }
     }
 
-    /// Returns once a request waits for a component that has no pod.
+    /// Returns once a request has come for a component that has no pod.
     pub async fn until_wanted(&self, service: &ServiceId, component: &str) {
         let mut demand = self.0.demand.subscribe();
-        let is_wanted = || {
-            self.component(service, component)
-                .is_some_and(|it| it.pool().active() > 0)
-        };
+        let reading = || Some(self.component(service, component)?.pool().reading());
+        // One that a fallback has taken has begun, and is never active.
+        let begun = reading().map_or(0, |it| it.begun);
+        let is_wanted = || reading().is_some_and(|it| it.active > 0 || it.begun > begun);
         while !is_wanted() && demand.changed().await.is_ok() {}
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, thread};
 
 use serde_json::Value;
@@ -16,7 +17,11 @@ use super::{Run, leave_out, provided, repo, tail};
 /// `let Some(cluster) = Cluster::bare() else { return };`
 pub struct Cluster {
     dir: TempDir,
+    /// Two nodes at once starve each other's pods, whose probes then fail.
+    _only_node: Option<MutexGuard<'static, ()>>,
 }
+
+static NODE: Mutex<()> = Mutex::new(());
 
 impl Cluster {
     /// etcd and the API server. Nothing collects garbage or makes `default` service accounts.
@@ -46,6 +51,8 @@ impl Cluster {
         // Not $TMPDIR, which can be too long for the kubelet's sockets.
         let cluster = Self {
             dir: TempDir::with_prefix_in("salver-", "/tmp").unwrap(),
+            _only_node: (options.contains(&"--node"))
+                .then(|| NODE.lock().unwrap_or_else(PoisonError::into_inner)),
         };
         cluster
             .script("up")

@@ -206,11 +206,6 @@ impl Pool {
         state.meter.read(Instant::now(), waiting, loads)
     }
 
-    /// Requests under way, those that wait included.
-    pub fn active(&self) -> u32 {
-        self.state.lock().meter.active
-    }
-
     /// If nothing has been asked for `idle`, its pods get no more requests, so that they can be
     /// stopped with none on the way to them. Otherwise returns how long that will take at least.
     pub fn pause_if_idle(self: &Arc<Self>, idle: Duration) -> Result<(), Duration> {

@@ -66,6 +66,8 @@ struct Scraped {
     excess: i64,
     /// As much of that as the scrape before has shown too. Once, it may be a lag in the metrics.
     steady_excess: i64,
+    /// The gateway's requests there, at the fewest of both scrapes. By now the engine has seen them.
+    steady_active: u32,
 }
 
 impl Engine {
@@ -177,9 +179,8 @@ impl Engine {
         self.fresh(now).map(|it| &it.sample)
     }
 
-    pub(super) fn active_at_scrape(&self) -> u32 {
-        let active = |it: &Scraped| (it.totals.begun - it.totals.ended) as u32;
-        self.scraped.as_ref().map_or(0, active)
+    pub(super) fn steady_active(&self) -> u32 {
+        self.scraped.as_ref().map_or(0, |it| it.steady_active)
     }
 
     /// `None` if no scrape is due. One that has work is scraped as often as this is called.
@@ -219,7 +220,10 @@ impl Engine {
             self.note_progress(now);
         }
         (self.adapters).observe(sample.model, sample.most_adapters, &sample.adapters);
+        let active = |it: Totals| (it.begun - it.ended) as u32;
+        let earlier_active = self.scraped.as_ref().map_or(0, |it| active(it.totals));
         self.scraped = Some(Scraped {
+            steady_active: active(totals).min(earlier_active),
             sample,
             at: now,
             totals,

@@ -36,7 +36,9 @@ const RECOMPUTE_HARM: f64 = 2.0;
 /// A request slows the tokens of its neighbours. At a full pod, that counts as this part of a
 /// request's whole time.
 const CROWDING_HARM: f64 = 0.05;
-/// The same for a pod's last free place for an adapter.
+/// A slow pod makes the later tokens late too. This part of that delay counts.
+const SLOWNESS_HARM: f64 = 0.2;
+/// What a pod's last free place for an adapter counts as, of a request's whole time.
 const ADAPTER_HARM: f64 = 0.2;
 /// A heavy caller's prompt is sent only while those before it will take less than this, in seconds.
 const HEAVY_BACKLOG: f64 = 0.05;
@@ -171,7 +173,8 @@ impl Scheduler {
 
         let crowding = f64::from(load) / f64::from(self.slots.typical());
         let mut harm = RECOMPUTE_HARM * self.latency.of_tokens(work.uncached)
-            + CROWDING_HARM * service_time * crowding * crowding;
+            + CROWDING_HARM * service_time * crowding * crowding
+            + SLOWNESS_HARM * (service_time - self.service_time).max(0.0);
         if adapter != AdapterState::Running {
             harm += ADAPTER_HARM * service_time * engine.adapters.share_in_use().powi(2);
         }

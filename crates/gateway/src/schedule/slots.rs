@@ -49,7 +49,7 @@ impl Slots {
             // The one that waits there starts with no delay, and shows if there is room for more.
             Some(slots) => slots + 1,
             None if engine.lacks_metrics() => u32::MAX,
-            None => FIRST_WINDOW.max(2 * self.peak.max(engine.active_at_scrape())),
+            None => FIRST_WINDOW.max(2 * self.peak.max(engine.steady_active())),
         }
     }
 

@@ -2,7 +2,9 @@
 
 mod access;
 mod auth;
+mod engines;
 mod failures;
+mod fallback;
 mod http2;
 mod keys;
 mod limits;
@@ -12,6 +14,7 @@ mod protocols;
 mod queue;
 mod records;
 mod replicas;
+mod scheduling;
 mod support;
 mod usage;
 mod versions;
