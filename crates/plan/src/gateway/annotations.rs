@@ -1,7 +1,7 @@
 //! Reads and checks the annotations by which a user configures the gateway for one service.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use salver_api::field::Path;
+use salver_api::field::{FieldError, Path};
 use salver_api::{Kind, gateway};
 
 use super::is_cluster_local;
@@ -107,7 +107,11 @@ pub(crate) fn warn_of_fallback(
     if !can_redirect {
         findings.warn(&path, NO_REDIRECT);
     } else if name != own.name && view.get(&Key::new(kind, &own.namespace, name)).is_none() {
-        let message = format!("has no effect until this namespace has an {kind} {name:?}");
-        findings.warn(&path, message);
+        findings.warnings.push(missing_fallback(kind, name));
     }
+}
+
+pub(crate) fn missing_fallback(kind: Kind, name: &str) -> FieldError {
+    let message = format!("has no effect until this namespace has an {kind} {name:?}");
+    Path::annotation(gateway::FALLBACK).error(message)
 }

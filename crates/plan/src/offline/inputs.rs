@@ -1,11 +1,13 @@
 //! Admits the inputs of an offline command, as an API server with our webhooks would.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salver_api::config::{self, Config};
 use salver_api::convert::FromJson;
 use salver_api::field::{FieldError, Path, nearest};
+use salver_api::gateway::FALLBACK;
 use salver_api::inference_service::Status;
 use salver_api::llm::convert::{OLD_API_VERSION, convert};
 use salver_api::manifest::{Document, MAX_OBJECT_BYTES};
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::{Finding, Input, World};
 use crate::core::{Installation, Key, Object, Store, View};
+use crate::gateway::missing_fallback;
 use crate::{admit, catalog};
 
 const SERVICES: [Kind; 3] = [Kind::InferenceService, Kind::LlmService, Kind::Graph];
@@ -68,9 +71,21 @@ impl World {
                 world.store.insert(Arc::new(object));
             }
         }
-        services
-            .into_iter()
-            .for_each(|(key, document)| world.add(&key, document));
+        let all = BTreeSet::from_iter(services.iter().map(|(key, _)| key.clone()));
+        for (key, document) in services {
+            // A fallback may stand later among the inputs.
+            let named = document.to_value()["metadata"]["annotations"][FALLBACK].take();
+            let needless = (named.as_str())
+                .filter(|name| all.contains(&Key::new(key.kind, &key.namespace, name)))
+                .map(|name| missing_fallback(key.kind, name));
+            let first = world.findings.len();
+            world.add(&key, document);
+            let is_needless = |it: &mut Finding| Some(&it.field) == needless.as_ref();
+            world
+                .findings
+                .extract_if(first.., is_needless)
+                .for_each(drop);
+        }
         world
     }
 

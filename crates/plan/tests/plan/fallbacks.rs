@@ -85,6 +85,7 @@ fn a_fallback_is_another_service_of_the_same_kind() {
 
     let small = predictor("name: small");
     assert_eq!(findings(&(small.clone() + &named("small")), false), "");
+    assert_eq!(findings(&(named("small") + &small), false), "");
     for (manifests, warning) in [
         (
             small + &chat(&naming("small"), ""),
