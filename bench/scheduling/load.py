@@ -6,6 +6,7 @@ Its own generators are not used: they have no way to say a hot prefix, or two si
 import asyncio
 import gc
 import json
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ def _client(address: str, timeout: float, folder: Path) -> Any:
     from inference_perf.client.modelserver import vLLMModelServerClient  # type: ignore[import-not-found]
     from inference_perf.metrics.request_collector import LocalRequestMetricCollector  # type: ignore[import-not-found]
 
+    # It would log a traceback for each request that fails. They are counted.
+    logging.getLogger("inference_perf").setLevel(logging.CRITICAL)
     # It insists on a tokenizer, though only the engines' own counts are used.
     model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
     (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], "model": model}))
