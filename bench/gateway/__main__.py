@@ -14,8 +14,7 @@ from pathlib import Path
 from .. import rig
 from . import chat, keys, posts, proxies, wake
 
-WORKS = {"posts": posts.cost, "latency": posts.latency, "streams": chat.streams, "prefix": chat.prefix}
-WORKS["keys"] = keys.cost
+WORKS = {"posts": posts.cost, "latency": posts.latency, "streams": chat.streams, "keys": keys.cost}
 
 
 def on_cluster(flavour: str, works: list[str], salver: str) -> None:
