@@ -70,10 +70,11 @@ def salver(setting: Setting, count: int = 1, flags: Sequence[str] = ()) -> Itera
 
 @contextmanager
 def round_robin(setting: Setting) -> Iterator[list[str]]:
-    servers = " ".join(f"server {pod}:{engines.PORT};" for pod in setting.pods)
+    """Like a Service, it neither tries again nor sets a pod aside."""
+    servers = " ".join(f"server {pod}:{engines.PORT} max_fails=0;" for pod in setting.pods)
     http = f"""
     proxy_http_version 1.1; proxy_buffering off; proxy_set_header Connection ""; client_body_buffer_size 1m;
-    upstream engines {{ {servers} keepalive 1024; keepalive_timeout 4s; }}
+    upstream engines {{ {servers} keepalive 1024; keepalive_timeout 4s; }} proxy_next_upstream off;
     server {{ listen 127.0.0.1:{PORT} backlog=4096; location / {{ proxy_pass http://engines; }} }}
     """
     with rig.nginx(setting.cluster.folder, http, PORT):
