@@ -28,7 +28,7 @@ fn a_cluster_passes_the_suite() {
     };
     cluster.load_salver();
     cluster.command(SALVER).arg("install").run();
-    run(&cluster, "cluster", &["suite", "on_cluster"]);
+    run(&cluster, "cluster", &["suite", "scheduled", "on_cluster"]);
     let logs = cluster.kubectl(&["logs", "-nkserve", "-lapp.kubernetes.io/name", "--tail=-1"]);
     assert!(!logs.contains("forbidden"), "{logs}");
 }

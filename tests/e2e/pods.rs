@@ -14,7 +14,7 @@ mod upgrade;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Minio, Request, Traefik};
+use crate::support::{Cluster, Minio, Request, Run, SALVER, Traefik, ensure, eventually};
 
 /// Gives the pods of the ServiceAccount `models` the keys to MinIO.
 fn grant_access(cluster: &Cluster, namespace: &str, minio: &Minio) {
@@ -67,6 +67,31 @@ fn post(
         .header("Host", host)
         .send_in(cluster)?
         .json()
+}
+
+/// Protects a service for a while, and calls it through Traefik with and without a key.
+fn needs_a_key_once_protected(
+    cluster: &Cluster,
+    traefik: &Traefik,
+    name: &str,
+    path: &str,
+    body: Value,
+) {
+    let key = cluster.command(SALVER).args(["key", "create", name]).run();
+    let await_status = |key: &str, wanted| {
+        let request = Request::post(format!("{}{path}", traefik.url), &body)
+            .header("Host", &format!("{name}-default.example.com"))
+            .header("x-api-key", key.trim());
+        eventually(&format!("{wanted}"), || {
+            let response = request.send_in(cluster)?;
+            ensure(response.status == wanted, response.body)
+        });
+    };
+    cluster.kubectl(&["annotate", "isvc", name, "salver.dev/auth=required"]);
+    await_status("wrong", 401);
+    await_status(&key, 200);
+    cluster.kubectl(&["annotate", "isvc", name, "salver.dev/auth-"]);
+    await_status("wrong", 200);
 }
 
 fn wait_until_ready(cluster: &Cluster, service: &str) {

@@ -35,6 +35,7 @@ def manifests(sink):
         service("plain", {"salver.dev/expose-control-paths": "true"}),
         service("single", containerConcurrency=1),
         service("sleepy", SLEEPY, minReplicas=0, containers=[{**container("sleepy"), "args": ["--model_name=sleepy"]}]),
+        service("covered", SLEEPY | {"salver.dev/fallback": "plain"}, minReplicas=0),
         service("logged", containers=[container("logged", TELLS_BATCH="1")], **sidecar),
         service("real", containers=[kserve_server()]),
         split,
@@ -89,6 +90,12 @@ class Suite(unittest.TestCase):
         self.assertEqual(self.call("/default/sleepy/v2/models/other/ready")[0], 404)
         responses = each(lambda number: self.predict("sleepy", number), range(50))
         self.assertEqual([it["predictions"] for it in responses], [[2 * number] for number in range(50)])
+
+    def test_a_fallback_responds_while_a_model_wakes(self):
+        self.target.await_sleep("covered")
+        response = self.predict("covered")
+        self.assertEqual((response["mark"], response["path"]), ("plain", "/v1/models/plain:predict"))
+        until("the model itself", lambda: self.predict("covered")["mark"] == "covered")
 
     def test_a_canary_gets_its_share(self):
         until("the canary", lambda: self.predict("split")["mark"] == "canary")

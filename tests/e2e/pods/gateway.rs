@@ -110,6 +110,9 @@ fn components_canaries_and_the_kserve_client_work_behind_a_gateway() {
         "the service claims only its own prefix"
     );
 
+    let (path, body) = ("/v1/models/math:predict", json!({"instances": [20]}));
+    super::needs_a_key_once_protected(&cluster, &traefik, "math", path, body);
+
     let canary = json!({"name": "next", "model": {"modelFormat": {"name": "double"}, "env": [{"name": "MARK", "value": "canary"}]}});
     patch(
         &cluster,

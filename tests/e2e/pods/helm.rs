@@ -86,14 +86,15 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     ) else {
         return;
     };
-    let helm = |words: &[&str]| {
+    let try_helm = |words: &[&str]| {
         cluster
             .command(&helm)
             .current_dir(repo(""))
             .args(words)
             .args(["-nml", "--wait"])
-            .run()
+            .try_run()
     };
+    let helm = |words: &[&str]| try_helm(words).unwrap();
     cluster.load_salver();
     cluster.kubectl(&["create", "namespace", "ml"]);
     cluster.kubectl(&[
@@ -191,6 +192,29 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         .try_run()
         .unwrap_err();
     assert!(error.contains("helm upgrade salver -n ml"), "{error}");
+
+    let policy = "networkpolicy/iris-inferenceservice-auth";
+    cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/auth=required"]);
+    await_field(&cluster, policy, "/kind", "NetworkPolicy");
+    let error = try_helm(&[
+        "upgrade",
+        "salver",
+        "deploy/chart",
+        "--set=gateway.enabled=false",
+    ])
+    .unwrap_err();
+    assert!(error.contains("requires authentication"), "{error}");
+    try_helm(&["uninstall", "salver"]).unwrap_err();
+    let log = cluster.kubectl(&[
+        "logs",
+        "-nml",
+        "-lbatch.kubernetes.io/job-name",
+        "--tail=-1",
+    ]);
+    assert!(log.contains("anyone could call"), "{log}");
+    cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/auth-"]);
+    await_gone(&cluster, policy);
+
     cluster.kubectl(&["annotate", "isvc/iris", "salver.dev/idle-seconds=1"]);
     await_field(&cluster, "deployment/iris-predictor", "/spec/replicas", 0);
 

@@ -56,19 +56,26 @@ fn a_model_in_s3_is_served_updated_and_deleted() {
             &json!("kserve-mlserver")
         )
     );
+    let rows = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]}]});
     let classify = || {
-        let rows = json!({"inputs": [{"name": "x", "datatype": "FP64", "shape": [2, 4], "data": [6.8, 2.8, 4.8, 1.4, 5.0, 3.4, 1.5, 0.2]}]});
         post(
             &cluster,
             &traefik,
             "iris-default.example.com",
             "/v2/models/iris/infer",
-            rows,
+            rows.clone(),
         )
         .map(|response| response["outputs"][0]["data"].clone())
     };
     assert_eq!(eventually("a prediction", classify), json!([1, 0]));
 
+    super::needs_a_key_once_protected(
+        &cluster,
+        &traefik,
+        "iris",
+        "/v2/models/iris/infer",
+        rows.clone(),
+    );
     super::graph::passes_requests_to_iris(&cluster);
 
     let pulled = || {

@@ -158,6 +158,25 @@ def logs(deployment):
     return subprocess.run(command, capture_output=True, text=True).stdout
 
 
+def an_adopted_service_is_protected_with_no_restart():
+    def responds(service, **headers):
+        try:
+            return bool(predict(address(service), **headers))
+        except AssertionError as error:
+            assert "needs a key" in str(error), error
+            return False
+
+    pods, parts = running()["pods"], ["flowers-predictor", "flowers-transformer"]
+    key = {"x-api-key": subprocess.check_output([SALVER, "key", "create", "caller"], text=True).strip()}
+    kubectl("annotate", "isvc/flowers", "salver.dev/auth=required")
+    until("closed Services", lambda: not any(map(responds, parts)))
+    assert all(responds(part, **key) for part in parts)
+    assert "anyone could call" in salver("handback", fails=True)
+    kubectl("annotate", "isvc/flowers", "salver.dev/auth-")
+    until("open Services", lambda: all(map(responds, parts)))
+    assert running()["pods"] == pods
+
+
 def edits_after_a_takeover():
     kubectl(
         "patch",
@@ -167,7 +186,11 @@ def edits_after_a_takeover():
         '[{"op": "add", "path": "/spec/predictor/maxReplicas", "value": 2}]',
     )
     until("KServe to follow an edit", lambda: get("hpa", "logged-predictor")["spec"]["maxReplicas"] == 2)
+    kubectl("annotate", "isvc/logged", "salver.dev/auth=required")
+    assert "Salver would enforce the authentication" in salver("takeover", fails=True)
+    kubectl("annotate", "isvc/logged", "salver.dev/auth-")
     salver("takeover")
+    an_adopted_service_is_protected_with_no_restart()
 
     assert "EXTRA" in variables("logged-predictor")
     removal = [

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::{Request, Response, StatusCode};
 use hyper::body::Body as _;
 use salver_http::{Body, Buffer, Reservation};
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::attempts::Attempts;
 use super::until_gone::{self, Sending, Unserved};
@@ -64,13 +64,17 @@ pub(super) async fn first_byte(
         {
             return Err(lost(Outcome::Broke, format!("it said {status}")));
         }
-        let peeking = response.body_mut().peek(|data| !data.is_empty());
-        tokio::select! {
-            peeked = peeking => drop(peeked.map_err(|it| lost(Outcome::Broke, it.to_string()))?),
-            // The head came in time, so the caller decides how long to wait for the rest.
-            () = sleep(limit) => {}
+        if response.body().is_in_memory() || !response.status().is_success() {
+            return Ok(response);
         }
-        Ok(response)
+        match timeout(limit, response.body_mut().peek(|data| !data.is_empty())).await {
+            Ok(Err(error)) => Err(lost(Outcome::Broke, error.to_string())),
+            Ok(Ok(data)) if data.is_empty() => {
+                Err(lost(Outcome::Broke, "it sent only a head".to_owned()))
+            }
+            // If the head came in time, the caller decides how long to wait for the rest.
+            _ => Ok(response),
+        }
     };
     tokio::select! {
         biased;

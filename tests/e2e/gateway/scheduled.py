@@ -1,0 +1,78 @@
+"""A language model that asks for a scheduler, on a cluster with no InferencePool and two gateways."""
+
+import json
+import subprocess
+import threading
+import unittest
+
+import httpx
+from published import chat, language_model
+from targets import Cluster, each, kubectl, until
+
+PODS = ["pods", "-lapp.kubernetes.io/name=scheduled"]
+
+
+def pods():
+    return {it["metadata"]["name"]: it for it in json.loads(kubectl("get", *PODS, "-ojson"))["items"]}
+
+
+class Scheduled(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        model = language_model("scheduled", {"salver.dev/explain-picks": "true"})
+        model["spec"] |= {"replicas": 3, "router": {"scheduler": {}}}
+        cls.cluster = Cluster([model])
+        cls.addClassCleanup(cls.cluster.close)
+        cls.cluster.await_ready(model)
+        kubectl("rollout", "status", "deployment/scheduled-kserve", "--timeout=240s")
+        service = cls.cluster.service("scheduled-kserve-workload-svc").removesuffix(":80")
+        cls.url = f"http://{service}:8000/v1/chat/completions"
+
+    def stream(self, topic, count, **more):
+        """On a connection of its own, so that it may reach either gateway."""
+        messages = [{"role": "user", "content": f"topic {topic} " * 500}]
+        body = chat(count, model="scheduled", messages=messages, stream=True, **more)
+        return httpx.stream("POST", self.url, json=body, trust_env=False, timeout=200)
+
+    @staticmethod
+    def pod_of(response):
+        return response.headers.get("x-salver-pick", '""').split('"')[1]
+
+    def ask(self, topic):
+        with self.stream(topic, 1) as response:
+            response.read()
+            return self.pod_of(response)
+
+    def test_1_its_service_leads_to_the_gateways_which_agree_on_each_conversation(self):
+        self.assertNotIn("scheduler", kubectl("get", "deployments", "-oname"))
+        until("the gateways", lambda: set(each(self.ask, range(100, 130))) == set(pods()))
+        self.assertEqual([len({self.ask(topic) for _ in range(8)}) for topic in range(6)], [1] * 6)
+
+    def test_2_a_pod_that_is_killed_fails_only_the_streams_that_had_begun_there(self):
+        victim, pod = pods().popitem()
+        outcomes, is_over = [], threading.Event()
+
+        def client(index):
+            while not is_over.is_set():
+                with self.stream(f"{index} {len(outcomes)}", 3, pause=0.3) as response:
+                    tokens = []
+                    try:
+                        tokens.extend(filter(None, response.iter_lines()))
+                    except httpx.TransportError:
+                        pass
+                    outcomes.append((self.pod_of(response), response.status_code, len(tokens)))
+
+        load = threading.Thread(target=each, args=(client, range(30)))
+        load.start()
+        try:
+            until("load", lambda: len(outcomes) > 45)
+            container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+            subprocess.run(["ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", container], check=True)
+            count = len(outcomes)
+            until("more load", lambda: len(outcomes) > count + 90)
+        finally:
+            is_over.set()
+            load.join()
+        failed = {outcome for outcome in outcomes if outcome[1:] != (200, 3)}
+        self.assertTrue(failed)
+        self.assertLessEqual(failed, {(victim, 200, 1), (victim, 200, 2)})
