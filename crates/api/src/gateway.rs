@@ -120,6 +120,9 @@ pub struct ServiceRoute {
     /// serve it, so that its callers' prompts never go to another namespace's model of that name.
     #[serde(skip_serializing_if = "Claims::is_empty")]
     pub models: Claims,
+    /// The one of `models` that is no adapter, where there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_model: Option<String>,
     /// Those of `models` that the configuration pins, each with the namespace that has the name.
     #[serde(skip_serializing_if = "StringMap::is_empty")]
     pub pins: StringMap,

@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use crate::context::Context;
 use crate::error::Error;
 use crate::listener::Listener;
+use crate::pool::PoolError;
 use crate::stages::{
     Attempts, Next, Standby, admit, cors, forward, identify, limit, meter, observe, pick, route,
     wake,
@@ -78,9 +79,20 @@ async fn run_stages(
             limit(shared, context, &destination).await?;
         }
         passed_over.iter().for_each(wake);
-        let hop = match pick(shared, context, &destination).await? {
-            Next::Continue(hop) => hop,
-            Next::Respond(response) => return Ok(response),
+        let hop = match pick(shared, context, &destination).await {
+            Ok(Next::Continue(hop)) => hop,
+            Ok(Next::Respond(response)) => return Ok(response),
+            // Its last pod has gone while it waited.
+            Err(Error::Component {
+                cause: PoolError::NoPod(_),
+                ..
+            }) if standby
+                .as_ref()
+                .is_some_and(|it| it.is_better_than(&destination)) =>
+            {
+                continue;
+            }
+            Err(error) => return Err(error),
         };
         // With no response and no error, another pod may get the request.
         if let Some(response) = forward(shared, context, &destination, hop, &mut attempts).await? {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::health::{Health, Outcome};
 use super::member::{KnownPod, Member};
-use crate::schedule::{Decision, Delay, Engine, Job, Pick, Scheduler, Standing};
+use crate::schedule::{Decision, Delay, Engine, Job, Memory, Pick, Scheduler, Standing};
 use crate::spec::{PodState, Probe, Version};
 
 /// It shares no factor with 100, so each hundred requests hit each percent once, and in no order.
@@ -87,6 +87,13 @@ impl Entry {
 }
 
 impl Balancer {
+    pub fn new(memory: Memory) -> Self {
+        Self {
+            scheduler: Scheduler::new(memory),
+            ..Self::default()
+        }
+    }
+
     pub fn replace(
         &mut self,
         versions: &[Version],
@@ -231,11 +238,10 @@ impl Balancer {
     }
 
     pub fn follow(&mut self, member: u64, job: Option<&Job>) -> Option<Arc<Member>> {
-        let pods = self.len();
         let entry = self.entries().find(|entry| entry.member.id == member);
         let found = Arc::clone(&entry.filter(|entry| !entry.may_be_reassigned)?.member);
         if let Some((job, (scheduler, engine))) = job.zip(self.engine(member)) {
-            scheduler.remember(engine, job, pods);
+            scheduler.remember(engine, job);
         }
         Some(found)
     }
@@ -243,12 +249,12 @@ impl Balancer {
     /// Adds one request to the load of a pod.
     pub fn assign(&mut self, claim: Claim, rules: Rules, now: Instant) -> Result<Grant, Delay> {
         let (entry, decision) = self.choose(claim, rules, now)?;
-        let (member, pods) = (Arc::clone(&entry.member), self.len());
+        let member = Arc::clone(&entry.member);
         member.add_request();
         self.turn = self.turn.wrapping_add(1);
         let pick = (claim.hints.job.as_deref().zip(decision)).and_then(|(job, decision)| {
             let (scheduler, engine) = self.engine(member.id)?;
-            Some(scheduler.begin(engine, (claim.number, job), decision, pods, now))
+            Some(scheduler.begin(engine, (claim.number, job), decision, now))
         });
         Ok(Grant { member, pick })
     }

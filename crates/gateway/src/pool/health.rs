@@ -1,7 +1,7 @@
 //! Outlier detection: a pod that fails requests is set aside, and tried again later.
 //!
 //! Without it, a pod that fails at once would look the least loaded, and get most requests. An
-//! error status is no failure here, since a caller's bad input can cause one.
+//! error status that a caller's bad input can cause is no failure here.
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,8 @@ pub(crate) enum Outcome {
     Responded,
     /// It took the request and broke the connection.
     Broke,
+    /// It said that its engine could not be reached.
+    Refused,
     /// It took no connection.
     Unreachable,
     /// It took the request, and has made nothing for any request since.
@@ -38,7 +40,7 @@ impl Health {
     pub fn note(&mut self, outcome: Outcome, now: Instant) -> Option<Instant> {
         match outcome {
             Outcome::Responded => (self.breaks, self.ejections, self.ejected_until) = (0, 0, None),
-            Outcome::Broke => self.breaks = self.breaks.saturating_add(1),
+            Outcome::Broke | Outcome::Refused => self.breaks = self.breaks.saturating_add(1),
             Outcome::Unreachable => self.last_unreachable = Some(now),
             Outcome::Stalled => {}
         }

@@ -38,7 +38,7 @@ use self::balance::Balancer;
 use self::meter::Meter;
 use self::queue::Queue;
 use self::remembered::Remembered;
-use crate::schedule::{Flows, Job};
+use crate::schedule::{Flows, Job, Memory};
 use crate::spec::{Component, Policy, WithNoPod};
 use crate::usage::TokenMeter;
 
@@ -89,13 +89,21 @@ pub(crate) struct Elsewhere {
 
 impl Pool {
     /// Waiting bodies count against `budget`. `demand` is signalled when a request finds no pod.
-    pub fn new(id: u64, budget: &Arc<Budget>, demand: watch::Sender<()>) -> Arc<Self> {
+    pub fn new(
+        id: u64,
+        budget: &Arc<Budget>,
+        demand: watch::Sender<()>,
+        memory: Memory,
+    ) -> Arc<Self> {
         Arc::new(Self {
             id,
             remembered: Remembered::default(),
             tokens: TokenMeter::default(),
             has_choice: AtomicBool::new(false),
-            state: Mutex::default(),
+            state: Mutex::new(State {
+                balancer: Balancer::new(memory),
+                ..State::default()
+            }),
             budget: budget.part(QUEUE_BYTES),
             demand,
         })

@@ -26,7 +26,7 @@ pub(crate) enum Progress {
     Outcome(Outcome),
     /// It leaves the pod, and may ask for another.
     Left,
-    /// The status under which it will be counted.
+    /// Its response has begun, with the status under which it will be counted.
     Status(u16),
     FirstToken,
     /// Now and then, while a stream goes on.
@@ -119,8 +119,12 @@ impl Permit {
     }
 
     pub fn report(&mut self, progress: Progress) {
+        if let Progress::Status(status) = progress {
+            self.status = status;
+        }
+        let job = self.visit.as_ref().and_then(|it| it.hints.job.as_ref());
         match (progress, &self.place, &self.visit) {
-            (Progress::Status(status), ..) => self.status = status,
+            (Progress::Status(_), ..) if job.is_none_or(|job| !job.is_stream) => {}
             (Progress::Outcome(outcome), Place::At(member, _), _) => {
                 self.pool.note(member, outcome)
             }
@@ -201,6 +205,7 @@ impl State {
                 scheduler.note_first_token(engine, visit.number(), now);
                 self.advance_queue(now);
             }
+            Progress::Status(_) => engine.note_response(visit.number()),
             // One whose caller has left before any token says nothing of the engine.
             Progress::Used { output: 0, .. } if job.is_stream => {}
             Progress::Used { input, .. } => {

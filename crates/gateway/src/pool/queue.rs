@@ -19,10 +19,10 @@ use crate::spec::WithNoPod;
 const LONGEST_QUEUE: usize = 4096;
 /// Below the pool's budget, so that a prompt of high priority finds room to arrive.
 const MOST_PROMPT_BYTES: usize = 112 << 20;
-/// How many prompts that find no room are passed over for those behind them, and how many in all,
-/// with those that wait for a pod by choice.
+/// How many prompts are passed over for those behind them: of those for which no pod has room, and of
+/// those that have a reason of their own to wait.
 const MOST_BLOCKED: usize = 16;
-const MOST_PASSED: usize = 128;
+const MOST_PASSED: usize = 64;
 
 pub(super) type Assignment = Result<Grant, PoolError>;
 
@@ -181,6 +181,7 @@ impl State {
             hints: &visit.hints,
             standing: Standing {
                 is_heavy: (visit.hints.job.as_ref()).is_some_and(|job| self.flows.is_heavy(job)),
+                is_batched: (visit.hints.job.as_ref()).is_some_and(|job| !job.generates()),
                 waited: now - visit.arrived,
                 held_out,
             },
@@ -214,12 +215,17 @@ impl State {
                 Ok(grant) => Ok(grant),
                 Err(_) if let Err(error) = self.allows_waiting() => Err(error),
                 Err(delay) => {
-                    awaited.extend(delay.awaited);
-                    match delay.is_by_choice {
-                        true => drop(waiter.holds_out_since.get_or_insert(now)),
-                        false if waiter.visit.hints.job.is_some() => blocked += 1,
+                    if delay.is_by_choice {
+                        waiter.holds_out_since.get_or_insert(now);
+                    }
+                    let hints = &waiter.visit.hints;
+                    match delay.awaited {
+                        // That its own pod is full says nothing of the others.
+                        _ if hints.member.is_some() && self.balancer.has_ready() => {}
+                        Some(member) => awaited.push(member),
+                        None if hints.job.is_some() => blocked += 1,
                         // Other requests keep strictly to their order.
-                        false => blocked = MOST_BLOCKED,
+                        None => blocked = MOST_BLOCKED,
                     }
                     self.queue.insert(waiter);
                     continue;

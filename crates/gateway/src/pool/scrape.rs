@@ -56,7 +56,7 @@ impl Pool {
         if let Some((scheduler, engine)) = state.balancer.engine(member.id) {
             let had_room = scheduler.has_room(engine, Default::default(), now);
             scheduler.note_scrape(engine, start, sample, now);
-            if !had_room {
+            if !had_room && scheduler.has_room(engine, Default::default(), now) {
                 state.advance_queue(now);
             }
         }

@@ -14,11 +14,15 @@ use super::latency::{Slowdown, Work};
 use super::metrics::Sample;
 
 const SCRAPE_IDLE_AFTER: Duration = Duration::from_secs(1);
-const SCRAPE_SILENT_AFTER: Duration = Duration::from_secs(10);
+/// The first pause after a scrape that has found no metrics. Each is twice the one before.
+const SCRAPE_AGAIN_AFTER: Duration = Duration::from_millis(25);
+const MOST_DOUBLINGS: u32 = 9;
 const STALE_AFTER: Duration = Duration::from_secs(3);
 /// An engine has stalled if it makes nothing for this long, plus a multiple of what a first token
 /// should have taken.
 const STALL: Duration = Duration::from_secs(10);
+/// Or if it has requests, and neither they nor its metrics have moved for this long.
+const FREEZE: Duration = Duration::from_secs(60);
 const LONGEST_FORECAST: f64 = 3600.0;
 
 #[derive(Default)]
@@ -34,6 +38,7 @@ pub(crate) struct Engine {
     totals: Totals,
     scraped: Option<Scraped>,
     last_scrape: Option<Instant>,
+    failed_scrapes: u32,
     is_being_scraped: bool,
 }
 
@@ -44,7 +49,8 @@ pub(super) struct Prefill {
     pub began: Instant,
     due: Instant,
     pub was_queued: bool,
-    is_stream: bool,
+    /// A stream whose response has not begun. Once it has, its first token waits for its caller to read.
+    is_awaited: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,6 +74,7 @@ struct Scraped {
     steady_excess: i64,
     /// The gateway's requests there, at the fewest of both scrapes. By now the engine has seen them.
     steady_active: u32,
+    was_full: bool,
 }
 
 impl Engine {
@@ -79,24 +86,32 @@ impl Engine {
         tokens: f64,
         now: Instant,
     ) {
+        if self.active == 0 {
+            self.note_progress(now);
+        }
         self.active += 1;
         self.totals.begun += 1;
         self.totals.tokens += tokens;
         self.adapters.begin(job.model);
         let forecast = (candidate.wait + candidate.prefill).min(LONGEST_FORECAST);
-        self.prefills.retain(|it| it.is_stream || it.due > now);
+        self.prefills.retain(|it| it.is_awaited || it.due > now);
         self.prefills.push(Prefill {
             number,
             work: candidate.work,
             began: now,
             due: now + Duration::from_secs_f64(forecast),
             was_queued: candidate.wait > candidate.prefill / 4.0,
-            is_stream: job.is_stream,
+            is_awaited: job.is_stream,
         });
     }
 
     pub fn note_progress(&mut self, now: Instant) {
         self.progressed = Some(now);
+    }
+
+    pub fn note_response(&mut self, number: u64) {
+        let own = self.prefills.iter_mut().filter(|it| it.number == number);
+        own.for_each(|it| it.is_awaited = false);
     }
 
     pub(super) fn end_prefill(&mut self, number: u64, now: Instant) -> Option<Prefill> {
@@ -128,7 +143,7 @@ impl Engine {
         let left = |it: &Prefill| {
             let share = (it.due - now).as_secs_f64() / (it.due - it.began).as_secs_f64();
             // A stream that is overdue is still being read.
-            it.work.uncached as f64 * share.max(if it.is_stream { 0.25 } else { 0.0 })
+            it.work.uncached as f64 * share.max(if it.is_awaited { 0.25 } else { 0.0 })
         };
         self.prefills.iter().map(left).sum::<f64>() as u64
     }
@@ -140,13 +155,22 @@ impl Engine {
             .map_or(Duration::ZERO, |it| now - since(it))
     }
 
-    pub(super) fn is_stalled(&self, now: Instant) -> bool {
+    pub(super) fn is_frozen(&self, now: Instant) -> bool {
+        let has_work =
+            |it: &Scraped| it.sample.running + it.sample.waiting > 0 || self.failed_scrapes > 0;
+        self.active > 0
+            && self.scraped.as_ref().is_some_and(has_work)
+            && (self.progressed.zip(self.last_scrape))
+                .is_some_and(|(at, seen)| seen - at > FREEZE && now - seen < STALL)
+    }
+
+    pub(super) fn is_overdue(&self, now: Instant) -> bool {
         let patience = |it: &Prefill| STALL + (it.due - it.began) * 4;
         (self.oldest_stream()).is_some_and(|it| self.silence(now) > patience(it))
     }
 
     fn oldest_stream(&self) -> Option<&Prefill> {
-        self.prefills.iter().find(|it| it.is_stream)
+        self.prefills.iter().find(|it| it.is_awaited)
     }
 
     /// The tokens that its KV cache holds.
@@ -166,9 +190,14 @@ impl Engine {
         self.scraped.is_some()
     }
 
-    /// Before its first scrape, it neither has nor lacks them.
-    pub(super) fn lacks_metrics(&self) -> bool {
-        self.scraped.is_none() && self.last_scrape.is_some()
+    /// Whether so many scrapes have found none.
+    pub(super) fn lacks_metrics(&self, scrapes: u32) -> bool {
+        self.scraped.is_none() && self.failed_scrapes >= scrapes
+    }
+
+    /// At two scrapes in a row. At one, a request may just have arrived between two steps.
+    pub(super) fn stays_full(&self) -> bool {
+        (self.scraped.as_ref()).is_some_and(|it| it.was_full && it.sample.is_full)
     }
 
     fn fresh(&self, now: Instant) -> Option<&Scraped> {
@@ -186,7 +215,7 @@ impl Engine {
     /// `None` if no scrape is due. One that has work is scraped as often as this is called.
     pub fn begin_scrape(&mut self, now: Instant) -> Option<ScrapeStart> {
         let pause = match &self.scraped {
-            None => SCRAPE_SILENT_AFTER,
+            None => SCRAPE_AGAIN_AFTER * (1 << self.failed_scrapes.min(MOST_DOUBLINGS)),
             Some(it) if self.active + it.sample.running + it.sample.waiting == 0 => {
                 SCRAPE_IDLE_AFTER
             }
@@ -202,8 +231,10 @@ impl Engine {
     pub(super) fn end_scrape(&mut self, start: ScrapeStart, sample: Option<Sample>, now: Instant) {
         (self.is_being_scraped, self.last_scrape) = (false, Some(now));
         let (ScrapeStart(totals), Some(sample)) = (start, sample) else {
+            self.failed_scrapes = self.failed_scrapes.saturating_add(1);
             return;
         };
+        self.failed_scrapes = 0;
         // The engine counted at some moment of the scrape.
         let fewest = totals.begun.saturating_sub(self.totals.ended) as i64;
         let most = self.totals.begun.saturating_sub(totals.ended) as i64;
@@ -215,14 +246,15 @@ impl Engine {
             _ => counted - counted.min(most).max(fewest),
         };
         let earlier = self.fresh(now).map_or(excess.max(0), |it| it.excess);
-        let generated = self.scraped.as_ref().map(|it| it.sample.generated);
-        if generated.is_some_and(|it| it != sample.generated) {
+        let work_done = |it: &Sample| (it.generated, it.cache_use);
+        if (self.scraped.as_ref()).is_some_and(|it| work_done(&it.sample) != work_done(&sample)) {
             self.note_progress(now);
         }
         (self.adapters).observe(sample.model, sample.most_adapters, &sample.adapters);
         let active = |it: Totals| (it.begun - it.ended) as u32;
         let earlier_active = self.scraped.as_ref().map_or(0, |it| active(it.totals));
         self.scraped = Some(Scraped {
+            was_full: self.fresh(now).is_some_and(|it| it.sample.is_full),
             steady_active: active(totals).min(earlier_active),
             sample,
             at: now,

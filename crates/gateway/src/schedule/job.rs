@@ -15,6 +15,7 @@ pub(crate) struct Job {
     pub prefix: Prefix,
     /// The estimate of its prompt's.
     pub tokens: u64,
+    /// Zero for work that makes no text, such as an embedding.
     pub most_output: Option<u64>,
     /// The [`name_hash`](super::name_hash) of its model or adapter.
     pub model: u64,
@@ -27,6 +28,10 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    pub fn generates(&self) -> bool {
+        self.most_output != Some(0)
+    }
+
     /// The tokens that its caller is charged for its turn, until the true count is known.
     pub fn cost(&self) -> u64 {
         let output = self.most_output.unwrap_or(USUAL_OUTPUT).min(USUAL_OUTPUT);

@@ -10,6 +10,8 @@ const MOST_REQUESTS: f64 = 1e6;
 pub(crate) struct Sample {
     pub running: u32,
     pub waiting: u32,
+    /// On each rank, more than a few requests wait for lack of room.
+    pub is_full: bool,
     /// The part of the KV cache that running requests take.
     pub cache_use: f64,
     /// The tokens that the KV cache holds.
@@ -27,7 +29,7 @@ impl Sample {
     pub fn parse(page: &str) -> Option<Self> {
         let mut sample = Self::default();
         let (mut running, mut waiting, mut ranks, mut capacity) = (None, 0.0, 0.0f64, 0.0);
-        let mut newest_adapters = 0.0;
+        let (mut newest_adapters, mut has_idle_queue, mut deferred) = (0.0, false, 0.0);
         for line in page.lines() {
             let (name, rest) = line.split_at(line.find(['{', ' ']).unwrap_or(0));
             let value = || number(rest.rsplit('}').next()?.split_whitespace().next()?);
@@ -48,6 +50,13 @@ impl Sample {
                     if is_total(rest) =>
                 {
                     waiting += count();
+                    has_idle_queue |= count() == 0.0;
+                }
+                // Such as those whose cache is on its way from a prefill pod.
+                "vllm:num_requests_waiting_by_reason"
+                    if label(rest, "reason") == Some("deferred") =>
+                {
+                    deferred += count();
                 }
                 "vllm:kv_cache_usage_perc" | "vllm:gpu_cache_usage_perc" | "sglang:token_usage" => {
                     sample.cache_use += count().min(1.0);
@@ -57,9 +66,14 @@ impl Sample {
                     let sizes = setting("num_gpu_blocks").zip(setting("block_size"));
                     capacity += sizes.map_or(0.0, |(blocks, size)| blocks * size);
                 }
-                "sglang:max_total_num_tokens" => capacity += count(),
+                // A server that has had no request yet may have no other gauge.
+                "sglang:max_total_num_tokens" => {
+                    capacity += count();
+                    running.get_or_insert(0.0);
+                }
                 "vllm:generation_tokens_total"
                 | "sglang:generation_tokens_total"
+                | "sglang:gen_throughput"
                 | "llamacpp:n_decode_total" => sample.generated += count(),
                 // Each state that it has had stays as a series, whose value is its time.
                 "vllm:lora_requests_info" if count() >= newest_adapters => {
@@ -76,6 +90,7 @@ impl Sample {
         Some(Self {
             running: f64::min(running?, MOST_REQUESTS) as u32,
             waiting: waiting.min(MOST_REQUESTS) as u32,
+            is_full: !has_idle_queue && waiting - deferred > running? / 32.0,
             cache_use: sample.cache_use / ranks.max(1.0),
             capacity: (capacity >= 1.0 && capacity.is_finite()).then_some(capacity),
             ..sample
@@ -125,6 +140,7 @@ vllm:lora_requests_info{max_lora="2",running_lora_adapters="old",waiting_lora_ad
         let wanted = Sample {
             running: 7,
             waiting: 2,
+            is_full: true,
             cache_use: 0.5,
             capacity: Some(1600.0),
             generated: 1.5e6,
@@ -145,6 +161,12 @@ sglang:generation_tokens_total{model_name="qwen"} 1500000"#;
             ..wanted
         };
         assert_eq!(Sample::parse(sglang).unwrap(), without_adapters);
+        for reason in [
+            r#"vllm:num_requests_waiting{engine="1"} 0"#,
+            r#"vllm:num_requests_waiting_by_reason{reason="deferred"} 2"#,
+        ] {
+            assert!(!Sample::parse(&format!("{VLLM}{reason}")).unwrap().is_full);
+        }
         assert_eq!(Sample::parse("python_gc_collections_total 3"), None);
     }
 

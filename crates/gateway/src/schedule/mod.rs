@@ -18,6 +18,7 @@ mod slots;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use cache::Memory;
 pub(crate) use engine::{Engine, ScrapeStart};
 pub(crate) use flows::Flows;
 pub(crate) use job::{Job, Pick};
@@ -42,11 +43,12 @@ const SLOWNESS_HARM: f64 = 0.2;
 const ADAPTER_HARM: f64 = 0.2;
 /// A heavy caller's prompt is sent only while those before it will take less than this, in seconds.
 const HEAVY_BACKLOG: f64 = 0.05;
-/// The marks of prompts that are remembered for all pods of a component. Each takes some 60 bytes.
-const MOST_MARKS: usize = 1 << 20;
+/// Work that makes no text is gone in one step, so the metrics never show how much an engine batches.
+const SMALLEST_BATCH: u32 = 32;
 
 /// What has been learned of the engines of one component, which are taken to be alike.
 pub(crate) struct Scheduler {
+    memory: Memory,
     latency: Latency,
     slots: Slots,
     regrets: Regrets,
@@ -61,6 +63,8 @@ pub(crate) struct Scheduler {
 pub(crate) struct Standing {
     /// Its caller has more than its share, and must leave room for the others.
     pub is_heavy: bool,
+    /// It makes no text.
+    pub is_batched: bool,
     pub waited: Duration,
     /// For how long of that it has preferred waiting to a pod that had room.
     pub held_out: Duration,
@@ -78,13 +82,14 @@ pub(crate) struct Decision {
 pub(crate) struct Delay {
     /// The ID of the pod that would be best.
     pub awaited: Option<u64>,
-    /// Another has room.
+    /// Another has room. With no pod awaited, none has room for any job of its standing.
     pub is_by_choice: bool,
 }
 
 impl Default for Scheduler {
     fn default() -> Self {
         Self {
+            memory: Memory::default(),
             latency: Latency::default(),
             slots: Slots::default(),
             regrets: Regrets::default(),
@@ -95,11 +100,27 @@ impl Default for Scheduler {
 }
 
 impl Scheduler {
+    pub fn new(memory: Memory) -> Self {
+        Self {
+            memory,
+            ..Self::default()
+        }
+    }
+
     /// Whether the engine could take some job of this standing. It looks at no prompt.
     pub fn has_room(&self, engine: &Engine, standing: Standing, now: Instant) -> bool {
-        let limit = self.slots.limit(engine, standing.is_heavy, now);
         // Whatever its metrics say, an engine is never left with nothing to go on with.
-        engine.active < if standing.is_heavy { 1 } else { 2 } || engine.load(now) < limit
+        let least = if standing.is_batched {
+            SMALLEST_BATCH
+        } else {
+            2
+        };
+        let is_within = || engine.load(now) < self.slots.limit(engine, standing.is_heavy, now);
+        if !standing.is_heavy {
+            return engine.active < least || is_within();
+        }
+        let backlog = self.latency.of_backlog(engine.backlog(now)) * engine.slowdown.at(now);
+        engine.active < least / 2 || (is_within() && backlog < HEAVY_BACKLOG)
     }
 
     /// Each engine comes with its pod's ID, and `ahead` has that of the pod for which each job before
@@ -167,9 +188,6 @@ impl Scheduler {
             // In the end it queues at the engine, which then gets nothing more until it has room.
             has_room &= standing.waited.as_secs_f64() > service_time;
         }
-        if standing.is_heavy {
-            has_room &= self.latency.of_backlog(work.backlog) * slowdown < HEAVY_BACKLOG;
-        }
 
         let crowding = f64::from(load) / f64::from(self.slots.typical());
         let mut harm = RECOMPUTE_HARM * self.latency.of_tokens(work.uncached)
@@ -189,16 +207,15 @@ impl Scheduler {
         }
     }
 
-    /// The job with this `number` goes to the engine, which is one of `pods`.
+    /// The job with this `number` goes to the engine.
     pub fn begin(
         &mut self,
         engine: &mut Engine,
         (number, job): (u64, &Job),
         Decision { candidate, regret }: Decision,
-        pods: usize,
         now: Instant,
     ) -> Pick {
-        self.remember(engine, job, pods);
+        self.remember(engine, job);
         if let Some((mark, seconds)) = regret {
             self.regrets.set(mark, seconds, now);
         }
@@ -213,9 +230,9 @@ impl Scheduler {
     }
 
     /// The engine will have this prompt in its cache.
-    pub fn remember(&self, engine: &mut Engine, job: &Job, pods: usize) {
+    pub fn remember(&self, engine: &mut Engine, job: &Job) {
         let capacity = engine.capacity().map(|it| it / self.token_ratio);
-        engine.cache.add(job, capacity, MOST_MARKS / pods.max(8));
+        engine.cache.add(job, capacity, &self.memory);
     }
 
     pub fn note_first_token(&mut self, engine: &mut Engine, number: u64, now: Instant) {
@@ -252,9 +269,9 @@ impl Scheduler {
         engine.end_scrape(start, sample, now);
     }
 
-    /// Until some first tokens have been timed, nothing says how long one should take.
     pub fn is_stalled(&self, engine: &Engine, now: Instant) -> bool {
-        self.latency.is_informed() && engine.is_stalled(now)
+        // Until some first tokens have been timed, nothing says how long one should take.
+        engine.is_frozen(now) || (self.latency.is_informed() && engine.is_overdue(now))
     }
 
     /// How many pods the work would fill, with so many requests and tokens waiting at the gateway.
@@ -265,15 +282,18 @@ impl Scheduler {
         (requests, tokens): (usize, u64),
         now: Instant,
     ) -> Option<f64> {
-        let (mut sum, mut queue) = (None, 0.0f64);
-        for engine in engines.filter(|engine| engine.has_metrics()) {
-            let slots = self.slots.known(engine, now).map_or(f64::MAX, f64::from);
-            let by_slots = f64::from(engine.load(now)) / slots;
+        let (mut sum, mut waiting, mut capacity) = (None, requests as f64, f64::MAX);
+        for engine in engines.filter(|engine| engine.fresh_sample(now).is_some()) {
+            let (load, slots) = (
+                engine.load(now),
+                self.slots.known(engine, now).unwrap_or(u32::MAX),
+            );
+            let by_slots = f64::from(load.min(slots)) / f64::from(slots);
             *sum.get_or_insert(0.0) += by_slots.max(engine.cache_use(0.0, now));
-            let by_tokens =
-                tokens as f64 * self.token_ratio / engine.capacity().unwrap_or(f64::MAX);
-            queue = queue.max(by_tokens).max(requests as f64 / slots);
+            waiting += f64::from(load.saturating_sub(slots));
+            capacity = engine.capacity().unwrap_or(capacity);
         }
-        sum.map(|sum| sum + queue)
+        let by_tokens = tokens as f64 * self.token_ratio / capacity;
+        sum.map(|sum| sum + by_tokens.max(waiting / f64::from(self.slots.typical())))
     }
 }

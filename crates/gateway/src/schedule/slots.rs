@@ -8,8 +8,8 @@ use super::metrics::Sample;
 
 /// What an engine gets before its metrics have been read, and at least until it has been full.
 const FIRST_WINDOW: u32 = 16;
-/// Heavy callers leave one slot in this many free.
-const RESERVE: u32 = 4;
+/// Heavy callers leave one slot in this many free, since a first token is late at a full engine too.
+const RESERVE: u32 = 3;
 /// After so long with no request waiting at an engine, they too may try whether it takes more.
 const PROBE_AFTER: Duration = Duration::from_secs(30);
 
@@ -19,14 +19,16 @@ pub(super) struct Slots {
     peak: u32,
     /// When requests last waited at an engine that ran so many.
     last_full: Option<Instant>,
+    has_had_metrics: bool,
 }
 
 impl Slots {
     pub fn observe(&mut self, sample: &Sample, now: Instant) {
+        self.has_had_metrics = true;
         if sample.running > self.peak {
             (self.peak, self.last_full) = (sample.running, None);
         }
-        if sample.running == self.peak && sample.running > 0 && sample.waiting > 0 {
+        if sample.running == self.peak && sample.running > 0 && sample.is_full {
             self.last_full = Some(now);
         }
     }
@@ -35,7 +37,7 @@ impl Slots {
     /// is full at any count, for lack of memory or of time for prompts.
     pub fn known(&self, engine: &Engine, now: Instant) -> Option<u32> {
         match engine.fresh_sample(now) {
-            Some(sample) if sample.waiting > 0 => Some(sample.running.max(1)),
+            Some(sample) if engine.stays_full() => Some(sample.running.max(1)),
             _ if engine.has_metrics() => self.last_full.map(|_| self.peak),
             _ => None,
         }
@@ -46,9 +48,10 @@ impl Slots {
         let may_probe = self.last_full.is_some_and(|at| now - at > PROBE_AFTER);
         match self.known(engine, now) {
             Some(slots) if is_heavy && !may_probe => slots - slots.div_ceil(RESERVE),
-            // The one that waits there starts with no delay, and shows if there is room for more.
-            Some(slots) => slots + 1,
-            None if engine.lacks_metrics() => u32::MAX,
+            // The few that wait there start with no delay, and show if there is room for more.
+            Some(slots) => slots + 1 + slots / 16,
+            // Beside engines that have metrics, one that gives none has more likely just started.
+            None if engine.lacks_metrics(if self.has_had_metrics { 7 } else { 2 }) => u32::MAX,
             None => FIRST_WINDOW.max(2 * self.peak.max(engine.steady_active())),
         }
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::*;
+pub use salver_api::gateway::PREFILL;
 use salver_inference::Protocol;
 use salver_inference::translate::Signature;
 use serde::{Deserialize, Serialize};
@@ -63,7 +64,7 @@ pub struct Service {
     pub fallback: Option<String>,
     /// Whether a header of each response says why its pod was chosen.
     pub explains_picks: bool,
-    /// A language model and its adapters.
+    /// A language model, and then its adapters.
     pub models: Vec<Model>,
     pub group: Option<Group>,
     /// Set for an engine that would respond to any model name.
@@ -139,8 +140,6 @@ pub struct Component {
 }
 
 pub const EXPLAINER: &str = "explainer";
-/// The component of a language model whose pods read prompts for those of its first component.
-pub const PREFILL: &str = "prefill";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Port {

@@ -18,7 +18,11 @@ use crate::table::Destination;
 const SERVED_BY: &str = "x-salver-served-by";
 
 /// The fallback of a request's service, which the caller may use too.
-pub(crate) struct Standby(Destination);
+pub(crate) struct Standby {
+    destination: Destination,
+    /// It has the response that the request goes on from.
+    has_history: bool,
+}
 
 impl Standby {
     pub async fn find(
@@ -37,9 +41,18 @@ impl Standby {
         let Some(other) = found.filter(|other| can_move(context, asked, other)) else {
             return Ok(None);
         };
+        let has_history = match context.hints.member {
+            Some(member) if other.pool().follow(member, None).is_none() => return Ok(None),
+            member => member.is_some(),
+        };
         // If the caller's rights cannot be learned just now, it has none.
         let _ = learn_rights(shared, context, slice::from_ref(&other.service)).await;
-        Ok((context.caller.may_use(&other.service.spec)).then_some(Self(other)))
+        Ok(
+            (context.caller.may_use(&other.service.spec)).then_some(Self {
+                destination: other,
+                has_history,
+            }),
+        )
     }
 
     /// If both sleep, the one that was asked for is woken.
@@ -49,7 +62,8 @@ impl Standby {
             let is_asleep = |part: &Destination| matches!(part.pool().any_member(), Ok(None));
             parts(it).all(|part| part.pool().has_trusted_member() || is_asleep(&part))
         };
-        !is_up(asked) && (is_up(&self.0) || (will_wake(&self.0) && !will_wake(asked)))
+        let own = &self.destination;
+        self.has_history || !is_up(asked) && (is_up(own) || (will_wake(own) && !will_wake(asked)))
     }
 
     /// Gives the request the fallback's name for its model.
@@ -58,7 +72,7 @@ impl Standby {
         shared: &Shared,
         context: &mut Context,
     ) -> Result<Destination, Error> {
-        let Self(destination) = self;
+        let destination = self.destination;
         (context.permit, context.prefill_permit, context.tally) = (None, None, None);
         let asked = context.prompt.as_ref().and_then(|it| it.model.as_deref());
         let model = destination.model_name(asked);
@@ -91,7 +105,7 @@ fn names_model_in_body(context: &Context) -> bool {
         )
 }
 
-/// Only a request for a model's output can, and only if it depends on nothing that one pod has.
+/// Only a request for a model's output can.
 fn can_move(context: &Context, asked: &Destination, other: &Destination) -> bool {
     let wants_output = match InferencePath::parse(context.path()) {
         // The model's name is inside the message.
@@ -103,8 +117,5 @@ fn can_move(context: &Context, asked: &Destination, other: &Destination) -> bool
         InferencePath::Model(path) => path.action == Action::Infer,
         _ => false,
     };
-    wants_output
-        && asked.is_entry()
-        && context.request.method() == Method::POST
-        && context.hints.member.is_none()
+    wants_output && asked.is_entry() && context.request.method() == Method::POST
 }

@@ -40,6 +40,7 @@ pub(crate) struct Table {
     /// What new pools get.
     queue_budget: Arc<Budget>,
     demand: watch::Sender<()>,
+    memory: Arc<()>,
 }
 
 impl Table {
@@ -54,6 +55,7 @@ impl Table {
             users: HashMap::new(),
             queue_budget,
             demand,
+            memory: Arc::default(),
         }
     }
 
@@ -95,7 +97,12 @@ impl Table {
         let pool = |component: &Component| {
             old_pools.remove(&component.name).unwrap_or_else(|| {
                 let id = stable_hash(&format!("{}/{}", spec.id, component.name));
-                Pool::new(id, &self.queue_budget, self.demand.clone())
+                Pool::new(
+                    id,
+                    &self.queue_budget,
+                    self.demand.clone(),
+                    Arc::downgrade(&self.memory),
+                )
             })
         };
         let pools = spec.components.iter().map(pool).collect();

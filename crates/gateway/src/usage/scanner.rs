@@ -90,7 +90,7 @@ impl Scanner {
             b'{' => {
                 let is_own = self.depth == 1 || self.depth == 2 && self.outermost == Key::Envelope;
                 if self.key == Key::Usage && is_own {
-                    self.usage = Some((self.depth, Vec::new()));
+                    self.usage = Some((self.depth, Vec::with_capacity(256)));
                 }
                 self.findings.has_choice |= self.depth == 2 && self.outermost == Key::Choices;
                 (self.depth, self.key) = (self.depth + 1, Key::Other);

@@ -80,7 +80,12 @@ impl EnginePod {
         let body = request.into_body().read(usize::MAX).await.unwrap();
         let asked: Value = serde_json::from_slice(&body).unwrap();
         let pauses = [PAUSE_EARLY, PAUSE_LATE].map(|word| asked.to_string().contains(word));
-        self.seen.lock().push((asked, prefiller));
+        self.seen.lock().push((asked, prefiller.clone()));
+        if let Some(address) = prefiller
+            && TcpStream::connect(address).await.is_err()
+        {
+            return with_status(502);
+        }
         self.load.fetch_add(1, SeqCst);
         let (events, mut made) = mpsc::unbounded_channel();
         tokio::spawn(async move {

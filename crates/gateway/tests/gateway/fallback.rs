@@ -29,6 +29,12 @@ async fn it_responds_while_the_service_wakes_and_when_its_pod_dies() {
 
     put_pods(&rig, "m", &own);
     assert_eq!(chat(&rig, "a").await.header(SERVED_BY), "ns/m");
+    let mut body = json!({"model": "spare", "input": "a"});
+    ask(&rig, "/v1/responses", body.clone(), &[]).await.unwrap();
+    (body["model"], body["previous_response_id"]) = (json!("m"), json!("resp_0"));
+    let next_turn = ask(&rig, "/v1/responses", body, &[]).await.unwrap();
+    assert_eq!(next_turn.header(SERVED_BY), "ns/spare");
+
     let under_way = ask(&rig, CHAT, prompt(PAUSE_EARLY), &[]);
     eventually(async || own[0].count() == 2).await;
     own[0].kill.cancel();

@@ -129,6 +129,32 @@ async fn overload_waits_at_the_gateway_by_priority_and_then_fairly_between_keys(
 }
 
 #[tokio::test]
+async fn work_that_the_gateway_cannot_read_takes_its_turn_and_light_requests_do_not() {
+    let (engines, rig) = (engines(1, 1), Rig::start());
+    deploy(&rig, "m", &engines, |_| ());
+    let _all =
+        Vec::from_iter((0..20).map(|_| ask(&rig, "/ns/m/generate", prompt(PAUSE_LATE), &[])));
+    let sent = until_settled(&rig, &engines[0], 20).await;
+    let _light = ask(&rig, "/tokenize", prompt(""), &[]);
+    eventually(async || engines[0].count() == sent + 1).await;
+}
+
+#[tokio::test]
+async fn prompts_that_wait_for_one_pod_keep_none_from_the_others() {
+    let (engines, rig) = (engines(2, 1), Rig::start());
+    deploy(&rig, "m", &engines, |_| ());
+    let home = ask(&rig, "/v1/responses", json!({"model": "m"}), &[])
+        .await
+        .unwrap()
+        .engine();
+    let body =
+        json!({"model": "m", "input": PAUSE_LATE, "previous_response_id": format!("resp_{home}")});
+    let _all = Vec::from_iter((0..100).map(|_| ask(&rig, "/v1/responses", body.clone(), &[])));
+    until_settled(&rig, &engines[home], 101).await;
+    assert_eq!(chat(&rig, "a").await.engine(), 1 - home);
+}
+
+#[tokio::test]
 async fn a_prompt_whose_turn_does_not_come_gets_429() {
     let (engines, rig) = (engines(1, 1), Rig::start());
     deploy(&rig, "m", &engines, |it| {
@@ -287,5 +313,12 @@ async fn a_prefill_pod_reads_what_the_decode_pod_lacks_and_no_caller_can_name_on
         [None, None]
     );
     assert_eq!(prefiller(&(long(1) + &long(2))).await, Some(chosen));
+
+    prefill.iter().for_each(|it| it.kill.cancel());
+    eventually(async || TcpStream::connect(prefill[1].address).await.is_err()).await;
+    for topic in 3..13 {
+        assert_eq!(prefiller(&long(topic)).await, None);
+    }
+    assert!(decode[0].count() < 10, "dead pods are still tried");
     rig.until(0, 0).await;
 }

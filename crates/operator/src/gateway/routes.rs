@@ -16,6 +16,8 @@ pub(super) fn service(id: &ServiceId, object: &ModelService) -> Option<spec::Ser
         since: *since,
         pinned_to: route.pins.get(name).cloned(),
     };
+    let mut models = Vec::from_iter(route.models.iter().map(model));
+    models.sort_by_key(|it| Some(&it.name) != route.base_model.as_ref());
     // The annotation counts at once, whether or not the operator is there.
     let access = Access::of(|key| object.metadata.annotation(key));
     Some(spec::Service {
@@ -29,7 +31,7 @@ pub(super) fn service(id: &ServiceId, object: &ModelService) -> Option<spec::Ser
         },
         fallback: route.fallback,
         explains_picks: route.explains_picks,
-        models: route.models.iter().map(model).collect(),
+        models,
         group: route.group.map(|it| spec::Group {
             name: it.name,
             weight: it.weight,

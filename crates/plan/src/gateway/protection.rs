@@ -40,7 +40,14 @@ impl Routing<'_> {
 
     /// Keeps all but the gateway from its pods, as for a protected service.
     pub fn fenced_if(self, is_fenced: bool) -> Self {
-        Routing { is_fenced, ..self }
+        Routing {
+            is_fenced: self.is_fenced || is_fenced,
+            ..self
+        }
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.is_fenced
     }
 
     pub fn with_pod(self, pod: &PodSpec) -> Self {

@@ -269,6 +269,21 @@ fn prefill_pods_are_named_only_once_no_sidecar_would_refuse_them() {
 }
 
 #[test]
+fn a_sidecar_with_no_check_stays_fenced_until_its_pod_is_gone() {
+    let mut story = Story::new("salver.dev/scheduler: gateway", SPLIT).with_pools();
+    story.settle();
+    story.add_pod("old", &story.decode_template(), json!({}));
+    let objects = story.annotate("scheduler", "llm-d");
+    assert!(checks_pool(&story.decode_template()) && objects.has_scheduler());
+    assert!(objects.kinds().contains(&"NetworkPolicy") && objects.is_behind_gateway());
+
+    story.add_pod("new", &story.decode_template(), json!({}));
+    story.live.remove(&key(Kind::Pod, "old"));
+    let objects = story.settle();
+    assert!(!objects.kinds().contains(&"NetworkPolicy") && !objects.is_behind_gateway());
+}
+
+#[test]
 fn an_upgrade_keeps_the_template_of_a_sidecar_that_checks_its_pool() {
     let mut story = Story::new("salver.dev/scheduler: llm-d", SPLIT);
     story.settle();

@@ -64,6 +64,7 @@ impl Engine {
         Sample {
             running: self.running.len() as u32,
             waiting: self.waiting.len() as u32,
+            is_full: !self.waiting.is_empty(),
             capacity: Some(CAPACITY as f64),
             cache_use: self.running.iter().map(|it| it.decode).sum::<f64>() / 1e3,
             generated: self.generated,

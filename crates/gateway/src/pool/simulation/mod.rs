@@ -22,6 +22,7 @@ fn arrivals(
             at,
             prompt: prompt(&mut random),
             output: random.u64(10..50),
+            is_stream: true,
             caller: 0,
             priority: 0,
         });
@@ -123,6 +124,25 @@ fn a_new_pod_gets_its_share_of_new_conversations_and_few_of_the_others() {
     let taken = share(&|it| (15.0..18.0).contains(&it.at) && it.prompt.len() > 2);
     let given = share(&|it| it.at > 15.0 && it.prompt.len() == 1);
     assert!(taken < 0.1 && given > 0.2, "{taken} {given}");
+}
+
+#[test]
+fn a_pod_that_hangs_is_set_aside_even_if_nothing_streams() {
+    let mut requests = arrivals(9, 1.0, |it| vec![(it.u64(..), 100)]);
+    requests
+        .iter_mut()
+        .for_each(|it| (it.at, it.is_stream) = (it.at * 4.0, false));
+    let mut run = Run::new(Policy::Scheduler, 1, true);
+    let mut distrusted = Vec::new();
+    run.play(&requests, |run, second| {
+        run.engines[0].speed = if (20.0..150.0).contains(&second) {
+            0.0
+        } else {
+            1.0
+        };
+        distrusted.extend((!run.has_trusted_pod).then_some(second));
+    });
+    assert!(!distrusted.is_empty() && distrusted.iter().all(|it| (80.0..151.0).contains(it)));
 }
 
 #[test]

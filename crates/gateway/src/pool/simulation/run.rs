@@ -23,6 +23,7 @@ pub(super) struct Request {
     pub at: f64,
     pub prompt: Prompt,
     pub output: u64,
+    pub is_stream: bool,
     pub caller: u64,
     pub priority: i32,
 }
@@ -36,6 +37,8 @@ pub(super) struct Outcome {
 
 pub(super) struct Run {
     pub engines: Vec<Engine>,
+    /// As of the last scrape.
+    pub has_trusted_pod: bool,
     policy: Policy,
     is_serial: bool,
     state: State,
@@ -63,7 +66,7 @@ impl Request {
         Job {
             prefix: Prefix::of([b"", b""], [&pieces[..]]),
             tokens: self.prompt.iter().map(|(_, tokens)| tokens).sum(),
-            is_stream: true,
+            is_stream: self.is_stream,
             flow: self.caller,
             ..Job::default()
         }
@@ -74,6 +77,7 @@ impl Run {
     pub fn new(policy: Policy, pods: usize, is_serial: bool) -> Self {
         let mut run = Self {
             engines: Vec::new(),
+            has_trusted_pod: true,
             policy,
             is_serial,
             state: State::default(),
@@ -140,6 +144,7 @@ impl Run {
             }
         }
         self.state.advance_queue(now);
+        self.has_trusted_pod = self.state.balancer.has_trusted(now);
     }
 
     fn send(&mut self, now: Instant) {

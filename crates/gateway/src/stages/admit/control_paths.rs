@@ -96,7 +96,7 @@ const CLOSED_SERVICES: &[&str] = &[
     "org.pytorch.serve.grpc.management.",
 ];
 
-pub(super) fn is_control_path(method: &Method, path: &str) -> bool {
+pub(in crate::stages) fn is_control_path(method: &Method, path: &str) -> bool {
     // Nearly every path can be read in one way only.
     if path
         .bytes()

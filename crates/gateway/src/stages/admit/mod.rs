@@ -2,6 +2,8 @@
 
 mod control_paths;
 
+pub(super) use control_paths::is_control_path;
+
 use super::authorize::{authorize, introduce};
 use crate::context::Context;
 use crate::error::Error;
@@ -22,7 +24,7 @@ pub(crate) async fn admit(
     }
     if context.caller.is_outside
         && !service.exposes_control_paths
-        && control_paths::is_control_path(context.request.method(), context.path())
+        && is_control_path(context.request.method(), context.path())
     {
         return Err(Error::Forbidden(format!(
             "this path controls the server of {}, and is closed to callers from outside; its owner \

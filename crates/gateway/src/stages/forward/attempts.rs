@@ -27,8 +27,8 @@ impl Attempts {
     }
 
     /// Only once, so that a prompt which kills its engine cannot kill them all.
-    pub(super) fn allows_repeat(&self, has_other_pod: bool) -> bool {
-        (has_other_pod || self.has_standby) && !self.has_repeated
+    pub(super) fn allows_repeat(&self, has_other_way: bool) -> bool {
+        (has_other_way || self.has_standby) && !self.has_repeated
     }
 
     pub(super) fn note_repeat(&mut self) {

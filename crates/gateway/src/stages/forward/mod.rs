@@ -105,14 +105,27 @@ async fn to_pod(
         }
         None => until_gone::head(sending, member, timeout).await,
     };
-    let mut note = |outcome| {
+    let is_prompt = context.hints.job.is_some();
+    let mut note = |mut outcome| {
+        // A decode pod passes on its prefill pod's failure.
+        if let (Some(prefill), Outcome::Refused | Outcome::Responded) =
+            (&mut context.prefill_permit, outcome)
+        {
+            prefill.report(Progress::Outcome(mem::replace(
+                &mut outcome,
+                Outcome::Responded,
+            )));
+        }
         if is_expected || outcome == Outcome::Responded {
             AnyPermit::note(context.permit.as_mut(), pool, member, outcome);
         }
     };
     context.request = match sent {
         Ok(response) => {
-            note(Outcome::Responded);
+            // An engine that has died says 500, which must not count for its health.
+            if !(is_prompt && response.status().is_server_error()) {
+                note(Outcome::Responded);
+            }
             return match adaptation {
                 Some(it) => Box::pin(it.finish(shared, response))
                     .await
@@ -135,7 +148,12 @@ async fn to_pod(
             context.hints.avoided = Some(member.id);
             spare.request
         }
-        Err(Unserved::Final(error)) => return Err(failed(error)),
+        Err(Unserved::Final(error)) => {
+            if is_prompt && matches!(error, PoolError::TimedOut(_)) {
+                note(Outcome::Broke);
+            }
+            return Err(failed(error));
+        }
     };
     context.set_sent(false);
     context.hints.member = None;

@@ -34,7 +34,8 @@ impl Spare {
         // No other pod has the response that it goes on from.
         let is_bound = context.hints.member.is_some();
         let is_repeatable = context.prompt.as_ref()?.is_repeatable && !is_bound;
-        if !is_repeatable || !attempts.allows_repeat(destination.pool().has_choice()) {
+        let has_other_way = destination.pool().has_choice() || context.prefill_permit.is_some();
+        if !is_repeatable || !attempts.allows_repeat(has_other_way) {
             return None;
         }
         let original = &context.request;
@@ -62,7 +63,7 @@ pub(super) async fn first_byte(
         if let status @ (StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE) =
             response.status()
         {
-            return Err(lost(Outcome::Broke, format!("it said {status}")));
+            return Err(lost(Outcome::Refused, format!("it said {status}")));
         }
         if response.body().is_in_memory() || !response.status().is_success() {
             return Ok(response);

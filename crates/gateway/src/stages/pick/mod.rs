@@ -3,6 +3,7 @@
 mod handover;
 mod health_check;
 mod prefill;
+mod unread;
 
 use std::sync::Arc;
 
@@ -33,6 +34,9 @@ pub(crate) async fn pick(
     destination: &Destination,
 ) -> Result<Next<Hop>, Error> {
     let (pool, failed) = (destination.pool(), |cause| Error::of(destination, cause));
+    if destination.service.spec.id.kind == ServiceKind::Llm {
+        prefill::remove_targets(context.request.headers_mut());
+    }
     let mut checked_model = None;
     if let Some(check) = Check::of(context) {
         checked_model = Box::pin(check.model(context)).await?;
@@ -55,6 +59,9 @@ pub(crate) async fn pick(
     if let Some(record) = &context.record {
         record.begin_wait(matches!(pool.any_member(), Ok(None)));
     }
+    if context.hints.job.is_none() && context.tally.is_some() {
+        context.hints.job = unread::job(context, destination).map(Arc::new);
+    }
     let (hints, service) = (&mut context.hints, &destination.service.spec);
     hints.priority = context.caller.priority_with(service);
     if let Some(job) = hints.job.as_mut().and_then(Arc::get_mut) {
@@ -63,9 +70,6 @@ pub(crate) async fn pick(
     let (permit, body) = (&mut context.permit, context.request.body_mut());
     let acquired = acquire(shared, destination, permit, hints, body).await;
     let Grant { member, pick } = acquired.map_err(failed)?;
-    if service.id.kind == ServiceKind::Llm {
-        prefill::remove_targets(context.request.headers_mut());
-    }
     if let Some(pick) = pick {
         let prefiller = match destination.has_prefill() {
             true => Box::pin(prefill::choose(shared, context, destination, pick)).await,

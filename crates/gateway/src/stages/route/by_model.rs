@@ -308,7 +308,8 @@ fn set_body(
 ) {
     let operation = Operation::of(context.path());
     let prompt = field.as_deref().zip(operation);
-    context.hints.job = prompt.map(|(field, _)| Arc::new(job(destination, field, &body)));
+    context.hints.job =
+        prompt.map(|(field, operation)| Arc::new(job(destination, operation, field, &body)));
     // The Responses API may run its tools at the server.
     let is_repeatable = prompt.is_some_and(|(field, operation)| {
         operation != Operation::Responses || (field.will_report_usage && !field.has_tools)
@@ -336,7 +337,7 @@ fn set_body(
     *context.request.body_mut() = body;
 }
 
-fn job(destination: &Destination, field: &ModelField, body: &[u8]) -> Job {
+fn job(destination: &Destination, operation: Operation, field: &ModelField, body: &[u8]) -> Job {
     let model = destination.model_name(field.value.as_deref());
     Job {
         // With one pod there is no choice to make, and so nothing to hash.
@@ -345,7 +346,9 @@ fn job(destination: &Destination, field: &ModelField, body: &[u8]) -> Job {
             false => Prefix::default(),
         },
         tokens: field.prompt_tokens,
-        most_output: field.most_output,
+        most_output: (operation == Operation::Embeddings)
+            .then_some(0)
+            .or(field.most_output.map(|it| it.max(1))),
         model: name_hash(model),
         is_stream: field.is_stream,
         bytes: Buffer::cost(body.len()),

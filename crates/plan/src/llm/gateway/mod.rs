@@ -143,7 +143,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     };
     let needs_redirect = is_scaled
         || cx.is_scheduled_by_gateway
-        || (routing.fallback().is_some() && can_redirect(cx, routing));
+        || ((routing.fallback().is_some() || routing.is_fenced()) && can_redirect(cx, routing));
     let engine = routing.connect(engine, needs_redirect, &[], &cx.live)?;
     let group = cx.spec().route().and_then(|route| {
         Some(GroupMembership {
@@ -153,6 +153,9 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     });
     Ok(ServiceRoute {
         models: routing.claim_models(cx.service.model_names().map(str::to_owned)),
+        base_model: (cx.service.model_names().next())
+            .filter(|_| cx.service.model_names().nth(1).is_some())
+            .map(str::to_owned),
         group,
         components: engine.into_iter().chain(prefill(cx, is_scaled)).collect(),
         ..ServiceRoute::default()

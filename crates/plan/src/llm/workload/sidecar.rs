@@ -7,6 +7,7 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use salver_api::Kind;
 use salver_api::extended::Extended;
+use salver_api::gateway::{llm_pod_group, pod_group};
 use salver_api::json::each;
 use serde_json::Value;
 
@@ -57,6 +58,15 @@ pub(in crate::llm) fn still_checks_pool(cx: &Context) -> bool {
     let mut workloads = workloads.filter_map(|it| it.decode::<live::Workload>().ok());
     workloads.any(|it| it.spec.template.pods().any(|(_, pod)| checks_pool(pod)))
         || cx.live.running_pods().any(|pod| pod.checks_pool)
+}
+
+/// Whether a pod that should have the check runs without it, even one that is stopping.
+pub(in crate::llm) fn has_unchecked_pod(cx: &Context) -> bool {
+    let decoders = Some(llm_pod_group(cx.service.name()));
+    let is_unchecked = |pod: live::Pod| {
+        !pod.checks_pool && pod.metadata.labels.as_ref().and_then(pod_group) == decoders
+    };
+    wants_pool(cx) && (cx.live.pods().filter_map(|pod| pod.decode().ok())).any(is_unchecked)
 }
 
 /// Whether its ServiceAccount must be allowed to read pools and pods.
