@@ -11,6 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PROMPT_TOKENS = 7
 lock, counted = threading.Lock(), {"input": 0, "output": 0}
+# With this many slots, it queues requests and has metrics, as vLLM does.
+SLOTS = int(os.environ.get("SLOTS", 0))
+slots, under_way = threading.Semaphore(SLOTS or 1_000_000), set()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -30,13 +33,23 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"{name}data: {json.dumps(value)}\n\n".encode())
 
     def do_GET(self):
-        self.respond(counted)
+        if self.path != "/metrics" or not SLOTS:
+            return self.respond(counted)
+        running, waiting = min(len(under_way), SLOTS), max(len(under_way) - SLOTS, 0)
+        self.respond(None, "text/plain")
+        self.wfile.write(f"vllm:num_requests_running {running}\nvllm:num_requests_waiting {waiting}\n".encode())
+
+    def finish(self):
+        under_way.discard(self)
+        super().finish()
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         caller = self.headers["X-Salver-Caller"]
         if "messages" in asked:
-            return self.chat(asked, caller)
+            under_way.add(self)
+            with slots:
+                return self.chat(asked, caller)
         secrets = self.headers["Authorization"] or self.headers["X-Api-Key"]
         seen = {"predictions": [caller], "secrets": secrets, "groups": self.headers["X-Salver-Groups"]}
         if "call" in asked:

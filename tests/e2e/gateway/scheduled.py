@@ -4,6 +4,7 @@ import json
 import subprocess
 import threading
 import unittest
+from contextlib import contextmanager
 
 import httpx
 from published import chat, language_model
@@ -19,7 +20,7 @@ def pods():
 class Scheduled(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        model = language_model("scheduled", {"salver.dev/explain-picks": "true"})
+        model = language_model("scheduled", {"salver.dev/explain-picks": "true"}, SLOTS="8")
         model["spec"] |= {"replicas": 3, "router": {"scheduler": {}}}
         cls.cluster = Cluster([model])
         cls.addClassCleanup(cls.cluster.close)
@@ -48,8 +49,9 @@ class Scheduled(unittest.TestCase):
         until("the gateways", lambda: set(each(self.ask, range(100, 130))) == set(pods()))
         self.assertEqual([len({self.ask(topic) for _ in range(8)}) for topic in range(6)], [1] * 6)
 
-    def test_2_a_pod_that_is_killed_fails_only_the_streams_that_had_begun_there(self):
-        victim, pod = pods().popitem()
+    @contextmanager
+    def load(self):
+        """More clients than the pods have slots. Gives each request's pod, status and count of tokens."""
         outcomes, is_over = [], threading.Event()
 
         def client(index):
@@ -66,13 +68,25 @@ class Scheduled(unittest.TestCase):
         load.start()
         try:
             until("load", lambda: len(outcomes) > 45)
+            yield outcomes
+        finally:
+            is_over.set()
+            load.join()
+
+    def test_2_a_pod_that_is_killed_fails_only_the_streams_that_had_begun_there(self):
+        victim, pod = pods().popitem()
+        with self.load() as outcomes:
             container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
             subprocess.run(["ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", container], check=True)
             count = len(outcomes)
             until("more load", lambda: len(outcomes) > count + 90)
-        finally:
-            is_over.set()
-            load.join()
         failed = {outcome for outcome in outcomes if outcome[1:] != (200, 3)}
         self.assertTrue(failed)
         self.assertLessEqual(failed, {(victim, 200, 1), (victim, 200, 2)})
+
+    def test_3_it_gets_another_pod_for_full_engines_and_not_for_a_count_of_requests(self):
+        kubectl("annotate", "llmisvc/scheduled", "salver.dev/max-replicas=4")
+        before = set(pods())
+        with self.load() as outcomes:
+            until("a fourth pod to serve", lambda: {pod for pod, _, _ in outcomes} - before)
+        self.assertEqual({outcome[1:] for outcome in outcomes}, {(200, 3)})
