@@ -14,6 +14,7 @@ mod upgrade;
 
 use serde_json::{Value, json};
 
+use crate::operator::await_gone;
 use crate::support::{Cluster, Minio, Request, Run, SALVER, Traefik, ensure, eventually};
 
 /// Gives the pods of the ServiceAccount `models` the keys to MinIO.
@@ -92,6 +93,10 @@ fn needs_a_key_once_protected(
     await_status(&key, 200);
     cluster.kubectl(&["annotate", "isvc", name, "salver.dev/auth-"]);
     await_status("wrong", 200);
+    await_gone(
+        cluster,
+        &format!("endpointslice/{name}-predictor-gateway-ipv4"),
+    );
 }
 
 fn wait_until_ready(cluster: &Cluster, service: &str) {

@@ -238,7 +238,6 @@ def retirement_and_a_forced_handback(releases):
     templates = {it["metadata"]["name"]: it["spec"]["template"] for it in items("deployments")}
     salver("handback", "--force")
     assert get("service", "sleepy-predictor")["spec"]["selector"] == {"app": "isvc.sleepy-predictor"}
-    assert predict(address("sleepy-predictor"))["mark"] == "sleepy"
 
     def rolled():
         return {
@@ -251,6 +250,9 @@ def retirement_and_a_forced_handback(releases):
     until("the restarts that were foretold", lambda: rolled() >= foretold)
     time.sleep(5)
     assert rolled() == foretold, rolled()
+    # Only now, since its pod ends at once when KServe replaces it.
+    kubectl("rollout", "status", "deployment/sleepy-predictor", "--timeout=240s")
+    assert predict(address("sleepy-predictor"))["mark"] == "sleepy"
 
 
 def under_kserve():

@@ -284,3 +284,39 @@ fn an_ingress_gets_its_tls_from_the_configuration() {
         &json!([{"hosts": hosts, "secretName": "iris-tls"}])
     );
 }
+
+#[test]
+fn a_canarys_share_is_never_taken_twice_while_its_service_leaves_the_gateway() {
+    let model = "containers: [{name: kserve-container, image: one, env: [{name: STORAGE_URI, value: 's3://a/b'}]}]";
+    let canary = format!("canary: [{{trafficPercent: 10, predictor: {{name: next, {model}}}}}]");
+    let spec = format!("predictor: {{{model}}}, {canary}");
+    let mut live = running(&service(&format!("name: chat, {REQUIRED}"), &spec));
+    live.configure("ingress", json!({"enableGatewayApi": true}));
+    let key = key(Kind::InferenceService, "chat");
+    status(&mut live, &key);
+    for name in ["chat-predictor", "chat-next-predictor"] {
+        let labels =
+            json!({"app": format!("isvc.{name}"), "serving.kserve.io/inferenceservice": "chat"});
+        let metadata = json!({"name": name, "namespace": "default", "labels": labels});
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        live.put(Kind::Pod, json!({"metadata": metadata, "status": ready}));
+        let available = json!({"availableReplicas": 1, "conditions": [{"type": "Available", "status": "True"}]});
+        live.patch(
+            &Key::new(Kind::Deployment, "default", name),
+            json!({"status": available}),
+        );
+    }
+    let splits = |objects: Objects| {
+        let by_route = objects
+            .at("HTTPRoute/chat", "/spec")
+            .to_string()
+            .contains("chat-next");
+        (
+            objects.route().unwrap().components[0].redirect.is_some(),
+            by_route,
+        )
+    };
+    assert_eq!(splits(annotate(&mut live, &key, "none")), (true, false));
+    live.second += 60;
+    assert_eq!(splits(status(&mut live, &key)), (false, true));
+}

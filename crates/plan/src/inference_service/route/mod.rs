@@ -7,6 +7,7 @@ mod virtual_service;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
+use salver_api::gateway::Redirect;
 use salver_api::inference_service::{CanaryStatus, InferenceService, Mode, Role};
 use salver_api::{Kind, Reason, keys};
 use serde_json::json;
@@ -17,7 +18,7 @@ use super::{Context, names};
 use crate::core::conditions::Verdict;
 use crate::core::go_template::Data;
 use crate::core::{Child, Desired, Event, Key, PlanFailure, Result};
-use crate::gateway::{Routing, is_redirected};
+use crate::gateway::Routing;
 use crate::health::deployment;
 use crate::hosts::public_host;
 use crate::workload::{Workload, service};
@@ -127,11 +128,12 @@ fn public_routes(
     }
     cx.view
         .require(Kind::HttpRoute, "ingress.enableGatewayApi")?;
-    // If Salver's gateway splits the traffic, the HTTPRoute must not split it too.
+    // If Salver's gateway splits the traffic, the HTTPRoute must not split it too. While the Service
+    // leaves the gateway, that still splits some, and a canary had better get too little than too much.
     let is_split = built
         .route
         .component(Role::Predictor.as_str())
-        .is_some_and(is_redirected);
+        .is_some_and(|it| matches!(it.redirect, Some(Redirect::Active | Redirect::Leaving(_))));
     let canaries = report
         .status
         .canary_statuses
