@@ -5,6 +5,7 @@
 //! tests.
 
 mod chart;
+mod compare;
 mod connection;
 mod docs;
 mod faults;

@@ -37,6 +37,11 @@ variables! {
         XDG_CACHE_HOME = "XDG_CACHE_HOME";
     }
 
+    "`salver compare`" {
+        /// The key or token for the versions that need one.
+        API_KEY = "SALVER_API_KEY";
+    }
+
     "Proxies and certificates" {
         /// The proxy for plain HTTP, to stores and to the API server.
         HTTP_PROXY = "HTTP_PROXY";

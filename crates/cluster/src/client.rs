@@ -143,6 +143,23 @@ impl Client {
         Ok(Some(page.items.is_some_and(|items| !items.is_empty())))
     }
 
+    /// Has the API server pass a request on to port 80 of a Service. Any status is a response.
+    pub async fn proxy(
+        &self,
+        (namespace, service): (&str, &str),
+        mut request: Request<Vec<u8>>,
+    ) -> Result<Response<Bytes>> {
+        let path = format!(
+            "/api/v1/namespaces/{namespace}/services/{service}:80/proxy{}",
+            request.uri()
+        );
+        *request.uri_mut() = path
+            .parse::<http::Uri>()
+            .map_err(|error| ApiError::Encoding(error.to_string()))?;
+        let (head, body) = self.inner.send(request.map(Body::from)).await?.into_parts();
+        Ok(Response::from_parts(head, body.collect_bytes().await?))
+    }
+
     /// The last `lines` of a container's log, or of its `previous` run's.
     pub async fn log_tail(
         &self,

@@ -1,6 +1,8 @@
 """What only a cluster has: two listeners, a kubelet, an operator, and gateways that are replaced."""
 
 import json
+import os
+import subprocess
 import threading
 import unittest
 
@@ -43,6 +45,15 @@ class OnCluster(unittest.TestCase):
         until("a response", lambda: predict(cluster.address, "/default/slow")[0] == 200)
         pods = json.loads(kubectl("get", "pods", "-lserving.kserve.io/inferenceservice=slow", "-ojson"))["items"]
         self.assertEqual([it["status"]["containerStatuses"][0]["ready"] for it in pods], [False])
+
+    def test_compare_reaches_services_with_the_kubeconfig_alone(self):
+        services = [service("former"), service("latter", minReplicas=0)]
+        cluster = self.start(*services)
+        for it in services:
+            cluster.await_ready(it)
+        command = [os.environ["SALVER"], "compare", "former", "latter", "--requests=/dev/stdin", "-ojson"]
+        report = json.loads(subprocess.check_output(command, input=b'{"instances": [1, 2, 3]}'))
+        self.assertEqual((report["compared"], report["agreement"]["value"]), (3, 1))
 
     def test_only_the_operator_pauses_and_only_gateways_use_the_peer_port(self):
         for address in kubectl("get", *GATEWAYS, "-ojsonpath={.items[*].status.podIP}").split():

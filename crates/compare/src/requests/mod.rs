@@ -1,0 +1,303 @@
+//! Turns files into cases, one at a time: request bodies, rows of a table, or the logger's records.
+
+mod cells;
+mod csv;
+mod json;
+mod logs;
+mod parquet;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::{Map, Value};
+
+use self::logs::Logs;
+use crate::error::{Error, excerpt};
+
+/// Of the files in a folder.
+const EXTENSIONS: [&str; 6] = ["csv", "tsv", "json", "jsonl", "ndjson", "parquet"];
+const DEEPEST_FOLDER: usize = 16;
+
+/// How to read requests.
+#[derive(Clone)]
+pub struct Reading {
+    /// The columns to send, in order. With none, all.
+    pub columns: Vec<String>,
+    /// The rows of a table in one request.
+    pub batch_size: usize,
+    /// Only logged requests whose response was logged too.
+    pub needs_responses: bool,
+    /// The most rows or requests to read.
+    pub limit: Option<u64>,
+}
+
+pub struct Requests {
+    path: PathBuf,
+    files: Vec<PathBuf>,
+    reading: Reading,
+}
+
+/// What goes to a model in one request.
+pub(crate) struct Case {
+    file: Arc<str>,
+    /// For each row: its line, or in Parquet its number.
+    lines: Vec<u64>,
+    pub payload: Payload,
+    pub logged: Option<Vec<u8>>,
+}
+
+pub(crate) enum Payload {
+    Body(Value),
+    Rows(Rows),
+}
+
+pub(crate) struct Rows {
+    pub columns: Arc<[String]>,
+    pub values: Vec<Vec<Value>>,
+}
+
+/// One entry of a file.
+enum Record {
+    Json(Value),
+    Row(Arc<[String]>, Vec<Value>),
+}
+
+/// Gets each record with its line. It returns whether to go on.
+type Sink<'a> = &'a mut dyn FnMut(u64, Record) -> Result<bool, String>;
+/// With its line, if it has one.
+type Fault = (Option<u64>, String);
+
+impl Case {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn place(&self, row: usize) -> String {
+        format!("{}:{}", self.file, self.lines[row])
+    }
+
+    /// One row, or else all of it.
+    pub fn text(&self, row: Option<usize>) -> String {
+        match (&self.payload, row) {
+            (Payload::Body(body), _) => body.to_string(),
+            (Payload::Rows(rows), Some(row)) => Value::from(rows.values[row].clone()).to_string(),
+            (Payload::Rows(rows), None) => format!("{} rows", rows.values.len()),
+        }
+    }
+
+    pub fn halves(mut self) -> Vec<Self> {
+        let Payload::Rows(rows) = &mut self.payload else {
+            return vec![self];
+        };
+        let middle = self.lines.len() / 2;
+        let (columns, values) = (Arc::clone(&rows.columns), rows.values.split_off(middle));
+        let second = Self {
+            file: Arc::clone(&self.file),
+            lines: self.lines.split_off(middle),
+            payload: Payload::Rows(Rows { columns, values }),
+            logged: None,
+        };
+        vec![self, second]
+    }
+}
+
+impl Requests {
+    /// `path` is a file, or a folder with its subfolders.
+    pub fn open(path: &Path, reading: Reading) -> Result<Self, Error> {
+        let mut files = Vec::new();
+        find_files(path, 0, &mut files).map_err(|error| Error::input(path.display(), error))?;
+        files.sort();
+        let path = path.to_owned();
+        Ok(Self {
+            path,
+            files,
+            reading,
+        })
+    }
+
+    /// `send` returns whether to go on.
+    pub(crate) fn read(&self, send: &mut dyn FnMut(Case) -> bool) -> Result<(), Error> {
+        let mut cases = Cases {
+            reading: &self.reading,
+            send,
+            logs: Logs::new(self.reading.needs_responses),
+            batch: None,
+            count: 0,
+            is_wanted: true,
+        };
+        for path in &self.files {
+            let file = Arc::from(excerpt(&path.display().to_string(), 500));
+            let read = read_file(path, &mut |line, record| cases.add(&file, line, record));
+            read.map_err(|(line, cause)| match line {
+                Some(line) => Error::input(format!("{file}:{line}"), cause),
+                None => Error::input(&file, cause),
+            })?;
+            if !cases.flush() {
+                break;
+            }
+        }
+        let cause = match (cases.count, self.reading.needs_responses) {
+            (0, true) => "it has no logged request with its response; the logger needs `mode: all`",
+            (0, false) => "it has no request",
+            _ => return Ok(()),
+        };
+        Err(Error::input(self.path.display(), cause))
+    }
+}
+
+fn extension(path: &Path) -> String {
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+}
+
+fn find_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    if fs::metadata(path)?.is_dir() {
+        for entry in fs::read_dir(path)?.filter(|_| depth < DEEPEST_FOLDER) {
+            let entry = entry?;
+            if !entry.file_name().to_string_lossy().starts_with('.') {
+                find_files(&entry.path(), depth + 1, files)?;
+            }
+        }
+    } else if depth == 0 || EXTENSIONS.contains(&&*extension(path)) {
+        files.push(path.to_owned());
+    }
+    Ok(())
+}
+
+fn read_file(path: &Path, sink: Sink) -> Result<(), Fault> {
+    let file = File::open(path).map_err(|error| (None, error.to_string()))?;
+    let text = |file| -> Box<dyn Read> {
+        Box::new(
+            DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(file),
+        )
+    };
+    match &*extension(path) {
+        "parquet" => parquet::read(file, sink),
+        "csv" | "tsv" => csv::read(text(file), sink),
+        "xls" | "xlsx" => Err((None, "save the sheet as CSV first".to_owned())),
+        _ => json::read(text(file), sink),
+    }
+}
+
+/// Gathers records into cases.
+struct Cases<'a> {
+    reading: &'a Reading,
+    send: &'a mut dyn FnMut(Case) -> bool,
+    logs: Logs,
+    /// With the positions of its columns in the file.
+    batch: Option<(Case, Vec<usize>)>,
+    count: u64,
+    is_wanted: bool,
+}
+
+impl Cases<'_> {
+    fn add(&mut self, file: &Arc<str>, line: u64, record: Record) -> Result<bool, String> {
+        let (file, lines) = (Arc::clone(file), vec![line]);
+        let (body, logged) = match record {
+            Record::Json(entry) if logs::is_entry(|name| entry.get(name).is_some()) => {
+                self.logs.add(&entry)?
+            }
+            Record::Row(columns, values)
+                if logs::is_entry(|name| columns.iter().any(|it| it == name)) =>
+            {
+                self.logs
+                    .add(&Map::from_iter(columns.iter().cloned().zip(values)).into())?
+            }
+            _ if self.reading.needs_responses => {
+                return Err(
+                    "this is no record of the logger, so it has no response to compare with"
+                        .to_owned(),
+                );
+            }
+            Record::Json(body) => (Some(body), None),
+            Record::Row(columns, values) => return self.add_row(file, line, &columns, values),
+        };
+        if let Some(payload) = body.map(Payload::Body) {
+            self.count += 1;
+            self.is_wanted = (self.send)(Case {
+                file,
+                lines,
+                payload,
+                logged,
+            });
+        }
+        Ok(self.wants_more())
+    }
+
+    fn add_row(
+        &mut self,
+        file: Arc<str>,
+        line: u64,
+        columns: &[String],
+        values: Vec<Value>,
+    ) -> Result<bool, String> {
+        let (case, positions) = match &mut self.batch {
+            Some(batch) => batch,
+            empty => {
+                let positions = select(columns, &self.reading.columns)?;
+                let columns = positions.iter().map(|at| columns[*at].clone()).collect();
+                let payload = Payload::Rows(Rows {
+                    columns,
+                    values: Vec::new(),
+                });
+                empty.insert((
+                    Case {
+                        file,
+                        lines: Vec::new(),
+                        payload,
+                        logged: None,
+                    },
+                    positions,
+                ))
+            }
+        };
+        if let Payload::Rows(rows) = &mut case.payload {
+            rows.values
+                .push(positions.iter().map(|at| values[*at].clone()).collect());
+        }
+        case.lines.push(line);
+        self.count += 1;
+        Ok(if case.rows() < self.reading.batch_size {
+            self.wants_more()
+        } else {
+            self.flush()
+        })
+    }
+
+    /// Returns whether to go on.
+    fn flush(&mut self) -> bool {
+        if let Some((case, _)) = self.batch.take() {
+            self.is_wanted &= (self.send)(case);
+        }
+        self.wants_more()
+    }
+
+    fn wants_more(&self) -> bool {
+        self.is_wanted && self.reading.limit.is_none_or(|limit| self.count < limit)
+    }
+}
+
+fn select(columns: &[String], wanted: &[String]) -> Result<Vec<usize>, String> {
+    let position = |name: &String| {
+        let exact = columns.iter().position(|it| it == name);
+        let found = exact.or_else(|| columns.iter().position(|it| it.eq_ignore_ascii_case(name)));
+        found.ok_or_else(|| {
+            format!(
+                "it has no column {name:?}, only {}",
+                excerpt(&columns.join(", "), 500)
+            )
+        })
+    };
+    match wanted {
+        [] => Ok((0..columns.len()).collect()),
+        _ => wanted.iter().map(position).collect(),
+    }
+}

@@ -1,0 +1,117 @@
+//! Sends each case to both sides, some at a time, and tallies the replies in the order of the file.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::sync::mpsc;
+
+use crate::agreement::Tolerance;
+use crate::error::Error;
+use crate::output::{self, Output};
+use crate::report::Report;
+use crate::requests::{Case, Payload, Requests};
+use crate::side::{Reply, Side};
+use crate::tally::{Tally, Trial};
+
+/// If a side fails so many requests before it serves one, the rest would only take time.
+const HOPELESS: u64 = 20;
+
+pub struct Options {
+    pub tolerance: Tolerance,
+    pub least_agreement: f64,
+    pub concurrency: usize,
+    pub timeout: Duration,
+}
+
+/// With no `old`, the logged responses stand for it. `progress` gets the outputs so far, and how many
+/// of them differ.
+pub async fn compare(
+    (old, new): (Option<&Side>, &Side),
+    requests: Requests,
+    options: &Options,
+    mut progress: impl FnMut(u64, u64),
+) -> Result<Report, Error> {
+    let (sender, mut cases) = mpsc::channel(options.concurrency);
+    // Not one of the runtime's threads, whose end would wait for a read of a pipe.
+    let reading = std::thread::spawn(move || {
+        let outcome = requests.read(&mut |case| sender.blocking_send(Ok(case)).is_ok());
+        outcome.or_else(|error| sender.blocking_send(Err(error)).map_err(drop))
+    });
+    let trying = async |case: Result<Case, Error>| try_case(old, new, case?, options.timeout).await;
+    let cases = stream::poll_fn(|cx| cases.poll_recv(cx));
+    let mut trials = pin!(cases.map(trying).buffered(options.concurrency));
+    let labels = [
+        old.map_or("the logged responses", |it| &it.label),
+        &new.label,
+    ]
+    .map(str::to_owned);
+    let mut tally = Tally::new(options.tolerance.clone());
+    while let Some(some) = trials.next().await {
+        some?.into_iter().for_each(|trial| tally.add(trial));
+        if let Some((side, cause)) = tally.hopeless(HOPELESS) {
+            let (side, cause) = (
+                labels[side].clone(),
+                format!("it fails every request: {cause}"),
+            );
+            return Err(Error::Side { side, cause });
+        }
+        progress(tally.compared(), tally.differing());
+    }
+    if let Err(panic) = reading.join() {
+        std::panic::resume_unwind(panic);
+    }
+    Ok(tally.report(labels, options.least_agreement))
+}
+
+/// One row that the old version refuses must not keep its neighbours from being compared.
+async fn try_case(
+    old: Option<&Side>,
+    new: &Side,
+    case: Case,
+    timeout: Duration,
+) -> Result<Vec<Trial>, Error> {
+    let whole = try_once(old, new, case, timeout).await?;
+    let is_refused = whole.old.outputs.is_err() && whole.new.outputs.is_err();
+    if !is_refused || !matches!(&whole.case.payload, Payload::Rows(rows) if rows.values.len() > 1) {
+        return Ok(vec![whole]);
+    }
+    let mut trials = Vec::new();
+    for half in whole.case.halves() {
+        trials.extend(Box::pin(try_case(old, new, half, timeout)).await?);
+    }
+    Ok(trials)
+}
+
+async fn try_once(
+    old: Option<&Side>,
+    new: &Side,
+    mut case: Case,
+    timeout: Duration,
+) -> Result<Trial, Error> {
+    let logged = case.logged.take().unwrap_or_default();
+    let of_old = async {
+        match old {
+            Some(side) => side.call(&case.payload, timeout).await,
+            None => Ok(Reply {
+                outputs: output::read(&logged),
+                took: Duration::ZERO,
+            }),
+        }
+    };
+    let (first, second) = tokio::try_join!(of_old, new.call(&case.payload, timeout))?;
+    // Generated text varies, so a second run shows how far one version agrees with itself.
+    let again = match first.outputs.as_deref() {
+        Ok([Output::Generated(_), ..]) => {
+            Some(old.unwrap_or(new).call(&case.payload, timeout).await?)
+        }
+        _ => None,
+    };
+    Ok(Trial {
+        case,
+        old: first,
+        new: second,
+        again: again.and_then(|reply| reply.outputs.ok()),
+        repeats_new: old.is_none(),
+    })
+}

@@ -1,0 +1,268 @@
+//! One version of a model. It gets each case in the form that its server takes, under its own name.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use reqwest::Url;
+use salver_inference::Protocol;
+use salver_inference::translate::{Signature, protocol_of_request, request_to_v1, request_to_v2};
+use serde_json::{Map, Value, json};
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::error::{Error, excerpt};
+use crate::output::{self, Output};
+use crate::requests::{Payload, Rows};
+use crate::transport::{Http, Transport};
+
+const OPENAI_PATHS: [&str; 5] = [
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/embeddings",
+    "/v1/messages",
+    "/v1/responses",
+];
+
+pub struct Side {
+    pub(crate) label: String,
+    transport: Box<dyn Transport>,
+    /// The path that its URL has named, if that is more than the service's address.
+    path: Option<String>,
+    model: Option<String>,
+    predictor: OnceCell<Predictor>,
+    language_models: OnceCell<Vec<String>>,
+}
+
+/// What a server of V1 or V2 says of its model.
+#[derive(Default)]
+struct Predictor {
+    /// `None` for a server of neither.
+    model: Option<String>,
+    /// `None` if it takes both, or does not say.
+    protocol: Option<Protocol>,
+    signature: Signature,
+    inputs: Vec<String>,
+}
+
+pub(crate) struct Reply {
+    pub outputs: Result<Vec<Output>, String>,
+    pub took: Duration,
+}
+
+impl Side {
+    /// `model` is the name that a server of V1 or V2 knows its model by, if it lists none.
+    pub fn of_service(
+        label: String,
+        transport: impl Transport + 'static,
+        model: Option<String>,
+    ) -> Self {
+        Self {
+            label,
+            transport: Box::new(transport),
+            path: None,
+            model,
+            predictor: OnceCell::new(),
+            language_models: OnceCell::new(),
+        }
+    }
+
+    /// The URL is a service's address, or one of its paths for predictions or prompts.
+    pub fn at(url: &str, key: Option<&str>) -> Result<Self, String> {
+        let mut url = Url::parse(url).map_err(|error| format!("it is no URL: {error}"))?;
+        let mut shown = url.clone();
+        let _ = (
+            shown.set_password(None),
+            shown.set_username(""),
+            shown.set_query(None),
+        );
+        let whole = url.path().trim_end_matches('/').to_owned();
+        let of_model = ["/v1/models/", "/v2/models/"]
+            .iter()
+            .find_map(|it| whole.rfind(it));
+        let of_prompts = OPENAI_PATHS
+            .iter()
+            .chain(&["/v1"])
+            .find_map(|it| whole.strip_suffix(it));
+        let (base, path) =
+            whole.split_at(of_model.or(of_prompts.map(str::len)).unwrap_or(whole.len()));
+        if !path.is_empty() {
+            url.set_path(base);
+        }
+        let model = of_model.and_then(|_| path.split(['/', ':']).nth(3));
+        let is_whole =
+            OPENAI_PATHS.contains(&path) || path.ends_with(":predict") || path.ends_with("/infer");
+        Ok(Self {
+            path: is_whole.then(|| path.to_owned()),
+            ..Self::of_service(
+                shown.to_string(),
+                Http::new(url, key)?,
+                model.map(str::to_owned),
+            )
+        })
+    }
+
+    async fn get(&self, path: &str) -> Option<Value> {
+        let response = timeout(Duration::from_secs(600), self.transport.send(path, None)).await;
+        let (_, body) = response
+            .ok()?
+            .ok()
+            .filter(|(status, _)| status.is_success())?;
+        serde_json::from_slice(&body).ok()
+    }
+
+    async fn find_predictor(&self) -> Predictor {
+        let mut model = self.model.clone();
+        for list in ["/v1/models", "/v2/models"] {
+            if model.is_none()
+                && let Some([Value::String(only)]) = self
+                    .get(list)
+                    .await
+                    .as_ref()
+                    .and_then(|it| it["models"].as_array())
+                    .map(Vec::as_slice)
+            {
+                model = Some(only.clone());
+            }
+        }
+        let Some(name) = &model else {
+            return Predictor::default();
+        };
+        let metadata = self.get(&Protocol::V2.model_path(name, "")).await;
+        let protocol = match &self.path {
+            Some(path) if path.ends_with("/infer") => Some(Protocol::V2),
+            Some(_) => Some(Protocol::V1),
+            None => match (
+                self.get(&Protocol::V1.model_path(name, "")).await,
+                &metadata,
+            ) {
+                (None, Some(_)) => Some(Protocol::V2),
+                (Some(_), None) => Some(Protocol::V1),
+                _ => None,
+            },
+        };
+        let metadata = metadata.unwrap_or_default();
+        let inputs = metadata["inputs"].as_array().into_iter().flatten();
+        Predictor {
+            inputs: inputs
+                .filter_map(|it| Some(it["name"].as_str()?.to_owned()))
+                .collect(),
+            signature: serde_json::from_value(metadata).unwrap_or_default(),
+            model,
+            protocol,
+        }
+    }
+
+    async fn predictor(&self) -> &Predictor {
+        self.predictor.get_or_init(|| self.find_predictor()).await
+    }
+
+    /// An error means that no request of this kind can be sent.
+    pub(crate) async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
+        let fitted = match payload {
+            Payload::Rows(rows) => self.prediction(self.instances(rows).await).await,
+            Payload::Body(body) => match path_of_prompt(body) {
+                Some(path) => Ok(self.prompt(path, body).await),
+                None => self.prediction(body.to_string().into()).await,
+            },
+        };
+        let (path, body) = fitted.map_err(|cause| Error::Side {
+            side: self.label.clone(),
+            cause,
+        })?;
+        let began = Instant::now();
+        let outputs = match timeout(patience, self.transport.send(&path, Some(body))).await {
+            Ok(Ok((status, body))) if status.is_success() => output::read(&body),
+            Ok(Ok((status, body))) => Err(format!(
+                "{status}: {}",
+                excerpt(&String::from_utf8_lossy(&body), 200)
+            )),
+            Ok(Err(cause)) => Err(cause),
+            Err(_) => Err(format!("no response within {} seconds", patience.as_secs())),
+        };
+        let took = began.elapsed();
+        Ok(Reply { outputs, took })
+    }
+
+    /// If the model names its inputs and the file has them all, it gets those alone, in its own order.
+    async fn instances(&self, rows: &Rows) -> Bytes {
+        let position = |input: &String| {
+            let exact = rows.columns.iter().position(|it| it == input);
+            exact.or_else(|| {
+                rows.columns
+                    .iter()
+                    .position(|it| it.eq_ignore_ascii_case(input))
+            })
+        };
+        let inputs = &self.predictor().await.inputs;
+        let positions: Option<Vec<_>> = inputs.iter().map(position).collect();
+        let instances = match positions.filter(|all| !all.is_empty()) {
+            Some(positions) => Value::from_iter(rows.values.iter().map(|row| {
+                let cells = positions.iter().map(|at| row[*at].clone());
+                Map::from_iter(inputs.iter().cloned().zip(cells))
+            })),
+            // A column of texts is a list of documents.
+            None if rows
+                .values
+                .iter()
+                .all(|row| matches!(row[..], [Value::String(_) | Value::Array(_)])) =>
+            {
+                Value::from_iter(rows.values.iter().flatten().cloned())
+            }
+            None => json!(rows.values),
+        };
+        format!(r#"{{"instances":{instances}}}"#).into()
+    }
+
+    async fn prediction(&self, body: Bytes) -> Result<(String, Bytes), String> {
+        let (predictor, written) = (self.predictor().await, protocol_of_request(&body));
+        // A server with an API of its own gets the body as it is, at the URL as it was given.
+        let Some((model, written)) = predictor.model.as_ref().zip(written) else {
+            return Ok((self.path.clone().unwrap_or_default(), body));
+        };
+        let protocol = predictor.protocol.unwrap_or(written);
+        let body = match (written, protocol) {
+            (Protocol::V1, Protocol::V2) => request_to_v2(&body, &predictor.signature)?.into(),
+            (Protocol::V2, Protocol::V1) => request_to_v1(&body)?.0.into(),
+            _ => body,
+        };
+        let usual = || protocol.model_path(model, protocol.infer_suffix());
+        Ok((self.path.clone().unwrap_or_else(usual), body))
+    }
+
+    /// It asks for one whole response, of the server's first model unless that has the one named.
+    async fn prompt(&self, path: &str, body: &Value) -> (String, Bytes) {
+        let listing = || async {
+            let list = self.get("/v1/models").await.unwrap_or_default();
+            let cards = list["data"].as_array().into_iter().flatten();
+            cards
+                .filter_map(|it| Some(it["id"].as_str()?.to_owned()))
+                .collect()
+        };
+        let models = self.language_models.get_or_init(listing).await;
+        let mut fields = body.as_object().cloned().unwrap_or_default();
+        fields.retain(|name, _| !["stream", "stream_options"].contains(&name.as_str()));
+        if let Some(first) = models
+            .first()
+            .filter(|_| models.iter().all(|it| body["model"] != **it))
+        {
+            fields.insert("model".to_owned(), json!(first));
+        }
+        let path = self.path.as_deref().unwrap_or(path);
+        (path.to_owned(), Value::Object(fields).to_string().into())
+    }
+}
+
+/// `None` for a body that is not in one of OpenAI's or Anthropic's forms.
+fn path_of_prompt(body: &Value) -> Option<&'static str> {
+    let has = |name: &str| body.get(name).is_some();
+    let generates = ["instructions", "max_output_tokens", "tools"]
+        .into_iter()
+        .any(has);
+    let [chat, completions, embeddings, messages, responses] = OPENAI_PATHS;
+    match () {
+        () if has("messages") => Some(if has("system") { messages } else { chat }),
+        () if has("prompt") => Some(completions),
+        () if has("input") => Some(if generates { responses } else { embeddings }),
+        () => None,
+    }
+}
