@@ -58,10 +58,13 @@ pub async fn compare(
         }
         progress(tally.compared(), tally.differing());
     }
-    if let Err(panic) = reading.join() {
-        std::panic::resume_unwind(panic);
+    if reading.join().is_err() {
+        return Err(Error::input("the requests", "a file is damaged"));
     }
-    Ok(tally.report(labels, options.least_agreement))
+    let mut report = tally.report(labels, options.least_agreement);
+    let columns = |side: &Side| side.columns.get().cloned();
+    (report.old.columns, report.new.columns) = (old.and_then(columns), columns(new));
+    Ok(report)
 }
 
 /// One row that the old version refuses must not keep its neighbours from being compared.
@@ -72,7 +75,7 @@ async fn try_case(
     timeout: Duration,
 ) -> Result<Vec<Trial>, Error> {
     let whole = try_once(old, new, case, timeout).await?;
-    let is_refused = whole.old.outputs.is_err() && whole.new.outputs.is_err();
+    let is_refused = whole.old.is_refusal && whole.new.is_refusal;
     if !is_refused || !matches!(&whole.case.payload, Payload::Rows(rows) if rows.values.len() > 1) {
         return Ok(vec![whole]);
     }
@@ -96,6 +99,7 @@ async fn try_once(
             None => Ok(Reply {
                 outputs: output::read(&logged),
                 took: Duration::ZERO,
+                is_refusal: false,
             }),
         }
     };

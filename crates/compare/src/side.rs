@@ -1,5 +1,6 @@
 //! One version of a model. It gets each case in the form that its server takes, under its own name.
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -31,6 +32,8 @@ pub struct Side {
     model: Option<String>,
     predictor: OnceCell<Predictor>,
     language_models: OnceCell<Vec<String>>,
+    /// Those of a table that it gets.
+    pub(crate) columns: OnceLock<Vec<String>>,
 }
 
 /// What a server of V1 or V2 says of its model.
@@ -47,6 +50,8 @@ struct Predictor {
 pub(crate) struct Reply {
     pub outputs: Result<Vec<Output>, String>,
     pub took: Duration,
+    /// The server has responded, with an error.
+    pub is_refusal: bool,
 }
 
 impl Side {
@@ -63,6 +68,7 @@ impl Side {
             model,
             predictor: OnceCell::new(),
             language_models: OnceCell::new(),
+            columns: OnceLock::new(),
         }
     }
 
@@ -170,7 +176,10 @@ impl Side {
             cause,
         })?;
         let began = Instant::now();
-        let outputs = match timeout(patience, self.transport.send(&path, Some(body))).await {
+        let response = timeout(patience, self.transport.send(&path, Some(body))).await;
+        let took = began.elapsed();
+        let is_refusal = matches!(&response, Ok(Ok((status, _))) if !status.is_success());
+        let outputs = match response {
             Ok(Ok((status, body))) if status.is_success() => output::read(&body),
             Ok(Ok((status, body))) => Err(format!(
                 "{status}: {}",
@@ -179,8 +188,11 @@ impl Side {
             Ok(Err(cause)) => Err(cause),
             Err(_) => Err(format!("no response within {} seconds", patience.as_secs())),
         };
-        let took = began.elapsed();
-        Ok(Reply { outputs, took })
+        Ok(Reply {
+            outputs,
+            took,
+            is_refusal,
+        })
     }
 
     /// If the model names its inputs and the file has them all, it gets those alone, in its own order.
@@ -195,7 +207,14 @@ impl Side {
         };
         let inputs = &self.predictor().await.inputs;
         let positions: Option<Vec<_>> = inputs.iter().map(position).collect();
-        let instances = match positions.filter(|all| !all.is_empty()) {
+        let positions = positions.filter(|all| !all.is_empty());
+        self.columns.get_or_init(|| {
+            positions
+                .as_ref()
+                .map_or(&*rows.columns, |_| inputs)
+                .to_vec()
+        });
+        let instances = match positions {
             Some(positions) => Value::from_iter(rows.values.iter().map(|row| {
                 let cells = positions.iter().map(|at| row[*at].clone());
                 Map::from_iter(inputs.iter().cloned().zip(cells))

@@ -36,6 +36,7 @@ class Tabular(Comparing):
         words, cache = ["--requests=iris.csv", "old.json"], str(CACHE / "serve")
         same, other = (self.report(*words, it, SALVER_CACHE_DIR=cache) for it in ["reordered.json", "swapped.json"])
         self.assertEqual((same["passed"], same["compared"], other["passed"]), (True, 150, False))
+        self.assertEqual(same["old"]["columns"], same["new"]["columns"][::-1])
         self.assertEqual(set(other["differences"]), {"another label"})
         left = subprocess.run(["pgrep", "-f", "serve --listen=0 --filename (old|swapped).json"], capture_output=True)
         self.assertEqual(left.stdout, b"")

@@ -106,8 +106,11 @@ def a_policy_keeps_other_tenants_out():
     assert all(reaches("other", url) for url in ways)
 
     admit({"podSelector": {}})
-    until("the direct path", lambda: "selector" in get("service", "private-predictor")["spec"])
+    until("the direct path", lambda: "app" in get("service", "private-predictor")["spec"]["selector"])
     until("its own namespace", lambda: reaches("default", ways[0]))
+    # kube-router guards a new pod only a moment after it has started.
+    [pod] = rig.items("pods", f"-l{SERVICE}=private")
+    until("the policy", lambda: not reaches("other", f"http://{as_host(pod['status']['podIP'])}:8000"))
     assert not any(reaches("other", url) for url in ways)
 
 

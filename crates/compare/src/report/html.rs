@@ -3,6 +3,7 @@
 use quick_xml::escape::escape;
 
 use super::{CAUTION, Distribution, Report, percent};
+use crate::error::excerpt;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en"><meta charset="utf-8">
@@ -51,7 +52,7 @@ fn plot(distribution: &Distribution) -> String {
     let mut shapes = String::new();
     for (index, bin) in bins.iter().enumerate() {
         let top = index * ROW_HEIGHT;
-        let label = element("tspan", &crate::error::excerpt(&bin.label, 16));
+        let label = element("tspan", &excerpt(&bin.label, 16));
         shapes += &format!(
             r#"<text x="{}" y="{}" text-anchor="end">{label}</text>"#,
             left - 8.0,

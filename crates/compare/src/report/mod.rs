@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::error::excerpt;
 use crate::stats::Estimate;
 
 const CAUTION: &str =
@@ -37,6 +38,8 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SideReport {
     pub label: String,
+    /// Those of a table that it has got, in order.
+    pub columns: Option<Vec<String>>,
     pub requests: u64,
     pub errors: u64,
     pub first_error: Option<String>,
@@ -128,6 +131,8 @@ impl Report {
             )
         }));
         for (name, side) in [("old", &self.old), ("new", &self.new)] {
+            let columns = side.columns.iter().map(|all| excerpt(&all.join(", "), 300));
+            all.extend(columns.map(|it| format!("Columns sent to the {name} version: {it}")));
             all.extend(
                 side.first_error
                     .iter()

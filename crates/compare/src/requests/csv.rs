@@ -127,7 +127,7 @@ impl Layout {
         })
     }
 
-    /// `None` for a row that only repeats the header.
+    /// `None` for a row that only repeats the header, or has no value.
     fn read(&self, row: &StringRecord) -> Result<Option<Record>, String> {
         let cells = || {
             self.kinds
@@ -160,8 +160,9 @@ impl Layout {
         let values = cells()
             .zip(&*self.names)
             .map(value)
-            .collect::<Result<_, _>>()?;
-        Ok(Some(Record::Row(Arc::clone(&self.names), values)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let has_value = values.iter().any(|it| !it.is_null());
+        Ok(has_value.then(|| Record::Row(Arc::clone(&self.names), values)))
     }
 }
 
@@ -219,7 +220,7 @@ mod tests {
             [-2, "red", true, "30000"]
         ]);
         for text in [
-            "a,b,c,d\n1.5,red,true,01234\n,\"dark, blue\",false,20000\n-2,red,true,30000",
+            "a,b,c,d\n-,,,\n1.5,red,true,01234\n,\"dark, blue\",false,20000\n-2,red,true,30000",
             "Survey\r\n;;;\r\na;b;c;d;\r\n1,5; red ;TRUE;01234;\r\n\r\nN/A;dark, blue;FALSE;20000;\r\n-2;red;True;30000;\r\n",
             "1.5\tred\ttrue\t01234\nNaN\tdark, blue\tfalse\t20000\n-2\tred\ttrue\t30000\n",
             "sep=|\n|a|b|c|d\n0|1.5|red|true|01234\n1||dark, blue|false|20000\n2|-2|red|true|30000\n",

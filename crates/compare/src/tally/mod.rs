@@ -185,6 +185,7 @@ impl Tally {
             let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|it| quantile(&seconds, it));
             SideReport {
                 label,
+                columns: None,
                 requests: side.requests,
                 errors: side.errors,
                 first_error: side.first_error,
