@@ -1,7 +1,7 @@
 //! Engines that behave as vLLM does: a stream's head comes at once, so many requests run and the rest
 //! wait, and the metrics say so. A prompt may hold a word that makes it pause.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -123,10 +123,7 @@ pub fn language_model(name: &str, engines: &[Arc<EnginePod>]) -> Service {
 pub fn put_pods(rig: &Rig, name: &str, engines: &[Arc<EnginePod>]) {
     for (index, engine) in engines.iter().enumerate() {
         let mut pod = pod("ns", &format!("{name}-0"));
-        (pod.id.name, pod.address) = (
-            format!("{name}-pod-{index}"),
-            IpAddr::from(engine.address.ip()),
-        );
+        (pod.id.name, pod.address) = (format!("{name}-pod-{index}"), engine.address.ip());
         rig.gateway.put_pod(pod);
     }
 }
