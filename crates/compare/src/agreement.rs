@@ -139,7 +139,36 @@ impl Generated {
     }
 }
 
-/// The words themselves vary from run to run, so only the form of a text is compared.
+/// The share of two texts' words that both have, by Dice's coefficient.
+fn overlap(one: &Generated, other: &Generated) -> f64 {
+    let [one, other] = [one, other].map(|it| it.text.to_lowercase());
+    let [one, other] = [&one, &other].map(|text| {
+        let words = text.split(|it: char| !it.is_alphanumeric());
+        BTreeSet::from_iter(words.filter(|it| !it.is_empty()))
+    });
+    match one.len() + other.len() {
+        0 => 1.0,
+        all => 2.0 * one.intersection(&other).count() as f64 / all as f64,
+    }
+}
+
+/// Whether `text` has under half as many words in common with `first` as `rival` has.
+///
+/// Of two runs of one version, each is as likely to stray as the other, however much its words vary.
+pub(crate) fn strays(first: &Output, text: &Output, rival: &Output) -> Option<Difference> {
+    let [
+        Output::Generated(first),
+        Output::Generated(text),
+        Output::Generated(rival),
+    ] = [first, text, rival]
+    else {
+        return None;
+    };
+    let (own, rivals) = (overlap(first, text), overlap(first, rival));
+    differs("other words", 0.7 * (rivals - own)).filter(|_| 2.0 * own < rivals)
+}
+
+/// The words vary from run to run, so two texts alone can only be compared in form.
 fn of_texts(old: &Generated, new: &Generated) -> Option<Difference> {
     let (shorter, longer) = (old.words().min(new.words()), old.words().max(new.words()));
     if old.tools != new.tools {
@@ -206,6 +235,29 @@ pub(crate) mod tests {
             let both = [(&old, &new), (&new, &old)]
                 .map(|(a, b)| usual().of_values(a, b).map(|it| it.kind));
             assert_eq!(both, [wanted; 2], "{old} {new}");
+        }
+    }
+
+    #[test]
+    fn a_text_strays_only_where_a_second_run_stays_close() {
+        let usual = "The capital of Peru is Lima.";
+        for (text, rival, wanted) in [
+            ("Lima is the capital of Peru", usual, false),
+            ("Peru lies on the Pacific coast.", usual, true),
+            (
+                "Peru lies on the Pacific coast.",
+                "It is Lima, I think.",
+                false,
+            ),
+            ("", "", false),
+        ] {
+            let [first, text, rival] = [usual, text, rival].map(|text| {
+                Output::Generated(Generated {
+                    text: text.to_owned(),
+                    ..Generated::default()
+                })
+            });
+            assert_eq!(strays(&first, &text, &rival).is_some(), wanted);
         }
     }
 

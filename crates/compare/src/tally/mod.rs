@@ -5,7 +5,7 @@ mod distributions;
 use std::collections::BTreeMap;
 
 use self::distributions::Distributions;
-use crate::agreement::{Difference, Tolerance};
+use crate::agreement::{Difference, Tolerance, strays};
 use crate::error::excerpt;
 use crate::output::Output;
 use crate::report::{Example, Report, SideReport};
@@ -103,7 +103,7 @@ impl Tally {
 
     fn add_output(&mut self, trial: &Trial, old: Option<&Output>, index: usize, count: usize) {
         let new = trial.new.outputs.as_ref().map(|all| all.get(index));
-        let difference = match (old, new) {
+        let mut difference = match (old, new) {
             (Some(old), Ok(Some(new))) => {
                 self.distributions.add([old, new], &self.tolerance);
                 self.tolerance.difference(old, new)
@@ -117,15 +117,19 @@ impl Tally {
                 kind: "only the new version fails",
             }),
         };
-        let first_run = if trial.repeats_new {
-            new.ok().flatten()
+        let (first_run, other_version) = if trial.repeats_new {
+            (new.ok().flatten(), old)
         } else {
-            old
+            (old, new.ok().flatten())
         };
         let second_run = trial.again.as_ref().and_then(|all| all.get(index));
         match first_run.zip(second_run) {
             Some((first, second)) => {
-                let is_steady = self.tolerance.difference(first, second).is_none();
+                let mut is_steady = self.tolerance.difference(first, second).is_none();
+                if let Some(other) = other_version {
+                    difference = difference.or_else(|| strays(first, other, second));
+                    is_steady &= strays(first, second, other).is_none();
+                }
                 self.generated.0[usize::from(difference.is_none())][usize::from(is_steady)] += 1;
             }
             None => {
