@@ -144,6 +144,12 @@ fn openais_client_streams_from_the_status_url() {
     let Some(()) = cluster.install_crds("inference-pool") else {
         return;
     };
+    // Pools that come later do not take a service from the gateway.
+    cluster.kubectl(&[
+        "annotate",
+        "llmisvc/scheduled",
+        "salver.dev/scheduler=llm-d",
+    ]);
     for made in [
         "clusterrolebinding/default-scheduled-epp-auth-rb",
         "deployment/scheduled-kserve-router-scheduler",

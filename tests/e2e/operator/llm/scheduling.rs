@@ -170,8 +170,12 @@ fn a_service_with_a_scheduler_is_ready_with_none_and_stays_so_when_pools_come() 
     };
     choose("llm-d");
     await_mention(&cluster, DECODE, "/spec", "--enable-ssrf-protection", true);
-    await_gone(&cluster, "networkpolicy/chat-llminferenceservice-auth");
+    // The policy guards the old pod, whose sidecar trusts any header, for as long as that runs.
+    let policy = "networkpolicy/chat-llminferenceservice-auth";
+    operator.settle();
+    cluster.kubectl(&["get", policy]);
     cluster.kubectl(&["delete", "pod/chat-kserve-mn"]);
+    await_gone(&cluster, policy);
     start_pod(&cluster, DECODE, "127.0.0.2");
     choose("gateway");
     await_gone(&cluster, "deployment/chat-kserve-router-scheduler");
