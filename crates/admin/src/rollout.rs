@@ -1,14 +1,61 @@
-//! Lets services take the pod templates that an upgrade or a takeover has left pending.
+//! Moves services to newer pods: ends a release by hand, or takes the pod templates that an upgrade
+//! or a takeover has left pending.
 
 use salver_api::keys;
+use salver_api::release::{ABORT, PROMOTE, Phase, ROLLOUT, ReleaseStatus};
 use salver_cluster::Locate;
+use salver_cluster::objects::ModelService;
 use salver_inspect::status::{ServiceStatus, StatusWatch};
-use salver_inspect::{ServiceName, for_all, title};
+use salver_inspect::{Error, ServiceName, for_all, release, title};
 use salver_plan::rollout::Record;
 use serde_json::json;
 
 use crate::error::Result;
 use crate::session::Session;
+
+/// Ends a service's release as `Promoted` or `Rejected`. With a `revision`, it must be that one's.
+pub async fn end(
+    session: &Session,
+    (namespace, name): (&str, &str),
+    revision: Option<&str>,
+    wanted: Phase,
+) -> Result<()> {
+    let (key, json) = release::find(&session.reader, namespace, name).await?;
+    let is_current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
+    let ModelService {
+        metadata, status, ..
+    } = serde_json::from_value(json).unwrap_or_default();
+    let refuse = |cause: &str| Err(Error::Input(format!("{} {cause}", title(&key))).into());
+    let release = match ReleaseStatus::of(Some(&status.annotations)).release {
+        _ if metadata.annotation(ROLLOUT).is_none() => {
+            return refuse(&format!(
+                "has no {ROLLOUT}; a canary that you run is steered by its share in the spec"
+            ));
+        }
+        _ if !is_current => return refuse("has an edit that the operator has not seen; try again"),
+        Some(release) => release,
+        None => return refuse("has no release under way"),
+    };
+    let (own, other, verb) = match wanted {
+        Phase::Promoted => (PROMOTE, ABORT, "Promoting"),
+        _ => (ABORT, PROMOTE, "Rolling back"),
+    };
+    let now = &release.revision;
+    if let Some(revision) = revision.filter(|it| it != now) {
+        return refuse(&format!("is releasing revision {now}, and not {revision}"));
+    } else if release.phase == wanted {
+        session.say(format!("Revision {now} has already ended so."));
+        return Ok(());
+    } else if release.phase == Phase::Promoted {
+        return refuse(&format!(
+            "has already promoted revision {now}; to go back, undo the edit and promote that"
+        ));
+    }
+    let patch = json!({"metadata": {"annotations": {own: now, other: null}}});
+    session.patch(&key, &patch).await?;
+    session.say(format!("{verb} revision {now} of {}.", title(&key)));
+    Ok(())
+}
 
 /// With no `names`, updates every service in `namespace`, or in all namespaces if that is empty.
 pub async fn update(session: &Session, namespace: &str, names: &[String]) -> Result<()> {
@@ -18,7 +65,7 @@ pub async fn update(session: &Session, namespace: &str, names: &[String]) -> Res
     let names: Vec<ServiceName> = names.collect::<Result<_, _>>()?;
     for name in &names {
         if !services.iter().any(|service| name.matches(&service.key)) {
-            return Err(salver_inspect::Error::NoSuchService(name.name.clone()).into());
+            return Err(Error::NoSuchService(name.name.clone()).into());
         }
     }
     services.retain(|service| names.is_empty() || names.iter().any(|it| it.matches(&service.key)));

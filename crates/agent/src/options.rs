@@ -52,6 +52,7 @@ pub struct LoggerOptions {
     pub namespace: String,
     pub component: String,
     pub endpoint: String,
+    pub pod_uid: Option<String>,
     pub headers: Vec<String>,
     pub annotations: BTreeMap<String, String>,
 

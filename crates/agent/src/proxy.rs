@@ -43,7 +43,7 @@ impl Proxy {
         if let Some(logger) = self
             .logger
             .as_ref()
-            .filter(|_| !self.readiness.is_probe(&request))
+            .filter(|logger| !self.readiness.is_probe(&request) && !logger.is_copy(&request))
         {
             match logger.request(&mut request).await {
                 Ok(call) => logged = Some((logger, call)),

@@ -1,10 +1,14 @@
 //! The annotations that users write on a service or a graph. Admission accepts no other key under
 //! `salver.dev/`, and the manual's list is generated from this one.
 
-use crate::{gateway, keys};
+use crate::{gateway, keys, release};
 
 /// Each key with its meaning, in Markdown. Links start at `docs/reference`.
-pub const SALVERS: [(&str, &str); 14] = [
+pub const SALVERS: [(&str, &str); 17] = [
+    (
+        release::ABORT,
+        "The revision of a [release](../guides/release-automatically.md#steer-a-release) to roll back. `salver rollout abort` sets it.",
+    ),
     (
         gateway::ALLOWED_GROUPS,
         "The groups, separated by commas, whose members may call it with an [OpenID Connect token](authentication.md#openid-connect).",
@@ -44,6 +48,14 @@ pub const SALVERS: [(&str, &str); 14] = [
     (
         gateway::MAX_REPLICAS,
         "Lets an LLM [scale on its load](../guides/scale-to-zero.md#scale-an-llm), up to this many replicas.",
+    ),
+    (
+        release::PROMOTE,
+        "The revision of a release to promote, whatever its evidence. `salver rollout promote` sets it.",
+    ),
+    (
+        release::ROLLOUT,
+        "`auto`, or the name of a RolloutPolicy. Each edit then [runs beside the stable version](../guides/release-automatically.md), until it is promoted or rolled back.",
     ),
     (gateway::SCALE_TO_ZERO, "`\"true\"` lets an LLM sleep."),
     (

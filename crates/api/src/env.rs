@@ -87,6 +87,12 @@ variables! {
     "The node agent and the sidecar" {
         /// The node agent's node, as `--node`. Its DaemonSet sets it.
         NODE_NAME = "NODE_NAME";
+        /// The version that the sidecar names in its records. The pod webhook sets it to the pod's
+        /// ReplicaSet.
+        MODEL_VERSION = "SALVER_MODEL_VERSION";
+        /// By this the sidecar knows a copy of a request, which it does not log. The pod webhook sets
+        /// it.
+        POD_UID = "SALVER_POD_UID";
         /// The model server's readiness probe in JSON, for the sidecar to run.
         SERVING_READINESS_PROBE = "SERVING_READINESS_PROBE";
         /// Set by Knative. It changes the sidecar's default time to drain.

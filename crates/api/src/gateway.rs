@@ -11,6 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use crate::release::Trial;
 use crate::{StringMap, keys};
 
 /// The name of the gateway's Deployment, public Service and permissions.
@@ -72,8 +73,11 @@ pub const REVISION: &str = "salver.dev/revision";
 pub const BEHIND: &str = "salver.dev/behind";
 /// On such a Service: its own selector, so that it can be put back with no operator.
 pub const SELECTOR: &str = "salver.dev/selector";
-/// Ends the name of the Deployment that runs the canary of `canaryTrafficPercent`.
+/// Ends the name of the Deployment that runs a release, or the canary of `canaryTrafficPercent`.
 pub const CANDIDATE_SUFFIX: &str = "-next";
+/// On the pods of a language model's release, in place of the value of [`keys::SERVING`]. So no
+/// Service or InferencePool selects them.
+pub const CANDIDATE: &str = "candidate";
 
 /// On an EndpointSlice: its Service, and that it is Salver's.
 pub const SLICE_OF: &str = "kubernetes.io/service-name";
@@ -185,6 +189,8 @@ pub struct Component {
     pub ports: Vec<Port>,
     /// The stable version first. A stopped service has none.
     pub versions: Vec<Version>,
+    /// Set while a release tests the second version.
+    pub trial: Option<Trial>,
     /// Pod groups that a promotion or a rollback has left behind. Each is kept for a while from the
     /// second given.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -251,15 +257,16 @@ pub fn pod_group(labels: &StringMap) -> Option<String> {
     if label(keys::PART_OF_LLM.0) != Some(keys::PART_OF_LLM.1) {
         return label(keys::APP_LABEL).map(str::to_owned);
     }
-    let is_serving = label(keys::SERVING.0) == Some(keys::SERVING.1);
-    let service = label(keys::NAME_LABEL).filter(|_| is_serving)?;
-    Some(match label(keys::ROLE_LABEL) {
-        Some(PREFILL) => prefill_pod_group(service),
-        _ => llm_pod_group(service),
-    })
+    let service = label(keys::NAME_LABEL)?;
+    match (label(keys::SERVING.0)?, label(keys::ROLE_LABEL)) {
+        (CANDIDATE, _) => Some(candidate_pod_group(service)),
+        (other, _) if other != keys::SERVING.1 => None,
+        (_, Some(PREFILL)) => Some(prefill_pod_group(service)),
+        _ => Some(llm_pod_group(service)),
+    }
 }
 
-/// Whether a Deployment runs the canary of `canaryTrafficPercent`.
+/// Whether a Deployment runs a release, or the canary of `canaryTrafficPercent`.
 pub fn is_candidate(deployment: &ObjectMeta) -> bool {
     let graph = deployment
         .labels
@@ -278,6 +285,19 @@ pub fn is_candidate(deployment: &ObjectMeta) -> bool {
 /// The pod group of an LLMInferenceService. No label's value holds a slash.
 pub fn llm_pod_group(service: &str) -> String {
     format!("llm/{service}")
+}
+
+/// The group of the pods that run its release.
+pub fn candidate_pod_group(service: &str) -> String {
+    format!("llm/{service}/next")
+}
+
+/// A pod group without its prefix, which leaves the name of its Deployment or language model.
+pub fn version_name(pod_group: &str) -> &str {
+    let mut prefixes = ["isvc.", "llm/"].into_iter();
+    prefixes
+        .find_map(|prefix| pod_group.strip_prefix(prefix))
+        .unwrap_or(pod_group)
 }
 
 /// The group of its prefill pods.

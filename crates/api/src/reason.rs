@@ -122,6 +122,14 @@ reasons! {
     NotReported,
     LoadFailed,
 
+    // Releases.
+    Releasing,
+    /// A step lacks the requests to judge by.
+    AwaitingTraffic,
+    ReleasePromoted,
+    ReleaseRejected,
+    RolloutPolicyNotFound,
+
     // Model caches.
     NodeGroupNotFound,
     SharedVolume,

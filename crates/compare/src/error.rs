@@ -17,12 +17,3 @@ impl Error {
         }
     }
 }
-
-/// At most so many characters of a user's or a model's text, on one line.
-pub(crate) fn excerpt(text: &str, most: usize) -> String {
-    let mut characters = text
-        .chars()
-        .map(|it| if it.is_control() { ' ' } else { it });
-    let start = String::from_iter(characters.by_ref().take(most));
-    start + characters.next().map_or("", |_| "…")
-}

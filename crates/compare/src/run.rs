@@ -4,11 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use salver_analysis::agreement::Tolerance;
+use salver_analysis::output::{self, Output};
 use tokio::sync::mpsc;
 
-use crate::agreement::Tolerance;
 use crate::error::Error;
-use crate::output::{self, Output};
 use crate::report::Report;
 use crate::requests::{Case, Payload, Requests};
 use crate::side::{Reply, Side};

@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::Url;
+use salver_analysis::excerpt;
+use salver_analysis::output::{self, Output};
 use salver_inference::Protocol;
 use salver_inference::translate::{Signature, protocol_of_request, request_to_v1, request_to_v2};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::error::{Error, excerpt};
-use crate::output::{self, Output};
+use crate::error::Error;
 use crate::requests::{Payload, Rows};
 use crate::transport::{Http, Transport};
 

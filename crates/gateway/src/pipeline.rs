@@ -6,6 +6,7 @@
 
 use std::mem;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response, Version};
@@ -18,15 +19,15 @@ use crate::error::Error;
 use crate::listener::Listener;
 use crate::pool::PoolError;
 use crate::stages::{
-    Attempts, Next, Standby, admit, cors, forward, identify, limit, meter, observe, pick, route,
-    wake,
+    Attempts, Next, Standby, admit, compare, cors, forward, identify, limit, meter, observe, pick,
+    route, wake,
 };
 use crate::state::Shared;
 
 const LONGEST_DISCARD: Duration = Duration::from_secs(1);
 
 pub(crate) async fn handle(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     listener: &Listener,
     request: Request<Body>,
     address: IpAddr,
@@ -50,7 +51,7 @@ async fn discard(body: &mut Body) {
 }
 
 async fn run_stages(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     listener: &Listener,
     context: &mut Context,
 ) -> Result<Response<Body>, Error> {
@@ -94,8 +95,11 @@ async fn run_stages(
             }
             Err(error) => return Err(error),
         };
+        let member = Arc::clone(&hop.member);
+        let observation = compare::begin(shared, context, &destination, &member);
+        let outcome = forward(shared, context, &destination, hop, &mut attempts).await;
         // With no response and no error, another pod may get the request.
-        if let Some(response) = forward(shared, context, &destination, hop, &mut attempts).await? {
+        if let Some(response) = compare::end(observation, &member, outcome)? {
             return Ok(response);
         }
     }

@@ -54,6 +54,8 @@ pub(crate) struct Shared {
     pub strangers_budget: Arc<Budget>,
     /// The part that prompts may keep after they have been sent, so that they can be sent again.
     pub repeating_budget: Arc<Budget>,
+    /// For copies of requests, and for the outputs that a release compares.
+    pub comparing_budget: Arc<Budget>,
     /// Signalled when a request finds no pod.
     pub demand: watch::Sender<()>,
     pub is_ready: AtomicBool,
@@ -83,6 +85,7 @@ impl Shared {
             denied,
             strangers_budget: reading_budget.part(LARGEST_BODY * 3 / 2),
             repeating_budget: Budget::new(budgets.reading / 2),
+            comparing_budget: Budget::new(budgets.reading / 4),
             reading_budget,
             demand,
             is_ready: AtomicBool::new(false),

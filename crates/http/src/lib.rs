@@ -12,6 +12,7 @@ mod client;
 mod error_format;
 mod headers;
 mod server;
+mod tap;
 pub mod tls;
 mod vectored;
 
@@ -26,3 +27,4 @@ pub use server::{
     CertificateError, CertificateFiles, Certificates, Peer, Port, Server, listen,
     raise_descriptor_limit,
 };
+pub use tap::Tap;

@@ -1,4 +1,4 @@
-//! A typed account of what runs on a cluster and why, for `status` and `diff`.
+//! A typed account of what runs on a cluster and why, for `status`, `rollout status` and `diff`.
 //!
 //! It uses its caller's own rights, and stores nothing: its only writes are dry runs.
 
@@ -8,10 +8,11 @@ pub mod installed;
 pub mod kserve;
 mod naming;
 mod reader;
+pub mod release;
 pub mod status;
 mod survey;
 
 pub use error::{Doing, Error};
-pub use naming::{ServiceName, title};
+pub use naming::{ServiceName, printable, title};
 pub use reader::{Reader, for_all};
 pub use survey::Survey;

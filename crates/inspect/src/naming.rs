@@ -24,6 +24,13 @@ pub fn title(key: &Key) -> String {
     }
 }
 
+/// A pod writes its own log and termination message, which must not control the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
+}
+
 /// A key as `-o json` prints it.
 pub(crate) fn serialize_key<S: Serializer>(key: &Key, serializer: S) -> Result<S::Ok, S::Error> {
     json!({"kind": key.kind.name(), "namespace": key.namespace, "name": key.name})
@@ -33,7 +40,7 @@ pub(crate) fn serialize_key<S: Serializer>(key: &Key, serializer: S) -> Result<S
 /// A name as a user writes it: `iris`, or with a kind as in `isvc/iris`.
 pub struct ServiceName {
     pub name: String,
-    kinds: Vec<Kind>,
+    pub(crate) kinds: Vec<Kind>,
 }
 
 impl ServiceName {

@@ -179,6 +179,8 @@ impl Slot {
     pub fn set_ready(&self, dialect: Option<Arc<Dialect>>) {
         self.feed.gateway.put_pod(Pod {
             id: self.pod.clone(),
+            uid: None,
+            revision: None,
             group: self.pod.name.clone(),
             address: Ipv4Addr::LOCALHOST.into(),
             state: PodState::Ready,

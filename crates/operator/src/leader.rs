@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use uuid::Uuid;
 
 use crate::context::Operator;
-use crate::{gateway_certificate, loads, reconcile, reinject, scaler, seed, usage};
+use crate::{evidence, gateway_certificate, loads, reconcile, reinject, scaler, seed, usage};
 
 /// How long the passes under way get to finish, once the operator is told to stop.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -68,6 +68,10 @@ async fn lead(operator: Arc<Operator>, token: Arc<str>, stop: CancellationToken)
         tasks.spawn(until(
             stop.clone(),
             usage::run(operator.clone(), token.clone()),
+        ));
+        tasks.spawn(until(
+            stop.clone(),
+            evidence::run(operator.clone(), token.clone()),
         ));
         tasks.spawn(until(stop.clone(), scaler::run(operator.clone(), token)));
     }

@@ -3,35 +3,28 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use futures::{StreamExt, stream};
-use http::{Request, header};
 use salver_api::Kind;
 use salver_api::api_key::ApiKey;
 use salver_api::convert::FromJson;
-use salver_api::gateway::ADMIN_PORT;
 use salver_gateway::ledger::{Ledger, Unstored};
 use salver_gateway::report::USAGE_PATH;
 use salver_gateway::spec;
-use salver_http::{Body, Upstream};
 use salver_plan::Key;
-use salver_plan::gateway::gateways;
 use serde_json::json;
-use tokio::time::{MissedTickBehavior, interval, timeout};
-use tracing::{debug, warn};
+use tokio::time::{MissedTickBehavior, interval};
+use tracing::warn;
 
 use crate::context::Operator;
+use crate::poll::ask_gateways;
 
 /// A key in use gets one write in this time, and all keys together at most `MOST_WRITES`.
 const PERIOD: Duration = Duration::from_secs(5);
 const MOST_WRITES: usize = 250;
 const WRITES_AT_ONCE: usize = 4;
-const TIMEOUT: Duration = Duration::from_secs(3);
-const LARGEST_REPORT: usize = 64 << 20;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -40,9 +33,7 @@ pub(crate) async fn run(operator: Arc<Operator>, token: Arc<str>) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        let mut all = operator.cache.look(gateways);
-        all.retain(|gateway| gateway.is_ready || gateway.is_draining);
-        let reports = join_all(all.iter().map(|it| fetch(it.address, &token))).await;
+        let reports = ask_gateways::<Vec<Unstored>>(&operator, USAGE_PATH, &token).await;
         let is_complete = reports.iter().all(Option::is_some);
         let mut news = BTreeMap::<_, Ledger>::new();
         for Unstored { key, uid, ledger } in reports.into_iter().flatten().flatten() {
@@ -62,24 +53,6 @@ pub(crate) async fn run(operator: Arc<Operator>, token: Arc<str>) {
             .for_each_concurrent(WRITES_AT_ONCE, write)
             .await;
     }
-}
-
-async fn fetch(gateway: IpAddr, token: &str) -> Option<Vec<Unstored>> {
-    let request = Request::get(USAGE_PATH).header(header::AUTHORIZATION, format!("Bearer {token}"));
-    let fetching = async {
-        let upstream = Upstream::at((gateway, ADMIN_PORT).into());
-        let body = upstream
-            .send(request.body(Body::empty())?)
-            .await?
-            .into_body();
-        Ok::<_, Failure>(serde_json::from_slice(&body.read(LARGEST_REPORT).await?)?)
-    };
-    let outcome = timeout(TIMEOUT, fetching)
-        .await
-        .unwrap_or_else(|late| Err(late.into()));
-    outcome
-        .inspect_err(|error| debug!(%gateway, %error, "cannot get the usage"))
-        .ok()
 }
 
 /// `is_complete` says whether every gateway has been heard.

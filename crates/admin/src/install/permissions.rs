@@ -190,6 +190,7 @@ fn service_rules() -> Vec<Value> {
     let mut rules = controlling(&owners, |kind| kind.is_namespaced());
     rules.extend(watching(&[
         Kind::ServingRuntime,
+        Kind::RolloutPolicy,
         Kind::Gateway,
         Kind::PeerAuthentication,
         Kind::AuthorizationPolicy,

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use http::HeaderMap;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::record::{Call, Kind, Record};
 use crate::metrics::{Loss, Metrics};
-use salver_http::{Budget, Reservation};
+use salver_http::{Budget, Reservation, Tap};
 
 /// What a record holds besides its body and headers.
 const RECORD_BYTES: usize = 512;
@@ -82,10 +83,10 @@ impl Queue {
     }
 }
 
-impl Draft {
+impl Tap for Draft {
     /// Copies the data, which would otherwise keep a connection's whole buffer alive. `None` if
     /// there is no room.
-    pub fn add(mut self, data: &[u8]) -> Option<Self> {
+    fn add(mut self, data: &[u8]) -> Option<Self> {
         let (_, reservation) = self.rest.as_mut()?;
         if !reservation.grow(data.len()) {
             let is_too_large = reservation.bytes() + data.len() > self.queue.budget.limit();
@@ -100,7 +101,7 @@ impl Draft {
         Some(self)
     }
 
-    pub fn submit(mut self) {
+    fn end(mut self, _trailers: Option<&HeaderMap>) {
         let Some((call, reservation)) = self.rest.take() else {
             return;
         };

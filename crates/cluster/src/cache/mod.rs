@@ -14,6 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use readers::Readers;
 use salver_api::Kind;
 use salver_api::config::{Config, ConfigError, LastValid};
+use salver_api::release::Assessment;
 use salver_api::trained_model::Load;
 use salver_plan::{Installation, Key, Object, Store, Tag, View};
 use snapshot::Snapshot;
@@ -82,6 +83,8 @@ struct State {
     dictionaries: HashMap<Kind, Arc<Object>>,
     /// What pods last reported of each TrainedModel, with the fingerprint that they meant.
     loads: HashMap<Key, (String, Load)>,
+    /// What the gateways have seen of each service that runs several versions.
+    assessments: HashMap<Key, Vec<Assessment>>,
 }
 
 /// The objects that one pass has read by name, with `None` for those that do not exist.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use salver_api::Kind;
 use salver_api::config::{Config, ConfigError};
+use salver_api::release::Assessment;
 use salver_api::trained_model::Load;
 use salver_plan::{Cluster, Installation, Key, Object, Store};
 
@@ -58,6 +59,11 @@ impl Cluster for Snapshot<'_> {
             .get(model)
             .filter(|(heard_of, _)| heard_of == fingerprint)
             .map(|(_, load)| load.clone())
+    }
+
+    fn assessments(&self, service: &Key) -> Vec<Assessment> {
+        let heard = self.state.assessments.get(service);
+        heard.cloned().unwrap_or_default()
     }
 
     fn minor_version(&self) -> Option<u32> {

@@ -1,8 +1,10 @@
 //! Takes changes into the cache, and queues the owners whose plans read what changed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use salver_api::Kind;
+use salver_api::release::Assessment;
 use salver_api::trained_model::Load;
 use salver_plan::{Key, Object, Read};
 use serde::Deserialize;
@@ -77,6 +79,11 @@ impl Cache {
             self.queue.add(&model);
             state.loads.insert(model, reported);
         }
+    }
+
+    /// Replaces all that it has. Nothing is woken, so that the caller can choose how often.
+    pub fn set_assessments(&self, all: HashMap<Key, Vec<Assessment>>) {
+        self.state.write().assessments = all;
     }
 
     pub fn forget_loads(&self) {

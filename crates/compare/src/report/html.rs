@@ -1,9 +1,9 @@
 //! A report as one page. It has no script and loads nothing, and its policy would let it do neither.
 
 use quick_xml::escape::escape;
+use salver_analysis::excerpt;
 
 use super::{CAUTION, Distribution, Report, percent};
-use crate::error::excerpt;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en"><meta charset="utf-8">

@@ -5,9 +5,9 @@ mod text;
 
 use std::collections::BTreeMap;
 
+use salver_analysis::excerpt;
 use serde::Serialize;
 
-use crate::error::excerpt;
 use crate::stats::Estimate;
 
 const CAUTION: &str =

@@ -1,8 +1,7 @@
 //! The values in a table's cells, as people write them.
 
+use salver_analysis::excerpt;
 use serde_json::{Number, Value};
-
-use crate::error::excerpt;
 
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"];
 /// Other characters that group digits.

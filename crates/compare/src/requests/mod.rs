@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use salver_analysis::excerpt;
 use serde_json::{Map, Value};
 
 use self::logs::Logs;
-use crate::error::{Error, excerpt};
+use crate::error::Error;
 
 /// Of the files in a folder.
 const EXTENSIONS: [&str; 6] = ["csv", "tsv", "json", "jsonl", "ndjson", "parquet"];

@@ -1,15 +1,15 @@
 //! How each part of the outputs is distributed, in the old version and in the new.
 
 use indexmap::IndexMap;
+use salver_analysis::agreement::Tolerance;
+use salver_analysis::excerpt;
+use salver_analysis::output::Output;
+use salver_analysis::parts::{self, MOST_PARTS};
 use serde_json::Value;
 
-use crate::agreement::{Tolerance, embedding, is_incidental, norm};
-use crate::error::excerpt;
-use crate::output::Output;
 use crate::report::{Bin, Distribution};
 use crate::stats::{Sample, gap, quantile};
 
-const MOST_PARTS: usize = 8;
 const MOST_LABELS: usize = 20;
 const OTHER_LABELS: &str = "(others)";
 const BINS: usize = 12;
@@ -29,57 +29,13 @@ struct Part {
 impl Distributions {
     pub fn add(&mut self, outputs: [&Output; 2], tolerance: &Tolerance) {
         for (side, output) in outputs.into_iter().enumerate() {
-            match output {
-                Output::Value(value) => self.add_value(side, "output", value, tolerance),
-                Output::Generated(text) => {
-                    let end = match (text.tools.first(), text.is_cut) {
-                        (Some((name, _)), _) => &format!("calls {name}"),
-                        (None, true) => "cut short",
-                        (None, false) if text.words() == 0 => "empty",
-                        (None, false) => "complete",
-                    };
-                    self.add_value(side, "ending", &end.into(), tolerance);
-                    self.add_value(side, "words", &(text.words() as f64).into(), tolerance);
+            parts::visit(output, tolerance, &mut |name, value| {
+                if let Some(part) = self.0.get_mut(name) {
+                    part.add(side, value);
+                } else if self.0.len() < MOST_PARTS {
+                    self.0.entry(name.to_owned()).or_default().add(side, value);
                 }
-            }
-        }
-    }
-
-    fn add_value(&mut self, side: usize, name: &str, value: &Value, tolerance: &Tolerance) {
-        match value {
-            Value::Array(_) if let Some(vector) = embedding(value) => {
-                self.add_value(
-                    side,
-                    &format!("norm of {name}"),
-                    &norm(&vector).into(),
-                    tolerance,
-                );
-            }
-            Value::Array(items) => {
-                for (index, item) in items.iter().enumerate().take(MOST_PARTS) {
-                    self.add_value(side, &format!("{name}[{index}]"), item, tolerance);
-                }
-            }
-            Value::Object(fields) => {
-                for (field, item) in fields
-                    .iter()
-                    .filter(|(it, _)| !tolerance.ignores(it))
-                    .take(MOST_PARTS)
-                {
-                    self.add_value(
-                        side,
-                        &format!("{name}.{}", excerpt(field, 40)),
-                        item,
-                        tolerance,
-                    );
-                }
-            }
-            Value::String(text) if is_incidental(text) => {}
-            _ if let Some(part) = self.0.get_mut(name) => part.add(side, value),
-            _ if self.0.len() < MOST_PARTS => {
-                self.0.entry(name.to_owned()).or_default().add(side, value)
-            }
-            _ => {}
+            });
         }
     }
 

@@ -4,10 +4,11 @@ mod distributions;
 
 use std::collections::BTreeMap;
 
+use salver_analysis::agreement::{Difference, Tolerance, strays};
+use salver_analysis::excerpt;
+use salver_analysis::output::Output;
+
 use self::distributions::Distributions;
-use crate::agreement::{Difference, Tolerance, strays};
-use crate::error::excerpt;
-use crate::output::Output;
 use crate::report::{Example, Report, SideReport};
 use crate::requests::Case;
 use crate::side::Reply;

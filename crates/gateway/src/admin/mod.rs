@@ -12,10 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::{Method, Request, Response, StatusCode, header};
 use salver_http::{Body, ErrorFormat};
 
-use self::report::{LOAD_PATH, PAUSE_PATH, USAGE_PATH, token_digest};
+use self::report::{Compared, EVIDENCE_PATH, LOAD_PATH, PAUSE_PATH, USAGE_PATH, token_digest};
 use self::reporter::{PERIOD, Reporter};
 use crate::spec::{ServiceId, ServiceKind};
 use crate::state::Shared;
+use crate::table::Destination;
 
 pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<Body> {
     let error = |status, message: &str| ErrorFormat::Inference.response(status, message);
@@ -27,7 +28,7 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
         (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
         (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(shared)),
         (_, path)
-            if (path == USAGE_PATH || path.starts_with(PAUSE_PATH))
+            if ([USAGE_PATH, EVIDENCE_PATH].contains(&path) || path.starts_with(PAUSE_PATH))
                 && !is_from_operator(shared, request) =>
         {
             error(StatusCode::FORBIDDEN, "this path is for the operator")
@@ -35,6 +36,10 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
         (&Method::GET, USAGE_PATH) => {
             let usage = serde_json::to_vec(&shared.keys.unstored());
             Response::new(Body::whole(usage.unwrap_or_default()))
+        }
+        (&Method::GET, EVIDENCE_PATH) => {
+            let all = serde_json::to_vec(&compared(shared));
+            Response::new(Body::whole(all.unwrap_or_default()))
         }
         (&Method::POST, path) if let Some(component) = path.strip_prefix(PAUSE_PATH) => {
             if pause(shared, component) {
@@ -48,6 +53,22 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
             "this port has /metrics, /healthz and /readyz",
         ),
     }
+}
+
+fn compared(shared: &Shared) -> Vec<Compared> {
+    let table = shared.table.read();
+    let of = |destination: Destination| {
+        let comparison = destination.pool().comparison()?;
+        Some(Compared {
+            service: destination.service.spec.id.clone(),
+            component: destination.component().name.clone(),
+            id: comparison.id,
+            versions: comparison.versions.clone(),
+            trial: comparison.trial.clone(),
+            evidence: comparison.evidence.lock().clone(),
+        })
+    };
+    table.destinations().filter_map(of).collect()
 }
 
 /// Digests are compared, so the time that it takes says nothing of the token.

@@ -3,8 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use salver_analysis::Evidence;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::spec::{ServiceId, Trial};
 
 /// Where a gateway streams a [`Report`] a line: each second, and at once when a request finds no
 /// pod.
@@ -15,6 +18,22 @@ pub const PAUSE_PATH: &str = "/internal/hold/";
 
 /// A GET gives the [`Unstored`](crate::ledger::Unstored) usage of all keys. It needs the same token.
 pub const USAGE_PATH: &str = "/internal/usage";
+
+/// A GET gives a [`Compared`] for each component that has several versions. It needs the token too.
+pub const EVIDENCE_PATH: &str = "/internal/evidence";
+
+/// All that one gateway has counted since a component's versions, shares or trial last changed.
+#[derive(Serialize, Deserialize)]
+pub struct Compared {
+    pub service: ServiceId,
+    pub component: String,
+    /// Later counts with the same ID include these.
+    pub id: u64,
+    /// The name and the percent of each.
+    pub versions: Vec<(String, u32)>,
+    pub trial: Option<Trial>,
+    pub evidence: Evidence,
+}
 
 /// By `NAMESPACE/SERVICE/COMPONENT`. What was idle since the last report is left out.
 pub type Report = BTreeMap<String, Load>;

@@ -344,6 +344,8 @@ pub(super) mod tests {
                     namespace: String::new(),
                     name: host.to_string(),
                 },
+                uid: None,
+                revision: None,
                 group: String::new(),
                 address: [10, 0, 0, *host].into(),
                 state: PodState::Ready,

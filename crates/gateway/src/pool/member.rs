@@ -1,11 +1,12 @@
 //! One pod of a pool, and the connections to it.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use http::HeaderValue;
 use salver_http::{Upstream, tls};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,11 @@ pub(crate) struct Member {
     /// With its first port.
     pub address: SocketAddr,
     pub version: Arc<str>,
+    /// The values of the headers that name its version, and that mark a copy for it.
+    pub revision: Option<HeaderValue>,
+    pub copy_mark: HeaderValue,
+    /// When it got its first request that was compared.
+    pub first_compared: OnceLock<Instant>,
     pub dialect: Option<Arc<Dialect>>,
     pub gone: CancellationToken,
     upstreams: Vec<Upstream>,
@@ -66,7 +72,12 @@ impl Member {
                 None => plain,
             }
         };
+        let revision = pod.spec.revision.as_ref().unwrap_or(&version.name);
+        let uid = pod.spec.uid.as_ref().and_then(|uid| uid.try_into().ok());
         Self {
+            revision: revision.try_into().ok(),
+            copy_mark: uid.unwrap_or(HeaderValue::from_static("true")),
+            first_compared: OnceLock::new(),
             id: Self::id_of(&pod.spec, version),
             name: pod.spec.id.name.clone(),
             address: address(version.ports[0]),

@@ -4,6 +4,7 @@
 //! and health of each pod that stays.
 
 mod balance;
+mod comparison;
 mod error;
 mod health;
 mod member;
@@ -24,6 +25,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(crate) use balance::{Grant, Hints};
+pub(crate) use comparison::Comparison;
 pub(crate) use error::PoolError;
 pub(crate) use health::Outcome;
 pub(crate) use member::{KnownPod, Member, stable_hash};
@@ -55,6 +57,7 @@ pub(crate) struct Pool {
     pub remembered: Remembered,
     pub tokens: TokenMeter,
     has_choice: AtomicBool,
+    comparison: Mutex<Option<Arc<Comparison>>>,
     state: Mutex<State>,
     budget: Arc<Budget>,
     demand: watch::Sender<()>,
@@ -100,6 +103,7 @@ impl Pool {
             remembered: Remembered::default(),
             tokens: TokenMeter::default(),
             has_choice: AtomicBool::new(false),
+            comparison: Mutex::default(),
             state: Mutex::new(State {
                 balancer: Balancer::new(memory),
                 ..State::default()
@@ -116,6 +120,8 @@ impl Pool {
         pods: &[Vec<&KnownPod>],
         stale_since: Option<Instant>,
     ) {
+        let comparison = Comparison::renew(self.comparison(), component, pods);
+        *self.comparison.lock() = comparison;
         let mut state = self.state.lock();
         state.policy.clone_from(&component.policy);
         state.http_port = component.ports.iter().position(|port| !port.is_grpc);
@@ -133,6 +139,15 @@ impl Pool {
         }
         state.advance_queue(Instant::now());
         self.probe_starting_pods(&mut state);
+    }
+
+    /// Set while it has more than one version.
+    pub fn comparison(&self) -> Option<Arc<Comparison>> {
+        self.comparison.lock().clone()
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.state.lock().queue.is_empty()
     }
 
     /// Whether it has more than one pod.

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub use access::*;
 pub use salver_api::gateway::PREFILL;
+pub use salver_api::release::Trial;
 use salver_inference::Protocol;
 use salver_inference::translate::Signature;
 use serde::{Deserialize, Serialize};
@@ -130,6 +131,8 @@ pub struct Component {
     pub ports: Vec<Port>,
     /// The stable version first. A stopped service has none.
     pub versions: Vec<Version>,
+    /// Set while a release tests the second version.
+    pub trial: Option<Trial>,
     /// The name that its server gives its one model, if that is known.
     pub model: Option<String>,
     /// Components of the same service without which it cannot respond.
@@ -208,6 +211,9 @@ pub struct PodId {
 #[derive(Clone)]
 pub struct Pod {
     pub id: PodId,
+    pub uid: Option<String>,
+    /// What responses call its version, where that is more exact than [`Version::name`].
+    pub revision: Option<String>,
     /// Names the pods of one version, within their namespace.
     pub group: String,
     pub address: IpAddr,

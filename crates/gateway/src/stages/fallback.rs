@@ -107,15 +107,17 @@ fn names_model_in_body(context: &Context) -> bool {
 
 /// Only a request for a model's output can.
 fn can_move(context: &Context, asked: &Destination, other: &Destination) -> bool {
-    let wants_output = match InferencePath::parse(context.path()) {
-        // The model's name is inside the message.
-        _ if context.is_grpc() => {
-            context.path().ends_with("/ModelInfer")
-                && asked.model_name(None) == other.model_name(None)
-        }
+    // With gRPC, the model's name is inside the message.
+    let fits = !context.is_grpc() || asked.model_name(None) == other.model_name(None);
+    fits && asked.is_entry() && wants_output(context)
+}
+
+pub(super) fn wants_output(context: &Context) -> bool {
+    let is_for_output = match InferencePath::parse(context.path()) {
+        _ if context.is_grpc() => context.path().ends_with("/ModelInfer"),
         _ if names_model_in_body(context) => true,
         InferencePath::Model(path) => path.action == Action::Infer,
         _ => false,
     };
-    wants_output && asked.is_entry() && context.request.method() == Method::POST
+    is_for_output && context.request.method() == Method::POST
 }

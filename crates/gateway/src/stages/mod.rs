@@ -1,8 +1,9 @@
 //! The stages of the pipeline, in their order: `identify`, `route`, `fallback`, `admit`, `meter`,
-//! `limit`, `pick`, `forward` and `observe`.
+//! `limit`, `pick`, `compare`, `forward` and `observe`.
 
 mod admit;
 mod authorize;
+pub(crate) mod compare;
 mod cors;
 mod fallback;
 mod forward;

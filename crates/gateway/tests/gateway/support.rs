@@ -104,6 +104,8 @@ pub fn pod(namespace: &str, group: &str) -> Pod {
             namespace: namespace.to_owned(),
             name: group.to_owned(),
         },
+        uid: Some(format!("uid-of-{group}")),
+        revision: None,
         group: group.to_owned(),
         address: Ipv4Addr::LOCALHOST.into(),
         state: PodState::Ready,

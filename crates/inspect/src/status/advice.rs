@@ -51,6 +51,14 @@ pub(super) fn next_step(service: &Key, reason: &str, message: &str) -> String {
         "ContainerCrashed" => {
             "Mend what its log says, in the container's arguments or in the model."
         }
+        "ReleaseRejected" => {
+            return format!(
+                "Edit the service again. `salver rollout status -n {} {}` has the evidence, and \
+                 `salver rollout promote` overrides it.",
+                service.namespace, service.name
+            );
+        }
+        "RolloutPolicyNotFound" => "Create that RolloutPolicy, or correct `salver.dev/rollout`.",
         "AddOnMissing" | "ServerlessModeRejected" => {
             "Install that add-on. Salver notices it with no restart."
         }

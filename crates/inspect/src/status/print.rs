@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::presence::ABSENT;
 use super::summary::{Cause, ServiceStatus};
 use super::tree::TreeNode;
-use crate::naming::title;
+use crate::naming::{printable, title};
 
 const LONGEST_CAUSE: usize = 100;
 /// The causes that do not mean that an older spec is serving.
@@ -15,13 +15,6 @@ const INFORMATIONAL: [&str; 4] = [
     "HostTaken",
     "InvalidConfig",
 ];
-
-/// A pod writes its own log and termination message, which must not control the terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
-}
 
 fn one_line(cause: &Cause) -> String {
     printable(format!("{}: {}", cause.reason, cause.message).trim_end_matches([':', ' ']))

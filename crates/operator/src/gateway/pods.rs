@@ -109,8 +109,12 @@ impl WatchedPod {
     }
 
     pub fn as_backend(&self, id: &PodId) -> Option<spec::Pod> {
+        let mut owners = self.metadata.owner_references.iter();
+        let replica_set = owners.find(|owner| owner.kind == "ReplicaSet");
         Some(spec::Pod {
             id: id.clone(),
+            uid: Some(self.metadata.uid.clone()),
+            revision: replica_set.map(|it| it.name.clone()),
             group: pod_group(&self.metadata.labels)?,
             address: self.address()?,
             state: match self.is_ready() {

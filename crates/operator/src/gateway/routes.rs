@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use salver_api::gateway::{Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, Redirect, ServiceRoute};
+use salver_api::gateway::{
+    Component, DEFAULT_TIMEOUT, DEFAULT_WAIT, Redirect, ServiceRoute, version_name,
+};
 use salver_api::llm::published;
 use salver_cluster::objects::ModelService;
 use salver_gateway::spec::{self, Access, Policy, ServiceId, WithNoPod};
@@ -68,6 +70,7 @@ fn component(service: &ServiceId, route: Component, is_stopped: bool) -> spec::C
         hosts: route.hosts.into_iter().collect(),
         ports: route.ports.iter().map(port).collect(),
         versions: route.versions.into_iter().map(version).collect(),
+        trial: route.trial,
         model: route.model,
         needs: Vec::new(),
         is_bypassed: matches!(route.redirect, None | Some(Redirect::Leaving(_))),
@@ -84,12 +87,4 @@ fn component(service: &ServiceId, route: Component, is_stopped: bool) -> spec::C
             timeout: seconds(route.timeout, DEFAULT_TIMEOUT),
         },
     }
-}
-
-/// A pod group without its prefix, which leaves the name of its Deployment or language model.
-fn version_name(pod_group: &str) -> &str {
-    let mut prefixes = ["isvc.", "llm/"].into_iter();
-    prefixes
-        .find_map(|prefix| pod_group.strip_prefix(prefix))
-        .unwrap_or(pod_group)
 }

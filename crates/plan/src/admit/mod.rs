@@ -18,7 +18,7 @@ pub use crate::core::Findings;
 use crate::core::{Key, View};
 pub use crate::gateway::note_restore;
 pub use crate::inference_service::defaults::refit_resources;
-use crate::{api_key, graph, inference_service, llm, model_cache, runtime, trained_model};
+use crate::{api_key, graph, inference_service, llm, model_cache, release, runtime, trained_model};
 
 /// Checks `object` against its kind's full schema, and fills in its defaults.
 pub fn default(kind: Kind, object: &mut Value, view: &View) -> Result<(), Vec<FieldError>> {
@@ -151,6 +151,9 @@ pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, view: &View) ->
             let old = old.and_then(|old| typed(old).ok());
             api_key::validate(&key, old.as_ref(), view, &mut findings);
         }),
+        Kind::RolloutPolicy => {
+            typed(object).map(|policy| release::policy::validate(&policy, &mut findings))
+        }
         Kind::NodeGroup => canonical(kind, object)
             .map(|group| model_cache::validate::node_group(&group, &mut findings)),
         _ => Ok(()),

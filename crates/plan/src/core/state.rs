@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::config::ServiceRules;
 use salver_api::keys;
+use salver_api::release::Release;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
@@ -34,6 +35,8 @@ pub(crate) struct State {
     /// By the name of the workload, the versions that are to run whatever the spec says.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub stable: BTreeMap<String, Stable>,
+    /// The release that is under way, or the last one.
+    pub release: Option<Release>,
     /// Set under `disable-auto-update`.
     pub paused: Option<Paused>,
     /// Whether it was created while the gateway was there. One that was not may rely on its
@@ -56,6 +59,8 @@ pub(crate) struct Stable {
     pub template: PodTemplate,
     /// Only for the workers of a multi-node predictor.
     pub replicas: Option<i32>,
+    /// Only for a language model: the names that it responds to, its own first.
+    pub models: Option<Vec<String>>,
 }
 
 #[skip_serializing_none]

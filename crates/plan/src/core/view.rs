@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use salver_api::config::{Config, ConfigError, Section};
+use salver_api::release::Assessment;
 use salver_api::trained_model::Load;
 use salver_api::{Kind, Reason};
 use serde::de::DeserializeOwned;
@@ -35,6 +36,11 @@ pub trait Cluster {
     /// the model.
     fn load(&self, _model: &Key, _fingerprint: &str) -> Option<Load> {
         None
+    }
+
+    /// What the gateways last saw of a service's versions. Whoever changes that wakes the service.
+    fn assessments(&self, _service: &Key) -> Vec<Assessment> {
+        Vec::new()
     }
 
     /// The minor version of Kubernetes, if known.

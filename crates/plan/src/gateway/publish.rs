@@ -37,7 +37,7 @@ impl Published {
         annotations.take_if(|all| all.is_empty());
         plan.children.extend(self.children);
         Plan {
-            again: self.again,
+            again: self.again.into_iter().chain(plan.again).min(),
             unserved: self.restriction,
             bypass: self.bypass,
             ..plan

@@ -15,7 +15,7 @@ pub(super) const OPENING: i64 = 3;
 
 /// The seconds for which old endpoints stay reachable, while kube-proxy and ingress controllers
 /// learn of the new ones.
-pub(super) const OVERLAP: i64 = 10;
+pub(crate) const OVERLAP: i64 = 10;
 
 /// Points a Service at the gateway.
 pub(crate) fn redirect(mut service: Service) -> Service {

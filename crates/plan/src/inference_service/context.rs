@@ -6,7 +6,8 @@ use salver_api::{Kind, Reason, StringMap, keys};
 
 use super::{defaults, names};
 use crate::core::state::State;
-use crate::core::{Key, LiveChildren, View};
+use crate::core::{Key, LiveChildren, Pass, View};
+use crate::release::Releaser;
 use crate::rollout::Rollout;
 use crate::workload::{Owner, inherited};
 
@@ -35,12 +36,14 @@ pub(super) struct Context<'a> {
     pub view: &'a View<'a>,
     pub live: LiveChildren,
     pub rollout: Rollout,
+    pub releaser: Releaser,
     /// As the last pass stored it.
     pub state: State,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(service: &InferenceService, rollout: Rollout, view: &'a View<'a>) -> Context<'a> {
+    pub fn new(service: &InferenceService, rollout: Rollout, pass: Pass<'a>) -> Context<'a> {
+        let view = pass.view;
         let (mode, live) = (
             mode(service, view),
             LiveChildren::of(Kind::InferenceService, &service.metadata, view),
@@ -49,8 +52,11 @@ impl<'a> Context<'a> {
         defaults::modernize(&mut service.spec.predictor);
         let mut state = State::of(&service.metadata);
         state.confine(service.name(), view);
+        let previous = service.status.take().unwrap_or_default();
+        let (kind, annotations) = (Kind::InferenceService, previous.annotations.as_ref());
         Context {
-            previous: service.status.take().unwrap_or_default(),
+            releaser: Releaser::new(kind, &service.metadata, &state, annotations, pass),
+            previous,
             service,
             mode,
             view,

@@ -6,13 +6,14 @@ use salver_api::inference_service::{InferenceService, Mode, Role, Status, Traffi
 use salver_api::keys;
 
 use super::build::Builder;
-use super::build::revision::{self, Candidate};
+use super::build::revision;
 use super::{Context, context, names, route};
 use crate::core::pod::{ContainerExt, PodExt, model_name_flag};
 use crate::core::{Result, View};
 use crate::gateway::{History, claims, fault, is_redirected};
 use crate::health::deployment;
 use crate::hosts;
+use crate::release::Candidate;
 use crate::workload::gateway::{can_redirect, component, is_scaled, scaling, version};
 use crate::workload::{Scaler, Workload};
 
@@ -58,12 +59,13 @@ pub(super) struct Connection {
     pub traffic: Option<Vec<Traffic>>,
 }
 
+/// A `candidate` comes with the newest spec's workload.
 pub(super) fn connect(
     builder: &Builder,
     role: Role,
     stable: &Workload,
     scaler: Scaler,
-    candidate: Option<&Candidate>,
+    candidate: Option<(&Candidate, &Workload)>,
     earlier: &[Component],
 ) -> Result<Connection> {
     let Builder {
@@ -79,8 +81,8 @@ pub(super) fn connect(
         Vec::new()
     };
     let mut traffic = None;
-    if let Some(candidate) = candidate {
-        let next = candidate_version(builder, role, stable, candidate);
+    if let Some((candidate, newest)) = candidate {
+        let next = candidate_version(builder, role, stable, candidate, newest);
         traffic = Some(vec![
             share(candidate.deployment.name(), next.percent, true),
             share(&stable.name, 100 - next.percent.min(100), false),
@@ -118,6 +120,7 @@ pub(super) fn connect(
     let component = routing.with_retiring(component, &candidate_pods, is_rolled_out, &cx.live);
 
     let splits = stable.settings.canary_traffic_percent.is_some()
+        || cx.releaser.is_on()
         || candidate.is_some()
         || (role == Role::Predictor && splits_canaries(&cx.service, cx.view.config()));
     let falls_back = routing.fallback().is_some() && role == cx.service.entry();
@@ -184,12 +187,9 @@ fn candidate_version(
     role: Role,
     stable: &Workload,
     candidate: &Candidate,
+    newest: &Workload,
 ) -> Version {
-    let next = version(
-        candidate.deployment.name(),
-        &candidate.workload,
-        candidate.percent,
-    );
+    let next = version(candidate.deployment.name(), newest, candidate.percent);
     let previous = builder
         .routing
         .previous(role.as_str())

@@ -23,11 +23,12 @@ use status::Report;
 use crate::core::state::State;
 use crate::core::{Desired, Pass, Plan, PlanFailure, Result, View};
 use crate::gateway::Routing;
+use crate::release::Progress;
 use crate::rollout::Rollout;
 use crate::workload;
 
 pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<Status> {
-    let mut cx = Context::new(service, rollout, pass.view);
+    let mut cx = Context::new(service, rollout, pass);
     let mut routing = Routing::new(
         Kind::InferenceService,
         &service.metadata,
@@ -83,10 +84,11 @@ pub fn plan(service: &InferenceService, rollout: Rollout, pass: Pass) -> Plan<St
             outcome.into_plan(&cx, paused, pass)
         }
     };
-    let plan = cx.rollout.settle(plan, &cx.live);
+    let mut plan = cx.rollout.settle(plan, &cx.live);
     if cx.mode == Mode::ModelMesh {
-        let bypass = routing.bypass(&route, &cx.live);
-        return Plan { bypass, ..plan };
+        plan.status.annotations.take_if(|all| all.is_empty());
+        plan.bypass = routing.bypass(&route, &cx.live);
+        return plan;
     }
     let published = routing.publish(route, &cx.owner().child_labels(), &cx.live);
     published.add_to(plan, |status| &mut status.annotations)
@@ -173,6 +175,8 @@ struct Outcome {
     report: Report,
     route: ServiceRoute,
     state: State,
+    /// `None` where nothing was built, which leaves a release as it is.
+    progress: Option<Progress>,
     failure: Option<PlanFailure>,
 }
 
@@ -200,6 +204,7 @@ impl Outcome {
             runtime: name_if(Kind::ServingRuntime),
             cluster_runtime: name_if(Kind::ClusterServingRuntime),
             stable: built.stable,
+            release: built.progress.release.clone(),
             is_native: routing.origin(),
             yielded_hosts: routing.hosts.yielded(),
             ..State::default()
@@ -210,10 +215,12 @@ impl Outcome {
                 .and(std::mem::take(&mut routes.desired)),
             report: report
                 .with_traffic(built.traffic)
+                .with_release(built.progress.verdict.clone())
                 .with_routes(routes)
                 .with_hosts(routing.hosts.verdict()),
             route: built.route,
             state,
+            progress: Some(built.progress),
             failure: None,
         }
     }
@@ -227,6 +234,7 @@ impl Outcome {
             report,
             route: routing.stopped_route(),
             state: cx.state.clone(),
+            progress: None,
             failure: None,
         }
     }
@@ -237,6 +245,7 @@ impl Outcome {
             report,
             route: routing.unchanged_route(),
             state: cx.state.clone(),
+            progress: None,
             failure: Some(failure),
         }
     }
@@ -252,6 +261,7 @@ impl Outcome {
             mut report,
             route,
             state,
+            progress,
             mut failure,
         } = self;
         if let Some(obstacle) = pass.obstacle.filter(|_| failure.is_none()) {
@@ -264,7 +274,7 @@ impl Outcome {
                 .children
                 .retain(|child| child.key.kind == Kind::ConfigMap || !cx.live.controls(&child.key));
         }
-        let plan = Plan {
+        let mut plan = Plan {
             children: desired.children,
             kept: desired.kept,
             pending: desired.pending,
@@ -272,6 +282,11 @@ impl Outcome {
             metadata: paused.unwrap_or(state).patch(&cx.service.metadata),
             ..report.finish(cx, failure, pass.now)
         };
+        if let Some(progress) = progress {
+            cx.releaser.report(progress, &route, &mut plan, |status| {
+                status.annotations.get_or_insert_default()
+            });
+        }
         (plan, route)
     }
 }

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::Kind;
 use salver_api::config::{Agent, LoggerDefaults};
 use salver_api::convert::ToJson;
+use salver_api::env;
 use salver_api::inference_service::{InferenceService, Role};
 use salver_api::keys::{self, internal};
 
@@ -84,6 +85,10 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     }
     if config.image.is_empty() {
         use_own_image(&mut agent, site);
+        if let Some(replica_set) = replica_set(metadata).filter(|_| logs) {
+            agent.set_var(env::MODEL_VERSION, replica_set);
+            agent.put_var(pod::field_var(env::POD_UID, "metadata.uid", Some("v1")));
+        }
     }
 
     if let Some(logger) = logger
@@ -121,6 +126,11 @@ pub(super) fn inject(pod: &mut PodSpec, metadata: &ObjectMeta, site: &Site) -> R
     }
     pod.containers.push(agent);
     Ok(())
+}
+
+fn replica_set(pod: &ObjectMeta) -> Option<&str> {
+    let mut owners = pod.owner_references.iter().flatten();
+    Some(&owners.find(|owner| owner.kind == "ReplicaSet")?.name)
 }
 
 /// Makes the agent a proxy, whose readiness probe reports the server's. KServe's agent is a proxy

@@ -112,9 +112,9 @@ impl World {
             let meant = nearest(kind_name, Kind::OURS.iter().map(|kind| kind.name()))
                 .filter(|meant| meant.len().abs_diff(kind_name.len()) <= 2);
             match Kind::OURS.iter().find(|kind| Some(kind.name()) == meant) {
-                // Other projects have a kind of this name too.
-                Some(Kind::ApiKey)
-                    if !api_version.starts_with(Kind::ApiKey.group())
+                // Other projects have kinds of these names too.
+                Some(kind @ (Kind::ApiKey | Kind::RolloutPolicy))
+                    if !api_version.starts_with(kind.group())
                         && !api_version.starts_with(Kind::GROUP) => {}
                 Some(kind) if kind.name() == kind_name => {
                     report("apiVersion", format!("must be {}", kind.api_version()))

@@ -92,6 +92,12 @@ impl Rollout {
         }
     }
 
+    /// A digest of the service as it is written, unless `record` was made from the same.
+    pub fn edit_since(&self, record: Option<&Record>) -> Option<&str> {
+        let is_same = record.is_some_and(|it| it.service == self.service);
+        (!is_same).then_some(&self.service)
+    }
+
     /// Names the runtime or the configs that the templates are built from.
     pub fn set_sources(&mut self, sources: impl IntoIterator<Item = Key>, view: &View) {
         let sources = inputs::sources(sources, view);

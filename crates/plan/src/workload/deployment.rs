@@ -63,11 +63,15 @@ fn template(metadata: &ObjectMeta, workload: &Workload) -> PodTemplate {
     PodTemplate::new(Some(metadata), &workload.pod.clone().map(with_defaults))
 }
 
+pub(crate) fn revision_of(template: &PodTemplate) -> String {
+    let digest = Md5::digest(compact(template.json()));
+    String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")))
+}
+
 /// Annotates a Deployment with a digest of its template, by which a later canary tells a new
 /// revision from the one that runs.
 pub(crate) fn with_revision(mut deployment: Deployment) -> Deployment {
-    let digest = Md5::digest(compact(deployment.spec.template.json()));
-    let revision = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+    let revision = revision_of(&deployment.spec.template);
     deployment
         .metadata
         .set_annotation(gateway::REVISION, revision);

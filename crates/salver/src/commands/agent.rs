@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args as _, value_parser};
 use miette::{Result, miette};
 use salver_agent::{BatcherOptions, LoggerOptions, Options, PullerOptions};
-use salver_api::{env, keys, sidecar};
+use salver_api::{env, keys, release, sidecar};
 
 use crate::logs::Logs;
 use crate::signals::stop_on_signal;
@@ -214,6 +214,9 @@ impl LoggerArgs {
                     .any(|own| format!("{url}/").starts_with(own))
         };
         let source = self.source_uri.filter(|uri| !uri.is_empty());
+        let variable = |name| std::env::var(name).ok().filter(|it| !it.is_empty());
+        let version = variable(env::MODEL_VERSION).map(|it| (release::VERSION_KEY.to_owned(), it));
+        let annotations = self.metadata_annotations.into_iter().flatten();
         LoggerOptions {
             url: self.log_url,
             logs_requests: self.log_mode != "response",
@@ -226,7 +229,8 @@ impl LoggerArgs {
             component: self.component.unwrap_or_default(),
             endpoint: self.endpoint.unwrap_or_default(),
             headers: self.metadata_headers,
-            annotations: self.metadata_annotations.into_iter().flatten().collect(),
+            annotations: annotations.chain(version).collect(),
+            pod_uid: variable(env::POD_UID),
             ca_file: self.logger_ca_cert_file,
             skip_verify: self.logger_tls_skip_verify,
             store_path: self.log_store_path.unwrap_or_default(),

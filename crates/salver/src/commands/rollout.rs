@@ -1,15 +1,61 @@
-//! `salver rollout`: moves services to newer pods.
+//! `salver rollout`: follows and steers releases, and moves services to newer pods.
 
-use miette::Result;
+use std::time::Duration;
+
+use miette::{Result, bail};
 use salver_admin::rollout;
+use salver_api::release::{CheckResult, Phase};
+use salver_inspect::release::{self, RolloutStatus, RunningVersion};
+use salver_inspect::{printable, title};
+use serde_json::json;
 
 use crate::cluster::{Connection, explain, label};
+use crate::output::{self, Style};
+
+const POLL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show a service's versions with their shares, errors and latency, and how its release stands
+    Status(StatusArgs),
+    /// Promote a service's release now, whatever its evidence
+    Promote(EndArgs),
+    /// Roll a service's release back
+    Abort(EndArgs),
     /// Take the pod templates that an upgrade or a takeover has left pending, which restarts those
     /// pods
     Update(UpdateArgs),
+}
+
+#[derive(clap::Args)]
+pub struct Service {
+    /// The service; isvc/ or llmisvc/ may come first
+    name: String,
+    /// [default: the context's]
+    #[arg(short, long, value_parser = label)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    service: Service,
+    /// Follow it until the newest spec serves, and exit with 1 if that is rolled back
+    #[arg(short, long)]
+    watch: bool,
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Style,
+}
+
+#[derive(clap::Args)]
+pub struct EndArgs {
+    #[command(flatten)]
+    service: Service,
+    /// Do nothing if another revision than this is being released
+    #[arg(long)]
+    revision: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -34,7 +80,107 @@ pub struct UpdateArgs {
     connection: Connection,
 }
 
-pub async fn run(Command::Update(args): Command) -> Result<()> {
+pub async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Status(args) => status(args).await,
+        Command::Promote(args) => end(args, Phase::Promoted).await,
+        Command::Abort(args) => end(args, Phase::Rejected).await,
+        Command::Update(args) => update(args).await,
+    }
+}
+
+async fn status(args: StatusArgs) -> Result<()> {
+    let (reader, current) = args.service.connection.reader().await?;
+    let (namespace, mut said) = (args.service.namespace.unwrap_or(current), None);
+    loop {
+        let reading = release::status(
+            &reader,
+            &namespace,
+            &args.service.name,
+            salver_storage::redact,
+        );
+        let status = reading.await.map_err(explain)?;
+        if !args.watch || status.is_rolled_out.is_some() {
+            output::print(&match args.output {
+                Style::Json => format!("{:#}\n", json!(status)),
+                Style::Text => page(&status),
+            })?;
+            if args.watch && status.is_rolled_out == Some(false) {
+                bail!("the release of {} was rolled back", title(&status.key));
+            }
+            return Ok(());
+        }
+        if status.message != said {
+            said = status.message;
+            said.iter().for_each(|it| eprintln!("{}", printable(it)));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+fn page(status: &RolloutStatus) -> String {
+    let message = match (&status.message, &status.policy) {
+        (Some(message), _) => printable(message),
+        (None, _) if status.components.is_empty() => "the gateway does not serve it".to_owned(),
+        (None, Some(policy)) => format!("its next edit is released by the policy {policy}"),
+        (None, None) => "it has no automatic release".to_owned(),
+    };
+    let head = [
+        "VERSION", "REVISION", "SHARE", "REQUESTS", "ERRORS", "MEDIAN", "P99", "MODEL",
+    ];
+    let mut versions = vec![Vec::from(head.map(str::to_owned))];
+    let mut checks = vec![Vec::from(
+        ["CHECK", "RESULT", "EVIDENCE"].map(str::to_owned),
+    )];
+    for component in &status.components {
+        let is_counted = component.versions.len() > 1;
+        versions.extend(component.versions.iter().map(|it| row(it, is_counted)));
+        checks.extend(component.checks.iter().map(|check| {
+            let result = match check.result {
+                CheckResult::Passed => "passed",
+                CheckResult::Undecided => "undecided",
+                CheckResult::Failed => "failed",
+            };
+            let name = format!("{} {}", component.name, check.name);
+            vec![name, result.to_owned(), printable(&check.evidence)]
+        }));
+    }
+    let tables = [versions, checks].into_iter().filter(|rows| rows.len() > 1);
+    let tables = String::from_iter(tables.map(|rows| format!("\n{}", output::columns(&rows))));
+    format!("{}: {message}\n{tables}", title(&status.key))
+}
+
+fn row(version: &RunningVersion, is_counted: bool) -> Vec<String> {
+    let figures = &version.figures;
+    let errors = figures.errors as f64 / figures.requests as f64;
+    let time = |seconds: f64| format!("{:.1} ms", seconds * 1000.0);
+    let cells = [
+        Some(figures.name.clone()),
+        version.revision.clone(),
+        Some(format!("{}%", figures.percent)),
+        is_counted.then(|| figures.requests.to_string()),
+        (figures.requests > 0).then(|| format!("{:.1}%", errors * 100.0)),
+        figures.median_seconds.map(time),
+        figures.p99_seconds.map(time),
+        version.model.clone(),
+    ];
+    Vec::from(cells.map(|cell| printable(cell.as_deref().unwrap_or("-"))))
+}
+
+async fn end(EndArgs { service, revision }: EndArgs, phase: Phase) -> Result<()> {
+    let (session, current) = service.connection.session(0).await?;
+    let namespace = service.namespace.unwrap_or(current);
+    rollout::end(
+        &session,
+        (&namespace, &service.name),
+        revision.as_deref(),
+        phase,
+    )
+    .await
+    .map_err(explain)
+}
+
+async fn update(args: UpdateArgs) -> Result<()> {
     let (session, current) = args.connection.session(0).await?;
     let namespace = if args.all_namespaces {
         String::new()

@@ -60,7 +60,7 @@ fn stable_revision(cx: &Context, name: &str, rolled_out: Option<&str>) -> Option
     Some(Stable {
         revision: Some(revision.to_owned()),
         template,
-        replicas: None,
+        ..Stable::default()
     })
 }
 

@@ -9,16 +9,17 @@ pub(super) mod revision;
 use std::collections::BTreeMap;
 
 pub(super) use config_map::{config_maps, existing_model_list};
-use revision::Split;
 use salver_api::gateway::{Component, Scaling, ServiceRoute};
 use salver_api::inference_service::{Mode, Role, Traffic};
 
 use super::resolve::{ResolvedComponent, canary_replicas};
 use super::status::Report;
-use super::{Context, gateway};
+use super::{Context, gateway, validate};
+use crate::core::resource::Deployment;
 use crate::core::state::Stable;
 use crate::core::{Child, Desired, Result};
 use crate::gateway::{Routing, is_redirected, redirect, retiring_objects, with_scaling};
+use crate::release::{Progress, Split, policy};
 use crate::workload::{self, Scaler, Workload, collector, deployment, service};
 
 /// The result of building the components.
@@ -32,6 +33,7 @@ pub(super) struct Built {
     pub stable: BTreeMap<String, Stable>,
     /// In Standard mode, how each component's traffic is split, if it is.
     pub traffic: Vec<(Role, Option<Vec<Traffic>>)>,
+    pub progress: Progress,
 }
 
 impl Built {
@@ -57,6 +59,7 @@ pub(super) fn all(
         routing,
         components: &components,
     };
+    let progress = builder.release()?;
     let mut built = Built::default();
     for component in &components {
         let earlier = &built.route.components;
@@ -64,7 +67,7 @@ pub(super) fn all(
             Mode::Standard if component.is_canary => {
                 builder.canary(&component.workload, earlier)?
             }
-            Mode::Standard => builder.stable(component, earlier)?,
+            Mode::Standard => builder.stable(component, &progress, earlier)?,
             _ => knative::build(cx, component, report),
         };
         built = built.and(next);
@@ -78,7 +81,7 @@ pub(super) fn all(
         .desired
         .kept
         .extend(retiring_objects(&built.route, &cx.live));
-    Ok(built)
+    Ok(Built { progress, ..built })
 }
 
 /// Builds the components of a service in Standard mode.
@@ -90,8 +93,43 @@ pub(super) struct Builder<'a> {
 }
 
 impl Builder<'_> {
+    /// One release covers every component that an edit has changed.
+    fn release(&self) -> Result<Progress> {
+        let Builder { cx, routing, .. } = *self;
+        if !cx.releaser.is_on() {
+            return Ok(Progress::default());
+        }
+        let has_gateway = cx.mode == Mode::Standard
+            && (self.components.iter())
+                .all(|it| workload::gateway::has_revisions(&cx.owner(), &it.workload, routing));
+        if let Some(obstacle) = validate::release::obstacle(&cx.service, has_gateway) {
+            return Err(policy::unsupported(obstacle));
+        }
+        let versions = |it: &ResolvedComponent| {
+            let versions = revision::versions(cx, it, self.planned(it)?);
+            Ok((it.role.as_str(), versions))
+        };
+        let all: Result<Vec<_>> = self.components.iter().map(versions).collect();
+        Ok((cx.releaser).advance(&all?, &cx.rollout, routing.restriction.as_ref()))
+    }
+
+    fn planned(&self, component: &ResolvedComponent) -> Result<Deployment> {
+        let is_fixed = Scaler::of(&component.workload)? == Scaler::None;
+        let replicas = self.minimum(component).filter(|_| is_fixed);
+        Ok(deployment::build(
+            &self.cx.owner(),
+            &component.workload,
+            replicas,
+        ))
+    }
+
     /// `earlier` is what the gateway's route has so far.
-    fn stable(&self, component: &ResolvedComponent, earlier: &[Component]) -> Result<Built> {
+    fn stable(
+        &self,
+        component: &ResolvedComponent,
+        progress: &Progress,
+        earlier: &[Component],
+    ) -> Result<Built> {
         let Builder { cx, routing, .. } = *self;
         let ResolvedComponent {
             role,
@@ -101,23 +139,34 @@ impl Builder<'_> {
         let owner = &cx.owner();
         let scaler = Scaler::of(newest)?;
         let minimum = self.minimum(component);
-        let planned = deployment::build(owner, newest, minimum.filter(|_| scaler == Scaler::None));
+        let planned = self.planned(component)?;
         let split = if workload::gateway::has_revisions(owner, newest, routing) {
-            revision::split(cx, component, planned, self.report.last_share(*role))
+            revision::split(
+                cx,
+                component,
+                planned,
+                progress,
+                self.report.last_share(*role),
+            )
         } else {
             Split::none(planned)
         };
 
         // Until the canary is promoted, callers have the stable version's ports.
-        let serving = split.older.as_ref().unwrap_or(newest);
+        let older = (split.is_older)
+            .then(|| Workload::pinned(&newest.name, &newest.settings, &split.stable.spec.template));
+        let serving = older.as_ref().unwrap_or(newest);
         let mut connection = gateway::connect(
             self,
             *role,
             serving,
             scaler,
-            split.candidate.as_ref(),
+            split.candidate.as_ref().map(|it| (it, newest)),
             earlier,
         )?;
+        if let Some(component) = connection.component.as_mut().filter(|_| split.is_older) {
+            component.trial.clone_from(&progress.trial);
+        }
         let mut service = service::build(owner, serving);
         if connection.component.as_ref().is_some_and(is_redirected) {
             service = redirect(service);
@@ -167,9 +216,10 @@ impl Builder<'_> {
                 components: Vec::from_iter(connection.component),
                 ..ServiceRoute::default()
             },
-            serving: vec![(*role, split.older.unwrap_or_else(|| newest.clone()))],
+            serving: vec![(*role, older.unwrap_or_else(|| newest.clone()))],
             stable: BTreeMap::from_iter(split.stored.map(|it| (newest.name.clone(), it))),
             traffic: vec![(*role, connection.traffic)],
+            ..Built::default()
         })
     }
 

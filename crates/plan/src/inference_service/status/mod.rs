@@ -75,6 +75,14 @@ impl Report {
         self
     }
 
+    /// While a release keeps the stable version, that is why the newest spec does not serve.
+    pub fn with_release(mut self, verdict: Option<Verdict>) -> Report {
+        if verdict.is_some() {
+            self.conditions.set(LATEST, verdict);
+        }
+        self
+    }
+
     pub fn with_traffic(mut self, splits: Vec<(Role, Option<Vec<Traffic>>)>) -> Report {
         for (role, traffic) in splits {
             self.component_mut(role).traffic = traffic;

@@ -3,6 +3,7 @@
 mod canary;
 mod component;
 mod multi_node;
+pub(super) mod release;
 mod scaling;
 
 use salver_api::field::Path;
@@ -47,6 +48,7 @@ pub(crate) fn validate(
     crate::gateway::warn_of_fallback(kind, metadata, has_gateway, view, findings);
     scaling::validate(service, mode, has_gateway, findings);
     canary::validate(service, mode, has_gateway, view, findings);
+    release::validate(service, old, has_gateway, view, findings);
     multi_node::validate(service, mode, view, findings);
 }
 

@@ -10,6 +10,7 @@ use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use miette::{IntoDiagnostic, Result, miette};
 use salver_api::env;
+use salver_api::release::{MIN_AGREEMENT, MIN_COSINE, TOLERANCE};
 use salver_compare::{Options, Reading, Report, Requests, Side, Tolerance, compare};
 
 use self::served::Served;
@@ -29,13 +30,13 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     requests: PathBuf,
     /// Exit with 1 if a smaller share of the outputs agree
-    #[arg(long, value_name = "SHARE", default_value_t = 0.99, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = MIN_AGREEMENT, value_parser = share)]
     min_agreement: f64,
     /// How far two numbers may differ: as a share of their size, or below 1 absolutely
-    #[arg(long, value_name = "SHARE", default_value_t = 0.001, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = TOLERANCE, value_parser = share)]
     tolerance: f64,
     /// The least cosine of two embeddings that agree
-    #[arg(long, value_name = "SHARE", default_value_t = 0.99, value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value_t = MIN_COSINE, value_parser = share)]
     min_cosine: f64,
     /// Fields of an output that do not count
     #[arg(long, value_name = "FIELD,...", value_delimiter = ',')]

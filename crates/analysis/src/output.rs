@@ -3,20 +3,20 @@
 use salver_inference::translate::{Signature, response_to_v1};
 use serde_json::{Value, json};
 
-use crate::error::excerpt;
+use crate::excerpt;
 
 /// What stands beside the result in a response of a server's own form.
 const ENVELOPE: [&str; 5] = ["id", "model", "model_name", "model_version", "usage"];
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Output {
+pub enum Output {
     Value(Value),
     Generated(Generated),
 }
 
 /// What a language model has written.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Generated {
+pub struct Generated {
     pub text: String,
     /// It ended at a limit, and not by the model's choice.
     pub is_cut: bool,
@@ -36,7 +36,7 @@ impl Output {
     }
 }
 
-pub(crate) fn read(body: &[u8]) -> Result<Vec<Output>, String> {
+pub fn read(body: &[u8]) -> Result<Vec<Output>, String> {
     let no_json = |_| {
         format!(
             "the response is no JSON: {}",

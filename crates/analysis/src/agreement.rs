@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use salver_api::release::{Copies, MIN_COSINE, TOLERANCE};
 use serde_json::Value;
 
 use crate::output::{Generated, Output};
@@ -28,8 +29,18 @@ pub struct Tolerance {
     pub ignored: Vec<String>,
 }
 
+impl From<&Copies> for Tolerance {
+    fn from(copies: &Copies) -> Self {
+        Self {
+            numbers: copies.tolerance.unwrap_or(TOLERANCE),
+            least_cosine: copies.min_cosine.unwrap_or(MIN_COSINE),
+            ignored: copies.ignore.clone().unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Debug, PartialEq)]
-pub(crate) struct Difference {
+pub struct Difference {
     /// From 0 to 1.
     pub size: f64,
     pub kind: &'static str,
@@ -43,7 +54,7 @@ fn differs(kind: &'static str, size: f64) -> Option<Difference> {
 }
 
 /// The numbers of an embedding.
-pub(crate) fn embedding(value: &Value) -> Option<Vec<f64>> {
+pub fn embedding(value: &Value) -> Option<Vec<f64>> {
     let items = value
         .as_array()
         .filter(|it| it.len() >= FEWEST_DIMENSIONS)?;
@@ -58,21 +69,32 @@ pub(crate) fn embedding(value: &Value) -> Option<Vec<f64>> {
         .filter(|_| is_signed)
 }
 
-pub(crate) fn norm(vector: &[f64]) -> f64 {
+pub fn norm(vector: &[f64]) -> f64 {
     vector.iter().map(|it| it * it).sum::<f64>().sqrt()
 }
 
 impl Tolerance {
-    pub(crate) fn ignores(&self, field: &str) -> bool {
+    pub fn ignores(&self, field: &str) -> bool {
         INCIDENTAL.contains(&field) || self.ignored.iter().any(|it| it == field)
     }
 
-    pub(crate) fn difference(&self, old: &Output, new: &Output) -> Option<Difference> {
+    pub fn difference(&self, old: &Output, new: &Output) -> Option<Difference> {
         match (old, new) {
             (Output::Value(old), Output::Value(new)) => self.of_values(old, new),
             (Output::Generated(old), Output::Generated(new)) => of_texts(old, new),
             _ => differs("another shape", 1.0),
         }
+    }
+
+    /// The same, where `rival` is a second run beside `first`, which shows how far words may stray.
+    pub fn difference_beside(
+        &self,
+        first: &Output,
+        other: &Output,
+        rival: &Output,
+    ) -> Option<Difference> {
+        self.difference(first, other)
+            .or_else(|| strays(first, other, rival))
     }
 
     fn of_values(&self, old: &Value, new: &Value) -> Option<Difference> {
@@ -119,7 +141,7 @@ impl Tolerance {
 }
 
 /// A UUID or a moment, which no two responses share.
-pub(crate) fn is_incidental(text: &str) -> bool {
+pub fn is_incidental(text: &str) -> bool {
     (text.len() == 36 && uuid::Uuid::try_parse(text).is_ok())
         || text.parse::<jiff::Timestamp>().is_ok()
 }
@@ -155,7 +177,7 @@ fn overlap(one: &Generated, other: &Generated) -> f64 {
 /// Whether `text` has under half as many words in common with `first` as `rival` has.
 ///
 /// Of two runs of one version, each is as likely to stray as the other, however much its words vary.
-pub(crate) fn strays(first: &Output, text: &Output, rival: &Output) -> Option<Difference> {
+pub fn strays(first: &Output, text: &Output, rival: &Output) -> Option<Difference> {
     let [
         Output::Generated(first),
         Output::Generated(text),
@@ -186,12 +208,12 @@ fn of_texts(old: &Generated, new: &Generated) -> Option<Difference> {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use serde_json::json;
 
     use super::*;
 
-    pub fn usual() -> Tolerance {
+    fn usual() -> Tolerance {
         Tolerance {
             numbers: 0.001,
             least_cosine: 0.99,

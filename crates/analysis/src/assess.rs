@@ -1,0 +1,150 @@
+//! Turns evidence into each version's figures, and into the checks of a release's step.
+
+use salver_api::release::{Assessment, Check, CheckResult, Copies, Policy, Trial, VersionFigures};
+
+use crate::evidence::{Evidence, Outcomes, Pairs};
+use crate::histogram::Histogram;
+use crate::sequential::{Share, Weight};
+
+/// The quantiles of the stable version's latency that the new one is held to.
+const QUANTILES: [(&str, f64); 2] = [("median", 0.5), ("p90", 0.9)];
+/// The share of requests by which it may miss one. With none, a version whose latencies have a gap
+/// at a quantile could never pass against itself.
+const SLOW_SHARE: f64 = 0.05;
+/// In seconds. A difference below this is the network's as likely as the model's.
+const JITTER: f64 = 0.001;
+
+/// `versions` has the name and the percent of each.
+pub fn assess(
+    versions: &[(String, u32)],
+    trial: Option<&Trial>,
+    evidence: &Evidence,
+) -> Assessment {
+    let none = Outcomes::default();
+    let outcomes = |index: usize| evidence.versions.get(index).unwrap_or(&none);
+    let figures = |(index, (name, percent)): (usize, &(String, u32))| VersionFigures {
+        name: name.clone(),
+        percent: *percent,
+        requests: outcomes(index).requests,
+        errors: outcomes(index).errors,
+        median_seconds: outcomes(index).latencies.quantile(0.5),
+        p99_seconds: outcomes(index).latencies.quantile(0.99),
+    };
+    let (both, mut checks) = ([outcomes(0), outcomes(1)], Vec::new());
+    if let Some(Trial {
+        policy, is_copying, ..
+    }) = trial
+    {
+        checks.push(errors(both, policy, *is_copying));
+        match policy.copies.as_ref().filter(|_| *is_copying) {
+            Some(copies) => checks.push(agreement(&evidence.pairs, copies)),
+            None => {
+                checks.push(latency(both.map(|it| &it.latencies), policy));
+                checks.extend(outputs(evidence, policy));
+            }
+        }
+    }
+    Assessment {
+        trial: trial.map(|it| it.id.clone()),
+        versions: versions.iter().enumerate().map(figures).collect(),
+        checks,
+        ..Assessment::default()
+    }
+}
+
+fn check(name: &str, result: CheckResult, evidence: String) -> Check {
+    Check {
+        name: name.to_owned(),
+        result,
+        evidence,
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", (share * 1000.0).round() / 10.0)
+}
+
+fn errors(both: [&Outcomes; 2], policy: &Policy, is_copying: bool) -> Check {
+    let [stable, new] = both.map(|it| Share::new(it.errors, it.requests));
+    let weight = Weight::of_shares(Some(stable), [new; 2], policy.max_error_increase());
+    let evidence = format!(
+        "{} of {} {} failed, against {} of the stable version's {}",
+        percent(new.value()),
+        new.all,
+        if is_copying { "copies" } else { "requests" },
+        percent(stable.value()),
+        stable.all
+    );
+    check("errors", weight.result(), evidence)
+}
+
+fn agreement(pairs: &Pairs, copies: &Copies) -> Check {
+    let share = |bad| Share {
+        bad,
+        all: pairs.count as f64,
+    };
+    let is_generated = pairs.generated > 0;
+    let own = is_generated.then(|| share(pairs.own_disagreement));
+    let (new, limit) = (
+        share(pairs.disagreement),
+        1.0 - copies.min_agreement(is_generated),
+    );
+    let mut evidence = match pairs.count {
+        0 => "no pair has been compared".to_owned(),
+        count => format!("{} of {count} pairs agree", percent(1.0 - new.value())),
+    };
+    if let Some(own) = own {
+        let agreeing = percent(1.0 - own.value());
+        evidence += &format!(", against {agreeing} for two runs of one version");
+    }
+    for (cause, count) in &pairs.skipped {
+        evidence += &format!("; {count} left out because {cause}");
+    }
+    let weight = Weight::of_shares(own, [new; 2], limit);
+    check("agreement", weight.result(), evidence)
+}
+
+fn latency([stable, new]: [&Histogram; 2], policy: &Policy) -> Check {
+    let slowdown = policy.max_slowdown();
+    let at = |(name, quantile): (&str, f64)| {
+        let (usual, own) = (stable.quantile(quantile)?, new.quantile(quantile)?);
+        let baseline = Share::new(stable.above(usual), stable.total());
+        let slower = |times: f64| Share::new(new.above(usual * times + JITTER), new.total());
+        let shares = [slowdown.sqrt(), slowdown].map(slower);
+        let evidence = format!(
+            "its {name} is {:.1} ms over {} requests, against {:.1} ms",
+            own * 1000.0,
+            new.total(),
+            usual * 1000.0
+        );
+        let weight = Weight::of_shares(Some(baseline), shares, SLOW_SHARE);
+        Some(check("latency", weight.result(), evidence))
+    };
+    let checks = QUANTILES.into_iter().rev().filter_map(at);
+    checks.max_by_key(|it| it.result).unwrap_or_else(|| {
+        let evidence = "a version has had no request since it warmed up".to_owned();
+        check("latency", CheckResult::Undecided, evidence)
+    })
+}
+
+/// `None` where no output can be read, as over gRPC.
+fn outputs(evidence: &Evidence, policy: &Policy) -> Option<Check> {
+    let limit = Some(policy.max_output_shift()).filter(|limit| *limit < 1.0)?;
+    // An output that lacks a part counts as above all its values.
+    let shares = |counts: [u64; 2]| {
+        [0, 1].map(|side| Share::new(counts[side], evidence.samples[side]).value())
+    };
+    let gaps = evidence.parts.iter().flat_map(|(name, both)| {
+        Histogram::cumulative(both).map(move |(bucket, counts)| (name, bucket, shares(counts)))
+    });
+    let gap = |[stable, new]: [f64; 2]| (stable - new).abs();
+    let (name, bucket, shares) = gaps.max_by(|a, b| gap(a.2).total_cmp(&gap(b.2)))?;
+    let ([stable, new], count) = (shares.map(percent), evidence.samples[1]);
+    let values = match bucket.number() {
+        Some(number) => format!("is at most {}", number as f32),
+        None => "has certain labels".to_owned(),
+    };
+    let weight = Weight::of_gap(gap(shares), evidence.samples, limit);
+    let evidence = format!("{name} {values} in {new} of {count} responses, against {stable}");
+    Some(check("outputs", weight.result(), evidence))
+}

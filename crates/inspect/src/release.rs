@@ -1,0 +1,156 @@
+//! The versions that a service runs, and how its release stands.
+
+use salver_api::gateway::{self, Component, ServiceRoute, pod_group, version_name};
+use salver_api::json::each;
+use salver_api::keys::{self, internal};
+use salver_api::release::{self, Check, Release, ReleaseStatus, VersionFigures};
+use salver_api::{Kind, Reason, StringMap};
+use salver_cluster::Collection;
+use salver_cluster::objects::{Metadata, ModelService};
+use salver_plan::Key;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::naming::{ServiceName, serialize_key};
+use crate::reader::Reader;
+
+const LATEST: &str = "LatestDeploymentReady";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutStatus {
+    #[serde(flatten, serialize_with = "serialize_key")]
+    pub key: Key,
+    /// The value of `salver.dev/rollout`.
+    pub policy: Option<String>,
+    /// The one under way, or the last one.
+    pub release: Option<Release>,
+    /// What the newest spec waits for, or how its release ended.
+    pub message: Option<String>,
+    /// Whether the newest spec serves. It is `None` until that is decided and done.
+    pub is_rolled_out: Option<bool>,
+    pub components: Vec<ComponentVersions>,
+}
+
+#[derive(Serialize)]
+pub struct ComponentVersions {
+    pub name: String,
+    /// The stable one first.
+    pub versions: Vec<RunningVersion>,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+pub struct RunningVersion {
+    /// Since the shares last changed. A version that runs alone is not counted.
+    #[serde(flatten)]
+    pub figures: VersionFigures,
+    pub revision: Option<String>,
+    /// Its URI, or else its image.
+    pub model: Option<String>,
+}
+
+/// `name` may start with a kind.
+pub async fn find(reader: &Reader, namespace: &str, name: &str) -> Result<(Key, Value)> {
+    let ServiceName { name, kinds } = name.parse()?;
+    let mut found = Vec::new();
+    for kind in kinds.into_iter().filter(|kind| *kind != Kind::Graph) {
+        let key = Key::new(kind, namespace, &name);
+        found.extend(reader.get(&key).await?.map(|service| (key, service)));
+    }
+    match (found.pop(), found.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (Some(_), false) => Err(Error::Input(format!(
+            "two services are named {name}; say isvc/{name} or llmisvc/{name}"
+        ))),
+        (None, _) => Err(Error::NoSuchService(format!(
+            "{name} in namespace {namespace}"
+        ))),
+    }
+}
+
+/// `redact` takes the credentials out of a URI.
+pub async fn status(
+    reader: &Reader,
+    namespace: &str,
+    name: &str,
+    redact: fn(&str) -> String,
+) -> Result<RolloutStatus> {
+    let (key, json) = find(reader, namespace, name).await?;
+    let selector = match key.kind {
+        Kind::LlmService => format!("{},{}={}", keys::OF_LLMS, keys::NAME_LABEL, key.name),
+        _ => format!("{}={}", keys::SERVICE_LABEL, key.name),
+    };
+    let deployments = Collection::of(Kind::Deployment, namespace).labels(&selector);
+    let deployments: Vec<Value> = reader.list(&deployments).await?;
+    let service = ModelService::deserialize(&json).unwrap_or_default();
+    let annotations = Some(&service.status.annotations);
+    let status = ReleaseStatus::of(annotations);
+    let route = ServiceRoute::of(annotations).unwrap_or_default();
+    let components = route.components.iter();
+    let components = components.map(|it| versions(it, &status, &deployments, redact));
+    let latest = service.status.conditions.get(LATEST);
+    let is_current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
+    let waiting = latest.map(|it| it.message.clone());
+    Ok(RolloutStatus {
+        key,
+        policy: (service.metadata.annotation(release::ROLLOUT)).map(str::to_owned),
+        components: components.collect(),
+        message: waiting.filter(|it| !it.is_empty()).or(status.message),
+        release: status.release,
+        is_rolled_out: latest
+            .filter(|_| is_current)
+            .and_then(|it| match &*it.status {
+                "True" => Some(true),
+                _ => (it.reason == Reason::ReleaseRejected).then_some(false),
+            }),
+    })
+}
+
+fn versions(
+    component: &Component,
+    status: &ReleaseStatus,
+    deployments: &[Value],
+    redact: fn(&str) -> String,
+) -> ComponentVersions {
+    let assessment = (status.assessments.iter()).find(|it| it.component == component.name);
+    let counted = assessment.iter().flat_map(|it| &it.versions);
+    let running = |version: &gateway::Version| {
+        let name = version_name(&version.pods);
+        let figures = counted.clone().find(|it| it.name == name);
+        let is_of_version = |it: &&Value| {
+            let labels = StringMap::deserialize(&it["spec"]["template"]["metadata"]["labels"]);
+            pod_group(&labels.unwrap_or_default()).as_ref() == Some(&version.pods)
+        };
+        let deployment = deployments.iter().find(is_of_version);
+        let revision = |it| Metadata::of(it).annotations.remove(gateway::REVISION);
+        RunningVersion {
+            figures: VersionFigures {
+                name: name.to_owned(),
+                percent: version.percent,
+                ..(figures.filter(|_| component.versions.len() > 1).cloned()).unwrap_or_default()
+            },
+            revision: deployment.and_then(revision),
+            model: deployment.and_then(|it| model(&it["spec"]["template"], redact)),
+        }
+    };
+    ComponentVersions {
+        name: component.name.clone(),
+        versions: component.versions.iter().map(running).collect(),
+        checks: assessment.map(|it| it.checks.clone()).unwrap_or_default(),
+    }
+}
+
+fn model(template: &Value, redact: fn(&str) -> String) -> Option<String> {
+    let mut initializers = each(&template["spec"]["initContainers"]);
+    let initializer = initializers.find(|it| it["name"] == keys::INITIALIZER_CONTAINER);
+    let arguments = initializer.into_iter().flat_map(|it| each(&it["args"]));
+    let annotated = &template["metadata"]["annotations"][internal::SOURCE_URI];
+    let mut texts = [annotated]
+        .into_iter()
+        .chain(arguments)
+        .flat_map(Value::as_str);
+    let image = template["spec"]["containers"][0]["image"].as_str();
+    (texts.find(|it| it.contains("://")).map(redact)).or(image.map(str::to_owned))
+}
