@@ -8,6 +8,7 @@ use salver_http::{Body, ErrorFormat};
 use crate::caller::Caller;
 use crate::error::Error;
 use crate::lease::AnyPermit;
+use crate::openai::Transfer;
 use crate::pool::Hints;
 use crate::record::Record;
 use crate::usage::Tally;
@@ -37,8 +38,8 @@ pub(crate) struct Context {
     pub is_poll: bool,
     /// Set by `pick`. The request counts as load for as long as this lives.
     pub permit: Option<AnyPermit>,
-    /// The same in the pool of prefill pods, until the first token.
-    pub prefill_permit: Option<AnyPermit>,
+    /// Set by `pick`, for a model that has prefill pods.
+    pub prefill: Prefill,
     /// The gateway's own headers for the response.
     pub notes: Vec<(HeaderName, HeaderValue)>,
 }
@@ -50,6 +51,13 @@ pub(crate) enum Page {
     /// With its origin.
     Allowed(HeaderValue),
     NotAllowed,
+}
+
+pub(crate) enum Prefill {
+    Untried,
+    /// A prefill pod has read the prompt, and the request's body says where its cache is.
+    Done(Box<Transfer>),
+    Over,
 }
 
 pub(crate) struct Prompt {
@@ -80,7 +88,7 @@ impl Context {
             tally: None,
             is_poll: false,
             permit: None,
-            prefill_permit: None,
+            prefill: Prefill::Untried,
             notes: Vec::new(),
         }
     }

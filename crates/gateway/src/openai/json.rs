@@ -34,7 +34,7 @@ struct Fields<'a> {
     stream_options: Option<&'a RawValue>,
 }
 
-fn even_null<'de, D: Deserializer<'de>>(
+pub(super) fn even_null<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
@@ -81,7 +81,7 @@ pub(super) fn find(json: &[u8]) -> Result<ModelField, String> {
 }
 
 /// Where `part` stands in the `json` that it is borrowed from.
-fn span(json: &[u8], part: &str) -> Range<usize> {
+pub(super) fn span(json: &[u8], part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - json.as_ptr().addr();
     start..start + part.len()
 }

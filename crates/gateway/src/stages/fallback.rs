@@ -8,7 +8,7 @@ use salver_inference::{Action, InferencePath};
 
 use super::authorize::{authorize, learn_rights};
 use super::route::readdress;
-use crate::context::Context;
+use crate::context::{Context, Prefill};
 use crate::error::Error;
 use crate::openai::{OpenAiPath, Operation};
 use crate::spec::{EXPLAINER, PREFILL, ServiceId};
@@ -73,7 +73,7 @@ impl Standby {
         context: &mut Context,
     ) -> Result<Destination, Error> {
         let destination = self.destination;
-        (context.permit, context.prefill_permit, context.tally) = (None, None, None);
+        (context.permit, context.prefill, context.tally) = (None, Prefill::Untried, None);
         let asked = context.prompt.as_ref().and_then(|it| it.model.as_deref());
         let model = destination.model_name(asked);
         if names_model_in_body(context) {

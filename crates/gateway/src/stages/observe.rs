@@ -24,17 +24,13 @@ pub(crate) fn observe(
         shared.denied.get_or_create(&code).inc();
     }
     let mut response = outcome.unwrap_or_else(|error| error.into_response(context.error_format));
-    for permit in [&mut context.permit, &mut context.prefill_permit]
-        .into_iter()
-        .flatten()
-    {
+    if let Some(permit) = &mut context.permit {
         permit.report(Progress::Status(response.status().as_u16()));
     }
     response.headers_mut().extend(context.notes);
     if let Some(mut tally) = context.tally {
         if let Some(permit) = context.permit.take_if(|_| context.hints.job.is_some()) {
-            let prefill = context.prefill_permit;
-            tally.follower = Some(Box::new(Permits { permit, prefill }));
+            tally.follower = Some(Box::new(permit));
         }
         let hides_usage = context.prompt.is_some_and(|prompt| prompt.hides_usage);
         response = metered(response, *tally, hides_usage);
@@ -57,24 +53,16 @@ pub(crate) fn observe(
     }
 }
 
-/// Those of a prompt, which tell the scheduler of its tokens.
-struct Permits {
-    permit: AnyPermit,
-    prefill: Option<AnyPermit>,
-}
-
-impl Follower for Permits {
+/// A prompt's permit tells the scheduler of its tokens.
+impl Follower for AnyPermit {
     fn on_token(&mut self, is_first: bool) {
-        if let Some(mut prefill) = self.prefill.take() {
-            prefill.report(Progress::FirstToken);
-        }
-        self.permit.report(match is_first {
+        self.report(match is_first {
             true => Progress::FirstToken,
             false => Progress::MoreTokens,
         });
     }
 
     fn on_end(&mut self, Counts { input, output, .. }: Counts) {
-        self.permit.report(Progress::Used { input, output });
+        self.report(Progress::Used { input, output });
     }
 }

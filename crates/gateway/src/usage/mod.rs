@@ -13,4 +13,5 @@ mod tally;
 pub(crate) use body::metered;
 pub(crate) use estimate::{prompt_tokens, text_tokens};
 pub(crate) use meter::{Series, TokenMeter};
+pub(crate) use reported::cached_tokens;
 pub(crate) use tally::{Follower, Tally};

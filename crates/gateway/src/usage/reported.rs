@@ -30,6 +30,11 @@ struct Details {
     cached_tokens: Option<u32>,
 }
 
+/// Those of the prompt that a `usage` object says were cached.
+pub(crate) fn cached_tokens(usage: &[u8]) -> u64 {
+    Usage::parse(usage).map_or(0, |it| it.cached)
+}
+
 impl Usage {
     /// `None` if it counts no tokens, like that of a transcription, which counts seconds.
     pub fn parse(json: &[u8]) -> Option<Self> {

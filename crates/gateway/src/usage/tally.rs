@@ -28,6 +28,8 @@ pub(crate) struct Tally {
     accepted: Option<Instant>,
     has_response: bool,
     pub most_output: Option<u64>,
+    /// What a prefill pod had cached. A decode pod counts all that it has fetched from there.
+    pub most_cached: Option<u64>,
     /// Stands in for the prompt of a path that the gateway does not know, if that generates text.
     pub body_length: u64,
     pub charge: Option<Charge>,
@@ -51,6 +53,7 @@ impl Tally {
             accepted: None,
             has_response: false,
             most_output: None,
+            most_cached: None,
             body_length: 0,
             charge: None,
             record: None,
@@ -128,14 +131,15 @@ impl Drop for Tally {
             return;
         };
         let output = usage.output + self.unreported + self.unseen_output(accepted);
+        let cached = usage.cached.min(self.most_cached.unwrap_or(u64::MAX));
         let series = &self.series;
         series.input.observe(usage.input as f64);
-        series.cached.observe(usage.cached as f64);
+        series.cached.observe(cached as f64);
         series.output.observe(output as f64);
         let counts = Counts {
             requests: 0,
             input: usage.input,
-            cached: usage.cached,
+            cached,
             output,
         };
         if let Some(charge) = &mut self.charge {

@@ -16,11 +16,13 @@ use crate::support::*;
 /// Before its first token, and after it.
 pub const PAUSE_EARLY: &str = "pause-early";
 pub const PAUSE_LATE: &str = "pause-late";
+/// The tokens of every prompt that an engine has cached, when it reads one for another.
+pub const PREFILL_CACHED: u64 = 16;
 pub const CHAT: &str = "/v1/chat/completions";
 
 pub struct EnginePod {
     pub address: SocketAddr,
-    /// The requests that it has got, each with its prefill pod if it named one.
+    /// The requests that it has got, each with the host that a header named to llm-d's sidecar.
     pub seen: Mutex<Vec<(Value, Option<String>)>>,
     /// A permit ends one pause.
     pub resume: Semaphore,
@@ -67,6 +69,11 @@ impl EnginePod {
         self.seen.lock().len()
     }
 
+    /// Where it says that it keeps the cache of a prompt which it has read for another.
+    pub fn transfer(&self) -> Value {
+        json!({"do_remote_prefill": true, "remote_host": self.address.ip(), "remote_block_ids": [[1, 2]]})
+    }
+
     async fn respond(self: Arc<Self>, index: usize, request: Request<Body>) -> Response<Body> {
         if request.uri().path() == "/metrics" {
             let running = self.size - self.slots.available_permits();
@@ -80,11 +87,16 @@ impl EnginePod {
         let body = request.into_body().read(usize::MAX).await.unwrap();
         let asked: Value = serde_json::from_slice(&body).unwrap();
         let pauses = [PAUSE_EARLY, PAUSE_LATE].map(|word| asked.to_string().contains(word));
-        self.seen.lock().push((asked, prefiller.clone()));
-        if let Some(address) = prefiller
-            && TcpStream::connect(address).await.is_err()
-        {
-            return with_status(502);
+        let is_prefill = asked["kv_transfer_params"]["do_remote_decode"] == true;
+        self.seen.lock().push((asked, prefiller));
+        if is_prefill {
+            if pauses[0] {
+                self.resume.acquire().await.unwrap().forget();
+            }
+            let details = json!({"cached_tokens": PREFILL_CACHED});
+            let usage = json!({"prompt_tokens": 4000, "completion_tokens": 1, "prompt_tokens_details": details});
+            let response = json!({"usage": usage, "kv_transfer_params": self.transfer()});
+            return Response::new(Body::whole(response.to_string()));
         }
         self.load.fetch_add(1, SeqCst);
         let (events, mut made) = mpsc::unbounded_channel();

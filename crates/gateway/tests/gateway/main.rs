@@ -10,6 +10,7 @@ mod keys;
 mod limits;
 mod local;
 mod openai;
+mod prefill;
 mod protocols;
 mod queue;
 mod records;

@@ -73,7 +73,7 @@ async fn stream(address: SocketAddr, path: &str, mut request: Value) -> String {
 }
 
 /// Input, cached and output tokens, and how many requests had an estimate.
-async fn tokens(rig: &Rig, label: &str) -> [u64; 4] {
+pub async fn tokens(rig: &Rig, label: &str) -> [u64; 4] {
     rig.until(0, 0).await;
     let of_type = async |kind: &str| {
         let kind = format!("gen_ai_token_type=\"{kind}\"");

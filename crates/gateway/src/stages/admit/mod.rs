@@ -1,8 +1,10 @@
 //! Admit: whether this caller may send this request to the component that it resolved to.
 
 mod control_paths;
+mod transfers;
 
 pub(super) use control_paths::is_control_path;
+use hyper::body::Body as _;
 
 use super::authorize::{authorize, introduce};
 use crate::context::Context;
@@ -31,6 +33,9 @@ pub(crate) async fn admit(
              can open it with the annotation salver.dev/expose-control-paths: \"true\"",
             service.id
         )));
+    }
+    if destination.has_prefill() && !context.request.body().is_end_stream() {
+        Box::pin(transfers::check(shared, context)).await?;
     }
     // A transformer would only pass on a less clear error.
     for needed in destination.needs() {

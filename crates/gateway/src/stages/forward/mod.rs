@@ -18,8 +18,8 @@ use salver_http::{Body, BodyError};
 use self::repeat::Spare;
 use self::until_gone::Unserved;
 use super::Next;
-use super::pick::{Hop, learn_from};
-use crate::context::Context;
+use super::pick::{Hop, finish_prefill, learn_from};
+use crate::context::{Context, Prefill};
 use crate::error::Error;
 use crate::lease::AnyPermit;
 use crate::openai::{Renamed, response_id};
@@ -46,7 +46,11 @@ pub(crate) async fn forward(
     let creates_response = destination.service.spec.id.kind == ServiceKind::Llm
         && context.request.method() == Method::POST
         && context.path().trim_end_matches('/') == "/v1/responses";
-    let Some(mut response) = to_pod(shared, context, destination, &member, attempts).await? else {
+    let mut response = to_pod(shared, context, destination, &member, attempts).await?;
+    if let Prefill::Done(_) = context.prefill {
+        response = Box::pin(finish_prefill(shared, context, response)).await?;
+    }
+    let Some(mut response) = response else {
         return Ok(None);
     };
     let broken =
@@ -106,16 +110,7 @@ async fn to_pod(
         None => until_gone::head(sending, member, timeout).await,
     };
     let is_prompt = context.hints.job.is_some();
-    let mut note = |mut outcome| {
-        // A decode pod passes on its prefill pod's failure.
-        if let (Some(prefill), Outcome::Refused | Outcome::Responded) =
-            (&mut context.prefill_permit, outcome)
-        {
-            prefill.report(Progress::Outcome(mem::replace(
-                &mut outcome,
-                Outcome::Responded,
-            )));
-        }
+    let mut note = |outcome| {
         if is_expected || outcome == Outcome::Responded {
             AnyPermit::note(context.permit.as_mut(), pool, member, outcome);
         }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::attempts::Attempts;
 use super::until_gone::{self, Sending, Unserved};
-use crate::context::Context;
+use crate::context::{Context, Prefill};
 use crate::lease::AnyPermit;
 use crate::pool::{Member, Outcome, PoolError};
 use crate::state::Shared;
@@ -34,7 +34,8 @@ impl Spare {
         // No other pod has the response that it goes on from.
         let is_bound = context.hints.member.is_some();
         let is_repeatable = context.prompt.as_ref()?.is_repeatable && !is_bound;
-        let has_other_way = destination.pool().has_choice() || context.prefill_permit.is_some();
+        let has_other_way =
+            destination.pool().has_choice() || matches!(context.prefill, Prefill::Done(_));
         if !is_repeatable || !attempts.allows_repeat(has_other_way) {
             return None;
         }

@@ -8,6 +8,7 @@ mod unread;
 use std::sync::Arc;
 
 pub(super) use health_check::learn_from;
+pub(super) use prefill::finish as finish_prefill;
 
 use salver_http::Body;
 
@@ -72,7 +73,7 @@ pub(crate) async fn pick(
     let Grant { member, pick } = acquired.map_err(failed)?;
     if let Some(pick) = pick {
         let prefiller = match destination.has_prefill() {
-            true => Box::pin(prefill::choose(shared, context, destination, pick)).await,
+            true => Box::pin(prefill::run(shared, context, destination, pick)).await,
             false => None,
         };
         if service.explains_picks || context.record.is_some() {

@@ -176,6 +176,16 @@ impl Named {
 
 /// The body is read whole, since its `model` may come last.
 async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
+    let body = read_body(shared, context).await?;
+    let field = ModelField::find(context.request.headers(), &body).map(Box::new);
+    Ok(Named::InBody(body, field))
+}
+
+/// The request keeps its body, which is then in one piece.
+pub(in crate::stages) async fn read_body(
+    shared: &Shared,
+    context: &mut Context,
+) -> Result<Bytes, Error> {
     let body = std::mem::take(context.request.body_mut());
     let budget = match context.caller.requires_auth && context.caller.rejection().is_some() {
         true => &shared.strangers_budget,
@@ -185,9 +195,8 @@ async fn read(shared: &Shared, context: &mut Context) -> Result<Named, Error> {
     let body = reading
         .await
         .map_err(|_| Error::TooSlow(READ_TIMEOUT.as_secs()))??;
-    let field = ModelField::find(context.request.headers(), &body).map(Box::new);
     *context.request.body_mut() = Body::whole(body.clone());
-    Ok(Named::InBody(body, field))
+    Ok(body)
 }
 
 /// The cards of the models that the caller may use. A client that lists models to try its key must

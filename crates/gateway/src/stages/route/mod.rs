@@ -8,7 +8,7 @@ mod by_model;
 mod by_name;
 mod from_peer;
 
-pub(super) use by_model::readdress;
+pub(super) use by_model::{read_body, readdress};
 use http::Method;
 use salver_http::is_grpc;
 
