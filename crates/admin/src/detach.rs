@@ -50,7 +50,8 @@ pub(crate) async fn detach(session: &Session, wait: Wait) -> Result<()> {
     }
 
     // They would keep every caller from the pods.
-    let policies = session.keys(Kind::NetworkPolicy, "", gateway::AUTH).await?;
+    let ours = format!("{}=required", gateway::AUTH);
+    let policies = session.keys(Kind::NetworkPolicy, "", &ours).await?;
     session.delete_all(&policies).await?;
 
     let services = session.children::<Service>(Kind::Service).await?;

@@ -83,6 +83,7 @@ pub const OUR_SLICE: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "
 pub const LONGEST_WITHDRAWAL: u32 = 600;
 
 /// The component of a language model whose pods read prompts for those of its first component.
+/// It has no version if the gateway cannot use them.
 pub const PREFILL: &str = "prefill";
 
 pub const DEFAULT_IDLE: u32 = 300;

@@ -78,6 +78,8 @@ reasons! {
     GatewayFull,
     GatewayUnavailable,
     NoGateway,
+    /// An LLM's engines pass on their KV caches by a protocol that the gateway does not speak.
+    UnsupportedConnector,
     /// The gateway would admit callers that a NetworkPolicy keeps out.
     NetworkPolicy,
     /// Istio's policies go by the caller's identity, which the gateway would hide.

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use salver_api::json::each;
 use salver_api::{Kind, keys};
-use salver_plan::{
-    CHECKS_POOL, IN_MESH, Object, SERVING_PORT, checks_pool, inject, is_in_mesh, serving_port,
-};
+use salver_plan::{IN_MESH, Object, SERVING_PORT, inject, is_in_mesh, serving_port};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -94,15 +92,11 @@ fn trim_pod(pod: &mut Value) {
         pod["metadata"]["ownerReferences"].is_array() && inject::has_missed_injection(pod);
     let port = serving_port(pod);
     let puller = puller(pod);
-    let checks_pool = checks_pool(pod);
     let mut volumes = take(pod.get_mut("spec"), "volumes");
     keep(Some(pod), &["metadata", "status"]);
     pod[SERVING_PORT] = json!(port);
     if is_in_mesh(pod) {
         pod[IN_MESH] = json!(true);
-    }
-    if checks_pool {
-        pod[CHECKS_POOL] = json!(true);
     }
     if has_missed {
         pod[MISSED_INJECTION] = json!(true);

@@ -88,9 +88,6 @@ projections! {
         /// See [`IN_MESH`].
         #[serde(rename = "salverInMesh")]
         pub is_in_mesh: bool,
-        /// Whether it has a routing sidecar that takes only the prefill pods of an InferencePool.
-        #[serde(rename = "salverChecksPool")]
-        pub checks_pool: bool,
     }
 
     /// A pod as the API server sends it, before the cache drops its spec.

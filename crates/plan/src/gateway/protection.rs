@@ -38,18 +38,6 @@ impl Routing<'_> {
         }
     }
 
-    /// Keeps all but the gateway from its pods, as for a protected service.
-    pub fn fenced_if(self, is_fenced: bool) -> Self {
-        Routing {
-            is_fenced: self.is_fenced || is_fenced,
-            ..self
-        }
-    }
-
-    pub fn is_fenced(&self) -> bool {
-        self.is_fenced
-    }
-
     pub fn with_pod(self, pod: &PodSpec) -> Self {
         Routing {
             is_on_host_network: self.is_on_host_network || pod.host_network == Some(true),
@@ -83,7 +71,7 @@ impl Routing<'_> {
     }
 
     /// It comes once no Service leads to the pods, and stays for as long as the service is
-    /// protected or fenced. `labels` are those of the service's children and pods.
+    /// protected. `labels` are those of the service's children and pods.
     pub(super) fn policy(
         &self,
         route: &ServiceRoute,
@@ -94,7 +82,7 @@ impl Routing<'_> {
             live.children(Kind::NetworkPolicy)
                 .any(|it| it.key.name == self.policy_name())
         };
-        if !(self.is_protected || self.is_fenced) || !(is_closed(route) || exists()) {
+        if !self.is_protected || !(is_closed(route) || exists()) {
             return None;
         }
         let peer = |namespace_selector, pod_selector| NetworkPolicyPeer {
@@ -109,10 +97,8 @@ impl Routing<'_> {
         let mut from = vec![
             peer(namespaces(home), Some(selector(keys::NAME_LABEL, &ours))),
             peer(None, Some(match_labels(labels.clone()))),
+            peer(None, Some(selector(keys::GRAPH_LABEL, &[]))),
         ];
-        from.extend(
-            (self.is_protected).then(|| peer(None, Some(selector(keys::GRAPH_LABEL, &[])))),
-        );
         let trusted = &self.view.config::<Salver>().auth.trusted_namespaces;
         from.extend((!trusted.is_empty()).then(|| peer(namespaces(trusted), None)));
         let callers = NetworkPolicyIngressRule {
@@ -135,12 +121,7 @@ impl Routing<'_> {
             egress: None,
         };
         let mut labels = labels.clone();
-        let auth = if self.is_protected {
-            "required"
-        } else {
-            "none"
-        };
-        labels.insert(gateway::AUTH.to_owned(), auth.to_owned());
+        labels.insert(gateway::AUTH.to_owned(), "required".to_owned());
         let metadata = ObjectMeta {
             name: Some(self.policy_name()),
             namespace: Some(self.owner.namespace.clone()),

@@ -421,7 +421,7 @@ fn llm(service: &LlmService, view: &View, risks: &mut Risks) {
     risks.note(
         route.is_some_and(|route| route.component(gateway::PREFILL).is_some()),
         Effect::Restart,
-        "KServe has its routing sidecar check an InferencePool",
+        "KServe gives its decode pods llm-d's routing sidecar, which needs an InferencePool",
     );
     let scheduler = spec.scheduler().and_then(|it| it.template.as_ref());
     let containers = scheduler.into_iter().flat_map(|pod| &pod.containers);

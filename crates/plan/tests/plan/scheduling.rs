@@ -5,7 +5,7 @@ use salver_api::gateway::{BEHIND, SCALING, Scaling, pod_group};
 use salver_api::{Kind, keys};
 use salver_plan::gateway::Scaled;
 use salver_plan::rollout::Record;
-use salver_plan::{BYPASS_CONDITION, CHECKS_POOL, Key, checks_pool, handover};
+use salver_plan::{BYPASS_CONDITION, Key, handover};
 
 use super::exposure::{chat, condition, policy, status, stock_cluster};
 use super::gateway::GATEWAY;
@@ -16,6 +16,29 @@ const SCHEDULED: &str = "router: {route: {}, scheduler: {tokenizer: {}}}";
 const SPLIT: &str = "router: {scheduler: {}}, prefill: {}";
 const GROUP: &str = "worker: {}, parallelism: {data: 4, dataLocal: 2}";
 const SCHEDULER: &str = "chat-kserve-router-scheduler";
+
+const SIDECAR: &str = "llm-d-routing-sidecar";
+const PROXY: &str = "salver-proxy";
+
+fn init_container<'a>(template: &'a Value, name: &str) -> Option<&'a Value> {
+    let mut all = template["spec"]["initContainers"].as_array()?.iter();
+    all.find(|it| it["name"] == name)
+}
+
+/// Whether it has llm-d's sidecar, which must then have its check.
+fn checks_pool(template: &Value) -> bool {
+    let sidecar = init_container(template, SIDECAR);
+    assert!(sidecar.is_none_or(|it| {
+        it["command"]
+            .to_string()
+            .contains("--enable-ssrf-protection")
+    }));
+    sidecar.is_some()
+}
+
+fn with_sidecar_args(args: &str) -> String {
+    format!("{SPLIT}, template: {{initContainers: [{{name: {SIDECAR}, args: [{args}]}}]}}")
+}
 
 /// The service `chat`.
 struct Story {
@@ -61,8 +84,7 @@ impl Story {
         let mut labels = template["metadata"]["labels"].clone();
         labels["leaderworkerset.sigs.k8s.io/name"] = json!("chat-kserve-mn");
         let metadata = json!({"name": name, "namespace": "default", "labels": labels});
-        let pod =
-            json!({"metadata": metadata, "status": status, CHECKS_POOL: checks_pool(template)});
+        let pod = json!({"metadata": metadata, "status": status});
         self.live.put(Kind::Pod, pod);
     }
 }
@@ -219,68 +241,100 @@ fn requests_go_to_a_groups_leader_and_prefill_pods_are_a_group_of_their_own() {
 }
 
 #[test]
-fn a_sidecar_that_checks_no_pool_takes_requests_from_the_gateway_alone() {
-    for (annotations, spec) in [
-        ("", SPLIT),
-        ("", "prefill: {}"),
-        ("salver.dev/auth: required", SPLIT),
+fn where_the_gateway_schedules_a_plain_proxy_stands_in_for_the_routing_sidecar() {
+    for (annotations, spec, engine_port) in [
+        ("", SPLIT.to_owned(), 8001),
+        ("", "prefill: {}".to_owned(), 8001),
+        ("salver.dev/auth: required", SPLIT.to_owned(), 8001),
+        ("", with_sidecar_args("--model-server-port, '8200'"), 8200),
     ] {
-        let mut story = Story::new(annotations, spec);
+        let mut story = Story::new(annotations, &spec);
         let objects = story.settle();
-        assert!(!checks_pool(&story.decode_template()));
+        let template = story.decode_template();
+        assert_eq!(init_container(&template, SIDECAR), None);
+        let proxy = init_container(&template, PROXY).unwrap();
+        assert_eq!(proxy["image"], story.live.installation.image);
+        let engine = format!("--component-port={engine_port}");
+        assert_eq!(
+            proxy["args"],
+            json!(["agent", "--port=8000", engine, "--drain-period=0s"])
+        );
         assert!(objects.is_behind_gateway() && !objects.kinds().contains(&"Role"));
         assert_eq!(objects.components(), ["engine", "prefill"]);
-        assert_eq!(condition(&objects, BYPASS_CONDITION), &Value::Null);
-
-        let policy = objects.at("NetworkPolicy/chat-llminferenceservice-auth", "/spec");
-        let own = &policy["podSelector"];
-        for workload in ["Deployment/chat-kserve", "Deployment/chat-kserve-prefill"] {
-            let labels = objects.at(workload, "/spec/template/metadata/labels");
-            let mut wanted = own["matchLabels"].as_object().unwrap().iter();
-            assert!(wanted.all(|(key, value)| labels[key] == *value));
-        }
-        let [rule] = each(&policy["ingress"], "/from")[..] else {
-            panic!("{policy}");
-        };
-        assert!(rule[0].to_string().contains("salver-gateway"));
         assert_eq!(
-            rule[1],
-            json!({"podSelector": own}),
-            "decode pods reach prefill pods"
+            objects.kinds().contains(&"NetworkPolicy"),
+            !annotations.is_empty()
         );
+        assert_eq!(condition(&objects, BYPASS_CONDITION), &Value::Null);
     }
 }
 
 #[test]
-fn prefill_pods_are_named_only_once_no_sidecar_would_refuse_them() {
+fn old_and_new_pods_have_one_port_whichever_way_the_scheduler_changes() {
     let mut story = Story::new("", SPLIT).with_pools();
     assert_eq!(story.settle().components(), ["engine"]);
-    story.add_pod("old", &story.decode_template(), json!({}));
+    let ports = |story: &Story, objects: &Objects, name: &str| {
+        let route = objects.route().unwrap();
+        json!([
+            init_container(&story.decode_template(), name).unwrap()["ports"][0]["containerPort"],
+            objects.at(
+                "Service/chat-kserve-workload-svc",
+                "/spec/ports/0/targetPort"
+            ),
+            route.components[0].versions[0].ports[0],
+        ])
+    };
+    let started = |name| json!({"initContainerStatuses": [{"name": name}]});
+    story.add_pod("old", &story.decode_template(), started(SIDECAR));
     let objects = story.annotate("scheduler", "gateway");
-    assert!(!checks_pool(&story.decode_template()));
-    assert_eq!(objects.components(), ["engine"]);
+    assert_eq!(ports(&story, &objects, PROXY), json!([8000, 8000, 8000]));
+    assert_eq!(objects.components(), ["engine", "prefill"]);
     assert!(objects.kinds().contains(&"Role"), "the old pod may restart");
 
-    story.add_pod("new", &story.decode_template(), json!({}));
+    story.add_pod("new", &story.decode_template(), started(PROXY));
     story.live.remove(&key(Kind::Pod, "old"));
-    let objects = story.settle();
-    assert_eq!(objects.components(), ["engine", "prefill"]);
-    assert!(!objects.kinds().contains(&"Role"));
+    assert!(!story.settle().kinds().contains(&"Role"));
+
+    let objects = story.annotate("scheduler", "llm-d");
+    assert!(checks_pool(&story.decode_template()) && objects.has_scheduler());
+    assert_eq!(ports(&story, &objects, SIDECAR), json!([8000, 8000, 8000]));
+    assert!(objects.kinds().contains(&"Role") && !objects.kinds().contains(&"NetworkPolicy"));
 }
 
 #[test]
-fn a_sidecar_with_no_check_stays_fenced_until_its_pod_is_gone() {
-    let mut story = Story::new("salver.dev/scheduler: gateway", SPLIT).with_pools();
-    story.settle();
-    story.add_pod("old", &story.decode_template(), json!({}));
-    let objects = story.annotate("scheduler", "llm-d");
-    assert!(checks_pool(&story.decode_template()) && objects.has_scheduler());
-    assert!(objects.kinds().contains(&"NetworkPolicy") && objects.is_behind_gateway());
-
-    story.add_pod("new", &story.decode_template(), json!({}));
-    story.live.remove(&key(Kind::Pod, "old"));
-    let objects = story.settle();
-    assert!(!objects.kinds().contains(&"NetworkPolicy") && !objects.is_behind_gateway());
+fn with_another_connector_the_decode_pods_read_the_prompts_and_the_status_says_why() {
+    for (args, flag) in [
+        ("--kv-connector=sglang", Some("--kv-connector=sglang")),
+        ("--connector, mooncake", Some("--connector=mooncake")),
+        ("--moriio-write-mode", Some("--moriio-write-mode")),
+        ("--configuration-file=/a", Some("--configuration-file")),
+        ("--moriio-write-mode=false, --kv-connector, nixlv2", None),
+    ] {
+        let mut story = Story::new("", &with_sidecar_args(args));
+        let warnings = |story: &Story| {
+            let events = story.live.plan(&story.key).unwrap().events;
+            events
+                .iter()
+                .filter(|it| it.message.contains("only nixlv2"))
+                .count()
+        };
+        assert_eq!(warnings(&story), usize::from(flag.is_some()), "{args}");
+        story.settle();
+        let available = json!([{"type": "Available", "status": "True"}]);
+        story.live.patch(
+            &key(Kind::Deployment, "chat-kserve-prefill"),
+            json!({"status": {"replicas": 1, "availableReplicas": 1, "conditions": available}}),
+        );
+        let objects = story.settle();
+        assert_eq!(warnings(&story), 0);
+        assert_eq!(init_container(&story.decode_template(), SIDECAR), None);
+        let prefill = objects.route().unwrap().components.remove(1);
+        assert_eq!(prefill.versions.is_empty(), flag.is_some());
+        let ready = condition(&objects, "PrefillWorkloadReady");
+        assert_eq!(ready["status"], "True", "{ready}");
+        assert_eq!(ready["reason"] == "UnsupportedConnector", flag.is_some());
+        assert!(flag.is_none_or(|flag| ready["message"].to_string().contains(flag)));
+    }
 }
 
 #[test]
@@ -300,7 +354,7 @@ fn an_upgrade_keeps_the_template_of_a_sidecar_that_checks_its_pool() {
     let objects = story.annotate("scheduler", Value::Null);
     assert!(objects.is_behind_gateway() && objects.kinds().contains(&"Role"));
     assert_eq!(story.decode_template(), template);
-    assert_eq!(objects.components(), ["engine"]);
+    assert_eq!(objects.components(), ["engine", "prefill"]);
 }
 
 #[test]
@@ -325,7 +379,7 @@ fn an_adopted_service_keeps_its_scheduler_until_its_owner_opts_in_and_asks() {
     let objects = story.annotate("gateway", "true");
     assert!(!objects.has_scheduler() && objects.is_behind_gateway());
     assert_eq!(story.decode_template(), template);
-    assert_eq!(objects.components(), ["engine"]);
+    assert_eq!(objects.components(), ["engine", "prefill"]);
 }
 
 #[test]

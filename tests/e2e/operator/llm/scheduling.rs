@@ -2,6 +2,7 @@
 //! the tests play the controllers of the workloads and the kubelet.
 
 use std::thread;
+use std::time::Instant;
 
 use super::*;
 use crate::operator::commands::as_account;
@@ -13,13 +14,19 @@ const PREFILL: &str = "deployment/chat-kserve-prefill";
 const SPLIT: &str =
     "worker: {}, parallelism: {pipeline: 2}, prefill: {}, router: {route: {}, scheduler: {}}";
 
-/// Responds to every request with the address that it came to.
+/// Responds to every request with the address that it came to, after that of its prefill pod.
 const ENGINE: &str = "
+import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Engine(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers['content-length']))
-        body = self.connection.getsockname()[0].encode()
+        asked = json.loads(self.rfile.read(int(self.headers['content-length'])))
+        params, body = asked.get('kv_transfer_params', {}), self.connection.getsockname()[0]
+        if params.get('do_remote_decode'):
+            body = json.dumps({'kv_transfer_params': {'remote_host': body}})
+        elif params:
+            body = params['remote_host'] + ' ' + body
+        body = body.encode()
         self.send_response(200)
         self.send_header('content-length', len(body))
         self.end_headers()
@@ -81,15 +88,25 @@ fn start_pod(cluster: &Cluster, workload: &str, address: &str) {
         pod["metadata"]["labels"]["leaderworkerset.sigs.k8s.io/name"] = json!(name);
     }
     cluster.apply(&pod.to_string());
-    let ready = json!({"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]});
+    let started = Vec::from_iter(pod["spec"]["initContainers"].as_array().into_iter().flatten().map(|it| {
+        json!({"name": it["name"], "image": it["image"], "imageID": "", "ready": true, "restartCount": 0})
+    }));
+    let conditions = json!([{"type": "Ready", "status": "True"}]);
+    let ready =
+        json!({"podIP": address, "conditions": conditions, "initContainerStatuses": started});
     report(cluster, "default", &format!("pod/{name}"), ready);
     report(cluster, "default", workload, status);
 }
 
 /// The address of the pod that responds.
 fn complete(cluster: &Cluster, service: &str) -> Result<String, String> {
+    complete_with(cluster, service, "a")
+}
+
+fn complete_with(cluster: &Cluster, service: &str, prompt: &str) -> Result<String, String> {
     let url = format!("http://127.0.0.1:8081/default/{service}/v1/completions");
-    let response = Request::post(url, json!({"model": service, "prompt": "a"})).send_in(cluster)?;
+    let response =
+        Request::post(url, json!({"model": service, "prompt": prompt})).send_in(cluster)?;
     ensure(response.status == 200, &response.body).map(|()| response.body)
 }
 
@@ -125,6 +142,14 @@ fn a_service_with_a_scheduler_is_ready_with_none_and_stays_so_when_pools_come() 
         eventually("a response", || complete(&cluster, "chat")),
         "127.0.0.2"
     );
+    let await_split = || {
+        eventually("a prompt that a prefill pod has read", || {
+            let unseen = format!("{:?} ", Instant::now()).repeat(200);
+            let pods = complete_with(&cluster, "chat", &unseen)?;
+            ensure(pods == "127.0.0.3 127.0.0.2", &pods)
+        })
+    };
+    await_split();
     let made = || {
         let kinds =
             "deployments,leaderworkersets,roles,rolebindings,clusterrolebindings,networkpolicies";
@@ -140,14 +165,7 @@ fn a_service_with_a_scheduler_is_ready_with_none_and_stays_so_when_pools_come() 
         )
     };
     let before = made();
-    assert_eq!(
-        before.0,
-        [
-            "chat-kserve-prefill",
-            "chat-kserve-mn",
-            "chat-llminferenceservice-auth"
-        ]
-    );
+    assert_eq!(before.0, ["chat-kserve-prefill", "chat-kserve-mn"]);
 
     let Some(()) = cluster.install_crds("inference-pool") else {
         return;
@@ -159,7 +177,7 @@ fn a_service_with_a_scheduler_is_ready_with_none_and_stays_so_when_pools_come() 
     operator.settle();
     assert_eq!(made(), before);
 
-    // There and back: the pod that is made meanwhile takes no prefill pod from the gateway.
+    // There and back: the pod that is made meanwhile has llm-d's sidecar, and keeps its Role.
     let choose = |scheduler: &str| {
         let annotations = json!({"salver.dev/scheduler": scheduler});
         patch(
@@ -170,20 +188,17 @@ fn a_service_with_a_scheduler_is_ready_with_none_and_stays_so_when_pools_come() 
     };
     choose("llm-d");
     await_mention(&cluster, DECODE, "/spec", "--enable-ssrf-protection", true);
-    // The policy guards the old pod, whose sidecar trusts any header, for as long as that runs.
-    let policy = "networkpolicy/chat-llminferenceservice-auth";
-    operator.settle();
-    cluster.kubectl(&["get", policy]);
+    await_components(&cluster, false);
+    assert_eq!(complete(&cluster, "chat").as_deref(), Ok("127.0.0.2"));
     cluster.kubectl(&["delete", "pod/chat-kserve-mn"]);
-    await_gone(&cluster, policy);
     start_pod(&cluster, DECODE, "127.0.0.2");
     choose("gateway");
     await_gone(&cluster, "deployment/chat-kserve-router-scheduler");
-    await_mention(&cluster, DECODE, "/spec", "--enable-ssrf-protection", false);
+    await_mention(&cluster, DECODE, "/spec", "llm-d-routing-sidecar", false);
+    await_split();
     operator.settle();
-    await_components(&cluster, false);
+    cluster.kubectl(&["get", "role/chat-kserve-mn-role"]);
     cluster.kubectl(&["delete", "pod/chat-kserve-mn"]);
-    await_components(&cluster, true);
     await_gone(&cluster, "role/chat-kserve-mn-role");
 }
 
@@ -269,7 +284,7 @@ fn the_charts_uninstall_hook_wakes_a_group_and_opens_its_pods() {
     let mut operator = Operator::install(&cluster, &["--gateway"]);
     cluster.apply(&annotated(
         "chat",
-        "salver.dev/scale-to-zero: 'true'",
+        "salver.dev/scale-to-zero: 'true', salver.dev/auth: required",
         SPLIT,
     ));
     let policy = "networkpolicy/chat-llminferenceservice-auth";

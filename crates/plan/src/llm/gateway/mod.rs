@@ -4,14 +4,16 @@ mod scaling;
 pub(super) mod scheduling;
 pub(super) mod validate;
 
+use salver_api::condition::Truth;
 use salver_api::config::Ingress;
 use salver_api::gateway::{self, Component, GroupMembership, Port, ServiceRoute, Version};
 use salver_api::llm::{LlmService, Status};
-use salver_api::{Kind, keys};
+use salver_api::{Kind, Reason, keys};
 
-use super::workload::{self, sidecar};
+use super::workload::{self, Engine, sidecar};
 use super::{Context, Outcome, names, status};
-use crate::core::{Child, Findings, Pass, PlanFailure, Result, View};
+use crate::core::conditions::Verdict;
+use crate::core::{Child, Event, Findings, Pass, PlanFailure, Result, View};
 use crate::gateway::{History, Routing, child_with_scaling, fault, is_redirected, redirect};
 
 const COMPONENT: &str = "engine";
@@ -114,6 +116,9 @@ pub(super) fn plan(
         (condition, child)
     };
     workloads.children = workloads.children.into_iter().map(adapt).collect();
+    if let Some(idle) = prefill.and_then(|it| explain_idle_prefill(cx, routing, &it, &workloads)) {
+        workloads = workloads.and(idle);
+    }
     if let Some(outage) = routing.outage(&route) {
         workloads = workloads.and(Outcome::verdict(main.condition(), outage));
     }
@@ -143,7 +148,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     };
     let needs_redirect = is_scaled
         || cx.is_scheduled_by_gateway
-        || ((routing.fallback().is_some() || routing.is_fenced()) && can_redirect(cx, routing));
+        || (routing.fallback().is_some() && can_redirect(cx, routing));
     let engine = routing.connect(engine, needs_redirect, &[], &cx.live)?;
     let group = cx.spec().route().and_then(|route| {
         Some(GroupMembership {
@@ -162,20 +167,44 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     })
 }
 
-/// The gateway names a prefill pod only once no decode pod would refuse it. Until then, the decode
-/// pods read their own prompts.
+fn is_split_by_gateway(cx: &Context) -> bool {
+    cx.is_scheduled_by_gateway && cx.spec().prefill.is_some() && sidecar::is_present(cx)
+}
+
+/// If the engines have another protocol, it has no version, and the decode pods read their own
+/// prompts. It still tells the gateway that no caller may name a host to those engines.
 fn prefill(cx: &Context, is_scaled: bool) -> Option<Component> {
-    let is_of_use = cx.is_scheduled_by_gateway
-        && cx.spec().prefill.is_some()
-        && sidecar::is_present(cx)
-        && !sidecar::still_checks_pool(cx);
-    is_of_use.then(|| Component {
+    let pods = version(gateway::prefill_pod_group(cx.service.name()), cx);
+    is_split_by_gateway(cx).then(|| Component {
         name: gateway::PREFILL.to_owned(),
         ports: vec![port(cx)],
-        versions: vec![version(gateway::prefill_pod_group(cx.service.name()), cx)],
+        versions: Vec::from_iter(sidecar::other_protocol(cx).is_none().then_some(pods)),
         is_scaled,
         ..Component::default()
     })
+}
+
+/// Says why the prefill pods get no requests, if they get none. The service works all the same, so
+/// their condition stays true.
+fn explain_idle_prefill(
+    cx: &Context,
+    routing: &Routing,
+    prefill: &Engine,
+    workloads: &Outcome,
+) -> Option<Outcome> {
+    let flag = sidecar::other_protocol(cx).filter(|_| is_split_by_gateway(cx))?;
+    let message = format!(
+        "the prefill pods get no requests, since the routing sidecar has {flag} and Salver's \
+         gateway speaks only nixlv2; use vLLM's NixlConnector, or llm-d's scheduler"
+    );
+    let was_idle = (routing.previous(gateway::PREFILL)).is_some_and(|it| it.versions.is_empty());
+    let event = (!was_idle).then(|| Event::warning(Reason::UnsupportedConnector, message.clone()));
+    let ready = workloads
+        .condition(prefill.condition())
+        .is_some_and(Verdict::is_true);
+    let verdict = Verdict::new(Truth::True, Reason::UnsupportedConnector, message);
+    let outcome = ready.then(|| Outcome::verdict(prefill.condition(), verdict));
+    Some(outcome.unwrap_or_default().with_event(event))
 }
 
 fn port(cx: &Context) -> Port {

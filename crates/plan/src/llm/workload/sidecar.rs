@@ -1,77 +1,104 @@
 //! llm-d's routing sidecar, which has a prefill pod read a prompt for its own decode pod.
 //!
-//! A header names that pod, and the presets have the sidecar check it against the InferencePool.
-//! With no pool it would refuse every prefill pod, and with no such kind it would never start. So
-//! where the gateway schedules, the check goes, and only the gateway may reach the pods.
+//! It calls the host that a header names, and is safe only with an InferencePool to check that
+//! against. A gateway that schedules calls the prefill pods itself, so a plain proxy then stands in
+//! for the sidecar. That keeps one port for every pod of a service, with or without prefill and
+//! under either scheduler, so a Service, a pool or a route is right for old and new pods alike.
 
-use k8s_openapi::api::core::v1::PodSpec;
-use salver_api::Kind;
+use k8s_openapi::api::core::v1::{Container, PodSpec, Probe, TCPSocketAction};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use salver_api::extended::Extended;
-use salver_api::gateway::{llm_pod_group, pod_group};
 use salver_api::json::each;
+use salver_api::{Kind, keys};
 use serde_json::Value;
 
 use crate::core::live;
 use crate::core::pod::{ContainerExt, PodExt};
-use crate::llm::{Context, scheduler};
+use crate::llm::{Context, names, scheduler};
 
 const NAME: &str = "llm-d-routing-sidecar";
-const CHECK_FLAG: &str = "--enable-ssrf-protection";
-const POOL_FLAG: &str = "--inference-pool=";
+const PROXY_NAME: &str = "salver-proxy";
+/// Where the presets have a decode pod's engine listen.
+const ENGINE_PORT: i32 = 8001;
+/// The sidecar's name for the protocol of vLLM's NixlConnector, which is its default.
+const NIXL: &str = "nixlv2";
 
-/// The field of a cached pod that holds [`checks_pool`].
-pub const CHECKS_POOL: &str = "salverChecksPool";
-
-fn is_check(word: &str) -> bool {
-    word.strip_prefix(CHECK_FLAG)
-        .is_some_and(|value| value != "=false")
+/// A shell's script is one argument with many words.
+fn words(sidecar: &Container) -> impl Iterator<Item = &str> {
+    let arguments = sidecar.command.iter().chain(&sidecar.args).flatten();
+    arguments.flat_map(|it| it.split_whitespace())
 }
 
-/// Whether a pod, or a pod template, has a sidecar that takes only the prefill pods of a pool.
-pub fn checks_pool(pod: &Value) -> bool {
-    let sidecars = each(&pod["spec"]["initContainers"]).filter(|it| it["name"] == NAME);
-    let words = sidecars.flat_map(|it| each(&it["command"]).chain(each(&it["args"])));
-    words.filter_map(Value::as_str).any(is_check)
+/// The last value that a flag is given.
+fn value<'a>(sidecar: &'a Container, flag: &str) -> Option<&'a str> {
+    let words = Vec::from_iter(words(sidecar));
+    let value_at = |index: usize| match words[index].strip_prefix(flag)? {
+        "" => words.get(index + 1).copied(),
+        rest => rest.strip_prefix('='),
+    };
+    (0..words.len()).rev().find_map(value_at)
 }
 
-fn decode_pods<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Extended<PodSpec>> {
+fn is_on(sidecar: &Container, switch: &str) -> bool {
+    let last = words(sidecar)
+        .filter_map(|it| it.strip_prefix(switch))
+        .last();
+    last.is_some_and(|value| value != "=false")
+}
+
+/// Those of the merged spec.
+fn sidecars<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Container> {
     let workload = &cx.spec().workload;
-    workload.template.iter().chain(&workload.worker)
+    let pods = workload.template.iter().chain(&workload.worker);
+    pods.filter_map(|pod| pod.init_container(NAME))
 }
 
 pub(in crate::llm) fn is_present(cx: &Context) -> bool {
-    decode_pods(cx).any(|pod| pod.init_container(NAME).is_some())
+    sidecars(cx).next().is_some()
 }
 
-/// Whether the merged spec asks for the check.
+/// Whether it would not start on a cluster with no InferencePool.
 pub(in crate::llm) fn wants_pool(cx: &Context) -> bool {
-    let sidecars = decode_pods(cx).filter_map(|pod| pod.init_container(NAME));
-    let mut words = sidecars.flat_map(|it| it.command.iter().chain(&it.args).flatten());
-    words.any(|word| is_check(word))
+    sidecars(cx).any(|it| is_on(it, "--enable-ssrf-protection"))
 }
 
-/// Whether a pod that runs has the check, or the next one would. A rollout takes a while, and an
-/// upgrade or a takeover keeps the live template.
-pub(in crate::llm) fn still_checks_pool(cx: &Context) -> bool {
+/// The flag by which it has, or may have, another protocol with the engines than the gateway's.
+pub(in crate::llm) fn other_protocol(cx: &Context) -> Option<String> {
+    sidecars(cx).find_map(|sidecar| {
+        let connector = ["--kv-connector", "--connector"]
+            .into_iter()
+            .find_map(|flag| {
+                let name = value(sidecar, flag).filter(|it| *it != NIXL)?;
+                Some(format!("{flag}={name}"))
+            });
+        let mut others = [
+            "--moriio-write-mode",
+            "--configuration-file",
+            "--configuration",
+        ]
+        .into_iter();
+        connector.or(others.find(|flag| is_on(sidecar, flag)).map(str::to_owned))
+    })
+}
+
+/// Whether a pod that runs has it, or the next one would. A rollout takes a while, and an upgrade or
+/// a takeover keeps the live template.
+fn still_runs(cx: &Context) -> bool {
+    let is_in = |pod: &Value| each(&pod["spec"]["initContainers"]).any(|it| it["name"] == NAME);
+    let has_started = |pod: live::Pod| {
+        let mut containers = pod.status.init_container_statuses.into_iter().flatten();
+        containers.any(|it| it.name == NAME)
+    };
     let kinds = [Kind::Deployment, Kind::LeaderWorkerSet].into_iter();
     let workloads = kinds.flat_map(|kind| cx.live.children(kind));
     let mut workloads = workloads.filter_map(|it| it.decode::<live::Workload>().ok());
-    workloads.any(|it| it.spec.template.pods().any(|(_, pod)| checks_pool(pod)))
-        || cx.live.running_pods().any(|pod| pod.checks_pool)
-}
-
-/// Whether a pod that should have the check runs without it, even one that is stopping.
-pub(in crate::llm) fn has_unchecked_pod(cx: &Context) -> bool {
-    let decoders = Some(llm_pod_group(cx.service.name()));
-    let is_unchecked = |pod: live::Pod| {
-        !pod.checks_pool && pod.metadata.labels.as_ref().and_then(pod_group) == decoders
-    };
-    wants_pool(cx) && (cx.live.pods().filter_map(|pod| pod.decode().ok())).any(is_unchecked)
+    workloads.any(|it| it.spec.template.pods().any(|(_, pod)| is_in(pod)))
+        || cx.live.running_pods().any(has_started)
 }
 
 /// Whether its ServiceAccount must be allowed to read pools and pods.
 pub(super) fn needs_role(cx: &Context) -> bool {
-    is_present(cx) && (!cx.is_scheduled_by_gateway || still_checks_pool(cx))
+    is_present(cx) && (!cx.is_scheduled_by_gateway || still_runs(cx))
 }
 
 pub(super) fn is_in(pod: &Option<Extended<PodSpec>>) -> bool {
@@ -81,15 +108,51 @@ pub(super) fn is_in(pod: &Option<Extended<PodSpec>>) -> bool {
 
 /// For a pod of the main workload.
 pub(super) fn configure(pod: &mut PodSpec, cx: &Context) {
+    let engine = pod.container(keys::ENGINE_CONTAINER);
+    let declared_port = engine.and_then(Container::first_port);
     let mut containers = pod.init_containers.iter_mut().flatten();
     let Some(sidecar) = containers.find(|container| container.name == NAME) else {
         return;
     };
     if cx.is_scheduled_by_gateway {
-        for words in sidecar.command.iter_mut().chain(&mut sidecar.args) {
-            words.retain(|word| !is_check(word) && !word.starts_with(POOL_FLAG));
-        }
+        *sidecar = proxy(sidecar, declared_port, cx);
     } else if cx.spec().router.is_some() {
         sidecar.set_var("INFERENCE_POOL_NAME", scheduler::pool_name(cx));
+    }
+}
+
+/// Salver's agent with nothing turned on, which calls only its own pod's engine.
+fn proxy(sidecar: &Container, declared_port: Option<i32>, cx: &Context) -> Container {
+    let number = |flag| value(sidecar, flag)?.parse::<i32>().ok();
+    let port = number("--port").unwrap_or(names::PORT);
+    let engine_port = (number("--model-server-port").or(number("--vllm-port")))
+        .or(declared_port)
+        .unwrap_or(ENGINE_PORT);
+    // The engine has probes of its own.
+    let is_open = Probe {
+        tcp_socket: Some(TCPSocketAction {
+            port: IntOrString::Int(port),
+            host: None,
+        }),
+        period_seconds: Some(2),
+        ..Probe::default()
+    };
+    Container {
+        name: PROXY_NAME.to_owned(),
+        image: Some(cx.view.installation().image.clone()),
+        args: Some(vec![
+            "agent".to_owned(),
+            format!("--port={port}"),
+            format!("--component-port={engine_port}"),
+            // It is told to stop only once the engine has.
+            "--drain-period=0s".to_owned(),
+        ]),
+        restart_policy: Some("Always".to_owned()),
+        readiness_probe: Some(is_open),
+        ports: sidecar.ports.clone(),
+        resources: sidecar.resources.clone(),
+        security_context: sidecar.security_context.clone(),
+        termination_message_policy: sidecar.termination_message_policy.clone(),
+        ..Container::default()
     }
 }
