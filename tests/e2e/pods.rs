@@ -8,6 +8,7 @@ mod graph;
 mod helm;
 mod ingress;
 mod llm;
+mod releases;
 mod sidecar;
 mod traffic;
 mod upgrade;

@@ -327,6 +327,17 @@ pub struct Scaling {
     pub idle: u32,
 }
 
+impl Scaling {
+    /// That of a second Deployment, which gets this share of the load.
+    pub fn for_candidate(self, percent: u32) -> Scaling {
+        Scaling {
+            percent,
+            min: self.min.min(1),
+            ..self
+        }
+    }
+}
+
 /// The load that one replica should carry.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -14,6 +14,7 @@ mod prefill;
 mod protocols;
 mod queue;
 mod records;
+mod releases;
 mod replicas;
 mod scheduling;
 mod support;

@@ -59,15 +59,23 @@ impl Releaser {
             };
         };
         let spec = rollout.edit_since(first.stable_record().as_ref());
-        let step = Step {
+        let mut step = Step {
             releaser: self,
             release: self.steered(self.resumed(revision, spec)),
             edited: &edited,
         };
         match (step.release.phase, unserved.map_or(policy.as_ref(), Err)) {
             (Phase::Promoted | Phase::Rejected, _) => step.ended(),
-            (_, Err(failure)) => step.held(failure),
-            (_, Ok(policy)) => step.advanced(policy),
+            (_, policy) => {
+                // Its Deployment is lost, as after a stop or a restore, so it begins again.
+                if !step.versions().all(Versions::has_candidate) {
+                    step.enter(Phase::Starting, 0, 0);
+                }
+                match policy {
+                    Ok(policy) => step.advanced(policy),
+                    Err(failure) => step.held(failure),
+                }
+            }
         }
     }
 
@@ -127,7 +135,7 @@ impl Step<'_> {
 
     fn enter(&mut self, phase: Phase, step: u32, percent: u32) {
         let release = &mut self.release;
-        if (release.phase, release.step) != (phase, step) {
+        if release.phase != phase {
             release.since = self.releaser.now;
         }
         (release.phase, release.step, release.percent) = (phase, step, percent);
@@ -143,12 +151,10 @@ impl Step<'_> {
     fn advanced(mut self, policy: &Policy) -> Progress {
         let (steps, Release { step, percent, .. }) = (policy.steps(), self.release.clone());
         let at_least = |least| steps.iter().copied().find(|step| *step >= least);
-        // Its Deployment is lost, as after a stop or a restore, or its policy has other steps now.
-        let is_lost = !self.versions().all(Versions::has_candidate);
-        if is_lost || !steps.contains(&step) {
-            let least = if is_lost { 0 } else { step };
-            let next = at_least(least).or(steps.last().copied()).unwrap_or(0);
-            self.enter(Phase::Starting, next, percent.min(least).min(next));
+        // It has only just begun, or its policy has other steps now.
+        if !steps.contains(&step) {
+            let next = at_least(step).or(steps.last().copied()).unwrap_or(0);
+            self.enter(Phase::Starting, next, percent.min(next));
         }
         if let Some(cause) = self.failure_of_pods() {
             return self.finished(Phase::Rejected, cause);

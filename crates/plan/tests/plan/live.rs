@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use salver_api::config::Config;
+use salver_api::release::Assessment;
 use salver_api::trained_model::Load;
 use salver_api::{Kind, manifest};
 use salver_plan::{Cluster, Installation, Key, Object, Plan, Store, View, admit, merge};
@@ -27,6 +28,8 @@ pub struct Live {
     pub absent: Vec<Kind>,
     /// What the pods say of every TrainedModel.
     pub load: Option<Load>,
+    /// What the gateways say of every service.
+    pub assessments: Vec<Assessment>,
 }
 
 pub fn read(manifests: &str) -> impl Iterator<Item = (Kind, Value)> + use<> {
@@ -174,6 +177,10 @@ impl Cluster for Live {
 
     fn load(&self, _: &Key, _: &str) -> Option<Load> {
         self.load.clone()
+    }
+
+    fn assessments(&self, _: &Key) -> Vec<Assessment> {
+        self.assessments.clone()
     }
 
     fn serves(&self, kind: Kind) -> bool {

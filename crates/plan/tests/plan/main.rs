@@ -18,6 +18,7 @@ mod neighbours;
 mod newer_fields;
 mod properties;
 mod protection;
+mod releases;
 mod restore;
 mod rollout;
 mod runtimes;

@@ -8,7 +8,7 @@ use super::live::{Live, key};
 use super::*;
 
 /// The service alone, as a backup has it.
-fn exported(live: &Live, key: &Key) -> String {
+pub fn exported(live: &Live, key: &Key) -> String {
     let mut service = live.get(key);
     service.as_object_mut().unwrap().remove("status");
     service["metadata"]["generation"] = json!(1);

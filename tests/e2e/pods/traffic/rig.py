@@ -1,4 +1,4 @@
-"""Manifests, kubectl and HTTP for the story, which runs on the cluster's network."""
+"""Manifests, kubectl and HTTP for the stories, which run on the cluster's network."""
 
 import collections
 import http.client
@@ -50,6 +50,15 @@ def apply(name, spec, namespace="default", kind="InferenceService", **metadata):
     metadata = {"name": name, "namespace": namespace, **metadata}
     manifest = {"apiVersion": f"serving.kserve.io/{version}", "kind": kind, "metadata": metadata, "spec": spec}
     kubectl("apply", "-f-", text=json.dumps(manifest))
+
+
+def claim_folder(name, folder):
+    size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
+    volume = {**size, "hostPath": {"path": folder}}
+    claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
+    for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
+        manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+        kubectl("apply", "-f-", text=json.dumps(manifest))
 
 
 def settle(name, namespace="default", kind="isvc"):

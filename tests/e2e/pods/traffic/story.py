@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import kserve
 import numpy
 import openai
-from rig import SLEEPY, Load, address, apply, ask, container, get, kubectl, pods, predict, settle, until
+from rig import SLEEPY, Load, address, apply, ask, claim_folder, container, get, kubectl, pods, predict, settle, until
 
 INGRESS = sys.argv[1]
 GATEWAY, INTERNAL = address("salver-gateway", "kserve"), address("salver-gateway-internal", "kserve")
@@ -318,12 +318,7 @@ def run(step):
 
 
 # `spec.canary` is only for a predictor that has storage.
-size = {"accessModes": ["ReadOnlyMany"], "capacity": {"storage": "1Mi"}}
-volume = {**size, "hostPath": {"path": sys.argv[2]}}
-claim = {"accessModes": size["accessModes"], "resources": {"requests": size["capacity"]}}
-for kind, spec in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)]:
-    manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "empty"}, "spec": spec}
-    kubectl("apply", "-f-", text=json.dumps(manifest))
+claim_folder("empty", sys.argv[2])
 
 # The steps of one list run side by side. The gateway is restarted in the last.
 for steps in [

@@ -101,6 +101,16 @@ impl Child {
         }
     }
 
+    pub(crate) fn into_deployment(self) -> Option<Deployment> {
+        let Body::Deployment { spec } = self.body else {
+            return None;
+        };
+        Some(Resource {
+            metadata: self.metadata,
+            spec: *spec,
+        })
+    }
+
     pub(crate) fn set_template(&mut self, template: PodTemplate) {
         match &mut self.body {
             Body::Deployment { spec } => spec.template = template,

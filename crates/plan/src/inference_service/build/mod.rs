@@ -9,7 +9,7 @@ pub(super) mod revision;
 use std::collections::BTreeMap;
 
 pub(super) use config_map::{config_maps, existing_model_list};
-use salver_api::gateway::{Component, Scaling, ServiceRoute};
+use salver_api::gateway::{Component, ServiceRoute};
 use salver_api::inference_service::{Mode, Role, Traffic};
 
 use super::resolve::{ResolvedComponent, canary_replicas};
@@ -196,11 +196,7 @@ impl Builder<'_> {
             with_scaling(split.stable, scaling.clone(), &cx.live).into(),
         ];
         children.extend(split.candidate.map(|candidate| {
-            let share = scaling.map(|all| Scaling {
-                percent: candidate.percent,
-                min: all.min.min(1),
-                ..all
-            });
+            let share = scaling.map(|all| all.for_candidate(candidate.percent));
             Child::from(with_scaling(candidate.deployment, share, &cx.live))
         }));
         children.extend(collector::build(owner, newest)?);

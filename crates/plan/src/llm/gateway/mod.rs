@@ -6,24 +6,25 @@ pub(super) mod validate;
 
 use salver_api::condition::Truth;
 use salver_api::config::Ingress;
-use salver_api::gateway::{self, Component, GroupMembership, Port, ServiceRoute, Version};
+use salver_api::gateway::{self, Component, GroupMembership, Port, Scaling, ServiceRoute, Version};
 use salver_api::llm::{LlmService, Status};
 use salver_api::{Kind, Reason, keys};
 
+use super::release::{self, Released};
 use super::workload::{self, Engine, sidecar};
 use super::{Context, Outcome, names, status};
 use crate::core::conditions::Verdict;
 use crate::core::{Child, Event, Findings, Pass, PlanFailure, Result, View};
 use crate::gateway::{History, Routing, child_with_scaling, fault, is_redirected, redirect};
 
-const COMPONENT: &str = "engine";
+pub(super) const COMPONENT: &str = "engine";
 
 fn sleeps(service: &LlmService) -> bool {
     service.annotation(gateway::SCALE_TO_ZERO) == Some("true")
 }
 
 /// The callers of its Service then speak TLS, which the gateway's ports for Services do not.
-fn has_tls(view: &View) -> bool {
+pub(super) fn has_tls(view: &View) -> bool {
     view.config::<Ingress>().llm_tls
 }
 
@@ -87,12 +88,13 @@ pub(super) fn plan(
     cx: &Context,
     routing: &Routing,
     mut workloads: Outcome,
+    released: &Released,
 ) -> (Outcome, ServiceRoute) {
     if workloads.failure.is_some() {
         return (workloads, routing.unchanged_route());
     }
     let (main, prefill) = workload::engines(cx);
-    let route = match route(cx, routing, &workloads) {
+    let route = match route(cx, routing, &workloads, released) {
         Ok(route) => route,
         Err(failure) => {
             return (
@@ -109,9 +111,16 @@ pub(super) fn plan(
             child = child.map_service(&service, redirect);
         }
         let mut engines = [&main].into_iter().chain(&prefill);
+        let scaling = |engine| scaling::of(engine, cx).filter(|_| follows_load);
         if let Some(engine) = engines.find(|engine| engine.name(cx) == child.key.name) {
-            let scaling = scaling::of(engine, cx).filter(|_| follows_load);
-            child = child_with_scaling(child, scaling, &cx.live);
+            let percent = 100 - released.percent.unwrap_or(0).min(100);
+            let share = scaling(engine).map(|all| Scaling { percent, ..all });
+            child = child_with_scaling(child, share, &cx.live);
+        } else if let Some(percent) = released.percent
+            && child.key.name == release::candidate_name(cx)
+        {
+            let share = scaling(&main).map(|all| all.for_candidate(percent));
+            child = child_with_scaling(child, share, &cx.live);
         }
         (condition, child)
     };
@@ -125,7 +134,12 @@ pub(super) fn plan(
     (workloads, route)
 }
 
-fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<ServiceRoute> {
+fn route(
+    cx: &Context,
+    routing: &Routing,
+    workloads: &Outcome,
+    released: &Released,
+) -> Result<ServiceRoute> {
     // Admission has not seen what the configs add.
     let mut findings = Findings::default();
     validate::annotations(&cx.service, &mut findings);
@@ -138,7 +152,8 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
         name: COMPONENT.to_owned(),
         service: cx.name(names::SERVICE_SUFFIX),
         ports: vec![port(cx)],
-        versions: vec![version(gateway::llm_pod_group(cx.service.name()), cx)],
+        versions: versions(cx, released.percent),
+        trial: released.progress.as_ref().and_then(|it| it.trial.clone()),
         is_scaled,
         fault: workloads
             .condition(main.condition())
@@ -148,6 +163,7 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
     };
     let needs_redirect = is_scaled
         || cx.is_scheduled_by_gateway
+        || released.percent.is_some()
         || (routing.fallback().is_some() && can_redirect(cx, routing));
     let engine = routing.connect(engine, needs_redirect, &[], &cx.live)?;
     let group = cx.spec().route().and_then(|route| {
@@ -156,15 +172,28 @@ fn route(cx: &Context, routing: &Routing, workloads: &Outcome) -> Result<Service
             weight: route.weight.unwrap_or(0).try_into().unwrap_or(0),
         })
     });
+    let names = released.model_names(cx);
     Ok(ServiceRoute {
-        models: routing.claim_models(cx.service.model_names().map(str::to_owned)),
-        base_model: (cx.service.model_names().next())
-            .filter(|_| cx.service.model_names().nth(1).is_some())
-            .map(str::to_owned),
+        base_model: names.first().filter(|_| names.len() > 1).cloned(),
+        models: routing.claim_models(names.into_iter()),
         group,
         components: engine.into_iter().chain(prefill(cx, is_scaled)).collect(),
         ..ServiceRoute::default()
     })
+}
+
+/// With the `percent` of a release, its pods are the second version.
+fn versions(cx: &Context, percent: Option<u32>) -> Vec<Version> {
+    let name = cx.service.name();
+    let stable = Version {
+        percent: 100 - percent.unwrap_or(0).min(100),
+        ..version(gateway::llm_pod_group(name), cx)
+    };
+    let candidate = percent.map(|percent| Version {
+        percent,
+        ..version(gateway::candidate_pod_group(name), cx)
+    });
+    [stable].into_iter().chain(candidate).collect()
 }
 
 fn is_split_by_gateway(cx: &Context) -> bool {

@@ -1,6 +1,7 @@
 //! Decides whether the gateway takes the place of llm-d's scheduler.
 
 use salver_api::llm::Spec;
+use salver_api::release::ROLLOUT;
 use salver_api::{Kind, Reason, gateway};
 
 use super::{can_redirect, sleeps};
@@ -30,8 +31,8 @@ pub(super) fn has_own_pool(spec: &Spec) -> bool {
     spec.pool_ref().is_some() || ports.any(|port| port.number != names::PORT)
 }
 
-/// A scheduler sends requests straight to the pods, so a service that sleeps or is protected cannot
-/// have one either. Returns a warning if its owner has asked for what the gateway cannot do.
+/// A scheduler sends requests straight to the pods, so a service that sleeps, is protected or has
+/// releases cannot have one either. Returns a warning if its owner has asked for what the gateway cannot do.
 pub(in crate::llm) fn replace_scheduler(
     cx: &mut Context,
     routing: &Routing,
@@ -39,6 +40,7 @@ pub(in crate::llm) fn replace_scheduler(
 ) -> Option<Event> {
     let asked_by = match cx.service.annotation(gateway::SCHEDULER) {
         _ if sleeps(&cx.service) => Some(gateway::SCALE_TO_ZERO),
+        _ if cx.service.annotation(ROLLOUT).is_some() => Some(ROLLOUT),
         Some("gateway") => Some(gateway::SCHEDULER),
         _ => None,
     };

@@ -3,6 +3,7 @@
 use salver_api::config::Salver;
 use salver_api::field::Path;
 use salver_api::llm::{LlmService, published};
+use salver_api::release::ROLLOUT;
 use salver_api::{Kind, gateway};
 
 use super::scheduling::has_own_pool;
@@ -12,6 +13,8 @@ use crate::core::{Findings, Tag, View};
 use crate::gateway::{
     History, NO_REDIRECT, check_annotations, is_protected, number, serves, warn_of_fallback,
 };
+use crate::llm::release;
+use crate::release::policy;
 
 pub(in crate::llm) fn service(
     service: &LlmService,
@@ -34,6 +37,15 @@ pub(in crate::llm) fn service(
         view,
         findings,
     );
+    let obstacle = release::obstacle(&service.spec, can_redirect);
+    policy::check_annotation(&service.metadata, obstacle, view, findings);
+    if service.annotation(ROLLOUT).is_some()
+        && old.is_some_and(|old| old.model_name() != service.model_name())
+    {
+        let rule =
+            format!("cannot change under {ROLLOUT}, since both versions get the same requests");
+        findings.reject(&Path::of("spec.model.name"), rule);
+    }
     if can_redirect {
         warn_of_scheduler(service, view, findings);
         warn_of_maximum(service, findings);

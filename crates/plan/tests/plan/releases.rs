@@ -1,0 +1,608 @@
+//! Releases of both kinds of service, from an edit to its promotion or its rollback.
+
+use salver_api::gateway::{Component, REVISION, SCALING, ServiceRoute, pod_group};
+use salver_api::release::CheckResult::{self, Failed, Passed, Undecided};
+use salver_api::release::{Assessment, Check, Phase, ReleaseStatus, VersionFigures};
+use salver_api::{Kind, StringMap, keys};
+use salver_plan::Key;
+
+use super::exposure::{chat, policy, stock_cluster};
+use super::gateway::GATEWAY;
+use super::live::{Live, key};
+use super::restore::exported;
+use super::*;
+
+const KINDS: [Kind; 2] = [Kind::InferenceService, Kind::LlmService];
+const RUNTIME: &str = "supportedModelFormats: [{name: own, autoSelect: true}], containers: \
+                       [{name: kserve-container, image: server}]";
+
+fn rollout_policy(name: &str, spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: salver.dev/v1alpha1, kind: RolloutPolicy, metadata: {{name: {name}}}, \
+         spec: {{{spec}}}}}\n"
+    )
+}
+
+/// A service whose model is `one`, with a controller that makes each Deployment's pods at once.
+struct Story {
+    live: Live,
+    key: Key,
+    names: [&'static str; 2],
+    /// Whether the second Deployment's pods become ready.
+    can_start: bool,
+    events: Vec<String>,
+}
+
+impl Story {
+    fn new(kind: Kind, policy: &str) -> Story {
+        let metadata = "generation: 1, annotations: {salver.dev/rollout: own}";
+        let (manifest, names) = match kind {
+            Kind::LlmService => (
+                chat(metadata, "replicas: 4").replace("hf://a/b", "s3://m/one"),
+                ["chat-kserve", "chat-kserve-next"],
+            ),
+            _ => (
+                service(
+                    &format!("name: chat, {metadata}"),
+                    "predictor: {model: {modelFormat: {name: own}, storageUri: 's3://m/one'}}",
+                ),
+                ["chat-predictor", "chat-predictor-next"],
+            ),
+        };
+        let mut story = Story::of(kind, names, &manifest);
+        story.live.add(&rollout_policy("own", policy));
+        story.settle();
+        story
+    }
+
+    fn of(kind: Kind, names: [&'static str; 2], manifest: &str) -> Story {
+        let mut live = stock_cluster();
+        live.add(&(runtime("own", RUNTIME) + GATEWAY));
+        live.add(manifest);
+        Story {
+            live,
+            key: key(kind, "chat"),
+            names,
+            can_start: true,
+            events: Vec::new(),
+        }
+    }
+
+    /// With a model `two` in its first step.
+    fn edited(kind: Kind, policy: &str) -> Story {
+        let mut story = Story::new(kind, policy);
+        story.edit("two");
+        story
+    }
+
+    fn settle(&mut self) {
+        for _ in 0..5 {
+            let plan = self.live.pass(&self.key);
+            (self.events).extend(plan.events.iter().map(|it| it.reason.as_str().to_owned()));
+            for (index, name) in self.names.into_iter().enumerate() {
+                let deployment = key(Kind::Deployment, name);
+                match self.deployment(index) {
+                    Some(_) if !plan.keeps(&deployment) => self.live.remove(&deployment),
+                    Some(live) => {
+                        let wanted = live["spec"]["replicas"].as_i64().unwrap_or(1);
+                        let is_up = index == 0 || self.can_start;
+                        let conditions = json!([
+                            {"type": "Available", "status": if is_up { "True" } else { "False" }},
+                            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+                        ]);
+                        let status = json!({"replicas": wanted, "updatedReplicas": wanted, "availableReplicas": wanted * i64::from(is_up), "conditions": conditions});
+                        self.live.patch(&deployment, json!({"status": status}));
+                    }
+                    None => {}
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, seconds: i64) {
+        self.live.second += seconds;
+        self.settle();
+    }
+
+    fn change(&mut self, mut patch: Value) {
+        let generation = self.live.get(&self.key)["metadata"]["generation"].as_i64();
+        patch["metadata"]["generation"] = json!(generation.unwrap() + 1);
+        self.live.patch(&self.key, patch);
+        self.settle();
+    }
+
+    fn edit(&mut self, model: &str) {
+        let uri = format!("s3://m/{model}");
+        self.change(match self.key.kind {
+            Kind::LlmService => json!({"spec": {"model": {"uri": uri}}}),
+            _ => json!({"spec": {"predictor": {"model": {"storageUri": uri}}}}),
+        });
+    }
+
+    fn annotate(&mut self, key: &str, value: impl Into<Value>) {
+        let annotations = json!({key: value.into()});
+        self.change(json!({"metadata": {"annotations": annotations}}));
+    }
+
+    /// What the gateways say of the present step, a minute later.
+    fn hear(&mut self, result: CheckResult) {
+        let (component, name, evidence) = (self.component(), "errors".into(), "so many".into());
+        self.live.assessments = vec![Assessment {
+            component: component.name,
+            trial: Some(component.trial.unwrap().id),
+            checks: vec![Check {
+                name,
+                result,
+                evidence,
+            }],
+            ..Assessment::default()
+        }];
+        self.wait(60);
+    }
+
+    fn deployment(&self, index: usize) -> Option<Value> {
+        let wanted = key(Kind::Deployment, self.names[index]);
+        (self.live).with_view(&self.key, |_, view| {
+            Some(view.get(&wanted)?.decode().unwrap())
+        })
+    }
+
+    fn annotations(&self) -> StringMap {
+        serde_json::from_value(self.live.get(&self.key)["status"]["annotations"].take()).unwrap()
+    }
+
+    fn component(&self) -> Component {
+        let route = ServiceRoute::of(Some(&self.annotations()));
+        route.unwrap().components.remove(0)
+    }
+
+    fn status(&self) -> ReleaseStatus {
+        ReleaseStatus::of(Some(&self.annotations()))
+    }
+
+    fn revision(&self) -> String {
+        self.status().release.unwrap().revision
+    }
+
+    /// Each version's model and percent, as the gateway would find them.
+    fn serves(&self) -> String {
+        let versions = self.component().versions.into_iter().enumerate();
+        let each = versions.map(|(index, version)| {
+            let template = self.deployment(index).unwrap()["spec"]["template"].take();
+            let labels = serde_json::from_value(template["metadata"]["labels"].clone());
+            assert_eq!(pod_group(&labels.unwrap()), Some(version.pods));
+            let has = |model: &&str| template.to_string().contains(&format!("s3://m/{model}"));
+            let model = ["one", "two", "three"].into_iter().find(has).unwrap();
+            format!("{model} {}", version.percent)
+        });
+        Vec::from_iter(each).join(", ")
+    }
+
+    /// The status, reason and message of `LatestDeploymentReady`.
+    fn latest(&self) -> String {
+        let objects = Objects(Vec::new(), self.live.get(&self.key)["status"].take());
+        assert_eq!(exposure::condition(&objects, "Ready")["status"], "True");
+        let latest = exposure::condition(&objects, "LatestDeploymentReady");
+        let parts = ["status", "reason", "message"].map(|it| latest[it].as_str().unwrap_or(""));
+        parts
+            .join(" ")
+            .trim()
+            .replace(&self.status().release.unwrap_or_default().revision, "R")
+    }
+
+    fn crash(&mut self) {
+        let labels = &self.deployment(1).unwrap()["spec"]["template"]["metadata"]["labels"];
+        let container = json!({"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 3}}});
+        let metadata = json!({"name": "pod", "namespace": "default", "labels": labels});
+        let pod = json!({"metadata": metadata, "status": {"containerStatuses": [container]}});
+        self.live.put(Kind::Pod, pod);
+        self.settle();
+    }
+
+    /// From the service alone, and with its policy last.
+    fn restored(&self, policy: &str) -> Story {
+        let mut story = Story::of(self.key.kind, self.names, &exported(&self.live, &self.key));
+        story.live.second = self.live.second + 3600;
+        story.settle();
+        assert!(story.serves().starts_with("one 100"));
+        story.live.add(&rollout_policy("own", policy));
+        story.settle();
+        story
+    }
+}
+
+#[test]
+fn an_edit_gets_copies_and_then_each_step_before_it_is_promoted() {
+    for kind in KINDS {
+        let mut story = Story::new(kind, "copies: {}, steps: [10, 50]");
+        assert_eq!(
+            (story.serves(), story.status()),
+            ("one 100".into(), Default::default())
+        );
+        let stable = story.deployment(0).unwrap()["spec"].take();
+        story.can_start = false;
+        story.edit("two");
+        assert_eq!(
+            (story.serves(), story.component().trial),
+            ("one 100, two 0".into(), None)
+        );
+        story.can_start = true;
+        story.settle();
+        assert!(story.component().trial.unwrap().is_copying);
+        story.wait(1000);
+        assert_eq!(
+            story.latest(),
+            "Unknown AwaitingTraffic revision R gets copies of requests, and waits for requests"
+        );
+        story.hear(Undecided);
+        assert!(
+            story
+                .latest()
+                .ends_with("waits for more requests: errors: so many")
+        );
+        assert_eq!(story.serves(), "one 100, two 0");
+        story.hear(Passed);
+        assert_eq!(story.serves(), "one 90, two 10");
+        story.wait(1000);
+        assert_eq!(
+            story.serves(),
+            "one 90, two 10",
+            "the last step's evidence counts no more"
+        );
+
+        story.can_start = false;
+        story.hear(Passed);
+        assert_eq!(
+            story.serves(),
+            "one 90, two 10",
+            "it waits for the pods of the next step"
+        );
+        let replicas = story.deployment(1).unwrap()["spec"]["replicas"].take();
+        assert_eq!(replicas, if kind == Kind::LlmService { 2 } else { 1 });
+        story.can_start = true;
+        story.settle();
+        assert_eq!(story.serves(), "one 50, two 50");
+        assert_eq!(story.deployment(0).unwrap()["spec"], stable);
+
+        let revision = story.revision();
+        story.hear(Passed);
+        assert_eq!(
+            (story.serves(), story.deployment(1)),
+            ("two 100".into(), None)
+        );
+        assert_eq!(
+            story.deployment(0).unwrap()["metadata"]["annotations"][REVISION],
+            revision
+        );
+        assert!(story.latest().starts_with("True"));
+        assert_eq!(story.status().assessments[0].result(), Passed);
+        story.events.retain(|it| it.starts_with("Releas"));
+        assert_eq!(
+            story.events,
+            ["Releasing", "Releasing", "Releasing", "ReleasePromoted"]
+        );
+    }
+}
+
+#[test]
+fn a_step_takes_its_time_to_pass_and_none_to_fail() {
+    let mut story = Story::edited(Kind::InferenceService, "stepSeconds: 100");
+    story.hear(Passed);
+    assert!(
+        story
+            .latest()
+            .ends_with("gets 10% of the requests, and has passed so far")
+    );
+    assert_eq!(story.live.pass(&story.key).again.unwrap().as_secs(), 40);
+    story.wait(40);
+    assert_eq!(story.serves(), "one 75, two 25");
+    story.hear(Failed);
+    assert_eq!(story.serves(), "one 100, two 0");
+}
+
+#[test]
+fn a_rejected_edit_stays_rejected_until_the_spec_changes() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        let spec = story.live.get(&story.key)["spec"].take();
+        story.hear(Failed);
+        assert_eq!(story.serves(), "one 100, two 0");
+        story.live.assessments.clear();
+        story.wait(10);
+        assert_eq!(
+            (story.serves(), story.deployment(1)),
+            ("one 100".into(), None)
+        );
+        let rejected = "False ReleaseRejected revision R was rolled back: errors: so many";
+        assert_eq!(story.latest(), rejected);
+        assert_eq!(story.status().assessments[0].result(), Failed);
+        assert_eq!(
+            story
+                .events
+                .iter()
+                .filter(|it| *it == "ReleaseRejected")
+                .count(),
+            1
+        );
+        assert_eq!(story.live.get(&story.key)["spec"], spec);
+
+        let restored = story.restored("");
+        assert_eq!(
+            (restored.serves(), restored.latest()),
+            ("one 100".into(), rejected.into())
+        );
+        story.annotate(keys::STOP, "true");
+        story.annotate(keys::STOP, Value::Null);
+        story.annotate(keys::STATE, Value::Null);
+        story
+            .live
+            .add(&runtime("own", &RUNTIME.replace("server", "newer")));
+        story.wait(1000);
+        assert_eq!(
+            (story.serves(), story.latest()),
+            ("one 100".into(), rejected.into())
+        );
+
+        story.edit("three");
+        assert_eq!(story.serves(), "one 90, three 10");
+    }
+}
+
+#[test]
+fn a_new_edit_begins_again_and_undoing_it_ends_the_release() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        story.hear(Passed);
+        let first = story.revision();
+        assert_eq!(story.serves(), "one 75, two 25");
+        story.edit("three");
+        assert!(story.serves() == "one 90, three 10" && story.revision() != first);
+        story.edit("one");
+        assert_eq!(
+            (story.serves(), story.status()),
+            ("one 100".into(), Default::default())
+        );
+    }
+}
+
+#[test]
+fn a_changed_runtime_is_released_as_an_edit_is() {
+    let mut story = Story::new(Kind::InferenceService, "");
+    let images = |story: &Story| {
+        [0, 1].map(|it| story.deployment(it).unwrap().pointer(CONTAINER).unwrap()["image"].clone())
+    };
+    for image in ["broken", "mended"] {
+        story
+            .live
+            .add(&runtime("own", &RUNTIME.replace("server", image)));
+        story.settle();
+        assert_eq!(story.serves(), "one 90, one 10");
+        assert_eq!(images(&story), ["server", image]);
+        story.hear(Failed);
+    }
+}
+
+#[test]
+fn a_restore_keeps_the_stable_version_and_begins_the_release_again() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        story.hear(Passed);
+        assert_eq!(story.restored("").serves(), "one 90, two 10");
+    }
+}
+
+#[test]
+fn annotations_end_only_the_release_that_they_name() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        story.annotate("salver.dev/promote", "another");
+        story.annotate("salver.dev/abort", "another");
+        assert_eq!(story.serves(), "one 90, two 10");
+        story.annotate("salver.dev/abort", story.revision());
+        story.annotate("salver.dev/promote", story.revision());
+        story.wait(10);
+        assert!(
+            story
+                .latest()
+                .ends_with("the annotation salver.dev/abort names it")
+        );
+        story.annotate("salver.dev/abort", Value::Null);
+        assert_eq!(story.serves(), "two 100");
+        assert_eq!(story.status().release.unwrap().phase, Phase::Promoted);
+        story.edit("three");
+        assert_eq!(story.serves(), "two 90, three 10");
+        story.annotate("salver.dev/rollout", Value::Null);
+        assert_eq!(
+            (story.serves(), story.status()),
+            ("three 100".into(), Default::default())
+        );
+    }
+}
+
+#[test]
+fn a_version_whose_pods_crash_is_rolled_back() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        story.crash();
+        assert!(story.latest().contains("rolled back: ContainerCrashed"));
+
+        let mut story = Story::new(kind, "");
+        story.can_start = false;
+        story.edit("two");
+        story.crash();
+        assert!(story.latest().starts_with("False ContainerCrashed"));
+        story.wait(600);
+        assert!(story.latest().contains("rolled back: ContainerCrashed"));
+    }
+}
+
+#[test]
+fn a_version_that_nothing_judges_gets_no_traffic() {
+    for kind in KINDS {
+        let mut story = Story::edited(kind, "");
+        story.live.remove(&key(Kind::RolloutPolicy, "own"));
+        story.wait(1000);
+        assert_eq!(story.serves(), "one 100, two 0");
+        assert!(story.latest().starts_with("False RolloutPolicyNotFound"));
+        story.live.add(&rollout_policy("own", "steps: [20]"));
+        story.settle();
+        assert_eq!(story.serves(), "one 80, two 20");
+
+        // Admission would have refused these.
+        story.change(match kind {
+            Kind::LlmService => json!({"spec": {"prefill": {}}}),
+            _ => json!({"spec": {"predictor": {"canaryTrafficPercent": 100}}}),
+        });
+        assert_eq!(
+            (story.serves(), story.component().trial),
+            ("one 100, two 0".into(), None)
+        );
+
+        let mut story = Story::edited(kind, "");
+        story.live.add(&policy("podSelector: {}"));
+        story.wait(1000);
+        assert_eq!(story.status().release.unwrap().percent, 0);
+        assert!(
+            story
+                .deployment(0)
+                .unwrap()
+                .to_string()
+                .contains("s3://m/one")
+        );
+    }
+}
+
+#[test]
+fn both_versions_of_a_sleeping_service_follow_its_load() {
+    for kind in KINDS {
+        let mut story = Story::new(kind, "");
+        match kind {
+            Kind::LlmService => story.annotate("salver.dev/scale-to-zero", "true"),
+            _ => story.change(json!({"spec": {"predictor": {"minReplicas": 0}}})),
+        }
+        assert_eq!(story.status().release, None, "a count is no edit");
+        story.edit("two");
+        let shares = [0, 1].map(|index| {
+            let scaling =
+                story.deployment(index).unwrap()["metadata"]["annotations"][SCALING].take();
+            let scaling: Value = serde_json::from_str(scaling.as_str().unwrap()).unwrap();
+            json!([scaling["min"], scaling["percent"]])
+        });
+        assert_eq!(shares, [json!([0, 90]), json!([0, 10])]);
+    }
+}
+
+#[test]
+fn an_llms_callers_keep_the_stable_versions_adapters_until_the_promotion() {
+    let mut story = Story::new(Kind::LlmService, "steps: [50]");
+    let names = |story: &Story| {
+        let route = ServiceRoute::of(Some(&story.annotations())).unwrap();
+        Vec::from_iter(route.models.into_keys())
+    };
+    let lora = json!({"adapters": [{"name": "sql", "uri": "hf://a/sql"}]});
+    story.change(json!({"spec": {"model": {"lora": lora}}}));
+    assert_eq!(names(&story), ["qwen"]);
+    story.hear(Passed);
+    assert_eq!(names(&story), ["qwen", "sql"]);
+}
+
+#[test]
+fn the_status_of_a_canary_that_a_person_runs_has_the_figures_of_its_present_shares() {
+    let mut story = Story::new(Kind::InferenceService, "");
+    story.annotate("salver.dev/rollout", Value::Null);
+    story.change(json!({"spec": {"predictor": {"canaryTrafficPercent": 30}}}));
+    story.edit("two");
+    let counted = |percents: [u32; 2]| Assessment {
+        component: "predictor".to_owned(),
+        versions: Vec::from_iter(story.names.iter().zip(percents).map(|(name, percent)| {
+            VersionFigures {
+                name: (*name).to_owned(),
+                percent,
+                ..VersionFigures::default()
+            }
+        })),
+        ..Assessment::default()
+    };
+    let (old, present) = (counted([90, 10]), counted([70, 30]));
+    story.live.assessments = vec![old, present.clone()];
+    story.settle();
+    assert_eq!(story.status().assessments, [present]);
+}
+
+#[test]
+fn admission_refuses_what_could_not_be_released() {
+    let auto = "annotations: {salver.dev/rollout: auto}";
+    let with = |annotations: &str, fields: &str| {
+        let metadata = auto.replace('}', &format!(", {annotations}}}"));
+        service(
+            &format!("name: m, {metadata}"),
+            &format!("predictor: {{{MODEL}, {fields}}}"),
+        )
+    };
+    for (manifest, cause) in [
+        (
+            with("", "canaryTrafficPercent: 10"),
+            "remove canaryTrafficPercent",
+        ),
+        (
+            with("salver.dev/gateway: 'false'", ""),
+            "needs Salver's gateway",
+        ),
+        (
+            with("serving.kserve.io/deploymentMode: Knative", ""),
+            "needs Salver's gateway",
+        ),
+        (
+            with("serving.kserve.io/disable-auto-update: 'true'", ""),
+            "keeps every edit",
+        ),
+        (
+            with("", "").replace("auto", "'A b'"),
+            "must be auto, or the name",
+        ),
+        (chat(auto, "prefill: {}"), "cannot run twice"),
+        (rollout_policy("auto", ""), "is taken"),
+        (
+            rollout_policy("p", "steps: []"),
+            "only in a policy with copies",
+        ),
+        (
+            rollout_policy("p", "steps: [50, 10]"),
+            "rising percents from 1 to 90",
+        ),
+        (
+            rollout_policy("p", "steps: [50, 100]"),
+            "rising percents from 1 to 90",
+        ),
+        (
+            rollout_policy("p", "maxErrorIncrease: 5"),
+            "must be from 0.0001 to 0.5",
+        ),
+        (rollout_policy("p", "maxSlowdown: 2x"), "a number"),
+        (
+            rollout_policy("p", "copies: {minAgreement: 99}"),
+            "must be from 0.01 to 0.9999",
+        ),
+        (
+            rollout_policy("p", "copies: {judge: 'http://a'}"),
+            "name of an InferenceService",
+        ),
+    ] {
+        let errors = findings(&manifest, true);
+        assert!(errors.contains(cause), "{manifest} {errors}");
+    }
+    let named = with("", "").replace("auto", "p");
+    assert!(findings(&named, false).contains("holds every edit back while"));
+    let both = named + &rollout_policy("p", "steps: [], copies: {}, maxSlowdown: 3");
+    assert_eq!(findings(&both, true) + &findings(&both, false), "");
+
+    let live = Story::new(Kind::LlmService, "").live;
+    let renamed = chat(auto, "").replace("qwen", "other");
+    assert!(live.admission_errors(&renamed).contains("spec.model.name"));
+    let live = Live::new(&with("", ""));
+    let renamed = with("", "name: new").replace("iris", "other");
+    assert!(
+        live.admission_errors(&renamed)
+            .contains("would replace the stable version untried")
+    );
+}
