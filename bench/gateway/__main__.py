@@ -12,9 +12,15 @@ import tempfile
 from pathlib import Path
 
 from .. import rig
-from . import chat, keys, posts, proxies, wake
+from . import chat, copies, keys, posts, proxies, wake
 
-WORKS = {"posts": posts.cost, "latency": posts.latency, "streams": chat.streams, "keys": keys.cost}
+WORKS = {
+    "posts": posts.cost,
+    "latency": posts.latency,
+    "streams": chat.streams,
+    "keys": keys.cost,
+    "copies": copies.delay,
+}
 
 
 def on_cluster(flavour: str, works: list[str], salver: str) -> None:

@@ -69,7 +69,8 @@ class Proxies:
     def __init__(self, salver: str, folder: Path) -> None:
         self.salver, self.folder, self.env = salver, folder, {"KUBECONFIG": os.environ["KUBECONFIG"]}
         create("v1", "ServiceAccount", {"name": "default"})
-        add_pod("model", "127.0.0.1", {"serving.kserve.io/inferenceservice": "model", "app": "isvc.model-predictor"})
+        for name in "model-predictor", "model-predictor-next":
+            add_pod(name, "127.0.0.1", {"serving.kserve.io/inferenceservice": "model", "app": f"isvc.{name}"})
         engine = {"app.kubernetes.io/part-of": "llminferenceservice", "app.kubernetes.io/name": "chat"}
         for index, host in enumerate(ENGINES):
             add_pod(f"chat-{index}", host, {**engine, "kserve.io/component": "workload"})

@@ -7,6 +7,7 @@ data:
       "InvalidConfig", "InvalidRenderedConfig", "CombineBaseError", "ConfigNotFound", "RefsInvalid",
       "ForeignRouteMatch", "HostTooLong", "RuntimeDisabled", "NoSupportingRuntime", "RuntimeNotRecognized",
       "ServerlessModeRejected", "AddOnMissing", "SecretNotFound", "ServiceAccountNotFound", "ImagePullFailed",
+      "ReleaseRejected", "RolloutPolicyNotFound",
       "CreateContainerConfigError", "CreateContainerError", "ContainerCrashed", "OutOfMemory", "ModelLoadFailed",
       "OwnershipConflict", "ReconcileFailed", "LoadFailed", "IsNotMMSPredictor", "MemoryResourceNotAvailable",
       "FailedCreate", "ProgressDeadlineExceeded", "RevisionFailed"

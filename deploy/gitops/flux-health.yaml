@@ -11,7 +11,8 @@ spec:
             "InvalidPath", "InvalidConfig", "InvalidRenderedConfig", "CombineBaseError", "ConfigNotFound",
             "RefsInvalid", "ForeignRouteMatch", "HostTooLong", "RuntimeDisabled", "NoSupportingRuntime",
             "RuntimeNotRecognized", "ServerlessModeRejected", "AddOnMissing", "SecretNotFound",
-            "ServiceAccountNotFound", "ImagePullFailed", "CreateContainerConfigError", "CreateContainerError",
+            "ServiceAccountNotFound", "ImagePullFailed", "ReleaseRejected", "RolloutPolicyNotFound",
+            "CreateContainerConfigError", "CreateContainerError",
             "ContainerCrashed", "OutOfMemory", "ModelLoadFailed", "OwnershipConflict", "ReconcileFailed", "LoadFailed",
             "IsNotMMSPredictor", "MemoryResourceNotAvailable", "FailedCreate", "ProgressDeadlineExceeded",
             "RevisionFailed"])

@@ -159,7 +159,7 @@ fn plain_workload(
     risks.note(
         gateway::is_candidate(&workload.metadata),
         Effect::Restart,
-        "KServe promotes the canary of canaryTrafficPercent",
+        "KServe promotes a release, or the canary of canaryTrafficPercent",
     );
     let image = pod.containers.first().and_then(|it| it.image.as_ref());
     risks.note(
