@@ -3,7 +3,8 @@
 use salver_api::release::{Assessment, Check, CheckResult, Copies, Policy, Trial, VersionFigures};
 
 use crate::evidence::{Evidence, Outcomes, Pairs};
-use crate::histogram::Histogram;
+use crate::histogram::{Bucket, Histogram};
+use crate::parts::WORDS;
 use crate::sequential::{Share, Weight};
 
 /// The quantiles of the stable version's latency that the new one is held to.
@@ -13,6 +14,10 @@ const QUANTILES: [(&str, f64); 2] = [("median", 0.5), ("p90", 0.9)];
 const SLOW_SHARE: f64 = 0.05;
 /// In seconds. A difference below this is the network's as likely as the model's.
 const JITTER: f64 = 0.001;
+/// How far a number may move and count as the same: a share of its size, and an amount besides.
+/// Scores crowd at 0 and 1, where the least change would move them all.
+const LEEWAY: (f64, f64) = (0.05, 0.01);
+const LEEWAY_OF_WORDS: (f64, f64) = (0.25, 2.0);
 
 /// `versions` has the name and the percent of each.
 pub fn assess(
@@ -130,21 +135,97 @@ fn latency([stable, new]: [&Histogram; 2], policy: &Policy) -> Check {
 /// `None` where no output can be read, as over gRPC.
 fn outputs(evidence: &Evidence, policy: &Policy) -> Option<Check> {
     let limit = Some(policy.max_output_shift()).filter(|limit| *limit < 1.0)?;
-    // An output that lacks a part counts as above all its values.
-    let shares = |counts: [u64; 2]| {
-        [0, 1].map(|side| Share::new(counts[side], evidence.samples[side]).value())
-    };
-    let gaps = evidence.parts.iter().flat_map(|(name, both)| {
-        Histogram::cumulative(both).map(move |(bucket, counts)| (name, bucket, shares(counts)))
-    });
-    let gap = |[stable, new]: [f64; 2]| (stable - new).abs();
-    let (name, bucket, shares) = gaps.max_by(|a, b| gap(a.2).total_cmp(&gap(b.2)))?;
-    let ([stable, new], count) = (shares.map(percent), evidence.samples[1]);
-    let values = match bucket.number() {
+    let parts = evidence.parts.iter();
+    let gaps = parts.flat_map(|(name, both)| gaps(name, both, evidence.samples));
+    let gap = gaps.max_by(|one, other| one.size.total_cmp(&other.size))?;
+    let ([stable, new], count) = (gap.shares.map(percent), evidence.samples[1]);
+    let values = match gap.bucket.number() {
         Some(number) => format!("is at most {}", number as f32),
         None => "has certain labels".to_owned(),
     };
-    let weight = Weight::of_gap(gap(shares), evidence.samples, limit);
+    let weight = Weight::of_gap(gap.size, evidence.samples, limit);
+    let name = gap.part;
     let evidence = format!("{name} {values} in {new} of {count} responses, against {stable}");
     Some(check("outputs", weight.result(), evidence))
+}
+
+/// Between the cumulative distributions of one part, at one bucket.
+struct Gap<'a> {
+    part: &'a str,
+    bucket: Bucket,
+    shares: [f64; 2],
+    /// What is left of it if each number may move by its leeway.
+    size: f64,
+}
+
+/// An output that lacks the part counts as above all its values.
+fn gaps<'a>(part: &'a str, both: &[Histogram; 2], samples: [u64; 2]) -> Vec<Gap<'a>> {
+    let sums = both.each_ref().map(Histogram::cumulative);
+    let share = |side: usize, bucket: Bucket| {
+        let below = sums[side].range(..=bucket).next_back();
+        Share::new(below.map_or(0, |(_, sum)| *sum), samples[side]).value()
+    };
+    let (relative, absolute) = if part == WORDS {
+        LEEWAY_OF_WORDS
+    } else {
+        LEEWAY
+    };
+    let gap = |side: usize, bucket: Bucket| {
+        let moved = bucket
+            .number()
+            .map(|it| it + it.abs() * relative + absolute);
+        Gap {
+            part,
+            bucket,
+            shares: [0, 1].map(|side| share(side, bucket)),
+            size: share(side, bucket) - share(1 - side, moved.map_or(bucket, Bucket::of_number)),
+        }
+    };
+    let of_side = |side: usize| sums[side].keys().map(move |bucket| gap(side, *bucket));
+    of_side(0).chain(of_side(1)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::Side;
+    use crate::output::{Generated, Output};
+
+    fn result(both: [Output; 2]) -> CheckResult {
+        let mut evidence = Evidence::default();
+        for (side, output) in [Side::Stable, Side::Candidate].into_iter().zip(both) {
+            let tolerance = (&Copies::default()).into();
+            (0..500).for_each(|_| evidence.add_output(side, Some(&output), &tolerance));
+        }
+        outputs(&evidence, &Policy::default()).unwrap().result
+    }
+
+    #[test]
+    fn outputs_have_moved_only_if_they_have_moved_far_enough_to_matter() {
+        let value = |it: Value| Output::Value(it);
+        let text = |words| {
+            Output::Generated(Generated {
+                text: "word ".repeat(words),
+                ..Generated::default()
+            })
+        };
+        for (one, other, has_moved) in [
+            (value(json!(0.999_999)), value(json!(1.0)), false),
+            (value(json!(0.000_01)), value(json!(0.002)), false),
+            (value(json!(-1000.0)), value(json!(-1010.0)), false),
+            (value(json!(0.8)), value(json!(0.9)), true),
+            (value(json!(-1000.0)), value(json!(-1100.0)), true),
+            (value(json!(8)), value(json!(9)), true),
+            (value(json!("cat")), value(json!("dog")), true),
+            (value(json!({"a": 1})), value(json!({"b": 1})), true),
+            (text(5), text(6), false),
+            (text(50), text(80), true),
+        ] {
+            let wanted = [CheckResult::Passed, CheckResult::Failed][usize::from(has_moved)];
+            let results = [[one.clone(), other.clone()], [other, one.clone()]].map(result);
+            assert_eq!(results, [wanted; 2], "{one:?}");
+        }
+    }
 }

@@ -74,18 +74,13 @@ impl Histogram {
         self.0.iter().find(is_reached)?.0.number()
     }
 
-    /// For each bucket of either, how many values of each are in it or below it.
-    pub fn cumulative(both: &[Self; 2]) -> impl Iterator<Item = (Bucket, [u64; 2])> {
-        let mut counts = BTreeMap::<_, [u64; 2]>::new();
-        for (side, histogram) in both.iter().enumerate() {
-            for (bucket, count) in &histogram.0 {
-                counts.entry(*bucket).or_default()[side] = *count;
-            }
-        }
-        counts.into_iter().scan([0, 0], |sums, (bucket, counts)| {
-            *sums = [sums[0] + counts[0], sums[1] + counts[1]];
-            Some((bucket, *sums))
-        })
+    /// Each bucket that has values, with how many are in it or below it.
+    pub fn cumulative(&self) -> BTreeMap<Bucket, u64> {
+        let sums = self.0.iter().scan(0, |sum, (bucket, count)| {
+            *sum += count;
+            Some((*bucket, *sum))
+        });
+        sums.collect()
     }
 }
 

@@ -9,6 +9,9 @@ use crate::output::Output;
 /// Of a list or an object, and of all that a distribution is kept for.
 pub const MOST_PARTS: usize = 8;
 
+/// The part that is a generated text's length.
+pub(crate) const WORDS: &str = "words";
+
 pub fn visit(output: &Output, tolerance: &Tolerance, take: &mut dyn FnMut(&str, &Value)) {
     match output {
         Output::Value(value) => visit_value("output", value, tolerance, take),
@@ -20,7 +23,7 @@ pub fn visit(output: &Output, tolerance: &Tolerance, take: &mut dyn FnMut(&str, 
                 (None, false) => "complete",
             };
             take("ending", &end.into());
-            take("words", &(text.words() as f64).into());
+            take(WORDS, &(text.words() as f64).into());
         }
     }
 }

@@ -3,7 +3,7 @@
 use salver_api::gateway::{self, Component, ServiceRoute, pod_group, version_name};
 use salver_api::json::each;
 use salver_api::keys::{self, internal};
-use salver_api::release::{self, Check, Release, ReleaseStatus, VersionFigures};
+use salver_api::release::{self, Check, Phase, Release, ReleaseStatus, VersionFigures};
 use salver_api::{Kind, Reason, StringMap};
 use salver_cluster::Collection;
 use salver_cluster::objects::{Metadata, ModelService};
@@ -91,7 +91,13 @@ pub async fn status(
     let components = route.components.iter();
     let components = components.map(|it| versions(it, &status, &deployments, redact));
     let latest = service.status.conditions.get(LATEST);
-    let is_current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
+    // No generation counts an annotation.
+    let names = |key, it: &Release| service.metadata.annotation(key) == Some(&it.revision);
+    let is_overruled = (status.release.as_ref()).is_some_and(|it| {
+        it.phase == Phase::Rejected && names(release::PROMOTE, it) && !names(release::ABORT, it)
+    });
+    let is_current =
+        json["status"]["observedGeneration"] == json["metadata"]["generation"] && !is_overruled;
     let waiting = latest.map(|it| it.message.clone());
     Ok(RolloutStatus {
         key,
