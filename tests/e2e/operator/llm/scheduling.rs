@@ -307,6 +307,8 @@ fn the_charts_uninstall_hook_wakes_a_group_and_opens_its_pods() {
     hook.args([
         "uninstall",
         "--before-helm",
+        // Only a protected service has a policy, and it is opened only by force.
+        "--force",
         "-nkserve",
         &as_account(&cluster, "salver-uninstall"),
     ]);
