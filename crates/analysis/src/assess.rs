@@ -1,6 +1,8 @@
 //! Turns evidence into each version's figures, and into the checks of a release's step.
 
-use salver_api::release::{Assessment, Check, CheckResult, Copies, Policy, Trial, VersionFigures};
+use salver_api::release::{
+    Assessment, Check, CheckResult, Copies, LATENCY, Policy, Trial, VersionFigures,
+};
 
 use crate::evidence::{Evidence, Outcomes, Pairs};
 use crate::histogram::{Bucket, Histogram};
@@ -123,12 +125,12 @@ fn latency([stable, new]: [&Histogram; 2], policy: &Policy) -> Check {
             usual * 1000.0
         );
         let weight = Weight::of_shares(Some(baseline), shares, SLOW_SHARE);
-        Some(check("latency", weight.result(), evidence))
+        Some(check(LATENCY, weight.result(), evidence))
     };
     let checks = QUANTILES.into_iter().rev().filter_map(at);
     checks.max_by_key(|it| it.result).unwrap_or_else(|| {
         let evidence = "a version has had no request since it warmed up".to_owned();
-        check("latency", CheckResult::Undecided, evidence)
+        check(LATENCY, CheckResult::Undecided, evidence)
     })
 }
 

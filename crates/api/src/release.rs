@@ -203,6 +203,9 @@ pub struct Check {
     pub evidence: String,
 }
 
+/// The check that a short stall of one node could fail, and which so fails a step only at its end.
+pub const LATENCY: &str = "latency";
+
 /// The worst comes last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CheckResult {

@@ -2,7 +2,9 @@
 
 use salver_api::Reason;
 use salver_api::condition::Truth;
-use salver_api::release::{self, Assessment, COPYING, CheckResult, Phase, Policy, Release, Trial};
+use salver_api::release::{
+    self, Assessment, COPYING, CheckResult, LATENCY, Phase, Policy, Release, Trial,
+};
 use serde_json::json;
 
 use super::{Releaser, Share, Versions};
@@ -173,8 +175,10 @@ impl Step<'_> {
         };
         let assessments = self.assessments(&trial);
         let due = self.release.since + policy.step_seconds();
+        let mut checks = assessments.iter().flat_map(|it| &it.checks);
+        let is_plain = checks.any(|it| it.result == CheckResult::Failed && it.name != LATENCY);
         match assessments.iter().map(Assessment::result).max() {
-            Some(CheckResult::Failed) => {
+            Some(CheckResult::Failed) if is_plain || self.releaser.now >= due => {
                 let cause = evidence(&assessments, CheckResult::Failed);
                 self.finished(Phase::Rejected, cause)
             }
@@ -292,6 +296,7 @@ impl Step<'_> {
         let is_stable_down = (self.versions()).any(|it| fault(&it.observe()[0].ready).is_some());
         let (reason, state) = match results.max() {
             Some(CheckResult::Passed) => (Reason::Releasing, "has passed so far".to_owned()),
+            Some(CheckResult::Failed) => (Reason::Releasing, "is too slow so far".to_owned()),
             _ if is_stable_down => (
                 Reason::AwaitingTraffic,
                 "cannot be compared while the stable version is down; `salver rollout promote` \

@@ -301,6 +301,18 @@ fn a_step_takes_its_time_to_pass_and_none_to_fail() {
 }
 
 #[test]
+fn latency_fails_a_step_only_at_its_end() {
+    let mut story = Story::edited(Kind::InferenceService, "stepSeconds: 100");
+    story.hear(Undecided);
+    let check = &mut story.live.assessments[0].checks[0];
+    (check.name, check.result) = ("latency".to_owned(), Failed);
+    story.wait(39);
+    assert!(story.latest().ends_with("is too slow so far"));
+    story.wait(1);
+    assert!(story.latest().ends_with("rolled back: latency: so many"));
+}
+
+#[test]
 fn a_rejected_edit_stays_rejected_until_the_spec_changes() {
     for kind in KINDS {
         let mut story = Story::edited(kind, "");

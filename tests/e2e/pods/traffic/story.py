@@ -273,6 +273,23 @@ def openais_client_chooses_by_model():
     assert status == 404 and "absent" in response["error"]["message"]
 
 
+def a_decode_pod_serves_through_its_proxy():
+    def pod(mark, port):
+        main = {**container(mark, PORT=str(port)), "name": "main", "livenessProbe": None}
+        main["startupProbe"] = main["readinessProbe"] = {"httpGet": {"path": "/", "port": port}, "periodSeconds": 1}
+        return {"template": {"containers": [main]}}
+
+    spec = {"model": {"uri": "hf://none/none"}, "storageInitializer": {"enabled": False}}
+    apply("split", {**spec, **pod("decode", 8001), "prefill": pod("prefill", 8000)}, kind="LLMInferenceService")
+    settle("split", kind="llmisvc")
+    sidecars = get("deployment", "split-kserve")["spec"]["template"]["spec"]["initContainers"]
+    assert [it["name"] for it in sidecars] == ["salver-proxy"]
+    body = {"model": "split", "messages": [{"role": "user", "content": "word " * 2000}], "stream": True}
+    url = f"{INTERNAL}/default/split/v1/chat/completions"
+    until("the decode pod's response", lambda: '"content": "decode"' in str(ask(url, body)[1]))
+    assert ask(url, {**body, "kv_transfer_params": {"remote_host": "localhost"}})[0] == 400
+
+
 def bad_clients_and_dead_backends_hurt_nobody_else():
     def say(text):
         with socket.create_connection((GATEWAY.removeprefix("http://"), 80), timeout=200) as line:
@@ -320,7 +337,7 @@ def run(step):
 # `spec.canary` is only for a predictor that has storage.
 claim_folder("empty", sys.argv[2])
 
-# The steps of one list run side by side. The gateway is restarted in the last.
+# The steps of one list run side by side. The gateway is restarted in the last but one.
 for steps in [
     [a_burst_wakes_a_model_with_one_write, every_name_wakes_the_right_namespace, cluster_local_services_stay_inside],
     [
@@ -331,6 +348,7 @@ for steps in [
     ],
     [it_scales_up_on_concurrency_and_back, kserves_clients_work, bad_clients_and_dead_backends_hurt_nobody_else],
     [canaries_and_rollouts_drop_nothing, promoting_a_named_canary_drops_nothing, a_new_port_drops_nothing],
+    [a_decode_pod_serves_through_its_proxy],
 ]:
     if chosen := [step for step in steps if step.__name__ in sys.argv[3:] or not sys.argv[3:]]:
         each(run, chosen)
