@@ -20,6 +20,7 @@ const JITTER: f64 = 0.001;
 /// Scores crowd at 0 and 1, where the least change would move them all.
 const LEEWAY: (f64, f64) = (0.05, 0.01);
 const LEEWAY_OF_WORDS: (f64, f64) = (0.25, 2.0);
+const FEW: u64 = 20;
 
 /// `versions` has the name and the percent of each.
 pub fn assess(
@@ -146,7 +147,13 @@ fn outputs(evidence: &Evidence, policy: &Policy) -> Option<Check> {
         None => "has certain labels".to_owned(),
     };
     let weight = Weight::of_gap(gap.size, evidence.samples, limit);
-    let name = gap.part;
+    // A field's name may be a caller's data, unless most responses have it.
+    let counts = evidence.parts[gap.part].iter().map(Histogram::total);
+    let is_usual = |(count, all): (u64, u64)| count > FEW && 2 * count > all;
+    let name = match counts.zip(evidence.samples).any(is_usual) {
+        true => gap.part,
+        false => "a part of the output",
+    };
     let evidence = format!("{name} {values} in {new} of {count} responses, against {stable}");
     Some(check("outputs", weight.result(), evidence))
 }
@@ -202,6 +209,21 @@ mod tests {
             (0..500).for_each(|_| evidence.add_output(side, Some(&output), &tolerance));
         }
         outputs(&evidence, &Policy::default()).unwrap().result
+    }
+
+    #[test]
+    fn a_field_that_few_responses_have_is_not_named() {
+        let mut evidence = Evidence::default();
+        for index in 0..100 {
+            let output = Output::Value(json!({format!("private {}", index % 4): 1}));
+            evidence.add_output(Side::Candidate, Some(&output), &(&Copies::default()).into());
+        }
+        let check = outputs(&evidence, &Policy::default()).unwrap();
+        assert!(
+            check
+                .evidence
+                .starts_with("a part of the output is at most 1 in 25%")
+        );
     }
 
     #[test]

@@ -328,11 +328,12 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    /// That of a second Deployment, which gets this share of the load.
+    /// That of a second Deployment, which gets this share of the load and of the minimum.
     pub fn for_candidate(self, percent: u32) -> Scaling {
+        let share = (f64::from(self.min) * f64::from(percent) / 100.0).ceil() as i32;
         Scaling {
             percent,
-            min: self.min.min(1),
+            min: self.min.min(share.max(1)),
             ..self
         }
     }

@@ -56,6 +56,8 @@ pub(crate) struct Shared {
     pub repeating_budget: Arc<Budget>,
     /// For copies of requests, and for the outputs that a release compares.
     pub comparing_budget: Arc<Budget>,
+    /// Held while one of those is parsed.
+    pub parsing: tokio::sync::Mutex<()>,
     /// Signalled when a request finds no pod.
     pub demand: watch::Sender<()>,
     pub is_ready: AtomicBool,
@@ -85,6 +87,7 @@ impl Shared {
             denied,
             strangers_budget: reading_budget.part(LARGEST_BODY * 3 / 2),
             repeating_budget: Budget::new(budgets.reading / 2),
+            parsing: Default::default(),
             comparing_budget: Budget::new(budgets.reading / 4),
             reading_budget,
             demand,

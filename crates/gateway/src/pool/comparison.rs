@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use salver_analysis::Evidence;
 use salver_analysis::agreement::Tolerance;
-use salver_analysis::{Evidence, Side};
 use salver_api::release::Copies;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,9 +16,10 @@ use crate::spec::{Component, PodState, Trial, Version};
 
 /// The copies that one gateway has under way for a component.
 const MOST_COPIES: u32 = 8;
-/// The least time between two outputs of a version that are read for their distribution.
+/// The least time between two outputs that are read for their distribution. The versions share one
+/// clock, so that a burst of requests weighs the same in both samples.
 const SAMPLING_PAUSE: Duration = Duration::from_millis(5);
-/// After reading an output, a gateway reads no other of that version for so many times as long.
+/// After reading an output, a gateway reads no other for so many times as long.
 const REST_FACTOR: u32 = 20;
 
 pub(crate) struct Comparison {
@@ -33,7 +34,7 @@ pub(crate) struct Comparison {
     /// caller can get their responses.
     targets: Mutex<Vec<Arc<Member>>>,
     copies: Arc<Semaphore>,
-    next_samples: Mutex<[Instant; 2]>,
+    next_sample: Mutex<Instant>,
 }
 
 impl Comparison {
@@ -65,7 +66,7 @@ impl Comparison {
             evidence: Mutex::default(),
             targets: Mutex::default(),
             copies: Arc::new(Semaphore::new(most as usize)),
-            next_samples: Mutex::new([Instant::now(); 2]),
+            next_sample: Mutex::new(Instant::now()),
         }
     }
 
@@ -97,8 +98,8 @@ impl Comparison {
     }
 
     /// Whether the output of a request that begins `now` is to be read.
-    pub fn takes_sample(&self, side: Side, now: Instant) -> bool {
-        let next = &mut self.next_samples.lock()[side as usize];
+    pub fn takes_sample(&self, now: Instant) -> bool {
+        let mut next = self.next_sample.lock();
         let is_due = *next <= now;
         if is_due {
             *next = now + SAMPLING_PAUSE;
@@ -107,8 +108,8 @@ impl Comparison {
     }
 
     /// Large outputs are read the less often.
-    pub fn rest_after_sample(&self, side: Side, began: Instant) {
-        let next = &mut self.next_samples.lock()[side as usize];
+    pub fn rest_after_sample(&self, began: Instant) {
+        let mut next = self.next_sample.lock();
         *next = (began + began.elapsed() * REST_FACTOR).max(*next);
     }
 }

@@ -133,6 +133,8 @@ async fn a_copy_is_marked_compared_and_counted_nowhere_else() {
     rig.await_evidence("agreement", "75% of 2 pairs agree")
         .await;
     assert_eq!((originals.lock().len(), copies.lock().len()), (4, 2));
+    let errors = "0% of 2 copies failed, against 0% of the stable version's 2";
+    assert_eq!(rig.check("errors").await.1, errors);
 }
 
 #[tokio::test]
@@ -253,6 +255,20 @@ async fn counts_outlast_a_change_of_pods_and_not_one_of_shares() {
     assert_eq!((before[0], before[1].1), ((10, 0, true), 1));
     rig.deploy(&backends, |it| it.versions[0].percent = 70);
     assert_eq!(counts().await, [(0, 0, false); 2]);
+}
+
+#[tokio::test]
+async fn a_request_that_its_caller_gives_up_on_has_failed_and_metadata_does_not_count() {
+    let (listener, hanging) = listen();
+    let rig = releasing([hanging, model(Some).0], None);
+    let request = format!("POST {PREDICT} HTTP/1.1\r\nhost: g\r\ncontent-length: 0\r\n\r\n");
+    let caller = rig.dial(&request).await;
+    let _server = Socket::accept(&listener).await;
+    drop(caller);
+    rig.await_evidence("errors", "against 100% of the stable version's 1")
+        .await;
+    assert_eq!(rig.get("/ns/m/v2/models/m").await.0, 500);
+    assert_eq!(rig.assessment().await.versions[1].requests, 0);
 }
 
 #[tokio::test]

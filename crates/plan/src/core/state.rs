@@ -57,6 +57,8 @@ pub(crate) struct State {
 pub(crate) struct Stable {
     pub revision: Option<String>,
     pub template: PodTemplate,
+    /// The digest of what was planned for that template.
+    pub planned: Option<String>,
     /// Only for the workers of a multi-node predictor.
     pub replicas: Option<i32>,
     /// Only for a language model: the names that it responds to, its own first.

@@ -9,6 +9,7 @@ use salver_api::config::{Initializer, Router, ServiceRules};
 use salver_api::convert::{ToJson, metadata_of};
 use salver_api::inference_service::{Component, InferenceService};
 use salver_api::llm::LlmService;
+use salver_api::release::{Phase, ROLLOUT};
 use salver_api::storage_container::{INIT_CONTAINER, StorageContainer};
 use salver_api::storage_uri::StorageUri;
 use salver_api::{Kind, gateway, keys};
@@ -19,6 +20,7 @@ use super::{is_adopted, is_untouched};
 use crate::core::live::Workload;
 use crate::core::metadata::MetadataExt;
 use crate::core::pod::PodExt;
+use crate::core::state::State;
 use crate::core::{Key, Object, Tag, View, merge};
 use crate::inject::storage_container;
 use crate::runtime::{self, Need};
@@ -77,6 +79,11 @@ pub fn forecast(owner: &Object, view: &View) -> Vec<Risk> {
             .any(|child| child.tags.contains(&Tag::Scaled(false))),
         Effect::Wake,
         "it is asleep, and KServe cannot scale it from zero",
+    );
+    risks.note(
+        (State::of(&metadata).release).is_some_and(|it| it.phase != Phase::Promoted),
+        Effect::Restart,
+        "KServe gives all requests to an edit that is being released, or was rolled back",
     );
     for workload in &workloads {
         let first = metadata.annotation(keys::internal::CACHE_CLAIM);
@@ -157,9 +164,9 @@ fn plain_workload(
         "KServe undoes `kubectl rollout restart`",
     );
     risks.note(
-        gateway::is_candidate(&workload.metadata),
+        gateway::is_candidate(&workload.metadata) && metadata.annotation(ROLLOUT).is_none(),
         Effect::Restart,
-        "KServe promotes a release, or the canary of canaryTrafficPercent",
+        "KServe promotes the canary of canaryTrafficPercent",
     );
     let image = pod.containers.first().and_then(|it| it.image.as_ref());
     risks.note(

@@ -57,7 +57,7 @@ pub(super) fn state(cx: &Context) -> Option<State> {
                 replicas: spec
                     .replicas
                     .filter(|_| name == names::workers(cx.service.name())),
-                models: None,
+                ..Stable::default()
             };
             state.stable.insert(name, stable);
         }

@@ -19,6 +19,8 @@ pub(super) struct Released {
     pub progress: Option<Progress>,
     /// The percent of the requests that the second Deployment gets, if there is one.
     pub percent: Option<u32>,
+    /// The percent for which it has pods.
+    pub sized_for: Option<u32>,
     /// For the service's state, by the Deployment's name.
     pub stable: Option<(String, Stable)>,
     /// See [`crate::core::Plan::pending`].
@@ -106,6 +108,7 @@ pub(super) fn split(
         stable.models = Some(older.filter(|_| split.is_older).unwrap_or_else(own));
     }
     let percent = (split.candidate.as_ref()).map(|it| it.percent * u32::from(it.is_unmixed));
+    let sized_for = split.candidate.as_ref().map(|it| it.sized_for);
     let deployments = [split.stable].into_iter();
     let deployments = deployments.chain(split.candidate.map(|it| it.deployment));
     (workloads.children).extend(deployments.map(|it| (status::MAIN, it.into())));
@@ -113,6 +116,7 @@ pub(super) fn split(
     Released {
         progress: Some(progress),
         percent,
+        sized_for,
         stable: split.stored.map(|it| (name, it)),
         pending: split.pending,
     }

@@ -16,6 +16,11 @@ use crate::rollout::Rollout;
 /// The seconds after which a new version whose pods keep failing to start is rejected. A registry
 /// or a store may be away for a while.
 const TIME_TO_START: i64 = 600;
+/// The seconds in which the scaler gives a Deployment the replicas for its new share.
+const TIME_TO_SCALE: i64 = 5;
+const CRASHES: [&str; 2] = ["ContainerCrashed", "OutOfMemory"];
+/// That there is no node or no quota for a version says nothing of it.
+const LACK_OF_ROOM: [&str; 2] = ["Unschedulable", "FailedCreate"];
 
 /// Each component's name in the route, with its versions.
 type Components<'a> = [(&'a str, Versions<'a>)];
@@ -161,42 +166,44 @@ impl Step<'_> {
         if let Some(cause) = self.failure_of_pods() {
             return self.finished(Phase::Rejected, cause);
         }
-        let step = self.release.step;
-        if self.release.phase == Phase::Starting {
-            if !self.versions().all(|it| it.is_ready_for(step)) {
-                return self.starting();
-            }
+        let Release { step, since, .. } = self.release;
+        let is_ready = |it: &Versions| {
+            it.is_ready_for(step) && (!it.is_scaled() || self.releaser.now >= since + TIME_TO_SCALE)
+        };
+        if self.release.phase == Phase::Starting && self.versions().all(is_ready) {
             self.enter(Phase::Testing, step, step);
         }
-        let trial = Trial {
-            id: digest(json!([self.release.revision, step, policy]).to_string()),
-            is_copying: step == COPYING,
+        // Until the next step has its pods, the last one goes on.
+        let (percent, is_testing) = (self.release.percent, self.release.phase == Phase::Testing);
+        let trial = (is_testing || percent > 0).then(|| Trial {
+            id: digest(json!([self.release.revision, percent, policy]).to_string()),
+            is_copying: percent == COPYING,
             policy: policy.clone(),
-        };
-        let assessments = self.assessments(&trial);
+        });
+        let assessments = Vec::from_iter(trial.iter().flat_map(|it| self.assessments(it)));
         let due = self.release.since + policy.step_seconds();
+        let is_due = self.releaser.now >= due;
         let mut checks = assessments.iter().flat_map(|it| &it.checks);
-        let is_plain = checks.any(|it| it.result == CheckResult::Failed && it.name != LATENCY);
-        match assessments.iter().map(Assessment::result).max() {
-            Some(CheckResult::Failed) if is_plain || self.releaser.now >= due => {
-                let cause = evidence(&assessments, CheckResult::Failed);
-                self.finished(Phase::Rejected, cause)
-            }
-            Some(CheckResult::Passed) if self.releaser.now >= due => match at_least(step + 1) {
-                Some(next) => {
-                    self.enter(Phase::Starting, next, step);
-                    self.starting()
-                }
-                None => {
-                    let cause = "it has passed every step".to_owned();
-                    self.finished(Phase::Promoted, cause)
-                }
-            },
-            _ => Progress {
+        if checks.any(|it| it.result == CheckResult::Failed && (is_due || it.name != LATENCY)) {
+            return self.finished(Phase::Rejected, evidence(&assessments, CheckResult::Failed));
+        }
+        let has_passed = (assessments.iter()).all(|it| it.result() == CheckResult::Passed);
+        let progress = match at_least(step + 1) {
+            _ if !is_testing => self.starting(),
+            _ if !(has_passed && is_due) => Progress {
                 due: Some(due),
-                trial: Some(trial),
-                ..self.testing(assessments)
+                ..self.testing(&assessments)
             },
+            Some(next) => {
+                self.enter(Phase::Starting, next, step);
+                self.starting()
+            }
+            None => return self.finished(Phase::Promoted, "it has passed every step".to_owned()),
+        };
+        Progress {
+            trial,
+            assessments,
+            ..progress
         }
     }
 
@@ -222,17 +229,21 @@ impl Step<'_> {
         let is_late = self.release.phase == Phase::Starting
             && percent == 0
             && self.releaser.now >= since + TIME_TO_START;
-        self.versions()
+        let is_any_of = |it: &Verdict, reasons: &[&str]| reasons.contains(&it.reason.as_str());
+        let failure = |versions: &Versions| {
+            let [_, candidate] = versions.observe();
+            let problems = candidate.pods.iter().filter_map(|it| it.problem.as_ref());
+            let mut problems = problems.map(|it| it.verdict()).filter(|_| has_served);
+            let has_failed =
+                |it: &Verdict| is_late && it.truth == Truth::False && !is_any_of(it, &LACK_OF_ROOM);
+            (problems.find(|it| is_any_of(it, &CRASHES)))
+                .or(Some(candidate.latest).filter(has_failed))
+        };
+        let failure = self
+            .versions()
             .filter(|it| it.has_candidate())
-            .find_map(|versions| {
-                let [_, candidate] = versions.observe();
-                let reason = fault(&candidate.latest)?;
-                let has_crashed = [Reason::ContainerCrashed, Reason::OutOfMemory]
-                    .iter()
-                    .any(|crash| reason == *crash);
-                (is_late || (has_served && has_crashed))
-                    .then(|| format!("{reason}: {}", candidate.latest.message))
-            })
+            .find_map(failure)?;
+        Some(format!("{}: {}", failure.reason, failure.message))
     }
 
     fn finished(mut self, phase: Phase, cause: String) -> Progress {
@@ -272,10 +283,14 @@ impl Step<'_> {
                 revision, since, ..
             },
         ) = (Verdict::all(latest), &self.release);
-        let (due, subject) = (since + TIME_TO_START, traffic(self.release.step));
-        let verdict = match fault(&pods) {
-            Some(_) => pods,
-            None => {
+        let mut deadlines = [TIME_TO_SCALE, TIME_TO_START]
+            .into_iter()
+            .map(|it| since + it);
+        let due = deadlines.find(|due| *due > self.releaser.now);
+        let subject = traffic(self.release.step);
+        let verdict = match pods.truth {
+            Truth::False => pods,
+            _ => {
                 let detail = [": ", ""][usize::from(pods.message.is_empty())];
                 let message = format!(
                     "revision {revision} waits for the pods that {subject} need{detail}{}",
@@ -285,14 +300,14 @@ impl Step<'_> {
             }
         };
         Progress {
-            due: Some(due),
+            due,
             ..self.running(verdict)
         }
     }
 
-    fn testing(self, assessments: Vec<Assessment>) -> Progress {
+    fn testing(self, assessments: &[Assessment]) -> Progress {
         let results = assessments.iter().map(Assessment::result);
-        let undecided = evidence(&assessments, CheckResult::Undecided);
+        let undecided = evidence(assessments, CheckResult::Undecided);
         let is_stable_down = (self.versions()).any(|it| fault(&it.observe()[0].ready).is_some());
         let (reason, state) = match results.max() {
             Some(CheckResult::Passed) => (Reason::Releasing, "has passed so far".to_owned()),
@@ -311,16 +326,15 @@ impl Step<'_> {
         };
         let (revision, subject) = (&self.release.revision, traffic(self.release.step));
         let message = format!("revision {revision} gets {subject}, and {state}");
-        Progress {
-            assessments,
-            ..self.running(Verdict::new(Truth::Unknown, reason, message))
-        }
+        self.running(Verdict::new(Truth::Unknown, reason, message))
     }
 
     fn share(&self) -> Share {
         Share::Percent {
             now: self.release.percent,
             sized_for: self.release.step,
+            // That was checked before its first step, and a change of replicas must not interrupt one.
+            is_unmixed: self.release.percent > 0,
         }
     }
 

@@ -53,7 +53,7 @@ impl Releaser {
         match (release.phase, previous.map(|it| it.phase)) {
             (Phase::Starting | Phase::Testing, _) => progress.assessments.clone(),
             // The evidence that ended it is newer than the status.
-            (_, Some(Phase::Testing)) => {
+            (_, Some(Phase::Starting | Phase::Testing)) => {
                 let latest = |old: &Assessment| {
                     let mut all = self.assessments.iter();
                     all.find(|it| (&it.component, &it.trial) == (&old.component, &old.trial))

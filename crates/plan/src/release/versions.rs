@@ -2,6 +2,7 @@
 //! service's state has a copy of the older template, for when the Deployment is lost.
 
 use k8s_openapi::api::apps::v1::DeploymentStrategy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use salver_api::{Kind, StringMap, gateway};
 
 use crate::core::metadata::MetadataExt;
@@ -45,6 +46,8 @@ pub(crate) enum Share {
         now: u32,
         /// The percent for which it has pods.
         sized_for: u32,
+        /// Whether it is known to have no pod of an earlier candidate, whatever its status says.
+        is_unmixed: bool,
     },
 }
 
@@ -52,6 +55,7 @@ pub(crate) enum Share {
 pub(crate) struct Candidate {
     pub deployment: Deployment,
     pub percent: u32,
+    pub sized_for: u32,
     /// Whether none of its pods is of an earlier candidate, which may have been rejected.
     pub is_unmixed: bool,
 }
@@ -123,7 +127,15 @@ impl<'a> Versions<'a> {
 
     /// Finds the version whose traffic is to be protected. A first revision that never worked has
     /// none.
-    pub fn protected(self, stored: Option<&Stable>, has_worked: bool) -> Self {
+    pub fn protected(mut self, stored: Option<&Stable>, has_worked: bool) -> Self {
+        let planned = |workload: &ObjectMeta| Some(Record::of(workload)?.planned);
+        // A revision may be a digest of a live template, which no plan would give again.
+        if let Some(stored) = stored.filter(|_| self.live.is_none())
+            && let Some(revision) = &stored.revision
+            && stored.planned == planned(&self.newest.metadata)
+        {
+            (self.newest.metadata).set_annotation(gateway::REVISION, revision);
+        }
         let is_proven = self.next.is_some()
             || stored.is_some()
             || has_worked
@@ -131,6 +143,7 @@ impl<'a> Versions<'a> {
         let running = self.live.as_ref().filter(|_| is_proven).map(|live| Stable {
             revision: Some(revision(live)),
             template: live.spec.template.clone().repeatable(),
+            planned: planned(&live.metadata),
             ..stored.cloned().unwrap_or_default()
         });
         Self {
@@ -174,11 +187,16 @@ impl<'a> Versions<'a> {
         [&self.stable, &self.candidate].map(|it| it.observe(self.children))
     }
 
+    /// Whether the candidate's replicas follow the gateway's load.
+    pub(super) fn is_scaled(&self) -> bool {
+        deployment::wakes(self.children, &self.candidate.name)
+    }
+
     /// Whether the candidate has all the pods that `percent` of the requests need.
     pub(super) fn is_ready_for(&self, percent: u32) -> bool {
         let name = &self.candidate.name;
         let replicas = self.next.as_ref().and_then(|it| it.spec.replicas);
-        let needed = match deployment::wakes(self.children, name) {
+        let needed = match self.is_scaled() {
             true => replicas.unwrap_or(1),
             false => self.replicas_for(percent),
         };
@@ -202,7 +220,7 @@ impl<'a> Versions<'a> {
         };
         let older = self.older().filter(|_| share.is_some());
         let percents = match older.and(share) {
-            Some(Share::Percent { now, sized_for }) => Some((now, sized_for)),
+            Some(Share::Percent { now, sized_for, .. }) => Some((now, sized_for)),
             Some(Share::Nothing) => None,
             None => last_percent.filter(|_| is_promoting()).map(|it| (it, it)),
         };
@@ -216,7 +234,15 @@ impl<'a> Versions<'a> {
             candidate: percents.map(|(percent, sized_for)| Candidate {
                 deployment: self.as_candidate(self.newest.clone(), sized_for),
                 percent,
-                is_unmixed: self.next.is_none() || self.is_unmixed(),
+                sized_for,
+                is_unmixed: matches!(
+                    share,
+                    Some(Share::Percent {
+                        is_unmixed: true,
+                        ..
+                    })
+                ) || self.next.is_none()
+                    || self.is_unmixed(),
             }),
             pending: pending.map(Child::from),
             stored: self.stored,

@@ -25,10 +25,13 @@ const COUNTS: [&str; 10] = [
 ];
 
 /// A digest of the service. Unlike its generation, this survives a restore.
-pub(super) fn service(owner: &Value) -> String {
+pub(super) fn service(owner: &Value, left_out: &[&str]) -> String {
     let written = |field: &str| {
         let pairs = owner["metadata"][field].as_object().into_iter().flatten();
-        BTreeMap::from_iter(pairs.filter(|(key, _)| !keys::is_bookkeeping(key)))
+        BTreeMap::from_iter(
+            pairs
+                .filter(|(key, _)| !keys::is_bookkeeping(key) && !left_out.contains(&key.as_str())),
+        )
     };
     let mut spec = owner["spec"].clone();
     drop_counts(&mut spec, 2);

@@ -37,7 +37,7 @@ pub struct Record {
     service: String,
     sources: String,
     /// A digest of the template that was planned, which is not the live one while that is pending.
-    planned: String,
+    pub(crate) planned: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,
     /// What the live template allows and the pending one does not.
@@ -69,6 +69,8 @@ pub(crate) struct Rollout {
     planner: String,
     service: String,
     sources: String,
+    /// `service`, but for whether it is stopped.
+    edit: String,
     own_image: String,
     /// Whether its user has edited it since its last plan. A workload with no record goes by this.
     pub is_edited: bool,
@@ -81,9 +83,14 @@ pub(crate) struct Rollout {
 impl Rollout {
     pub fn new(owner: &Value, view: &View) -> Rollout {
         let observed = &owner["status"]["observedGeneration"];
+        let service = inputs::service(owner, &[]);
         Rollout {
             planner: PLANNER.to_owned(),
-            service: inputs::service(owner),
+            edit: match owner["metadata"]["annotations"][keys::STOP] {
+                Value::Null => service.clone(),
+                _ => inputs::service(owner, &[keys::STOP]),
+            },
+            service,
             sources: String::new(),
             own_image: view.installation().image.clone(),
             is_edited: !observed.is_null() && *observed != owner["metadata"]["generation"],
@@ -95,7 +102,7 @@ impl Rollout {
     /// A digest of the service as it is written, unless `record` was made from the same.
     pub fn edit_since(&self, record: Option<&Record>) -> Option<&str> {
         let is_same = record.is_some_and(|it| it.service == self.service);
-        (!is_same).then_some(&self.service)
+        (!is_same).then_some(&self.edit)
     }
 
     /// Names the runtime or the configs that the templates are built from.

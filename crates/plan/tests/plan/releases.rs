@@ -313,6 +313,49 @@ fn latency_fails_a_step_only_at_its_end() {
 }
 
 #[test]
+fn a_step_goes_on_being_judged_while_the_next_one_waits_for_pods() {
+    let mut story = Story::edited(Kind::LlmService, "steps: [10, 50]");
+    let trial = story.component().trial;
+    // A change of its replicas is not observed at once.
+    let next = key(Kind::Deployment, story.names[1]);
+    let unseen = json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}});
+    story.live.patch(&next, unseen);
+    story.live.pass(&story.key);
+    assert_eq!(story.serves(), "one 90, two 10");
+
+    story.can_start = false;
+    story.hear(Passed);
+    story.wait(1000);
+    assert_eq!(
+        (
+            story.status().release.unwrap().step,
+            story.component().trial
+        ),
+        (50, trial)
+    );
+    story.hear(Failed);
+    assert_eq!(story.serves(), "one 100, two 0");
+}
+
+#[test]
+fn a_stop_is_no_edit_even_where_the_annotation_came_later() {
+    let mut story = Story::new(Kind::LlmService, "");
+    story.annotate("salver.dev/rollout", Value::Null);
+    // The API server fills in defaults.
+    let default = json!({"spec": {"template": {"spec": {"dnsPolicy": "ClusterFirst"}}}});
+    story
+        .live
+        .patch(&key(Kind::Deployment, story.names[0]), default);
+    story.annotate("salver.dev/rollout", "auto");
+    story.annotate(keys::STOP, "true");
+    story.annotate(keys::STOP, Value::Null);
+    assert_eq!(
+        (story.serves(), story.status().release),
+        ("one 100".into(), None)
+    );
+}
+
+#[test]
 fn a_rejected_edit_stays_rejected_until_the_spec_changes() {
     for kind in KINDS {
         let mut story = Story::edited(kind, "");
@@ -344,7 +387,7 @@ fn a_rejected_edit_stays_rejected_until_the_spec_changes() {
             ("one 100".into(), rejected.into())
         );
         story.annotate(keys::STOP, "true");
-        story.annotate(keys::STOP, Value::Null);
+        story.annotate(keys::STOP, "false");
         story.annotate(keys::STATE, Value::Null);
         story
             .live
@@ -494,6 +537,14 @@ fn both_versions_of_a_sleeping_service_follow_its_load() {
         }
         assert_eq!(story.status().release, None, "a count is no edit");
         story.edit("two");
+        assert_eq!(
+            story.serves(),
+            "one 100, two 0",
+            "the scaler needs a moment"
+        );
+        let scaling = story.deployment(1).unwrap()["metadata"]["annotations"][SCALING].take();
+        assert!(scaling.as_str().unwrap().contains(r#""percent":10"#));
+        story.wait(5);
         let shares = [0, 1].map(|index| {
             let scaling =
                 story.deployment(index).unwrap()["metadata"]["annotations"][SCALING].take();

@@ -13,18 +13,22 @@ use salver_analysis::output::{self, Output};
 use salver_analysis::{Pair, Side};
 use salver_http::{Body, BodyError, Buffer, Tap, read_within};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::{COPY, LARGEST_BODY, is_error, judge};
+use super::judge::{self, Instances};
+use super::{COPY, LARGEST_OUTPUT, is_error, parse};
 use crate::context::Context;
 use crate::pool::{Comparison, Member};
+use crate::stages::fallback::wants_output;
 use crate::state::Shared;
 use crate::table::Destination;
 
 /// A copy may take this long, or [`PATIENCE`] times as long as its original if that is more.
 const LEAST_WAIT: Duration = Duration::from_secs(60);
 const PATIENCE: u32 = 20;
+const LARGEST_REQUEST: usize = 4 << 20;
+/// Of a response, the rest are not compared.
+const MOST_ROWS: usize = 1000;
 
 /// Why a pair was not compared.
 type Skipped = &'static str;
@@ -75,12 +79,13 @@ impl RequestCopy {
         // One gateway alone can keep to a limit without asking the others.
         let is_anothers = destination.component().policy.concurrency.is_some()
             && shared.peers.owner(destination.pool().id).is_some();
-        if has_effects || is_anothers || fastrand::i32(..100) >= percent {
+        if !wants_output(context) || has_effects || is_anothers || fastrand::i32(..100) >= percent {
             return None;
         }
         let (candidate, _place) = comparison.target()?;
         let request = &mut context.request;
-        let Ok(buffer) = Buffer::for_body(request.body(), &shared.comparing_budget, LARGEST_BODY)
+        let Ok(buffer) =
+            Buffer::for_body(request.body(), &shared.comparing_budget, LARGEST_REQUEST)
         else {
             comparison.evidence.lock().skip_pair(TOO_LARGE);
             return None;
@@ -89,7 +94,7 @@ impl RequestCopy {
         let collector = Some(Collector(buffer, sender));
         match request.body().try_clone() {
             // It must stay a body that can be sent again.
-            Some(clone) => drop(tokio::spawn(clone.tapped(collector).read(LARGEST_BODY))),
+            Some(clone) => drop(tokio::spawn(clone.tapped(collector).read(LARGEST_REQUEST))),
             None => *request.body_mut() = mem::take(request.body_mut()).tapped(collector),
         }
         let mut head = Request::new(());
@@ -126,7 +131,12 @@ impl RequestCopy {
         };
         let output = run.send(&self.candidate).await;
         let is_error = matches!(output, Err(Failure::Failed));
-        (comparison.evidence.lock()).add_request(Side::Candidate as usize, is_error);
+        for (side, is_error) in [
+            (Side::Stable, original.is_none()),
+            (Side::Candidate, is_error),
+        ] {
+            (comparison.evidence.lock()).add_request(side as usize, is_error);
+        }
         let pair = match (original, output) {
             (Some(original), Ok(output)) => run.pair(&comparison, original, output).await,
             (Some(_), Err(Failure::TooLarge)) => Err(TOO_LARGE),
@@ -155,7 +165,7 @@ impl Run<'_> {
             let response = upstream.send(request).await.ok();
             let response = response.filter(|it| !is_error(it.status()));
             let body = response.ok_or(Failure::Failed)?.into_body();
-            let reading = read_within(&self.shared.comparing_budget, body, LARGEST_BODY);
+            let reading = read_within(&self.shared.comparing_budget, body, LARGEST_OUTPUT);
             reading.await.map_err(|error| match error {
                 BodyError::TooLarge(_) | BodyError::NoRoom => Failure::TooLarge,
                 _ => Failure::Failed,
@@ -167,40 +177,54 @@ impl Run<'_> {
     async fn pair(
         &self,
         comparison: &Arc<Comparison>,
-        original: Bytes,
-        output: Bytes,
+        mut first: Bytes,
+        mut other: Bytes,
     ) -> Result<Pair, Skipped> {
-        let (copy, is_same) = (self.copy, original == output);
-        let (mut first, mut other) = match (read(original).await, read(output).await) {
-            (Some(first), other) => (first, other.unwrap_or_default()),
-            (None, _) if is_same => (Vec::new(), Vec::new()),
-            (None, _) => return Err(UNREADABLE),
-        };
+        let (copy, original, is_same) = (self.copy, first.clone(), first == other);
+        let is_generated = move || Some(matches!(rows(&original)?[..], [Output::Generated(_), ..]));
         let mut second = None;
-        if matches!(first.first(), Some(Output::Generated(_))) {
-            // Where a second run could keep a caller waiting, the new version makes it.
-            let is_busy = copy.destination.pool().has_queue()
-                || copy.destination.component().policy.concurrency.is_some();
-            let mut member = &copy.stable;
-            if is_busy && !other.is_empty() {
-                member = &copy.candidate;
-                mem::swap(&mut first, &mut other);
+        match parse(self.shared, is_generated).await.flatten() {
+            None if !is_same => return Err(UNREADABLE),
+            None | Some(false) => {}
+            Some(true) => {
+                // Where a second run could keep a caller waiting, the new version makes it.
+                let is_busy = copy.destination.pool().has_queue()
+                    || copy.destination.component().policy.concurrency.is_some();
+                let mut member = &copy.stable;
+                if is_busy {
+                    member = &copy.candidate;
+                    mem::swap(&mut first, &mut other);
+                }
+                second = Some(self.send(member).await.map_err(|_| NO_SECOND_RUN)?);
             }
-            let output = self.send(member).await.map_err(|_| NO_SECOND_RUN)?;
-            second = Some(read(output).await.ok_or(NO_SECOND_RUN)?);
         }
+        let read = move || {
+            let read = |body: &Bytes| rows(body).unwrap_or_default();
+            (read(&first), read(&other), second.as_ref().map(read))
+        };
         if let Some(name) = comparison.copies().and_then(|it| it.judge.as_ref()) {
-            let outputs = (&first[..], &other[..], second.as_deref());
-            let asking = judge::ask(self.shared, &copy.destination, name, &self.body, outputs);
+            let request = self.body.clone();
+            let instances = parse(self.shared, move || Instances::of(&request, read())).await;
+            let asking = judge::ask(
+                self.shared,
+                &copy.destination,
+                name,
+                instances.ok_or(UNREADABLE)?,
+            );
             return (timeout(self.limit, asking).await).unwrap_or(Err(judge::NO_SCORE));
         }
         let comparison = Arc::clone(comparison);
-        let judging = move || Pair::of(&first, &other, second.as_deref(), &comparison.tolerance);
-        spawn_blocking(judging).await.map_err(|_| UNREADABLE)
+        let judging = move || {
+            let (first, other, second) = read();
+            Pair::of(&first, &other, second.as_deref(), &comparison.tolerance)
+        };
+        parse(self.shared, judging).await.ok_or(UNREADABLE)
     }
 }
 
-/// On another thread, since callers' requests share this one.
-async fn read(body: Bytes) -> Option<Vec<Output>> {
-    spawn_blocking(move || output::read(&body)).await.ok()?.ok()
+fn rows(body: &[u8]) -> Option<Vec<Output>> {
+    let mut rows = output::read(body).ok()?;
+    rows.truncate(MOST_ROWS);
+    rows.shrink_to_fit();
+    Some(rows)
 }

@@ -7,8 +7,10 @@ use salver_analysis::Pair;
 use salver_analysis::output::{self, Output};
 use salver_http::{Body, JSON};
 use salver_inference::Protocol;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::copy::TOO_LARGE;
 use crate::context::Context;
 use crate::pool::Progress;
 use crate::spec::{ServiceId, ServiceKind};
@@ -20,24 +22,48 @@ const NO_JUDGE: &str = "the gateway serves no InferenceService of the judge's na
 pub(super) const NO_SCORE: &str = "the judge gave no score from 0 to 1";
 const LARGEST_RESPONSE: usize = 64 << 10;
 
-/// `second` is another run of the version that gave `first`.
+/// The body of a request to a judge.
+pub(super) struct Instances {
+    json: String,
+    count: usize,
+}
+
+impl Instances {
+    /// `second` is another run of the version that gave `first`.
+    pub fn of(
+        request: &[u8],
+        (first, other, second): (Vec<Output>, Vec<Output>, Option<Vec<Output>>),
+    ) -> Self {
+        let request = serde_json::from_slice(request).map_or("null", |it: &RawValue| it.get());
+        let rows = |all: Vec<Output>| Value::from_iter(all.iter().map(Output::to_json)).to_string();
+        let reference = rows(first);
+        let instance = |it| {
+            format!(
+                r#"{{"request":{request},"reference":{reference},"output":{}}}"#,
+                rows(it)
+            )
+        };
+        let all = Vec::from_iter([other].into_iter().chain(second).map(instance));
+        Self {
+            json: format!(r#"{{"instances":[{}]}}"#, all.join(",")),
+            count: all.len(),
+        }
+    }
+}
+
 pub(super) async fn ask(
     shared: &Shared,
     judged: &Destination,
     name: &str,
-    request: &[u8],
-    (first, other, second): (&[Output], &[Output], Option<&[Output]>),
+    Instances { json, count }: Instances,
 ) -> Result<Pair, &'static str> {
+    let _memory = (shared.comparing_budget.reserve(json.len())).ok_or(TOO_LARGE)?;
     let namespace = &judged.service.spec.id.namespace;
     let id = ServiceId::new(ServiceKind::Inference, namespace, name);
     let judge = shared.table.read().services.get(&id).cloned();
     let judge = judge.and_then(|it| it.entry()).ok_or(NO_JUDGE)?;
-    let request: Value = serde_json::from_slice(request).unwrap_or_default();
-    let rows = |all: &[Output]| Vec::from_iter(all.iter().map(Output::to_json));
-    let instance = |it| json!({"request": request, "reference": rows(first), "output": rows(it)});
-    let instances = Vec::from_iter([other].into_iter().chain(second).map(instance));
-    let scores = scores(shared, &judge, &instances).await;
-    let scores = scores.filter(|all| all.len() == instances.len());
+    let scores = scores(shared, &judge, json).await;
+    let scores = scores.filter(|all| all.len() == count);
     let scores = scores.ok_or(NO_SCORE)?;
     Ok(Pair {
         disagreement: 1.0 - scores[0],
@@ -46,11 +72,11 @@ pub(super) async fn ask(
 }
 
 /// The request waits for a pod as any other does, so a judge may sleep.
-async fn scores(shared: &Shared, judge: &Destination, instances: &[Value]) -> Option<Vec<f64>> {
+async fn scores(shared: &Shared, judge: &Destination, json: String) -> Option<Vec<f64>> {
     let request = Request::post(Protocol::V1.model_path(judge.model_name(None), ":predict"))
         .header(header::HOST, &judge.service.spec.id.name)
         .header(header::CONTENT_TYPE, JSON)
-        .body(Body::whole(json!({"instances": instances}).to_string()));
+        .body(Body::whole(json));
     let mut context = Context::new(request.ok()?, Ipv4Addr::UNSPECIFIED.into());
     let mut attempts = Attempts::default();
     let response = loop {

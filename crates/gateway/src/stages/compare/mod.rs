@@ -10,13 +10,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, Method, Response, StatusCode, header};
 use salver_analysis::{Side, output};
 use salver_api::release::{COPY_HEADER, VERSION_HEADER};
 use salver_http::{Body, Buffer, Tap};
 
 use self::copy::RequestCopy;
-use super::fallback::wants_output;
 use crate::context::Context;
 use crate::error::Error;
 use crate::pool::{Comparison, Member};
@@ -25,8 +24,8 @@ use crate::table::Destination;
 
 const COPY: HeaderName = HeaderName::from_static(COPY_HEADER);
 const VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
-/// Of a request that is copied, and of a response that is read.
-const LARGEST_BODY: usize = 4 << 20;
+/// Once parsed, a response may take forty times as much.
+const LARGEST_OUTPUT: usize = 2 << 20;
 
 /// One try of a request at a pod.
 pub(crate) struct Observation {
@@ -34,9 +33,12 @@ pub(crate) struct Observation {
     comparison: Arc<Comparison>,
     version: usize,
     sent: Instant,
-    /// Whether its latency counts. A caller that leaves has waited at least that long.
+    /// Whether it counts as a request, and whether its latency does, once it is dropped.
+    is_counted: bool,
     is_timed: bool,
     is_error: bool,
+    /// A caller that leaves before the first byte has been failed.
+    has_begun: bool,
     purpose: Purpose,
     output: Option<Buffer>,
 }
@@ -68,14 +70,18 @@ pub(crate) fn begin(
     }
     let (comparison, now) = (destination.pool().comparison()?, Instant::now());
     let version = (comparison.versions.iter()).position(|(name, _)| **name == *member.version)?;
+    // Requests for metadata say nothing of a model, and could pass a step on their own.
+    if comparison.trial.is_some() && context.request.method() != Method::POST {
+        return None;
+    }
     let side = [Side::Stable, Side::Candidate].get(version).copied();
-    let is_readable = !context.is_grpc() && wants_output(context);
-    let purpose = match comparison.trial.as_ref().filter(|_| is_readable).zip(side) {
+    let purpose = match comparison.trial.as_ref().zip(side) {
+        _ if context.is_grpc() => None,
         Some((trial, _)) if trial.is_copying => {
             RequestCopy::begin(shared, context, destination, &comparison, member)
                 .map(Purpose::Agreement)
         }
-        Some((_, side)) if comparison.takes_sample(side, now) => Some(Purpose::Distribution(side)),
+        Some((_, side)) if comparison.takes_sample(now) => Some(Purpose::Distribution(side)),
         _ => None,
     };
     if purpose.is_some() {
@@ -87,11 +93,14 @@ pub(crate) fn begin(
     let age = now.saturating_duration_since(*member.first_compared.get_or_init(|| now));
     Some(Box::new(Observation {
         shared: Arc::clone(shared),
+        // An original is counted together with its copy.
+        is_counted: comparison.copies().is_none(),
         comparison,
         version,
         sent: now,
         is_timed: age >= Duration::from_secs(warm_up),
         is_error: false,
+        has_begun: false,
         purpose: purpose.unwrap_or_default(),
         output: None,
     }))
@@ -105,10 +114,10 @@ pub(crate) fn end(
 ) -> Result<Option<Response<Body>>, Error> {
     let Ok(Some(mut response)) = outcome else {
         if let Some(mut observation) = observation {
-            observation.is_timed = false;
             // A request that broke off is its caller's fault.
-            if !matches!(&outcome, Err(error) if error.status().is_client_error()) {
-                observation.fail();
+            match matches!(&outcome, Err(error) if error.status().is_client_error()) {
+                true => (observation.is_counted, observation.is_timed) = (false, false),
+                false => observation.fail(),
             }
         }
         return outcome;
@@ -122,7 +131,7 @@ pub(crate) fn end(
     observation.is_error = is_error(response.status()) || is_grpc_error(response.headers());
     if !observation.is_error && !matches!(observation.purpose, Purpose::None) {
         let budget = &observation.shared.comparing_budget;
-        observation.output = Buffer::for_body(response.body(), budget, LARGEST_BODY).ok();
+        observation.output = Buffer::for_body(response.body(), budget, LARGEST_OUTPUT).ok();
     }
     Ok(Some(response.map(|body| body.tapped(Some(*observation)))))
 }
@@ -149,15 +158,14 @@ fn is_grpc_error(headers: &HeaderMap) -> bool {
 
 impl Tap for Observation {
     fn add(mut self, data: &[u8]) -> Option<Self> {
+        self.has_begun = true;
         self.output.take_if(|it| it.push(data).is_err());
         Some(self)
     }
 
     fn end(mut self, trailers: Option<&HeaderMap>) {
         self.is_error |= trailers.is_some_and(is_grpc_error);
-        // A version must not look quick because it fails.
-        self.is_timed &= !self.is_error;
-        (self.comparison.evidence.lock()).add_request(self.version, self.is_error);
+        self.has_begun = true;
         let (shared, comparison) = (Arc::clone(&self.shared), Arc::clone(&self.comparison));
         let output = self.output.take().filter(|_| !self.is_error);
         match (
@@ -171,7 +179,8 @@ impl Tap for Observation {
                 tokio::spawn(copy.run(shared, comparison, output, self.sent.elapsed()));
             }
             (Purpose::Distribution(side), Some(output)) => {
-                tokio::task::spawn_blocking(move || sample(&comparison, side, &output));
+                let sampling = move || sample(&comparison, side, &output);
+                tokio::spawn(async move { parse(&shared, sampling).await });
             }
             _ => {}
         }
@@ -185,15 +194,29 @@ impl Tap for Observation {
 
 impl Drop for Observation {
     fn drop(&mut self) {
-        if self.is_timed {
-            (self.comparison.evidence.lock()).add_latency(self.version, self.sent.elapsed());
+        let mut evidence = self.comparison.evidence.lock();
+        if self.is_counted {
+            evidence.add_request(self.version, self.is_error || !self.has_begun);
+        }
+        // A version must not look quick because it fails.
+        if self.is_timed && !self.is_error {
+            evidence.add_latency(self.version, self.sent.elapsed());
         }
     }
+}
+
+/// Runs `work` away from callers' requests, and one at a time, since no budget counts what it parses.
+async fn parse<T: Send + 'static>(
+    shared: &Shared,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let _turn = shared.parsing.lock().await;
+    tokio::task::spawn_blocking(work).await.ok()
 }
 
 fn sample(comparison: &Comparison, side: Side, body: &Bytes) {
     let began = Instant::now();
     let rows = output::read(body).unwrap_or_default();
     (comparison.evidence.lock()).add_output(side, fastrand::choice(&rows), &comparison.tolerance);
-    comparison.rest_after_sample(side, began);
+    comparison.rest_after_sample(began);
 }

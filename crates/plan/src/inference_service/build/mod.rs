@@ -196,7 +196,7 @@ impl Builder<'_> {
             with_scaling(split.stable, scaling.clone(), &cx.live).into(),
         ];
         children.extend(split.candidate.map(|candidate| {
-            let share = scaling.map(|all| all.for_candidate(candidate.percent));
+            let share = scaling.map(|all| all.for_candidate(candidate.sized_for));
             Child::from(with_scaling(candidate.deployment, share, &cx.live))
         }));
         children.extend(collector::build(owner, newest)?);

@@ -53,6 +53,7 @@ pub(super) fn split(
         Share::Percent {
             now,
             sized_for: now,
+            is_unmixed: false,
         }
     });
     let is_plain = by_hand.is_none() && !cx.releaser.is_on() && !is_live(cx, component.role);

@@ -1,5 +1,6 @@
 //! Which services can have `salver.dev/rollout`.
 
+use salver_api::config::Agent;
 use salver_api::field::Path;
 use salver_api::inference_service::InferenceService;
 use salver_api::keys;
@@ -17,6 +18,15 @@ pub(super) fn validate(
 ) {
     let obstacle = obstacle(service, has_gateway);
     policy::check_annotation(&service.metadata, obstacle, view, findings);
+    let is_logged = service.components().any(|(_, it)| it.logger.is_some());
+    if service.annotation(ROLLOUT).is_some()
+        && is_logged
+        && !view.config::<Agent>().image.is_empty()
+    {
+        let effect = "the configuration's agent.image logs copies of requests too, and names no \
+                      version; clear that key to use Salver's sidecar";
+        findings.warn(&Path::annotation(ROLLOUT), effect);
+    }
     let is_renamed =
         |old: &InferenceService| old.spec.predictor.variant() != service.spec.predictor.variant();
     if service.annotation(ROLLOUT).is_some() && old.is_some_and(is_renamed) {

@@ -116,7 +116,7 @@ pub(super) fn plan(
             let percent = 100 - released.percent.unwrap_or(0).min(100);
             let share = scaling(engine).map(|all| Scaling { percent, ..all });
             child = child_with_scaling(child, share, &cx.live);
-        } else if let Some(percent) = released.percent
+        } else if let Some(percent) = released.sized_for
             && child.key.name == release::candidate_name(cx)
         {
             let share = scaling(&main).map(|all| all.for_candidate(percent));
