@@ -3,10 +3,12 @@
 //! Every step here can be repeated, so a command that was interrupted is simply run again.
 
 mod adopt;
+pub mod amounts;
 mod controllers;
 mod detach;
 mod error;
 pub mod install;
+pub mod keys;
 mod parts;
 pub mod protected;
 mod record;

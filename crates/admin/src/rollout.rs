@@ -6,26 +6,27 @@ use salver_api::release::{ABORT, PROMOTE, Phase, ROLLOUT, ReleaseStatus};
 use salver_cluster::Locate;
 use salver_cluster::objects::ModelService;
 use salver_inspect::status::{ServiceStatus, StatusWatch};
-use salver_inspect::{Error, ServiceName, for_all, release, title};
+use salver_inspect::{Doing, Error, Reader, ServiceName, for_all, title};
+use salver_plan::Key;
 use salver_plan::rollout::Record;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::session::Session;
 
-/// Ends a service's release as `Promoted` or `Rejected`. With a `revision`, it must be that one's.
+/// Ends a service's release as `Promoted` or `Rejected`, and says what it has done. With a
+/// `revision`, it must be that one's.
 pub async fn end(
-    session: &Session,
-    (namespace, name): (&str, &str),
+    reader: &Reader,
+    (key, json): (Key, Value),
     revision: Option<&str>,
     wanted: Phase,
-) -> Result<()> {
-    let (key, json) = release::find(&session.reader, namespace, name).await?;
+) -> Result<String, Error> {
     let is_current = json["status"]["observedGeneration"] == json["metadata"]["generation"];
     let ModelService {
         metadata, status, ..
     } = serde_json::from_value(json).unwrap_or_default();
-    let refuse = |cause: &str| Err(Error::Input(format!("{} {cause}", title(&key))).into());
+    let refuse = |cause: &str| Err(Error::Input(format!("{} {cause}", title(&key))));
     let release = match ReleaseStatus::of(Some(&status.annotations)).release {
         _ if metadata.annotation(ROLLOUT).is_none() => {
             return refuse(&format!(
@@ -44,17 +45,16 @@ pub async fn end(
     if let Some(revision) = revision.filter(|it| it != now) {
         return refuse(&format!("is releasing revision {now}, and not {revision}"));
     } else if release.phase == wanted {
-        session.say(format!("Revision {now} has already ended so."));
-        return Ok(());
+        return Ok(format!("Revision {now} has already ended so."));
     } else if release.phase == Phase::Promoted {
         return refuse(&format!(
             "has already promoted revision {now}; to go back, undo the edit and promote that"
         ));
     }
     let patch = json!({"metadata": {"annotations": {own: now, other: null}}});
-    session.patch(&key, &patch).await?;
-    session.say(format!("{verb} revision {now} of {}.", title(&key)));
-    Ok(())
+    let patched = reader.client.merge(&key, &patch).await;
+    patched.doing(format_args!("annotate {key}"))?;
+    Ok(format!("{verb} revision {now} of {}.", title(&key)))
 }
 
 /// With no `names`, updates every service in `namespace`, or in all namespaces if that is empty.

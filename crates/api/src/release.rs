@@ -215,6 +215,16 @@ pub enum CheckResult {
     Failed,
 }
 
+impl CheckResult {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Undecided => "undecided",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 impl Assessment {
     pub fn result(&self) -> CheckResult {
         let results = self.checks.iter().map(|check| check.result);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use http::{HeaderName, HeaderValue};
+use salver_api::traffic::Counters;
 use salver_http::{Peer, Port, Server};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
@@ -108,6 +109,11 @@ impl Gateway {
         Server::default().serve(socket, CancellationToken::new(), move |request, _| {
             std::future::ready(admin::handle(&shared, &request))
         })
+    }
+
+    /// Those of each service that has had a request.
+    pub fn traffic(&self) -> Vec<Counters> {
+        admin::traffic::counters(&self.0, "")
     }
 
     /// What `/readyz` says.

@@ -4,15 +4,18 @@
 
 pub mod diff;
 mod error;
+pub mod events;
 pub mod installed;
 pub mod kserve;
+pub mod logs;
 mod naming;
 mod reader;
 pub mod release;
 pub mod status;
 mod survey;
+pub mod traffic;
 
 pub use error::{Doing, Error};
-pub use naming::{ServiceName, printable, title};
+pub use naming::{ServiceName, duration, printable, short_kind, title};
 pub use reader::{Reader, for_all};
 pub use survey::Survey;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use salver_api::Kind;
+use salver_api::{Kind, keys};
 use salver_plan::Key;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -29,6 +29,28 @@ pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { ' ' } else { c })
         .collect()
+}
+
+/// As in `isvc`.
+pub fn short_kind(kind: Kind) -> &'static str {
+    let mut names = SHORT_NAMES.into_iter();
+    names.find(|it| it.1 == kind).map_or(kind.plural(), |it| it.0)
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.1} ms", seconds * 1000.0),
+        _ => format!("{seconds:.1} s"),
+    }
+}
+
+/// The selector of a service's pods and other children.
+pub fn children_selector(service: &Key) -> String {
+    match service.kind {
+        Kind::LlmService => format!("{},{}={}", keys::OF_LLMS, keys::NAME_LABEL, service.name),
+        Kind::Graph => format!("{}={}", keys::GRAPH_LABEL, service.name),
+        _ => format!("{}={}", keys::SERVICE_LABEL, service.name),
+    }
 }
 
 /// A key as `-o json` prints it.

@@ -3,14 +3,17 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use salver_cluster::objects::{Metadata, Partial};
 use salver_cluster::{Client, Collection, Locate};
+use salver_plan::Key;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
+use crate::naming::ServiceName;
 
 const CONCURRENT_REQUESTS: usize = 16;
 
 /// Each method is that of [`Client`] with the same name.
+#[derive(Clone)]
 pub struct Reader {
     pub client: Client,
 }
@@ -51,6 +54,25 @@ impl Reader {
         let found: Option<Partial> = self.get(object).await?;
         Ok(found.map(|object| object.metadata))
     }
+
+/// The one service or graph of this name, which may start with a kind.
+pub async fn service(&self, namespace: &str, name: &str) -> Result<(Key, Value)> {
+    let ServiceName { name, kinds } = name.parse()?;
+    let mut found = Vec::new();
+    for kind in kinds {
+        let key = Key::new(kind, namespace, &name);
+        found.extend(self.get(&key).await?.map(|service| (key, service)));
+    }
+    match (found.pop(), found.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (Some(_), false) => Err(Error::Input(format!(
+            "several services are named {name}; say isvc/{name}, llmisvc/{name} or ig/{name}"
+        ))),
+        (None, _) => Err(Error::NoSuchService(format!(
+            "{name} in namespace {namespace}"
+        ))),
+    }
+}
 
     pub async fn list_metadata(&self, collection: &Collection) -> Result<Vec<Metadata>> {
         let all: Vec<Partial> = self.list(collection).await?;

@@ -11,8 +11,8 @@ use salver_plan::Key;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::naming::{ServiceName, serialize_key};
+use crate::error::Result;
+use crate::naming::{children_selector, duration, serialize_key};
 use crate::reader::Reader;
 
 const LATEST: &str = "LatestDeploymentReady";
@@ -51,38 +51,51 @@ pub struct RunningVersion {
     pub model: Option<String>,
 }
 
-/// `name` may start with a kind.
-pub async fn find(reader: &Reader, namespace: &str, name: &str) -> Result<(Key, Value)> {
-    let ServiceName { name, kinds } = name.parse()?;
-    let mut found = Vec::new();
-    for kind in kinds.into_iter().filter(|kind| *kind != Kind::Graph) {
-        let key = Key::new(kind, namespace, &name);
-        found.extend(reader.get(&key).await?.map(|service| (key, service)));
+impl RolloutStatus {
+    pub fn summary(&self) -> String {
+        match (&self.message, &self.policy) {
+            (Some(message), _) => message.clone(),
+            (None, _) if self.components.is_empty() => "the gateway does not serve it".to_owned(),
+            (None, Some(policy)) => format!("its next edit is released by the policy {policy}"),
+            (None, None) => "it has no automatic release".to_owned(),
+        }
     }
-    match (found.pop(), found.is_empty()) {
-        (Some(only), true) => Ok(only),
-        (Some(_), false) => Err(Error::Input(format!(
-            "two services are named {name}; say isvc/{name} or llmisvc/{name}"
-        ))),
-        (None, _) => Err(Error::NoSuchService(format!(
-            "{name} in namespace {namespace}"
-        ))),
+}
+
+impl RunningVersion {
+    pub const COLUMNS: [&str; 8] = [
+        "Version", "Revision", "Share", "Requests", "Errors", "Median", "p99", "Model",
+    ];
+}
+
+impl ComponentVersions {
+    /// The cells of each version, for [`RunningVersion::COLUMNS`].
+    pub fn rows(&self) -> impl Iterator<Item = [String; 8]> {
+        self.versions.iter().map(|version| {
+            let figures = &version.figures;
+            let errors = figures.errors as f64 / figures.requests as f64;
+            let cells = [
+                Some(figures.name.clone()),
+                version.revision.clone(),
+                Some(format!("{}%", figures.percent)),
+                (self.versions.len() > 1).then(|| figures.requests.to_string()),
+                (figures.requests > 0).then(|| format!("{:.1}%", errors * 100.0)),
+                figures.median_seconds.map(duration),
+                figures.p99_seconds.map(duration),
+                version.model.clone(),
+            ];
+            cells.map(|cell| cell.unwrap_or("-".to_owned()))
+        })
     }
 }
 
 /// `redact` takes the credentials out of a URI.
 pub async fn status(
     reader: &Reader,
-    namespace: &str,
-    name: &str,
+    (key, json): (Key, Value),
     redact: fn(&str) -> String,
 ) -> Result<RolloutStatus> {
-    let (key, json) = find(reader, namespace, name).await?;
-    let selector = match key.kind {
-        Kind::LlmService => format!("{},{}={}", keys::OF_LLMS, keys::NAME_LABEL, key.name),
-        _ => format!("{}={}", keys::SERVICE_LABEL, key.name),
-    };
-    let deployments = Collection::of(Kind::Deployment, namespace).labels(&selector);
+    let deployments = Collection::of(Kind::Deployment, &key.namespace).labels(&children_selector(&key));
     let deployments: Vec<Value> = reader.list(&deployments).await?;
     let service = ModelService::deserialize(&json).unwrap_or_default();
     let annotations = Some(&service.status.annotations);

@@ -7,11 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use salver_analysis::{Evidence, assess};
-use salver_api::Kind;
 use salver_api::release::{Assessment, CheckResult};
 use salver_cluster::cache::WorkQueue;
 use salver_gateway::report::{Compared, EVIDENCE_PATH};
-use salver_gateway::spec::ServiceKind;
 use salver_plan::Key;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -73,13 +71,8 @@ fn renewed(
     let mut subjects = HashMap::<Subject, Reports>::new();
     for compared in heard.into_iter().flatten().flatten() {
         let id = &compared.service;
-        let kind = match id.kind {
-            ServiceKind::Inference => Kind::InferenceService,
-            ServiceKind::Llm => Kind::LlmService,
-            ServiceKind::Graph => Kind::Graph,
-        };
         let subject = Subject {
-            service: Key::new(kind, &id.namespace, &id.name),
+            service: Key::new(id.kind.of_api(), &id.namespace, &id.name),
             component: compared.component.clone(),
             versions: compared.versions.clone(),
             trial: compared.trial.as_ref().map(|it| it.id.clone()),

@@ -43,6 +43,26 @@ impl Installed {
     }
 }
 
+/// One service of a cluster.
+#[derive(clap::Args)]
+pub struct NamedService {
+    /// The service; isvc/, llmisvc/ or ig/ may come first
+    pub name: String,
+    /// [default: the context's]
+    #[arg(short, long, value_parser = label)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl NamedService {
+    /// With its namespace.
+    pub async fn open(&self) -> Result<(Reader, String)> {
+        let (reader, current) = self.connection.reader().await?;
+        Ok((reader, self.namespace.clone().unwrap_or(current)))
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Served {
     /// Serve only these namespaces, and do without the model caches [default: all]

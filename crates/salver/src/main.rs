@@ -1,6 +1,5 @@
 //! The `salver` command.
 
-mod amounts;
 mod cluster;
 mod commands;
 mod files;

@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Write};
 
 use miette::{IntoDiagnostic, MietteHandlerOpts, Result};
 
+pub const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
 /// For people, or for programs.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Style {

@@ -5,6 +5,7 @@ mod metrics;
 pub mod report;
 mod reporter;
 mod token_metrics;
+pub(crate) mod traffic;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,11 @@ pub(crate) fn handle(shared: &Arc<Shared>, request: &Request<Body>) -> Response<
             error(StatusCode::SERVICE_UNAVAILABLE, "starting or stopping")
         }
         (&Method::GET, "/readyz" | "/healthz") => Response::new(Body::whole("ok\n")),
+        (&Method::GET, salver_api::traffic::PATH) => {
+            let query = request.uri().query().unwrap_or_default();
+            let all = traffic::counters(shared, query.trim_start_matches("namespace="));
+            Response::new(Body::whole(serde_json::to_vec(&all).unwrap_or_default()))
+        }
         (&Method::GET, LOAD_PATH) => Response::new(Reporter::stream(shared)),
         (_, path)
             if ([USAGE_PATH, EVIDENCE_PATH].contains(&path) || path.starts_with(PAUSE_PATH))

@@ -4,12 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::spec::Version;
+use salver_api::traffic::BUCKETS;
 
-/// The upper bounds of the durations that are counted, in seconds.
-pub(crate) const BUCKETS: [f64; 15] = [
-    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
-];
+use crate::spec::Version;
 
 pub(super) struct Meter {
     /// Those that wait are active too.

@@ -29,7 +29,7 @@ pub(crate) use comparison::Comparison;
 pub(crate) use error::PoolError;
 pub(crate) use health::Outcome;
 pub(crate) use member::{KnownPod, Member, stable_hash};
-pub(crate) use meter::{BUCKETS, Reading, Results};
+pub(crate) use meter::{Reading, Results};
 use parking_lot::Mutex;
 pub(crate) use permit::{Permit, Progress};
 use salver_http::Budget;

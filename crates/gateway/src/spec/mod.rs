@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::*;
+use salver_api::Kind;
 pub use salver_api::gateway::PREFILL;
 pub use salver_api::release::Trial;
 use salver_inference::Protocol;
@@ -26,6 +27,14 @@ pub enum ServiceKind {
 
 impl ServiceKind {
     pub const ALL: [Self; 3] = [Self::Inference, Self::Llm, Self::Graph];
+
+    pub fn of_api(self) -> Kind {
+        match self {
+            Self::Inference => Kind::InferenceService,
+            Self::Llm => Kind::LlmService,
+            Self::Graph => Kind::Graph,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -32,6 +32,8 @@ pub(crate) struct Series {
     pub time_to_first_token: Histogram,
     pub time_per_token: Histogram,
     pub estimated: Counter,
+    /// The sums of `input` and `output`, which a histogram does not tell.
+    pub totals: [Counter; 2],
     /// The microseconds that recent requests took for each token of output. Zero at first.
     pub pace: AtomicU64,
 }
@@ -46,6 +48,7 @@ impl Default for Series {
             time_to_first_token: Histogram::new(FIRST_TOKEN),
             time_per_token: Histogram::new(EACH_TOKEN),
             estimated: Counter::default(),
+            totals: Default::default(),
             pace: AtomicU64::new(0),
         }
     }

@@ -136,6 +136,8 @@ impl Drop for Tally {
         series.input.observe(usage.input as f64);
         series.cached.observe(cached as f64);
         series.output.observe(output as f64);
+        series.totals[0].inc_by(usage.input);
+        series.totals[1].inc_by(output);
         let counts = Counts {
             requests: 0,
             input: usage.input,

@@ -47,6 +47,8 @@ struct Source {
 pub(super) struct Feed {
     members: BTreeMap<Key, Member>,
     events: SelectAll<BoxStream<'static, (Source, Event)>>,
+    /// The watches that have failed since their last list, each with the cause.
+    stale: BTreeMap<Source, String>,
 }
 
 fn collections(namespace: &str, name: Option<&str>) -> Vec<(Kind, Collection)> {
@@ -82,6 +84,7 @@ impl Feed {
         let mut feed = Feed {
             members: BTreeMap::new(),
             events: stream::select_all(watches),
+            stale: BTreeMap::new(),
         };
         feed.fill(sources).await?;
         Ok(feed)
@@ -113,7 +116,7 @@ impl Feed {
                         denial = Some(error);
                     }
                 }
-                event => self.record(source.kind, event),
+                event => self.record(source, event),
             }
         }
         match denial {
@@ -125,18 +128,24 @@ impl Feed {
 
     pub async fn changed(&mut self) {
         while let Some((source, event)) = self.events.next().await {
-            if !matches!(event, Event::Stale(_)) {
-                self.record(source.kind, event);
+            let (is_failure, failures) = (matches!(event, Event::Stale(_)), self.stale.len());
+            self.record(source, event);
+            if !is_failure || self.stale.len() > failures {
                 break;
             }
         }
         let end = Instant::now() + QUIET;
         while let Ok(Some((source, event))) = timeout_at(end, self.events.next()).await {
-            self.record(source.kind, event);
+            self.record(source, event);
         }
     }
 
-    fn record(&mut self, kind: Kind, event: Event) {
+    pub fn stale_cause(&self) -> Option<&str> {
+        self.stale.values().next().map(String::as_str)
+    }
+
+    fn record(&mut self, source: Source, event: Event) {
+        let kind = source.kind;
         match event {
             Event::Applied(object) => {
                 if let Ok(value) = without_managed_fields(object.json().as_bytes()) {
@@ -148,7 +157,9 @@ impl Feed {
                 self.members
                     .remove(&Key::new(kind, name.namespace(), name.name()));
             }
-            Event::Synced { .. } | Event::Stale(_) => {}
+            Event::Synced { .. } => drop(self.stale.remove(&source)),
+            Event::Stale(error) if error.is_forbidden() => {}
+            Event::Stale(error) => drop(self.stale.insert(source, error.to_string())),
         }
     }
 }

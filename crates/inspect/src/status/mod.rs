@@ -3,7 +3,7 @@
 mod advice;
 mod feed;
 mod member;
-mod pod;
+pub(crate) mod pod;
 mod presence;
 mod print;
 mod summary;
@@ -53,6 +53,11 @@ impl<'a> StatusWatch<'a> {
         self.feed.changed().await;
     }
 
+    /// Why the services may have changed unseen, while the cluster cannot be reached.
+    pub fn stale_cause(&self) -> Option<&str> {
+        self.feed.stale_cause()
+    }
+
     pub async fn services(&self) -> Result<Vec<ServiceStatus>> {
         let mut families = BTreeMap::<&Key, Vec<&Member>>::new();
         for member in self.feed.members() {
@@ -60,7 +65,7 @@ impl<'a> StatusWatch<'a> {
                 families.entry(owner).or_default().push(member);
             }
         }
-        let is_absent = presence::is_absent(self.reader).await;
+        let is_absent = self.stale_cause().is_none() && presence::is_absent(self.reader).await;
         let mut services = Vec::new();
         for service in self.feed.members() {
             let Body::ModelService(status) = &service.body else {

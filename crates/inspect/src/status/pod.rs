@@ -9,7 +9,7 @@ const LOG_LINES: i64 = 15;
 
 /// How a container that is not ready last failed. A server that has ended has failed, whatever its
 /// exit code.
-fn last_failure<'a>(pod: &PodStatus, container: &'a ContainerStatus) -> Option<&'a StateDetail> {
+pub(crate) fn last_failure<'a>(pod: &PodStatus, container: &'a ContainerStatus) -> Option<&'a StateDetail> {
     let ended = container.state.terminated.as_ref();
     let ended = ended.or(container.last_state.terminated.as_ref())?;
     let mut servers = pod.container_statuses.iter();

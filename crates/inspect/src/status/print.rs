@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::presence::ABSENT;
-use super::summary::{Cause, ServiceStatus};
+use super::summary::{Cause, Replicas, ServiceStatus};
 use super::tree::TreeNode;
 use crate::naming::{printable, title};
 
@@ -38,11 +38,6 @@ fn cause_cell(service: &ServiceStatus) -> String {
 }
 
 fn row(service: &ServiceStatus) -> [String; 7] {
-    let replicas = if service.replicas.asleep {
-        "asleep".to_owned()
-    } else {
-        format!("{}/{}", service.replicas.ready, service.replicas.wanted)
-    };
     let ready = match &service.cause {
         Some(cause) if cause.reason == ABSENT => "Unknown",
         _ if service.ready => "True",
@@ -53,7 +48,7 @@ fn row(service: &ServiceStatus) -> [String; 7] {
         service.key.name.clone(),
         service.key.kind.name().to_owned(),
         ready.to_owned(),
-        replicas,
+        service.replicas.to_string(),
         service.url.as_deref().unwrap_or("-").to_owned(),
         cause_cell(service),
     ]
@@ -93,16 +88,32 @@ fn draw(nodes: &[TreeNode], indent: &str, out: &mut impl Write) -> fmt::Result {
     Ok(())
 }
 
-impl fmt::Display for ServiceStatus {
+impl fmt::Display for Replicas {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = match (self.ready, &self.cause) {
+        match self.asleep {
+            true => write!(f, "asleep"),
+            false => write!(f, "{}/{}", self.ready, self.wanted),
+        }
+    }
+}
+
+impl ServiceStatus {
+    /// In a few words.
+    pub fn state(&self) -> &'static str {
+        match (self.ready, &self.cause) {
             (true, None) if self.replicas.asleep => "ready, and asleep until its next request",
             (true, None) => "ready",
             (true, Some(cause)) if INFORMATIONAL.contains(&cause.reason.as_str()) => "ready",
             (true, Some(_)) => "ready, but not with its newest spec",
             (false, Some(cause)) if cause.reason == ABSENT => "unknown",
             (false, _) => "not ready",
-        };
+        }
+    }
+}
+
+impl fmt::Display for ServiceStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.state();
         let url = self.url.as_deref().unwrap_or_default();
         let heading = format!("{}  {state}  {url}", title(&self.key));
         writeln!(f, "{}", heading.trim_end())?;

@@ -1,18 +1,16 @@
 //! `salver key`: makes, lists and revokes API keys.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use miette::{Result, bail, miette};
+use miette::{Result, bail};
+use salver_admin::amounts::{self, grouped};
+use salver_admin::keys::{self, NewKey};
 use salver_api::api_key::{ApiKey, ApiKeySpec, Budget};
 use salver_api::{Kind, manifest};
 use salver_cluster::Collection;
 use salver_gateway::ledger::Ledger;
-use salver_gateway::spec::{self, SECRET_PREFIX};
-use salver_inspect::{Doing, Reader};
-use salver_plan::Key;
+use salver_inspect::Reader;
 use serde_json::json;
 
-use crate::amounts::{self, grouped};
 use crate::cluster::{Connection, explain, label};
 use crate::output;
 
@@ -101,10 +99,8 @@ impl Place {
     /// Each with what it has used.
     pub async fn keys(&self, all_namespaces: bool) -> Result<Vec<(ApiKey, Ledger)>> {
         let (reader, namespace) = self.open().await?;
-        let keys = Collection::of(Kind::ApiKey, if all_namespaces { "" } else { &namespace });
-        let keys: Vec<ApiKey> = reader.list(&keys).await.map_err(explain)?;
-        let ledgers = Vec::from_iter(keys.iter().map(Ledger::of));
-        Ok(keys.into_iter().zip(ledgers).collect())
+        let listing = keys::list(&reader, if all_namespaces { "" } else { &namespace });
+        listing.await.map_err(explain)
     }
 }
 
@@ -124,14 +120,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::List(args) => list(&args.place.keys(args.all_namespaces).await?),
         Command::Revoke(RevokeArgs { name, place }) => {
             let (reader, namespace) = place.open().await?;
-            let key = Key::new(Kind::ApiKey, &namespace, &name);
-            let deleted = reader.client.delete(&key, Default::default()).await;
-            if !deleted
-                .doing(format_args!("delete {key}"))
-                .map_err(explain)?
-            {
-                bail!("there is no key {name} in the namespace {namespace}");
-            }
+            let revoking = keys::revoke(&reader, &namespace, &name);
+            revoking.await.map_err(explain)?;
             eprintln!("Revoked {namespace}/{name}.");
             Ok(())
         }
@@ -139,11 +129,8 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn create(args: CreateArgs) -> Result<()> {
-    let mut random = [0; 32];
-    aws_lc_rs::rand::fill(&mut random).map_err(|_| miette!("the system has no random numbers"))?;
-    let secret = format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random));
     let spec = ApiKeySpec {
-        sha256: hex::encode(spec::ApiKey::digest_of(&secret)),
+        sha256: String::new(),
         services: Some(args.service).filter(|all| !all.is_empty()),
         expires: args.expires.map(|time| time.to_string()),
         requests_per_minute: args.requests_per_minute,
@@ -151,34 +138,25 @@ async fn create(args: CreateArgs) -> Result<()> {
         budget: args.budget,
         priority: args.priority,
     };
-    let mut object = json!({
-        "apiVersion": Kind::ApiKey.api_version(),
-        "kind": Kind::ApiKey.name(),
-        "metadata": {"name": args.name},
-        "spec": spec,
-    });
+    let mut key = NewKey::new(&args.name, spec).map_err(explain)?;
     if args.print {
         if let Some(namespace) = args.place.namespace {
-            object["metadata"]["namespace"] = json!(namespace);
+            key.manifest["metadata"]["namespace"] = json!(namespace);
         }
-        eprintln!("The secret, which is not shown again:\n{secret}");
+        eprintln!("The secret, which is not shown again:\n{}", key.secret);
         // The marker lets it be appended to a file.
         return output::print(&format!(
             "---\n{}",
-            manifest::to_yaml(&[object]).trim_start_matches("---\n")
+            manifest::to_yaml(&[key.manifest]).trim_start_matches("---\n")
         ));
     }
     let (reader, namespace) = args.place.open().await?;
-    let key = Key::new(Kind::ApiKey, &namespace, &args.name);
-    let created = reader.client.create_and_discard(&key, &object).await;
-    created
-        .doing(format_args!("create {key}"))
-        .map_err(explain)?;
+    key.create(&reader, &namespace).await.map_err(explain)?;
     eprintln!(
         "Made the key {namespace}/{}. Its secret is not shown again.",
         args.name
     );
-    output::print(&format!("{secret}\n"))
+    output::print(&format!("{}\n", key.secret))
 }
 
 fn list(keys: &[(ApiKey, Ledger)]) -> Result<()> {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use miette::{Result, bail};
 use salver_admin::rollout;
-use salver_api::release::{CheckResult, Phase};
+use salver_api::release::Phase;
 use salver_inspect::release::{self, RolloutStatus, RunningVersion};
 use salver_inspect::{printable, title};
 use serde_json::json;
 
-use crate::cluster::{Connection, explain, label};
+use crate::cluster::{Connection, NamedService, explain, label};
 use crate::output::{self, Style};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -28,20 +28,9 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Service {
-    /// The service; isvc/ or llmisvc/ may come first
-    name: String,
-    /// [default: the context's]
-    #[arg(short, long, value_parser = label)]
-    namespace: Option<String>,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(clap::Args)]
 pub struct StatusArgs {
     #[command(flatten)]
-    service: Service,
+    service: NamedService,
     /// Follow it until the newest spec serves, and exit with 1 if that is rolled back
     #[arg(short, long)]
     watch: bool,
@@ -52,7 +41,7 @@ pub struct StatusArgs {
 #[derive(clap::Args)]
 pub struct EndArgs {
     #[command(flatten)]
-    service: Service,
+    service: NamedService,
     /// Do nothing if another revision than this is being released
     #[arg(long)]
     revision: Option<String>,
@@ -90,15 +79,10 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn status(args: StatusArgs) -> Result<()> {
-    let (reader, current) = args.service.connection.reader().await?;
-    let (namespace, mut said) = (args.service.namespace.unwrap_or(current), None);
+    let ((reader, namespace), mut said) = (args.service.open().await?, None);
     loop {
-        let reading = release::status(
-            &reader,
-            &namespace,
-            &args.service.name,
-            salver_storage::redact,
-        );
+        let service = reader.service(&namespace, &args.service.name).await;
+        let reading = release::status(&reader, service.map_err(explain)?, salver_storage::redact);
         let status = reading.await.map_err(explain)?;
         if !args.watch || status.is_rolled_out.is_some() {
             output::print(&match args.output {
@@ -119,30 +103,16 @@ async fn status(args: StatusArgs) -> Result<()> {
 }
 
 fn page(status: &RolloutStatus) -> String {
-    let message = match (&status.message, &status.policy) {
-        (Some(message), _) => printable(message),
-        (None, _) if status.components.is_empty() => "the gateway does not serve it".to_owned(),
-        (None, Some(policy)) => format!("its next edit is released by the policy {policy}"),
-        (None, None) => "it has no automatic release".to_owned(),
-    };
-    let head = [
-        "VERSION", "REVISION", "SHARE", "REQUESTS", "ERRORS", "MEDIAN", "P99", "MODEL",
-    ];
-    let mut versions = vec![Vec::from(head.map(str::to_owned))];
+    let message = printable(&status.summary());
+    let mut versions = vec![Vec::from(RunningVersion::COLUMNS.map(str::to_uppercase))];
     let mut checks = vec![Vec::from(
         ["CHECK", "RESULT", "EVIDENCE"].map(str::to_owned),
     )];
     for component in &status.components {
-        let is_counted = component.versions.len() > 1;
-        versions.extend(component.versions.iter().map(|it| row(it, is_counted)));
+        versions.extend(component.rows().map(|row| Vec::from(row.map(|it| printable(&it)))));
         checks.extend(component.checks.iter().map(|check| {
-            let result = match check.result {
-                CheckResult::Passed => "passed",
-                CheckResult::Undecided => "undecided",
-                CheckResult::Failed => "failed",
-            };
             let name = format!("{} {}", component.name, check.name);
-            vec![name, result.to_owned(), printable(&check.evidence)]
+            vec![name, check.result.as_str().to_owned(), printable(&check.evidence)]
         }));
     }
     let tables = [versions, checks].into_iter().filter(|rows| rows.len() > 1);
@@ -150,34 +120,12 @@ fn page(status: &RolloutStatus) -> String {
     format!("{}: {message}\n{tables}", title(&status.key))
 }
 
-fn row(version: &RunningVersion, is_counted: bool) -> Vec<String> {
-    let figures = &version.figures;
-    let errors = figures.errors as f64 / figures.requests as f64;
-    let time = |seconds: f64| format!("{:.1} ms", seconds * 1000.0);
-    let cells = [
-        Some(figures.name.clone()),
-        version.revision.clone(),
-        Some(format!("{}%", figures.percent)),
-        is_counted.then(|| figures.requests.to_string()),
-        (figures.requests > 0).then(|| format!("{:.1}%", errors * 100.0)),
-        figures.median_seconds.map(time),
-        figures.p99_seconds.map(time),
-        version.model.clone(),
-    ];
-    Vec::from(cells.map(|cell| printable(cell.as_deref().unwrap_or("-"))))
-}
-
 async fn end(EndArgs { service, revision }: EndArgs, phase: Phase) -> Result<()> {
-    let (session, current) = service.connection.session(0).await?;
-    let namespace = service.namespace.unwrap_or(current);
-    rollout::end(
-        &session,
-        (&namespace, &service.name),
-        revision.as_deref(),
-        phase,
-    )
-    .await
-    .map_err(explain)
+    let (reader, namespace) = service.open().await?;
+    let found = reader.service(&namespace, &service.name).await;
+    let ending = rollout::end(&reader, found.map_err(explain)?, revision.as_deref(), phase);
+    eprintln!("{}", ending.await.map_err(explain)?);
+    Ok(())
 }
 
 async fn update(args: UpdateArgs) -> Result<()> {

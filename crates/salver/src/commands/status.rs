@@ -8,9 +8,7 @@ use salver_inspect::status::{self, ServiceStatus, StatusWatch};
 use serde_json::json;
 
 use crate::cluster::{Connection, explain, label};
-use crate::output::{self, Style};
-
-const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+use crate::output::{self, CLEAR_SCREEN, Style};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use miette::Result;
+use salver_admin::amounts::grouped;
 use salver_api::api_key::ApiKey;
 use salver_api::env;
 use salver_gateway::ledger::{Ledger, Month, Row};
@@ -14,7 +15,6 @@ use salver_plan::offline::World;
 use serde_json::{Value, json};
 
 use super::key::Place;
-use crate::amounts::grouped;
 use crate::inputs;
 use crate::output::{self, Style};
 
