@@ -10,6 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::convert::convertible;
 use crate::objects::{named, objects};
 
+/// Begins each secret that Salver makes, so that scanners and the gateway can tell one.
+pub const SECRET_PREFIX: &str = "slv_";
+/// Begins the name of a pass: a key that a command makes for itself, and deletes when it ends.
+pub const PASS_PREFIX: &str = "salver-pass-";
+/// Carries a pass's secret to the listener that requires one.
+pub const PASS_HEADER: &str = "x-salver-pass";
+
 objects! {
     /// Lets whoever has its secret call services of this namespace.
     pub struct ApiKey {

@@ -18,6 +18,8 @@ use crate::{StringMap, keys};
 pub const NAME: &str = "salver-gateway";
 /// The Service of the internal listener.
 pub const INTERNAL_SERVICE: &str = "salver-gateway-internal";
+/// The Service of the listener that requires a pass, to which the API server takes any user.
+pub const PASS_SERVICE: &str = "salver-gateway-pass";
 /// The LoadBalancer of `install --expose`, and the Secret of the certificate that Salver issues for it.
 pub const EXTERNAL_SERVICE: &str = "salver-gateway-external";
 pub const ISSUED_SECRET: &str = "salver-gateway-tls";
@@ -29,6 +31,7 @@ pub const TLS_PORT: u16 = 8443;
 pub const INTERNAL_PORT: u16 = 8081;
 /// Where one gateway pod passes requests to another.
 pub const PEER_PORT: u16 = 8082;
+pub const PASS_PORT: u16 = 8083;
 pub const ADMIN_PORT: u16 = 9090;
 /// The range of [`Port::listener_port`]. It is below the ports that Linux gives to outgoing
 /// connections.

@@ -31,7 +31,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 /// What a write returns is the stored object [`without_managed_fields`].
 #[derive(Clone)]
 pub struct Client {
-    inner: kube::Client,
+    pub(crate) inner: kube::Client,
     is_dry_run: bool,
     is_strict: bool,
 }
@@ -141,23 +141,6 @@ impl Client {
         };
         let page: Page = serde_json::from_slice(&body)?;
         Ok(Some(page.items.is_some_and(|items| !items.is_empty())))
-    }
-
-    /// Has the API server pass a request on to port 80 of a Service. Any status is a response.
-    pub async fn proxy(
-        &self,
-        (namespace, service): (&str, &str),
-        mut request: Request<Vec<u8>>,
-    ) -> Result<Response<Bytes>> {
-        let path = format!(
-            "/api/v1/namespaces/{namespace}/services/{service}:80/proxy{}",
-            request.uri()
-        );
-        *request.uri_mut() = path
-            .parse::<http::Uri>()
-            .map_err(|error| ApiError::Encoding(error.to_string()))?;
-        let (head, body) = self.inner.send(request.map(Body::from)).await?.into_parts();
-        Ok(Response::from_parts(head, body.collect_bytes().await?))
     }
 
     /// The last `lines` of a container's log, or of its `previous` run's.

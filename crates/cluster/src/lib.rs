@@ -14,6 +14,7 @@ pub mod lease;
 pub mod names;
 pub mod objects;
 pub mod parse;
+mod service_proxy;
 pub mod watch;
 pub mod webhooks;
 
@@ -22,3 +23,4 @@ pub use collection::{Collection, Locate, ObjectPath};
 pub use connect::{ConnectError, Kubeconfig};
 pub use error::ApiError;
 pub use kube::core::params::{DeleteParams, Preconditions};
+pub use service_proxy::ServicePort;

@@ -338,6 +338,13 @@ pub struct ServiceSpec {
     #[serde(rename = "clusterIP")]
     pub cluster_ip: String,
     pub external_name: Option<String>,
+    pub ports: Vec<PortNumber>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PortNumber {
+    pub port: u16,
 }
 
 impl ServiceSpec {

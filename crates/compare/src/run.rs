@@ -3,15 +3,13 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use salver_analysis::agreement::Tolerance;
 use salver_analysis::output::{self, Output};
-use tokio::sync::mpsc;
+use salver_call::requests::{Case, Payload, Requests};
+use salver_call::{Error, Model, Reply};
 
-use crate::error::Error;
 use crate::report::Report;
-use crate::requests::{Case, Payload, Requests};
-use crate::side::{Reply, Side};
 use crate::tally::{Tally, Trial};
 
 /// If a side fails so many requests before it serves one, the rest would only take time.
@@ -27,19 +25,13 @@ pub struct Options {
 /// With no `old`, the logged responses stand for it. `progress` gets the outputs so far, and how many
 /// of them differ.
 pub async fn compare(
-    (old, new): (Option<&Side>, &Side),
+    (old, new): (Option<&Model>, &Model),
     requests: Requests,
     options: &Options,
     mut progress: impl FnMut(u64, u64),
 ) -> Result<Report, Error> {
-    let (sender, mut cases) = mpsc::channel(options.concurrency);
-    // Not one of the runtime's threads, whose end would wait for a read of a pipe.
-    let reading = std::thread::spawn(move || {
-        let outcome = requests.read(&mut |case| sender.blocking_send(Ok(case)).is_ok());
-        outcome.or_else(|error| sender.blocking_send(Err(error)).map_err(drop))
-    });
+    let cases = requests.stream(options.concurrency);
     let trying = async |case: Result<Case, Error>| try_case(old, new, case?, options.timeout).await;
-    let cases = stream::poll_fn(|cx| cases.poll_recv(cx));
     let mut trials = pin!(cases.map(trying).buffered(options.concurrency));
     let labels = [
         old.map_or("the logged responses", |it| &it.label),
@@ -50,27 +42,21 @@ pub async fn compare(
     while let Some(some) = trials.next().await {
         some?.into_iter().for_each(|trial| tally.add(trial));
         if let Some((side, cause)) = tally.hopeless(HOPELESS) {
-            let (side, cause) = (
-                labels[side].clone(),
-                format!("it fails every request: {cause}"),
-            );
-            return Err(Error::Side { side, cause });
+            let cause = format!("it fails every request: {cause}");
+            return Err(Error::at(&labels[side], cause));
         }
         progress(tally.compared(), tally.differing());
     }
-    if reading.join().is_err() {
-        return Err(Error::input("the requests", "a file is damaged"));
-    }
     let mut report = tally.report(labels, options.least_agreement);
-    let columns = |side: &Side| side.columns.get().cloned();
+    let columns = |side: &Model| side.columns.get().cloned();
     (report.old.columns, report.new.columns) = (old.and_then(columns), columns(new));
     Ok(report)
 }
 
 /// One row that the old version refuses must not keep its neighbours from being compared.
 async fn try_case(
-    old: Option<&Side>,
-    new: &Side,
+    old: Option<&Model>,
+    new: &Model,
     case: Case,
     timeout: Duration,
 ) -> Result<Vec<Trial>, Error> {
@@ -87,8 +73,8 @@ async fn try_case(
 }
 
 async fn try_once(
-    old: Option<&Side>,
-    new: &Side,
+    old: Option<&Model>,
+    new: &Model,
     mut case: Case,
     timeout: Duration,
 ) -> Result<Trial, Error> {

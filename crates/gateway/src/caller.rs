@@ -14,6 +14,8 @@ pub(crate) struct Caller {
     pub address: IpAddr,
     /// Internal services exist for it.
     pub sees_internal: bool,
+    /// Only the services of this key exist for it.
+    pub pass: Option<Arc<Key>>,
     /// It could not reach a pod without the gateway.
     pub is_outside: bool,
     /// It passes on a request that has been admitted.
@@ -40,6 +42,7 @@ impl Caller {
         Self {
             address,
             sees_internal: false,
+            pass: None,
             is_outside: true,
             is_trusted: false,
             requires_auth: true,
@@ -49,7 +52,9 @@ impl Caller {
 
     /// To the public, an internal service does not exist. Its names are still its own.
     pub fn sees(&self, service: &Service) -> bool {
-        !service.components.is_empty() && (self.sees_internal || service.is_public)
+        !service.components.is_empty()
+            && (self.sees_internal || service.is_public)
+            && (self.pass.as_ref()).is_none_or(|pass| pass.spec.covers(&service.id))
     }
 
     pub fn must_authenticate_for(&self, service: &Service) -> bool {

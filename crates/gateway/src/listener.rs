@@ -14,6 +14,9 @@ pub enum Listener {
     Public,
     /// Serves every service in the same ways.
     Internal,
+    /// Serves the services that a request's pass is for, with their control paths closed. The API
+    /// server takes any of its users there.
+    Pass,
     /// Stands for one port of one Kubernetes Service. A `Host` could not say which, since a short
     /// name is the same in every namespace.
     ServicePort(PortTarget),

@@ -1,6 +1,7 @@
 //! The `salver` command.
 
 mod amounts;
+mod callee;
 mod cluster;
 mod commands;
 mod files;

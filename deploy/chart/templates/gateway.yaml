@@ -1,7 +1,7 @@
 {{- if .Values.gateway.enabled }}
-{{- $args := list "gateway" (print "--namespace=" .Release.Namespace) }}
+{{- $args := list "gateway" (print "--namespace=" .Release.Namespace) "--pass-listen=[::]:8083" }}
 {{- with include "salver.namespaces" . | fromJsonArray }}{{ $args = append $args (print "--namespaces=" (join "," .)) }}{{ end }}
-{{- $ports := list (list "public" 8080) (list "internal" 8081) (list "peer" 8082) (list "metrics" 9090) }}
+{{- $ports := list (list "public" 8080) (list "internal" 8081) (list "peer" 8082) (list "pass" 8083) (list "metrics" 9090) }}
 {{- $expose := .Values.gateway.expose | default dict }}
 {{- $secrets := $expose.tlsSecrets | default (list "salver-gateway-tls") }}
 {{- if $expose.enabled }}
@@ -18,6 +18,17 @@
 {{ include "salver.service" (merge (dict "name" "salver-gateway" "target" "public" "type" .Values.gateway.serviceType) $service) }}
 ---
 {{ include "salver.service" (merge (dict "name" "salver-gateway-internal" "target" "internal") $service) }}
+---
+{{ include "salver.service" (merge (dict "name" "salver-gateway-pass" "target" "pass") $service) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: salver-gateway-pass
+  namespace: {{ quote .Release.Namespace }}
+  labels: { {{- include "salver.partOf" . -}} }
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: salver-gateway-pass}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
 {{- if $expose.enabled }}
 {{- $external := dict "name" "salver-gateway-external" "type" "LoadBalancer" "portName" "https" "port" 443 "target" "tls" }}
 {{- $external = include "salver.service" (merge $external $service) | fromYaml }}

@@ -2,7 +2,8 @@
 //! cuts no stream.
 
 use salver_api::gateway::{
-    ADMIN_PORT, INTERNAL_PORT, LONGEST_WITHDRAWAL, NAME, PEER_PORT, PUBLIC_PORT, TLS_PORT,
+    ADMIN_PORT, INTERNAL_PORT, LONGEST_WITHDRAWAL, NAME, PASS_PORT, PASS_SERVICE, PEER_PORT,
+    PUBLIC_PORT, TLS_PORT,
 };
 use salver_api::keys;
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ const GRACE_SECONDS: u32 = LONGEST_WITHDRAWAL + 430;
 
 pub(super) fn manifests(options: &Options) -> Vec<Value> {
     let (namespace, labels) = (&options.namespace, json!({keys::NAME_LABEL: NAME}));
-    // Two Services, so that making the first a LoadBalancer exposes nothing that is cluster-local.
+    // Separate Services, so that making the first a LoadBalancer exposes nothing that is cluster-local.
     let service = |name: &str, port: &str| {
         let spec = json!({"selector": labels, "ports": [{"name": "http", "port": 80, "targetPort": port}]});
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
@@ -25,6 +26,7 @@ pub(super) fn manifests(options: &Options) -> Vec<Value> {
         ("public", PUBLIC_PORT),
         ("internal", INTERNAL_PORT),
         ("peer", PEER_PORT),
+        ("pass", PASS_PORT),
         ("metrics", ADMIN_PORT),
     ];
     let ports = ports
@@ -33,10 +35,14 @@ pub(super) fn manifests(options: &Options) -> Vec<Value> {
     let ports =
         Vec::from_iter(ports.map(|(name, port)| json!({"name": name, "containerPort": port})));
     let args = Vec::from_iter(
-        ["gateway".to_owned(), format!("--namespace={namespace}")]
-            .into_iter()
-            .chain(options.served_flag())
-            .chain(options.exposure.iter().flat_map(|it| it.gateway_args())),
+        [
+            "gateway".to_owned(),
+            format!("--namespace={namespace}"),
+            format!("--pass-listen=[::]:{PASS_PORT}"),
+        ]
+        .into_iter()
+        .chain(options.served_flag())
+        .chain(options.exposure.iter().flat_map(|it| it.gateway_args())),
     );
     let mut deployment = workload(
         NAME,
@@ -52,6 +58,7 @@ pub(super) fn manifests(options: &Options) -> Vec<Value> {
     let mut all = vec![
         service(NAME, "public"),
         service(&format!("{NAME}-internal"), "internal"),
+        service(PASS_SERVICE, "pass"),
         deployment,
         budget(NAME, namespace),
     ];

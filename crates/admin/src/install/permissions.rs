@@ -93,6 +93,13 @@ pub(super) fn permissions(options: &Options) -> Vec<Value> {
         ),
     ]);
     all.extend(has_gateway.then(|| binding("Role", SETTINGS, home, gateway::NAME, home)));
+    all.push(role("Role", gateway::PASS_SERVICE, home, pass_rules()));
+    if has_gateway {
+        let mut all_users = binding("Role", gateway::PASS_SERVICE, home, "", home);
+        all_users["subjects"] =
+            json!([{"apiGroup": RBAC, "kind": "Group", "name": "system:authenticated"}]);
+        all.push(all_users);
+    }
     if let Some(exposure) = &options.exposure {
         let mut secrets = rule("", &["secrets"], WATCH);
         secrets["resourceNames"] = json!(exposure.secrets());
@@ -314,6 +321,13 @@ fn review_rules() -> Vec<Value> {
             &["create"],
         ),
     ]
+}
+
+/// That listener serves nobody who has not made a pass, so this alone opens nothing.
+fn pass_rules() -> Vec<Value> {
+    let port = format!("{}:80", gateway::PASS_SERVICE);
+    let verbs = ["get", "create", "update", "patch", "delete"];
+    vec![named(&port, rule("", &["services/proxy"], &verbs))]
 }
 
 fn home_rules() -> Vec<Value> {

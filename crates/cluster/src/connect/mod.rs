@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use kube::Config;
 use kube::config::{self, KubeConfigOptions, KubeconfigError};
 use oidc::Oidc;
-pub(crate) use transport::OwnConnection;
+pub(crate) use transport::{OwnConnection, SendOnce};
 
 /// Which kubeconfig file and context to use, where they are not the default ones.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Uri};
+use http::{Request, Response, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::proxy::matcher::Intercept;
@@ -15,7 +15,7 @@ use kube::{Client, Config};
 use rustls::pki_types::{CertificateDer, ServerName};
 use salver_tls::Verifier;
 use tower::filter::AsyncFilterLayer;
-use tower::retry::RetryLayer;
+use tower::retry::{Policy, RetryLayer};
 use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 
 use super::oidc::Oidc;
@@ -38,6 +38,32 @@ const WATCH_WINDOW: u32 = 512 * 1024;
 /// pool. All other requests reuse HTTP/1.1 connections.
 #[derive(Clone)]
 pub(crate) struct OwnConnection;
+
+/// Marks a request whose 429, 503 or 504 is a model's, and for its caller to see.
+#[derive(Clone)]
+pub(crate) struct SendOnce;
+
+#[derive(Clone)]
+struct Retries(RetryPolicy);
+
+impl<B> Policy<Request<Body>, Response<B>, BoxError> for Retries {
+    type Future = tokio::time::Sleep;
+
+    fn retry(
+        &mut self,
+        request: &mut Request<Body>,
+        result: &mut Result<Response<B>, BoxError>,
+    ) -> Option<Self::Future> {
+        self.0.retry(request, result)
+    }
+
+    fn clone_request(&mut self, request: &Request<Body>) -> Option<Request<Body>> {
+        match request.extensions().get::<SendOnce>() {
+            Some(_) => None,
+            None => Policy::<_, Response<B>, _>::clone_request(&mut self.0, request),
+        }
+    }
+}
 
 pub fn client(
     config: &Config,
@@ -138,7 +164,7 @@ pub fn client(
         .option_layer(
             config
                 .default_retry
-                .then(|| RetryLayer::new(RetryPolicy::server_retry())),
+                .then(|| RetryLayer::new(Retries(RetryPolicy::server_retry()))),
         )
         .option_layer(config.auth_layer()?)
         .option_layer(oidc.map(AsyncFilterLayer::new))

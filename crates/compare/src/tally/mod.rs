@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use salver_analysis::agreement::{Difference, Tolerance, strays};
 use salver_analysis::excerpt;
 use salver_analysis::output::Output;
+use salver_call::Reply;
+use salver_call::requests::Case;
 
 use self::distributions::Distributions;
 use crate::report::{Example, Report, SideReport};
-use crate::requests::Case;
-use crate::side::Reply;
 use crate::stats::{Paired, Sample, quantile, share};
 
 const MOST_EXAMPLES: usize = 10;

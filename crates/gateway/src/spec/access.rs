@@ -10,9 +10,6 @@ use sha2::{Digest, Sha256};
 
 use super::ServiceId;
 
-/// Begins each secret that Salver makes, so that scanners and the gateway can tell one.
-pub const SECRET_PREFIX: &str = "slv_";
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     /// With `None`, the listener decides.

@@ -403,3 +403,57 @@ async fn the_settings_decide_which_pages_may_read() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_listener_for_passes_serves_only_what_a_pass_is_for() {
+    let mut internal = llm(witness(), &["qwen"]);
+    internal.is_public = false;
+    let rig = serving(&internal);
+    let pass = |name, service: &str, expires| ApiKey {
+        services: Some(vec![service.to_owned()]),
+        expires,
+        ..key(name)
+    };
+    for key in [
+        pass("ns/salver-pass-a", "m", Some(i64::MAX)),
+        pass("ns/salver-pass-else", "n", Some(i64::MAX)),
+        pass("far/salver-pass-a", "m", Some(i64::MAX)),
+        pass("ns/salver-pass-old", "m", Some(1)),
+        pass("ns/salver-pass-endless", "m", None),
+        pass("ns/plain", "m", Some(i64::MAX)),
+    ] {
+        rig.gateway.put_key(key, Ledger::default());
+    }
+    let address = rig.open(Listener::Pass);
+    let ask = async |pass: &str, secret: &str, path: &str| {
+        let mut request = request(secret, path, json!({"model": "qwen"}));
+        if !pass.is_empty() {
+            let pass = format!("slv_{pass}").parse().unwrap();
+            request.headers_mut().insert("x-salver-pass", pass);
+        }
+        send(address, request).await.unwrap()
+    };
+    for path in [CHAT, "/ns/m/other"] {
+        for (pass, secret, wanted) in [
+            ("", "", 401),
+            ("", "slv_ns/plain", 401),
+            ("guess", "", 401),
+            ("ns/plain", "", 401),
+            ("ns/salver-pass-old", "", 401),
+            ("ns/salver-pass-endless", "", 401),
+            ("ns/salver-pass-else", "slv_ns/plain", 404),
+            ("far/salver-pass-a", "", 404),
+            ("ns/salver-pass-a", "", 200),
+        ] {
+            let (status, text) = ask(pass, secret, path).await;
+            assert_eq!(status, wanted, "{pass} {path}: {text}");
+            assert!(!text.contains("slv_"), "{text}");
+        }
+    }
+    assert_eq!(ask("ns/salver-pass-a", "", "/ns/m/sleep").await.0, 403);
+
+    // A pass opens the listener, and a protected service still checks its caller.
+    rig.gateway.put_service(protected(internal));
+    assert_eq!(ask("ns/salver-pass-a", "", CHAT).await.0, 401);
+    assert_eq!(ask("ns/salver-pass-a", "slv_ns/plain", CHAT).await.0, 200);
+}

@@ -42,6 +42,8 @@ pub struct Options {
     pub requires_auth: bool,
     /// Cluster-local services are served here too. Each Service's own port is opened on this host.
     pub internal: SocketAddr,
+    /// Where callers with a pass are served, if anywhere.
+    pub pass: Option<SocketAddr>,
     /// Every gateway must use the same port.
     pub peer: SocketAddr,
     pub admin: SocketAddr,
@@ -82,6 +84,9 @@ pub async fn run(
         (listen(options.internal)?.into(), Listener::Internal),
         (listen(options.peer)?.into(), Listener::Peer),
     ];
+    if let Some(address) = options.pass {
+        listeners.push((listen(address)?.into(), Listener::Pass));
+    }
     let certificates = Certificates::new(options.tls_secrets.len());
     if !options.tls_secrets.is_empty() {
         let (socket, certificates) = (listen(options.tls)?, Some(certificates.clone()));

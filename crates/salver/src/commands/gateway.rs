@@ -30,6 +30,9 @@ pub struct Args {
     /// Where cluster-local services answer too; each service's own port is opened on this host
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(INTERNAL_PORT))]
     internal_listen: SocketAddr,
+    /// Where to serve the commands of users who may make keys, such as `predict` [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    pass_listen: Option<SocketAddr>,
     /// Where to take requests from the other gateways, which must use the same port
     #[arg(long, value_name = "ADDR", default_value_t = anywhere(PEER_PORT))]
     peer_listen: SocketAddr,
@@ -65,6 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
         tls_secrets: args.tls_secret,
         requires_auth: args.require_auth,
         internal: args.internal_listen,
+        pass: args.pass_listen,
         peer: args.peer_listen,
         admin: args.metrics_listen,
         home: args.namespace,

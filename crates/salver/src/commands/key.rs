@@ -1,13 +1,12 @@
 //! `salver key`: makes, lists and revokes API keys.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use miette::{Result, bail, miette};
+use miette::{IntoDiagnostic, Result, bail};
 use salver_api::api_key::{ApiKey, ApiKeySpec, Budget};
 use salver_api::{Kind, manifest};
+use salver_call::Secret;
 use salver_cluster::Collection;
 use salver_gateway::ledger::Ledger;
-use salver_gateway::spec::{self, SECRET_PREFIX};
 use salver_inspect::{Doing, Reader};
 use salver_plan::Key;
 use serde_json::json;
@@ -139,11 +138,12 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn create(args: CreateArgs) -> Result<()> {
-    let mut random = [0; 32];
-    aws_lc_rs::rand::fill(&mut random).map_err(|_| miette!("the system has no random numbers"))?;
-    let secret = format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random));
+    let Secret {
+        text: secret,
+        sha256,
+    } = Secret::random().into_diagnostic()?;
     let spec = ApiKeySpec {
-        sha256: hex::encode(spec::ApiKey::digest_of(&secret)),
+        sha256,
         services: Some(args.service).filter(|all| !all.is_empty()),
         expires: args.expires.map(|time| time.to_string()),
         requests_per_minute: args.requests_per_minute,

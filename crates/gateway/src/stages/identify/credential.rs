@@ -1,14 +1,17 @@
 //! The key or token that a request brings. One that the gateway knows goes no further, so that no
 //! model learns its callers' secrets.
 
+use std::sync::Arc;
+
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
+use salver_api::api_key::{PASS_HEADER, PASS_PREFIX, SECRET_PREFIX};
 
 use crate::caller::Identity;
 use crate::context::Context;
-use crate::keys::Keys;
-use crate::spec::{ApiKey, SECRET_PREFIX};
+use crate::keys::{Key, Keys};
+use crate::spec::ApiKey;
 use crate::state::Shared;
 use crate::users::Rejection;
 
@@ -39,6 +42,21 @@ fn secret<'a>(name: &HeaderName, value: &'a HeaderValue) -> Option<&'a str> {
     (1..=LONGEST_SECRET).contains(&text.len()).then_some(text)
 }
 
+fn has_expired(second: i64) -> bool {
+    second <= Timestamp::now().as_second()
+}
+
+/// Any other key may have been given to someone who is not meant to reach internal services.
+pub(super) fn take_pass(keys: &Keys, headers: &mut HeaderMap) -> Result<Arc<Key>, Rejection> {
+    let secret = headers.remove(PASS_HEADER).ok_or(Rejection::Missing)?;
+    let key = keys.find(&ApiKey::digest_of(secret));
+    let pass = key.filter(|key| key.spec.parts().1.starts_with(PASS_PREFIX));
+    match pass.ok_or(Rejection::Unknown)? {
+        pass if pass.spec.expires.is_none_or(has_expired) => Err(Rejection::Expired),
+        pass => Ok(pass),
+    }
+}
+
 /// Clients may send both headers, with a placeholder in one. So a key in either counts.
 pub(super) fn identify(keys: &Keys, headers: &mut HeaderMap) -> Identity {
     for name in forged_headers(headers, false) {
@@ -49,7 +67,6 @@ pub(super) fn identify(keys: &Keys, headers: &mut HeaderMap) -> Identity {
         let Some(secret) = headers.get(&name).and_then(|value| secret(&name, value)) else {
             continue;
         };
-        let has_expired = |second| second <= Timestamp::now().as_second();
         let found = match keys.find(&ApiKey::digest_of(secret)) {
             Some(key) if key.spec.expires.is_some_and(has_expired) => {
                 Identity::None(Rejection::Expired)

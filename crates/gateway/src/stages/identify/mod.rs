@@ -29,6 +29,10 @@ pub(crate) fn identify(
             (false, true)
         }
         Listener::Internal | Listener::ServicePort(_) => (true, false),
+        Listener::Pass => {
+            caller.pass = Some(credential::take_pass(&shared.keys, request.headers_mut())?);
+            (true, true)
+        }
         Listener::Local(local) => {
             (caller.is_trusted, is_published) = (local.is_inner, !local.is_inner);
             // A browser on this machine may be running a page whose own name leads here.

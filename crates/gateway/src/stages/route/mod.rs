@@ -49,7 +49,9 @@ pub(crate) async fn route(shared: &Shared, listener: &Listener, context: &mut Co
 /// The rarer ways are boxed, so that other requests do not carry their size.
 async fn find(shared: &Shared, listener: &Listener, context: &mut Context) -> Routed {
     let found = match listener {
-        Listener::Public | Listener::Internal => by_address::find(&shared.table.read(), context)?,
+        Listener::Public | Listener::Internal | Listener::Pass => {
+            by_address::find(&shared.table.read(), context)?
+        }
         Listener::ServicePort(target) => Some(by_port(shared, target, context)?),
         Listener::Peer => return Box::pin(from_peer::route(shared, context)).await,
         Listener::Local(local) => return Box::pin(by_name::route(shared, local, context)).await,

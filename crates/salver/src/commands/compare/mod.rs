@@ -1,6 +1,5 @@
 //! `salver compare`: whether a new version of a model gives the outputs of the old one.
 
-mod on_cluster;
 mod served;
 
 use std::path::{Path, PathBuf};
@@ -9,14 +8,15 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use miette::{IntoDiagnostic, Result, miette};
-use salver_api::env;
 use salver_api::release::{MIN_AGREEMENT, MIN_COSINE, TOLERANCE};
-use salver_compare::{Options, Reading, Report, Requests, Side, Tolerance, compare};
+use salver_call::Model;
+use salver_call::requests::{Reading, Requests};
+use salver_compare::{Options, Report, Tolerance, compare};
 
 use self::served::Served;
 use crate::cluster::{Connection, label};
-use crate::output;
 use crate::signals::stop_on_signal;
+use crate::{callee, output};
 
 const LOGGED: &str = "logged";
 
@@ -86,8 +86,10 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (stop, mut servers) = (stop_on_signal()?, Vec::new());
-    let outcome = stop.run_until_cancelled(measure(&args, &mut servers)).await;
+    let (stop, mut servers, mut models) = (stop_on_signal()?, Vec::new(), Vec::new());
+    let measuring = measure(&args, &mut servers, &mut models);
+    let outcome = stop.run_until_cancelled(measuring).await;
+    futures::future::join_all(models.iter().map(Model::close)).await;
     futures::future::join_all(servers.into_iter().map(Served::stop)).await;
     let report = outcome.ok_or_else(|| miette!("interrupted"))??;
     output::print(&match args.output {
@@ -101,7 +103,11 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-async fn measure(args: &Args, servers: &mut Vec<Served>) -> Result<Report> {
+async fn measure(
+    args: &Args,
+    servers: &mut Vec<Served>,
+    models: &mut Vec<Model>,
+) -> Result<Report> {
     let reading = Reading {
         columns: args.columns.clone(),
         batch_size: args.batch_size,
@@ -109,11 +115,11 @@ async fn measure(args: &Args, servers: &mut Vec<Served>) -> Result<Report> {
         limit: args.limit,
     };
     let requests = Requests::open(&args.requests, reading).map_err(|error| miette!("{error}"))?;
-    let old = match &*args.old {
-        LOGGED => None,
-        named => Some(side(named, args, servers).await?),
-    };
-    let new = side(&args.new, args, servers).await?;
+    if args.old != LOGGED {
+        models.push(side(&args.old, args, servers).await?);
+    }
+    models.push(side(&args.new, args, servers).await?);
+    let (old, new) = models.split_at(models.len() - 1);
     let options = Options {
         tolerance: Tolerance {
             numbers: args.tolerance,
@@ -130,23 +136,23 @@ async fn measure(args: &Args, servers: &mut Vec<Served>) -> Result<Report> {
     let progress = |compared, differing| {
         spinner.set_message(format!("{compared} outputs compared, {differing} differ"))
     };
-    let report = compare((old.as_ref(), &new), requests, &options, progress).await;
+    let report = compare((old.first(), &new[0]), requests, &options, progress).await;
     spinner.finish_and_clear();
     report.map_err(|error| miette!("{error}"))
 }
 
-async fn side(named: &str, args: &Args, servers: &mut Vec<Served>) -> Result<Side> {
-    let key = std::env::var(env::API_KEY).ok().filter(|it| !it.is_empty());
+async fn side(named: &str, args: &Args, servers: &mut Vec<Served>) -> Result<Model> {
+    let key = callee::api_key();
     let (file, service) = named
         .rsplit_once('#')
         .map_or((named, None), |(it, name)| (it, Some(name)));
-    if named.starts_with("http://") || named.starts_with("https://") {
-        Side::at(named, key.as_deref()).map_err(|cause| miette!("cannot call a version: {cause}"))
+    if callee::is_url(named) {
+        Model::at(named, key.as_deref()).map_err(|cause| miette!("cannot call a version: {cause}"))
     } else if label(named).is_err() || Path::new(file).is_file() {
         servers.push(Served::start(Path::new(file), service)?);
         let last = servers.len() - 1;
         servers[last].ready(named, key.as_deref()).await
     } else {
-        on_cluster::side(&args.connection, args.namespace.as_deref(), named, key).await
+        callee::on_cluster(&args.connection, args.namespace.as_deref(), named).await
     }
 }

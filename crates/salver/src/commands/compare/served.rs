@@ -7,7 +7,7 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 use rustix::process::{Pid, Signal, kill_process};
 use salver_api::Kind;
 use salver_api::manifest::Document;
-use salver_compare::{Http, Side};
+use salver_call::{Endpoint, Model};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
@@ -69,7 +69,7 @@ impl Served {
         })
     }
 
-    pub async fn ready(&mut self, label: &str, key: Option<&str>) -> Result<Side> {
+    pub async fn ready(&mut self, label: &str, key: Option<&str>) -> Result<Model> {
         let announcement = format!("{} is ready at http://", self.name);
         let stdout = self
             .process
@@ -83,11 +83,11 @@ impl Served {
                 .and_then(|it| it.split('/').next())
             {
                 let url = format!("http://{host}/{}/{}", self.namespace, self.name);
-                let transport =
-                    Http::new(url.parse().into_diagnostic()?, key).map_err(|it| miette!("{it}"))?;
-                return Ok(Side::of_service(
+                let endpoint = Endpoint::at(url.parse().into_diagnostic()?, key)
+                    .map_err(|it| miette!("{it}"))?;
+                return Ok(Model::of_service(
                     label.to_owned(),
-                    transport,
+                    endpoint,
                     Some(self.name.clone()),
                 ));
             }

@@ -8,12 +8,15 @@ mod parquet;
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use futures::{Stream, stream};
 use salver_analysis::excerpt;
 use serde_json::{Map, Value};
+use tokio::sync::mpsc;
 
 use self::logs::Logs;
 use crate::error::Error;
@@ -42,7 +45,7 @@ pub struct Requests {
 }
 
 /// What goes to a model in one request.
-pub(crate) struct Case {
+pub struct Case {
     file: Arc<str>,
     /// For each row: its line, or in Parquet its number.
     lines: Vec<u64>,
@@ -50,12 +53,12 @@ pub(crate) struct Case {
     pub logged: Option<Vec<u8>>,
 }
 
-pub(crate) enum Payload {
+pub enum Payload {
     Body(Value),
     Rows(Rows),
 }
 
-pub(crate) struct Rows {
+pub struct Rows {
     pub columns: Arc<[String]>,
     pub values: Vec<Vec<Value>>,
 }
@@ -109,7 +112,7 @@ impl Requests {
     /// `path` is a file, or a folder with its subfolders.
     pub fn open(path: &Path, reading: Reading) -> Result<Self, Error> {
         let mut files = Vec::new();
-        find_files(path, 0, &mut files).map_err(|error| Error::input(path.display(), error))?;
+        find_files(path, 0, &mut files).map_err(|error| Error::at(path.display(), error))?;
         files.sort();
         let path = path.to_owned();
         Ok(Self {
@@ -119,8 +122,22 @@ impl Requests {
         })
     }
 
+    /// Reads so many cases ahead. An error is the last item.
+    pub fn stream(self, ahead: usize) -> impl Stream<Item = Result<Case, Error>> {
+        let (sender, mut cases) = mpsc::channel(ahead);
+        // Not one of the runtime's threads, whose end would wait for a read of a pipe.
+        std::thread::spawn(move || {
+            let reading = || self.read(&mut |case| sender.blocking_send(Ok(case)).is_ok());
+            // The Parquet reader panics on some damage.
+            let outcome = catch_unwind(AssertUnwindSafe(reading))
+                .unwrap_or_else(|_| Err(Error::at(self.path.display(), "a file is damaged")));
+            outcome.or_else(|error| sender.blocking_send(Err(error)).map_err(drop))
+        });
+        stream::poll_fn(move |cx| cases.poll_recv(cx))
+    }
+
     /// `send` returns whether to go on.
-    pub(crate) fn read(&self, send: &mut dyn FnMut(Case) -> bool) -> Result<(), Error> {
+    fn read(&self, send: &mut dyn FnMut(Case) -> bool) -> Result<(), Error> {
         let mut cases = Cases {
             reading: &self.reading,
             send,
@@ -133,8 +150,8 @@ impl Requests {
             let file = Arc::from(excerpt(&path.display().to_string(), 500));
             let read = read_file(path, &mut |line, record| cases.add(&file, line, record));
             read.map_err(|(line, cause)| match line {
-                Some(line) => Error::input(format!("{file}:{line}"), cause),
-                None => Error::input(&file, cause),
+                Some(line) => Error::at(format!("{file}:{line}"), cause),
+                None => Error::at(&file, cause),
             })?;
             if !cases.flush() {
                 break;
@@ -145,7 +162,7 @@ impl Requests {
             (0, false) => "it has no request",
             _ => return Ok(()),
         };
-        Err(Error::input(self.path.display(), cause))
+        Err(Error::at(self.path.display(), cause))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One version of a model. It gets each case in the form that its server takes, under its own name.
+//! A model. It gets each case in the form that its server takes, under its own name.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -13,9 +13,10 @@ use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use crate::access::Access;
+use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::requests::{Payload, Rows};
-use crate::transport::{Http, Transport};
 
 const OPENAI_PATHS: [&str; 5] = [
     "/v1/chat/completions",
@@ -25,16 +26,16 @@ const OPENAI_PATHS: [&str; 5] = [
     "/v1/responses",
 ];
 
-pub struct Side {
-    pub(crate) label: String,
-    transport: Box<dyn Transport>,
+pub struct Model {
+    pub label: String,
+    pub(crate) endpoint: Endpoint,
     /// The path that its URL has named, if that is more than the service's address.
     path: Option<String>,
     model: Option<String>,
     predictor: OnceCell<Predictor>,
     language_models: OnceCell<Vec<String>>,
     /// Those of a table that it gets.
-    pub(crate) columns: OnceLock<Vec<String>>,
+    pub columns: OnceLock<Vec<String>>,
 }
 
 /// What a server of V1 or V2 says of its model.
@@ -48,28 +49,42 @@ struct Predictor {
     inputs: Vec<String>,
 }
 
-pub(crate) struct Reply {
+pub struct Reply {
     pub outputs: Result<Vec<Output>, String>,
     pub took: Duration,
     /// The server has responded, with an error.
     pub is_refusal: bool,
 }
 
-impl Side {
+impl Model {
     /// `model` is the name that a server of V1 or V2 knows its model by, if it lists none.
-    pub fn of_service(
-        label: String,
-        transport: impl Transport + 'static,
-        model: Option<String>,
-    ) -> Self {
+    pub fn of_service(label: String, endpoint: Endpoint, model: Option<String>) -> Self {
         Self {
             label,
-            transport: Box::new(transport),
+            endpoint,
             path: None,
             model,
             predictor: OnceCell::new(),
             language_models: OnceCell::new(),
             columns: OnceLock::new(),
+        }
+    }
+
+    pub fn on_cluster(access: Access) -> Self {
+        let (namespace, name) = (&access.service.namespace, &access.service.name);
+        let served = access
+            .route
+            .components
+            .first()
+            .and_then(|it| it.model.clone());
+        let (label, model) = (format!("{namespace}/{name}"), served.or(Some(name.clone())));
+        Self::of_service(label, Endpoint::Cluster(Box::new(access)), model)
+    }
+
+    /// See [`Access::close`].
+    pub async fn close(&self) {
+        if let Endpoint::Cluster(access) = &self.endpoint {
+            access.close().await;
         }
     }
 
@@ -102,19 +117,16 @@ impl Side {
             path: is_whole.then(|| path.to_owned()),
             ..Self::of_service(
                 shown.to_string(),
-                Http::new(url, key)?,
+                Endpoint::at(url, key)?,
                 model.map(str::to_owned),
             )
         })
     }
 
     async fn get(&self, path: &str) -> Option<Value> {
-        let response = timeout(Duration::from_secs(600), self.transport.send(path, None)).await;
-        let (_, body) = response
-            .ok()?
-            .ok()
-            .filter(|(status, _)| status.is_success())?;
-        serde_json::from_slice(&body).ok()
+        let response = timeout(Duration::from_secs(600), self.endpoint.fetch(path, None)).await;
+        let response = response.ok()?.ok().filter(|it| it.status().is_success())?;
+        serde_json::from_slice(response.body()).ok()
     }
 
     async fn find_predictor(&self) -> Predictor {
@@ -164,7 +176,7 @@ impl Side {
     }
 
     /// An error means that no request of this kind can be sent.
-    pub(crate) async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
+    pub async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
         let fitted = match payload {
             Payload::Rows(rows) => self.prediction(self.instances(rows).await).await,
             Payload::Body(body) => match path_of_prompt(body) {
@@ -172,13 +184,11 @@ impl Side {
                 None => self.prediction(body.to_string().into()).await,
             },
         };
-        let (path, body) = fitted.map_err(|cause| Error::Side {
-            side: self.label.clone(),
-            cause,
-        })?;
+        let (path, body) = fitted.map_err(|cause| Error::at(&self.label, cause))?;
         let began = Instant::now();
-        let response = timeout(patience, self.transport.send(&path, Some(body))).await;
+        let response = timeout(patience, self.endpoint.fetch(&path, Some(body))).await;
         let took = began.elapsed();
+        let response = response.map(|it| it.map(|it| (it.status(), it.into_body())));
         let is_refusal = matches!(&response, Ok(Ok((status, _))) if !status.is_success());
         let outputs = match response {
             Ok(Ok((status, body))) if status.is_success() => output::read(&body),
