@@ -26,6 +26,18 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// For a look at a listing, on which someone waits.
+    pub fn impatient(self) -> Self {
+        const ATTEMPTS: u32 = 2;
+        const TIMEOUT: Duration = Duration::from_secs(5);
+        Self {
+            attempts: self.attempts.min(ATTEMPTS),
+            connect_timeout: TIMEOUT,
+            max_retry_after: TIMEOUT,
+            ..self
+        }
+    }
+
     pub fn from_env(env: &Env) -> Result<Self> {
         let connections = env
             .positive::<u8>(vars::PULL_CONNECTIONS)?

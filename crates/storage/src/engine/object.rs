@@ -122,7 +122,7 @@ impl Object {
         ]))
     }
 
-    pub(super) fn request(&self) -> Request {
+    pub fn request(&self) -> Request {
         Request {
             headers: self.headers.clone(),
             ..Request::get(self.url.clone())

@@ -71,7 +71,7 @@ pub(crate) fn describe(source: &Path, filter: &Filter) -> Result<Vec<String>> {
 }
 
 /// The file itself, or a folder's entries that are not hidden, by name and absolute path.
-fn list(source: &Path) -> Result<Vec<(String, PathBuf)>> {
+pub(crate) fn list(source: &Path) -> Result<Vec<(String, PathBuf)>> {
     let source = path::absolute(source).at(source)?;
     let named = |path: PathBuf| {
         (
