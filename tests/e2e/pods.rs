@@ -1,6 +1,7 @@
 //! The whole product on a cluster with a kubelet: the operator in a pod under its own RBAC, real
 //! runtimes, MinIO and Traefik.
 
+mod console;
 mod delivery;
 mod diagnosis;
 mod gateway;

@@ -1,11 +1,10 @@
 //! Makes, lists and revokes ApiKeys.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use salver_api::Kind;
 use salver_api::api_key::{ApiKey, ApiKeySpec};
+use salver_call::Secret;
 use salver_cluster::Collection;
 use salver_gateway::ledger::Ledger;
-use salver_gateway::spec::{self, SECRET_PREFIX};
 use salver_inspect::{Doing, Error, Reader};
 use salver_plan::Key;
 use serde_json::{Value, json};
@@ -19,11 +18,10 @@ pub struct NewKey {
 impl NewKey {
     /// The `sha256` of `spec` is replaced.
     pub fn new(name: &str, spec: ApiKeySpec) -> Result<NewKey, Error> {
-        let mut random = [0; 32];
-        aws_lc_rs::rand::fill(&mut random)
-            .map_err(|_| Error::Input("the system has no random numbers".to_owned()))?;
-        let secret = format!("{SECRET_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random));
-        let sha256 = hex::encode(spec::ApiKey::digest_of(&secret));
+        let Secret {
+            text: secret,
+            sha256,
+        } = Secret::random().map_err(|it| Error::Input(it.message))?;
         let manifest = json!({
             "apiVersion": Kind::ApiKey.api_version(),
             "kind": Kind::ApiKey.name(),
@@ -43,7 +41,9 @@ impl NewKey {
 
 /// Each with what it has used. An empty `namespace` stands for all.
 pub async fn list(reader: &Reader, namespace: &str) -> Result<Vec<(ApiKey, Ledger)>, Error> {
-    let keys: Vec<ApiKey> = reader.list(&Collection::of(Kind::ApiKey, namespace)).await?;
+    let keys: Vec<ApiKey> = reader
+        .list(&Collection::of(Kind::ApiKey, namespace))
+        .await?;
     let ledgers = Vec::from_iter(keys.iter().map(Ledger::of));
     Ok(keys.into_iter().zip(ledgers).collect())
 }

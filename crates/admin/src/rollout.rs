@@ -59,7 +59,7 @@ pub async fn end(
 
 /// With no `names`, updates every service in `namespace`, or in all namespaces if that is empty.
 pub async fn update(session: &Session, namespace: &str, names: &[String]) -> Result<()> {
-    let watch = StatusWatch::start(&session.reader, namespace, None).await?;
+    let mut watch = StatusWatch::start(&session.reader, namespace, None).await?;
     let mut services = watch.services().await?;
     let names = names.iter().map(|name| name.parse());
     let names: Vec<ServiceName> = names.collect::<Result<_, _>>()?;

@@ -15,6 +15,7 @@ pub mod names;
 pub mod objects;
 pub mod parse;
 mod pods;
+mod service_proxy;
 pub mod watch;
 pub mod webhooks;
 
@@ -24,3 +25,4 @@ pub use connect::{ConnectError, Kubeconfig};
 pub use error::ApiError;
 pub use kube::core::params::{DeleteParams, Preconditions};
 pub use pods::LogPart;
+pub use service_proxy::ServicePort;

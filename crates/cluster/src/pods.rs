@@ -64,7 +64,14 @@ impl Client {
         let uri = format!("/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy{path}");
         let request = Request::get(uri).body(Vec::new());
         let request = request.map_err(|error| ApiError::Encoding(error.to_string()))?;
-        let exchange = async { Ok(self.open(request).await?.into_body().collect_bytes().await?) };
+        let exchange = async {
+            Ok(self
+                .open(request)
+                .await?
+                .into_body()
+                .collect_bytes()
+                .await?)
+        };
         timeout(PAGE_DEADLINE, exchange).await?
     }
 }

@@ -37,7 +37,11 @@ pub async fn of(reader: &Reader, service: &Key) -> Result<Vec<Event>> {
     let pods = Collection::of(Kind::Pod, &service.namespace).labels(&children_selector(service));
     let mut pods = reader.list_metadata(&pods).await?;
     pods.sort_by_key(|pod| pod.created());
-    let pods = pods.iter().rev().take(MOST_PODS).map(|it| it.key(Kind::Pod));
+    let pods = pods
+        .iter()
+        .rev()
+        .take(MOST_PODS)
+        .map(|it| it.key(Kind::Pod));
     let objects = pods.chain([service.clone()]);
     let lists = for_all(Vec::from_iter(objects.map(|key| of_object(reader, key)))).await?;
     let mut events = Vec::from_iter(lists.into_iter().flatten());
@@ -46,7 +50,11 @@ pub async fn of(reader: &Reader, service: &Key) -> Result<Vec<Event>> {
 }
 
 async fn of_object(reader: &Reader, key: Key) -> Result<Vec<Event>> {
-    let fields = format!("involvedObject.kind={},involvedObject.name={}", key.kind.name(), key.name);
+    let fields = format!(
+        "involvedObject.kind={},involvedObject.name={}",
+        key.kind.name(),
+        key.name
+    );
     let all = Collection::new("v1", "events", &key.namespace).fields(&fields);
     let event = |it: Recorded| Event {
         time: it.last_timestamp.or(it.event_time).unwrap_or_default(),

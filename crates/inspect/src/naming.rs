@@ -34,7 +34,9 @@ pub fn printable(text: &str) -> String {
 /// As in `isvc`.
 pub fn short_kind(kind: Kind) -> &'static str {
     let mut names = SHORT_NAMES.into_iter();
-    names.find(|it| it.1 == kind).map_or(kind.plural(), |it| it.0)
+    names
+        .find(|it| it.1 == kind)
+        .map_or(kind.plural(), |it| it.0)
 }
 
 pub fn duration(seconds: f64) -> String {

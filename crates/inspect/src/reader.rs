@@ -55,24 +55,24 @@ impl Reader {
         Ok(found.map(|object| object.metadata))
     }
 
-/// The one service or graph of this name, which may start with a kind.
-pub async fn service(&self, namespace: &str, name: &str) -> Result<(Key, Value)> {
-    let ServiceName { name, kinds } = name.parse()?;
-    let mut found = Vec::new();
-    for kind in kinds {
-        let key = Key::new(kind, namespace, &name);
-        found.extend(self.get(&key).await?.map(|service| (key, service)));
+    /// The one service or graph of this name, which may start with a kind.
+    pub async fn service(&self, namespace: &str, name: &str) -> Result<(Key, Value)> {
+        let ServiceName { name, kinds } = name.parse()?;
+        let mut found = Vec::new();
+        for kind in kinds {
+            let key = Key::new(kind, namespace, &name);
+            found.extend(self.get(&key).await?.map(|service| (key, service)));
+        }
+        match (found.pop(), found.is_empty()) {
+            (Some(only), true) => Ok(only),
+            (Some(_), false) => Err(Error::Input(format!(
+                "several services are named {name}; say isvc/{name}, llmisvc/{name} or ig/{name}"
+            ))),
+            (None, _) => Err(Error::NoSuchService(format!(
+                "{name} in namespace {namespace}"
+            ))),
+        }
     }
-    match (found.pop(), found.is_empty()) {
-        (Some(only), true) => Ok(only),
-        (Some(_), false) => Err(Error::Input(format!(
-            "several services are named {name}; say isvc/{name}, llmisvc/{name} or ig/{name}"
-        ))),
-        (None, _) => Err(Error::NoSuchService(format!(
-            "{name} in namespace {namespace}"
-        ))),
-    }
-}
 
     pub async fn list_metadata(&self, collection: &Collection) -> Result<Vec<Metadata>> {
         let all: Vec<Partial> = self.list(collection).await?;

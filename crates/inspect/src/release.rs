@@ -95,7 +95,8 @@ pub async fn status(
     (key, json): (Key, Value),
     redact: fn(&str) -> String,
 ) -> Result<RolloutStatus> {
-    let deployments = Collection::of(Kind::Deployment, &key.namespace).labels(&children_selector(&key));
+    let deployments =
+        Collection::of(Kind::Deployment, &key.namespace).labels(&children_selector(&key));
     let deployments: Vec<Value> = reader.list(&deployments).await?;
     let service = ModelService::deserialize(&json).unwrap_or_default();
     let annotations = Some(&service.status.annotations);

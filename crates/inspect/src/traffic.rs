@@ -117,7 +117,9 @@ impl Reading {
             input_tokens: sum.input_tokens as f64 / seconds,
             output_tokens: sum.output_tokens as f64 / seconds,
         };
-        sums.into_iter().map(|(key, sum)| (key, rates(sum))).collect()
+        sums.into_iter()
+            .map(|(key, sum)| (key, rates(sum)))
+            .collect()
     }
 }
 
@@ -164,15 +166,28 @@ mod tests {
         };
         let reading = |at, all: Vec<(&str, _)>| Reading {
             at,
-            gateways: all.into_iter().map(|(it, all)| (it.to_owned(), all)).collect(),
+            gateways: all
+                .into_iter()
+                .map(|(it, all)| (it.to_owned(), all))
+                .collect(),
         };
         let began = Instant::now();
         let earlier = reading(began, vec![("a", counters(100, 9)), ("b", Vec::new())]);
-        let all = vec![("a", counters(110, 0)), ("b", counters(10, 2)), ("c", counters(999, 0))];
+        let all = vec![
+            ("a", counters(110, 0)),
+            ("b", counters(10, 2)),
+            ("c", counters(999, 0)),
+        ];
         let rates = reading(began + Duration::from_secs(2), all).rates_since(&earlier);
         let rates = rates.into_values().next().unwrap();
         assert_eq!((rates.requests, rates.errors), (10.0, 1.0));
         assert!((rates.median_seconds.unwrap() - 0.0075).abs() < 1e-9);
-        assert_eq!((quantile(&[0; 16], 0.5), quantile(&[[0; 15].as_slice(), &[1]].concat(), 0.5)), (None, Some(300.0)));
+        assert_eq!(
+            (
+                quantile(&[0; 16], 0.5),
+                quantile(&[[0; 15].as_slice(), &[1]].concat(), 0.5)
+            ),
+            (None, Some(300.0))
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! The `salver` command.
 
+mod callee;
 mod cluster;
 mod commands;
 mod files;

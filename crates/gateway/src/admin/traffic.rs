@@ -31,7 +31,13 @@ fn of(entry: &Destination) -> Option<Counters> {
             *sum += count;
         }
     }
-    for series in entry.pool().tokens.all().values().flat_map(|it| it.values()) {
+    for series in entry
+        .pool()
+        .tokens
+        .all()
+        .values()
+        .flat_map(|it| it.values())
+    {
         counters.input_tokens += series.totals[0].get();
         counters.output_tokens += series.totals[1].get();
     }

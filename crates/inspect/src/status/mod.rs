@@ -58,7 +58,7 @@ impl<'a> StatusWatch<'a> {
         self.feed.stale_cause()
     }
 
-    pub async fn services(&self) -> Result<Vec<ServiceStatus>> {
+    pub async fn services(&mut self) -> Result<Vec<ServiceStatus>> {
         let mut families = BTreeMap::<&Key, Vec<&Member>>::new();
         for member in self.feed.members() {
             for owner in &member.made_for {

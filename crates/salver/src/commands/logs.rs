@@ -25,7 +25,12 @@ pub struct Args {
     #[arg(short, long)]
     follow: bool,
     /// The last lines to show of each container; -1 shows all
-    #[arg(long, value_name = "N", default_value_t = 200, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 200,
+        allow_negative_numbers = true
+    )]
     tail: i64,
     /// Also the sidecars, and the init containers that have succeeded
     #[arg(long)]
@@ -43,7 +48,9 @@ pub async fn run(args: Args) -> Result<()> {
     let runs = runs.map_err(explain)?;
     if runs.is_empty() {
         let (title, name) = (title(&service), &service.name);
-        eprintln!("No container of {title} has run; `salver status -n {namespace} {name}` says why.");
+        eprintln!(
+            "No container of {title} has run; `salver status -n {namespace} {name}` says why."
+        );
     }
     let mut streams = Vec::new();
     for run in &runs {
@@ -96,7 +103,9 @@ async fn open(reader: &Reader, run: &Run, tail: Option<i64>, follows: bool) -> R
     let (title, lines) = (run.title(), lines.await);
     let lines = match lines {
         Err(error) if !error.is_forbidden() => stream::iter([Err(error)]).boxed(),
-        lines => lines.doing(format_args!("read the log of {title}")).map_err(|it| miette!("{it}"))?,
+        lines => lines
+            .doing(format_args!("read the log of {title}"))
+            .map_err(|it| miette!("{it}"))?,
     };
     let line = move |line: Result<String, _>| {
         let line = line.inspect_err(|error| eprintln!("The log of {title} broke off: {error}"));

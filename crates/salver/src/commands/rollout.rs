@@ -109,10 +109,18 @@ fn page(status: &RolloutStatus) -> String {
         ["CHECK", "RESULT", "EVIDENCE"].map(str::to_owned),
     )];
     for component in &status.components {
-        versions.extend(component.rows().map(|row| Vec::from(row.map(|it| printable(&it)))));
+        versions.extend(
+            component
+                .rows()
+                .map(|row| Vec::from(row.map(|it| printable(&it)))),
+        );
         checks.extend(component.checks.iter().map(|check| {
             let name = format!("{} {}", component.name, check.name);
-            vec![name, check.result.as_str().to_owned(), printable(&check.evidence)]
+            vec![
+                name,
+                check.result.as_str().to_owned(),
+                printable(&check.evidence),
+            ]
         }));
     }
     let tables = [versions, checks].into_iter().filter(|rows| rows.len() > 1);

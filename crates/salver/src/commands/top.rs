@@ -49,11 +49,14 @@ pub async fn run(args: Args) -> Result<()> {
         let due = Instant::now() + Duration::from_secs(args.interval);
         while timeout_at(due, watch.changed()).await.is_ok() {}
         let now = gateways.read(&namespace).await;
-        let rates = (now.as_ref().ok().zip(earlier.as_ref().ok())).map(|(now, then)| now.rates_since(then));
+        let rates =
+            (now.as_ref().ok().zip(earlier.as_ref().ok())).map(|(now, then)| now.rates_since(then));
         let services = watch.services().await.map_err(explain)?;
         let with_rates = |service| {
             let ServiceStatus { key, .. } = &service;
-            let own = rates.as_ref().map(|all| all.get(key).copied().unwrap_or_default());
+            let own = rates
+                .as_ref()
+                .map(|all| all.get(key).copied().unwrap_or_default());
             (service, own)
         };
         let mut rows = Vec::from_iter(services.into_iter().map(with_rates));
@@ -79,12 +82,26 @@ impl Args {
                 item["rates"] = json!(rates);
                 item
             };
-            return format!("{:#}\n", json!({"items": Vec::from_iter(rows.iter().map(item))}));
+            return format!(
+                "{:#}\n",
+                json!({"items": Vec::from_iter(rows.iter().map(item))})
+            );
         }
         let head = [
-            "NAMESPACE", "NAME", "PODS", "REQUESTS/S", "ERRORS", "MEDIAN", "P99", "ACTIVE", "TOKENS-IN/S", "TOKENS-OUT/S",
+            "NAMESPACE",
+            "NAME",
+            "PODS",
+            "REQUESTS/S",
+            "ERRORS",
+            "MEDIAN",
+            "P99",
+            "ACTIVE",
+            "TOKENS-IN/S",
+            "TOKENS-OUT/S",
         ];
-        let all = [head.map(str::to_owned)].into_iter().chain(rows.iter().map(row));
+        let all = [head.map(str::to_owned)]
+            .into_iter()
+            .chain(rows.iter().map(row));
         let skipped = usize::from(!self.all_namespaces);
         output::columns(&Vec::from_iter(all.map(|row| row[skipped..].to_vec())))
     }

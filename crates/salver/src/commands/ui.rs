@@ -6,6 +6,7 @@ use std::sync::Arc;
 use miette::{IntoDiagnostic, Result, WrapErr};
 use salver_console::{ClusterSource, Console};
 
+use crate::callee::api_key;
 use crate::cluster::{Connection, label};
 use crate::output;
 use crate::signals::stop_on_signal;
@@ -27,17 +28,25 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let (reader, current) = args.connection.reader().await?;
-    let source = ClusterSource::new(reader, args.namespace.unwrap_or(current));
+    let source = ClusterSource::new(reader, args.namespace.unwrap_or(current), api_key());
     let port = args.port.unwrap_or(0);
-    let console = Console::bind(port, Arc::new(source)).await.into_diagnostic();
+    let console = Console::bind(port, Arc::new(source))
+        .await
+        .into_diagnostic();
     let console = console.wrap_err_with(|| format!("cannot listen on 127.0.0.1:{port}"))?;
     eprintln!("Whoever has this link acts with your rights, until you press Ctrl-C:");
     output::print(&format!("{}\n", console.url()))?;
     // A browser's arguments show in the list of processes, so it is given a file that leads there.
     let mut opened = None;
     if !args.no_browser && std::io::stdout().is_terminal() {
-        let file = tempfile::Builder::new().suffix(".html").tempfile().into_diagnostic()?;
-        let page = format!(r#"<meta http-equiv="refresh" content="0; url={}">"#, console.url());
+        let file = tempfile::Builder::new()
+            .suffix(".html")
+            .tempfile()
+            .into_diagnostic()?;
+        let page = format!(
+            r#"<meta http-equiv="refresh" content="0; url={}">"#,
+            console.url()
+        );
         std::fs::write(&file, page).into_diagnostic()?;
         if let Err(error) = open::that_detached(opened.insert(file).path()) {
             eprintln!("No browser could be opened: {error}");
