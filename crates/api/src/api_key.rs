@@ -14,6 +14,8 @@ use crate::objects::{named, objects};
 pub const SECRET_PREFIX: &str = "slv_";
 /// Begins the name of a pass: a key that a command makes for itself, and deletes when it ends.
 pub const PASS_PREFIX: &str = "salver-pass-";
+/// Each pass has this label.
+pub const PASS_LABEL: &str = "salver.dev/pass";
 /// Carries a pass's secret to the listener that requires one.
 pub const PASS_HEADER: &str = "x-salver-pass";
 

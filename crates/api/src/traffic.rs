@@ -1,5 +1,8 @@
 //! What a gateway has counted of each service, for `salver top` and the console.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Kind;
@@ -8,10 +11,18 @@ use crate::Kind;
 /// The query may have a `namespace`.
 pub const PATH: &str = "/traffic";
 
-/// The upper bounds of the durations that are counted, in seconds.
-pub const BUCKETS: [f64; 15] = [
-    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
-];
+/// How many buckets of durations there are for each doubling.
+const PER_DOUBLING: f64 = 8.0;
+
+/// The bucket of [`Counters::durations`]. One is 9% wide, where those of the metrics are 150%.
+pub fn bucket(duration: Duration) -> u8 {
+    ((duration.as_micros() as f64).log2() * PER_DOUBLING) as u8
+}
+
+/// The seconds in the middle of a bucket.
+pub fn middle(bucket: u8) -> f64 {
+    ((f64::from(bucket) + 0.5) / PER_DOUBLING).exp2() / 1e6
+}
 
 /// Since the gateway began to serve it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,8 +36,8 @@ pub struct Counters {
     pub active: u64,
     /// Those that have ended with a status of 500 or more.
     pub errors: u64,
-    /// How many have ended in each of [`BUCKETS`], and beyond.
-    pub durations: [u64; BUCKETS.len() + 1],
+    /// How many have ended in each [`bucket`].
+    pub durations: BTreeMap<u8, u64>,
     pub input_tokens: u64,
     pub output_tokens: u64,
 }

@@ -45,14 +45,14 @@ fn draw(lines: &[Line; 2], format: fn(f64) -> String) -> Result<String, Box<dyn 
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
             .margin_top(8)
-            .margin_right(16)
-            .x_label_area_size(20)
-            .y_label_area_size(62)
+            .margin_right(18)
+            .x_label_area_size(26)
+            .y_label_area_size(68)
             .build_cartesian_2d(-span..0.0, 0.0..if top > 0.0 { top * 1.1 } else { 1.0 })?;
         (chart.configure_mesh().disable_x_mesh().max_light_lines(0))
             .x_labels(5)
             .y_labels(3)
-            .label_style(("sans-serif", 14))
+            .label_style(("sans-serif", 16))
             .x_label_formatter(&|at| match -at {
                 ..0.5 => "now".to_owned(),
                 seconds => format!("{seconds:.0} s ago"),

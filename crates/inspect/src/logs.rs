@@ -6,7 +6,7 @@ use salver_cluster::{Collection, LogPart};
 use salver_plan::Key;
 
 use crate::error::Result;
-use crate::naming::children_selector;
+use crate::naming::{children_selector, printable};
 use crate::reader::Reader;
 use crate::status::pod::last_failure;
 
@@ -57,6 +57,11 @@ pub async fn runs(reader: &Reader, service: &Key, has_all: bool) -> Result<Vec<R
     let mut pods: Vec<Pod> = reader.list(&pods).await?;
     pods.sort_by_key(|pod| pod.metadata.created());
     Ok(pods.iter().flat_map(|pod| of_pod(pod, has_all)).collect())
+}
+
+/// A line without its colours, or anything else that a terminal would obey.
+pub fn plain(line: &str) -> String {
+    printable(&anstream::adapter::strip_str(line).to_string())
 }
 
 fn of_pod(pod: &Pod, has_all: bool) -> Vec<Run> {

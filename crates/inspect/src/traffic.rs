@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use salver_api::traffic::{self, BUCKETS, Counters};
+use salver_api::traffic::{self, Counters};
 use salver_api::{Kind, gateway, keys};
 use salver_cluster::objects::Pod;
 use salver_cluster::{ApiError, Collection};
@@ -109,7 +109,7 @@ impl Reading {
         }
         let seconds = (self.at - earlier.at).as_secs_f64().max(f64::EPSILON);
         let rates = |sum: Counters| Rates {
-            requests: sum.durations.iter().sum::<u64>() as f64 / seconds,
+            requests: sum.durations.values().sum::<u64>() as f64 / seconds,
             errors: sum.errors as f64 / seconds,
             active: sum.active,
             median_seconds: quantile(&sum.durations, 0.5),
@@ -123,28 +123,26 @@ impl Reading {
     }
 }
 
-/// A count falls when a version is removed. That interval then has too few.
+/// A count falls when its service is made anew. That interval then has too few.
 fn add_increase(sum: &mut Counters, now: &Counters, before: Option<&Counters>) {
     let increase = |of: &dyn Fn(&Counters) -> u64| of(now).saturating_sub(before.map_or(0, of));
     sum.active += now.active;
     sum.errors += increase(&|it| it.errors);
     sum.input_tokens += increase(&|it| it.input_tokens);
     sum.output_tokens += increase(&|it| it.output_tokens);
-    for (index, count) in sum.durations.iter_mut().enumerate() {
-        *count += increase(&|it| it.durations[index]);
+    for bucket in now.durations.keys() {
+        let count = increase(&|it| it.durations.get(bucket).copied().unwrap_or(0));
+        *sum.durations.entry(*bucket).or_default() += count;
     }
 }
 
-/// It interpolates within a bucket, as Prometheus does.
-fn quantile(counts: &[u64], share: f64) -> Option<f64> {
-    let (mut rank, mut low) = (share * counts.iter().sum::<u64>() as f64, 0.0);
-    for (count, high) in counts.iter().map(|it| *it as f64).zip(BUCKETS) {
-        if count > 0.0 && rank <= count {
-            return Some(low + (high - low) * rank / count);
-        }
-        (rank, low) = (rank - count, high);
-    }
-    (rank > 0.0).then_some(low)
+fn quantile(counts: &BTreeMap<u8, u64>, share: f64) -> Option<f64> {
+    let mut rank = share * counts.values().sum::<u64>() as f64;
+    let is_reached = |(_, count): &(&u8, &u64)| {
+        rank -= **count as f64;
+        **count > 0 && rank <= 0.0
+    };
+    Some(traffic::middle(*counts.iter().find(is_reached)?.0))
 }
 
 #[cfg(test)]
@@ -161,7 +159,7 @@ mod tests {
                 errors,
                 ..Counters::default()
             };
-            counters.durations[2] = quick;
+            counters.durations = [(traffic::bucket(Duration::from_millis(100)), quick)].into();
             vec![counters]
         };
         let reading = |at, all: Vec<(&str, _)>| Reading {
@@ -181,13 +179,7 @@ mod tests {
         let rates = reading(began + Duration::from_secs(2), all).rates_since(&earlier);
         let rates = rates.into_values().next().unwrap();
         assert_eq!((rates.requests, rates.errors), (10.0, 1.0));
-        assert!((rates.median_seconds.unwrap() - 0.0075).abs() < 1e-9);
-        assert_eq!(
-            (
-                quantile(&[0; 16], 0.5),
-                quantile(&[[0; 15].as_slice(), &[1]].concat(), 0.5)
-            ),
-            (None, Some(300.0))
-        );
+        assert!((0.095..0.105).contains(&rates.median_seconds.unwrap()));
+        assert_eq!(quantile(&[(1, 0)].into(), 0.5), None);
     }
 }

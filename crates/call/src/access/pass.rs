@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use salver_api::Kind;
-use salver_api::api_key::{ApiKey, PASS_PREFIX, parse_expiry};
+use salver_api::api_key::{ApiKey, PASS_LABEL, PASS_PREFIX, parse_expiry};
 use salver_api::gateway::ServiceRoute;
 use salver_cluster::objects::Metadata;
 use salver_cluster::{Client, Collection};
@@ -20,7 +20,6 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 const RENEWAL: Duration = Duration::from_secs(1200);
 /// Within this, every gateway has seen a new key.
 const SPREADING: Duration = Duration::from_secs(3);
-const LABEL: &str = "salver.dev/pass";
 
 pub(super) struct Pass {
     key: Key,
@@ -56,7 +55,7 @@ impl Pass {
         let object = json!({
             "apiVersion": Kind::ApiKey.api_version(),
             "kind": Kind::ApiKey.name(),
-            "metadata": {"name": name, "labels": {LABEL: "true"}, "ownerReferences": [owner]},
+            "metadata": {"name": name, "labels": {PASS_LABEL: "true"}, "ownerReferences": [owner]},
             "spec": {"sha256": secret.sha256, "services": services, "expires": expiry(now)},
         });
         let created = client.create_and_discard(&key, &object).await;
@@ -100,7 +99,7 @@ fn expiry(now: Timestamp) -> String {
 
 /// Those of commands that were killed. One that has only just expired may yet be renewed.
 async fn delete_expired(client: &Client, namespace: &str, now: Timestamp) {
-    let passes = Collection::of(Kind::ApiKey, namespace).labels(LABEL);
+    let passes = Collection::of(Kind::ApiKey, namespace).labels(PASS_LABEL);
     for pass in client.list::<ApiKey>(&passes).await.unwrap_or_default() {
         let expires = pass.spec.expires.as_deref().and_then(parse_expiry);
         if expires.is_some_and(|time| time < now - 24 * LIFETIME) {

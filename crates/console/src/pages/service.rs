@@ -7,6 +7,7 @@ use http::request::Parts;
 use maud::{Markup, html};
 use salver_api::graph::{Nodes, ROOT};
 use salver_api::{Kind, Reason};
+use salver_inspect::logs::plain;
 use salver_inspect::release::{self, ComponentVersions};
 use salver_inspect::status::{ServiceStatus, TreeNode};
 use salver_inspect::traffic::Rates;
@@ -19,7 +20,7 @@ use super::Shared;
 use crate::app::App;
 use crate::chart::{Line, chart};
 use crate::history::Sample;
-use crate::layout::{Section, checked_name, or_problem, page, problem, sentence, table};
+use crate::layout::{Section, checked_name, or_problem, page, problem, sentence};
 use crate::source::Listing;
 
 /// The service that a link names.
@@ -161,8 +162,7 @@ pub(super) async fn overview(State(app): Shared, Named(key): Named) -> Response 
         div #parts data-live {
             @if let Some(service) = service {
                 h2 { "Parts" }
-                (parts)
-                (tree(service.children.as_deref().unwrap_or_default()))
+                div.parts { (parts) (tree(service.children.as_deref().unwrap_or_default())) }
             }
         }
         div #plots data-live { @if service.is_some() { h2 { "Traffic" } (plots(&app, &key)) } }
@@ -177,11 +177,15 @@ fn cause(service: &ServiceStatus) -> Markup {
             section.notice.bad[Attention::of(service) == Attention::Down] {
                 h2 { (cause.reason) }
                 p { (cause.message) }
-                @if !cause.log.is_empty() { pre tabindex="0" { (cause.log.join("\n")) } }
+                @if !cause.log.is_empty() { pre tabindex="0" { (text(&cause.log)) } }
                 p { b { "Next: " } (with_code(&cause.next_step)) }
             }
         }
     }
+}
+
+fn text(log: &[String]) -> String {
+    Vec::from_iter(log.iter().map(|line| plain(line))).join("\n")
 }
 
 /// Advice has its commands between backticks.
@@ -209,7 +213,7 @@ async fn parts(reader: &Reader, key: &Key) -> Result<Markup, Error> {
             @for version in &it.versions {
                 div.version {
                     span { (version.figures.name) " · " b { (version.figures.percent) "%" } }
-                    meter max="100" value=(version.figures.percent) aria-hidden="true" {}
+                    @if it.versions.len() > 1 { meter max="100" value=(version.figures.percent) aria-hidden="true" {} }
                     span.quiet { (version.model.as_deref().unwrap_or_default()) }
                 }
             }
@@ -309,16 +313,15 @@ async fn events(reader: &Reader, key: &Key) -> Result<Markup, Error> {
         @if events.is_empty() {
             p.empty { "The cluster has no recent event of this service." }
         } @else {
-            (table(&["Time (UTC)", "Reason", "Of", "Message"], html! {
+            ul.card.events {
                 @for event in events {
-                    tr {
-                        td.time { (event.time.get(11..19).unwrap_or_default()) }
-                        td { span.badge.warn[event.is_warning] { (event.reason) } }
-                        td { (event.object) }
-                        td { (event.message) }
+                    li {
+                        time.quiet datetime=(event.time) { (event.time.get(11..19).unwrap_or_default()) " UTC" }
+                        " " span.badge.warn[event.is_warning] { (event.reason) }
+                        " " (event.message) " " span.quiet { (event.object) }
                     }
                 }
-            }))
+            }
         }
     })
 }
@@ -330,7 +333,7 @@ pub(super) async fn logs(State(app): Shared, Named(key): Named) -> Response {
             @for log in logs {
                 h2 { (log.title) }
                 // It is laid out from its end, so that it shows its last lines.
-                div.log tabindex="0" role="log" aria-live="off" aria-label=(log.title) { pre { (log.lines.join("\n")) } }
+                div.log tabindex="0" role="log" aria-live="off" aria-label=(log.title) { pre { (text(&log.lines)) } }
             }
         }
     });

@@ -7,12 +7,11 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use salver_api::traffic::BUCKETS;
 use salver_http::Body;
 
 use super::key_metrics::KeySnapshot;
 use super::token_metrics::TokenSnapshot;
-use crate::pool::{Reading, Results};
+use crate::pool::{BUCKETS, Reading, Results};
 use crate::state::Shared;
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;

@@ -15,22 +15,14 @@ pub(crate) fn counters(shared: &Shared, namespace: &str) -> Vec<Counters> {
 
 /// A request for a transformer leads to one for its predictor, so only the first component counts.
 fn of(entry: &Destination) -> Option<Counters> {
-    let reading = Some(entry.pool().reading()).filter(|it| it.begun > 0)?;
+    let counted = entry.pool().counters()?;
     let id = &entry.service.spec.id;
     let mut counters = Counters {
         kind: id.kind.of_api().name().to_owned(),
         namespace: id.namespace.clone(),
         name: id.name.clone(),
-        active: reading.active.into(),
-        ..Counters::default()
+        ..counted
     };
-    for results in reading.versions.values() {
-        let failed = results.statuses.iter().filter(|(status, _)| *status >= 500);
-        counters.errors += failed.map(|(_, count)| count).sum::<u64>();
-        for (sum, count) in counters.durations.iter_mut().zip(results.durations) {
-            *sum += count;
-        }
-    }
     for series in entry
         .pool()
         .tokens

@@ -4,9 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use salver_api::traffic::BUCKETS;
+use salver_api::traffic::{self, Counters};
 
 use crate::spec::Version;
+
+/// The upper bounds of the durations that are counted, in seconds.
+pub(crate) const BUCKETS: [f64; 15] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
+];
 
 pub(super) struct Meter {
     /// Those that wait are active too.
@@ -16,6 +21,9 @@ pub(super) struct Meter {
     settled: Instant,
     last_ended: Instant,
     versions: BTreeMap<Arc<str>, Results>,
+    /// These two are of all versions, past ones too.
+    errors: u64,
+    durations: BTreeMap<u8, u64>,
 }
 
 /// The requests of one version.
@@ -50,6 +58,8 @@ impl Default for Meter {
             settled: Instant::now(),
             last_ended: Instant::now(),
             versions: BTreeMap::new(),
+            errors: 0,
+            durations: BTreeMap::new(),
         }
     }
 }
@@ -88,6 +98,8 @@ impl Meter {
             .entry(version.cloned().unwrap_or_default())
             .or_default();
         let took = now - began;
+        self.errors += u64::from(status >= 500);
+        *self.durations.entry(traffic::bucket(took)).or_default() += 1;
         results.total_duration += took;
         results.durations[BUCKETS.partition_point(|bound| *bound < took.as_secs_f64())] += 1;
         match results
@@ -98,6 +110,16 @@ impl Meter {
             Some((_, count)) => *count += 1,
             None => results.statuses.push((status, 1)),
         }
+    }
+
+    /// `None` before its first request.
+    pub fn counters(&self) -> Option<Counters> {
+        (self.begun > 0).then(|| Counters {
+            active: self.active.into(),
+            errors: self.errors,
+            durations: self.durations.clone(),
+            ..Counters::default()
+        })
     }
 
     pub fn keep_versions(&mut self, current: &[Version]) {

@@ -29,9 +29,10 @@ pub(crate) use comparison::Comparison;
 pub(crate) use error::PoolError;
 pub(crate) use health::Outcome;
 pub(crate) use member::{KnownPod, Member, stable_hash};
-pub(crate) use meter::{Reading, Results};
+pub(crate) use meter::{BUCKETS, Reading, Results};
 use parking_lot::Mutex;
 pub(crate) use permit::{Permit, Progress};
+use salver_api::traffic::Counters;
 use salver_http::Budget;
 use tokio::sync::watch;
 use tokio::time::sleep_until;
@@ -217,6 +218,10 @@ impl Pool {
         let state = self.state.lock();
         let waiting = (state.queue.len(), state.queue.tokens());
         state.balancer.pressure(waiting, Instant::now())
+    }
+
+    pub fn counters(&self) -> Option<Counters> {
+        self.state.lock().meter.counters()
     }
 
     pub fn reading(&self) -> Reading {

@@ -2,13 +2,14 @@
 //! its service with a default.
 
 use salver_api::field::{Path, nearest};
-use salver_api::{annotations, keys};
+use salver_api::{annotations, api_key, keys};
 use serde_json::Value;
 
 use super::Findings;
 
 /// The keys that Salver itself puts on objects of its kinds.
-const OURS: [&str; 7] = [
+const OURS: [&str; 8] = [
+    api_key::PASS_LABEL,
     keys::ALLOCATED,
     keys::APPLIED,
     keys::CATALOG,

@@ -7,7 +7,7 @@ use futures::stream::{BoxStream, SelectAll};
 use futures::{StreamExt, stream};
 use miette::{Result, miette};
 use salver_inspect::logs::{self, Run};
-use salver_inspect::{Doing, Reader, printable, title};
+use salver_inspect::{Doing, Reader, title};
 use salver_plan::Key;
 use tokio::time::interval;
 
@@ -121,7 +121,7 @@ struct Printer(String);
 impl Printer {
     /// Returns whether anyone still reads.
     fn print(&mut self, (title, line): (String, String)) -> Result<bool> {
-        let mut text = format!("{}\n", printable(&line));
+        let mut text = format!("{}\n", logs::plain(&line));
         if title != self.0 {
             let gap = if self.0.is_empty() { "" } else { "\n" };
             text = format!("{gap}==> {title} <==\n{text}");

@@ -26,7 +26,7 @@ import joblib, sys
 from sklearn.linear_model import LogisticRegression
 joblib.dump(LogisticRegression().fit([[0], [1], [8], [9]], [0, 0, 1, 1]), sys.argv[1])
 """
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=90_000)
 
 
 def server(mark):
@@ -177,7 +177,7 @@ def a_service_has_plots_and_a_release(page):
             re.compile(r"all [1-9]\d")
         )
         expect(page.get_by_role("figure").filter(has_text="Latency")).to_contain_text(
-            re.compile(r"median [12]\d\d\.\d ms")
+            re.compile(r"median (9\d|1\d\d)\.\d ms")
         )
         expect(page.get_by_role("figure").filter(has_text="Replicas")).to_contain_text("ready 2")
         top = json.loads(subprocess.check_output([SALVER, "top", "-ojson"]))["items"][0]
@@ -349,7 +349,7 @@ def logs_follow_new_pods():
 kubectl("create", "namespace", "team")
 with sync_playwright() as playwright:
     page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(90_000)
     faults = []
     page.on("pageerror", faults.append)
     page.on("console", lambda it: "Content Security Policy" in it.text and faults.append(it.text))
@@ -368,7 +368,11 @@ with sync_playwright() as playwright:
         ]:
             began = time.monotonic()
             page.goto(url)
-            step(page)
+            try:
+                step(page)
+            except Exception:
+                print(page.url, page.locator("main").inner_text(), file=sys.stderr)
+                raise
             print(f"{step.__name__}: {time.monotonic() - began:.0f} s", flush=True)
     expect(page.get_by_text("Salver has stopped")).to_be_visible()
     screenshot(page, "disconnected")
