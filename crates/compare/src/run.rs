@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use salver_analysis::agreement::Tolerance;
 use salver_analysis::output::{self, Output};
-use salver_call::requests::{Case, Payload, Requests};
+use salver_call::requests::{Case, Requests};
 use salver_call::{Error, Model, Reply};
 
 use crate::report::Report;
@@ -60,13 +60,14 @@ async fn try_case(
     case: Case,
     timeout: Duration,
 ) -> Result<Vec<Trial>, Error> {
-    let whole = try_once(old, new, case, timeout).await?;
+    let mut whole = try_once(old, new, case, timeout).await?;
     let is_refused = whole.old.is_refusal && whole.new.is_refusal;
-    if !is_refused || !matches!(&whole.case.payload, Payload::Rows(rows) if rows.values.len() > 1) {
+    let middle = is_refused.then(|| whole.case.rows() / 2);
+    let Some(second) = middle.and_then(|at| whole.case.split_off(at)) else {
         return Ok(vec![whole]);
-    }
+    };
     let mut trials = Vec::new();
-    for half in whole.case.halves() {
+    for half in [whole.case, second] {
         trials.extend(Box::pin(try_case(old, new, half, timeout)).await?);
     }
     Ok(trials)

@@ -1,5 +1,6 @@
 //! Counts, budgets and times, as people type them.
 
+use clap::builder::RangedU64ValueParser;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use salver_api::api_key::{Budget, Period, parse_expiry};
@@ -60,6 +61,11 @@ pub fn grouped(number: u64) -> String {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
+}
+
+/// Parses a count from 1.
+pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
 }
 
 #[cfg(test)]

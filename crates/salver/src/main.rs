@@ -10,6 +10,7 @@ mod key_files;
 mod logs;
 mod output;
 mod problem;
+mod progress;
 mod signals;
 
 use clap::Parser;

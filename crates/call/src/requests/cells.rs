@@ -90,7 +90,9 @@ impl Kind {
     pub fn of<'a>(cells: impl Iterator<Item = &'a str>, point: char) -> Self {
         let cells = Vec::from_iter(cells.filter(|it| !is_missing(it)));
         let is_code = |it: &&str| {
-            it.len() > 1 && it.starts_with('0') && it.bytes().all(|it| it.is_ascii_digit())
+            // As a number, a longer one would lose its last digits.
+            (it.len() > 19 || (it.len() > 1 && it.starts_with('0')))
+                && it.bytes().all(|it| it.is_ascii_digit())
         };
         let is_amount =
             |it: &&&str| is_number(it.trim_matches(['$', '€', '£', '%', '(', ')', ' ', '\u{a0}']));

@@ -1,9 +1,10 @@
-//! JSON Lines, or values that take several lines each. A list stands for its items.
+//! JSON Lines, or values that take several lines each. A list of objects stands for
+//! its items, and any other list is the rows of one request.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
-use serde_json::{Deserializer, Value};
+use serde_json::{Deserializer, Value, json};
 
 use super::{Fault, Record, Sink};
 
@@ -31,7 +32,11 @@ pub(super) fn read(text: impl Read, sink: Sink) -> Result<(), Fault> {
     for value in Deserializer::from_reader(Counted(BufReader::new(text), &counts)).into_iter() {
         let (line, _) = counts.replace((counts.get().0, 0));
         let items = match value {
-            Ok(Value::Array(items)) => items,
+            Ok(Value::Array(items)) if items.iter().all(Value::is_object) => items,
+            Ok(Value::Array(row)) if row.iter().any(Value::is_number) => {
+                vec![json!({"instances": [row]})]
+            }
+            Ok(Value::Array(rows)) => vec![json!({"instances": rows})],
             Ok(one) => vec![one],
             Err(error) => {
                 let cause = format!(

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::{Stream, stream};
 use salver_analysis::excerpt;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use self::logs::Logs;
@@ -34,6 +34,8 @@ pub struct Reading {
     pub batch_size: usize,
     /// Only logged requests whose response was logged too.
     pub needs_responses: bool,
+    /// Each case also has the columns that are not sent.
+    pub keeps_whole_rows: bool,
     /// The most rows or requests to read.
     pub limit: Option<u64>,
 }
@@ -41,6 +43,8 @@ pub struct Reading {
 pub struct Requests {
     path: PathBuf,
     files: Vec<PathBuf>,
+    /// JSON that is read in place of `path`, which then only names it.
+    json: Option<Box<dyn Read + Send>>,
     reading: Reading,
 }
 
@@ -50,6 +54,8 @@ pub struct Case {
     /// For each row: its line, or in Parquet its number.
     lines: Vec<u64>,
     pub payload: Payload,
+    /// Its rows with all of the file's columns, if those are kept.
+    pub whole: Option<Rows>,
     pub logged: Option<Vec<u8>>,
 }
 
@@ -92,19 +98,29 @@ impl Case {
         }
     }
 
-    pub fn halves(mut self) -> Vec<Self> {
+    pub(crate) fn whole_text(&self, row: usize) -> String {
+        match &self.whole {
+            Some(rows) => json!([&*rows.columns, rows.values[row]]).to_string(),
+            None => self.text(Some(row)),
+        }
+    }
+
+    /// The rows from `at` on, unless either part would have none.
+    pub fn split_off(&mut self, at: usize) -> Option<Self> {
         let Payload::Rows(rows) = &mut self.payload else {
-            return vec![self];
+            return None;
         };
-        let middle = self.lines.len() / 2;
-        let (columns, values) = (Arc::clone(&rows.columns), rows.values.split_off(middle));
-        let second = Self {
+        let split = |rows: &mut Rows| Rows {
+            columns: Arc::clone(&rows.columns),
+            values: rows.values.split_off(at),
+        };
+        (1..self.lines.len()).contains(&at).then(|| Self {
             file: Arc::clone(&self.file),
-            lines: self.lines.split_off(middle),
-            payload: Payload::Rows(Rows { columns, values }),
+            lines: self.lines.split_off(at),
+            payload: Payload::Rows(split(rows)),
+            whole: self.whole.as_mut().map(split),
             logged: None,
-        };
-        vec![self, second]
+        })
     }
 }
 
@@ -118,12 +134,23 @@ impl Requests {
         Ok(Self {
             path,
             files,
+            json: None,
             reading,
         })
     }
 
+    /// `name` is what errors call it.
+    pub fn of_json(name: &str, json: impl Read + Send + 'static, reading: Reading) -> Self {
+        Self {
+            path: name.into(),
+            files: vec![name.into()],
+            json: Some(Box::new(json)),
+            reading,
+        }
+    }
+
     /// Reads so many cases ahead. An error is the last item.
-    pub fn stream(self, ahead: usize) -> impl Stream<Item = Result<Case, Error>> {
+    pub fn stream(mut self, ahead: usize) -> impl Stream<Item = Result<Case, Error>> {
         let (sender, mut cases) = mpsc::channel(ahead);
         // Not one of the runtime's threads, whose end would wait for a read of a pipe.
         std::thread::spawn(move || {
@@ -137,7 +164,7 @@ impl Requests {
     }
 
     /// `send` returns whether to go on.
-    fn read(&self, send: &mut dyn FnMut(Case) -> bool) -> Result<(), Error> {
+    fn read(&mut self, send: &mut dyn FnMut(Case) -> bool) -> Result<(), Error> {
         let mut cases = Cases {
             reading: &self.reading,
             send,
@@ -148,7 +175,11 @@ impl Requests {
         };
         for path in &self.files {
             let file = Arc::from(excerpt(&path.display().to_string(), 500));
-            let read = read_file(path, &mut |line, record| cases.add(&file, line, record));
+            let sink = &mut |line, record| cases.add(&file, line, record);
+            let read = match self.json.take() {
+                Some(json) => json::read(text(json), sink),
+                None => read_file(path, sink),
+            };
             read.map_err(|(line, cause)| match line {
                 Some(line) => Error::at(format!("{file}:{line}"), cause),
                 None => Error::at(&file, cause),
@@ -187,16 +218,15 @@ fn find_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::R
     Ok(())
 }
 
+fn text(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
+}
+
 fn read_file(path: &Path, sink: Sink) -> Result<(), Fault> {
     let file = File::open(path).map_err(|error| (None, error.to_string()))?;
-    let text = |file| -> Box<dyn Read> {
-        Box::new(
-            DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(file),
-        )
-    };
     match &*extension(path) {
         "parquet" => parquet::read(file, sink),
         "csv" | "tsv" => csv::read(text(file), sink),
@@ -244,6 +274,7 @@ impl Cases<'_> {
                 file,
                 lines,
                 payload,
+                whole: None,
                 logged,
             });
         }
@@ -261,6 +292,10 @@ impl Cases<'_> {
             Some(batch) => batch,
             empty => {
                 let positions = select(columns, &self.reading.columns)?;
+                let whole = self.reading.keeps_whole_rows.then(|| Rows {
+                    columns: columns.into(),
+                    values: Vec::new(),
+                });
                 let columns = positions.iter().map(|at| columns[*at].clone()).collect();
                 let payload = Payload::Rows(Rows {
                     columns,
@@ -271,6 +306,7 @@ impl Cases<'_> {
                         file,
                         lines: Vec::new(),
                         payload,
+                        whole,
                         logged: None,
                     },
                     positions,
@@ -280,6 +316,9 @@ impl Cases<'_> {
         if let Payload::Rows(rows) = &mut case.payload {
             rows.values
                 .push(positions.iter().map(|at| values[*at].clone()).collect());
+        }
+        if let Some(whole) = &mut case.whole {
+            whole.values.push(values);
         }
         case.lines.push(line);
         self.count += 1;

@@ -453,7 +453,7 @@ async fn the_listener_for_passes_serves_only_what_a_pass_is_for() {
     assert_eq!(ask("ns/salver-pass-a", "", "/ns/m/sleep").await.0, 403);
 
     // A pass opens the listener, and a protected service still checks its caller.
-    rig.gateway.put_service(protected(internal));
+    rig.gateway.put_service(&protected(internal));
     assert_eq!(ask("ns/salver-pass-a", "", CHAT).await.0, 401);
     assert_eq!(ask("ns/salver-pass-a", "slv_ns/plain", CHAT).await.0, 200);
 }

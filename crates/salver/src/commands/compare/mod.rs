@@ -5,7 +5,6 @@ mod served;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
 use indicatif::ProgressBar;
 use miette::{IntoDiagnostic, Result, miette};
 use salver_api::release::{MIN_AGREEMENT, MIN_COSINE, TOLERANCE};
@@ -14,6 +13,7 @@ use salver_call::requests::{Reading, Requests};
 use salver_compare::{Options, Report, Tolerance, compare};
 
 use self::served::Served;
+use crate::amounts::up_to;
 use crate::cluster::{Connection, label};
 use crate::signals::stop_on_signal;
 use crate::{callee, output};
@@ -73,10 +73,6 @@ enum Format {
     Html,
 }
 
-fn up_to(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
-}
-
 /// Also as a percentage.
 fn share(text: &str) -> Result<f64, &'static str> {
     let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |it| (it, 100.0));
@@ -112,6 +108,7 @@ async fn measure(
         columns: args.columns.clone(),
         batch_size: args.batch_size,
         needs_responses: args.old == LOGGED,
+        keeps_whole_rows: false,
         limit: args.limit,
     };
     let requests = Requests::open(&args.requests, reading).map_err(|error| miette!("{error}"))?;

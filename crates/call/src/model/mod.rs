@@ -1,5 +1,7 @@
 //! A model. It gets each case in the form that its server takes, under its own name.
 
+mod failure;
+
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -7,8 +9,11 @@ use bytes::Bytes;
 use reqwest::Url;
 use salver_analysis::excerpt;
 use salver_analysis::output::{self, Output};
+use salver_api::json::each;
 use salver_inference::Protocol;
-use salver_inference::translate::{Signature, protocol_of_request, request_to_v1, request_to_v2};
+use salver_inference::translate::{
+    Signature, protocol_of_request, request_to_v1, request_to_v2, response_to_v1, response_to_v2,
+};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -26,12 +31,18 @@ const OPENAI_PATHS: [&str; 5] = [
     "/v1/responses",
 ];
 
+/// MLServer's names for a classifier's outputs.
+pub(crate) const LABELS: &str = "predict";
+pub(crate) const PROBABILITIES: &str = "predict_proba";
+
 pub struct Model {
     pub label: String,
     pub(crate) endpoint: Endpoint,
     /// The path that its URL has named, if that is more than the service's address.
     path: Option<String>,
-    model: Option<String>,
+    /// The name that its server knows it by. With none, it is the server's only model.
+    pub name: Option<String>,
+    pub wants_probabilities: bool,
     predictor: OnceCell<Predictor>,
     language_models: OnceCell<Vec<String>>,
     /// Those of a table that it gets.
@@ -43,6 +54,8 @@ pub struct Model {
 struct Predictor {
     /// `None` for a server of neither.
     model: Option<String>,
+    /// The server's models, if it has several and none was named.
+    listed: Vec<String>,
     /// `None` if it takes both, or does not say.
     protocol: Option<Protocol>,
     signature: Signature,
@@ -63,7 +76,8 @@ impl Model {
             label,
             endpoint,
             path: None,
-            model,
+            name: model,
+            wants_probabilities: false,
             predictor: OnceCell::new(),
             language_models: OnceCell::new(),
             columns: OnceLock::new(),
@@ -130,21 +144,19 @@ impl Model {
     }
 
     async fn find_predictor(&self) -> Predictor {
-        let mut model = self.model.clone();
-        for list in ["/v1/models", "/v2/models"] {
-            if model.is_none()
-                && let Some([Value::String(only)]) = self
-                    .get(list)
-                    .await
-                    .as_ref()
-                    .and_then(|it| it["models"].as_array())
-                    .map(Vec::as_slice)
-            {
-                model = Some(only.clone());
+        let mut listed = Vec::from_iter(self.name.clone());
+        for path in ["/v1/models", "/v2/models"] {
+            if listed.is_empty() {
+                let list = self.get(path).await.unwrap_or_default();
+                let names = each(&list["models"]).filter_map(Value::as_str);
+                listed.extend(names.map(str::to_owned));
             }
         }
-        let Some(name) = &model else {
-            return Predictor::default();
+        let [name] = &listed[..] else {
+            return Predictor {
+                listed,
+                ..Predictor::default()
+            };
         };
         let metadata = self.get(&Protocol::V2.model_path(name, "")).await;
         let protocol = match &self.path {
@@ -166,7 +178,8 @@ impl Model {
                 .filter_map(|it| Some(it["name"].as_str()?.to_owned()))
                 .collect(),
             signature: serde_json::from_value(metadata).unwrap_or_default(),
-            model,
+            model: Some(name.clone()),
+            listed: Vec::new(),
             protocol,
         }
     }
@@ -175,16 +188,62 @@ impl Model {
         self.predictor.get_or_init(|| self.find_predictor()).await
     }
 
-    /// An error means that no request of this kind can be sent.
-    pub async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
-        let fitted = match payload {
+    /// Wakes the model and learns its protocol. It fails at once for a model that cannot be called,
+    /// where each later step would wait in turn.
+    pub async fn discover(&self, patience: Duration) -> Result<(), Error> {
+        let path = match &self.name {
+            Some(name) => Protocol::V2.model_path(name, ""),
+            None => "/v1/models".to_owned(),
+        };
+        let response = timeout(patience, self.endpoint.fetch(&path, None)).await;
+        let silent = |_| Err(format!("no response within {} seconds", patience.as_secs()));
+        let response = response.unwrap_or_else(silent);
+        self.check_reached(&response.map_err(|cause| self.unreachable(cause))?)
+    }
+
+    /// The base model of a language model of the cluster.
+    pub(crate) fn base_model(&self) -> Option<&str> {
+        match &self.endpoint {
+            Endpoint::Cluster(access) => access.route.base_model.as_deref(),
+            Endpoint::Url { .. } => None,
+        }
+    }
+
+    /// The path and the body of its request. An error means that none of this kind can be sent.
+    pub(crate) async fn fit(&self, payload: &Payload) -> Result<(String, Bytes), Error> {
+        match payload {
             Payload::Rows(rows) => self.prediction(self.instances(rows).await).await,
             Payload::Body(body) => match path_of_prompt(body) {
                 Some(path) => Ok(self.prompt(path, body).await),
                 None => self.prediction(body.to_string().into()).await,
             },
+        }
+    }
+
+    /// A response in the protocol in which `request` was written, whichever the server speaks.
+    pub(crate) fn as_asked(&self, request: &Value, response: &[u8]) -> Result<Value, String> {
+        let parse = |json: &[u8]| {
+            let text = || excerpt(&String::from_utf8_lossy(json), 200);
+            serde_json::from_slice(json).map_err(|_| format!("the response is no JSON: {}", text()))
         };
-        let (path, body) = fitted.map_err(|cause| Error::at(&self.label, cause))?;
+        let (parsed, unknown): (Value, _) = (parse(response)?, Predictor::default());
+        let predictor = self.predictor.get().unwrap_or(&unknown);
+        match protocol_of_request(request.to_string().as_bytes()) {
+            Some(Protocol::V1) if parsed["outputs"][0]["datatype"].is_string() => {
+                parse(&response_to_v1(response, &predictor.signature)?)
+            }
+            Some(Protocol::V2) if parsed["predictions"].is_array() => {
+                let name = predictor.model.clone().unwrap_or_default();
+                let id = request["id"].as_str().map(str::to_owned);
+                parse(&response_to_v2(response, name, id)?)
+            }
+            _ => Ok(parsed),
+        }
+    }
+
+    /// An error means that no request of this kind can be sent.
+    pub async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
+        let (path, body) = self.fit(payload).await?;
         let began = Instant::now();
         let response = timeout(patience, self.endpoint.fetch(&path, Some(body))).await;
         let took = began.elapsed();
@@ -243,18 +302,36 @@ impl Model {
         format!(r#"{{"instances":{instances}}}"#).into()
     }
 
-    async fn prediction(&self, body: Bytes) -> Result<(String, Bytes), String> {
+    async fn prediction(&self, body: Bytes) -> Result<(String, Bytes), Error> {
         let (predictor, written) = (self.predictor().await, protocol_of_request(&body));
+        if written.is_some() && !predictor.listed.is_empty() {
+            let names = Vec::from_iter(predictor.listed.iter().map(String::as_str));
+            return Err(self.which_of(&names));
+        }
         // A server with an API of its own gets the body as it is, at the URL as it was given.
         let Some((model, written)) = predictor.model.as_ref().zip(written) else {
             return Ok((self.path.clone().unwrap_or_default(), body));
         };
-        let protocol = predictor.protocol.unwrap_or(written);
-        let body = match (written, protocol) {
-            (Protocol::V1, Protocol::V2) => request_to_v2(&body, &predictor.signature)?.into(),
-            (Protocol::V2, Protocol::V1) => request_to_v1(&body)?.0.into(),
+        let protocol = match (self.wants_probabilities, predictor.protocol) {
+            (true, Some(Protocol::V1)) => return Err(self.no_probabilities()),
+            (true, _) => Protocol::V2,
+            (false, spoken) => spoken.unwrap_or(written),
+        };
+        let unfit = |cause: String| Error::at(&self.label, cause);
+        let mut body = match (written, protocol) {
+            (Protocol::V1, Protocol::V2) => request_to_v2(&body, &predictor.signature)
+                .map_err(unfit)?
+                .into(),
+            (Protocol::V2, Protocol::V1) => request_to_v1(&body).map_err(unfit)?.0.into(),
             _ => body,
         };
+        if self.wants_probabilities {
+            let mut fields: Map<String, Value> =
+                serde_json::from_slice(&body).map_err(Error::new)?;
+            let outputs = json!([{"name": LABELS}, {"name": PROBABILITIES}]);
+            fields.insert("outputs".to_owned(), outputs);
+            body = Value::Object(fields).to_string().into();
+        }
         let usual = || protocol.model_path(model, protocol.infer_suffix());
         Ok((self.path.clone().unwrap_or_else(usual), body))
     }

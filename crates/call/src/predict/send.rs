@@ -1,0 +1,111 @@
+//! Gets the results of one case, through passing failures, and finds the row that a model rejects.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{Response, StatusCode};
+use salver_analysis::excerpt;
+use salver_analysis::output;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use crate::error::Error;
+use crate::model::{Model, PROBABILITIES};
+use crate::requests::{Case, Payload};
+
+/// Before each repetition of a request that failed on its way.
+const PAUSES: [u64; 3] = [250, 1000, 3000];
+
+/// One value for each row, or the whole response to a request's body.
+pub(super) type Part = Result<(Case, Vec<Value>), Error>;
+
+/// The parts are in order, and only the last can be an error.
+pub(super) async fn in_parts(model: &Model, case: Case, patience: Duration) -> Vec<Part> {
+    let (mut parts, mut waiting) = (Vec::new(), vec![case]);
+    while let Some(mut case) = waiting.pop() {
+        let response = timeout(patience, persist(model, &case.payload)).await;
+        let response = response.unwrap_or_else(|_| {
+            let cause = format!("no response within {} seconds", patience.as_secs());
+            Err(Error::at(&model.label, cause).help("raise --timeout, or lower --batch-size"))
+        });
+        let results = match response {
+            Ok(response) if response.status().is_success() => read(model, &case, response.body()),
+            Ok(response) if !blames_input(response.status()) => Err(model.failure(&response)),
+            Ok(response) => match case.split_off(case.rows() / 2) {
+                Some(second) => {
+                    waiting.extend([second, case]);
+                    continue;
+                }
+                None => Err(rejection(model, &case, &response)),
+            },
+            Err(error) => Err(error),
+        };
+        if results.is_err() {
+            waiting.clear();
+        }
+        parts.push(results.map(|results| (case, results)));
+    }
+    parts
+}
+
+fn blames_input(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400 | 413 | 422 | 500)
+}
+
+async fn persist(model: &Model, payload: &Payload) -> Result<Response<Bytes>, Error> {
+    let (path, body) = model.fit(payload).await?;
+    let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
+    loop {
+        let response = model.endpoint.fetch(&path, Some(body.clone())).await;
+        let pause = match &response {
+            Ok(it) if it.status() == StatusCode::TOO_MANY_REQUESTS => wait_for_limit(it),
+            Ok(it) if !matches!(it.status().as_u16(), 502 | 503) => None,
+            _ => pauses.next(),
+        };
+        match pause {
+            Some(pause) => sleep(pause).await,
+            None => return response.map_err(|cause| model.unreachable(cause)),
+        }
+    }
+}
+
+/// A rate's window ends within a minute. A budget's does not.
+fn wait_for_limit(response: &Response<Bytes>) -> Option<Duration> {
+    let said = response.headers().get(RETRY_AFTER);
+    let seconds = said.and_then(|it| it.to_str().ok()?.parse().ok());
+    Some(Duration::from_secs(seconds.unwrap_or(1).max(1))).filter(|it| it.as_secs() <= 60)
+}
+
+fn rejection(model: &Model, case: &Case, response: &Response<Bytes>) -> Error {
+    let error = Error::at(case.place(0), model.failure(response));
+    match (&case.payload, model.columns.get()) {
+        (Payload::Rows(_), Some(columns)) => error.help(format!(
+            "the model got the columns {}; correct the row, or choose others with --columns",
+            excerpt(&columns.join(", "), 500)
+        )),
+        _ => error.help("correct the request"),
+    }
+}
+
+fn read(model: &Model, case: &Case, body: &[u8]) -> Result<Vec<Value>, Error> {
+    let unusable = |cause| Error::at(&model.label, cause);
+    if model.wants_probabilities && !has_probabilities(body) {
+        return Err(model.no_probabilities());
+    }
+    if let Payload::Body(request) = &case.payload {
+        return Ok(vec![model.as_asked(request, body).map_err(unusable)?]);
+    }
+    let outputs = output::read(body).map_err(unusable)?;
+    if outputs.len() != case.rows() {
+        let cause = format!("it gave {} results for {} rows", outputs.len(), case.rows());
+        return Err(unusable(cause).help("send one row at a time, with --batch-size 1"));
+    }
+    Ok(outputs.iter().map(output::Output::to_json).collect())
+}
+
+/// A server may ignore which outputs a request names.
+fn has_probabilities(body: &[u8]) -> bool {
+    let response: Value = serde_json::from_slice(body).unwrap_or_default();
+    salver_api::json::each(&response["outputs"]).any(|it| it["name"] == PROBABILITIES)
+}
