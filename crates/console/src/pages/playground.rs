@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Form;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{Html, IntoResponse, Response};
+use futures::StreamExt;
 use futures::channel::mpsc;
-use futures::{SinkExt, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
 use maud::{Markup, html};
 use salver_api::Kind;
+use salver_call::chat::{Chat, Piece};
 use salver_call::requests::Payload;
 use salver_call::{Endpoint, Error, Model};
 use salver_plan::Key;
@@ -25,7 +27,8 @@ use crate::layout::sentence;
 
 /// Begins the name of the field for each of a model's inputs.
 const INPUT: &str = "input.";
-const CHAT: &str = "/v1/chat/completions";
+/// A sleeping model may take this long to load.
+const PATIENCE: Duration = Duration::from_secs(600);
 const EXAMPLE: &str = r#"{"instances": [[1.0, 2.0]]}"#;
 
 type Fields = HashMap<String, String>;
@@ -85,12 +88,12 @@ fn explained(error: &Error) -> String {
 }
 
 /// What the script reads: a JSON object a line.
-struct Messages(mpsc::Sender<Value>);
+struct Messages(mpsc::UnboundedSender<Value>);
 
 impl Messages {
-    /// It fails once the page has gone, which ends the call.
-    async fn send(&mut self, field: &str, text: impl Into<Value>) -> Result<(), Error> {
-        (self.0.send(json!({field: text.into()})).await).map_err(Error::new)
+    /// Returns whether the page is still there.
+    fn send(&self, field: &str, text: &str) -> bool {
+        self.0.unbounded_send(json!({field: text})).is_ok()
     }
 }
 
@@ -99,7 +102,7 @@ pub(super) async fn call(
     Named(key): Named,
     Form(fields): Form<Fields>,
 ) -> Response {
-    let (sender, messages) = mpsc::channel(16);
+    let (sender, messages) = mpsc::unbounded();
     tokio::spawn(run(app, key, fields, Messages(sender)));
     let lines = messages.map(|message| Ok::<_, Infallible>(format!("{message}\n")));
     (
@@ -109,76 +112,67 @@ pub(super) async fn call(
         .into_response()
 }
 
-async fn run(app: Arc<App>, key: Key, fields: Fields, mut messages: Messages) {
+async fn run(app: Arc<App>, key: Key, fields: Fields, messages: Messages) {
     let listing = app.source.service(&key).await.unwrap_or_default();
     let url = listing.services.first().and_then(|it| it.url.as_deref());
     let outcome = async {
         let model = app.source.model(&key).await?;
-        let outcome = exchange(&model, url.unwrap_or_default(), &fields, &mut messages).await;
+        let is_protected =
+            matches!(&model.endpoint, Endpoint::Cluster(it) if it.route.is_protected);
+        let show_call = |path: &str, body: &[u8]| {
+            let url = format!("{}{path}", url.unwrap_or_default().trim_end_matches('/'));
+            messages.send("curl", &curl(&url, body, is_protected));
+        };
+        let outcome = match fields.get("prompt") {
+            Some(prompt) => chat(&model, prompt, &fields, show_call, &messages).await,
+            None => predict(&model, &fields, show_call, &messages).await,
+        };
         model.close().await;
         outcome
     };
     if let Err(error) = outcome.await {
-        let _ = messages.send("error", explained(&error)).await;
+        messages.send("error", &explained(&error));
     }
 }
 
-async fn exchange(
+async fn predict(
     model: &Model,
-    url: &str,
     fields: &Fields,
-    messages: &mut Messages,
+    show_call: impl Fn(&str, &[u8]),
+    messages: &Messages,
 ) -> Result<(), Error> {
-    let (path, body) = match fields.get("prompt") {
-        Some(prompt) => (CHAT.to_owned(), chat(prompt, fields).to_string().into()),
-        None => model.fit(&Payload::Body(prediction(fields)?)).await?,
-    };
-    let is_protected = matches!(&model.endpoint, Endpoint::Cluster(it) if it.route.is_protected);
-    let line = curl(
-        &format!("{}{path}", url.trim_end_matches('/')),
-        &body,
-        is_protected,
-    );
-    messages.send("curl", line).await?;
-    if !fields.contains_key("prompt") {
-        let response = model.endpoint.fetch(&path, Some(body)).await;
-        let (head, body) = response.map_err(Error::new)?.into_parts();
-        let text = String::from_utf8_lossy(&body);
-        return match head.status.is_success() {
-            true => messages.send("text", text).await,
-            false => Err(Error::at(head.status, text)),
-        };
+    let (path, body) = model.fit(&Payload::Body(prediction(fields)?)).await?;
+    show_call(&path, &body);
+    let response = model.endpoint.fetch(&path, Some(body)).await;
+    let (head, body) = response.map_err(Error::new)?.into_parts();
+    let text = String::from_utf8_lossy(&body);
+    if !head.status.is_success() {
+        return Err(Error::at(head.status, text));
     }
-    let response = model.endpoint.send(&path, Some(body)).await;
-    let (head, mut chunks) = response.map_err(Error::new)?.into_parts();
-    let mut unfinished = Vec::new();
-    while let Some(chunk) = chunks.try_next().await.map_err(Error::new)? {
-        unfinished.extend_from_slice(&chunk);
-        while let Some(end) = unfinished
-            .iter()
-            .position(|it| *it == b'\n')
-            .filter(|_| head.status.is_success())
-        {
-            let line = Vec::from_iter(unfinished.drain(..=end));
-            let event: Value =
-                serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or_default())
-                    .unwrap_or_default();
-            messages
-                .send("text", event["choices"][0]["delta"]["content"].clone())
-                .await?;
-        }
-    }
-    match head.status.is_success() {
-        true => Ok(()),
-        false => Err(Error::at(head.status, String::from_utf8_lossy(&unfinished))),
-    }
+    messages.send("text", &text);
+    Ok(())
 }
 
-fn chat(prompt: &str, fields: &Fields) -> Value {
+async fn chat(
+    model: &Model,
+    prompt: &str,
+    fields: &Fields,
+    show_call: impl Fn(&str, &[u8]),
+    messages: &Messages,
+) -> Result<(), Error> {
+    let chosen = fields
+        .get("model")
+        .map(|it| ("model".to_owned(), json!(it)));
+    let mut chat = Chat::start(model, None, Map::from_iter(chosen), PATIENCE).await?;
     let history = fields.get("history").map(|it| serde_json::from_str(it));
-    let mut messages: Vec<Value> = history.and_then(Result::ok).unwrap_or_default();
-    messages.push(json!({"role": "user", "content": prompt}));
-    json!({"model": fields.get("model"), "messages": messages, "stream": true})
+    chat.resume(history.and_then(Result::ok).unwrap_or_default());
+    let (path, body) = chat.request(prompt);
+    show_call(path, body.as_bytes());
+    let show = |piece| match piece {
+        Piece::Text(text) => messages.send("text", &text),
+        Piece::Reasoning(_) => messages.send("text", ""),
+    };
+    chat.say(prompt, show).await.map(drop)
 }
 
 /// A field that is no JSON is a text.

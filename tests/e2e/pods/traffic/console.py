@@ -29,8 +29,8 @@ joblib.dump(LogisticRegression().fit([[0], [1], [8], [9]], [0, 0, 1, 1]), sys.ar
 expect.set_options(timeout=90_000)
 
 
-def server(mark):
-    return {**container(mark), "image": IMAGE}
+def server(mark, **env):
+    return {**container(mark, **env), "image": IMAGE}
 
 
 def create(kind, version, name, namespace=None, **fields):
@@ -59,7 +59,7 @@ def deploy_services():
     crash = {"image": IMAGE, "command": ["sh", "-c", f"printf '%s\\033[2J\\n' '{MARKUP}'; exit 3"], "resources": SMALL}
     apply("broken", {"predictor": {"containers": [crash]}})
     apply("imageless", {"predictor": {"containers": [{"image": "localhost/absent:1", "resources": SMALL}]}})
-    main = {**server(MARKUP), "name": "main", "livenessProbe": None}
+    main = {**server(MARKUP, MODEL="chat"), "name": "main", "livenessProbe": None}
     main["startupProbe"] = main["readinessProbe"] = {"httpGet": {"path": "/health", "port": 8000}, "periodSeconds": 1}
     spec = {"model": {"uri": "hf://none/none"}, "storageInitializer": {"enabled": False}}
     spec["template"] = {"containers": [main]}

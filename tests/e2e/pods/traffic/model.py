@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.flush()
 
     def do_GET(self):
-        self.respond({})
+        self.respond({"data": [{"id": os.environ["MODEL"]}]} if "MODEL" in os.environ else {})
 
     def do_POST(self):
         global active, working, most_working
