@@ -13,7 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ledger::{Ledger, Unstored};
 use crate::listener::Listener;
-use crate::spec::{ApiKey, Insider, Pod, PodId, Replica, Reviewer, Service, ServiceId, Settings};
+use crate::pool::Pool;
+use crate::spec::{
+    ApiKey, EXPLAINER, Insider, Pod, PodId, Replica, Reviewer, Service, ServiceId, Settings,
+};
 use crate::state::{Budgets, Shared};
 use crate::table::Destination;
 use crate::{admin, pipeline, stale};
@@ -171,30 +174,77 @@ impl Gateway {
             .is_some_and(|it| it.is_healthy())
     }
 
-    /// Returns once a component has had no request for `idle`. It is then paused, so that its pods
-    /// can be stopped with no request on the way to them.
-    pub async fn pause_when_idle(&self, service: &ServiceId, component: &str, idle: Duration) {
-        let mut left = idle;
-        loop {
-            sleep(left).await;
-            match self
-                .component(service, component)
-                .map(|it| it.pool().pause_if_idle(idle))
-            {
-                Some(Err(time)) => left = time,
-                _ => return,
+    /// Whether each component of it that callers reach is healthy.
+    pub fn is_service_healthy(&self, service: &ServiceId) -> bool {
+        let service = self.0.table.read().services.get(service).cloned();
+        service.is_some_and(|it| {
+            it.entry().is_some_and(|entry| entry.is_healthy())
+                && it.component(EXPLAINER).is_none_or(|it| it.is_healthy())
+        })
+    }
+
+    /// In one step, the service `id` becomes the standby `old`, and the standby `new` becomes `id`.
+    /// The future ends when the old one has no request left.
+    pub fn take_over(
+        &self,
+        id: &ServiceId,
+        old: &ServiceId,
+        new: Option<&ServiceId>,
+    ) -> impl Future<Output = ()> + use<> {
+        let mut table = self.0.table.write();
+        let entry = table.services.get(id);
+        // A request holds the entry from its routing on, and a place in a pool to its last byte.
+        let routed = entry.map(Arc::downgrade).unwrap_or_default();
+        let components = entry.into_iter().flat_map(|it| it.components());
+        let pools = Vec::from_iter(components.map(|it| Arc::clone(it.pool())));
+        table.move_service(id, old);
+        new.iter().for_each(|new| table.move_service(new, id));
+        async move {
+            while routed.strong_count() > 0 || pools.iter().any(|it| it.reading().active > 0) {
+                sleep(Duration::from_millis(50)).await;
             }
         }
     }
 
-    /// Returns once a request has come for a component that has no pod.
-    pub async fn until_wanted(&self, service: &ServiceId, component: &str) {
-        let mut demand = self.0.demand.subscribe();
-        let reading = || Some(self.component(service, component)?.pool().reading());
-        // One that a fallback has taken has begun, and is never active.
-        let begun = reading().map_or(0, |it| it.begun);
-        let is_wanted = || reading().is_some_and(|it| it.active > 0 || it.begun > begun);
-        while !is_wanted() && demand.changed().await.is_ok() {}
+    /// Ends once a component has had no request for `idle`. It is then paused, so that its pods can
+    /// be stopped with no request on the way to them. It follows the component through a takeover.
+    pub fn pause_when_idle(
+        &self,
+        service: &ServiceId,
+        component: &str,
+        idle: Duration,
+    ) -> impl Future<Output = ()> + use<> {
+        let pool = self.pool(service, component);
+        async move {
+            let mut left = idle;
+            loop {
+                sleep(left).await;
+                match pool.as_ref().map(|pool| pool.pause_if_idle(idle)) {
+                    Some(Err(time)) => left = time,
+                    _ => return,
+                }
+            }
+        }
+    }
+
+    /// Ends once a request has come for a component that has no pod.
+    pub fn until_wanted(
+        &self,
+        service: &ServiceId,
+        component: &str,
+    ) -> impl Future<Output = ()> + use<> {
+        let (mut demand, pool) = (self.0.demand.subscribe(), self.pool(service, component));
+        async move {
+            let reading = || pool.as_ref().map(|pool| pool.reading());
+            // One that a fallback has taken has begun, and is never active.
+            let begun = reading().map_or(0, |it| it.begun);
+            let is_wanted = || reading().is_some_and(|it| it.active > 0 || it.begun > begun);
+            while !is_wanted() && demand.changed().await.is_ok() {}
+        }
+    }
+
+    fn pool(&self, service: &ServiceId, component: &str) -> Option<Arc<Pool>> {
+        Some(Arc::clone(self.component(service, component)?.pool()))
     }
 
     fn component(&self, service: &ServiceId, component: &str) -> Option<Destination> {

@@ -42,6 +42,7 @@ pub struct LocalListener {
     /// Only the processes of `serve` know it, and they pass on requests that have been admitted.
     pub is_inner: bool,
     /// The only service and component that it serves, for a transformer that calls its predictor.
+    /// A [standby](ServiceId::standby) ID stands for the service's own while it is not in the table.
     pub component: Option<(ServiceId, String)>,
 }
 

@@ -13,6 +13,7 @@ use crate::console::say;
 use crate::error::{Doing, Error, Result};
 use crate::scratch::Scratch;
 
+#[derive(Clone)]
 pub(crate) struct Cache {
     root: PathBuf,
 }
@@ -46,17 +47,20 @@ impl Cache {
         self.root.join(name)
     }
 
-    /// The entry of `section` that `key` identifies. Only a digest of the key reaches the disk.
-    pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
+    /// Only a digest of the key reaches the disk.
+    pub fn path(&self, section: &str, key: &[&str]) -> PathBuf {
         let digest = key
             .iter()
             .fold(Sha256::new(), |hash, part| {
                 hash.chain_update(part).chain_update([0])
             })
             .finalize();
-        let folder = self.section(section);
-        let path = folder.join(&format!("{digest:x}")[..24]);
+        self.section(section).join(&format!("{digest:x}")[..24])
+    }
 
+    /// The entry of `section` that `key` identifies.
+    pub async fn lock(&self, section: &str, key: &[&str]) -> Result<Entry> {
+        let (folder, path) = (self.section(section), self.path(section, key));
         let lock_path = path.with_extension("lock");
         let (lock, is_writable) =
             match fs::create_dir_all(&folder).and_then(|()| File::create(&lock_path)) {

@@ -13,7 +13,7 @@ use crate::format::Runtime;
 use crate::launch::{Launch, Variables, find_program};
 use crate::mlserver::MlServer;
 use crate::pod::{Context, Mounts, args, expand};
-use crate::ports::{Ports, loopback};
+use crate::ports::{Claims, Ports, loopback};
 use crate::python::keep_on_loopback;
 use crate::readiness::{Readiness, Speaks, probe_path, serving_port};
 use crate::scratch::Scratch;
@@ -49,12 +49,16 @@ pub(crate) struct Surroundings<'a> {
     /// What the manifest says that it speaks.
     pub protocol: Option<Protocol>,
     pub scratch: &'a Scratch,
+    pub claims: &'a Claims,
 }
 
 impl Surroundings<'_> {
     pub fn localize(&self, runnable: &Runnable<'_>) -> Result<LocalContainer> {
-        let (label, container, ports) =
-            (runnable.label.clone(), runnable.container, Ports::claim()?);
+        let (label, container, ports) = (
+            runnable.label.clone(),
+            runnable.container,
+            self.claims.claim()?,
+        );
         let (args, env) = self.invocation(container, ports)?;
         let model = self.model_name(&args, &env);
         let grpc_port = grpc_port(container, &args, ports);
@@ -118,7 +122,7 @@ impl Surroundings<'_> {
         server: u16,
         model: String,
     ) -> Result<LocalContainer> {
-        let ports = Ports::claim()?;
+        let ports = self.claims.claim()?;
         let (mut args, mut env) = self.invocation(agent, ports)?;
         // That probe is of the container's own port.
         env.remove(env::SERVING_READINESS_PROBE);
@@ -160,7 +164,7 @@ impl Surroundings<'_> {
         container: &Container,
         llm: &LlmService,
     ) -> Result<LocalContainer> {
-        let (label, ports) = (self.name.to_owned(), Ports::claim()?);
+        let (label, ports) = (self.name.to_owned(), self.claims.claim()?);
         let local = |program, path| LocalContainer {
             label: label.clone(),
             program,

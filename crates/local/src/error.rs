@@ -142,6 +142,12 @@ pub enum Error {
     #[diagnostic(help("name a folder with --cache-dir"))]
     NoCache,
 
+    #[error("cannot follow edits: {0}")]
+    #[diagnostic(help(
+        "on Linux, raise fs.inotify.max_user_instances and max_user_watches; or pass --no-reload"
+    ))]
+    Watch(#[from] notify::Error),
+
     #[error("cannot {action}: {cause}")]
     #[diagnostic(help("check the path, its permissions and the free space"))]
     Io { action: String, cause: io::Error },

@@ -1,16 +1,17 @@
 //! Feeds the gateway: each process is a pod of its table, for as long as it is ready.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use salver_gateway::Gateway;
 use salver_gateway::spec::{
     Component, Dialect, EXPLAINER, Pod, PodId, PodState, Policy, Port, Service, ServiceId, Version,
     WithNoPod,
 };
-use salver_gateway::{Budgets, Gateway};
 use tokio::sync::watch;
+
+use crate::status::{ComponentState, ComponentStatus};
 
 /// What a manifest says of a component's requests.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,32 +35,103 @@ pub(crate) struct Endpoint {
     pub needs: Vec<String>,
 }
 
+/// One version of one service in the gateway's table.
 pub(crate) struct Feed {
     pub gateway: Gateway,
-    services: Mutex<HashMap<ServiceId, Service>>,
+    /// Its ID while another version has the service's own.
+    pub standby_id: ServiceId,
+    entry: Mutex<Entry>,
+}
+
+struct Entry {
+    /// Its ID is the one that it has in the table now.
+    service: Service,
+    processes: Vec<(PodId, ComponentStatus)>,
+    is_withdrawn: bool,
 }
 
 impl Feed {
-    pub fn new() -> Arc<Self> {
+    /// `number` is one that no other version has.
+    pub fn new(gateway: Gateway, mut service: Service, number: u64, is_standby: bool) -> Arc<Self> {
+        let standby_id = service.id.standby(number);
+        if is_standby {
+            service.id.clone_from(&standby_id);
+        }
+        gateway.put_service(&service);
         Arc::new(Self {
-            gateway: Gateway::new(Budgets::default()),
-            services: Mutex::default(),
+            gateway,
+            standby_id,
+            entry: Mutex::new(Entry {
+                service,
+                processes: Vec::new(),
+                is_withdrawn: false,
+            }),
         })
     }
 
-    /// Services are listed in the order in which they are added.
-    pub fn add_service(&self, service: Service) {
-        let mut services = self.services.lock().unwrap_or_else(PoisonError::into_inner);
-        let created = services.len() as i64;
-        services.insert(service.id.clone(), Service { created, ..service });
+    fn lock(&self) -> MutexGuard<'_, Entry> {
+        self.entry.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn change(&self, id: &ServiceId, change: impl FnOnce(&mut Service)) {
-        let mut services = self.services.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(service) = services.get_mut(id) {
-            change(service);
-            self.gateway.put_service(service);
+    /// No takeover happens during `call`.
+    fn with_id<T>(&self, call: impl FnOnce(&Gateway, &ServiceId) -> T) -> T {
+        call(&self.gateway, &self.lock().service.id)
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Service)) {
+        let mut entry = self.lock();
+        if !entry.is_withdrawn {
+            change(&mut entry.service);
+            self.gateway.put_service(&entry.service);
         }
+    }
+
+    /// Changes places with the version that gets the requests. The future ends when that one has
+    /// finished those that it has.
+    pub fn take_over_from(&self, serving: &Self) -> impl Future<Output = ()> + use<> {
+        let (mut new, mut old) = (self.lock(), serving.lock());
+        let id = std::mem::replace(&mut old.service.id, serving.standby_id.clone());
+        let drained = (self.gateway).take_over(&id, &serving.standby_id, Some(&self.standby_id));
+        new.service.id = id;
+        drained
+    }
+
+    /// Gives up the service's name, with no version to follow. The future is as for a takeover.
+    pub fn retire(&self) -> impl Future<Output = ()> + use<> {
+        let mut entry = self.lock();
+        let id = std::mem::replace(&mut entry.service.id, self.standby_id.clone());
+        self.gateway.take_over(&id, &self.standby_id, None)
+    }
+
+    /// Takes it out of the table for good.
+    pub fn withdraw(&self) {
+        let mut entry = self.lock();
+        if !std::mem::replace(&mut entry.is_withdrawn, true) {
+            self.gateway.remove_service(&entry.service.id);
+        }
+    }
+
+    /// Its callers get a 503, and not a 404. The cause is not theirs to know.
+    pub fn fail(&self) {
+        self.change(|Service { id, components, .. }| {
+            if components.is_empty() {
+                components.push(Component {
+                    name: "server".to_owned(),
+                    label: id.name.clone(),
+                    ..Component::default()
+                });
+            }
+            for component in components {
+                component.policy.with_no_pod = not_ready("it could not start");
+            }
+        });
+        for (_, process) in &mut self.lock().processes {
+            process.state = ComponentState::Stopped;
+        }
+    }
+
+    pub fn components(&self) -> Vec<ComponentStatus> {
+        Vec::from_iter(self.lock().processes.iter().map(|(_, it)| it.clone()))
     }
 
     /// Returns a slot for each endpoint, of which the first is the stable version. Callers are
@@ -67,7 +139,6 @@ impl Feed {
     /// requests.
     pub fn add_component(
         self: &Arc<Self>,
-        service: &ServiceId,
         name: &str,
         limits: Limits,
         endpoints: Vec<Endpoint>,
@@ -77,10 +148,9 @@ impl Feed {
         let slots = endpoints.into_iter().zip(&component.versions).enumerate();
         let slots = Vec::from_iter(slots.map(|(index, (endpoint, version))| Slot {
             feed: Arc::clone(self),
-            service: service.clone(),
             component: name.to_owned(),
             pod: PodId {
-                namespace: service.namespace.clone(),
+                namespace: self.standby_id.namespace.clone(),
                 name: version.pods.clone(),
             },
             is_stable: index == 0,
@@ -88,7 +158,21 @@ impl Feed {
             idle: limits.idle,
             is_awake: is_awake.clone(),
         }));
-        self.change(service, |Service { components, .. }| {
+        let statuses = slots
+            .iter()
+            .zip(&component.versions)
+            .map(|(slot, version)| {
+                let status = ComponentStatus {
+                    name: version.name.clone(),
+                    role: name.to_owned(),
+                    percent: version.percent,
+                    state: ComponentState::Starting,
+                    restarts: 0,
+                };
+                (slot.pod.clone(), status)
+            });
+        self.lock().processes.extend(statuses);
+        self.change(|Service { components, .. }| {
             components.insert(
                 if name == EXPLAINER {
                     components.len()
@@ -102,13 +186,8 @@ impl Feed {
     }
 
     /// Whether each part of it that gets requests has been ready, and is ready or asleep now.
-    pub fn is_ready(&self, id: &ServiceId) -> bool {
-        let services = self.services.lock().unwrap_or_else(PoisonError::into_inner);
-        let components = services.get(id).into_iter().flat_map(|it| &it.components);
-        let mut called = components
-            .enumerate()
-            .filter(|(index, it)| *index == 0 || it.name == EXPLAINER);
-        called.all(|(_, component)| self.gateway.is_healthy(id, &component.name))
+    pub fn is_ready(&self) -> bool {
+        self.with_id(Gateway::is_service_healthy)
     }
 }
 
@@ -154,7 +233,6 @@ fn not_ready(reason: &str) -> WithNoPod {
 /// One process's place in the table.
 pub(crate) struct Slot {
     pub feed: Arc<Feed>,
-    pub service: ServiceId,
     component: String,
     pod: PodId,
     /// The stable version's state is the component's, and it decides when all versions sleep.
@@ -173,7 +251,7 @@ impl Slot {
     pub fn has_needs_met(&self) -> bool {
         self.needs
             .iter()
-            .all(|name| self.feed.gateway.is_healthy(&self.service, name))
+            .all(|name| self.feed.with_id(|it, id| it.is_healthy(id, name)))
     }
 
     pub fn set_ready(&self, dialect: Option<Arc<Dialect>>) {
@@ -186,6 +264,7 @@ impl Slot {
             state: PodState::Ready,
             dialect,
         });
+        self.note(|it| it.state = ComponentState::Ready);
         if self.idle.is_some() {
             self.set_with_no_pod(WithNoPod::Wake);
         }
@@ -199,8 +278,16 @@ impl Slot {
         self.feed.gateway.remove_pod(&self.pod);
     }
 
+    /// For the service's status.
+    pub fn note(&self, change: impl FnOnce(&mut ComponentStatus)) {
+        let mut entry = self.feed.lock();
+        if let Some((_, status)) = entry.processes.iter_mut().find(|(id, _)| *id == self.pod) {
+            change(status);
+        }
+    }
+
     fn set_with_no_pod(&self, with_no_pod: WithNoPod) {
-        self.feed.change(&self.service, |service| {
+        self.feed.change(|service| {
             let own = service
                 .components
                 .iter_mut()
@@ -216,8 +303,7 @@ impl Slot {
         match self.idle {
             Some(idle) if self.is_stable => {
                 self.feed
-                    .gateway
-                    .pause_when_idle(&self.service, &self.component, idle)
+                    .with_id(|it, id| it.pause_when_idle(id, &self.component, idle))
                     .await;
                 self.is_awake.send_replace(false);
             }
@@ -233,8 +319,7 @@ impl Slot {
     pub async fn until_wanted(&self) {
         if self.is_stable {
             self.feed
-                .gateway
-                .until_wanted(&self.service, &self.component)
+                .with_id(|it, id| it.until_wanted(id, &self.component))
                 .await;
             self.is_awake.send_replace(true);
         } else {

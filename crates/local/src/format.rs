@@ -19,6 +19,7 @@ impl Runtime {
     pub const MODEL_FLAG: &str = "--model_dir";
 }
 
+#[derive(Debug)]
 pub(crate) struct Format {
     pub name: &'static str,
     /// In MLServer's package for the format.

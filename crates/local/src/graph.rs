@@ -15,8 +15,8 @@ use crate::console::say;
 use crate::error::{Error, Result};
 use crate::feed::{Endpoint, Feed, Limits};
 use crate::ports::{bind_free_port, into_async};
-use crate::service::Service;
 
+#[derive(Debug)]
 pub struct Graph {
     pub(crate) id: ServiceId,
     access: Access,
@@ -75,21 +75,37 @@ impl Graph {
         }
     }
 
-    /// Starts the router. `port` serves `services`, and stays open while the user's port drains.
+    /// Its entry in the gateway's table, with no component yet.
+    pub(crate) fn route(&self) -> spec::Service {
+        spec::Service {
+            access: self.access.clone(),
+            ..spec::Service::new(self.id.clone())
+        }
+    }
+
+    /// Those of `services` that its steps call.
+    pub(crate) fn callees(&self, services: &[ServiceId]) -> Vec<ServiceId> {
+        let steps = self.spec.nodes.values().flat_map(|node| &node.steps);
+        let is_called = |id: &&ServiceId| {
+            id.kind == ServiceKind::Inference && steps.clone().any(|it| it.service_name == id.name)
+        };
+        services.iter().filter(is_called).cloned().collect()
+    }
+
+    /// Starts the router, which is ready once all of `awaited` are.
+    /// `port` serves every service, and stays open while the user's port drains.
     pub(crate) fn start(
         &self,
         feed: &Arc<Feed>,
-        services: &[Service],
+        awaited: Vec<ServiceId>,
         port: u16,
         stop: CancellationToken,
     ) -> Result<()> {
-        let (mut spec, mut awaited, name) = (self.spec.clone(), Vec::new(), &self.id.name);
+        let (mut spec, name) = (self.spec.clone(), &self.id.name);
         for step in spec
             .steps_mut()
             .filter(|step| !step.service_name.is_empty())
         {
-            let mut ids = services.iter().map(|service| &service.route.id);
-            awaited.extend(ids.find(|id| id.name == step.service_name).cloned());
             let protocol = if is_v2(&step.service_url) {
                 Protocol::V2
             } else {
@@ -126,20 +142,21 @@ impl Graph {
             model: name.clone(),
             needs: Vec::new(),
         };
-        feed.add_service(spec::Service {
-            access: self.access.clone(),
-            ..spec::Service::new(self.id.clone())
-        });
-        let slots = feed.add_component(&self.id, "router", Limits::default(), vec![endpoint]);
+        let slots = feed.add_component("router", Limits::default(), vec![endpoint]);
         // Only at the start. Later, it is for each step's `dependency` to say what a service that
         // is down means.
         let feed = Arc::clone(feed);
-        tokio::spawn(stop.run_until_cancelled_owned(async move {
-            while !awaited.iter().all(|id| feed.is_ready(id)) {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            slots[0].set_ready(Some(dialect));
-        }));
+        tokio::spawn(async move {
+            let serving = async {
+                while !awaited.iter().all(|id| feed.gateway.is_service_healthy(id)) {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                slots[0].set_ready(Some(dialect));
+                std::future::pending::<()>().await
+            };
+            stop.run_until_cancelled(serving).await;
+            slots[0].set_unready(None);
+        });
         Ok(())
     }
 }

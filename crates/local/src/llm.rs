@@ -13,6 +13,7 @@ use crate::service::{folder_of, route};
 
 const ENGINE_PART: &str = "llminferenceservice-workload";
 
+#[derive(Debug)]
 pub struct Llm {
     /// With its merged spec.
     pub(crate) service: LlmService,

@@ -8,6 +8,7 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Doing, Error, Result};
@@ -24,17 +25,21 @@ pub(crate) struct Ports {
     pub metrics: u16,
 }
 
-impl Ports {
-    /// They stay claimed until Salver exits.
-    pub fn claim() -> Result<Self> {
-        static CLAIMS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
-        let mut claims = CLAIMS.lock().unwrap_or_else(PoisonError::into_inner);
+/// The blocks of one version of a service. They stay claimed until this is dropped.
+#[derive(Default)]
+pub(crate) struct Claims(Mutex<Vec<UdpSocket>>);
+
+impl Claims {
+    pub fn claim(&self) -> Result<Ports> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let mut claims = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         // From a place of its own, so that a client of an earlier run is unlikely to meet a process
         // of this one.
         let blocks = RANGE.step_by(BLOCK);
-        let start = (std::process::id() as usize + claims.len()) % blocks.len();
+        let start =
+            (std::process::id() as usize + COUNT.fetch_add(1, Ordering::Relaxed)) % blocks.len();
         for first in blocks.clone().cycle().skip(start).take(blocks.len()) {
-            let ports = Self {
+            let ports = Ports {
                 http: first + 1,
                 grpc: first + 2,
                 metrics: first + 3,
@@ -54,7 +59,9 @@ impl Ports {
         }
         Err(Error::NoPort(RANGE))
     }
+}
 
+impl Ports {
     /// Tells a process where to listen. MLServer has names of its own, and may also be a
     /// container's `command`.
     pub fn variables(self) -> Variables {

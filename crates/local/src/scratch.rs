@@ -13,7 +13,8 @@ use crate::process;
 /// Can hold Secrets, so only this user can read it, and it is removed even when Salver is killed.
 pub(crate) struct Scratch {
     folder: TempDir,
-    _janitor: PipeWriter,
+    /// A part is removed by the janitor of the whole.
+    _janitor: Option<PipeWriter>,
 }
 
 impl Scratch {
@@ -35,8 +36,17 @@ impl Scratch {
             },
         );
         Ok(Self {
-            _janitor: janitor.doing("start", "/bin/sh")?.1,
+            _janitor: Some(janitor.doing("start", "/bin/sh")?.1),
             folder,
+        })
+    }
+
+    /// For one version of a service, whose files go when it does.
+    pub fn part(&self) -> Result<Self> {
+        let folder = TempDir::with_prefix_in("", &self.folder);
+        Ok(Self {
+            folder: folder.doing("create a folder in", &self.folder)?,
+            _janitor: None,
         })
     }
 

@@ -20,6 +20,7 @@ use crate::models::local_path;
 use crate::pod::args;
 use crate::workload::named;
 
+#[derive(Debug)]
 pub struct Service {
     /// Its entry in the gateway's table, with no component yet.
     pub(crate) route: spec::Service,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::inference_service::Role;
 use salver_api::{gateway, keys};
-use salver_gateway::spec::ServiceId;
 use salver_inference::Protocol;
 use salver_plan::offline::World;
 
@@ -19,21 +18,22 @@ use crate::format::Format;
 use crate::llm::Llm;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
-use crate::ports::bind_free_port;
+use crate::ports::{Claims, bind_free_port};
 use crate::scratch::Scratch;
 use crate::service::{Service, limits};
 use crate::workload::{Containers, named};
 
-/// All that has to be done to serve.
+/// All that has to be done to serve one service.
 pub(crate) struct Wiring<'a> {
-    /// Ports on which one process calls another, each with its service and component. They go
+    /// Ports on which one process calls another, each with its component. They go
     /// through the gateway too, so that each end can keep its protocol and sleep by itself.
-    pub inner_ports: Vec<(TcpListener, (ServiceId, String))>,
+    pub inner_ports: Vec<(TcpListener, String)>,
     pub downloads: Vec<Download>,
     pub processes: Vec<WiredContainer>,
     feed: &'a Arc<Feed>,
     world: &'a World,
     scratch: &'a Scratch,
+    claims: &'a Claims,
 }
 
 pub(crate) struct WiredContainer {
@@ -62,7 +62,12 @@ struct Entry {
 }
 
 impl<'a> Wiring<'a> {
-    pub fn new(feed: &'a Arc<Feed>, world: &'a World, scratch: &'a Scratch) -> Self {
+    pub fn new(
+        feed: &'a Arc<Feed>,
+        world: &'a World,
+        scratch: &'a Scratch,
+        claims: &'a Claims,
+    ) -> Self {
         let (inner_ports, downloads, processes) = Default::default();
         Self {
             inner_ports,
@@ -71,11 +76,11 @@ impl<'a> Wiring<'a> {
             feed,
             world,
             scratch,
+            claims,
         }
     }
 
     pub fn add_service(&mut self, service: &Service) -> Result<()> {
-        self.feed.add_service(service.route.clone());
         let plan = |role, pod| PodPlan {
             role,
             pod,
@@ -102,18 +107,18 @@ impl<'a> Wiring<'a> {
             };
             versions.push((*percent, self.add_pod(service, canary, None)?));
         }
-        let (id, limits) = (&service.route.id, |role| service.limits[role as usize]);
-        self.add_component(id, name, limits(Role::Predictor), versions);
+        let limits = |role| service.limits[role as usize];
+        self.add_component(name, limits(Role::Predictor), versions);
 
         for (role, pod) in [
             (Role::Transformer, &service.transformer),
             (Role::Explainer, &service.explainer),
         ] {
             if let Some(pod) = pod {
-                let predictor = self.inner_port(id, name)?;
+                let predictor = self.inner_port(name)?;
                 let mut entry = self.add_pod(service, plan(role, pod), Some(predictor))?;
                 entry.needs.extend_from_slice(&needs);
-                self.add_component(id, role.as_str(), limits(role), vec![(100, entry)]);
+                self.add_component(role.as_str(), limits(role), vec![(100, entry)]);
             }
         }
         Ok(())
@@ -137,6 +142,7 @@ impl<'a> Wiring<'a> {
             },
             self.scratch,
         );
+        let claims = self.claims;
         let volumes = Volumes::create(pod, &containers.all(), scratch)?;
         self.downloads.extend(downloads(
             pod,
@@ -152,6 +158,7 @@ impl<'a> Wiring<'a> {
             predictor,
             protocol,
             scratch,
+            claims,
         };
 
         for sidecar in &containers.sidecars {
@@ -170,7 +177,7 @@ impl<'a> Wiring<'a> {
             is_essential,
         };
         if let Some(transformer) = &containers.transformer {
-            let (port, needs) = self.put_behind(id, limits, entry)?;
+            let (port, needs) = self.put_behind(limits, entry)?;
             let container =
                 surroundings(transformer.container, Some(port), None).localize(transformer)?;
             entry = Entry {
@@ -181,7 +188,7 @@ impl<'a> Wiring<'a> {
         }
         if let Some(agent) = containers.agent {
             let model = entry.container.model.clone();
-            let (port, needs) = self.put_behind(id, limits, entry)?;
+            let (port, needs) = self.put_behind(limits, entry)?;
             let container = surroundings(agent, None, None).localize_agent(agent, port, model)?;
             entry = Entry {
                 container,
@@ -193,16 +200,11 @@ impl<'a> Wiring<'a> {
     }
 
     /// Makes a container a component of its own. Returns its port, and what a caller then needs.
-    fn put_behind(
-        &mut self,
-        id: &ServiceId,
-        limits: Limits,
-        entry: Entry,
-    ) -> Result<(u16, Vec<String>)> {
+    fn put_behind(&mut self, limits: Limits, entry: Entry) -> Result<(u16, Vec<String>)> {
         let name = entry.container.label.clone();
         let needs = [entry.needs.as_slice(), std::slice::from_ref(&name)].concat();
-        self.add_component(id, &name, limits, vec![(100, entry)]);
-        Ok((self.inner_port(id, &name)?, needs))
+        self.add_component(&name, limits, vec![(100, entry)]);
+        Ok((self.inner_port(&name)?, needs))
     }
 
     pub fn add_llm(&mut self, llm: &Llm) -> Result<()> {
@@ -244,6 +246,7 @@ impl<'a> Wiring<'a> {
             predictor: None,
             protocol: None,
             scratch: self.scratch,
+            claims: self.claims,
         };
         let container = surroundings.localize_engine(engine, service)?;
         let is_only_read = matches!(container.program, Program::Engine(_));
@@ -253,21 +256,13 @@ impl<'a> Wiring<'a> {
                 .map(|it| Download { is_only_read, ..it }),
         );
 
-        let (route, sleeps) = (
-            llm.route(),
-            service.annotation(gateway::SCALE_TO_ZERO) == Some("true"),
-        );
-        let (id, entry) = (
-            route.id.clone(),
-            Entry {
-                container,
-                needs: Vec::new(),
-                is_essential: true,
-            },
-        );
-        self.feed.add_service(route);
+        let sleeps = service.annotation(gateway::SCALE_TO_ZERO) == Some("true");
+        let entry = Entry {
+            container,
+            needs: Vec::new(),
+            is_essential: true,
+        };
         self.add_component(
-            &id,
             "engine",
             limits(&service.metadata, sleeps, None),
             vec![(100, entry)],
@@ -276,13 +271,7 @@ impl<'a> Wiring<'a> {
     }
 
     /// `versions` has the percent of each, and the stable one first.
-    fn add_component(
-        &mut self,
-        id: &ServiceId,
-        name: &str,
-        limits: Limits,
-        versions: Vec<(u32, Entry)>,
-    ) {
+    fn add_component(&mut self, name: &str, limits: Limits, versions: Vec<(u32, Entry)>) {
         let endpoints = versions.iter().map(
             |(
                 percent,
@@ -298,9 +287,7 @@ impl<'a> Wiring<'a> {
                 needs: needs.clone(),
             },
         );
-        let slots = self
-            .feed
-            .add_component(id, name, limits, endpoints.collect());
+        let slots = self.feed.add_component(name, limits, endpoints.collect());
         for (
             (
                 _,
@@ -321,10 +308,9 @@ impl<'a> Wiring<'a> {
         }
     }
 
-    fn inner_port(&mut self, id: &ServiceId, component: &str) -> Result<u16> {
+    fn inner_port(&mut self, component: &str) -> Result<u16> {
         let (listener, port) = bind_free_port()?;
-        self.inner_ports
-            .push((listener, (id.clone(), component.to_owned())));
+        self.inner_ports.push((listener, component.to_owned()));
         Ok(port)
     }
 }

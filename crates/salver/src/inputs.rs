@@ -12,7 +12,7 @@ use salver_plan::{Installation, PlanFailure};
 use crate::files::Manifests;
 use crate::problem::Problem;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Inputs {
     /// Manifests: files, folders with their subfolders, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "filename")]
@@ -28,6 +28,11 @@ pub struct Inputs {
 impl Inputs {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.paths.iter().chain(&self.filename)
+    }
+
+    /// The paths that were given without `-f`, which `serve` also takes to be models.
+    pub fn bare_paths(&mut self) -> &mut Vec<PathBuf> {
+        &mut self.paths
     }
 
     pub fn read(&self) -> Manifests {

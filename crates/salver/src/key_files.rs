@@ -20,10 +20,12 @@ pub struct KeyFiles {
     /// Those from a pipe, which cannot be read again.
     piped: Vec<Document>,
     stamps: Vec<(PathBuf, Option<SystemTime>)>,
+    /// Not when whoever follows the other manifests says the same.
+    reports_problems: bool,
 }
 
 impl KeyFiles {
-    pub fn new(inputs: &Inputs, read: &Manifests) -> Self {
+    pub fn new(inputs: &Inputs, read: &Manifests, reports_problems: bool) -> Self {
         let is_piped = |it: &&Document| is_key(it) && !is_lasting(Path::new(it.origin.file()));
         Self {
             paths: inputs
@@ -34,6 +36,7 @@ impl KeyFiles {
             namespace: inputs.namespace.clone(),
             piped: read.documents.iter().filter(is_piped).cloned().collect(),
             stamps: stamps(read.sources().filter(|it| is_lasting(it))),
+            reports_problems,
         }
     }
 
@@ -55,7 +58,9 @@ impl KeyFiles {
         let world = World::new(read.documents, &self.namespace, Installation::default());
         read.problems
             .extend(world.findings.iter().map(Problem::from));
-        read.problems.iter().for_each(console::say);
+        if self.reports_problems {
+            read.problems.iter().for_each(console::say);
+        }
         Some(world.api_keys())
     }
 }
@@ -64,7 +69,8 @@ fn is_key(document: &Document) -> bool {
     document.kind() == Kind::ApiKey.name()
 }
 
-fn is_lasting(path: &Path) -> bool {
+/// Whether it can be read again, as a pipe cannot.
+pub fn is_lasting(path: &Path) -> bool {
     path != Path::new("-") && (path.is_file() || path.is_dir())
 }
 

@@ -24,7 +24,7 @@ struct Snapshot {
     is_stale: bool,
 }
 
-pub(super) fn export(shared: &Shared) -> Response<Body> {
+pub(crate) fn export(shared: &Shared) -> Response<Body> {
     let (mut registry, mut page) = (Registry::default(), String::new());
     registry.register_collector(Box::new(TokenSnapshot::of(&shared.table.read())));
     let own = registry.sub_registry_with_prefix("salver_gateway");

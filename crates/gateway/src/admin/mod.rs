@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::{Method, Request, Response, StatusCode, header};
 use salver_http::{Body, ErrorFormat};
 
+pub(crate) use self::metrics::export as export_metrics;
 use self::report::{Compared, EVIDENCE_PATH, LOAD_PATH, PAUSE_PATH, USAGE_PATH, token_digest};
 use self::reporter::{PERIOD, Reporter};
 use crate::spec::{ServiceId, ServiceKind};

@@ -43,6 +43,22 @@ impl ServiceId {
             kind,
         }
     }
+
+    /// The ID of a second version of this service, while that starts or drains. Only a listener for
+    /// one of its components reaches it. No real name has a `#`.
+    pub fn standby(&self, number: u64) -> Self {
+        let name = format!("{}#{number}", self.name);
+        Self::new(self.kind, &self.namespace, &name)
+    }
+
+    pub(crate) fn is_standby(&self) -> bool {
+        self.name.contains('#')
+    }
+
+    /// The name that callers use, for a standby too.
+    pub(crate) fn public_name(&self) -> &str {
+        self.name.split('#').next().unwrap_or_default()
+    }
 }
 
 impl fmt::Display for ServiceId {

@@ -86,14 +86,35 @@ impl Table {
             .then_some(owner)
     }
 
-    /// Each component of each service.
+    /// The services that callers can name.
+    pub fn listed(&self) -> impl Iterator<Item = &Arc<ServiceEntry>> {
+        self.services.values().filter(|it| !it.spec.id.is_standby())
+    }
+
+    /// Each component of each such service.
     pub fn destinations(&self) -> impl Iterator<Item = Destination> {
-        self.services.values().flat_map(ServiceEntry::components)
+        self.listed().flat_map(ServiceEntry::components)
+    }
+
+    /// The service moves with its pools, so requests under way are not disturbed. `to` must be free.
+    pub fn move_service(&mut self, from: &ServiceId, to: &ServiceId) {
+        if let Some(service) = self.services.get(from) {
+            let spec = Service {
+                id: to.clone(),
+                ..service.spec.clone()
+            };
+            let pools = self.take_service(from);
+            self.insert_service(spec, pools);
+        }
     }
 
     /// A component that stays keeps its pool, and so its queue.
     pub fn put_service(&mut self, spec: Service) {
-        let mut old_pools = self.take_service(&spec.id);
+        let old_pools = self.take_service(&spec.id);
+        self.insert_service(spec, old_pools);
+    }
+
+    fn insert_service(&mut self, spec: Service, mut old_pools: HashMap<String, Arc<Pool>>) {
         let pool = |component: &Component| {
             old_pools.remove(&component.name).unwrap_or_else(|| {
                 let id = stable_hash(&format!("{}/{}", spec.id, component.name));

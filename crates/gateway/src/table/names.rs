@@ -44,6 +44,9 @@ pub(crate) struct Names([HashMap<String, Vec<Claim>>; 4]);
 /// Each name that a service claims, with when it first did and the component that the name means.
 fn claimed_by(service: &ServiceEntry) -> Vec<(NameKind, String, i64, usize)> {
     let (spec, mut names) = (&service.spec, Vec::new());
+    if spec.id.is_standby() {
+        return names;
+    }
     if !spec.components.is_empty() {
         names.push((NameKind::Path, format!("/{}", spec.id), spec.created, 0));
     }

@@ -14,6 +14,7 @@ use salver_storage::{Progress, Summary};
 use serde_json::json;
 
 use self::stream::Stream;
+use crate::status::Log;
 
 static STDOUT: LazyLock<Arc<Stream>> = LazyLock::new(|| Stream::start(io::stdout()));
 static STDERR: LazyLock<Arc<Stream>> = LazyLock::new(|| Stream::start(io::stderr()));
@@ -27,7 +28,11 @@ const LONGEST_LINE: u64 = 16 << 10;
 
 /// A message of Salver's own.
 pub fn say(message: impl Display) {
-    STDERR.push(&format!("{message}\n"), OWN_BACKLOG);
+    let message = message.to_string();
+    if let Some(log) = Log::current() {
+        log.push("salver", &message);
+    }
+    STDERR.push(&(message + "\n"), OWN_BACKLOG);
 }
 
 /// Gives readers a moment to take what is left. Call it before the process exits.
@@ -63,7 +68,7 @@ impl Progress for PullLog {
 ///
 /// Returns the last exception that the process reported, which a server's noise at shutdown tends
 /// to bury.
-pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
+pub(crate) fn relay(label: &str, output: impl Read, log: Option<Log>) -> Option<String> {
     let (mut output, mut line, mut exception) = (BufReader::new(output), Vec::new(), None);
     while (&mut output)
         .take(LONGEST_LINE)
@@ -72,6 +77,7 @@ pub(crate) fn relay(label: &str, output: impl Read) -> Option<String> {
     {
         let text = String::from_utf8_lossy(&line);
         STDERR.push(&format!("[{label}] {}\n", text.trim_end()), BACKLOG);
+        log.iter().for_each(|log| log.push(label, text.trim_end()));
         let kind = text
             .split_once(": ")
             .map(|(kind, _)| kind)

@@ -3,7 +3,7 @@
 mod copy;
 mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -41,16 +41,36 @@ pub(crate) struct Download {
     pub is_only_read: bool,
 }
 
-pub(crate) struct Models<'a> {
-    pub cache: &'a Cache,
+pub(crate) struct Models {
+    cache: Cache,
     /// Download again what the cache already has.
-    pub refresh: bool,
+    refresh: bool,
+    /// The keys for which that has been done.
+    refreshed: HashSet<String>,
+    /// Made for the first download.
+    copies: Option<Scratch>,
 }
 
-impl Models<'_> {
+impl Models {
+    pub fn new(cache: Cache, refresh: bool) -> Self {
+        Self {
+            cache,
+            refresh,
+            refreshed: HashSet::new(),
+            copies: None,
+        }
+    }
+
+    fn copies(&mut self) -> Result<Scratch> {
+        match &self.copies {
+            Some(copies) => copies.part(),
+            None => self.copies.insert(self.cache.scratch()?).part(),
+        }
+    }
+
     /// Makes each model appear in its destination. The files last as long as the folder that is
     /// returned.
-    pub async fn provide(&self, downloads: &[Download]) -> Result<Option<Scratch>> {
+    pub async fn provide(&mut self, downloads: &[Download]) -> Result<Option<Scratch>> {
         // Nothing may be put into a folder that is linked whole.
         let is_shared = |it: &Download| {
             downloads
@@ -61,7 +81,7 @@ impl Models<'_> {
         };
         let (mut copies, mut provided) = (None, BTreeSet::new());
         for download in downloads {
-            if let Some(path) = local_path(&download.uri) {
+            if let Some(path) = download.local_source() {
                 link_local(path, download, is_shared(download)).await?;
                 continue;
             }
@@ -70,17 +90,19 @@ impl Models<'_> {
             }
             let copies = match &copies {
                 Some(copies) => copies,
-                None => copies.insert(self.cache.scratch()?),
+                None => copies.insert(self.copies()?),
             };
-            // Held until every service of this model has its files, so that all get one version.
+            let key = download.key().join("\0");
+            // Held until every component of this model has its files, so that all get one version.
             let entry = self.cache.lock("models", &download.key()).await?;
             let source = Versions {
                 entry: &entry,
                 download,
                 spare: copies,
             }
-            .current(self.refresh)
+            .current(self.refresh && !self.refreshed.contains(&key))
             .await?;
+            self.refreshed.insert(key);
             for reader in downloads
                 .iter()
                 .filter(|other| other.key() == download.key())
@@ -104,6 +126,16 @@ impl Models<'_> {
 }
 
 impl Download {
+    /// Where the model is, if it is on this machine.
+    pub fn local_source(&self) -> Option<PathBuf> {
+        Some(
+            self.base
+                .join(local_path(&self.uri)?)
+                .components()
+                .collect(),
+        )
+    }
+
     fn key(&self) -> Vec<&str> {
         [&*self.uri]
             .into_iter()
@@ -114,16 +146,12 @@ impl Download {
 
 /// Never cached, so that a model that was trained again is the one served.
 async fn link_local(
-    path: &str,
+    source: PathBuf,
     Download {
-        base,
-        env,
-        destination,
-        ..
+        env, destination, ..
     }: &Download,
     is_shared: bool,
 ) -> Result<()> {
-    let source: PathBuf = base.join(path).components().collect();
     // One link keeps the files together for loaders that check real paths. A lone file may be an
     // archive to unpack.
     if visible_entries(&source) > 1 && !is_shared {

@@ -14,6 +14,7 @@ use crate::error::{Doing, Error, Result};
 use crate::feed::Slot;
 use crate::launch::Launch;
 use crate::readiness::Readiness;
+use crate::status::ComponentState;
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -33,7 +34,7 @@ pub(crate) struct Supervised {
     pub launch: Launch,
     /// `None` for a sidecar, which gets no requests.
     pub slot: Option<Slot>,
-    /// Whether `serve` fails if it cannot start. The stable version serves without a canary.
+    /// Whether its service fails if it cannot start. The stable version serves without a canary.
     pub is_essential: bool,
     pub readiness: Readiness,
     /// The name that it gives its model.
@@ -68,6 +69,14 @@ impl Supervised {
                     End::Stopped => Some("it is stopping"),
                     End::Idle => None,
                 });
+                slot.note(|status| {
+                    status.restarts += u32::from(matches!(end, End::Exited(_)));
+                    status.state = match end {
+                        End::Exited(_) => ComponentState::Restarting,
+                        End::Stopped => ComponentState::Stopped,
+                        End::Idle => ComponentState::Asleep,
+                    }
+                });
             }
             let exception = process.stop().await;
             let status = match (end, &self.slot) {
@@ -78,7 +87,10 @@ impl Supervised {
                         self.label
                     ));
                     match stop.run_until_cancelled(slot.until_wanted()).await {
-                        Some(()) => continue,
+                        Some(()) => {
+                            slot.note(|status| status.state = ComponentState::Starting);
+                            continue;
+                        }
                         None => break,
                     }
                 }

@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use super::by_address::{explainer_if_asked, strip_prefix};
 use super::{Routed, by_model};
+use crate::admin::export_metrics;
 use crate::context::Context;
 use crate::error::{Error, quoted};
 use crate::listener::LocalListener;
 use crate::openai::OpenAiPath;
-use crate::spec::{EXPLAINER, ServiceKind};
+use crate::spec::{EXPLAINER, ServiceId, ServiceKind};
 use crate::stages::Next;
 use crate::stages::authorize::{authorize, learn_rights};
 use crate::stages::grpc::{self, Call};
@@ -44,6 +45,9 @@ pub(super) async fn route(
     }
     let is_read = matches!(*context.request.method(), Method::GET | Method::HEAD);
     let path = context.path().to_owned();
+    if path == "/metrics" && is_read && !scope.is_named && scope.named_by_host(context).is_none() {
+        return metrics(shared, context);
+    }
     match OpenAiPath::parse(&path).filter(|_| !scope.llms.is_empty()) {
         Some(OpenAiPath::Models(Some(name)))
             if scope
@@ -102,6 +106,22 @@ pub(super) async fn route(
     Ok(Next::Respond(salver_http::json(StatusCode::OK, &body)))
 }
 
+/// They name every service and key, and this port may be published.
+fn metrics(shared: &Shared, context: &Context) -> Routed {
+    let is_forwarded = context
+        .request
+        .headers()
+        .get_all("x-forwarded-for")
+        .iter()
+        .enumerate()
+        .any(|(index, addresses)| index > 0 || addresses.as_bytes().contains(&b','));
+    if context.caller.is_outside || is_forwarded {
+        let message = "/metrics is only for callers on the machine that serves";
+        return Err(Error::Forbidden(message.into()));
+    }
+    Ok(Next::Respond(export_metrics(shared)))
+}
+
 async fn route_to_model(
     shared: &Shared,
     scope: &Scope,
@@ -115,7 +135,7 @@ async fn route_to_model(
         (Action::Infer | Action::Explain, &Method::POST) => {}
         (Action::Infer | Action::Explain, _) => return Err(Error::WrongMethod(Method::POST)),
         (Action::Ready, &Method::GET | &Method::HEAD) => {
-            let name = &model.service.spec.id.name;
+            let name = model.service.spec.id.public_name();
             return readiness(json!({"name": name, "ready": scope.has_ready(model)}));
         }
         (Action::Metadata, &Method::GET | &Method::HEAD) => {}
@@ -169,9 +189,9 @@ impl Scope {
     fn of(table: &Table, listener: &LocalListener, context: &mut Context) -> Result<Self, Error> {
         let named = match &listener.component {
             Some((service, component)) => {
-                let found = table
-                    .services
-                    .get(service)
+                let own = ServiceId::new(service.kind, &service.namespace, service.public_name());
+                let found = (table.services.get(service))
+                    .or_else(|| table.services.get(&own))
                     .and_then(|it| it.component(component));
                 Some(found.ok_or(Error::NoService)?)
             }
@@ -180,11 +200,7 @@ impl Scope {
         let is_named = named.is_some();
         let mut all = match named {
             Some(destination) => vec![destination],
-            None => table
-                .services
-                .values()
-                .filter_map(ServiceEntry::entry)
-                .collect(),
+            None => table.listed().filter_map(ServiceEntry::entry).collect(),
         };
         all.sort_by_key(|destination| destination.service.spec.created);
         let (llms, models) = all
@@ -222,7 +238,7 @@ impl Scope {
         self.models
             .iter()
             .filter(|it| context.caller.may_use(&it.service.spec))
-            .map(|it| it.service.spec.id.name.as_str())
+            .map(|it| it.service.spec.id.public_name())
             .collect()
     }
 
@@ -231,7 +247,7 @@ impl Scope {
         let of_service = self
             .models
             .iter()
-            .find(|it| it.service.spec.id.name == name);
+            .find(|it| it.service.spec.id.public_name() == name);
         let of_server = || {
             self.models
                 .iter()
@@ -250,7 +266,7 @@ impl Scope {
         let name = salver_http::host(&context.request)?.split('.').next()?;
         self.models
             .iter()
-            .find(|it| it.service.spec.id.name == name)
+            .find(|it| it.service.spec.id.public_name() == name)
     }
 
     /// For a request that names no model.

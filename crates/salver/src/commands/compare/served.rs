@@ -42,7 +42,13 @@ impl Served {
         eprintln!("Serving {}", manifest.display());
         let mut process = Command::new(std::env::current_exe().into_diagnostic()?);
         process
-            .args(["serve", "--listen=0", "--filename"])
+            .args([
+                "serve",
+                "--listen=0",
+                "--no-reload",
+                "--fail-fast",
+                "--filename",
+            ])
             .arg(manifest);
         let piped = process
             .stdin(Stdio::null())

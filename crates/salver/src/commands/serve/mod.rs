@@ -1,20 +1,40 @@
-//! `salver serve`: runs manifests on this machine.
+//! `salver serve`: runs models and manifests on this machine.
+
+mod models;
+mod planner;
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use salver_api::{Kind, env};
-use salver_local::{CertificateFiles, Graph, Llm, Options, Service, Workloads, console};
-use salver_plan::Installation;
+use salver_api::env;
+use salver_local::{CertificateFiles, Options, Replan, console};
+use salver_scaffold::{Choices, Format};
 
-use crate::inputs::{self, Inputs};
+use self::planner::Planner;
+use crate::inputs::Inputs;
 use crate::key_files::KeyFiles;
 use crate::signals::stop_on_signal;
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |it| it.help(
+    "A model's file, folder or URI; or manifests: files, folders with their subfolders, or - for standard input"
+)))]
+#[command(mut_arg("filename", |it| it.help("Manifests, as for PATH, and never a model")))]
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
+    /// The model's name [default: the file's stem, or the folder's or the repository's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// The model's format, such as sklearn, xgboost, lightgbm, mlflow, onnx, huggingface, llm or gguf [default: what its files show]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Do not follow edits to manifests and local models; keys are still followed
+    #[arg(long)]
+    no_reload: bool,
+    /// Exit when any service cannot start, and not only when none can
+    #[arg(long)]
+    fail_fast: bool,
     /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
     #[arg(long, value_name = "ADDR", env = env::LISTEN, default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
@@ -53,44 +73,21 @@ pub async fn run(args: Args) -> miette::Result<()> {
     std::process::exit(outcome.is_err().into())
 }
 
-async fn serve(args: Args) -> miette::Result<()> {
+async fn serve(mut args: Args) -> miette::Result<()> {
     let certificates = pair(args.tls_cert, args.tls_key)?;
-    let installation = Installation {
-        is_local: true,
-        ..Installation::default()
+    let choices = Choices {
+        name: args.name,
+        format: args.format,
     };
-    let manifests = args.inputs.read();
-    let mut key_files = KeyFiles::new(&args.inputs, &manifests);
-    let (world, problems) = args.inputs.admit_read(manifests, installation);
-    problems.iter().for_each(console::say);
-    inputs::refuse_errors(&problems)?;
-    let mut workloads = Workloads::default();
-    for (input, rendered) in inputs::render(&world)? {
-        let (explain, file) = (
-            |failure| inputs::explain(input, &failure),
-            Path::new(input.origin.file()),
-        );
-        let pods = world.pods(&rendered).map_err(explain)?;
-        if input.key.kind == Kind::LlmService {
-            workloads.llms.extend(Llm::new(
-                world.merged(&rendered).map_err(explain)?,
-                &pods,
-                file,
-            )?);
-        } else if input.key.kind == Kind::Graph {
-            workloads.graphs.extend(Graph::new(
-                &rendered.service.typed().map_err(explain)?,
-                &pods,
-            )?);
-        } else {
-            workloads.services.extend(Service::new(
-                &world,
-                &rendered.service.typed().map_err(explain)?,
-                &pods,
-                file,
-            )?);
-        }
-    }
+    let paths = args.inputs.bare_paths();
+    let models = models::take(paths, &choices, args.cache_dir.clone()).await?;
+    let mut manifests = args.inputs.read();
+    let mut key_files = KeyFiles::new(&args.inputs, &manifests, args.no_reload);
+    manifests.documents.extend(models);
+    let mut planner = Planner::new(&args.inputs, &manifests);
+    let sources = planner.sources(&manifests);
+    let plan = planner.first(manifests)?;
+    let replan: Replan = Box::new(move || planner.again());
     let options = Options {
         listen: args.listen,
         certificates,
@@ -99,9 +96,12 @@ async fn serve(args: Args) -> miette::Result<()> {
         cache: args.cache_dir,
         refresh: args.refresh,
         python: args.python,
+        fails_fast: args.fail_fast,
+        replan: (!args.no_reload).then_some((sources, replan)),
+        status: Default::default(),
     };
     let reread = Box::new(move || key_files.reread());
-    Ok(salver_local::serve(&workloads, &world, options, reread, stop_on_signal()?).await?)
+    Ok(salver_local::serve(plan, options, reread, stop_on_signal()?).await?)
 }
 
 fn pair(chains: Vec<PathBuf>, keys: Vec<PathBuf>) -> miette::Result<Vec<CertificateFiles>> {
