@@ -2,11 +2,13 @@
 
 mod cache;
 mod commands;
+mod edits;
 mod formats;
 mod graphs;
 mod lifetime;
 mod llm;
 mod mlserver;
+mod models;
 mod requests;
 mod traffic;
 

@@ -72,6 +72,7 @@ impl Surroundings<'_> {
                 let mounted = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
                 let (runtime, folder) = match args::get(&args, Runtime::MODEL_FLAG) {
                     Some(folder) => (Runtime::KServe, mounted.join(folder)),
+                    None if format.library.is_some() => (Runtime::Other, mounted),
                     None => (Runtime::MlServer, mounted),
                 };
                 let server = MlServer {
@@ -80,6 +81,7 @@ impl Surroundings<'_> {
                     format,
                     runtime,
                     folder,
+                    args,
                     env,
                 };
                 (
@@ -142,7 +144,8 @@ impl Surroundings<'_> {
             args,
             env,
             folder: self.folder.to_owned(),
-            hint: "check the service's logger and batcher",
+            hint: "check the service's logger and batcher".into(),
+            is_deterministic: false,
         };
         Ok(LocalContainer {
             label: format!("{}/{}", self.pod.label, agent.name),
@@ -321,7 +324,8 @@ impl Surroundings<'_> {
             args: args.collect(),
             env,
             folder,
-            hint,
+            hint: hint.into(),
+            is_deterministic: false,
         })
     }
 

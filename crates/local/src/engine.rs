@@ -106,7 +106,8 @@ impl Engine {
             args,
             env,
             folder,
-            hint: "the engine must support the model, and the model must fit in memory",
+            hint: "the engine must support the model, and the model must fit in memory".into(),
+            is_deterministic: false,
         };
         Ok((
             launch,

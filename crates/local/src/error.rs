@@ -45,8 +45,9 @@ pub enum Error {
 
     #[error("{label} cannot run without its image, {image}")]
     #[diagnostic(help(
-        "sklearn, xgboost, lightgbm and mlflow models run here on the built-in runtimes, and so \
-         does a container with a `command` that this machine has; anything else needs a cluster"
+        "sklearn, xgboost, lightgbm, mlflow, onnx and huggingface models run here on the built-in \
+         runtimes, and so does a container with a `command` that this machine has; anything else \
+         needs a cluster"
     ))]
     NeedsImage { label: String, image: String },
 
@@ -125,8 +126,23 @@ pub enum Error {
         label: String,
         attempts: u32,
         cause: String,
-        hint: &'static str,
+        hint: String,
     },
+
+    #[error("{label} cannot load its model: {cause}")]
+    #[diagnostic(help("see its log above; {hint}"))]
+    CannotLoad {
+        label: String,
+        cause: String,
+        hint: String,
+    },
+
+    #[error("cannot install {0}, with which the model was trained")]
+    #[diagnostic(help(
+        "see the log above; to try another version, put a line such as scikit-learn>=1.5 in a \
+         requirements.txt beside the model"
+    ))]
+    NoSklearn(String),
 
     #[error("cannot install {packages} into {}: the cache is read-only", folder.display())]
     #[diagnostic(help(

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use salver_gateway::spec::{self, ServiceId};
 use salver_plan::offline::World;
+use salver_scaffold::Task;
 
 use crate::console::say;
 use crate::error::{Error, Result};
@@ -174,7 +175,7 @@ impl Fleet {
     }
 
     /// An instance has become ready, or has failed. An error ends the run.
-    pub fn note(&mut self, number: u64, outcome: Result<()>) -> Result<()> {
+    pub fn note(&mut self, number: u64, outcome: Result<Option<Task>>) -> Result<()> {
         let is_its = |it: &Member| it.serving.number == number || it.newest().number == number;
         let Some(place) = self.members.iter().position(is_its) else {
             return Ok(());
@@ -190,7 +191,7 @@ impl Fleet {
         }
         let (name, log) = (member.id.name.clone(), member.log.clone());
         match outcome {
-            Ok(()) => {
+            Ok(task) => {
                 (instance.state, self.has_served) = (State::Ready, true);
                 if let Some(next) = member.next.take_if(|_| is_next) {
                     let drained = next.feed.take_over_from(&member.serving.feed);
@@ -200,7 +201,7 @@ impl Fleet {
                         say(format_args!("The new version of {name} has taken over"))
                     });
                 } else {
-                    member.serving.workload.announce(&self.origin);
+                    member.serving.workload.announce(&self.origin, task);
                 }
             }
             Err(error) => {

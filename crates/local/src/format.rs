@@ -5,6 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 pub(crate) const MODEL_SETTINGS: &str = "model-settings.json";
+pub(crate) const HUGGING_FACE: &str = "huggingface";
+const ONNX: &str = "onnx";
 
 /// The server in the image of a built-in runtime.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,6 +14,8 @@ pub(crate) enum Runtime {
     /// KServe's own for scikit-learn, XGBoost and LightGBM.
     KServe,
     MlServer,
+    /// Triton, or KServe's server for Hugging Face.
+    Other,
 }
 
 impl Runtime {
@@ -28,32 +32,61 @@ pub(crate) struct Format {
     extensions: &'static [&'static str],
     /// One that the library writes, and no runtime looks for.
     other_extension: Option<&'static str>,
+    /// Marks a model that is a whole folder.
+    marker: &'static str,
+    /// The package that loads it, with any version, where that is not one of MLServer's.
+    pub library: Option<(&'static str, &'static str)>,
 }
 
-const FORMATS: [Format; 4] = [
+const FORMATS: [Format; 6] = [
     Format {
         name: "sklearn",
         class: "SKLearnModel",
         extensions: &["joblib", "pickle", "pkl"],
         other_extension: None,
+        marker: "",
+        library: None,
     },
     Format {
         name: "xgboost",
         class: "XGBoostModel",
         extensions: &["bst", "json", "ubj"],
         other_extension: None,
+        marker: "",
+        library: None,
     },
     Format {
         name: "lightgbm",
         class: "LightGBMModel",
         extensions: &["bst"],
         other_extension: Some("txt"),
+        marker: "",
+        library: None,
     },
     Format {
         name: "mlflow",
         class: "MLflowRuntime",
         extensions: &[],
         other_extension: None,
+        marker: "MLmodel",
+        library: None,
+    },
+    Format {
+        name: ONNX,
+        class: "",
+        extensions: &["onnx"],
+        other_extension: None,
+        marker: "",
+        // Each of its releases supports only the newest Pythons.
+        library: Some(("onnxruntime", "")),
+    },
+    Format {
+        name: HUGGING_FACE,
+        class: "",
+        extensions: &[],
+        other_extension: None,
+        marker: "config.json",
+        library: Some(("sentence-transformers", "6.3.0")),
     },
 ];
 
@@ -87,10 +120,16 @@ impl Format {
         let named = |name: &str| files.iter().find(|file| *file == name).map(String::as_str);
         let cause = match runtime {
             Runtime::MlServer if named(MODEL_SETTINGS).is_some() => return Ok(None),
-            _ if self.extensions.is_empty() => match named("MLmodel") {
+            _ if self.extensions.is_empty() => match named(self.marker) {
                 Some(_) => return Ok(None),
-                None => "MLServer needs an MLmodel file at the top of the folder".to_owned(),
+                None => format!("it needs the file {} at the top of the folder", self.marker),
             },
+            Runtime::Other if !files.iter().any(|file| has_extension(file, ONNX)) => {
+                return Ok(None);
+            }
+            Runtime::Other => {
+                "Triton needs NAME/1/model.onnx, where NAME is the service's".to_owned()
+            }
             Runtime::MlServer => {
                 let names = Vec::from_iter(
                     self.extensions
@@ -149,6 +188,17 @@ impl Format {
         })
     }
 
+    /// The last version of the model `name`, in a folder that is laid out for Triton.
+    pub fn in_repository(&self, folder: &Path, name: &str) -> Option<PathBuf> {
+        let versions = fs::read_dir(folder.join(name)).ok()?.flatten();
+        let numbered = versions.filter_map(|it| {
+            let number = it.file_name().to_str()?.parse::<u64>().ok()?;
+            Some((number, it.path().join("model.onnx")))
+        });
+        let last = numbered.filter(|(_, file)| file.is_file()).max();
+        last.map(|(_, file)| file).filter(|_| self.name == ONNX)
+    }
+
     /// The likeliest model in a folder where the cluster's runtime would find none.
     pub fn find_model(&self, folder: &Path) -> Result<PathBuf, String> {
         if self.extensions.is_empty() {
@@ -156,8 +206,9 @@ impl Format {
             let real = folder
                 .canonicalize()
                 .ok()
-                .filter(|folder| folder.join("MLmodel").is_file());
-            return real.ok_or_else(|| format!("it has no MLmodel file; {}", contents(folder)));
+                .filter(|folder| folder.join(self.marker).is_file());
+            return real
+                .ok_or_else(|| format!("it has no {} file; {}", self.marker, contents(folder)));
         }
         let mut files = files_in(folder);
         files.retain(|name| {

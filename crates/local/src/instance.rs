@@ -9,6 +9,7 @@ use salver_gateway::spec::ServiceId;
 use salver_gateway::{Gateway, Listener, LocalListener};
 use salver_http::Server;
 use salver_plan::offline::World;
+use salver_scaffold::Task;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -42,8 +43,9 @@ pub(crate) struct Host {
     pub tasks: TaskTracker,
     /// Stops every process.
     pub stop: CancellationToken,
-    /// For each instance's number, at most a success and then a failure.
-    pub outcomes: mpsc::UnboundedSender<(u64, Result<()>)>,
+    /// For each instance's number, at most a success and then a failure. A success has the task
+    /// of a `huggingface` model.
+    pub outcomes: mpsc::UnboundedSender<(u64, Result<Option<Task>>)>,
 }
 
 pub(crate) struct Instance {
@@ -67,6 +69,8 @@ struct Work {
     containers: Vec<WiredContainer>,
     scratch: Scratch,
     _claims: Claims,
+    /// Known once the model is here.
+    task: Option<Task>,
 }
 
 impl Instance {
@@ -130,6 +134,7 @@ impl Instance {
             containers: wiring.processes,
             scratch,
             _claims: claims,
+            task: None,
         })
     }
 
@@ -197,7 +202,7 @@ impl Work {
             while !feed.is_ready() {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            report(Ok(()));
+            report(Ok(self.task));
             stop.cancelled().await;
         };
         let outcome = tokio::select! {
@@ -209,8 +214,8 @@ impl Work {
         stop.cancel();
         // First, so that the error comes after their last lines.
         processes.join_all().await;
-        if outcome.is_err() {
-            report(outcome);
+        if let Err(error) = outcome {
+            report(Err(error));
         }
     }
 
@@ -229,6 +234,7 @@ impl Work {
         let environments = Environments {
             cache: &host.cache,
             python: host.python.as_deref(),
+            newest_python: None,
         };
         let mut processes = Vec::new();
         for WiredContainer {
@@ -239,7 +245,10 @@ impl Work {
         {
             let launch = match container.program {
                 Program::Command(launch) => launch,
-                Program::MlServer(server) => server.launch(&environments, &self.scratch).await?,
+                Program::MlServer(server) => {
+                    self.task = self.task.or(server.task());
+                    server.launch(&environments, &self.scratch).await?
+                }
                 Program::Engine(engine) => {
                     let (launch, abilities) = engine.launch(&environments, &self.scratch).await?;
                     if let Some(slot) = &slot {

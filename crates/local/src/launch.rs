@@ -17,7 +17,9 @@ pub(crate) struct Launch {
     pub env: Variables,
     pub folder: PathBuf,
     /// What to check when it does not become ready.
-    pub hint: &'static str,
+    pub hint: String,
+    /// An exception before it is ready would come again at each start.
+    pub is_deterministic: bool,
 }
 
 impl Launch {

@@ -8,10 +8,11 @@ use salver_api::Kind;
 use salver_gateway::spec::{self, ServiceId, ServiceKind};
 use salver_inference::Protocol;
 use salver_plan::offline::World;
+use salver_scaffold::Task;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::console::{announce, announce_llm};
+use crate::console::{announce, announce_encoder, announce_llm};
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::llm::Llm;
@@ -86,8 +87,11 @@ impl Workload {
     }
 
     /// Prints its URL, and a call.
-    pub(crate) fn announce(&self, origin: &str) {
+    pub(crate) fn announce(&self, origin: &str, task: Option<Task>) {
         let route = self.route();
+        if let Some(task) = task.filter(|_| self.example_request().is_none()) {
+            return announce_encoder(origin, &route.id, task);
+        }
         let protocol = match self {
             Self::Llm(_) => return announce_llm(origin, &route),
             Self::Graph(graph) => graph.protocol(),

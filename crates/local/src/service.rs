@@ -10,12 +10,13 @@ use salver_api::{gateway, keys};
 use salver_gateway::spec::{self, Access, ServiceId, ServiceKind};
 use salver_inference::Protocol;
 use salver_plan::offline::World;
+use salver_scaffold::{requirements_gap, v1_gap};
 
 use crate::console::say;
 use crate::container::protocol_named;
 use crate::error::{Doing, Error, Result};
 use crate::feed::Limits;
-use crate::format::{Format, Runtime, files_in};
+use crate::format::{Format, HUGGING_FACE, Runtime, files_in};
 use crate::models::local_path;
 use crate::pod::args;
 use crate::workload::named;
@@ -156,6 +157,7 @@ pub fn unloadable(
             Runtime::MODEL_FLAG,
         ) {
             Some(folder) => (Runtime::KServe, folder),
+            None if format?.library.is_some() => (Runtime::Other, keys::MODEL_DIR),
             None => (
                 Runtime::MlServer,
                 env.find(|it| it.name == "MLSERVER_MODEL_URI")?
@@ -192,6 +194,41 @@ pub fn unloadable(
     predictors(world, rendered, pods)
         .filter_map(cause)
         .collect()
+}
+
+/// What `serve` does for the service, and a cluster would not. Only a local model's files are seen.
+pub fn cluster_gaps(
+    world: &World,
+    rendered: &InferenceService,
+    pods: &[Pod],
+    file: &Path,
+) -> Vec<String> {
+    let Some((pod, Some(format))) = predictors(world, rendered, pods).next() else {
+        return Vec::new();
+    };
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let main = containers
+        .clone()
+        .find(|it| it.name == keys::MAIN_CONTAINER);
+    let Some(main) = main.filter(|it| it.command.is_none()) else {
+        return Vec::new();
+    };
+    let model = annotation(pod, keys::internal::SOURCE_URI).and_then(local_path);
+    let files = model.map(|path| match file.with_file_name("").join(path) {
+        folder if folder.is_dir() => files_in(&folder),
+        model => files_in(&path::absolute(model).unwrap_or_default().with_file_name("")),
+    });
+    let args = main.args.as_deref().unwrap_or_default();
+    let has_v1 = format.name == HUGGING_FACE || args::get(args, Runtime::MODEL_FLAG).is_some();
+    let has_transformer = rendered.component(Role::Transformer).is_some()
+        || containers
+            .clone()
+            .any(|it| it.name == keys::TRANSFORMER_CONTAINER);
+    let gaps = [
+        requirements_gap(files.iter().flatten().map(String::as_str)),
+        (!has_v1 && !has_transformer).then(|| v1_gap(rendered.name())),
+    ];
+    gaps.into_iter().flatten().collect()
 }
 
 fn is_archive(name: &str) -> bool {

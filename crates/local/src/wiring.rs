@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use salver_api::inference_service::Role;
-use salver_api::{gateway, keys};
+use salver_api::{env, gateway, keys};
 use salver_inference::Protocol;
 use salver_plan::offline::World;
 
@@ -14,8 +14,9 @@ use crate::container::{LocalContainer, Program, Surroundings};
 use crate::downloads::downloads;
 use crate::error::{Error, Result};
 use crate::feed::{Endpoint, Feed, Limits, Slot};
-use crate::format::Format;
+use crate::format::{Format, HUGGING_FACE};
 use crate::llm::Llm;
+use crate::mlserver::UNUSED_FILES;
 use crate::models::Download;
 use crate::pod::{Context, Volumes};
 use crate::ports::{Claims, bind_free_port};
@@ -144,12 +145,18 @@ impl<'a> Wiring<'a> {
         );
         let claims = self.claims;
         let volumes = Volumes::create(pod, &containers.all(), scratch)?;
-        self.downloads.extend(downloads(
-            pod,
-            containers.initializer,
-            &volumes,
-            &service.folder,
-        )?);
+        let mut downloads = downloads(pod, containers.initializer, &volumes, &service.folder)?;
+        if (containers.main.format).is_some_and(|it| it.name == HUGGING_FACE) {
+            for download in &mut downloads {
+                download.is_only_read = true;
+                if download.env.get(env::STORAGE_IGNORE_PATTERNS).is_none() {
+                    download
+                        .env
+                        .extend([(env::STORAGE_IGNORE_PATTERNS, UNUSED_FILES)]);
+                }
+            }
+        }
+        self.downloads.extend(downloads);
         let surroundings = |container, predictor, protocol| Surroundings {
             name: &id.name,
             folder: &service.folder,

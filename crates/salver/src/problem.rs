@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 #[derive(Default)]
 pub struct Problem {
     pub is_error: bool,
+    /// Less than a warning: the manifest is right as it is.
+    pub is_note: bool,
     pub file: String,
     pub line: Option<u64>,
     /// As in `InferenceService iris`.
@@ -47,7 +49,11 @@ impl Problem {
     }
 
     fn level(&self) -> &'static str {
-        if self.is_error { "error" } else { "warning" }
+        match (self.is_error, self.is_note) {
+            (true, _) => "error",
+            (_, true) => "note",
+            _ => "warning",
+        }
     }
 
     pub fn to_json(&self) -> Value {

@@ -31,6 +31,11 @@ pub(crate) async fn format(
     if has_below("saved_model.pb") {
         return Ok(Format::TensorFlow);
     }
+    // Triton's layout, NAME/VERSION/model.onnx.
+    let is_version = |part: &str| part.parse::<u64>().is_ok();
+    if files.iter().any(|file| matches!(Vec::from_iter(file.path.split('/'))[..], [_, version, "model.onnx"] if is_version(version))) {
+        return Ok(Format::Onnx);
+    }
     if has("config/config.properties") && files.iter().any(|it| extension(&it.path) == "mar") {
         return Ok(Format::PyTorch);
     }

@@ -6,6 +6,7 @@
 mod detect;
 mod error;
 mod format;
+mod gaps;
 mod manifest;
 mod name;
 mod transformers;
@@ -13,7 +14,12 @@ mod transformers;
 use salver_storage::{Contents, Entry, Env, redact};
 use serde_json::Value;
 
-pub use crate::{error::Error, format::Format, transformers::Task};
+pub use crate::{
+    error::Error,
+    format::Format,
+    gaps::{requirements_gap, v1_gap},
+    transformers::Task,
+};
 
 /// What the user says, in place of what would be found.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +74,7 @@ impl Model {
         let files = contents.entries();
         let task = config
             .as_ref()
-            .and_then(|config| transformers::task(config, files));
+            .and_then(|config| Task::of(config, files.iter().map(|it| &*it.path)));
         let format = match choices.format {
             Some(format) => format,
             None => detect::format(&contents, task, source).await?,
@@ -98,6 +104,11 @@ impl Model {
     /// Whether its manifest is an LLMInferenceService.
     pub fn is_generative(&self) -> bool {
         matches!(self.format, Format::Llm | Format::Gguf)
+    }
+
+    /// What works under `salver serve`, and would not on a cluster.
+    pub fn cluster_gaps(&self) -> Vec<String> {
+        gaps::of(self)
     }
 
     /// The service, with no namespace. `uri` is where its pods will find the model: the source, or

@@ -15,12 +15,7 @@ pub(crate) fn of(model: &Model, uri: &str) -> Value {
         });
     }
     let mut spec = json!({"modelFormat": {"name": model.format.name()}, "storageUri": uri});
-    // Only MLServer reads that file, and only servers that speak V2 alone load those formats.
-    let has_settings = model
-        .files
-        .iter()
-        .any(|it| it.path == "model-settings.json");
-    if has_settings || matches!(model.format, Format::MlFlow | Format::Onnx) {
+    if needs_v2(model) {
         spec["protocolVersion"] = "v2".into();
     }
     // By its class alone, KServe's server may take an embedding model for one that fills masks.
@@ -33,4 +28,13 @@ pub(crate) fn of(model: &Model, uri: &str) -> Value {
         "metadata": metadata,
         "spec": {"predictor": {"model": spec}},
     })
+}
+
+/// Only MLServer reads that file, and only servers that speak V2 alone load those formats.
+pub(crate) fn needs_v2(model: &Model) -> bool {
+    let has_settings = model
+        .files
+        .iter()
+        .any(|it| it.path == "model-settings.json");
+    has_settings || matches!(model.format, Format::MlFlow | Format::Onnx)
 }

@@ -18,6 +18,30 @@ pub enum Task {
     Classification,
 }
 
+impl Task {
+    /// `None` for any other task, such as one on images or speech.
+    pub fn of<'a>(config: &Value, mut files: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let class = config["architectures"][0].as_str().unwrap_or_default();
+        let is = |endings: &[&str]| endings.iter().any(|ending| class.ends_with(ending));
+        let labels = config["id2label"].as_object().map(|labels| labels.len());
+        if is(&["ForSequenceClassification"]) {
+            let is_score = labels == Some(1) || config["num_labels"] == 1;
+            Some(if is_score {
+                Self::Reranking
+            } else {
+                Self::Classification
+            })
+        } else if files.any(|path| path == "modules.json") {
+            // sentence-transformers wrote it, whatever it was trained from.
+            Some(Self::Embedding)
+        } else if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) {
+            Some(Self::Generation)
+        } else {
+            (is(&["Model"]) && config["vocab_size"].is_number()).then_some(Self::Embedding)
+        }
+    }
+}
+
 /// The `config.json` at the top, if weights in Hugging Face's layout are beside it.
 pub(crate) async fn config(contents: &Contents, source: &str) -> Result<Option<Value>, Error> {
     let files = contents.entries();
@@ -34,28 +58,6 @@ pub(crate) async fn config(contents: &Contents, source: &str) -> Result<Option<V
         uri: redact(source),
         cause: cause.to_string(),
     })
-}
-
-/// `None` for any other task, such as one on images or speech.
-pub(crate) fn task(config: &Value, files: &[Entry]) -> Option<Task> {
-    let class = config["architectures"][0].as_str().unwrap_or_default();
-    let is = |endings: &[&str]| endings.iter().any(|ending| class.ends_with(ending));
-    let labels = config["id2label"].as_object().map(|labels| labels.len());
-    if is(&["ForSequenceClassification"]) {
-        let is_score = labels == Some(1) || config["num_labels"] == 1;
-        Some(if is_score {
-            Task::Reranking
-        } else {
-            Task::Classification
-        })
-    } else if files.iter().any(|file| file.path == "modules.json") {
-        // sentence-transformers wrote it, whatever it was trained from.
-        Some(Task::Embedding)
-    } else if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) {
-        Some(Task::Generation)
-    } else {
-        (is(&["Model"]) && config["vocab_size"].is_number()).then_some(Task::Embedding)
-    }
 }
 
 /// A repository often has its weights in several formats, of which a server loads the first here.

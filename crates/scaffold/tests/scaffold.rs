@@ -30,6 +30,7 @@ async fn the_format_comes_from_the_files() {
         (&["a.txt=tree\r\nversion=v4"], Format::LightGbm),
         (&["MLmodel", "model.pkl"], Format::MlFlow),
         (&["a.onnx", "config.json"], Format::Onnx),
+        (&["a/1/model.onnx"], Format::Onnx),
         (&["1/saved_model.pb"], Format::TensorFlow),
         (&["a-1-of-2.gguf", "a-2-of-2.gguf"], Format::Gguf),
     ] {
@@ -134,5 +135,24 @@ async fn a_remote_file_is_read_and_its_signature_is_not_shown() {
     for file in ["notes.txt", "missing.bst"] {
         let error = format!("{:?}", inspect(file).await.unwrap_err());
         assert!(error.contains(file) && !error.contains("secret"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn what_only_serve_does_is_named() {
+    for (files, parts) in [
+        (&["model.joblib"][..], &[][..]),
+        (&["model.joblib", "requirements.txt"], &["requirements.txt"]),
+        (
+            &["a.onnx"],
+            &["/v2/models/my-model/infer", "my-model/1/model.onnx"],
+        ),
+    ] {
+        let gaps = inspect(files, None).await.unwrap().cluster_gaps();
+        assert_eq!(gaps.len(), parts.len(), "{gaps:?}");
+        assert!(
+            gaps.iter().zip(parts).all(|(gap, part)| gap.contains(part)),
+            "{gaps:?}"
+        );
     }
 }

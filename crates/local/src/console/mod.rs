@@ -8,8 +8,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use salver_gateway::spec::Service;
+use salver_gateway::spec::{Service, ServiceId};
 use salver_inference::Protocol;
+use salver_scaffold::Task;
 use salver_storage::{Progress, Summary};
 use serde_json::json;
 
@@ -114,6 +115,24 @@ pub(crate) fn announce_llm(origin: &str, llm: &Service) {
         "/chat/completions",
         &quoted(&request.to_string()),
     );
+}
+
+pub(crate) fn announce_encoder(origin: &str, id: &ServiceId, task: Task) {
+    let name = &id.name;
+    let (route, request) = match task {
+        Task::Embedding => ("/embeddings", json!({"model": name, "input": ["Hello!"]})),
+        Task::Reranking => {
+            let documents = ["Berlin is a city.", "A cat is an animal."];
+            let request = json!({"model": name, "query": "What is a cat?", "documents": documents});
+            ("/rerank", request)
+        }
+        _ => {
+            let request = json!({"instances": ["What a lovely day."]}).to_string();
+            return announce(origin, name, Protocol::V1, Some(&request));
+        }
+    };
+    let url = format!("{origin}/{id}/openai/v1");
+    ready(name, &url, route, &quoted(&request.to_string()));
 }
 
 fn quoted(json: &str) -> String {

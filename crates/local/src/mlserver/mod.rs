@@ -1,19 +1,23 @@
 //! MLServer, standing in for the images of the built-in predictive runtimes.
 
+mod encoder;
+mod install;
+mod trained;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use salver_api::env;
+use salver_scaffold::Task;
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::encoder::UNUSED_FILES;
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::format::{Format, MODEL_SETTINGS, Runtime, files_in};
+use crate::format::{Format, HUGGING_FACE, MODEL_SETTINGS, Runtime, files_in};
 use crate::launch::{Launch, Variables};
 use crate::python::{Environments, Requirements, load_sitecustomize};
 use crate::scratch::{self, Scratch};
-
-const VERSION: &str = "1.7.1";
 
 const DEFAULTS: [(&str, &str); 2] = [
     // With one model and one user, worker processes only add memory and seconds.
@@ -23,7 +27,7 @@ const DEFAULTS: [(&str, &str); 2] = [
 
 /// MLServer's own classes go by position and cast what they are sent, and give other results than
 /// KServe's servers. These extend them.
-const RUNTIMES: [(&str, &str); 9] = [
+const RUNTIMES: [(&str, &str); 11] = [
     ("__init__.py", include_str!("runtimes/__init__.py")),
     ("errors.py", include_str!("runtimes/errors.py")),
     ("tensors.py", include_str!("runtimes/tensors.py")),
@@ -33,6 +37,8 @@ const RUNTIMES: [(&str, &str); 9] = [
     ("xgboost.py", include_str!("runtimes/xgboost.py")),
     ("lightgbm.py", include_str!("runtimes/lightgbm.py")),
     ("mlflow.py", include_str!("runtimes/mlflow.py")),
+    ("onnx.py", include_str!("runtimes/onnx.py")),
+    ("huggingface.py", include_str!("runtimes/huggingface.py")),
 ];
 const PACKAGE: &str = "salver_runtimes";
 
@@ -45,10 +51,18 @@ pub(crate) struct MlServer {
     pub runtime: Runtime,
     /// Holds the model's files.
     pub folder: PathBuf,
+    /// What its container would tell that runtime.
+    pub args: Vec<String>,
     pub env: Variables,
 }
 
 impl MlServer {
+    /// What it does, if it is a `huggingface` model whose files are here.
+    pub fn task(&self) -> Option<Task> {
+        let is_encoder = self.format.name == HUGGING_FACE;
+        is_encoder.then(|| encoder::task(&self.folder, &self.args).ok())?
+    }
+
     /// Installs MLServer if need be.
     pub async fn launch(
         &self,
@@ -77,32 +91,16 @@ impl MlServer {
         }
 
         let requirements = Requirements::find(&self.home())?;
-        let is_chosen = |package: &str| {
-            requirements
-                .as_ref()
-                .is_some_and(|requirements| requirements.names(package))
-        };
-        let packages = [
-            "mlserver".to_owned(),
-            format!("mlserver-{}", self.format.name),
-        ]
-        .map(|package| {
-            if is_chosen(&package) {
-                package
-            } else {
-                format!("{package}=={VERSION}")
-            }
-        });
-        let bin = environments.get(&packages, requirements.as_ref()).await?;
-
-        let hint =
-            "a requirements.txt beside the model can name the library versions that trained it";
+        let model = Path::new(settings["parameters"]["uri"].as_str().unwrap_or_default());
+        let (bin, hint) =
+            install::install(environments, self.format, model, requirements.as_ref()).await?;
         Ok(Launch {
             program: bin.join("mlserver"),
             args: vec!["start".into(), ".".into()],
             env,
             folder,
             hint,
+            is_deterministic: true,
         })
     }
 
@@ -182,7 +180,10 @@ impl MlServer {
             (Some(uri), _) => self.folder.join(uri),
             (None, Ok(Some(file))) => self.folder.join(file),
             (None, _) if settings.contains_key("implementation") => self.folder.clone(),
-            (None, _) => self.format.find_model(&self.folder).map_err(no_model)?,
+            (None, _) => match self.format.in_repository(&self.folder, &self.name) {
+                Some(file) => file,
+                None => self.format.find_model(&self.folder).map_err(no_model)?,
+            },
         };
         let unloadable = on_cluster
             .err()
@@ -194,6 +195,10 @@ impl MlServer {
         if self.format.name == "mlflow" && variable("MLSERVER_MODEL_CONTENT_TYPE").is_none() {
             // A signature overrides this. With neither, the model would be handed the raw request.
             parameters.entry("content_type").or_insert("np".into());
+        }
+        if self.format.name == HUGGING_FACE {
+            let task = encoder::task(&self.folder, &self.args).map_err(no_model)?;
+            parameters.insert("extra".into(), encoder::settings(task, &self.args));
         }
         if self.runtime == Runtime::KServe
             && let Value::Object(extra) = parameters.entry("extra").or_insert(json!({}))

@@ -97,6 +97,17 @@ impl Supervised {
                 _ => break,
             };
 
+            if let Some(cause) = &exception
+                && !was_ready
+                && self.launch.is_deterministic
+                && self.is_essential
+            {
+                return Err(Error::CannotLoad {
+                    label: self.label,
+                    cause: cause.clone(),
+                    hint: self.launch.hint,
+                });
+            }
             if !was_ready && attempts == FIRST_ATTEMPTS && self.is_essential {
                 let cause = exception.unwrap_or_else(|| status.to_string());
                 return Err(Error::NeverReady {

@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         world.services.len(),
         problems.iter().filter(|problem| problem.is_error).count(),
     );
-    let is_valid = errors == 0 && (!args.strict || problems.is_empty());
+    let is_valid = errors == 0 && (!args.strict || problems.iter().all(|it| it.is_note));
     match args.output {
         Style::Text => problems.iter().for_each(|problem| eprintln!("{problem}")),
         Style::Json => {
@@ -60,7 +60,8 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Injects the service's pods, and names each model that its runtime could not load.
+/// Injects the service's pods, and names each model that its runtime could not load, and what
+/// works only under `serve`.
 fn model_warnings(
     world: &World,
     input: &Input,
@@ -70,16 +71,17 @@ fn model_warnings(
     if input.key.kind != Kind::InferenceService {
         return Ok(Vec::new());
     }
-    let causes = salver_local::unloadable(
-        world,
-        &rendered.service.typed()?,
-        &pods,
-        Path::new(input.origin.file()),
-    );
+    let (service, file) = (rendered.service.typed()?, Path::new(input.origin.file()));
     let field = field::Path::of("spec.predictor.model.storageUri");
-    Ok(causes
-        .iter()
-        .map(|cause| Problem::at(&input.origin, &field, &input.key, cause))
+    let warning = |cause| Problem::at(&input.origin, &field, &input.key, cause);
+    let note = |cause| Problem {
+        is_note: true,
+        ..warning(cause)
+    };
+    let warnings = salver_local::unloadable(world, &service, &pods, file);
+    let notes = salver_local::cluster_gaps(world, &service, &pods, file);
+    Ok((warnings.into_iter().map(warning))
+        .chain(notes.into_iter().map(note))
         .collect())
 }
 
