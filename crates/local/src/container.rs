@@ -13,7 +13,7 @@ use crate::format::Runtime;
 use crate::launch::{Launch, Variables, find_program};
 use crate::mlserver::MlServer;
 use crate::pod::{Context, Mounts, args, expand};
-use crate::ports::{Ports, loopback};
+use crate::ports::{Claims, Ports, loopback};
 use crate::python::keep_on_loopback;
 use crate::readiness::{Readiness, Speaks, probe_path, serving_port};
 use crate::scratch::Scratch;
@@ -49,12 +49,16 @@ pub(crate) struct Surroundings<'a> {
     /// What the manifest says that it speaks.
     pub protocol: Option<Protocol>,
     pub scratch: &'a Scratch,
+    pub claims: &'a Claims,
 }
 
 impl Surroundings<'_> {
     pub fn localize(&self, runnable: &Runnable<'_>) -> Result<LocalContainer> {
-        let (label, container, ports) =
-            (runnable.label.clone(), runnable.container, Ports::claim()?);
+        let (label, container, ports) = (
+            runnable.label.clone(),
+            runnable.container,
+            self.claims.claim()?,
+        );
         let (args, env) = self.invocation(container, ports)?;
         let model = self.model_name(&args, &env);
         let grpc_port = grpc_port(container, &args, ports);
@@ -68,6 +72,7 @@ impl Surroundings<'_> {
                 let mounted = self.mounts.locate(keys::MODEL_DIR).ok_or_else(no_model)?;
                 let (runtime, folder) = match args::get(&args, Runtime::MODEL_FLAG) {
                     Some(folder) => (Runtime::KServe, mounted.join(folder)),
+                    None if format.library.is_some() => (Runtime::Other, mounted),
                     None => (Runtime::MlServer, mounted),
                 };
                 let server = MlServer {
@@ -76,6 +81,7 @@ impl Surroundings<'_> {
                     format,
                     runtime,
                     folder,
+                    args,
                     env,
                 };
                 (
@@ -118,7 +124,7 @@ impl Surroundings<'_> {
         server: u16,
         model: String,
     ) -> Result<LocalContainer> {
-        let ports = Ports::claim()?;
+        let ports = self.claims.claim()?;
         let (mut args, mut env) = self.invocation(agent, ports)?;
         // That probe is of the container's own port.
         env.remove(env::SERVING_READINESS_PROBE);
@@ -138,7 +144,8 @@ impl Surroundings<'_> {
             args,
             env,
             folder: self.folder.to_owned(),
-            hint: "check the service's logger and batcher",
+            hint: "check the service's logger and batcher".into(),
+            is_deterministic: false,
         };
         Ok(LocalContainer {
             label: format!("{}/{}", self.pod.label, agent.name),
@@ -160,7 +167,7 @@ impl Surroundings<'_> {
         container: &Container,
         llm: &LlmService,
     ) -> Result<LocalContainer> {
-        let (label, ports) = (self.name.to_owned(), Ports::claim()?);
+        let (label, ports) = (self.name.to_owned(), self.claims.claim()?);
         let local = |program, path| LocalContainer {
             label: label.clone(),
             program,
@@ -317,7 +324,8 @@ impl Surroundings<'_> {
             args: args.collect(),
             env,
             folder,
-            hint,
+            hint: hint.into(),
+            is_deterministic: false,
         })
     }
 
