@@ -2,6 +2,7 @@
 
 mod cache;
 mod commands;
+mod console;
 mod edits;
 mod formats;
 mod graphs;

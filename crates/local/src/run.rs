@@ -22,7 +22,7 @@ use crate::models::Models;
 use crate::plan::{Plan, Replan};
 use crate::process::Reaper;
 use crate::scratch::Scratch;
-use crate::status::Status;
+use crate::status::{Origins, Status};
 
 /// For the requests under way when `serve` is told to stop.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -47,7 +47,7 @@ pub struct Options {
     /// With this, edits are followed. The paths are those from which the first plan was read.
     pub replan: Option<(Vec<PathBuf>, Replan)>,
     /// Kept up to date while the run lasts.
-    pub status: Status,
+    pub status: Option<Status>,
 }
 
 /// Serves until `stop`, or until no service has proved able to start. When it returns, no server is
@@ -81,7 +81,8 @@ pub async fn serve(
     gateway.set_log_writer(|line| say(line));
     let ledgers = Ledgers::open(options.cache.clone())?;
     let keys = Keys::new(gateway.clone(), ledgers, &plan.world.api_keys(), reread)?;
-    let status = options.status;
+    let is_shown = options.status.is_some();
+    let status = options.status.unwrap_or_default();
     let edits = options.replan.map(|it| Edits::new(it, status.clone()));
     let mut edits = edits.transpose()?;
 
@@ -106,6 +107,14 @@ pub async fn serve(
     let _guards = (stop.clone().drop_guard(), host.stop.clone().drop_guard());
     host.tasks.spawn(keys.run(host.stop.clone()));
     let origin = origin(scheme, address);
+    if is_shown {
+        let origins = Origins {
+            public: origin.clone(),
+            plain: serve_plain(&host, &stop).map_err(cannot_listen)?,
+        };
+        let mut account = status.lock();
+        (account.origins, account.gateway) = (origins, Some(host.gateway.clone()));
+    }
     let mut fleet = Fleet::new(Arc::clone(&host), status, origin, options.fails_fast);
     fleet.apply(plan);
 
@@ -154,6 +163,15 @@ pub async fn serve(
     host.tasks.close();
     host.tasks.wait().await;
     ended
+}
+
+/// For the console, which may neither trust the certificate nor be among its names.
+fn serve_plain(host: &Host, stop: &CancellationToken) -> std::io::Result<String> {
+    let socket = salver_http::listen((Ipv4Addr::LOCALHOST, 0).into())?;
+    let origin = origin("http", socket.local_addr()?);
+    let listener = Listener::Local(host.listener.clone());
+    tokio::spawn((host.gateway).serve(socket, listener, Server::default(), stop.clone()));
+    Ok(origin)
 }
 
 /// What a caller on this machine starts its URLs with.

@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use miette::Diagnostic;
+use salver_api::traffic::Counters;
+use salver_gateway::Gateway;
 use salver_gateway::spec::ServiceId;
 use serde::Serialize;
 
@@ -21,6 +23,16 @@ pub struct Status(Arc<Mutex<Account>>);
 pub(crate) struct Account {
     pub services: Vec<Tracked>,
     pub manifest_error: Option<String>,
+    pub gateway: Option<Gateway>,
+    pub origins: Origins,
+}
+
+/// What a service's URLs start with.
+#[derive(Clone, Default)]
+pub struct Origins {
+    pub public: String,
+    /// It has the same rules, and is always plain HTTP on loopback.
+    pub plain: String,
 }
 
 pub(crate) struct Tracked {
@@ -121,6 +133,15 @@ impl Status {
     /// Why the manifests, as they are now, are not the ones served.
     pub fn manifest_error(&self) -> Option<String> {
         self.lock().manifest_error.clone()
+    }
+
+    pub fn origins(&self) -> Origins {
+        self.lock().origins.clone()
+    }
+
+    pub fn traffic(&self) -> Vec<Counters> {
+        let gateway = self.lock().gateway.clone();
+        gateway.map_or_else(Vec::new, |it| it.traffic())
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Account> {

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn graph(name: &str, kind: &str, steps: Value) -> Value {
+pub(super) fn graph(name: &str, kind: &str, steps: Value) -> Value {
     let spec = json!({"nodes": {"root": {"routerType": kind, "steps": steps}}});
     json!({"apiVersion": "serving.kserve.io/v1alpha1", "kind": "InferenceGraph", "metadata": {"name": name}, "spec": spec})
 }

@@ -6,10 +6,14 @@ With SALVER_SCREENSHOTS set to a folder, it leaves a picture of each screen ther
 import json
 import os
 import re
+import select
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -337,6 +341,40 @@ def a_tenant_is_told_what_it_may_not_do(page):
     expect(page.get_by_role("alert")).to_contain_text("Ask an administrator")
 
 
+class Relay(socketserver.ThreadingTCPServer):
+    """A way to the API server that can be cut."""
+
+    daemon_threads = True
+    is_cut = False
+
+    def finish_request(self, near, _):
+        with socket.create_connection(self.target) as far, suppress(OSError):
+            while not self.is_cut:
+                for one in select.select([near, far], [], [], 0.1)[0]:
+                    if not (data := one.recv(1 << 16)):
+                        return
+                    (far if one is near else near).sendall(data)
+
+
+def a_lost_cluster_is_shown_until_it_is_back(page):
+    config = json.loads(kubectl("config", "view", "--raw", "--minify", "--flatten", "-ojson"))
+    cluster, path = config["clusters"][0]["cluster"], Path(FOLDER, "relayed.kubeconfig")
+    relay, real = Relay(("127.0.0.1", 0), None), urlsplit(cluster["server"])
+    relay.target = (real.hostname, real.port)
+    threading.Thread(target=relay.serve_forever, daemon=True).start()
+    cluster.update({"server": f"https://127.0.0.1:{relay.server_address[1]}", "tls-server-name": real.hostname})
+    path.write_text(json.dumps(config))
+    with console("--kubeconfig", path) as url:
+        page.goto(url)
+        relay.is_cut = True
+        notice = page.get_by_text("The cluster cannot be reached")
+        expect(notice).to_be_visible()
+        expect(page.get_by_role("row", name="fraud")).to_be_visible()
+        screenshot(page, "unreachable")
+        relay.is_cut = False
+        expect(notice).to_be_hidden()
+
+
 def logs_follow_new_pods():
     with subprocess.Popen([SALVER, "logs", "-f", "size"], stdout=subprocess.PIPE, text=True) as process:
         titles = (line for line in process.stdout if line.startswith("==>"))
@@ -379,5 +417,6 @@ with sync_playwright() as playwright:
     with console("--kubeconfig", tenant_kubeconfig()) as url:
         page.goto(url)
         a_tenant_is_told_what_it_may_not_do(page)
+    a_lost_cluster_is_shown_until_it_is_back(page)
     assert not faults, faults
 logs_follow_new_pods()

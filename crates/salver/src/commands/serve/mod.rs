@@ -2,6 +2,7 @@
 
 mod models;
 mod planner;
+mod ui;
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -38,6 +39,9 @@ pub struct Args {
     /// Where to answer: HOST:PORT, or a port of 127.0.0.1; port 0 takes any free one
     #[arg(long, value_name = "ADDR", env = env::LISTEN, default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
+    /// Serve the console on this port of 127.0.0.1, or with 0 on any [default: any in a terminal, and elsewhere no console]
+    #[arg(long, value_name = "PORT")]
+    ui_port: Option<u16>,
     /// Speak TLS with this PEM certificate and its chain; with several, the name that a client asks for chooses
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Vec<PathBuf>,
@@ -98,7 +102,7 @@ async fn serve(mut args: Args) -> miette::Result<()> {
         python: args.python,
         fails_fast: args.fail_fast,
         replan: (!args.no_reload).then_some((sources, replan)),
-        status: Default::default(),
+        status: ui::start(args.ui_port).await?,
     };
     let reread = Box::new(move || key_files.reread());
     Ok(salver_local::serve(plan, options, reread, stop_on_signal()?).await?)
