@@ -89,7 +89,7 @@ pub(super) fn badge(service: &ServiceStatus) -> Markup {
 pub(super) fn staleness(listing: &Listing) -> Markup {
     html! {
         @if let Some(cause) = &listing.stale_cause {
-            p.notice.bad role="alert" { "The cluster cannot be reached, so this may be out of date. " (sentence(cause)) }
+            p.notice.bad role="alert" { "The cluster cannot be reached, so this may be out of date: " (cause) }
         }
     }
 }

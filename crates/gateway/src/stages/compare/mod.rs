@@ -49,7 +49,7 @@ enum Purpose {
     #[default]
     None,
     Distribution(Side),
-    Agreement(RequestCopy),
+    Agreement(Box<RequestCopy>),
 }
 
 /// Before the request goes to `member`.
@@ -79,7 +79,7 @@ pub(crate) fn begin(
         _ if context.is_grpc() => None,
         Some((trial, _)) if trial.is_copying => {
             RequestCopy::begin(shared, context, destination, &comparison, member)
-                .map(Purpose::Agreement)
+                .map(|copy| Purpose::Agreement(Box::new(copy)))
         }
         Some((_, side)) if comparison.takes_sample(now) => Some(Purpose::Distribution(side)),
         _ => None,
