@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the archives, the image and the chart.
+# A tag such as v0.1.0 publishes the archives, the wheels, the image and the chart.
 name: Release
 on:
   push:
@@ -38,7 +38,17 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: SALVER_IMAGE_REPOSITORY=ghcr.io/$(tr '[:upper:]' '[:lower:]' <<<"$GITHUB_REPOSITORY") deploy/release.sh
+      - name: Build the archive and the wheel
+        run: |
+          SALVER_IMAGE_REPOSITORY=ghcr.io/$(tr '[:upper:]' '[:lower:]' <<<"$GITHUB_REPOSITORY")
+          export SALVER_IMAGE_REPOSITORY
+          deploy/release.sh
+          pipx run maturin==1.16.0 build --profile dist --out target/archives
+      - name: The wheel installs and runs
+        run: |
+          python3 -m venv "$RUNNER_TEMP/wheel"
+          "$RUNNER_TEMP/wheel/bin/pip" install --no-index target/archives/*.whl
+          "$RUNNER_TEMP/wheel/bin/salver" check examples/chat.yaml
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.runner }}", path: target/archives}
       - name: Push this architecture's image

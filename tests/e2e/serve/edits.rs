@@ -271,4 +271,8 @@ fn metrics_are_the_gateways_and_only_for_this_machine() {
     assert_eq!(proxied.send().unwrap().status, 403);
     let own = server.ask(Request::get(server.url("/default/sums/metrics")));
     assert_eq!(own, (404, json!({"error": "no such route"})));
+
+    let mut command = project.command(&[custom("sums", project.container("v1"))]);
+    let closed = Server::start(command.arg("--require-auth"));
+    assert_eq!(closed.ask(Request::get(closed.url("/metrics"))).0, 401);
 }

@@ -19,9 +19,10 @@ pub(super) fn task(folder: &Path, args: &[String]) -> Result<Task, String> {
     match (args::get(args, "--task"), found) {
         (Some("text_embedding"), _) => Ok(Task::Embedding),
         (Some("sequence_classification"), _) => Ok(Task::Classification),
-        (Some("text_generation"), _) | (None, Some(Task::Generation)) => {
-            Err("it generates text, and so runs here only as an LLMInferenceService".to_owned())
-        }
+        (Some("text_generation"), _) | (None, Some(Task::Generation)) => Err(
+            "it generates text, which here needs an LLMInferenceService, or --format llm"
+                .to_owned(),
+        ),
         (None, Some(task)) => Ok(task),
         _ => Err("only embeddings, reranking and the classification of texts run here".to_owned()),
     }

@@ -45,7 +45,8 @@ pub(super) async fn route(
     }
     let is_read = matches!(*context.request.method(), Method::GET | Method::HEAD);
     let path = context.path().to_owned();
-    if path == "/metrics" && is_read && !scope.is_named && scope.named_by_host(context).is_none() {
+    let is_for_all = !scope.is_named && !listener.is_inner;
+    if path == "/metrics" && is_read && is_for_all && scope.named_by_host(context).is_none() {
         return metrics(shared, context);
     }
     match OpenAiPath::parse(&path).filter(|_| !scope.llms.is_empty()) {
@@ -108,18 +109,20 @@ pub(super) async fn route(
 
 /// They name every service and key, and this port may be published.
 fn metrics(shared: &Shared, context: &Context) -> Routed {
-    let is_forwarded = context
-        .request
-        .headers()
-        .get_all("x-forwarded-for")
-        .iter()
-        .enumerate()
-        .any(|(index, addresses)| index > 0 || addresses.as_bytes().contains(&b','));
+    // The last address is the one that `identify` has added.
+    let hops = context.request.headers().get_all("x-forwarded-for").iter();
+    let is_forwarded = hops
+        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','))
+        .count()
+        > 1;
     if context.caller.is_outside || is_forwarded {
         let message = "/metrics is only for callers on the machine that serves";
         return Err(Error::Forbidden(message.into()));
     }
-    Ok(Next::Respond(export_metrics(shared)))
+    match context.caller.rejection() {
+        Some(rejection) if context.caller.requires_auth => Err(rejection.into()),
+        _ => Ok(Next::Respond(export_metrics(shared))),
+    }
 }
 
 async fn route_to_model(
