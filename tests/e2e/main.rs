@@ -4,6 +4,7 @@
 //! They are one binary because each test binary is linked on its own, which takes longer than most
 //! tests.
 
+mod calls;
 mod chart;
 mod compare;
 mod connection;

@@ -19,7 +19,7 @@ use crate::operator::await_gone;
 use crate::support::{Cluster, Minio, Request, Run, SALVER, Traefik, ensure, eventually};
 
 /// Gives the pods of the ServiceAccount `models` the keys to MinIO.
-fn grant_access(cluster: &Cluster, namespace: &str, minio: &Minio) {
+pub fn grant_access(cluster: &Cluster, namespace: &str, minio: &Minio) {
     let (endpoint, id, key) = (&minio.endpoint, Minio::ACCESS_KEY, Minio::SECRET_KEY);
     cluster.apply(&format!(
         "

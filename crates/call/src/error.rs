@@ -1,6 +1,6 @@
 //! Why a model could not be called.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub message: String,

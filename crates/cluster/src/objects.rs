@@ -192,6 +192,8 @@ pub type ModelService = Partial<Unread, ModelServiceStatus>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ModelServiceStatus {
+    #[serde(rename = "observedGeneration")]
+    pub observed_generation: Option<i64>,
     pub conditions: Conditions,
     pub url: Option<String>,
     #[serde(deserialize_with = "or_empty")]

@@ -86,6 +86,16 @@ impl Connection {
         Ok((Reader { client }, namespace))
     }
 
+    /// Those that take another command to the same cluster, as a shell reads them.
+    pub fn flags(&self) -> Vec<String> {
+        let file = self.kubeconfig.as_ref().map(|it| it.display().to_string());
+        let given = [("kubeconfig", file), ("context", self.context.clone())];
+        let flag = |(name, value): (&str, Option<String>)| {
+            Some(format!("--{name} {}", shlex::try_quote(&value?).ok()?))
+        };
+        given.into_iter().filter_map(flag).collect()
+    }
+
     pub async fn client(&self) -> Result<Client> {
         let kubeconfig = Kubeconfig {
             file: self.kubeconfig.clone(),

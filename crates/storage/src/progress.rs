@@ -35,11 +35,16 @@ enum Display {
     Bar(ProgressBar),
     Lines {
         total: Option<u64>,
-        last_line: Instant,
+        began: Instant,
+        /// With the bytes that it gave.
+        last_line: (Instant, u64),
     },
 }
 
-const LINE_INTERVAL: Duration = Duration::from_secs(10);
+/// `salver deploy` shows a pod's newest line, so the first ones come sooner.
+fn line_interval(began: &Instant) -> Duration {
+    (began.elapsed() / 10).clamp(Duration::from_secs(2), Duration::from_secs(10))
+}
 
 impl TerminalProgress {
     pub fn new() -> Self {
@@ -62,7 +67,8 @@ impl Progress for TerminalProgress {
         } else {
             Display::Lines {
                 total: bytes,
-                last_line: Instant::now(),
+                began: Instant::now(),
+                last_line: (Instant::now(), 0),
             }
         });
     }
@@ -70,12 +76,21 @@ impl Progress for TerminalProgress {
     fn advanced(&self, bytes: u64) {
         match &mut *self.display() {
             Some(Display::Bar(bar)) => bar.set_position(bytes),
-            Some(Display::Lines { total, last_line }) if last_line.elapsed() >= LINE_INTERVAL => {
-                *last_line = Instant::now();
+            Some(Display::Lines {
+                total,
+                began,
+                last_line,
+            }) if last_line.0.elapsed() >= line_interval(began) => {
+                let (then, before) = std::mem::replace(last_line, (Instant::now(), bytes));
+                let rate = bytes.saturating_sub(before) as f64 / then.elapsed().as_secs_f64();
                 let total = total
                     .map(|total| format!(" of {}", HumanBytes(total)))
                     .unwrap_or_default();
-                say(&format!("  {}{total}", HumanBytes(bytes)));
+                say(&format!(
+                    "  {}{total}, {}/s",
+                    HumanBytes(bytes),
+                    HumanBytes(rate as u64)
+                ));
             }
             _ => {}
         }

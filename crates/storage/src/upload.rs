@@ -1,4 +1,6 @@
-//! Writing small objects to S3, GCS or Azure Blob, with the credentials and retries of a pull.
+//! Writing objects to S3, GCS or Azure Blob, with the credentials and retries of a pull.
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, header};
@@ -18,6 +20,7 @@ pub struct Folder {
     store: Store,
     prefix: Prefix,
     env: Env,
+    is_patient: bool,
     /// Made at the first write, and again after that has failed.
     connection: OnceCell<(Remote, Url)>,
 }
@@ -39,13 +42,35 @@ impl Folder {
             store,
             prefix: uri::prefix(uri::without_dots(path)?)?,
             env,
+            is_patient: false,
             connection: OnceCell::new(),
         })
     }
 
+    /// For objects that take long to send. Until a response begins, a request counts as stalled.
+    pub fn patient(self) -> Self {
+        Self {
+            is_patient: true,
+            ..self
+        }
+    }
+
     /// Writes the object `name` in one request, replacing any of that name.
     pub async fn put(&self, name: &str, content: Bytes) -> Result<(), Error> {
-        if name.contains('/') || matches!(name, "" | "." | "..") {
+        self.write(name, &[name], content).await
+    }
+
+    /// Like [`Folder::put`], for a path that may have folders.
+    pub async fn put_below(&self, path: &str, content: Bytes) -> Result<(), Error> {
+        self.write(path, &Vec::from_iter(path.split('/')), content)
+            .await
+    }
+
+    async fn write(&self, name: &str, parts: &[&str], content: Bytes) -> Result<(), Error> {
+        if parts
+            .iter()
+            .any(|it| it.contains('/') || matches!(*it, "" | "." | ".."))
+        {
             return Err(Error::UnsafePath {
                 name: name.to_owned(),
                 reason: "it is not the name of a file",
@@ -57,7 +82,7 @@ impl Folder {
             .key
             .split('/')
             .filter(|part| !part.is_empty())
-            .chain([name]);
+            .chain(parts.iter().copied());
         let (method, url) = match self.store {
             Store::Gcs => (
                 Method::POST,
@@ -82,10 +107,13 @@ impl Folder {
 
     async fn connect(&self) -> Result<(Remote, Url)> {
         // The caller knows better whether a later try is worth its wait.
-        let settings = Settings {
+        let mut settings = Settings {
             attempts: 2,
             ..Settings::from_env(&self.env)?
         };
+        if self.is_patient {
+            settings.stall_timeout = settings.stall_timeout.max(Duration::from_secs(3600));
+        }
         let context = Context {
             env: &self.env,
             settings,

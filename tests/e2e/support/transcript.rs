@@ -1,13 +1,15 @@
 //! A terminal session as text, for snapshots of what commands print.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use regex::Regex;
 use tempfile::TempDir;
 
-use super::{Cluster, SALVER};
+use super::{Cluster, Run, SALVER};
 
 /// What differs from run to run, and what a snapshot shows in its place.
 const FILTERS: [(&str, &str); 2] = [
@@ -19,6 +21,7 @@ pub struct Transcript<'a> {
     cluster: Option<&'a Cluster>,
     folder: TempDir,
     text: String,
+    env: BTreeMap<String, String>,
 }
 
 impl<'a> Transcript<'a> {
@@ -28,6 +31,7 @@ impl<'a> Transcript<'a> {
             cluster: None,
             folder: tempfile::tempdir().unwrap(),
             text: String::new(),
+            env: BTreeMap::new(),
         }
     }
 
@@ -45,6 +49,20 @@ impl<'a> Transcript<'a> {
         self
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// For all later commands.
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        self.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
     /// Says what the test did between two commands.
     pub fn note(&mut self, what: &str) -> &mut Self {
         writeln!(self.text, "# {what}\n").unwrap();
@@ -53,6 +71,10 @@ impl<'a> Transcript<'a> {
 
     /// Runs `salver` with these arguments, which are split at spaces.
     pub fn run(&mut self, arguments: &str) -> &mut Self {
+        self.run_with_input(arguments, "")
+    }
+
+    pub fn run_with_input(&mut self, arguments: &str, input: &str) -> &mut Self {
         let mut command = match self.cluster {
             Some(cluster) => cluster.command(SALVER),
             None => {
@@ -64,6 +86,8 @@ impl<'a> Transcript<'a> {
         let output = command
             .args(arguments.split_whitespace())
             .env("NO_COLOR", "1")
+            .envs(&self.env)
+            .input(input)
             .current_dir(&self.folder)
             .output()
             .unwrap();
