@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use salver_api::{Kind, manifest};
+use salver_deploy::{Draft, Wishes};
 use salver_inspect::{Doing, Error};
 use salver_plan::Key;
 use salver_scaffold::{Choices, Format, Model};
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 use super::Shared;
 use super::service::link;
 use crate::app::App;
-use crate::layout::{Section, checked_name, page, problem};
+use crate::layout::{Section, checked_name, page, problem, sentence};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -24,6 +25,7 @@ pub(super) struct Fields {
     name: String,
     format: String,
     namespace: String,
+    account: String,
     /// The one that the user has seen, in JSON.
     manifest: Option<String>,
 }
@@ -62,6 +64,7 @@ fn show(app: &App, fields: &Fields, outcome: Markup) -> Response {
                     @for format in Format::ALL.map(Format::name) { option selected[format == fields.format] { (format) } }
                 }
             }
+            label { "ServiceAccount" input name="account" value=(fields.account) placeholder="For a private model"; }
             p.actions { button { "Show the manifest" } }
         }
         (outcome)
@@ -71,24 +74,36 @@ fn show(app: &App, fields: &Fields, outcome: Markup) -> Response {
 
 async fn preview(app: &App, fields: &Fields) -> Result<Markup, Error> {
     let uri = fields.uri.trim();
-    if !uri.contains("://") || uri.starts_with("file://") {
+    if salver_deploy::is_local(uri) {
         let cause =
             "that is no URI; `salver deploy PATH --to URI` uploads a model from this machine";
         return Err(Error::Input(cause.to_owned()));
     }
+    let given = |text: &str| Some(text.trim().to_owned()).filter(|it| !it.is_empty());
     let choices = Choices {
-        name: Some(fields.name.trim().to_owned()).filter(|it| !it.is_empty()),
+        name: given(&fields.name),
         format: fields.format.parse().ok(),
     };
     let model = Model::inspect(uri, &choices, &Env::from_process()).await;
-    let mut manifest = model
-        .map_err(|it| Error::Input(it.to_string()))?
-        .manifest(uri);
+    let model = model.map_err(|it| Error::Input(it.to_string()))?;
+    let client = app.cluster()?.client.dry_run();
+    let nodes = match model.is_generative() {
+        true => salver_deploy::nodes(&client).await,
+        false => None,
+    };
+    let wishes = Wishes {
+        service_account: given(&fields.account),
+        ..Wishes::default()
+    };
+    let draft = Draft::new(&model, uri, &wishes, nodes.as_deref());
+    let mut manifest = draft.manifest;
     manifest["metadata"]["namespace"] = json!(fields.namespace.trim());
-    let (key, client) = (key_of(&manifest)?, app.cluster()?.client.dry_run());
+    let key = key_of(&manifest)?;
     let tried = client.create_and_discard(&key, &manifest).await;
     Ok(html! {
         h2 { "Manifest" }
+        @for note in &draft.notes { p.quiet { (note) } }
+        @for warning in &draft.warnings { p.notice { (sentence(warning)) } }
         pre #manifest .card { (manifest::to_yaml(std::slice::from_ref(&manifest))) }
         @match tried.doing(format_args!("create {key}")) {
             Ok(()) => { button.primary form="source" name="manifest" value=(manifest) { "Deploy" } }
