@@ -57,7 +57,7 @@ async fn each_service_has_its_state_its_components_and_its_log() {
         python: None,
         fails_fast: false,
         replan: None,
-        status: status.clone(),
+        status: Some(status.clone()),
     };
     let plan = plan(&folder.path().join("a.yaml"));
     let serving = salver_local::serve(plan, options, Box::new(|| None), stop.clone());
