@@ -9,9 +9,8 @@ use salver_gateway::spec::{
     Component, Dialect, EXPLAINER, Pod, PodId, PodState, Policy, Port, Service, ServiceId, Version,
     WithNoPod,
 };
+use serde::Serialize;
 use tokio::sync::watch;
-
-use crate::status::{ComponentState, ComponentStatus};
 
 /// What a manifest says of a component's requests.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +32,29 @@ pub(crate) struct Endpoint {
     pub model: String,
     /// The components that it calls.
     pub needs: Vec<String>,
+}
+
+/// One process that gets requests.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ComponentStatus {
+    /// As in the log, such as `iris-predictor`.
+    pub name: String,
+    /// Such as `predictor`, `transformer`, `engine` or `router`. A canary shares its predictor's.
+    pub role: String,
+    /// Its share of the role's requests.
+    pub percent: u32,
+    pub state: ComponentState,
+    pub restarts: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ComponentState {
+    Starting,
+    Ready,
+    Asleep,
+    Restarting,
+    Stopped,
 }
 
 /// One version of one service in the gateway's table.

@@ -9,6 +9,7 @@ use salver_gateway::spec::ServiceId;
 use serde::Serialize;
 
 use crate::feed::Feed;
+pub use crate::feed::{ComponentState, ComponentStatus};
 
 const KEPT_LINES: usize = 500;
 const LONGEST_LINE: usize = 2 << 10;
@@ -61,29 +62,6 @@ pub enum State {
         message: String,
         help: Option<String>,
     },
-}
-
-/// One process that gets requests.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ComponentStatus {
-    /// As in the log, such as `iris-predictor`.
-    pub name: String,
-    /// Such as `predictor`, `transformer`, `engine` or `router`. A canary shares its predictor's.
-    pub role: String,
-    /// Its share of the role's requests.
-    pub percent: u32,
-    pub state: ComponentState,
-    pub restarts: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ComponentState {
-    Starting,
-    Ready,
-    Asleep,
-    Restarting,
-    Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -36,13 +36,12 @@ pub enum Error {
     #[diagnostic(help("save or download the model again"))]
     Config { uri: String, cause: String },
 
-    #[error("{0:?} cannot be a service's name")]
+    #[error("{name:?} cannot be a service's name")]
     #[diagnostic(help(
-        "give --name at most {} lower-case letters, digits and hyphens, with a letter first and no \
-         hyphen last",
-        crate::name::LONGEST
+        "give --name at most {longest} lower-case letters, digits and hyphens, with a letter first and no \
+         hyphen last"
     ))]
-    Name(String),
+    Name { name: String, longest: usize },
 }
 
 impl Error {

@@ -5,7 +5,7 @@ use salver_api::storage_uri::{Scheme, StorageUri};
 use crate::Error;
 
 /// Leaves room for what a plan appends, and for a namespace in a host's first label.
-pub(crate) const LONGEST: usize = 40;
+const LONGEST: usize = 40;
 
 /// Endings that are no part of a name. Any other dot is, as in `Qwen2.5`.
 const ENDINGS: [&str; 19] = [
@@ -17,7 +17,10 @@ pub(crate) fn checked(name: &str) -> Result<String, Error> {
     if tidy(name) == name {
         Ok(name.to_owned())
     } else {
-        Err(Error::Name(name.to_owned()))
+        Err(Error::Name {
+            name: name.to_owned(),
+            longest: LONGEST,
+        })
     }
 }
 

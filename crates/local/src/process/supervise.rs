@@ -11,10 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Process, Reaper};
 use crate::console::say;
 use crate::error::{Doing, Error, Result};
-use crate::feed::Slot;
+use crate::feed::{ComponentState, Slot};
 use crate::launch::Launch;
 use crate::readiness::Readiness;
-use crate::status::ComponentState;
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
