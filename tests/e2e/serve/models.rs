@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::edits::under_load;
 use super::mlserver::shared_cache;
-use super::{Project, Server, failure, serve_command};
+use super::{Project, Server, failure, model, serve_command};
 use crate::support::{Request, Run, Transcript, provided, repo};
 
 const IRIS: [[f64; 4]; 2] = [[6.8, 2.8, 4.8, 1.4], [5.0, 3.4, 1.5, 0.2]];
@@ -258,6 +258,20 @@ fn hugging_face_models_embed_rerank_and_classify() {
         server.post("/v1/models/mood:predict", texts)["predictions"],
         json!([0, 1])
     );
+
+    let Some(project) = Project::new() else {
+        return;
+    };
+    let mut scored = model("mood", "huggingface", uri);
+    scored["spec"]["predictor"]["model"]["args"] = json!(["--return_probabilities"]);
+    let mut command = project.command(&[scored]);
+    let server = Server::ready(command.env("SALVER_CACHE_DIR", cache), &["mood"]);
+    let found = server.post(
+        "/v1/models/mood:predict",
+        json!({"instances": ["Splendid!"]}),
+    );
+    let chance = |class: &str| found["predictions"][0][class].as_f64().unwrap();
+    assert!(chance("1") > 0.9 && (chance("0") + chance("1") - 1.0).abs() < 1e-4);
 }
 
 #[test]

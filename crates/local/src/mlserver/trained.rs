@@ -102,7 +102,7 @@ mod tests {
                 Some("0.22.2.post1"),
             ),
             (
-                b"X\x10\0\0\0_sklearn_versionq1X\x05\0\0\01.3.2q2",
+                b"X\x10\0\0\0_sklearn_versionq1X\x05\0\0\x001.3.2q2",
                 Some("1.3.2"),
             ),
             (

@@ -51,8 +51,8 @@ class Model(MLModel):
             raise InferenceError(f"{self.name} is for reranking; call /openai/v1/rerank")
         values = [value for tensor in payload.inputs for value in tensors.values(tensor)]
         rows = texts([it.decode(errors="replace") if isinstance(it, bytes) else it for it in values], "the input")
-        result = await self._run(lambda: self._embed(rows) if self._task == "embedding" else self._classify(rows))
-        outputs = [tensors.output("output-0", result)]
+        results = await self._run(lambda: self._results(rows))
+        outputs = [tensors.output(name, result) for name, result in results.items()]
         return InferenceResponse(model_name=self.name, model_version=self.version, outputs=outputs)
 
     @custom_handler(rest_path="/openai/v1/embeddings")  # type: ignore[untyped-decorator]
@@ -113,10 +113,14 @@ class Model(MLModel):
     def _count(self, *columns: list[str]) -> int:
         return sum(map(len, self._model.tokenizer(*columns, truncation=True)["input_ids"]))
 
-    def _classify(self, rows: list[str]) -> list[Any]:
-        """A class is its number."""
+    def _results(self, rows: list[str]) -> dict[Any, Any]:
+        """A class is its number, and its scores are an output of that name."""
+        if self._task == "embedding":
+            return {"output-0": self._embed(rows)}
         function = "softmax" if self._scores == "probabilities" else "none"
         numbers = {label: number for number, label in self._model.model.config.id2label.items()}
         found = self._model(rows, top_k=None, function_to_apply=function, truncation=True, batch_size=BATCH)
-        scores = [dict(sorted((numbers[it["label"]], it["score"]) for it in row)) for row in found]
-        return scores if self._scores else [max(row, key=row.__getitem__) for row in scores]
+        scores = [{numbers[it["label"]]: it["score"] for it in row} for row in found]
+        if self._scores:
+            return {number: [row[number] for row in scores] for number in sorted(scores[0])}
+        return {"output-0": [max(row, key=row.__getitem__) for row in scores]}
