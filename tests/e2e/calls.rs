@@ -50,6 +50,7 @@ fn predict_takes_json_and_tables() {
         .run(&format!("predict {url} --model lost [1,2]"))
         .run(&format!("predict http://127.0.0.1:{} [1,2]", free_port()))
         .run(&format!("{sum} [1,"))
+        .run(&format!(r#"{sum} [{{"a":1}}]"#))
         .run(&sum)
         .run(&format!("{sum} lost.csv"))
         .run(&format!("{sum} rows.csv"))

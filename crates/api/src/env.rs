@@ -37,8 +37,8 @@ variables! {
         XDG_CACHE_HOME = "XDG_CACHE_HOME";
     }
 
-    "`salver compare`" {
-        /// The key or token for the versions that need one.
+    "`salver predict`, `chat`, `compare` and `deploy`" {
+        /// The key or token for a model that needs one.
         API_KEY = "SALVER_API_KEY";
     }
 

@@ -114,9 +114,9 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
     let stored = minio.curl("models?list-type=2").run();
     assert_eq!(stored.matches("<Key>").count(), 2, "{stored}");
 
-    let printed = text.lines().last().unwrap().replace('\'', "");
+    let printed = text.lines().find_map(|line| line.strip_prefix("salver "));
     session
-        .run(printed.strip_prefix("salver ").unwrap())
+        .run(&printed.unwrap().replace('\'', ""))
         .run("predict iris rows.csv --columns a,b,c,d --probabilities --context edit")
         .run(&format!("predict iris {ROW} -n team"))
         .run(&format!("predict iris {ROW} --context view"))

@@ -34,7 +34,7 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/v1/chat/completions":
             return self.chat(request)
-        rows = request["instances"]
+        rows = request.get("instances")
         if self.path == "/v1/models/echo:predict":
             return self.respond(200, {"predictions": rows})
         if self.path != "/v1/models/sum:predict":

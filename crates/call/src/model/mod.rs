@@ -201,12 +201,22 @@ impl Model {
         self.check_reached(&response.map_err(|cause| self.unreachable(cause))?)
     }
 
+    /// The columns of a table that it has got, if only their order tells it which is which.
+    pub fn columns_by_position(&self) -> Option<String> {
+        let (sent, named) = (self.columns.get()?, &self.predictor.get()?.inputs);
+        (sent != named && sent.len() > 1).then(|| excerpt(&sent.join(", "), 500))
+    }
+
     /// The base model of a language model of the cluster.
     pub(crate) fn base_model(&self) -> Option<&str> {
         match &self.endpoint {
             Endpoint::Cluster(access) => access.route.base_model.as_deref(),
             Endpoint::Url { .. } => None,
         }
+    }
+
+    pub(crate) fn knows_form(body: &Value) -> bool {
+        path_of_prompt(body).is_some() || protocol_of_request(body.to_string().as_bytes()).is_some()
     }
 
     /// The path and the body of its request. An error means that none of this kind can be sent.

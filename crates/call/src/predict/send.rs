@@ -31,6 +31,11 @@ pub(super) async fn in_parts(model: &Model, case: Case, patience: Duration) -> V
         });
         let results = match response {
             Ok(response) if response.status().is_success() => read(model, &case, response.body()),
+            Ok(response) if is_unknown_form(&case, &response) => {
+                Err(model.failure(&response).help(
+                    r#"put rows in a request, as in {"instances": [...]}, or give the whole URL"#,
+                ))
+            }
             Ok(response) if !blames_input(response.status()) => Err(model.failure(&response)),
             Ok(response) => match case.split_off(case.rows() / 2) {
                 Some(second) => {
@@ -47,6 +52,14 @@ pub(super) async fn in_parts(model: &Model, case: Case, patience: Duration) -> V
         parts.push(results.map(|results| (case, results)));
     }
     parts
+}
+
+/// Such a body goes to the server's root, where few take any.
+fn is_unknown_form(case: &Case, response: &Response<Bytes>) -> bool {
+    let Payload::Body(body) = &case.payload else {
+        return false;
+    };
+    matches!(response.status().as_u16(), 404 | 405) && !Model::knows_form(body)
 }
 
 fn blames_input(status: StatusCode) -> bool {

@@ -88,7 +88,13 @@ async fn send(args: &Args, model: &Model, requests: Requests, done: &mut u64) ->
         timeout,
     };
     let began = Instant::now();
+    let mut is_first = args.columns.is_empty();
     let advanced = |rows: u64| {
+        if std::mem::take(&mut is_first)
+            && let Some(columns) = model.columns_by_position()
+        {
+            progress.say(&format!("The model gets these columns by position, unless --columns chooses others: {columns}"));
+        }
         *done = rows;
         let rate = (rows - earlier) as f64 / began.elapsed().as_secs_f64();
         progress.show(format!(
