@@ -9,7 +9,10 @@ use serde_json::json;
 use super::add_language_model;
 use crate::operator::configure;
 use crate::pods::grant_access;
-use crate::support::{Cluster, Minio, Run, Runtime, SALVER, Transcript, ensure, eventually, repo};
+use crate::support::{
+    Background, Cluster, Minio, Run, Runtime, SALVER, Transcript, ensure, eventually, free_port,
+    repo,
+};
 
 const ROW: &str = "[[6.8,2.8,4.8,1.4]]";
 
@@ -34,7 +37,9 @@ fn add_user(cluster: &Cluster, role: &str) {
 /// Without what depends on timing: the steps of a pod, and the state of a service's parts.
 fn steady(text: &str) -> String {
     let moving = Regex::new(r"(?m)^([A-Z][\w' ]+\.\.\.|  \d.*|  \S+:\S+|[│ ]*[├└]─.*)\n").unwrap();
-    moving.replace_all(text, "").into_owned()
+    let port = Regex::new(r"IP\]:\d+").unwrap();
+    port.replace_all(&moving.replace_all(text, ""), "IP]")
+        .into_owned()
 }
 
 fn await_selector(cluster: &Cluster, service: &str) {
@@ -153,6 +158,20 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         .unwrap_err();
     assert!(refusal.contains("credentials"), "{refusal}");
 
+    let (host, port) = (cluster.address(), free_port().to_string());
+    let mut files = cluster.command("python3");
+    let mut files = Background::start("a slow store", files.args(["-c", &script, &host, &port]));
+    files.wait_for_log("listening");
+    let mut slow = cluster.command(SALVER);
+    slow.args(["deploy", &format!("http://{host}:{port}/slow.joblib")])
+        .args([
+            "--format=sklearn",
+            "--runtime=kserve-mlserver",
+            "--timeout=25",
+            "--context=edit",
+        ]);
+    let mut slow = Background::start("salver deploy", &mut slow);
+
     kubectl("annotate -nteam isvc/iris salver.dev/idle-seconds=5");
     kubectl(r#"patch -nteam isvc/iris --type=merge -p{"spec":{"predictor":{"minReplicas":0}}}"#);
     add_language_model(&mut session, 0);
@@ -172,7 +191,14 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
     session.run(&format!("{as_tenant} --name denied"));
     assert_snapshot!("deploy_errors", steady(&session.take()));
     grant_access(&cluster, "team", &minio);
-    kubectl("delete -nteam isvc/denied");
+    assert_eq!(slow.wait().code(), Some(1));
+    let downloading = r"Downloading the model\.\.\.\n  .+B of 100.00 MiB, .+B/s\n(?s:.*)not ready after 25 seconds";
+    assert!(
+        Regex::new(downloading).unwrap().is_match(&slow.log()),
+        "{}",
+        slow.log()
+    );
+    kubectl("delete -nteam isvc/denied isvc/slow");
 
     await_selector(&cluster, "service/iris-predictor");
     eventually("the model to sleep", || {
@@ -187,6 +213,12 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         text.contains(r#"{"predictions":[1]}"#) && text.contains("Agreement: 100%"),
         "{text}"
     );
+
+    session.run(&format!("{as_tenant} --overwrite --memory 1Gi"));
+    assert_snapshot!("overwritten", steady(&session.take()));
+    let kept =
+        "-ojsonpath={.spec.predictor.minReplicas},{.spec.predictor.model.resources.limits.memory}";
+    assert_eq!(kubectl(&format!("get -nteam isvc/iris {kept}")), "0,1Gi");
     assert_eq!(
         kubectl("get -nteam apikeys -oname").trim(),
         "apikey.salver.dev/own"

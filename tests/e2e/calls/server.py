@@ -1,11 +1,13 @@
 """A model server for the commands that call models: `server.py HOST PORT`.
 
-`sum` adds up a row, `echo` returns its text, and `chatty` streams the messages that it got.
+`sum` adds up a row, `echo` returns its text, and `chatty` streams the messages that it got. The file
+`/slow.joblib` takes over a minute to download.
 """
 
 import json
 import sys
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PAGES = {
@@ -28,6 +30,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(value).encode())
 
     def do_GET(self):
+        if self.path == "/slow.joblib":
+            return self.trickle()
         self.respond(200 if self.path in PAGES else 404, PAGES.get(self.path, {"error": "no such path"}))
 
     def do_POST(self):
@@ -48,6 +52,15 @@ class Handler(BaseHTTPRequestHandler):
             self.respond(200, {"predictions": [sum(row) for row in rows]})
         except TypeError:
             self.respond(400, {"error": "a value is no number\x1b[2J"})
+
+    def trickle(self):
+        self.send_response(200)
+        self.send_header("Content-Length", str(100 << 20))
+        self.end_headers()
+        with suppress(OSError):
+            for _ in range(800):
+                self.wfile.write(bytes(128 << 10))
+                time.sleep(0.1)
 
     def chat(self, request):
         said = [message["content"] for message in request["messages"]]

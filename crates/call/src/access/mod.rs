@@ -131,11 +131,11 @@ impl Access {
             _ => format!("/{}/{}", self.service.namespace, self.service.name),
         };
         head.uri = format!("{prefix}{path}").parse().map_err(Error::new)?;
-        let reserved = Vec::from_iter(head.headers.keys().cloned().filter(|name| {
+        let reserved = head.headers.keys().filter(|name| {
             [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST].contains(name)
                 || name.as_str().starts_with("impersonate-")
-        }));
-        for name in reserved {
+        });
+        for name in Vec::from_iter(reserved.cloned()) {
             head.headers.remove(name);
         }
         head.headers.extend(self.headers.clone());

@@ -20,7 +20,7 @@ const LIFETIME: Duration = Duration::from_secs(3600);
 const RENEWAL: Duration = Duration::from_secs(1200);
 /// Within this, every gateway has seen a new key.
 const SPREADING: Duration = Duration::from_secs(3);
-const LABEL: &str = "salver.dev/pass";
+const LABEL: (&str, &str) = ("app.kubernetes.io/component", "salver-pass");
 
 pub(super) struct Pass {
     key: Key,
@@ -56,7 +56,7 @@ impl Pass {
         let object = json!({
             "apiVersion": Kind::ApiKey.api_version(),
             "kind": Kind::ApiKey.name(),
-            "metadata": {"name": name, "labels": {LABEL: "true"}, "ownerReferences": [owner]},
+            "metadata": {"name": name, "labels": {LABEL.0: LABEL.1}, "ownerReferences": [owner]},
             "spec": {"sha256": secret.sha256, "services": services, "expires": expiry(now)},
         });
         let created = client.create_and_discard(&key, &object).await;
@@ -100,7 +100,7 @@ fn expiry(now: Timestamp) -> String {
 
 /// Those of commands that were killed. One that has only just expired may yet be renewed.
 async fn delete_expired(client: &Client, namespace: &str, now: Timestamp) {
-    let passes = Collection::of(Kind::ApiKey, namespace).labels(LABEL);
+    let passes = Collection::of(Kind::ApiKey, namespace).labels(&[LABEL.0, LABEL.1].join("="));
     for pass in client.list::<ApiKey>(&passes).await.unwrap_or_default() {
         let expires = pass.spec.expires.as_deref().and_then(parse_expiry);
         if expires.is_some_and(|time| time < now - 24 * LIFETIME) {
