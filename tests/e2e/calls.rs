@@ -37,6 +37,8 @@ fn predict_takes_json_and_tables() {
         .run(&format!("{sum} [1,2]"))
         .run(&format!("{sum} [[1,2],[3,4]]"))
         .run(&format!(r#"{sum} {{"id":"7","inputs":[{{"name":"x","datatype":"FP64","shape":[1,2],"data":[1,2]}}]}}"#))
+        .note("This one seems to take V1, and takes only V2.")
+        .run(&format!("predict {url} --model tensor [1,2]"))
         .note("Each of these fails once, with 429 and with 503.")
         .run(&format!("{sum} requests.jsonl"))
         .run_with_input(&sum, "[[5, 6]]")

@@ -11,15 +11,15 @@ use serde_json::{Value, json};
 const SEARCHED_BYTES: usize = 1 << 20;
 /// A longer row is no use on a command line.
 const WIDEST_ROW: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Sends one made-up request: a row of zeros, or a greeting. `source` is what `model` was read from.
+/// `None` if its input is unknown, and an error if it has not taken that one.
 pub async fn working_input(
     served: &salver_call::Model,
-    model: &Model,
-    source: &str,
+    (model, source): (&Model, &str),
     env: &Env,
-) -> Option<Value> {
+    patience: Duration,
+) -> Option<Result<Value, String>> {
     let rows = match model.format {
         Format::HuggingFace => json!(["Hello"]),
         Format::Sklearn | Format::XgBoost | Format::LightGbm => {
@@ -28,8 +28,11 @@ pub async fn working_input(
         _ => return None,
     };
     let request = Payload::Body(json!({"instances": rows}));
-    let reply = served.call(&request, PATIENCE).await.ok()?;
-    reply.outputs.is_ok().then_some(rows)
+    let reply = served
+        .call(&request, patience)
+        .await
+        .map_err(|it| it.message);
+    Some(reply.and_then(|it| it.outputs).map(|_| rows))
 }
 
 /// Most servers do not say how many columns their model takes, but its file does.

@@ -15,6 +15,9 @@ PAGES = {
     "/v1/models": {"models": ["sum", "echo"], "data": [{"id": "chatty"}, {"id": "adapter", "parent": "chatty"}]},
     "/v1/models/sum": {"ready": True},
     "/v1/models/echo": {"ready": True},
+    # As the gateway responds for a sleeping server of V2.
+    "/v1/models/tensor": {"ready": True},
+    "/v2/models/tensor": {"name": "tensor", "inputs": []},
 }
 # A row that begins with one of these gets that status once.
 PASSING = {429, 503}
@@ -38,6 +41,8 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/v1/chat/completions":
             return self.chat(request)
+        if self.path == "/v2/models/tensor/infer":
+            return self.respond(200, {"outputs": request["inputs"]})
         rows = request.get("instances")
         if self.path == "/v1/models/echo:predict":
             return self.respond(200, {"predictions": rows})

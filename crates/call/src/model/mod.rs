@@ -3,9 +3,12 @@
 mod failure;
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::{Response, StatusCode};
 use reqwest::Url;
 use salver_analysis::excerpt;
 use salver_analysis::output::{self, Output};
@@ -58,6 +61,9 @@ struct Predictor {
     listed: Vec<String>,
     /// `None` if it takes both, or does not say.
     protocol: Option<Protocol>,
+    /// It has said that it takes both, and then has had no path for V1.
+    lacks_v1: AtomicBool,
+    has_metadata: bool,
     signature: Signature,
     inputs: Vec<String>,
 }
@@ -171,6 +177,7 @@ impl Model {
                 _ => None,
             },
         };
+        let has_metadata = metadata.is_some();
         let metadata = metadata.unwrap_or_default();
         let inputs = metadata["inputs"].as_array().into_iter().flatten();
         Predictor {
@@ -180,6 +187,8 @@ impl Model {
             signature: serde_json::from_value(metadata).unwrap_or_default(),
             model: Some(name.clone()),
             listed: Vec::new(),
+            lacks_v1: AtomicBool::new(false),
+            has_metadata,
             protocol,
         }
     }
@@ -188,8 +197,8 @@ impl Model {
         self.predictor.get_or_init(|| self.find_predictor()).await
     }
 
-    /// Wakes the model and learns its protocol. It fails at once for a model that cannot be called,
-    /// where each later step would wait in turn.
+    /// Fails at once for a model that cannot be called, where each step of learning its protocol
+    /// would wait in turn.
     pub async fn discover(&self, patience: Duration) -> Result<(), Error> {
         let path = match &self.name {
             Some(name) => Protocol::V2.model_path(name, ""),
@@ -230,6 +239,30 @@ impl Model {
         }
     }
 
+    /// Sends what [`Model::fit`] has made of `payload`. While a model sleeps, the gateway says that it
+    /// is ready in either protocol. So only a prediction shows that its server lacks V1.
+    pub(crate) async fn exchange(
+        &self,
+        payload: &Payload,
+        (path, body): (String, Bytes),
+    ) -> Result<Response<Bytes>, String> {
+        let response = self.endpoint.fetch(&path, Some(body)).await?;
+        let claims_both = self
+            .predictor
+            .get()
+            .filter(|it| it.has_metadata && it.protocol.is_none());
+        match claims_both {
+            Some(predictor)
+                if response.status() == StatusCode::NOT_FOUND && path.ends_with(":predict") =>
+            {
+                predictor.lacks_v1.store(true, Relaxed);
+                let (path, body) = self.fit(payload).await.map_err(|it| it.message)?;
+                self.endpoint.fetch(&path, Some(body)).await
+            }
+            _ => Ok(response),
+        }
+    }
+
     /// A response in the protocol in which `request` was written, whichever the server speaks.
     pub(crate) fn as_asked(&self, request: &Value, response: &[u8]) -> Result<Value, String> {
         let parse = |json: &[u8]| {
@@ -253,9 +286,9 @@ impl Model {
 
     /// An error means that no request of this kind can be sent.
     pub async fn call(&self, payload: &Payload, patience: Duration) -> Result<Reply, Error> {
-        let (path, body) = self.fit(payload).await?;
+        let fitted = self.fit(payload).await?;
         let began = Instant::now();
-        let response = timeout(patience, self.endpoint.fetch(&path, Some(body))).await;
+        let response = timeout(patience, self.exchange(payload, fitted)).await;
         let took = began.elapsed();
         let response = response.map(|it| it.map(|it| (it.status(), it.into_body())));
         let is_refusal = matches!(&response, Ok(Ok((status, _))) if !status.is_success());
@@ -325,6 +358,7 @@ impl Model {
         let protocol = match (self.wants_probabilities, predictor.protocol) {
             (true, Some(Protocol::V1)) => return Err(self.no_probabilities()),
             (true, _) => Protocol::V2,
+            (false, None) if predictor.lacks_v1.load(Relaxed) => Protocol::V2,
             (false, spoken) => spoken.unwrap_or(written),
         };
         let unfit = |cause: String| Error::at(&self.label, cause);

@@ -67,10 +67,10 @@ fn blames_input(status: StatusCode) -> bool {
 }
 
 async fn persist(model: &Model, payload: &Payload) -> Result<Response<Bytes>, Error> {
-    let (path, body) = model.fit(payload).await?;
+    let fitted = model.fit(payload).await?;
     let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
     loop {
-        let response = model.endpoint.fetch(&path, Some(body.clone())).await;
+        let response = model.exchange(payload, fitted.clone()).await;
         let pause = match &response {
             Ok(it) if it.status() == StatusCode::TOO_MANY_REQUESTS => wait_for_limit(it),
             Ok(it) if !matches!(it.status().as_u16(), 502 | 503) => None,

@@ -223,7 +223,13 @@ impl Args {
                 return chat.map(|_| ("chat", "Hello".to_owned()));
             }
             served.discover(patience).await?;
-            let input = salver_deploy::working_input(served, model, &self.source, env).await;
+            let input =
+                salver_deploy::working_input(served, (model, &self.source), env, patience).await;
+            let input = input.and_then(|tried| {
+                tried
+                    .inspect_err(|cause| eprintln!("warning: a made-up request got {cause}"))
+                    .ok()
+            });
             Ok((
                 "predict",
                 input.map_or("YOUR-ROWS.csv".to_owned(), |it| format!("'{it}'")),
