@@ -3,7 +3,6 @@
 use salver_scaffold::Model;
 use serde_json::{Value, json};
 
-use crate::gaps::gaps;
 use crate::sizing::{self, GPU, GPU_MEMORY, Node};
 
 /// What the user says, in place of a default or a proposal.
@@ -34,7 +33,7 @@ impl Draft {
         let mut draft = Self {
             manifest: model.manifest(uri),
             notes: Vec::new(),
-            warnings: gaps(model, wishes.runtime.as_deref()),
+            warnings: model.cluster_gaps(wishes.runtime.as_deref()),
         };
         match model.is_generative() {
             true => draft.fit_language_model(model, wishes, nodes),

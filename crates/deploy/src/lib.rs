@@ -6,7 +6,6 @@
 mod apply;
 mod draft;
 mod example;
-mod gaps;
 mod sizing;
 mod stage;
 mod upload;

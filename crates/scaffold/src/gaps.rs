@@ -19,15 +19,33 @@ pub fn v1_gap(name: &str) -> String {
     )
 }
 
-pub(crate) fn of(model: &Model) -> Vec<String> {
-    let paths = || model.files.iter().map(|file| &*file.path);
-    let is_flat = paths().any(|path| path.ends_with(".onnx") && !path.contains('/'));
+pub(crate) fn of(model: &Model, runtime: Option<&str>) -> Vec<String> {
+    // Nothing is known of what another runtime's image has, or does.
+    if runtime.is_some_and(|name| !name.starts_with("kserve-")) {
+        return Vec::new();
+    }
+    let (name, paths) = (&model.name, || model.files.iter().map(|it| &*it.path));
+    let lacks_version = |format, depth| {
+        let is_versioned = |path: &str| {
+            let folder = path.rsplit('/').nth(1).unwrap_or_default();
+            folder.parse::<u64>().is_ok() && path.split('/').count() == depth
+        };
+        model.format == format && !model.files.is_empty() && !paths().any(is_versioned)
+    };
+    let is_v2_only = matches!(runtime, Some("kserve-mlserver" | "kserve-tritonserver"));
     let gaps = [
         requirements_gap(paths()).filter(|_| !model.is_generative()),
-        manifest::needs_v2(model).then(|| v1_gap(&model.name)),
-        (model.format == Format::Onnx && is_flat).then(|| {
-            let name = &model.name;
-            format!("on a cluster, Triton needs a folder that holds {name}/1/model.onnx")
+        (is_v2_only || manifest::needs_v2(model)).then(|| v1_gap(name)),
+        lacks_version(Format::Onnx, 3)
+            .then(|| format!("on a cluster, Triton needs a folder that holds {name}/1/model.onnx")),
+        lacks_version(Format::TensorFlow, 2).then(|| {
+            "TensorFlow Serving loads only a folder that holds 1/saved_model.pb; arrange the files so"
+                .to_owned()
+        }),
+        (model.format == Format::Gguf).then(|| {
+            "on a cluster vLLM is given a folder, and loads no GGUF file from one; deploy the \
+             model's safetensors, or name a runtime for GGUF with --runtime"
+                .to_owned()
         }),
     ];
     gaps.into_iter().flatten().collect()

@@ -106,9 +106,9 @@ impl Model {
         matches!(self.format, Format::Llm | Format::Gguf)
     }
 
-    /// What works under `salver serve`, and would not on a cluster.
-    pub fn cluster_gaps(&self) -> Vec<String> {
-        gaps::of(self)
+    /// What works under `salver serve`, and would not on a cluster with that runtime, or its default.
+    pub fn cluster_gaps(&self, runtime: Option<&str>) -> Vec<String> {
+        gaps::of(self, runtime)
     }
 
     /// The service, with no namespace. `uri` is where its pods will find the model: the source, or

@@ -148,7 +148,7 @@ async fn what_only_serve_does_is_named() {
             &["/v2/models/my-model/infer", "my-model/1/model.onnx"],
         ),
     ] {
-        let gaps = inspect(files, None).await.unwrap().cluster_gaps();
+        let gaps = inspect(files, None).await.unwrap().cluster_gaps(None);
         assert_eq!(gaps.len(), parts.len(), "{gaps:?}");
         assert!(
             gaps.iter().zip(parts).all(|(gap, part)| gap.contains(part)),

@@ -1,11 +1,13 @@
 """A model server for the commands that call models: `server.py HOST PORT`.
 
-`sum` adds up a row, `echo` returns its text, and `chatty` streams the messages that it got.
+`sum` adds up a row, `echo` returns its text, and `chatty` streams the messages that it got. The file
+`/slow.joblib` takes over a minute to download.
 """
 
 import json
 import sys
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PAGES = {
@@ -13,6 +15,9 @@ PAGES = {
     "/v1/models": {"models": ["sum", "echo"], "data": [{"id": "chatty"}, {"id": "adapter", "parent": "chatty"}]},
     "/v1/models/sum": {"ready": True},
     "/v1/models/echo": {"ready": True},
+    # As the gateway responds for a sleeping server of V2.
+    "/v1/models/tensor": {"ready": True},
+    "/v2/models/tensor": {"name": "tensor", "inputs": []},
 }
 # A row that begins with one of these gets that status once.
 PASSING = {429, 503}
@@ -28,13 +33,17 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(value).encode())
 
     def do_GET(self):
+        if self.path == "/slow.joblib":
+            return self.trickle()
         self.respond(200 if self.path in PAGES else 404, PAGES.get(self.path, {"error": "no such path"}))
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/v1/chat/completions":
             return self.chat(request)
-        rows = request["instances"]
+        if self.path == "/v2/models/tensor/infer":
+            return self.respond(200, {"outputs": request["inputs"]})
+        rows = request.get("instances")
         if self.path == "/v1/models/echo:predict":
             return self.respond(200, {"predictions": rows})
         if self.path != "/v1/models/sum:predict":
@@ -48,6 +57,15 @@ class Handler(BaseHTTPRequestHandler):
             self.respond(200, {"predictions": [sum(row) for row in rows]})
         except TypeError:
             self.respond(400, {"error": "a value is no number\x1b[2J"})
+
+    def trickle(self):
+        self.send_response(200)
+        self.send_header("Content-Length", str(100 << 20))
+        self.end_headers()
+        with suppress(OSError):
+            for _ in range(800):
+                self.wfile.write(bytes(128 << 10))
+                time.sleep(0.1)
 
     def chat(self, request):
         said = [message["content"] for message in request["messages"]]

@@ -31,6 +31,11 @@ pub(super) async fn in_parts(model: &Model, case: Case, patience: Duration) -> V
         });
         let results = match response {
             Ok(response) if response.status().is_success() => read(model, &case, response.body()),
+            Ok(response) if is_unknown_form(&case, &response) => {
+                Err(model.failure(&response).help(
+                    r#"put rows in a request, as in {"instances": [...]}, or give the whole URL"#,
+                ))
+            }
             Ok(response) if !blames_input(response.status()) => Err(model.failure(&response)),
             Ok(response) => match case.split_off(case.rows() / 2) {
                 Some(second) => {
@@ -49,15 +54,23 @@ pub(super) async fn in_parts(model: &Model, case: Case, patience: Duration) -> V
     parts
 }
 
+/// Such a body goes to the server's root, where few take any.
+fn is_unknown_form(case: &Case, response: &Response<Bytes>) -> bool {
+    let Payload::Body(body) = &case.payload else {
+        return false;
+    };
+    matches!(response.status().as_u16(), 404 | 405) && !Model::knows_form(body)
+}
+
 fn blames_input(status: StatusCode) -> bool {
     matches!(status.as_u16(), 400 | 413 | 422 | 500)
 }
 
 async fn persist(model: &Model, payload: &Payload) -> Result<Response<Bytes>, Error> {
-    let (path, body) = model.fit(payload).await?;
+    let fitted = model.fit(payload).await?;
     let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
     loop {
-        let response = model.endpoint.fetch(&path, Some(body.clone())).await;
+        let response = model.exchange(payload, fitted.clone()).await;
         let pause = match &response {
             Ok(it) if it.status() == StatusCode::TOO_MANY_REQUESTS => wait_for_limit(it),
             Ok(it) if !matches!(it.status().as_u16(), 502 | 503) => None,

@@ -2,14 +2,13 @@
 //! its service with a default.
 
 use salver_api::field::{Path, nearest};
-use salver_api::{annotations, api_key, keys};
+use salver_api::{annotations, keys};
 use serde_json::Value;
 
 use super::Findings;
 
 /// The keys that Salver itself puts on objects of its kinds.
-const OURS: [&str; 8] = [
-    api_key::PASS_LABEL,
+const OURS: [&str; 7] = [
     keys::ALLOCATED,
     keys::APPLIED,
     keys::CATALOG,
