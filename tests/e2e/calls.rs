@@ -43,7 +43,10 @@ fn predict_takes_json_and_tables() {
         .run(&format!("{sum} requests.jsonl"))
         .run_with_input(&sum, "[[5, 6]]")
         .run(&format!("{sum} rows.csv --columns a,b"))
-        .run(&format!("{echo} texts.csv"));
+        .run(&format!("{echo} texts.csv"))
+        .file("cars.csv", "AGE,Top Speed,id\n3,180,7\n")
+        .run(&format!("predict {url} --model named cars.csv"))
+        .run(&format!("predict {url} --model named rows.csv --columns b,a"));
     assert_snapshot!("predict", session.take());
 
     session
@@ -57,6 +60,7 @@ fn predict_takes_json_and_tables() {
         .run(&format!("{sum} lost.csv"))
         .run(&format!("{sum} rows.csv"))
         .run(&format!("{sum} rows.csv --columns c"))
+        .run(&format!("predict {url} --model named rows.csv"))
         .run(&format!("{sum} rows.csv --probabilities"))
         .run(&format!("{sum} rows.csv --output-file kept.csv"))
         .run(&format!(

@@ -15,6 +15,8 @@ PAGES = {
     "/v1/models": {"models": ["sum", "echo"], "data": [{"id": "chatty"}, {"id": "adapter", "parent": "chatty"}]},
     "/v1/models/sum": {"ready": True},
     "/v1/models/echo": {"ready": True},
+    "/v1/models/named": {"ready": True},
+    "/v2/models/named": {"name": "named", "inputs": [{"name": "top_speed"}, {"name": "age"}]},
     # As the gateway responds for a sleeping server of V2.
     "/v1/models/tensor": {"ready": True},
     "/v2/models/tensor": {"name": "tensor", "inputs": []},
@@ -44,7 +46,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/v2/models/tensor/infer":
             return self.respond(200, {"outputs": request["inputs"]})
         rows = request.get("instances")
-        if self.path == "/v1/models/echo:predict":
+        if self.path in ("/v1/models/echo:predict", "/v1/models/named:predict"):
             return self.respond(200, {"predictions": rows})
         if self.path != "/v1/models/sum:predict":
             return self.respond(404, {"error": "no such model"})

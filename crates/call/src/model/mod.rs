@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use crate::access::Access;
 use crate::endpoint::Endpoint;
 use crate::error::Error;
-use crate::requests::{Payload, Rows};
+use crate::requests::{Payload, Rows, columns};
 
 const OPENAI_PATHS: [&str; 5] = [
     "/v1/chat/completions",
@@ -230,7 +230,7 @@ impl Model {
     /// The columns of a table that it has got, if only their order tells it which is which.
     pub fn columns_by_position(&self) -> Option<String> {
         let (sent, named) = (self.columns.get()?, &self.predictor.get()?.inputs);
-        (sent != named && sent.len() > 1).then(|| excerpt(&sent.join(", "), 500))
+        (sent != named && sent.len() > 1).then(|| columns::list(sent))
     }
 
     /// The base model of a language model of the cluster.
@@ -248,7 +248,7 @@ impl Model {
     /// The path and the body of its request. An error means that none of this kind can be sent.
     pub async fn fit(&self, payload: &Payload) -> Result<(String, Bytes), Error> {
         match payload {
-            Payload::Rows(rows) => self.prediction(self.instances(rows).await).await,
+            Payload::Rows(rows) => self.prediction(self.instances(rows).await?).await,
             Payload::Body(body) => match path_of_prompt(body) {
                 Some(path) => Ok(self.prompt(path, body).await),
                 None => self.prediction(body.to_string().into()).await,
@@ -326,18 +326,19 @@ impl Model {
     }
 
     /// If the model names its inputs and the file has them all, it gets those alone, in its own order.
-    async fn instances(&self, rows: &Rows) -> Bytes {
-        let position = |input: &String| {
-            let exact = rows.columns.iter().position(|it| it == input);
-            exact.or_else(|| {
-                rows.columns
-                    .iter()
-                    .position(|it| it.eq_ignore_ascii_case(input))
-            })
-        };
+    async fn instances(&self, rows: &Rows) -> Result<Bytes, Error> {
         let inputs = &self.predictor().await.inputs;
-        let positions: Option<Vec<_>> = inputs.iter().map(position).collect();
-        let positions = positions.filter(|all| !all.is_empty());
+        let positions = match columns::positions(&rows.columns, inputs) {
+            // A single input is usually a tensor of whole rows.
+            Err(cause) if inputs.len() > 1 && !rows.is_ordered => {
+                let help = "rename the columns, or list them in that order with --columns";
+                let takes = format!("the model takes {}", columns::list(inputs));
+                return Err(
+                    Error::new(format!("{takes}, and the table does not fit: {cause}")).help(help),
+                );
+            }
+            found => found.ok().filter(|all| !all.is_empty()),
+        };
         self.columns.get_or_init(|| {
             positions
                 .as_ref()
@@ -359,7 +360,7 @@ impl Model {
             }
             None => json!(rows.values),
         };
-        format!(r#"{{"instances":{instances}}}"#).into()
+        Ok(format!(r#"{{"instances":{instances}}}"#).into())
     }
 
     async fn prediction(&self, body: Bytes) -> Result<(String, Bytes), Error> {

@@ -1,6 +1,7 @@
 //! Turns files into cases, one at a time: request bodies, rows of a table, or the logger's records.
 
 mod cells;
+pub(crate) mod columns;
 mod csv;
 mod json;
 mod logs;
@@ -67,6 +68,8 @@ pub enum Payload {
 pub struct Rows {
     pub columns: Arc<[String]>,
     pub values: Vec<Vec<Value>>,
+    /// Whether their order says which is which: the user has chosen it, or they have no names.
+    pub is_ordered: bool,
 }
 
 /// One entry of a file.
@@ -113,6 +116,7 @@ impl Case {
         let split = |rows: &mut Rows| Rows {
             columns: Arc::clone(&rows.columns),
             values: rows.values.split_off(at),
+            is_ordered: rows.is_ordered,
         };
         (1..self.lines.len()).contains(&at).then(|| Self {
             file: Arc::clone(&self.file),
@@ -291,14 +295,19 @@ impl Cases<'_> {
         let (case, positions) = match &mut self.batch {
             Some(batch) => batch,
             empty => {
-                let positions = select(columns, &self.reading.columns)?;
+                let (positions, is_ordered) = match &self.reading.columns[..] {
+                    [] => ((0..columns.len()).collect(), columns::are_numbered(columns)),
+                    chosen => (columns::positions(columns, chosen)?, true),
+                };
                 let whole = self.reading.keeps_whole_rows.then(|| Rows {
                     columns: columns.into(),
+                    is_ordered,
                     values: Vec::new(),
                 });
                 let columns = positions.iter().map(|at| columns[*at].clone()).collect();
                 let payload = Payload::Rows(Rows {
                     columns,
+                    is_ordered,
                     values: Vec::new(),
                 });
                 empty.insert((
@@ -339,22 +348,5 @@ impl Cases<'_> {
 
     fn wants_more(&self) -> bool {
         self.is_wanted && self.reading.limit.is_none_or(|limit| self.count < limit)
-    }
-}
-
-fn select(columns: &[String], wanted: &[String]) -> Result<Vec<usize>, String> {
-    let position = |name: &String| {
-        let exact = columns.iter().position(|it| it == name);
-        let found = exact.or_else(|| columns.iter().position(|it| it.eq_ignore_ascii_case(name)));
-        found.ok_or_else(|| {
-            format!(
-                "it has no column {name:?}, only {}",
-                excerpt(&columns.join(", "), 500)
-            )
-        })
-    };
-    match wanted {
-        [] => Ok((0..columns.len()).collect()),
-        _ => wanted.iter().map(position).collect(),
     }
 }

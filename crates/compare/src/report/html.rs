@@ -72,7 +72,7 @@ fn plot(distribution: &Distribution) -> String {
             [bin.old, bin.new].map(|it| it * 100.0),
         );
         shapes += &format!(
-            r#"<text x="{end:.1}" y="{}">{:.0}, {:.0}%</text>"#,
+            r#"<text x="{end:.1}" y="{}">{:.0}% → {:.0}%</text>"#,
             top + 15,
             shares[0],
             shares[1]
