@@ -44,6 +44,9 @@ fn predict_takes_json_and_tables() {
         .run_with_input(&sum, "[[5, 6]]")
         .run(&format!("{sum} rows.csv --columns a,b"))
         .run(&format!("{echo} texts.csv"))
+        .note("A prompt goes to the model that is asked for, even one that the server lacks.")
+        .run(&format!(r#"predict {url} --model adapter {{"prompt":"a","model":"chatty"}}"#))
+        .run(&format!(r#"predict {url} {{"prompt":"a","model":"typo"}}"#))
         .file("cars.csv", "AGE,Top Speed,id\n3,180,7\n")
         .run(&format!("predict {url} --model named cars.csv"))
         .run(&format!("predict {url} --model named rows.csv --columns b,a"));
@@ -60,6 +63,8 @@ fn predict_takes_json_and_tables() {
         .run(&format!("{sum} lost.csv"))
         .run(&format!("{sum} rows.csv"))
         .run(&format!("{sum} rows.csv --columns c"))
+        .run(&format!("predict {url}/v1/models/sum:explain [1,2]"))
+        .run(&format!("predict {url} --model spent rows.csv"))
         .run(&format!("predict {url} --model named rows.csv"))
         .run(&format!("{sum} rows.csv --probabilities"))
         .run(&format!("{sum} rows.csv --output-file kept.csv"))
@@ -68,6 +73,17 @@ fn predict_takes_json_and_tables() {
         ))
         .run(&format!("{sum} rows.csv --output-file out.parquet"));
     assert_snapshot!("predict_errors", session.take());
+    let mut onto_input = Command::new(SALVER);
+    let kept = session.path("kept.csv");
+    onto_input
+        .args(sum.split(' '))
+        .args(["--overwrite", "--output-file"])
+        .arg(&kept);
+    let refusal = onto_input
+        .stdin(fs::File::open(kept).unwrap())
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("part of the input"));
     assert_eq!(session.read("kept.csv"), "mine");
 }
 
@@ -83,6 +99,10 @@ fn predict_stops_at_a_rejected_row_and_goes_on_once_it_is_corrected() {
         .note("A row that is done changes.")
         .file("rows.csv", "a,b\n1,1\n9,9\n3,3\n4,4\n5,5\n")
         .run(&run)
+        .note("The output changes.")
+        .file("out.csv", "a,b,prediction\n3,3,6\n2,2,4\n1,1,2\n")
+        .run(&run)
+        .file("out.csv", "a,b,prediction\n1,1,2\n2,2,4\n3,3,6\n")
         .note("Only the rejected row changes.")
         .file("rows.csv", "a,b\n1,1\n2,2\n3,3\n4,4\n5,5\n")
         .run(&format!("{run} --batch-size 2"));

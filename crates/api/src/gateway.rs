@@ -16,6 +16,8 @@ use crate::{StringMap, keys};
 
 /// The name of the gateway's Deployment, public Service and permissions.
 pub const NAME: &str = "salver-gateway";
+/// A request with this header waits for the service that it names, and never goes to a fallback.
+pub const NO_FALLBACK_HEADER: &str = "x-salver-no-fallback";
 /// The Service of the internal listener.
 pub const INTERNAL_SERVICE: &str = "salver-gateway-internal";
 /// The Service of the listener that requires a pass, to which the API server takes any user.

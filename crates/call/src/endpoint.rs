@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use reqwest::{Client, Url, redirect};
+use salver_api::gateway::NO_FALLBACK_HEADER;
 use salver_http::{JSON, root_cause, tls};
 
 use crate::access::{Access, Chunks};
@@ -50,7 +51,12 @@ impl Endpoint {
                     url.set_path(&[base.path().trim_end_matches('/'), path].concat());
                 }
                 let cause = |error: reqwest::Error| root_cause(&error.without_url());
-                let response = client.request(method, url).body(body).send().await;
+                let response = client
+                    .request(method, url)
+                    .header(NO_FALLBACK_HEADER, "true")
+                    .body(body)
+                    .send()
+                    .await;
                 let response = response.map_err(cause)?;
                 let (mut head, ()) = Response::new(()).into_parts();
                 (head.status, head.headers) = (response.status(), response.headers().clone());
@@ -62,6 +68,7 @@ impl Endpoint {
                     .method(method)
                     .uri(if path.is_empty() { "/" } else { path })
                     .header(CONTENT_TYPE, JSON)
+                    .header(NO_FALLBACK_HEADER, "true")
                     .body(body);
                 let response = access.send(request.map_err(|it| it.to_string())?).await;
                 response.map_err(|error| error.message)

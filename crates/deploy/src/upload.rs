@@ -30,6 +30,7 @@ struct LocalFile {
     name: String,
     path: PathBuf,
     size: u64,
+    digest: [u8; 32],
 }
 
 impl Upload {
@@ -45,10 +46,8 @@ impl Upload {
         }
         let mut digest = Sha256::new();
         for file in &files {
-            digest.update(format!("{}\0{}\0", file.name, file.size));
-            let read =
-                File::open(&file.path).and_then(|mut it| std::io::copy(&mut it, &mut digest));
-            read.map_err(|error| Error::at(file.path.display(), error))?;
+            digest.update(format!("{}\0", file.name));
+            digest.update(file.digest);
         }
         let uri = format!(
             "{}/{name}-{:.12}",
@@ -77,10 +76,20 @@ impl Upload {
     /// `progress` gets each file's name as it starts, and the bytes of those before.
     pub async fn send(&self, mut progress: impl FnMut(&str, u64)) -> Result<(), Error> {
         let mut sent = 0;
-        for LocalFile { name, path, size } in &self.files {
+        for LocalFile {
+            name,
+            path,
+            size,
+            digest,
+        } in &self.files
+        {
             progress(name, sent);
             let content = tokio::fs::read(path).await;
             let content = content.map_err(|error| Error::at(path.display(), error))?;
+            if Sha256::digest(&content)[..] != digest[..] {
+                let error = Error::at(path.display(), "it has changed during the upload");
+                return Err(error.help("deploy again once nothing writes to the model"));
+            }
             let put = self.folder.put_below(name, content.into()).await;
             put.map_err(|error| {
                 Error::new(format!("cannot upload {name} to {}: {error}", self.uri))
@@ -109,7 +118,17 @@ fn store(uri: &str) -> Option<(Store, &str)> {
     }
 }
 
-/// Hidden files, such as `.env` and `.git`, are no part of a model.
+fn digest(path: &Path) -> std::io::Result<[u8; 32]> {
+    let mut digest = Sha256::new();
+    std::io::copy(&mut File::open(path)?, &mut digest)?;
+    Ok(digest.finalize().into())
+}
+
+fn is_hidden(path: &Path) -> bool {
+    (path.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Hidden files, such as `.env` and `.git`, are no part of a model, and nor are links to them.
 fn list(path: &Path, name: &Path, files: &mut Vec<LocalFile>) -> Result<(), Error> {
     let unreadable = |error| Error::at(path.display(), error);
     let found = fs::metadata(path).map_err(unreadable)?;
@@ -121,8 +140,9 @@ fn list(path: &Path, name: &Path, files: &mut Vec<LocalFile>) -> Result<(), Erro
     } else if found.is_dir() {
         for entry in fs::read_dir(path).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                list(&entry.path(), &name.join(entry.file_name()), files)?;
+            let path = entry.path();
+            if !is_hidden(&path) && !fs::canonicalize(&path).is_ok_and(|it| is_hidden(&it)) {
+                list(&path, &name.join(entry.file_name()), files)?;
             }
         }
     } else if found.len() > LARGEST_FILE {
@@ -137,7 +157,33 @@ fn list(path: &Path, name: &Path, files: &mut Vec<LocalFile>) -> Result<(), Erro
             name: name.to_string_lossy().into_owned(),
             path: path.to_owned(),
             size: found.len(),
+            digest: digest(path).map_err(unreadable)?,
         });
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn neither_a_hidden_file_nor_a_changed_one_is_sent() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        for name in [".env", "model.joblib"] {
+            fs::write(path(name), "one").unwrap();
+        }
+        std::os::unix::fs::symlink(".env", path("settings")).unwrap();
+        let env = Env::from_iter([
+            ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
+            ("AWS_ACCESS_KEY_ID", "a"),
+            ("AWS_SECRET_ACCESS_KEY", "b"),
+        ]);
+        let upload = Upload::prepare(folder.path().to_str().unwrap(), "s3://a", "m", &env).unwrap();
+        assert_eq!(upload.files(), 1);
+        fs::write(path("model.joblib"), "two").unwrap();
+        let error = upload.send(|_, _| ()).await.unwrap_err();
+        assert!(error.message.contains("has changed"), "{error}");
+    }
 }

@@ -181,11 +181,19 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         "llama/model.safetensors",
         &session.path("llama/model.safetensors"),
     );
+    let first = "deploy pvc://a/model.joblib --format sklearn --timeout 0 --context edit";
+    cluster
+        .command(SALVER)
+        .args(first.split(' '))
+        .output()
+        .unwrap();
     session
         .note("Someone has changed its spec with kubectl.")
         .run(&as_tenant)
         .run("deploy s3://models/llama --name iris --context edit")
         .run("deploy s3://models/llama --print")
+        .note("Two models would get the same name.")
+        .run("deploy pvc://b/model.joblib --format sklearn --context edit")
         .note("Its pods cannot read the bucket.");
     kubectl(r#"patch -nteam secret/minio -p{"stringData":{"AWS_SECRET_ACCESS_KEY":"wrong"}}"#);
     session.run(&format!("{as_tenant} --name denied"));

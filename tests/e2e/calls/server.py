@@ -37,12 +37,18 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/slow.joblib":
             return self.trickle()
+        if self.path == "/v2/models/spent":
+            self.send_response(429)
+            self.send_header("Retry-After", "3600")
+            return self.end_headers()
         self.respond(200 if self.path in PAGES else 404, PAGES.get(self.path, {"error": "no such path"}))
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/v1/chat/completions":
             return self.chat(request)
+        if self.path == "/v1/completions":
+            return self.respond(200, request)
         if self.path == "/v2/models/tensor/infer":
             return self.respond(200, {"outputs": request["inputs"]})
         rows = request.get("instances")

@@ -33,6 +33,8 @@ pub type Chunks = BoxStream<'static, Result<Bytes, String>>;
 pub struct Access {
     client: Client,
     pub service: Key,
+    /// It tells the service from one of the same name on another cluster.
+    pub uid: String,
     /// What the operator tells the gateway of it, such as the names of its models.
     pub route: ServiceRoute,
     way: Way,
@@ -68,7 +70,7 @@ impl Access {
         }
         let mut pass = None;
         if lacks_credential || way.entrance == Entrance::WithPass {
-            let (made, secret) = Pass::make(client, &service, &live.metadata, &route)
+            let (made, secret) = Pass::make(client, &service, &live.metadata)
                 .await
                 .map_err(|error| way.explain_refused_pass(&service, error))?;
             if way.entrance == Entrance::WithPass {
@@ -82,6 +84,7 @@ impl Access {
         Ok(Self {
             client: reader.client,
             service,
+            uid: live.metadata.uid,
             route,
             way,
             headers,

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use salver_api::Kind;
 use salver_api::api_key::{ApiKey, PASS_PREFIX, parse_expiry};
-use salver_api::gateway::ServiceRoute;
 use salver_cluster::objects::Metadata;
 use salver_cluster::{Client, Collection};
 use salver_inspect::{Doing, Error};
@@ -35,7 +34,6 @@ impl Pass {
         client: &Client,
         service: &Key,
         live: &Metadata,
-        route: &ServiceRoute,
     ) -> Result<(Self, String), Error> {
         let secret = Secret::random().map_err(|error| Error::Input(error.message))?;
         let name = format!(
@@ -52,12 +50,11 @@ impl Pass {
             "name": service.name,
             "uid": live.uid,
         });
-        let services = Vec::from_iter([&service.name].into_iter().chain(&route.fallback));
         let object = json!({
             "apiVersion": Kind::ApiKey.api_version(),
             "kind": Kind::ApiKey.name(),
             "metadata": {"name": name, "labels": {LABEL.0: LABEL.1}, "ownerReferences": [owner]},
-            "spec": {"sha256": secret.sha256, "services": services, "expires": expiry(now)},
+            "spec": {"sha256": secret.sha256, "services": [service.name], "expires": expiry(now)},
         });
         let created = client.create_and_discard(&key, &object).await;
         created.doing(format_args!("create {key}"))?;

@@ -1,6 +1,7 @@
 //! A model. It gets each case in the form that its server takes, under its own name.
 
 mod failure;
+pub(crate) mod retry;
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -34,6 +35,9 @@ const OPENAI_PATHS: [&str; 5] = [
     "/v1/responses",
 ];
 
+/// A sleeping model may take this long to load.
+const PATIENCE: Duration = Duration::from_secs(600);
+
 /// MLServer's names for a classifier's outputs.
 pub(crate) const LABELS: &str = "predict";
 pub(crate) const PROBABILITIES: &str = "predict_proba";
@@ -46,6 +50,10 @@ pub struct Model {
     /// The name that its server knows it by. With none, it is the server's only model.
     pub name: Option<String>,
     pub wants_probabilities: bool,
+    /// The model of each prompt, whichever that names.
+    chosen: Option<String>,
+    /// A prompt for a model that the server lacks is sent as it is, and not to the server's first.
+    is_strict: bool,
     predictor: OnceCell<Predictor>,
     language_models: OnceCell<Vec<String>>,
     /// Those of a table that it gets.
@@ -66,6 +74,8 @@ struct Predictor {
     has_metadata: bool,
     signature: Signature,
     inputs: Vec<String>,
+    /// Why it is not known whether the model names its inputs.
+    doubt: Option<Error>,
 }
 
 pub struct Reply {
@@ -84,6 +94,8 @@ impl Model {
             path: None,
             name: model,
             wants_probabilities: false,
+            chosen: None,
+            is_strict: false,
             predictor: OnceCell::new(),
             language_models: OnceCell::new(),
             columns: OnceLock::new(),
@@ -99,6 +111,12 @@ impl Model {
             .and_then(|it| it.model.clone());
         let (label, model) = (format!("{namespace}/{name}"), served.or(Some(name.clone())));
         Self::of_service(label, Endpoint::Cluster(Box::new(access)), model)
+    }
+
+    /// No other model then stands in for the one that `name`, or else a request, asks for.
+    pub fn insist_on(&mut self, name: Option<String>) {
+        self.name = name.clone().or(self.name.take());
+        (self.chosen, self.is_strict) = (name, true);
     }
 
     /// See [`Access::close`].
@@ -133,6 +151,9 @@ impl Model {
         let model = of_model.and_then(|_| path.split(['/', ':']).nth(3));
         let is_whole =
             OPENAI_PATHS.contains(&path) || path.ends_with(":predict") || path.ends_with("/infer");
+        if !is_whole && of_model.is_some() && path.split(['/', ':']).count() > 4 {
+            return Err("end the URL with the model's name, :predict or /infer".to_owned());
+        }
         Ok(Self {
             path: is_whole.then(|| path.to_owned()),
             ..Self::of_service(
@@ -144,9 +165,23 @@ impl Model {
     }
 
     async fn get(&self, path: &str) -> Option<Value> {
-        let response = timeout(Duration::from_secs(600), self.endpoint.fetch(path, None)).await;
+        let response = timeout(PATIENCE, self.endpoint.fetch(path, None)).await;
         let response = response.ok()?.ok().filter(|it| it.status().is_success())?;
         serde_json::from_slice(response.body()).ok()
+    }
+
+    /// An error means that it may have some, which could not be read.
+    async fn metadata(&self, name: &str) -> Result<Option<Value>, Error> {
+        let path = Protocol::V2.model_path(name, "");
+        let response = retry::persist(|| self.endpoint.fetch(&path, None));
+        let response = timeout(PATIENCE, response).await;
+        let response = response.unwrap_or_else(|_| Err("its metadata has not come".to_owned()));
+        let response = response.map_err(|cause| self.unreachable(cause))?;
+        match response.status().as_u16() {
+            200..300 => Ok(serde_json::from_slice(response.body()).ok()),
+            429 | 502..=504 => Err(self.failure(&response)),
+            _ => Ok(None),
+        }
     }
 
     async fn find_predictor(&self) -> Predictor {
@@ -164,7 +199,8 @@ impl Model {
                 ..Predictor::default()
             };
         };
-        let metadata = self.get(&Protocol::V2.model_path(name, "")).await;
+        let metadata = self.metadata(name).await;
+        let (doubt, metadata) = (metadata.clone().err(), metadata.unwrap_or_default());
         let protocol = match &self.path {
             Some(path) if path.ends_with("/infer") => Some(Protocol::V2),
             Some(_) => Some(Protocol::V1),
@@ -189,6 +225,7 @@ impl Model {
             listed: Vec::new(),
             lacks_v1: AtomicBool::new(false),
             has_metadata,
+            doubt,
             protocol,
         }
     }
@@ -327,7 +364,10 @@ impl Model {
 
     /// If the model names its inputs and the file has them all, it gets those alone, in its own order.
     async fn instances(&self, rows: &Rows) -> Result<Bytes, Error> {
-        let inputs = &self.predictor().await.inputs;
+        let Predictor { inputs, doubt, .. } = self.predictor().await;
+        if let Some(doubt) = doubt {
+            return Err(doubt.clone());
+        }
         let positions = match columns::positions(&rows.columns, inputs) {
             // A single input is usually a tensor of whole rows.
             Err(cause) if inputs.len() > 1 && !rows.is_ordered => {
@@ -403,11 +443,12 @@ impl Model {
         let models = self.language_models().await;
         let mut fields = body.as_object().cloned().unwrap_or_default();
         fields.retain(|name, _| !["stream", "stream_options"].contains(&name.as_str()));
-        if let Some(first) = models
+        let is_kept = |asked: &str| self.is_strict || models.iter().any(|it| it == asked);
+        let first = models
             .first()
-            .filter(|_| models.iter().all(|it| body["model"] != **it))
-        {
-            fields.insert("model".to_owned(), json!(first));
+            .filter(|_| !body["model"].as_str().is_some_and(is_kept));
+        if let Some(model) = self.chosen.as_ref().or(first) {
+            fields.insert("model".to_owned(), json!(model));
         }
         let path = self.path.as_deref().unwrap_or(path);
         (path.to_owned(), Value::Object(fields).to_string().into())

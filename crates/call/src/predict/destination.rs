@@ -1,7 +1,7 @@
 //! Where results go. Beside an unfinished file is a record from which a later run goes on.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ struct Record {
     bytes: u64,
     /// The digest of those rows of the input. So later ones may be corrected.
     input: String,
+    /// The digest of those bytes of the output.
+    output: String,
 }
 
 pub struct Destination {
@@ -30,6 +32,7 @@ pub struct Destination {
     file: Option<File>,
     record: Record,
     input: Sha256,
+    output: Sha256,
     rows_read: u64,
 }
 
@@ -40,6 +43,7 @@ impl Destination {
             file: None,
             record: Record::default(),
             input: Sha256::new(),
+            output: Sha256::new(),
             rows_read: 0,
         }
     }
@@ -52,6 +56,7 @@ impl Destination {
             run,
             ..Record::default()
         };
+        let mut output = Sha256::new();
         if let Ok(existing) = fs::metadata(path) {
             if !existing.is_file() {
                 return Err(Error::at(path.display(), "it is no plain file"));
@@ -64,12 +69,19 @@ impl Destination {
                 } else if existing.len() < earlier.bytes {
                     return Err(refusal("it has been cut short since the last run"));
                 }
+                let read = File::open(path)
+                    .and_then(|it| io::copy(&mut it.take(earlier.bytes), &mut output));
+                read.map_err(|error| Error::at(path.display(), error))?;
+                if earlier.bytes > 0 && hex::encode(output.clone().finalize()) != earlier.output {
+                    return Err(refusal("it has been changed since the last run"));
+                }
                 record = earlier;
             }
         }
         Ok(Self {
             path: Some(path.to_owned()),
             record,
+            output,
             ..Self::stdout()
         })
     }
@@ -130,6 +142,8 @@ impl Destination {
         self.record.input = self.read(case);
         self.record.rows = self.rows_read;
         self.record.bytes += text.len() as u64;
+        self.output.update(text);
+        self.record.output = hex::encode(self.output.clone().finalize());
         self.save(path)
     }
 

@@ -91,7 +91,12 @@ fn cell(value: &Value) -> String {
 
 /// A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first.
 fn as_text(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_digits = |rest: &str| {
+        rest.bytes()
+            .all(|it| matches!(it, b'0'..=b'9' | b'.' | b','))
+    };
+    let is_negative = text.strip_prefix('-').is_some_and(is_digits);
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) && !is_negative;
     match is_formula || text.starts_with(['\t', '\r']) {
         true => format!("'{text}"),
         false => text.to_owned(),

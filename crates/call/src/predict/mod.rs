@@ -26,11 +26,14 @@ pub struct Options {
 /// everything before its row has been written.
 pub async fn predict(
     model: &Model,
-    requests: Requests,
+    mut requests: Requests,
     options: &Options,
     destination: &mut Destination,
     mut progress: impl FnMut(u64),
 ) -> Result<(), Error> {
+    if requests.may_have_table() {
+        requests.inputs = model.inputs().await.to_vec();
+    }
     let mut cases = pin!(requests.stream(options.concurrency));
     let mut first = None;
     while let missing @ 1.. = destination.to_recognize() {

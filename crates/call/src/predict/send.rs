@@ -3,19 +3,15 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use salver_analysis::excerpt;
 use salver_analysis::output;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::error::Error;
-use crate::model::{Model, PROBABILITIES};
+use crate::model::{Model, PROBABILITIES, retry};
 use crate::requests::{Case, Payload};
-
-/// Before each repetition of a request that failed on its way.
-const PAUSES: [u64; 3] = [250, 1000, 3000];
 
 /// One value for each row, or the whole response to a request's body.
 pub(super) type Part = Result<(Case, Vec<Value>), Error>;
@@ -68,26 +64,8 @@ fn blames_input(status: StatusCode) -> bool {
 
 async fn persist(model: &Model, payload: &Payload) -> Result<Response<Bytes>, Error> {
     let fitted = model.fit(payload).await?;
-    let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
-    loop {
-        let response = model.exchange(payload, fitted.clone()).await;
-        let pause = match &response {
-            Ok(it) if it.status() == StatusCode::TOO_MANY_REQUESTS => wait_for_limit(it),
-            Ok(it) if !matches!(it.status().as_u16(), 502 | 503) => None,
-            _ => pauses.next(),
-        };
-        match pause {
-            Some(pause) => sleep(pause).await,
-            None => return response.map_err(|cause| model.unreachable(cause)),
-        }
-    }
-}
-
-/// A rate's window ends within a minute. A budget's does not.
-fn wait_for_limit(response: &Response<Bytes>) -> Option<Duration> {
-    let said = response.headers().get(RETRY_AFTER);
-    let seconds = said.and_then(|it| it.to_str().ok()?.parse().ok());
-    Some(Duration::from_secs(seconds.unwrap_or(1).max(1))).filter(|it| it.as_secs() <= 60)
+    let response = retry::persist(|| model.exchange(payload, fitted.clone())).await;
+    response.map_err(|cause| model.unreachable(cause))
 }
 
 fn rejection(model: &Model, case: &Case, response: &Response<Bytes>) -> Error {

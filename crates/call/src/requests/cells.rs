@@ -16,7 +16,7 @@ pub(super) enum Kind {
     Number(char),
 }
 
-fn is_missing(cell: &str) -> bool {
+pub(super) fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|it| it.eq_ignore_ascii_case(cell))
 }
 

@@ -6,14 +6,23 @@ use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
+use serde_json::Value;
 
-use super::cells::{Kind, decimal_point, is_number};
-use super::{Fault, Record, Sink};
+use super::cells::{Kind, decimal_point, is_missing, is_number};
+use super::{Fault, Record, Sink, columns};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const SAMPLE_BYTES: u64 = 1 << 20;
 const SAMPLE_ROWS: usize = 1000;
 const TOTALS: [&str; 3] = ["total", "sum", "grand total"];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wishes<'a> {
+    /// If the table has all these columns, the others stay as they were typed.
+    pub sent: &'a [String],
+    /// A row in which each value is missing counts too.
+    pub keeps_missing_rows: bool,
+}
 
 /// The rows that have anything in them.
 fn rows(text: impl Read, separator: u8) -> impl Iterator<Item = Result<StringRecord, Fault>> {
@@ -79,16 +88,24 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(sample: &[StringRecord], separator: u8) -> Result<Self, String> {
-        // A title fills fewer cells than most rows do.
+    fn of(sample: &[StringRecord], separator: u8, sent: &[String]) -> Result<Self, String> {
+        // A title fills fewer cells than most rows do, from the left, and has words.
         let mut widths = Vec::from_iter(sample.iter().map(filled));
         widths.sort_unstable();
         let usual = widths.get(widths.len() / 2).copied().unwrap_or(0);
-        let is_index =
-            |row: &StringRecord| filled(row) + 1 == usual && usual > 1 && row[0].is_empty();
-        let top = sample
-            .iter()
-            .position(|row| filled(row) >= usual || is_index(row) || row.iter().all(is_number));
+        let is_of_table = |row: &StringRecord| {
+            let reaches_end = row
+                .iter()
+                .skip(usual.saturating_sub(1))
+                .any(|it| !it.is_empty());
+            let is_data =
+                row.iter().any(is_number) && row.iter().all(|it| is_number(it) || is_missing(it));
+            filled(row) >= usual
+                || (reaches_end && filled(row) * 2 >= usual)
+                || (is_data && row.len() >= usual)
+                || row.iter().all(is_number)
+        };
+        let top = sample.iter().position(is_of_table);
         let Some([first, rest @ ..]) = top.map(|top| &sample[top..]) else {
             return Err("it has no row".to_owned());
         };
@@ -105,7 +122,6 @@ impl Layout {
         } else {
             &sample[sample.len() - rest.len() - 1..]
         };
-        let point = decimal_point(data.iter().flatten(), (separator == b',').then_some('.'))?;
         let column = |index: usize| data.iter().filter_map(move |row| row.get(index));
         let name = |index: usize| match is_header {
             true => first
@@ -116,19 +132,30 @@ impl Layout {
                 .any(|it| !it.is_empty())
                 .then(|| (index + 1).to_string()),
         };
-        let names = Vec::from_iter((0..first.len()).map(name));
-        let kind = |(index, name): (usize, &Option<String>)| {
-            name.as_ref().map(|_| Kind::of(column(index), point))
+        let named = (0..first.len()).filter_map(|at| Some((at, name(at)?)));
+        let (places, names): (Vec<_>, Vec<_>) = named.unzip();
+        let sent = match columns::positions(&names, sent) {
+            Ok(some) if !some.is_empty() => Vec::from_iter(some.into_iter().map(|it| places[it])),
+            _ => places.clone(),
         };
+        let cells = sent.iter().flat_map(|at| column(*at));
+        let point = decimal_point(cells, (separator == b',').then_some('.'))?;
+        let mut kinds = vec![None; first.len()];
+        for at in places {
+            kinds[at] = Some(Kind::Text);
+        }
+        for at in sent {
+            kinds[at] = Some(Kind::of(column(at), point));
+        }
         Ok(Self {
             start: data.first().map_or(u64::MAX, line),
-            kinds: names.iter().enumerate().map(kind).collect(),
-            names: names.into_iter().flatten().collect(),
+            kinds,
+            names: names.into(),
         })
     }
 
-    /// `None` for a row that only repeats the header, or has no value.
-    fn read(&self, row: &StringRecord) -> Result<Option<Record>, String> {
+    /// `None` for a row that only repeats the header.
+    fn read(&self, row: &StringRecord) -> Result<Option<Vec<Value>>, String> {
         let cells = || {
             self.kinds
                 .iter()
@@ -157,16 +184,12 @@ impl Layout {
             kind.read(cell.unwrap_or_default())
                 .map_err(|cause| format!("in column {name:?}, {cause}"))
         };
-        let values = cells()
-            .zip(&*self.names)
-            .map(value)
-            .collect::<Result<Vec<_>, _>>()?;
-        let has_value = values.iter().any(|it| !it.is_null());
-        Ok(has_value.then(|| Record::Row(Arc::clone(&self.names), values)))
+        let values = cells().zip(&*self.names).map(value);
+        values.collect::<Result<_, _>>().map(Some)
     }
 }
 
-pub(super) fn read(mut text: impl Read, sink: Sink) -> Result<(), Fault> {
+pub(super) fn read(mut text: impl Read, wishes: Wishes, sink: Sink) -> Result<(), Fault> {
     let mut beginning = Vec::new();
     let reading = text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut beginning);
     reading.map_err(|error| (None, error.to_string()))?;
@@ -180,13 +203,14 @@ pub(super) fn read(mut text: impl Read, sink: Sink) -> Result<(), Fault> {
         bytes += row.as_slice().len();
         sample.push(row);
     }
-    let layout = Layout::of(&sample, separator).map_err(|cause| (None, cause))?;
+    let layout = Layout::of(&sample, separator, wishes.sent).map_err(|cause| (None, cause))?;
     for row in sample.into_iter().map(Ok).chain(rest) {
         let row = row?;
         let fault = |cause| (Some(line(&row)), cause);
         if line(&row) >= layout.start
-            && let Some(record) = layout.read(&row).map_err(fault)?
-            && !sink(line(&row), record).map_err(fault)?
+            && let Some(values) = layout.read(&row).map_err(fault)?
+            && (wishes.keeps_missing_rows || !values.iter().all(Value::is_null))
+            && !sink(line(&row), Record::Row(Arc::clone(&layout.names), values)).map_err(fault)?
         {
             break;
         }
@@ -196,13 +220,17 @@ pub(super) fn read(mut text: impl Read, sink: Sink) -> Result<(), Fault> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
     fn table(text: &str) -> Result<Value, Fault> {
+        table_with(text, Wishes::default())
+    }
+
+    fn table_with(text: &str, wishes: Wishes) -> Result<Value, Fault> {
         let mut all = Vec::new();
-        read(text.as_bytes(), &mut |_, record| {
+        read(text.as_bytes(), wishes, &mut |_, record| {
             let Record::Row(_, values) = record else {
                 panic!()
             };
@@ -227,6 +255,40 @@ mod tests {
         ] {
             assert_eq!(table(text), Ok(wanted.clone()), "{text}");
         }
+    }
+
+    #[test]
+    fn a_first_row_with_a_gap_is_no_title() {
+        for (text, wanted) in [
+            (
+                "1,,3\n4,5,6\n7,8,9",
+                json!([[1, null, 3], [4, 5, 6], [7, 8, 9]]),
+            ),
+            (
+                "1,NA,\n4,5,6\n7,8,9",
+                json!([[1, null, null], [4, 5, 6], [7, 8, 9]]),
+            ),
+            ("a,,c\n1,2,3\n4,5,6", json!([[1, 3], [4, 6]])),
+            ("a,,c\nx,y,z\nu,v,w", json!([["x", "z"], ["u", "w"]])),
+        ] {
+            assert_eq!(table(text), Ok(wanted), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_column_that_is_not_sent_stays_as_typed() {
+        let text = "id,a,note\n1.10,1.234,\"1,2\"\n12e3,NA,\"3,4\"\nA3,1,192.168.100.200\n,NA,";
+        let wishes = Wishes {
+            sent: &["A".to_owned()],
+            keeps_missing_rows: true,
+        };
+        let wanted = json!([
+            ["1.10", 1.234, "1,2"],
+            ["12e3", null, "3,4"],
+            ["A3", 1, "192.168.100.200"],
+            [null, null, null]
+        ]);
+        assert_eq!(table_with(text, wishes), Ok(wanted));
     }
 
     #[test]

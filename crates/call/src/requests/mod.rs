@@ -47,6 +47,8 @@ pub struct Requests {
     /// JSON that is read in place of `path`, which then only names it.
     json: Option<Box<dyn Read + Send>>,
     reading: Reading,
+    /// The columns that the model will pick, unless others are chosen.
+    pub(crate) inputs: Vec<String>,
 }
 
 /// What goes to a model in one request.
@@ -139,6 +141,7 @@ impl Requests {
             path,
             files,
             json: None,
+            inputs: Vec::new(),
             reading,
         })
     }
@@ -149,8 +152,13 @@ impl Requests {
             path: name.into(),
             files: vec![name.into()],
             json: Some(Box::new(json)),
+            inputs: Vec::new(),
             reading,
         }
+    }
+
+    pub(crate) fn may_have_table(&self) -> bool {
+        self.json.is_none()
     }
 
     /// Reads so many cases ahead. An error is the last item.
@@ -177,12 +185,20 @@ impl Requests {
             count: 0,
             is_wanted: true,
         };
+        let wishes = csv::Wishes {
+            sent: if self.reading.columns.is_empty() {
+                &self.inputs
+            } else {
+                &self.reading.columns
+            },
+            keeps_missing_rows: self.reading.keeps_whole_rows,
+        };
         for path in &self.files {
             let file = Arc::from(excerpt(&path.display().to_string(), 500));
             let sink = &mut |line, record| cases.add(&file, line, record);
             let read = match self.json.take() {
                 Some(json) => json::read(text(json), sink),
-                None => read_file(path, sink),
+                None => read_file(path, wishes, sink),
             };
             read.map_err(|(line, cause)| match line {
                 Some(line) => Error::at(format!("{file}:{line}"), cause),
@@ -229,11 +245,11 @@ fn text(bytes: impl Read) -> impl Read {
         .build(bytes)
 }
 
-fn read_file(path: &Path, sink: Sink) -> Result<(), Fault> {
+fn read_file(path: &Path, wishes: csv::Wishes, sink: Sink) -> Result<(), Fault> {
     let file = File::open(path).map_err(|error| (None, error.to_string()))?;
     match &*extension(path) {
         "parquet" => parquet::read(file, sink),
-        "csv" | "tsv" => csv::read(text(file), sink),
+        "csv" | "tsv" => csv::read(text(file), wishes, sink),
         "xls" | "xlsx" => Err((None, "save the sheet as CSV first".to_owned())),
         _ => json::read(text(file), sink),
     }

@@ -4,6 +4,7 @@
 use std::slice;
 
 use http::Method;
+use salver_api::gateway::NO_FALLBACK_HEADER;
 use salver_inference::{Action, InferencePath};
 
 use super::authorize::{authorize, learn_rights};
@@ -37,7 +38,8 @@ impl Standby {
             let id = ServiceId::new(spec.id.kind, &spec.id.namespace, name);
             shared.table.read().services.get(&id)?.entry()
         };
-        let found = spec.fallback.as_ref().and_then(find);
+        let is_refused = context.request.headers().contains_key(NO_FALLBACK_HEADER);
+        let found = (spec.fallback.as_ref().filter(|_| !is_refused)).and_then(find);
         let Some(other) = found.filter(|other| can_move(context, asked, other)) else {
             return Ok(None);
         };

@@ -27,8 +27,10 @@ async fn it_responds_while_the_service_wakes_and_when_its_pod_dies() {
     assert_eq!(spare[0].seen.lock()[0].0, sent);
     patiently(wanted).await.unwrap();
 
+    let insistent = ask(&rig, CHAT, prompt("a"), &[("x-salver-no-fallback", "true")]);
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     put_pods(&rig, "m", &own);
-    assert_eq!(chat(&rig, "a").await.header(SERVED_BY), "ns/m");
+    assert_eq!(insistent.await.unwrap().header(SERVED_BY), "ns/m");
     let mut body = json!({"model": "spare", "input": "a"});
     ask(&rig, "/v1/responses", body.clone(), &[]).await.unwrap();
     (body["model"], body["previous_response_id"]) = (json!("m"), json!("resp_0"));

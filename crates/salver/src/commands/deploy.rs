@@ -101,10 +101,20 @@ pub async fn run(args: Args) -> Result<()> {
         let applied = salver_deploy::apply(client, namespace, &manifest, args.overwrite).await;
         applied.map_err(explain)
     };
-    if upload.is_some() {
-        apply(&client.dry_run()).await?;
-        send(upload).await?;
+    let tried = apply(&client.dry_run()).await?;
+    // Many models have such a name, from `model.joblib` or a version's folder.
+    let is_common = model.name == "model" || model.name.starts_with("model-");
+    if tried.change == Change::Updated && is_common && args.name.is_none() {
+        bail!(
+            help = format!(
+                "choose a name with --name, or replace that model with --name {}",
+                model.name
+            ),
+            "{} exists, and may be another model",
+            title(&tried.key)
+        );
     }
+    send(upload).await?;
     let applied = apply(&client).await?;
     args.follow(&client, &applied).await?;
     args.print_call(&client, &applied, &model, &env).await

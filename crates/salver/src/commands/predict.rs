@@ -1,14 +1,15 @@
 //! `salver predict`: a model's results for a request, or for each row of a file.
 
 use std::io::{IsTerminal, stdin, stdout};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use miette::{Result, bail, miette};
 use salver_admin::amounts::grouped;
-use salver_call::Model;
 use salver_call::predict::{Destination, Options, predict};
 use salver_call::requests::{Reading, Requests};
+use salver_call::{Endpoint, Model};
 
 use super::up_to;
 use crate::callee::{Callee, explain};
@@ -47,9 +48,7 @@ pub async fn run(args: Args) -> Result<()> {
     let opened = stop.run_until_cancelled(args.callee.open()).await;
     let mut model = opened.ok_or_else(|| miette!("interrupted"))??;
     model.wants_probabilities = args.probabilities;
-    if let Some(name) = &args.callee.model {
-        model.name = Some(name.clone());
-    }
+    model.insist_on(args.callee.model.clone());
     let mut done = 0;
     let sending = send(&args, &model, requests, &mut done);
     let outcome = stop.run_until_cancelled(sending).await;
@@ -68,7 +67,11 @@ pub async fn run(args: Args) -> Result<()> {
 async fn send(args: &Args, model: &Model, requests: Requests, done: &mut u64) -> Result<()> {
     let mut destination = match &args.output_file {
         Some(file) => {
-            let run = (&model.label, &model.name, &args.columns, args.probabilities);
+            let service = match &model.endpoint {
+                Endpoint::Cluster(access) => &access.uid,
+                Endpoint::Url { .. } => &model.label,
+            };
+            let run = (service, &model.name, &args.columns, args.probabilities);
             let run = serde_json::json!(run).to_string();
             Destination::file(file, run, args.overwrite).map_err(explain)?
         }
@@ -127,7 +130,10 @@ impl Args {
                 help = "give JSON, as in '[[6.8, 2.8, 4.8, 1.4]]', or a file",
                 "there is no input"
             ),
-            None | Some("-") => Ok(Requests::of_json("stdin", stdin(), reading)),
+            None | Some("-") => {
+                self.check_output(Path::new("/dev/stdin"))?;
+                Ok(Requests::of_json("stdin", stdin(), reading))
+            }
             Some(text)
                 if text.trim_start().starts_with(['{', '[']) && !Path::new(text).exists() =>
             {
@@ -146,8 +152,10 @@ impl Args {
             return Ok(());
         };
         let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
-        if let (Ok(output), Ok(input)) = (real(output), real(input))
-            && output.starts_with(input)
+        let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let is_same = identity(output).is_some() && identity(output) == identity(input);
+        if is_same
+            || matches!((real(output), real(input)), (Ok(output), Ok(input)) if output.starts_with(&input))
         {
             bail!(
                 help = "name another file",
