@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 use salver_call::Error;
+use salver_scaffold::Model;
 use salver_storage::{Env, Folder, Store, redact};
 use sha2::{Digest, Sha256};
 
@@ -34,12 +35,17 @@ struct LocalFile {
 }
 
 impl Upload {
-    /// Reads each file once, and sends nothing.
-    pub fn prepare(source: &str, to: &str, name: &str, env: &Env) -> Result<Self, Error> {
+    /// Reads each file once, and sends nothing. `model` then has the names that its files will have.
+    pub fn prepare(source: &str, to: &str, model: &mut Model, env: &Env) -> Result<Self, Error> {
         let source = Path::new(source.strip_prefix("file://").unwrap_or(source));
         let mut files = Vec::new();
         let own_name = source.file_name().filter(|_| !source.is_dir());
         list(source, Path::new(own_name.unwrap_or_default()), &mut files)?;
+        if let Some((old, new)) = model.rename_weights()
+            && let Some(file) = files.iter_mut().find(|it| it.name == old)
+        {
+            file.name = new;
+        }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         if files.is_empty() {
             return Err(Error::at(source.display(), "it has no file"));
@@ -50,8 +56,9 @@ impl Upload {
             digest.update(file.digest);
         }
         let uri = format!(
-            "{}/{name}-{:.12}",
+            "{}/{}-{:.12}",
             to.trim_end_matches('/'),
+            model.name,
             hex::encode(digest.finalize())
         );
         let unusable = |cause: String| {
@@ -168,10 +175,10 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn neither_a_hidden_file_nor_a_changed_one_is_sent() {
+    async fn weights_get_their_usual_name_and_no_hidden_or_changed_file_is_sent() {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
-        for name in [".env", "model.joblib"] {
+        for name in [".env", "iris.joblib"] {
             fs::write(path(name), "one").unwrap();
         }
         std::os::unix::fs::symlink(".env", path("settings")).unwrap();
@@ -180,9 +187,22 @@ mod tests {
             ("AWS_ACCESS_KEY_ID", "a"),
             ("AWS_SECRET_ACCESS_KEY", "b"),
         ]);
-        let upload = Upload::prepare(folder.path().to_str().unwrap(), "s3://a", "m", &env).unwrap();
-        assert_eq!(upload.files(), 1);
-        fs::write(path("model.joblib"), "two").unwrap();
+        let source = folder.path().to_str().unwrap();
+        let mut model = Model::inspect(source, &Default::default(), &env)
+            .await
+            .unwrap();
+        let warns = |it: &Model| {
+            it.cluster_gaps(Some("kserve-mlserver"))
+                .concat()
+                .contains("rename")
+        };
+        assert!(warns(&model));
+        let upload = Upload::prepare(source, "s3://a", &mut model, &env).unwrap();
+        assert_eq!(
+            (upload.files(), &*upload.files[0].name, warns(&model)),
+            (1, "model.joblib", false)
+        );
+        fs::write(path("iris.joblib"), "two").unwrap();
         let error = upload.send(|_, _| ()).await.unwrap_err();
         assert!(error.message.contains("has changed"), "{error}");
     }

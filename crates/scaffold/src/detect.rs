@@ -91,6 +91,24 @@ fn by_content(ending: &str, start: &[u8]) -> Option<Format> {
     }
 }
 
+pub(crate) fn misnamed(format: Format, files: &[Entry]) -> Option<(String, String)> {
+    let paths = || files.iter().map(|it| &*it.path);
+    let is_weights = |path: &&str| {
+        let has_ending = format.extensions().contains(&&*extension(path));
+        has_ending && !path.contains('/') && *path != "requirements.txt"
+    };
+    let [path] = Vec::from_iter(paths().filter(is_weights))[..] else {
+        return None;
+    };
+    let usual = match format {
+        Format::Sklearn | Format::XgBoost => format!("model.{}", extension(path)),
+        Format::LightGbm => "model.bst".to_owned(),
+        _ => return None,
+    };
+    let is_found = paths().any(|it| it == usual || it == "model-settings.json");
+    (!is_found).then(|| (path.to_owned(), usual))
+}
+
 pub(crate) fn weight_bytes(format: Format, files: &[Entry]) -> Option<u64> {
     let weights = match format {
         Format::HuggingFace | Format::Llm => transformers::weights(files),

@@ -1,6 +1,6 @@
 //! What `salver serve` does for a model, and a cluster's built-in runtime does not.
 
-use crate::{Format, Model, manifest};
+use crate::{Format, Model, detect, manifest};
 
 /// Set if the paths of a model's files have one that only `serve` installs.
 pub fn requirements_gap<'a>(mut files: impl Iterator<Item = &'a str>) -> Option<String> {
@@ -36,6 +36,9 @@ pub(crate) fn of(model: &Model, runtime: Option<&str>) -> Vec<String> {
     let gaps = [
         requirements_gap(paths()).filter(|_| !model.is_generative()),
         (is_v2_only || manifest::needs_v2(model)).then(|| v1_gap(name)),
+        detect::misnamed(model.format, &model.files)
+            .filter(|(path, _)| is_v2_only || path.ends_with(".txt"))
+            .map(|(_, usual)| format!("on a cluster, its server finds the model only as {usual}; rename the file")),
         lacks_version(Format::Onnx, 3)
             .then(|| format!("on a cluster, Triton needs a folder that holds {name}/1/model.onnx")),
         lacks_version(Format::TensorFlow, 2).then(|| {

@@ -106,6 +106,15 @@ impl Model {
         matches!(self.format, Format::Llm | Format::Gguf)
     }
 
+    /// Gives its one file of weights the name that every server looks for, such as `model.joblib`.
+    /// Returns the old name and the new, if they differ.
+    pub fn rename_weights(&mut self) -> Option<(String, String)> {
+        let (old, new) = detect::misnamed(self.format, &self.files)?;
+        let file = self.files.iter_mut().find(|it| it.path == old)?;
+        file.path.clone_from(&new);
+        Some((old, new))
+    }
+
     /// What works under `salver serve`, and would not on a cluster with that runtime, or its default.
     pub fn cluster_gaps(&self, runtime: Option<&str>) -> Vec<String> {
         gaps::of(self, runtime)

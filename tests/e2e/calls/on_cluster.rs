@@ -104,8 +104,16 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
             "rows.csv",
             "flower,a,b,c,d\nfirst,6.8,2.8,4.8,1.4\nsecond,5.0,3.4,1.5,0.2\n",
         );
-    for name in ["iris/model.joblib", "iris/requirements.txt"] {
-        fs::copy(repo(&format!("examples/{name}")), session.path(name)).unwrap();
+    // MLServer finds no model of that name.
+    for (name, copy) in [
+        ("model.joblib", "flowers.joblib"),
+        ("requirements.txt", "requirements.txt"),
+    ] {
+        fs::copy(
+            repo("examples/iris").join(name),
+            session.path("iris").join(copy),
+        )
+        .unwrap();
     }
     let deploy = "deploy iris --to s3://models/team --runtime kserve-mlserver";
     let as_tenant = format!("{deploy} --service-account models --context edit");

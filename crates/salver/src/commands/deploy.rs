@@ -80,8 +80,8 @@ pub async fn run(args: Args) -> Result<()> {
         name: args.name.clone(),
         format: args.format,
     };
-    let model = Model::inspect(&args.source, &choices, &env).await?;
-    let upload = args.upload(&model, &env)?;
+    let mut model = Model::inspect(&args.source, &choices, &env).await?;
+    let upload = args.upload(&mut model, &env)?;
     let client = args.connection.client().await;
     let uri = upload.as_ref().map_or(&args.source, |it| &it.uri);
     let mut manifest = args.draft(&model, uri, client.as_ref().ok()).await.manifest;
@@ -136,10 +136,10 @@ async fn send(upload: Option<Upload>) -> Result<()> {
 }
 
 impl Args {
-    fn upload(&self, model: &Model, env: &Env) -> Result<Option<Upload>> {
+    fn upload(&self, model: &mut Model, env: &Env) -> Result<Option<Upload>> {
         match (salver_deploy::is_local(&self.source), &self.to) {
             (true, Some(to)) => Ok(Some(
-                Upload::prepare(&self.source, to, &model.name, env).map_err(explain)?,
+                Upload::prepare(&self.source, to, model, env).map_err(explain)?,
             )),
             (true, None) => bail!(
                 help = "add --to s3://BUCKET/FOLDER to upload it; `salver serve` runs it here",
