@@ -113,11 +113,13 @@ fn each_format_gives_what_its_library_and_its_runtime_would() {
             ("xgb", "XGBoost 3.1"),
             ("xgb-places", "XGBoost 3.1"),
         ];
-        let is_there = |(line, (name, cause)): (&&str, _)| {
-            line.contains::<&str>(name) && line.contains::<&str>(cause)
+        // Services start independently, and so warn in any order.
+        let is_there = |(name, cause): &(&str, &str)| {
+            let name = format!("{name}-predictor");
+            (warnings.iter()).any(|line| line.contains(&name) && line.contains(cause))
         };
         assert!(
-            warnings.len() == 3 && warnings.iter().zip(expected).all(is_there),
+            warnings.len() == 3 && expected.iter().all(is_there),
             "{warnings:#?}"
         );
     }
