@@ -115,8 +115,9 @@ fn each_format_gives_what_its_library_and_its_runtime_would() {
         ];
         // Services start independently, and so warn in any order.
         let is_there = |(name, cause): &(&str, &str)| {
-            let name = format!("{name}-predictor");
-            (warnings.iter()).any(|line| line.contains(&name) && line.contains(cause))
+            let name = format!(" {name}: ");
+            let mut lines = warnings.iter().map(|line| line.replace("-predictor", ""));
+            lines.any(|line| line.contains(&name) && line.contains(cause))
         };
         assert!(
             warnings.len() == 3 && expected.iter().all(is_there),
