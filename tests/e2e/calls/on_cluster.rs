@@ -189,7 +189,7 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         "llama/model.safetensors",
         &session.path("llama/model.safetensors"),
     );
-    let first = "deploy pvc://a/model.joblib --format sklearn --timeout 0 --context edit";
+    let first = "deploy pvc://a/churn.joblib --format sklearn --timeout 0 --context edit";
     cluster
         .command(SALVER)
         .args(first.split(' '))
@@ -201,7 +201,7 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         .run("deploy s3://models/llama --name iris --context edit")
         .run("deploy s3://models/llama --print")
         .note("Two models would get the same name.")
-        .run("deploy pvc://b/model.joblib --format sklearn --context edit")
+        .run("deploy pvc://b/churn.joblib --format sklearn --context edit")
         .note("Its pods cannot read the bucket.");
     kubectl(r#"patch -nteam secret/minio -p{"stringData":{"AWS_SECRET_ACCESS_KEY":"wrong"}}"#);
     session.run(&format!("{as_tenant} --name denied"));

@@ -27,7 +27,7 @@ pub struct Args {
     /// Upload a local model below this folder of a bucket, such as s3://BUCKET/models
     #[arg(long, value_name = "URI")]
     to: Option<String>,
-    /// The service's name [default: the file's, the folder's or the repository's]
+    /// The service's name, which you must give to change one that exists [default: the file's, the folder's or the repository's]
     #[arg(long)]
     name: Option<String>,
     /// The model's format, such as sklearn or llm [default: what its files show]
@@ -102,9 +102,8 @@ pub async fn run(args: Args) -> Result<()> {
         applied.map_err(explain)
     };
     let tried = apply(&client.dry_run()).await?;
-    // Many models have such a name, from `model.joblib` or a version's folder.
-    let is_common = model.name == "model" || model.name.starts_with("model-");
-    if tried.change == Change::Updated && is_common && args.name.is_none() {
+    // Two models can have files or folders of one name.
+    if tried.change == Change::Updated && args.name.is_none() && !args.overwrite {
         bail!(
             help = format!(
                 "choose a name with --name, or replace that model with --name {}",
@@ -204,7 +203,7 @@ impl Args {
             }
             Outcome::Failed => (
                 "has failed to start".to_owned(),
-                "it stays on the cluster; deploy again once the cause is mended",
+                "it stays on the cluster; mend the cause, and deploy again with --name",
             ),
             Outcome::TimedOut => (
                 format!("is not ready after {} seconds", self.timeout),
