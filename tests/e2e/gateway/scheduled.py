@@ -4,7 +4,7 @@ import json
 import subprocess
 import threading
 import unittest
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 from published import chat, language_model
@@ -39,6 +39,14 @@ class Scheduled(unittest.TestCase):
     def pod_of(response):
         return response.headers.get("x-salver-pick", '""').split('"')[1]
 
+    @staticmethod
+    def count(lines):
+        """The tokens that come before the stream ends or breaks."""
+        tokens = []
+        with suppress(httpx.TransportError):
+            tokens.extend(filter(None, lines))
+        return len(tokens)
+
     def ask(self, topic):
         with self.stream(topic, 1) as response:
             response.read()
@@ -57,12 +65,7 @@ class Scheduled(unittest.TestCase):
         def client(index):
             while not is_over.is_set():
                 with self.stream(f"{index} {len(outcomes)}", 3, pause=0.3) as response:
-                    tokens = []
-                    try:
-                        tokens.extend(filter(None, response.iter_lines()))
-                    except httpx.TransportError:
-                        pass
-                    outcomes.append((self.pod_of(response), response.status_code, len(tokens)))
+                    outcomes.append((self.pod_of(response), response.status_code, self.count(response.iter_lines())))
 
         load = threading.Thread(target=each, args=(client, range(30)))
         load.start()
@@ -74,14 +77,17 @@ class Scheduled(unittest.TestCase):
             load.join()
 
     def test_2_a_pod_that_is_killed_fails_only_the_streams_that_had_begun_there(self):
-        victim, pod = pods().popitem()
-        with self.load() as outcomes:
-            container = pod["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+        # The clients go in waves, so at some moments none of theirs has begun. The long stream always has.
+        with self.stream("long", 500, pause=0.3) as long, self.load() as outcomes:
+            victim, lines = self.pod_of(long), long.iter_lines()
+            self.assertIn("choices", next(lines))
+            container = pods()[victim]["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
             subprocess.run(["ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", container], check=True)
             count = len(outcomes)
             until("more load", lambda: len(outcomes) > count + 90)
+            self.assertLess(1 + self.count(lines), 500)
+        self.assertIn(victim, {pod for pod, _, _ in outcomes[:count]})
         failed = {outcome for outcome in outcomes if outcome[1:] != (200, 3)}
-        self.assertTrue(failed)
         self.assertLessEqual(failed, {(victim, 200, 1), (victim, 200, 2)})
 
     def test_3_it_gets_another_pod_for_full_engines_and_not_for_a_count_of_requests(self):

@@ -104,6 +104,18 @@ def click(page, name, role="link"):
     page.get_by_role(role, name=name, exact=True).click()
 
 
+def type_search(page, text):
+    """The browser gives the field its focus at the first frame, which may come after the page has loaded."""
+    expect(page.get_by_label("Search")).to_be_focused()
+    page.keyboard.type(text)
+
+
+def choose_namespace(page, name):
+    page.get_by_label("Namespace").fill(name)
+    page.keyboard.press("Enter")
+    page.wait_for_url(re.compile(f"namespace={name}"))
+
+
 def confirm(page, verb):
     click(page, verb)
     expect(page.get_by_role("link", name="Cancel")).to_be_focused()
@@ -145,20 +157,19 @@ def the_list_is_live_and_has_trouble_first(page):
     expect(page.get_by_text("6 in all, and 2 in need of attention")).to_be_visible()
     expect(page.get_by_role("row", name="broken")).to_contain_text("ContainerCrashed")
     screenshot(page, "services")
-    page.keyboard.type("imagepull")
+    type_search(page, "imagepull")
     expect(names).to_have_text(["imageless"])
     page.reload()
     expect(page.get_by_label("Search")).to_have_value("imagepull")
     page.get_by_label("Search").fill("nothing")
     expect(page.get_by_text("No service matches")).to_be_visible()
     page.get_by_label("Search").fill("")
-    page.get_by_label("Namespace").fill("team")
-    page.keyboard.press("Enter")
+    choose_namespace(page, "team")
     expect(names).to_have_text(["chat"])
 
 
 def a_broken_service_says_why(page):
-    page.keyboard.type("broken")
+    type_search(page, "broken")
     expect(page.locator("tbody th")).to_have_text(["broken"])
     for _ in range(5):
         if page.evaluate("document.activeElement.textContent") != "broken":
@@ -218,6 +229,7 @@ def the_playground_makes_a_form(page):
     click(page, "Playground")
     for length, wanted in [("9", '"data":[1]'), ("0.5", '"data":[0]'), ("long", "500 Internal Server Error")]:
         page.get_by_label("length").fill(length)
+        expect(page.get_by_role("button", name="Send")).to_be_enabled()
         page.keyboard.press("Enter")
         expect(page.get_by_role("log")).to_contain_text(wanted)
         if length == "9":
@@ -249,8 +261,7 @@ def chat(page):
 
 def a_key_is_made_used_and_revoked(page):
     click(page, "Keys")
-    page.get_by_label("Namespace").fill("team")
-    page.keyboard.press("Enter")
+    choose_namespace(page, "team")
     expect(page.get_by_text("This namespace has no keys")).to_be_visible()
     page.get_by_label("Name", exact=True).fill("search")
     page.get_by_label("Budget").fill("a lot")
