@@ -197,6 +197,9 @@ fn deploy_prints_a_manifest_or_says_what_it_lacks() {
     let mut session = Transcript::offline();
     add_language_model(&mut session, 15);
     session
+        .env("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+        .env("AWS_ACCESS_KEY_ID", "a")
+        .env("AWS_SECRET_ACCESS_KEY", "b")
         .file("iris/model.joblib", "")
         .run("deploy pvc://models/iris --format sklearn --print -n team --memory 1Gi --service-account models")
         .run("deploy pvc://models/chat --format llm --print --gpus 2 --memory 40Gi --gpu-memory 80Gi")
@@ -205,8 +208,11 @@ fn deploy_prints_a_manifest_or_says_what_it_lacks() {
         .run("deploy pvc://models/iris --format sklearn --to s3://a/b")
         .run("deploy pvc://models/iris --format sklearn --memory 16")
         .run("deploy iris")
-        .run("deploy iris --to ftp://a/b")
+        .note("Both are found before the 15 GiB are read.")
+        .run("deploy llama --to ftp://a/b --print")
         .run("deploy llama --to s3://a/b")
         .run("deploy lost --to s3://a/b");
+    std::os::unix::fs::symlink("../llama/config.json", session.path("iris/notes")).unwrap();
+    session.run("deploy iris --to s3://a/b --print");
     assert_snapshot!("deploy", session.take());
 }

@@ -6,6 +6,7 @@
 mod apply;
 mod draft;
 mod example;
+mod files;
 mod sizing;
 mod stage;
 mod upload;

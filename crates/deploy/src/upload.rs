@@ -1,18 +1,15 @@
 //! Copies a local model to a bucket. Its folder there is named after its content, so no upload
 //! changes a model that is in use, and a changed model changes its service.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
+use std::path::Path;
 
-use indicatif::HumanBytes;
 use salver_call::Error;
 use salver_scaffold::Model;
-use salver_storage::{Env, Folder, Store, redact};
+use salver_storage::{Env, Folder, LocalFile, Store, redact};
 use sha2::{Digest, Sha256};
 
-/// What S3 and Azure take in one request.
-const LARGEST_FILE: u64 = 5000 << 20;
-const DEEPEST_FOLDER: usize = 32;
+use crate::files;
 
 /// Whether pods cannot read it.
 pub fn is_local(source: &str) -> bool {
@@ -24,52 +21,53 @@ pub struct Upload {
     pub uri: String,
     pub bytes: u64,
     folder: Folder,
-    files: Vec<LocalFile>,
-}
-
-struct LocalFile {
-    name: String,
-    path: PathBuf,
-    size: u64,
-    digest: [u8; 32],
+    files: Vec<(String, LocalFile)>,
 }
 
 impl Upload {
     /// Reads each file once, and sends nothing. `model` then has the names that its files will have.
-    pub fn prepare(source: &str, to: &str, model: &mut Model, env: &Env) -> Result<Self, Error> {
-        let source = Path::new(source.strip_prefix("file://").unwrap_or(source));
-        let mut files = Vec::new();
-        let own_name = source.file_name().filter(|_| !source.is_dir());
-        list(source, Path::new(own_name.unwrap_or_default()), &mut files)?;
-        if let Some((old, new)) = model.rename_weights()
-            && let Some(file) = files.iter_mut().find(|it| it.name == old)
-        {
-            file.name = new;
-        }
-        files.sort_by(|a, b| a.name.cmp(&b.name));
-        if files.is_empty() {
-            return Err(Error::at(source.display(), "it has no file"));
-        }
-        let mut digest = Sha256::new();
-        for file in &files {
-            digest.update(format!("{}\0", file.name));
-            digest.update(file.digest);
-        }
-        let uri = format!(
-            "{}/{}-{:.12}",
-            to.trim_end_matches('/'),
-            model.name,
-            hex::encode(digest.finalize())
-        );
+    /// `reading` gets each name in turn.
+    pub fn prepare(
+        source: &str,
+        to: &str,
+        model: &mut Model,
+        env: &Env,
+        reading: impl Fn(&str),
+    ) -> Result<Self, Error> {
         let unusable = |cause: String| {
             Error::at(redact(to), cause).help("give --to s3://BUCKET/FOLDER, gs://BUCKET/FOLDER, or https://ACCOUNT.blob.core.windows.net/CONTAINER/FOLDER")
         };
-        let (store, path) =
-            store(&uri).ok_or_else(|| unusable("Salver cannot write there".to_owned()))?;
-        let folder =
-            Folder::new(store, path, env.clone()).map_err(|it| unusable(it.to_string()))?;
+        let open = |uri: &str| {
+            let (store, path) =
+                store(uri).ok_or_else(|| unusable("Salver cannot write there".to_owned()))?;
+            Folder::new(store, path, env.clone()).map_err(|it| unusable(it.to_string()))
+        };
+        let unversioned = format!("{}/{}", to.trim_end_matches('/'), model.name);
+        // A mistake in it should not wait until every file has been read.
+        open(&unversioned)?;
+        let source = Path::new(source.strip_prefix("file://").unwrap_or(source));
+        let mut paths = files::list(source)?;
+        if let Some((old, new)) = model.rename_weights()
+            && let Some((name, _)) = paths.iter_mut().find(|(name, _)| *name == old)
+        {
+            *name = new;
+        }
+        paths.sort();
+        if paths.is_empty() {
+            return Err(Error::at(source.display(), "it has no file"));
+        }
+        let (mut files, mut digest) = (Vec::new(), Sha256::new());
+        for (name, path) in paths {
+            reading(&name);
+            let file = LocalFile::read(&path).map_err(Error::new)?;
+            digest.update(format!("{name}\0"));
+            digest.update(file.sha256());
+            files.push((name, file));
+        }
+        let uri = format!("{unversioned}-{:.12}", hex::encode(digest.finalize()));
+        let folder = open(&uri)?;
         Ok(Self {
-            bytes: files.iter().map(|it| it.size).sum(),
+            bytes: files.iter().map(|(_, file)| file.size()).sum(),
             folder: folder.patient(),
             uri,
             files,
@@ -80,29 +78,23 @@ impl Upload {
         self.files.len()
     }
 
-    /// `progress` gets each file's name as it starts, and the bytes of those before.
-    pub async fn send(&self, mut progress: impl FnMut(&str, u64)) -> Result<(), Error> {
-        let mut sent = 0;
-        for LocalFile {
-            name,
-            path,
-            size,
-            digest,
-        } in &self.files
-        {
-            progress(name, sent);
-            let content = tokio::fs::read(path).await;
-            let content = content.map_err(|error| Error::at(path.display(), error))?;
-            if Sha256::digest(&content)[..] != digest[..] {
-                let error = Error::at(path.display(), "it has changed during the upload");
-                return Err(error.help("deploy again once nothing writes to the model"));
-            }
-            let put = self.folder.put_below(name, content.into()).await;
+    /// `progress` gets the name of the file that is being sent, and the bytes of all so far.
+    pub async fn send(&self, progress: impl Fn(&str, u64)) -> Result<(), Error> {
+        let total = Cell::new(0);
+        for (name, file) in &self.files {
+            let sent = |bytes| {
+                total.set(total.get() + bytes);
+                progress(name, total.get());
+            };
+            sent(0);
+            let put = self.folder.put_file(name, file, &sent).await;
             put.map_err(|error| {
-                Error::new(format!("cannot upload {name} to {}: {error}", self.uri))
-                    .help("check that the bucket exists, and that this shell has credentials to write to it")
+                let help = match error {
+                    salver_storage::Error::Edited(_) => "deploy again once nothing writes to the model",
+                    _ => "check that the bucket exists, and that this shell has credentials to write to it",
+                };
+                Error::new(format!("cannot upload {name} to {}: {error}", self.uri)).help(help)
             })?;
-            sent += size;
         }
         Ok(())
     }
@@ -125,53 +117,10 @@ fn store(uri: &str) -> Option<(Store, &str)> {
     }
 }
 
-fn digest(path: &Path) -> std::io::Result<[u8; 32]> {
-    let mut digest = Sha256::new();
-    std::io::copy(&mut File::open(path)?, &mut digest)?;
-    Ok(digest.finalize().into())
-}
-
-fn is_hidden(path: &Path) -> bool {
-    (path.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
-}
-
-/// Hidden files, such as `.env` and `.git`, are no part of a model, and nor are links to them.
-fn list(path: &Path, name: &Path, files: &mut Vec<LocalFile>) -> Result<(), Error> {
-    let unreadable = |error| Error::at(path.display(), error);
-    let found = fs::metadata(path).map_err(unreadable)?;
-    if name.iter().count() > DEEPEST_FOLDER {
-        return Err(Error::at(
-            path.display(),
-            "its folders are nested too deeply",
-        ));
-    } else if found.is_dir() {
-        for entry in fs::read_dir(path).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
-            let path = entry.path();
-            if !is_hidden(&path) && !fs::canonicalize(&path).is_ok_and(|it| is_hidden(&it)) {
-                list(&path, &name.join(entry.file_name()), files)?;
-            }
-        }
-    } else if found.len() > LARGEST_FILE {
-        let cause = format!(
-            "Salver uploads no file of over {}",
-            HumanBytes(LARGEST_FILE)
-        );
-        return Err(Error::at(path.display(), cause)
-            .help("upload the model with the store's own tool, and deploy its URI"));
-    } else if found.is_file() {
-        files.push(LocalFile {
-            name: name.to_string_lossy().into_owned(),
-            path: path.to_owned(),
-            size: found.len(),
-            digest: digest(path).map_err(unreadable)?,
-        });
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[tokio::test]
@@ -181,7 +130,6 @@ mod tests {
         for name in [".env", "iris.joblib"] {
             fs::write(path(name), "one").unwrap();
         }
-        std::os::unix::fs::symlink(".env", path("settings")).unwrap();
         let env = Env::from_iter([
             ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
             ("AWS_ACCESS_KEY_ID", "a"),
@@ -197,13 +145,16 @@ mod tests {
                 .contains("rename")
         };
         assert!(warns(&model));
-        let upload = Upload::prepare(source, "s3://a", &mut model, &env).unwrap();
+        let upload = Upload::prepare(source, "s3://a", &mut model, &env, |_| ()).unwrap();
         assert_eq!(
-            (upload.files(), &*upload.files[0].name, warns(&model)),
+            (upload.files(), &*upload.files[0].0, warns(&model)),
             (1, "model.joblib", false)
         );
         fs::write(path("iris.joblib"), "two").unwrap();
         let error = upload.send(|_, _| ()).await.unwrap_err();
-        assert!(error.message.contains("has changed"), "{error}");
+        assert!(
+            error.message.contains("changed during the upload"),
+            "{error}"
+        );
     }
 }

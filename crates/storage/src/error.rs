@@ -100,6 +100,10 @@ pub enum Error {
     #[diagnostic(help("wait until its upload has finished, then pull again"))]
     Changed(String),
 
+    #[error("{0:?} changed during the upload")]
+    #[diagnostic(help("try again once nothing writes to it"))]
+    Edited(PathBuf),
+
     #[error("{0:?} does not match its published checksum")]
     #[diagnostic(help(
         "pull again; if it recurs, the source holds a damaged copy, or gives false checksums, \

@@ -81,8 +81,13 @@ pub async fn run(args: Args) -> Result<()> {
         format: args.format,
     };
     let mut model = Model::inspect(&args.source, &choices, &env).await?;
-    let upload = args.upload(&mut model, &env)?;
-    let client = args.connection.client().await;
+    let to = args.destination()?;
+    let client = match args.connection.client().await {
+        Err(error) if !args.print => return Err(error),
+        client => client,
+    };
+    let upload = to.map(|to| prepare(&args.source, to, &mut model, &env));
+    let upload = upload.transpose()?;
     let uri = upload.as_ref().map_or(&args.source, |it| &it.uri);
     let mut manifest = args.draft(&model, uri, client.as_ref().ok()).await.manifest;
     if args.print {
@@ -119,6 +124,12 @@ pub async fn run(args: Args) -> Result<()> {
     args.print_call(&client, &applied, &model, &env).await
 }
 
+fn prepare(source: &str, to: &str, model: &mut Model, env: &Env) -> Result<Upload> {
+    let progress = Progress::start();
+    let show = |name: &str| progress.show(format!("Reading {name:?}"));
+    Upload::prepare(source, to, model, env, show).map_err(explain)
+}
+
 async fn send(upload: Option<Upload>) -> Result<()> {
     let Some(upload) = upload else {
         return Ok(());
@@ -135,11 +146,10 @@ async fn send(upload: Option<Upload>) -> Result<()> {
 }
 
 impl Args {
-    fn upload(&self, model: &mut Model, env: &Env) -> Result<Option<Upload>> {
+    /// Where to upload a local model.
+    fn destination(&self) -> Result<Option<&str>> {
         match (salver_deploy::is_local(&self.source), &self.to) {
-            (true, Some(to)) => Ok(Some(
-                Upload::prepare(&self.source, to, model, env).map_err(explain)?,
-            )),
+            (true, Some(to)) => Ok(Some(to)),
             (true, None) => bail!(
                 help = "add --to s3://BUCKET/FOLDER to upload it; `salver serve` runs it here",
                 "a cluster cannot read {}, which is on this machine",

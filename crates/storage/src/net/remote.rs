@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use reqwest::{Client, Response};
 use url::{Origin, Url, form_urlencoded};
 
@@ -142,7 +142,10 @@ impl Remote {
         let response = threads::run(async { outgoing.send().await })
             .await?
             .map_err(|error| AttemptError::transport(url, error))?;
-        if response.status().is_success() {
+        // GCS has given 308 a meaning of its own: it awaits more of an upload.
+        let awaits_more = response.status() == StatusCode::PERMANENT_REDIRECT
+            && request.headers.contains_key(header::CONTENT_RANGE);
+        if response.status().is_success() || awaits_more {
             return Ok(Hop::Arrived(response));
         }
         match header_text(response.headers(), header::LOCATION)
@@ -198,6 +201,7 @@ impl Remote {
             }
             Ok(Document {
                 url,
+                status: response.status(),
                 headers: std::mem::take(response.headers_mut()),
                 body,
             })
@@ -232,6 +236,7 @@ fn endless(url: &Url) -> AttemptError {
 pub(crate) struct Document {
     /// Where the redirects led.
     pub url: Url,
+    pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
 }

@@ -65,11 +65,7 @@ pub(crate) fn for_writing(bucket: &str, context: &Context<'_>) -> Result<(Remote
     let credentials = Credentials::of_file(env, settings)?
         .or_else(workload)
         .map(Arc::new);
-    let url = extend(
-        &api,
-        ["upload", "storage", "v1", "b", bucket, "o"],
-        &[("uploadType", "media")],
-    );
+    let url = extend(&api, ["upload", "storage", "v1", "b", bucket, "o"], &[]);
     Ok((
         Remote::new(
             client,

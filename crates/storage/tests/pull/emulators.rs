@@ -3,11 +3,14 @@
 
 use std::{fs, process::Command};
 
+use salver_storage::Store;
+
 use crate::support::{
     MIB, env, failure, gzip, http_client, noise,
     peer::Peer,
     process::{Daemon, free_address},
     pulled, tar,
+    upload::assert_uploads,
 };
 
 fn objects() -> [(&'static str, Vec<u8>); 8] {
@@ -107,6 +110,8 @@ async fn azure_blob() {
         failure(&uri("nowhere/m"), &keyed).await,
         r#"the container "nowhere" does not exist"#
     );
+    let host = Some("account.blob.core.windows.net".to_owned());
+    assert_uploads(Store::Azure { host }, &uri("models"), &keyed).await;
 }
 
 #[tokio::test]
@@ -173,4 +178,5 @@ async fn gcs() {
         failure("gs://nowhere/m", &env(variables)).await,
         r#"the bucket "nowhere" does not exist"#
     );
+    assert_uploads(Store::Gcs, "gs://models", &env(variables)).await;
 }

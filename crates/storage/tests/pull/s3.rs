@@ -3,6 +3,7 @@ use std::fs;
 use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
 use percent_encoding::percent_decode_str;
+use salver_storage::Store;
 use serde_json::json;
 
 use crate::support::{
@@ -14,6 +15,7 @@ use crate::support::{
     pulled,
     server::{Server, file},
     tar,
+    upload::assert_uploads,
 };
 
 #[tokio::test]
@@ -360,4 +362,14 @@ async fn a_key_may_have_a_dot_for_a_folder() {
             [("x".to_owned(), b"model".to_vec())].into()
         );
     }
+}
+
+#[tokio::test]
+async fn an_upload_is_whole_or_leaves_nothing() {
+    let Some(minio) = Minio::start(false).await else {
+        return;
+    };
+    assert_uploads(Store::S3, "s3://models", &minio.env()).await;
+    let unfinished = minio.get("models?prefix=uploaded%2Fedited&uploads=").await;
+    assert!(!unfinished.contains("<Upload>"), "{unfinished}");
 }

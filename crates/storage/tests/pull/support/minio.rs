@@ -97,6 +97,10 @@ impl Minio {
         .await;
     }
 
+    pub async fn get(&self, path: &str) -> String {
+        self.request(Method::GET, path, &[], Vec::new()).await
+    }
+
     pub async fn delete(&self, key: &str) {
         self.request(Method::DELETE, &format!("models/{key}"), &[], Vec::new())
             .await;
@@ -119,7 +123,13 @@ impl Minio {
         self.request(Method::PUT, path, headers, body).await;
     }
 
-    async fn request(&self, method: Method, path: &str, headers: &[(&str, &str)], body: Vec<u8>) {
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Vec<u8>,
+    ) -> String {
         let url = format!("{}/{path}", self.url);
         let credential = AwsCredential {
             key_id: USER.into(),
@@ -142,6 +152,11 @@ impl Minio {
             .body(body)
             .send()
             .await;
-        sent.unwrap().error_for_status().unwrap();
+        sent.unwrap()
+            .error_for_status()
+            .unwrap()
+            .text()
+            .await
+            .unwrap()
     }
 }
