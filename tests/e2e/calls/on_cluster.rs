@@ -239,4 +239,15 @@ fn a_tenant_deploys_a_file_and_calls_it_awake_asleep_and_protected() {
         kubectl("get -nteam apikeys -oname").trim(),
         "apikey.salver.dev/own"
     );
+
+    // Another service of the same name may be another model.
+    let unfinished = "predict iris unfinished.csv --output-file out.csv --context edit";
+    session
+        .file("unfinished.csv", "a,b,c,d\n1,1,1,1\n1,,1,1\n")
+        .run(unfinished);
+    let text = session.take();
+    assert!(text.contains("has the first results: 1."), "{text}");
+    kubectl("delete -nteam isvc/iris --cascade=foreground");
+    let text = session.run(&as_tenant).run(unfinished).take();
+    assert!(text.contains("begun with another model"), "{text}");
 }
