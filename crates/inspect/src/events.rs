@@ -1,4 +1,4 @@
-//! What the cluster has recorded of a service and its pods.
+//! What the cluster has recorded of an object, or of a service and its pods.
 
 use salver_api::Kind;
 use salver_cluster::Collection;
@@ -49,13 +49,20 @@ pub async fn of(reader: &Reader, service: &Key) -> Result<Vec<Event>> {
     Ok(events.into_iter().rev().take(MOST_EVENTS).collect())
 }
 
+/// The message of the newest warning. Events last an hour, unless the cluster is set otherwise.
+pub async fn last_warning(reader: &Reader, key: Key) -> Result<Option<String>> {
+    let events = of_object(reader, key).await?.into_iter();
+    let last = (events.filter(|it| it.is_warning)).max_by(|one, other| one.time.cmp(&other.time));
+    Ok(last.map(|it| it.message))
+}
+
 async fn of_object(reader: &Reader, key: Key) -> Result<Vec<Event>> {
     let fields = format!(
         "involvedObject.kind={},involvedObject.name={}",
         key.kind.name(),
         key.name
     );
-    let all = Collection::new("v1", "events", &key.namespace).fields(&fields);
+    let all = Collection::new("v1", "events", key.events_namespace()).fields(&fields);
     let event = |it: Recorded| Event {
         time: it.last_timestamp.or(it.event_time).unwrap_or_default(),
         is_warning: it.r#type == "Warning",

@@ -56,11 +56,7 @@ async fn write(client: &Client, queued: Queued, counts: &Counts) -> Result<(), A
     } = queued;
     let content = digest(format!("{uid}/{}/{}", event.reason, event.message));
     let name = &format!("{:.200}.{content}", about.name);
-    // Kubernetes keeps the events of cluster-scoped objects in `default`.
-    let namespace = match about.namespace.as_str() {
-        "" => "default",
-        namespace => namespace,
-    };
+    let namespace = about.events_namespace();
     let time = time.strftime("%FT%TZ").to_string();
     let manifest = json!({
         "apiVersion": "v1",

@@ -35,6 +35,14 @@ impl Key {
         }
     }
 
+    /// Kubernetes keeps the events of cluster-scoped objects in `default`.
+    pub fn events_namespace(&self) -> &str {
+        match self.namespace.as_str() {
+            "" => "default",
+            namespace => namespace,
+        }
+    }
+
     pub fn of(kind: Kind, metadata: &ObjectMeta) -> Key {
         Key::new(
             kind,

@@ -301,6 +301,9 @@ def caches_are_shown_by_node(page):
     expect(page.get_by_role("heading", name="node")).to_be_visible()
     expect(page.get_by_role("row", name="weights")).to_contain_text("http://127.0.0.1:1/model")
     assert "hidden" not in page.locator("#caches").inner_text()
+    kubectl("patch", "localmodelnodegroup/all", "--type=merge", '-p{"spec": {"storageLimit": "1Ki"}}')
+    expect(page.get_by_role("row", name="weights")).to_contain_text("failed")
+    expect(page.locator("#caches > p")).to_contain_text("weights: it does not fit in the storageLimit")
     screenshot(page, "caches")
 
 
