@@ -4,6 +4,7 @@ use salver_api::config::Deploy;
 use salver_api::inference_service::{InferenceService, Mode, Role, Status};
 use salver_api::{Kind, Reason, StringMap, keys};
 
+use super::validate::release::copies_would_be_logged;
 use super::{defaults, names};
 use crate::core::state::State;
 use crate::core::{Key, LiveChildren, Pass, View};
@@ -55,7 +56,8 @@ impl<'a> Context<'a> {
         let previous = service.status.take().unwrap_or_default();
         let (kind, annotations) = (Kind::InferenceService, previous.annotations.as_ref());
         Context {
-            releaser: Releaser::new(kind, &service.metadata, &state, annotations, pass),
+            releaser: Releaser::new(kind, &service.metadata, &state, annotations, pass)
+                .unless(|policy| copies_would_be_logged(&service, policy, view)),
             previous,
             service,
             mode,

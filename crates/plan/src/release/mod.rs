@@ -17,7 +17,7 @@ pub(crate) use versions::{Candidate, Identity, Share, Split, Versions};
 
 use crate::core::metadata::MetadataExt;
 use crate::core::state::State;
-use crate::core::{Key, Pass, Result};
+use crate::core::{Key, Pass, PlanFailure, Result};
 
 /// What one pass knows of a service's releases, before it has built anything.
 pub(crate) struct Releaser {
@@ -58,6 +58,16 @@ impl Releaser {
             previous,
             now: pass.now.0.as_second(),
         }
+    }
+
+    /// Holds edits back if this service cannot follow its policy.
+    pub fn unless(mut self, failure: impl FnOnce(&Policy) -> Option<PlanFailure>) -> Releaser {
+        if let Some(Ok(policy)) = &self.policy
+            && let Some(failure) = failure(policy)
+        {
+            self.policy = Some(Err(failure));
+        }
+        self
     }
 
     pub fn is_on(&self) -> bool {

@@ -14,7 +14,7 @@ const MOST_STEPS: usize = 10;
 
 pub(crate) const NO_GATEWAY: &str = "it needs Salver's gateway, and a Service that can lead there";
 
-pub(super) fn find(name: &str, namespace: &str, view: &View) -> Result<Policy> {
+pub(crate) fn find(name: &str, namespace: &str, view: &View) -> Result<Policy> {
     if name == AUTO {
         return Ok(Policy::default());
     }

@@ -4,9 +4,9 @@ use salver_api::config::Agent;
 use salver_api::field::Path;
 use salver_api::inference_service::InferenceService;
 use salver_api::keys;
-use salver_api::release::ROLLOUT;
+use salver_api::release::{Policy, ROLLOUT};
 
-use crate::core::{Findings, View};
+use crate::core::{Findings, PlanFailure, View};
 use crate::release::policy;
 
 pub(super) fn validate(
@@ -18,13 +18,11 @@ pub(super) fn validate(
 ) {
     let obstacle = obstacle(service, has_gateway);
     policy::check_annotation(&service.metadata, obstacle, view, findings);
-    let is_logged = service.components().any(|(_, it)| it.logger.is_some());
-    if service.annotation(ROLLOUT).is_some()
-        && is_logged
-        && !view.config::<Agent>().image.is_empty()
+    if let Some(name) = service.annotation(ROLLOUT)
+        && let Ok(policy) = policy::find(name, service.namespace(), view)
+        && let Some(failure) = copies_would_be_logged(service, &policy, view)
     {
-        let effect = "the configuration's agent.image logs copies of requests too, and names no \
-                      version; clear that key to use Salver's sidecar";
+        let effect = format!("holds every edit back while {failure}");
         findings.warn(&Path::annotation(ROLLOUT), effect);
     }
     let is_renamed =
@@ -35,6 +33,21 @@ pub(super) fn validate(
         );
         findings.reject(&Path::of("spec.predictor.name"), rule);
     }
+}
+
+/// Only Salver's sidecar can tell a copy from a caller's request.
+pub(in crate::inference_service) fn copies_would_be_logged(
+    service: &InferenceService,
+    policy: &Policy,
+    view: &View,
+) -> Option<PlanFailure> {
+    let is_logged = service.components().any(|(_, it)| it.logger.is_some());
+    (policy.copies.is_some() && is_logged && !view.config::<Agent>().image.is_empty()).then(|| {
+        PlanFailure::invalid(
+            "the policy asks for copies, which the configuration's agent.image would log as \
+             callers' requests; clear that key, or take `copies` out of the policy",
+        )
+    })
 }
 
 /// Why an edit could not run beside the stable version.
