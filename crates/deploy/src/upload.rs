@@ -4,12 +4,17 @@
 use std::cell::Cell;
 use std::path::Path;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use salver_call::Error;
 use salver_scaffold::Model;
 use salver_storage::{Env, Folder, LocalFile, Store, redact};
 use sha2::{Digest, Sha256};
 
 use crate::files;
+
+/// Up to this size, a file's time goes on the round trip.
+const SMALL_FILE: u64 = 4 << 20;
+const SMALL_FILES_AT_ONCE: usize = 16;
 
 /// Whether pods cannot read it.
 pub fn is_local(source: &str) -> bool {
@@ -81,22 +86,32 @@ impl Upload {
     /// `progress` gets the name of the file that is being sent, and the bytes of all so far.
     pub async fn send(&self, progress: impl Fn(&str, u64)) -> Result<(), Error> {
         let total = Cell::new(0);
-        for (name, file) in &self.files {
+        let send = async |(name, file): &(String, LocalFile)| {
             let sent = |bytes| {
                 total.set(total.get() + bytes);
                 progress(name, total.get());
             };
             sent(0);
             let put = self.folder.put_file(name, file, &sent).await;
-            put.map_err(|error| {
-                let help = match error {
-                    salver_storage::Error::Edited(_) => "deploy again once nothing writes to the model",
-                    _ => "check that the bucket exists, and that this shell has credentials to write to it",
-                };
-                Error::new(format!("cannot upload {name} to {}: {error}", self.uri)).help(help)
-            })?;
+            put.map_err(|error| self.explain(name, &error))
+        };
+        let (small, large): (Vec<_>, Vec<_>) =
+            (self.files.iter()).partition(|(_, file)| file.size() <= SMALL_FILE);
+        for (files, at_once) in [(small, SMALL_FILES_AT_ONCE), (large, 1)] {
+            stream::iter(files)
+                .map(Ok)
+                .try_for_each_concurrent(at_once, &send)
+                .await?;
         }
         Ok(())
+    }
+
+    fn explain(&self, name: &str, error: &salver_storage::Error) -> Error {
+        let help = match error {
+            salver_storage::Error::Edited(_) => "deploy again once nothing writes to the model",
+            _ => "check that the bucket exists, and that this shell has credentials to write to it",
+        };
+        Error::new(format!("cannot upload {name} to {}: {error}", self.uri)).help(help)
     }
 }
 

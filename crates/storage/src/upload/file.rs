@@ -7,6 +7,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
+use crc_fast::CrcAlgorithm;
 use futures::{Stream, stream};
 use tokio::task::spawn_blocking;
 
@@ -23,6 +24,8 @@ pub struct LocalFile {
     path: PathBuf,
     size: u64,
     sha256: Vec<u8>,
+    /// Enough to notice an edit, and far cheaper than a second SHA-256.
+    crc: u64,
 }
 
 pub(super) struct Part {
@@ -35,12 +38,17 @@ pub(super) struct Part {
 impl LocalFile {
     /// Reads all of it, and blocks meanwhile.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut reader = Reader::open(path)?;
-        while !reader.read(MIB).at(path)?.is_empty() {}
+        let (mut reader, mut sha256) = (Reader::open(path)?, Context::new(&SHA256));
+        while let block = reader.read(MIB).at(path)?
+            && !block.is_empty()
+        {
+            sha256.update(&block);
+        }
         Ok(Self {
             path: path.to_owned(),
             size: reader.offset,
-            sha256: reader.sha256(),
+            sha256: sha256.finish().as_ref().to_vec(),
+            crc: reader.crc.finalize(),
         })
     }
 
@@ -78,9 +86,12 @@ impl LocalFile {
 
     fn next_part(&self, reader: &mut Reader) -> Result<Part> {
         let (offset, size) = (reader.offset, part_size(self.size));
-        let content = reader.read(size).at(&self.path)?;
+        // One byte more than is left shows whether the file has grown.
+        let content = reader
+            .read(size.min(self.size - offset + 1))
+            .at(&self.path)?;
         let is_intact = match offset + size >= self.size {
-            true => reader.sha256() == self.sha256,
+            true => (reader.offset, reader.crc.finalize()) == (self.size, self.crc),
             false => reader.offset == offset + size,
         };
         let part = Part {
@@ -103,7 +114,7 @@ fn part_size(file_size: u64) -> u64 {
 struct Reader {
     file: std::fs::File,
     offset: u64,
-    digest: Context,
+    crc: crc_fast::Digest,
 }
 
 impl Reader {
@@ -111,19 +122,15 @@ impl Reader {
         Ok(Self {
             file: std::fs::File::open(path).at(path)?,
             offset: 0,
-            digest: Context::new(&SHA256),
+            crc: crc_fast::Digest::new(CrcAlgorithm::Crc64Nvme),
         })
     }
 
     fn read(&mut self, most: u64) -> io::Result<Bytes> {
         let mut content = Vec::with_capacity(most as usize);
         self.offset += (&self.file).take(most).read_to_end(&mut content)? as u64;
-        self.digest.update(&content);
+        self.crc.update(&content);
         Ok(content.into())
-    }
-
-    fn sha256(&self) -> Vec<u8> {
-        self.digest.clone().finish().as_ref().to_vec()
     }
 }
 

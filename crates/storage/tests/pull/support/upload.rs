@@ -28,6 +28,7 @@ pub async fn assert_uploads(store: Store, bucket: &str, env: &Env) {
     }
     for (before, after) in [
         (&weights[..100], &weights[1..101]),
+        (&weights[..100], &weights[..101]),
         (&weights[..17 * MIB], &weights[1..=17 * MIB]),
         (&weights[..], &weights[..17 * MIB]),
     ] {
