@@ -53,7 +53,8 @@ impl Folder {
         })
     }
 
-    /// For objects that take long to send, which are worth more tries. Until a response begins, a request counts as stalled.
+    /// For objects that take long to send, which are worth more tries. Until a response begins, a
+    /// request counts as stalled.
     pub fn patient(self) -> Self {
         Self {
             is_patient: true,

@@ -1,4 +1,7 @@
 //! Each store's way to take an object in parts. The object exists only once it is whole.
+//!
+//! object_store has these protocols too, but behind clients of its own. [`Remote`] has the endpoints,
+//! credentials and retries of a pull, and keeps a server's words, which may echo secrets, out of errors.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
